@@ -1,0 +1,1 @@
+"""Targets, the atheris loop, jobs and the corpus."""

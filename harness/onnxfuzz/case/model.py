@@ -1,0 +1,85 @@
+"""The case: a graph, the tensors fed to it, and the options it runs under. Nothing here is changed in place."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+DType = np.dtype[Any]
+Shape = tuple[int, ...]
+Attrs = Mapping[str, Any]
+"""Values are int, float (exact in float32), str, a tuple of one of those, an array, or `Opaque`."""
+
+
+class Opaque(NamedTuple):
+    """A serialised attribute that is carried but not understood, such as a subgraph."""
+
+    proto: bytes
+    reads: tuple[str, ...] = ()
+    """Names that a subgraph may take from the scope around it."""
+
+
+class Node(NamedTuple):
+    """One operator. An omitted optional input or output is named ""."""
+
+    op: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attrs: Attrs
+    domain: str = ""
+
+
+class Port(NamedTuple):
+    """A declared input or output. A dimension is a size, a symbolic name, or None when unknown."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int | str | None, ...] | None
+
+
+class Options(NamedTuple):
+    """How an engine is asked to run. Each adapter maps these onto what its runtime offers."""
+
+    optimise: bool = True
+    threads: int = 1
+    disabled: tuple[str, ...] = ()
+    """Single optimisers turned off, by the runtime's own names."""
+
+
+@dataclass(eq=False, slots=True)
+class Graph:
+    """What an engine loads. Cases that differ only in their feeds share one."""
+
+    nodes: tuple[Node, ...]
+    inputs: tuple[Port, ...]
+    constants: Mapping[str, Array]
+    outputs: tuple[Port, ...]
+    opset: int
+    foreign: bytes = b""
+    """A serialised partial model with what a user's file held besides: other opset imports, functions."""
+    serialised: bytes | None = field(default=None, repr=False)
+    """The ONNX model: a user's own bytes, or the cache of `codec.model_bytes`."""
+
+    @property
+    def ops(self) -> list[str]:
+        return sorted({node.op for node in self.nodes})
+
+
+class Case(NamedTuple):
+    """`feeds` are in the order of `graph.inputs`."""
+
+    graph: Graph
+    feeds: tuple[Array, ...]
+    options: Options = Options()
+
+    def tensors(self) -> dict[str, Array]:
+        """Every constant and feed, by name."""
+        named = dict(self.graph.constants)
+        for port, feed in zip(self.graph.inputs, self.feeds, strict=True):
+            named[port.name] = feed
+        return named

@@ -1,0 +1,1 @@
+"""One small adapter per runtime behind one interface, and the worker that they run in."""

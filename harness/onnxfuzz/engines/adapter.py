@@ -1,0 +1,96 @@
+"""The interface that each runtime implements, in one file of this package.
+
+An adapter lives on both sides of the worker boundary. The worker may be another interpreter that holds only
+NumPy and the runtime, so an adapter's module imports nothing else at its top.
+"""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from onnxfuzz.case.model import Array, Case, Graph, Options
+
+Runner = Callable[[Sequence[Array]], Sequence[Array]]
+"""A loaded model: feeds by position in, outputs by position out."""
+
+
+class Unsupported(Exception):
+    """Raised by an adapter, on either side, for a case that its runtime has no way to express."""
+
+
+@dataclass(frozen=True)
+class Support:
+    """What an engine claims, so that the generator spends little on the rest. It never decides a verdict."""
+
+    ops: Mapping[str, frozenset[str]] | None = None
+    """Operator to the names of its dtypes (those of its first data operand). None claims all of ONNX."""
+    opsets: range = range(13, 22)
+    lacks: frozenset[str] = frozenset()
+    """Traits that it refuses, as `ops.traits` spells them: "LSTM layout=1"."""
+    threads: bool = False
+    optimiser: bool = False
+    """Whether `Options.threads` and `Options.optimise` change anything."""
+    max_nodes: int = 12
+
+    def allows(self, op: str, dtype: str) -> bool:
+        return self.ops is None or dtype in self.ops.get(op, ())
+
+
+class Adapter(ABC):
+    name: ClassVar[str]
+    distribution: ClassVar[str] = ""
+    """The PyPI name, for `NAME==VERSION` and bisection."""
+    extra: ClassVar[str] = ""
+    """The extra of onnxfuzz that installs the runtime."""
+    model_file: ClassVar[str] = "model.onnx"
+    """The name that a finding gives to the result of `lower`."""
+    lacking: ClassVar[tuple[str, ...]] = ()
+    """Patterns of the messages with which the runtime says that it lacks something."""
+
+    def __init__(self, argument: str = "") -> None:
+        self.argument = argument
+        """What follows the colon in the engine's name."""
+
+    # In the fuzzer's process.
+
+    def lower(self, graph: Graph) -> bytes:
+        """The model in the runtime's own format."""
+        from onnxfuzz.case.codec import model_bytes
+
+        return model_bytes(graph)
+
+    def is_unsupported(self, message: str) -> bool:
+        return any(re.search(pattern, message) for pattern in self.lacking)
+
+    @abstractmethod
+    def reproducer(self, case: Case) -> tuple[str, str]:
+        """Source text for `repro.py`: its import lines, and the lines that run the case.
+
+        The latter find `model` (the bytes of `model_file`) and `feeds` (a dict of arrays, in the order of the
+        inputs), and leave a list of arrays in `outputs`. Any text from the case goes in through `repr`.
+        """
+
+    # In the worker.
+
+    @abstractmethod
+    def start(self) -> str:
+        """Import the runtime and return its version. Runs once, in the parent that forks the workers."""
+
+    def support(self) -> Support:
+        return Support()
+
+    def libraries(self) -> list[str]:
+        """Paths of the shared libraries to take native coverage from."""
+        return []
+
+    @abstractmethod
+    def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
+        """Load what `lower` gave. `inputs` are the names of the feeds."""
+
+    def optimisers(self) -> list[str]:
+        """The names that `Options.disabled` accepts."""
+        return []

@@ -1,0 +1,43 @@
+"""What an engine did with a case. The oracle turns this into a verdict."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from onnxfuzz.case.model import Array
+from onnxfuzz.native.crash import Crash
+
+
+class Returned(NamedTuple):
+    outputs: list[Array]
+    """In the order of the graph's outputs."""
+    clobbered: tuple[int, ...] = ()
+    """Positions of the feeds that the engine wrote to."""
+
+
+@dataclass(frozen=True)
+class Refused:
+    """A clean error."""
+
+    phase: str
+    message: str
+    unsupported: bool
+    """The adapter recognised the message as "I lack this". An unfamiliar message is never that."""
+
+
+@dataclass(frozen=True)
+class Died:
+    crash: Crash
+
+
+@dataclass(frozen=True)
+class TimedOut:
+    phase: str
+    seconds: float
+
+
+Outcome = Returned | Refused | Died | TimedOut
+
+POISON = 0xA5
+"""The byte that fresh allocations are filled with, so that an output that was never written shows."""

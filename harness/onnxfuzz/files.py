@@ -1,0 +1,36 @@
+"""Writing files so that a kill or a full disk leaves the old content whole, and where caches live."""
+
+import fcntl
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def write_atomic(path: Path, content: bytes | str) -> None:
+    """Replace `path` in one step. The scratch file starts with a dot, so readers of the folder skip it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        scratch.write_bytes(content.encode("utf-8", "replace") if isinstance(content, str) else content)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold an exclusive lock among processes. The kernel drops it when its holder dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as handle:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+
+
+def cache_dir(*parts: str) -> Path:
+    """A folder for what can be rebuilt: under `$ONNXFUZZ_CACHE`, else the user's cache folder."""
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = Path(os.environ.get("ONNXFUZZ_CACHE") or user_cache / "onnxfuzz").joinpath(*parts)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

@@ -1,0 +1,1 @@
+"""Values, shapes, graphs, rewrite patterns and mutation."""

@@ -1,0 +1,1 @@
+"""Breakpoint coverage, crash anatomy, and the C kernels with their sanitizer build."""

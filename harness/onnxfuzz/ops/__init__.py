@@ -1,0 +1,1 @@
+"""Per operator family: its legal operands and attributes, its hazards and its kernel."""

@@ -1,0 +1,1 @@
+"""Expected bounds and an engine's outcome, turned into a verdict."""

@@ -1,0 +1,1 @@
+"""Minimising and naming failures, bisection, and the store of findings."""

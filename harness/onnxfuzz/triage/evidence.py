@@ -1,0 +1,23 @@
+"""A finding together with the cases and values that show it: what triage hands to the store and to reports."""
+
+from dataclasses import dataclass
+
+from onnxfuzz.case.model import Array, Case
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.triage.finding import Finding
+
+
+@dataclass(frozen=True)
+class Evidence:
+    finding: Finding
+    case: Case
+    """The smallest failing case."""
+    original: Case
+    expected: tuple[Bounds, ...] | None
+    """Per output; None when the case is invalid or nothing could judge its values."""
+    actual: tuple[Array, ...] | None
+    """Per output; None when the engine returned nothing."""
+    defined: bool
+    """The case is valid and every element is defined, so that a clean error is a failure too."""
+    passing: Case | None = None
+    """The nearest passing case."""

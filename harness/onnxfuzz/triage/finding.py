@@ -1,0 +1,84 @@
+"""A finding: one cause, and what is known about it. This is the content of `finding.json`.
+
+`onnxfuzz list` must start quickly, so nothing here imports NumPy.
+"""
+
+from dataclasses import dataclass, field
+
+from onnxfuzz.native.crash import Crash
+
+SEVERITIES = ("low", "medium", "high", "critical")
+
+
+@dataclass(frozen=True)
+class Worst:
+    """The element that is furthest outside its bound. Numbers are text, as they may be NaN or 64-bit."""
+
+    output: int
+    index: tuple[int, ...]
+    actual: str
+    low: str
+    high: str
+    wrong: int
+    """How many elements of this output are outside their bounds."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    """Twelve hex digits from the engine's name, `symptom`, `ops` and `needs`."""
+    kind: str
+    """The verdict."""
+    engine: str
+    """The engine without a release: "onnxruntime", "backend:mine"."""
+    ops: tuple[str, ...]
+    title: str
+    symptom: str
+    """How it fails, in words that hold across machines: "SIGFPE", "wrong value", "wrong shape"."""
+    needs: tuple[str, ...]
+    """What the minimal case needs in order to fail: "dtype int32", "Div MIN / -1", "optimiser on"."""
+    detail: str
+    """The verdict's explanation. It may hold any text from the model or the runtime."""
+    version: str = ""
+    """The runtime's release."""
+    platform: str = ""
+    found: str = ""
+    """When it was first stored, in ISO 8601 and UTC."""
+    dtypes: tuple[str, ...] = ()
+    """Every dtype with which the minimal case fails."""
+    special: str = ""
+    """"NaN", "infinity" or "subnormal" when the disagreement needs such a value."""
+    rule: str = ""
+    """What the specification says of the case."""
+    node: str = ""
+    """The first node that goes wrong."""
+    optimiser: str = ""
+    """The optimiser without which it passes."""
+    matters: dict[str, str] = field(default_factory=dict)
+    """What changing one thing does: {"optimiser off": "passes", "4 threads": "fails too"}."""
+    nearest_passing: str = ""
+    """The one change that makes the minimal case pass."""
+    reproduced: int = 1
+    attempts: int = 1
+    minimal: bool = True
+    """False when the minimiser was stopped early."""
+    asan: bool = False
+    """It shows only under `--asan`."""
+    crash: Crash | None = None
+    worst: Worst | None = None
+    engines: dict[str, str] = field(default_factory=dict)
+    """The verdict of each engine of the campaign on the minimal case."""
+    repro_fails: bool | None = None
+    """Whether `repro.py` failed when it was run in a fresh process."""
+
+    @property
+    def flaky(self) -> bool:
+        return self.reproduced < self.attempts
+
+    @property
+    def severity(self) -> str:
+        if self.crash is not None and self.crash.memory_error:
+            return "critical"
+        if self.special and self.kind == "mismatch":
+            return "low"
+        return "medium" if self.kind == "error" else "high"
