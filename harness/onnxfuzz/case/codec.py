@@ -73,8 +73,8 @@ def stored_options(model: onnx.ModelProto) -> Options | None:
         fields = json.loads(texts[-1])
         if fields["format"] > FORMAT:
             raise NewerFormat(f"case format {fields['format']} is from a newer onnxfuzz; this one reads {FORMAT}")
-        threads = min(max(int(fields["threads"]), 1), 64)
-        return Options(bool(fields["optimise"]), threads, tuple(map(str, fields["disabled"])))
+        threads, runs = (min(max(int(fields[key]), 1), 64) for key in ("threads", "runs"))
+        return Options(bool(fields["optimise"]), threads, tuple(map(str, fields["disabled"])), runs)
     except (KeyError, ValueError, TypeError) as error:
         raise BadInput(f"damaged onnxfuzz metadata: {error}") from error
 

@@ -49,6 +49,8 @@ class Options(NamedTuple):
     threads: int = 1
     disabled: tuple[str, ...] = ()
     """Single optimisers turned off, by the runtime's own names."""
+    runs: int = 1
+    """How often the loaded model is run on the same feeds. The last result counts, so leaked state shows."""
 
 
 @dataclass(eq=False, slots=True)
