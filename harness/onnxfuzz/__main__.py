@@ -1,0 +1,3 @@
+from onnxfuzz.cli.main import main
+
+main(prog_name="onnxfuzz")

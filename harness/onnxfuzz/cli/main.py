@@ -1,0 +1,66 @@
+"""The `onnxfuzz` command."""
+
+import importlib
+from typing import Any
+
+import click
+
+from onnxfuzz import __version__
+from onnxfuzz.errors import OnnxfuzzError
+
+# Command name to the module of this package that defines it, as NAME_command.
+_COMMANDS = {
+    "run": "run",
+    "check": "check",
+    "triage": "triage",
+    "list": "findings",
+    "show": "findings",
+    "repro": "findings",
+    "minimize": "triage",
+    "mark": "findings",
+    "bisect": "bisect",
+    "report": "findings",
+    "corpus": "corpus",
+    "coverage": "coverage",
+    "ci": "ci",
+    "doctor": "doctor",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"onnxfuzz.cli.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Exit code 1 means "found a bug", so no failure of our own may end with it."""
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except (KeyboardInterrupt, click.Abort):
+            click.echo("onnxfuzz: interrupted", err=True)
+        except (OnnxfuzzError, OSError) as error:
+            text = "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in str(error))
+            click.echo(f"onnxfuzz: {text}", err=True)
+        except Exception:
+            import traceback
+
+            click.echo(f"{traceback.format_exc()}onnxfuzz: this is a bug in onnxfuzz itself", err=True)
+        ctx.exit(2)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="onnxfuzz")
+def main() -> None:
+    """A coverage-guided differential fuzzer for inference kernels.
+
+    Exit codes: 0 nothing new was found; 1 a new or regressed finding; 2 bad usage, bad input, a broken
+    harness, or nothing was tested.
+    """
