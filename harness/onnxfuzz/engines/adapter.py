@@ -50,12 +50,30 @@ class Adapter(ABC):
     """The name that a finding gives to the result of `lower`."""
     lacking: ClassVar[tuple[str, ...]] = ()
     """Patterns of the messages with which the runtime says that it lacks something."""
+    timeout: ClassVar[float] = 5.0
+    """The seconds that one load or one run may take."""
+    warms_up: ClassVar[bool] = False
+    """Whether the parent runs a trivial model before it forks. Not for a runtime that starts threads then."""
 
     def __init__(self, argument: str = "") -> None:
         self.argument = argument
         """What follows the colon in the engine's name."""
+        self.asan = False
+        """Whether the worker runs under AddressSanitizer's runtime, from which memory pools hide overruns."""
+        self.prepared = ""
+        """What `prepare` returned."""
+        self.enter: Callable[[str], None] = lambda phase: None
+        """`load` calls this with "import" or "compile" to name the phase that a failure belongs to."""
 
     # In the fuzzer's process.
+
+    def prepare(self) -> str:
+        """Work to do before the worker starts, such as compiling. It may raise `BadInput`."""
+        return ""
+
+    def environment(self) -> dict[str, str]:
+        """Variables to set for the worker. Called after `prepare`."""
+        return {}
 
     def lower(self, graph: Graph) -> bytes:
         """The model in the runtime's own format."""
@@ -86,6 +104,10 @@ class Adapter(ABC):
     def libraries(self) -> list[str]:
         """Paths of the shared libraries to take native coverage from."""
         return []
+
+    def counters(self) -> Array | None:
+        """A writable uint8 view of the runtime's inline coverage counters, to use in place of breakpoints."""
+        return None
 
     @abstractmethod
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:

@@ -1,0 +1,25 @@
+"""The outcomes of several runs of one loaded model."""
+
+from collections.abc import Sequence
+
+from onnxfuzz.case.model import Array
+from onnxfuzz.engines.outcome import Outcome, Returned
+
+
+class Batch:
+    __slots__ = ("_outcomes", "news", "stacked")
+
+    def __init__(
+        self, stacked: list[Array] | None, outcomes: Sequence[Outcome | None], news: Sequence[int]
+    ) -> None:
+        self.stacked = stacked
+        """Per output, all runs along a first axis, if each returned cleanly with like shapes and dtypes."""
+        self.news = news
+        """Per run, the number of native blocks that it was the first to reach. The load counts as run 0."""
+        self._outcomes = outcomes
+
+    def outcome(self, index: int) -> Outcome | None:
+        """None for a run that was lost to another's death or hang. A failed load is every run's outcome."""
+        if self.stacked is not None:
+            return Returned([stack[index, ...] for stack in self.stacked])
+        return self._outcomes[index]

@@ -1,0 +1,276 @@
+"""A runtime as the fuzzer sees it: cases go in and outcomes come out, whatever the runtime does with them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, Case, Graph, Node, Options, Port
+from onnxfuzz.engines import environments, registry, wire
+from onnxfuzz.engines.adapter import Support, Unsupported
+from onnxfuzz.engines.batch import Batch
+from onnxfuzz.engines.outcome import Died, Outcome, Refused, Returned, TimedOut
+from onnxfuzz.engines.process import Process
+from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Message
+from onnxfuzz.errors import HarnessError
+from onnxfuzz.native import anatomy
+from onnxfuzz.native.coverage import Coverage
+from onnxfuzz.native.crash import Crash
+from onnxfuzz.native.hits import Hits
+
+__all__ = ["Batch", "Engine"]
+
+MEMORY_LIMIT = 2 << 30
+"""The bytes that one case may add to a worker."""
+_LEAK_LIMIT = 1 << 28
+"""A worker that has grown by this much between cases is replaced."""
+_START_SECONDS = 300
+
+
+class _Started(NamedTuple):
+    version: str
+    support: Support
+    optimisers: list[str]
+    coverage: Coverage | None
+    coverage_note: str
+
+
+class Engine:
+    """The constructor starts the workers' parent and returns at once. The first use waits for it."""
+
+    def __init__(
+        self, spec: str, *, coverage: bool = False, asan: bool = False, timeout: float | None = None
+    ) -> None:
+        parsed = registry.parse(spec)
+        self.spec, self.name, self.asan = spec, parsed.name, asan
+        self.adapter = adapter = registry.adapter_for(spec)
+        self.timeout = adapter.timeout * (4 if asan else 1) if timeout is None else timeout
+        self.memory_limit = MEMORY_LIMIT
+        self.suspects: list[Case] = []
+        """Cases that returned, but killed their worker when their model was freed to make room for the next.
+
+        After `refresh`, `run` frees the model before it answers, so there such a case dies itself.
+        """
+        adapter.asan = asan
+        adapter.prepared = adapter.prepare()
+        self.python = environments.interpreter(parsed, adapter)
+        settings = {
+            "adapter": (type(adapter).__module__, type(adapter).__name__),
+            "argument": adapter.argument,
+            "asan": asan,
+            "prepared": adapter.prepared,
+        }
+        self._wants_coverage = coverage
+        self._process = Process(self.python, settings, environments.variables(parsed, adapter))
+        self._started: _Started | None = None
+        self._broken = ""
+        self._loaded: tuple[Graph, Options, int, Sequence[Array]] | None = None
+        self._refreshed = False
+        self._requests = self._baseline = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def version(self) -> str:
+        return self._ready().version
+
+    @property
+    def support(self) -> Support:
+        return self._ready().support
+
+    @property
+    def optimisers(self) -> list[str]:
+        return self._ready().optimisers
+
+    @property
+    def coverage(self) -> Coverage | None:
+        return self._ready().coverage
+
+    @property
+    def coverage_note(self) -> str:
+        """Why native coverage is off although it was asked for, or ""."""
+        return self._ready().coverage_note
+
+    def run(self, case: Case, *, timeout: float | None = None) -> Outcome:
+        stacks = [np.asarray(feed)[np.newaxis] for feed in case.feeds]
+        outcome = self._run(case.graph, case.options, 1, stacks, timeout, self._refreshed).outcome(0)
+        assert outcome is not None
+        return outcome
+
+    def run_batch(self, graph: Graph, options: Options, count: int, stacks: Sequence[Array]) -> Batch:
+        """One load and `count` runs. `stacks` holds, per input, all its feeds along a first axis."""
+        return self._run(graph, options, count, stacks, None, False)
+
+    def refresh(self) -> None:
+        """Have the next case run in a newly forked process."""
+        self._refreshed = True
+        self._end_worker()
+
+    def self_test(self) -> None:
+        """Prove that a crash is seen."""
+        self._ready()
+        reply = self._exchange(("crash",), 30)
+        outcome = self._failure(reply, 30) if reply[0] == "died" else None
+        if not isinstance(outcome, Died) or outcome.crash.phase != "run":
+            raise HarnessError(f"engine {self.spec}: a deliberate crash of its worker went unseen")
+        if self.coverage is not None:
+            self.coverage.take_news(1)
+
+    def cpu_seconds(self) -> float:
+        return self._process.cpu_seconds()
+
+    def close(self) -> None:
+        self._broken = self._broken or f"engine {self.spec} is closed"
+        self._process.close()
+
+    def _run(
+        self,
+        graph: Graph,
+        options: Options,
+        count: int,
+        stacks: Sequence[Array],
+        timeout: float | None,
+        release: bool,
+    ) -> Batch:
+        coverage = (self._started or self._ready()).coverage
+        self._requests += 1
+        if not self._requests & 255 and self._process.resident() > self._baseline + _LEAK_LIMIT:
+            self._end_worker()
+        seconds, last = timeout or self.timeout, self._loaded
+        kept = last is not None and last[0] is graph and last[1] == options
+        try:
+            request = self._request(graph, options, count, stacks, kept, release)
+        except Unsupported as error:
+            return Batch(None, [Refused("load", str(error), True)] * count, (0,) * count)
+        had_worker = self._process.worker
+        reply = self._exchange(request, seconds)
+        self._refreshed = False
+        kind = reply[0]
+        if kind in ("died", "timeout", "memory"):
+            phase = self._process.status[STATUS_PHASE]
+            if had_worker and phase in (wire.IDLE, wire.RELEASE):  # It never began on this case.
+                if last is not None and phase == wire.RELEASE:
+                    feeds = [tuple(stack[run, ...] for stack in last[3]) for run in range(last[2])]
+                    self.suspects[:] = [Case(last[0], one, last[1]) for one in feeds]
+                return self._run(graph, options, count, stacks, timeout, release)
+            failure = self._failure(reply, seconds)
+            culprit = self._process.status[STATUS_RUN] if phase == wire.RUN else None
+            stacked, outcomes = None, [failure if culprit in (None, run) else None for run in range(count)]
+        else:
+            self._loaded = None if release or kind == "refused" else (graph, options, count, stacks)
+            if kind == "stacked":
+                stacked, outcomes = [wire.unpack(*packed) for packed in reply[1]], []
+            else:
+                stacked, outcomes = None, self._outcomes(reply, count)
+        return Batch(stacked, outcomes, (0,) * count if coverage is None else coverage.take_news(count))
+
+    def _request(
+        self, graph: Graph, options: Options, count: int, stacks: Sequence[Array], kept: bool, release: bool
+    ) -> Message:
+        model = None if kept else self.adapter.lower(graph)
+        names = [port.name for port in graph.inputs]
+        return "run", model, names, tuple(options), count, list(map(wire.pack, stacks)), release
+
+    def _outcomes(self, reply: Message, count: int) -> list[Outcome | None]:
+        if reply[0] == "refused":
+            return [self._refused(*reply[1:])] * count
+        _, results, clobbered = reply
+        return [
+            self._refused(*result[1:])
+            if isinstance(result, tuple)
+            else Returned([wire.unpack(*packed) for packed in result], clobbered.get(run, ()))
+            for run, result in enumerate(results)
+        ]
+
+    def _refused(self, phase: str, message: str, unsupported: bool) -> Refused:
+        return Refused(phase, message, unsupported or self.adapter.is_unsupported(message))
+
+    def _failure(self, reply: Message, seconds: float) -> Outcome:
+        process = self._process
+        phase = wire.PHASES[max(process.status[STATUS_PHASE], wire.LOAD)]
+        if reply[0] == "timeout":
+            return TimedOut(phase, seconds)
+        if reply[0] == "memory":
+            return Died(Crash("memory", phase, reason="out of memory"))
+        return Died(anatomy.examine(reply[1], phase, process.output()))
+
+    def _exchange(self, request: Message, seconds: float) -> Message:
+        process = self._process
+        if self._broken:
+            raise HarnessError(self._broken)
+        try:
+            if not process.worker:
+                process.status[STATUS_PHASE] = wire.IDLE
+                process.fork()
+                self._baseline = process.resident()
+            process.channel.send(request)
+            reply = process.wait(seconds, self._baseline + self.memory_limit)
+        except (EOFError, ConnectionError):
+            raise self._break(f"its process {process.ending()}\n{process.output()[-2000:]}") from None
+        except BaseException:
+            self._end_worker()  # Or the next case would get this one's answer.
+            raise
+        kind = reply[0]
+        if kind == "died":
+            process.worker, self._loaded = 0, None
+        elif kind in ("timeout", "memory"):
+            self._end_worker()
+        elif kind == "failed":
+            raise self._break(reply[1])
+        return reply
+
+    def _end_worker(self) -> None:
+        self._loaded = None
+        try:
+            self._process.kill_worker()
+        except EOFError:
+            raise self._break(f"its process {self._process.ending()}") from None
+
+    def _break(self, cause: str) -> HarnessError:
+        self._broken = f"engine {self.spec} {'failed' if self._started else 'cannot start'}: {cause}".strip()
+        self.close()
+        return HarnessError(self._broken)
+
+    def _ready(self) -> _Started:
+        if self._started is None:
+            if self._broken:
+                raise HarnessError(self._broken)
+            try:
+                self._started = self._start()
+            except (EOFError, ConnectionError):
+                process = self._process
+                raise self._break(f"{self.python} {process.ending()}\n{process.output()[-2000:]}") from None
+        return self._started
+
+    def _start(self) -> _Started:
+        process = self._process
+        _, version, claims, optimisers, libraries, counters = self._expect("started")
+        support = Support(**{**claims, "opsets": range(*claims["opsets"])})
+        total = (counters or 0) if self._wants_coverage else 0
+        process.channel.send(("arm", total, [], self._warm_up()))
+        _, note = self._expect("ready")
+        coverage = Coverage(Hits(process.hits, total)) if total else None
+        return _Started(version, support, optimisers, coverage, note)
+
+    def _warm_up(self) -> Message | None:
+        if not self.adapter.warms_up:
+            return None
+        ones = np.ones((1, 2), np.float32)
+        a, b, y = (Port(name, ones.dtype, (2,)) for name in "aby")
+        graph = Graph((Node("Div", ("a", "b"), ("y",), {}),), (a, b), {}, (y,), 13)
+        return self._request(graph, Options(), 1, (ones, ones), False, True)
+
+    def _expect(self, kind: str) -> Message:
+        message = self._process.wait(_START_SECONDS)
+        if message[0] == kind:
+            return message
+        if message[0] != "failed":
+            raise self._break(f"it was not ready after {_START_SECONDS} s")
+        _, cause, missing = message
+        if missing and self.adapter.extra and self.spec == self.name:
+            cause += f'. Install it with `pip install ".[{self.adapter.extra}]"` in a clone of onnxfuzz'
+        raise self._break(cause)

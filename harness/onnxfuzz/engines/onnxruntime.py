@@ -1,0 +1,100 @@
+"""onnxruntime, with its CPU provider or, as `onnxruntime:PROVIDER`, another one before it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from onnxfuzz.case.model import Case, Options
+from onnxfuzz.engines.adapter import Adapter, Runner, Support
+
+_CPU = "CPUExecutionProvider"
+
+
+class OnnxRuntime(Adapter):
+    name = "onnxruntime"
+    distribution = "onnxruntime"
+    warms_up = True
+    lacking = (
+        r"NOT_IMPLEMENTED",
+        r"Batchwise recurrent operations \(layout == 1\) are not supported",
+        r"does not support double",
+        r"clip_ > 0\.f was false",
+        r'GetAttr\("hidden_size", &int64_value\)\.IsOK\(\)',
+        r"only \*guarantees\* support for models stamped with official released onnx opset",
+        r"Unsupported model IR version",
+        r"is not a registered function/op",
+        r"No Op registered for",
+        r"Numpy_type \d+ can't be converted to MLDataType",
+        r"No corresponding Numpy type for Tensor Type",
+    )
+
+    def reproducer(self, case: Case) -> tuple[str, str]:
+        options = case.options
+        imports = 'import os\n\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"\nimport onnxruntime as ort'
+        lines = ["options = ort.SessionOptions()", f"options.intra_op_num_threads = {options.threads}"]
+        if not options.optimise:
+            lines.append("options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL")
+        if self.asan:
+            lines.append("options.enable_cpu_mem_arena = options.enable_mem_pattern = False")
+        disabled = f", disabled_optimizers={list(options.disabled)!r}" if options.disabled else ""
+        lines.append(f"session = ort.InferenceSession(model, options, {self._providers()!r}{disabled})")
+        repeat = f"for _ in range({options.runs}):\n    " if options.runs > 1 else ""
+        lines.append(f"{repeat}outputs = session.run(None, feeds)")
+        return imports, "\n".join(lines)
+
+    def start(self) -> str:
+        import onnxruntime
+        from onnxruntime.capi import _pybind_state
+
+        self._ort, self._core = onnxruntime, _pybind_state
+        self._settings: dict[tuple[bool, int], Any] = {}
+        self._chosen = self._providers()
+        available = onnxruntime.get_available_providers()
+        if self._chosen[0] not in available:
+            raise RuntimeError(f"this build has no {self._chosen[0]}, only {', '.join(available)}")
+        onnxruntime.set_default_logger_severity(4)
+        return str(onnxruntime.__version__)
+
+    def support(self) -> Support:
+        lacks = frozenset({"LSTM layout=1", "LSTM clip=0", "LSTM no hidden_size"})
+        return Support(None, range(13, 22), lacks, threads=True, optimiser=True)
+
+    def libraries(self) -> list[str]:
+        return [self._ort.capi.onnxruntime_pybind11_state.__file__]
+
+    def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
+        try:
+            session = self._open(model, options)
+        except Exception as error:
+            newest = re.search(r"max supported IR version: (\d+)", str(error))
+            if newest is None:
+                raise
+            # Of two values of a field the last one counts, and field 1 is the IR version.
+            session = self._open(model + bytes([0x08, int(newest[1])]), options)
+        run, names = session.run, [output.name for output in session.outputs_meta]
+        return lambda feeds: run(names, dict(zip(inputs, feeds)), None)  # noqa: B905
+
+    def _open(self, model: bytes, options: Options) -> Any:
+        """The session under `InferenceSession`, which would cost time and fall back to the CPU on errors."""
+        settings = self._settings.get(options[:2]) or self._new_settings(options)
+        session = self._core.InferenceSession(settings, model, False, False)
+        session.initialize_session(self._chosen, [{}] * len(self._chosen), set(options.disabled))
+        return session
+
+    def _new_settings(self, options: Options) -> Any:
+        settings = self._settings[options[:2]] = self._ort.SessionOptions()
+        settings.intra_op_num_threads, settings.inter_op_num_threads = options.threads, 1
+        settings.log_severity_level = 4
+        settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Pooled memory is not poisoned, and hides overruns.
+        settings.enable_cpu_mem_arena = False
+        settings.enable_mem_pattern = not self.asan
+        if not options.optimise:
+            settings.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        return settings
+
+    def _providers(self) -> list[str]:
+        chosen = self.argument.removesuffix("ExecutionProvider") or "CPU"
+        return list(dict.fromkeys([f"{chosen}ExecutionProvider", _CPU]))

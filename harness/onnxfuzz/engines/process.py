@@ -1,0 +1,166 @@
+"""The fuzzer's hold on the workers' parent and its current worker: starting, watching and ending them."""
+
+import fcntl
+import mmap
+import os
+import select
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import onnxfuzz
+from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Channel, Message
+from onnxfuzz.errors import HarnessError
+from onnxfuzz.native.anatomy import signal_name
+
+STATUS_SIZE = 1 << 21
+_TICK_MS = 50
+_OUTPUT_TAIL = 1 << 16
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+
+# The package is loaded by its location, so that nothing else of our environment reaches another interpreter.
+_BOOT = """
+import sys
+sys.path[:] = filter(None, sys.path)
+import ast, importlib.util
+spec = importlib.util.spec_from_file_location("onnxfuzz", sys.argv[1])
+sys.modules["onnxfuzz"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["onnxfuzz"])
+from onnxfuzz.engines.worker import main
+main(ast.literal_eval(sys.argv[2]))
+"""
+
+
+class Process:
+    def __init__(self, python: str, settings: Mapping[str, Any], environment: Mapping[str, str]) -> None:
+        self.worker = 0
+        """The id of the live worker, or 0."""
+        self._last_worker = 0
+        self._final_cpu: float | None = None
+        ours, theirs = (end.detach() for end in socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        lifeline, held = os.pipe()
+        spill, status, self.hits, self._output = (os.memfd_create("onnxfuzz") for _ in range(4))
+        self._descriptors = [ours, held, spill, status, self.hits, self._output]
+        os.ftruncate(status, STATUS_SIZE)
+        self.shared = mmap.mmap(status, STATUS_SIZE)
+        self.status = memoryview(self.shared).cast("I")
+        self.channel = Channel(ours, spill)
+        self._poll = select.poll()
+        self._poll.register(ours, select.POLLIN)
+        passed = {"socket": theirs, "spill": spill, "status": status, "hits": self.hits}
+        try:
+            self._parent = subprocess.Popen(
+                [python, "-c", _BOOT, onnxfuzz.__file__, repr({**settings, **passed})],
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                env=environment,
+                pass_fds=[*passed.values(), lifeline],
+                start_new_session=True,  # Ctrl-C is for the fuzzer alone.
+            )
+        except OSError as error:
+            self._close_descriptors()
+            raise HarnessError(f"cannot run {python}: {error.strerror}") from error
+        else:
+            # However we end, `held` closes, and the kernel then kills the parent's whole group.
+            fcntl.fcntl(lifeline, fcntl.F_SETOWN, -self._parent.pid)
+            fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        finally:
+            os.close(theirs)
+            os.close(lifeline)
+
+    def wait(self, seconds: float, memory: int | None = None) -> Message:
+        """The next message; or ("timeout",) once one load or run has taken `seconds`; or ("memory",)."""
+        poll = self._poll.poll
+        if not poll(_TICK_MS):
+            spent, step, then = _TICK_MS / 1000, self._step(), time.monotonic()
+            while not poll(_TICK_MS):
+                now = time.monotonic()
+                # A long gap means that we were suspended, which is not the worker's fault.
+                spent, then = spent + min(now - then, 1.0), now
+                if step != self._step():
+                    spent, step = 0.0, self._step()
+                if memory is not None and self.resident() > memory:
+                    return ("memory",)
+                if spent >= seconds:
+                    return ("timeout",)
+        return self.channel.receive()
+
+    def fork(self) -> None:
+        self.channel.send(("fork",))
+        message = self.wait(60)
+        if message[0] != "forked":
+            raise EOFError
+        self.worker = self._last_worker = message[1]
+
+    def kill_worker(self) -> None:
+        if self.worker:
+            with suppress(ProcessLookupError):
+                os.kill(self.worker, signal.SIGKILL)
+            while self.channel.skip_one() != "died":
+                pass
+            self.worker = 0
+
+    def resident(self) -> int:
+        """The bytes that the worker holds, with those it has printed."""
+        try:
+            pages = int(Path(f"/proc/{self.worker}/statm").read_text().split()[1])
+        except OSError:
+            pages = 0
+        return pages * _PAGE + os.fstat(self._output).st_size
+
+    def output(self) -> str:
+        """The end of what was printed since the last request began."""
+        start = max(0, os.fstat(self._output).st_size - _OUTPUT_TAIL)
+        return os.pread(self._output, _OUTPUT_TAIL, start).decode("utf-8", "replace")
+
+    def ending(self) -> str:
+        """How the parent ended, once the channel has."""
+        try:
+            code = self._parent.wait(2)
+        except subprocess.TimeoutExpired:
+            return "stopped answering"
+        return f"ended with status {code}" if code >= 0 else f"was killed by {signal_name(-code)}"
+
+    def cpu_seconds(self) -> float:
+        if self._final_cpu is not None:
+            return self._final_cpu
+        ticks = 0
+        for pid in filter(None, (self._parent.pid, self._last_worker)):
+            with suppress(OSError):
+                # User and system time, of the process and of the children that it has waited for.
+                ticks += sum(
+                    map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15])
+                )
+        return ticks / os.sysconf("SC_CLK_TCK")
+
+    def close(self) -> None:
+        if self._final_cpu is not None:
+            return
+        self._final_cpu = self.cpu_seconds()
+        if self._last_worker:
+            # Let the parent wait for its worker, so that the system's accounts of CPU time are whole.
+            with suppress(OSError, EOFError, subprocess.TimeoutExpired):
+                self.kill_worker()
+                with socket.socket(fileno=os.dup(self.channel.socket)) as end:
+                    end.shutdown(socket.SHUT_RDWR)
+                self._parent.wait(1)
+        if self._parent.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._parent.pid, signal.SIGKILL)
+        self._close_descriptors()
+        self._parent.wait()
+        self.worker = 0
+
+    def _step(self) -> tuple[int, int]:
+        return self.status[STATUS_PHASE], self.status[STATUS_RUN]
+
+    def _close_descriptors(self) -> None:
+        while self._descriptors:
+            os.close(self._descriptors.pop())

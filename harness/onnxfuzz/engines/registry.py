@@ -1,0 +1,53 @@
+"""Engine names: which adapter each one means, and which interpreter runs it."""
+
+import importlib
+import re
+from typing import NamedTuple
+
+from onnxfuzz.engines.adapter import Adapter
+from onnxfuzz.errors import BadInput
+
+# Each adapter is the named class in the module of this package that has the engine's name.
+_CLASSES = {
+    "onnxruntime": "OnnxRuntime",
+    "reference": "Reference",
+    "tvm": "Tvm",
+    "litert": "LiteRT",
+    "openvino": "OpenVino",
+    "tract": "Tract",
+    "native": "Native",
+    "backend": "Backend",
+}
+NAMES = tuple(_CLASSES)
+
+_SPEC = re.compile(r"([^:@=]*)(?::(.*?))?(?:==([^/@]*)|@(.*))?", re.DOTALL)
+
+
+class Spec(NamedTuple):
+    """`FAMILY[:ARGUMENT][==RELEASE | @PYTHON]`."""
+
+    family: str
+    argument: str
+    release: str
+    python: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.family}:{self.argument}" if self.argument else self.family
+
+
+def parse(spec: str) -> Spec:
+    match = _SPEC.fullmatch(spec)
+    if match is None or match[1] not in _CLASSES:
+        known = ", ".join(name for name in NAMES if name != "backend")
+        raise BadInput(f"unknown engine {spec!r}; the engines are {known} and backend:MODULE")
+    if "" in match.groups():
+        raise BadInput(f"engine {spec!r} has nothing after its ':', '==' or '@'")
+    return Spec(*match.groups(""))
+
+
+def adapter_for(spec: str) -> Adapter:
+    parsed = parse(spec)
+    module = importlib.import_module(f"onnxfuzz.engines.{parsed.family}")
+    adapter: Adapter = getattr(module, _CLASSES[parsed.family])(parsed.argument)
+    return adapter

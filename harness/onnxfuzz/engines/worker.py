@@ -1,0 +1,109 @@
+"""The workers' parent: it imports the runtime once, then forks a worker whenever the fuzzer asks for one.
+
+It may run under another interpreter, from Python 3.10 on, that holds only NumPy and the runtime.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import importlib
+import mmap
+import os
+import resource
+import signal
+import traceback
+from contextlib import suppress
+from typing import Any
+
+from onnxfuzz.engines.adapter import Adapter
+from onnxfuzz.engines.serving import Server
+from onnxfuzz.engines.wire import Channel, Message
+from onnxfuzz.native.hits import Hits
+
+_PR_SET_PDEATHSIG = 1
+
+
+def main(settings: dict[str, Any]) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(OSError), open("/proc/self/coredump_filter", "w") as contents:
+        contents.write("0")  # The limit does not bind a kernel that pipes cores to a program.
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    channel = Channel(settings["socket"], settings["spill"])
+    with suppress(EOFError, BrokenPipeError):
+        _Parent(settings, channel).serve()
+    with suppress(ChildProcessError):
+        os.wait()  # So that the last worker's CPU time reaches whoever waits for us.
+    os._exit(0)
+
+
+class _Parent:
+    def __init__(self, settings: dict[str, Any], channel: Channel) -> None:
+        self._settings, self._channel = settings, channel
+        self._libc = ctypes.CDLL(None)
+        self._status = memoryview(mmap.mmap(settings["status"], 0)).cast("I")
+
+    def serve(self) -> None:
+        try:
+            self._channel.send(self._start())
+            self._channel.send(self._arm(*self._channel.receive()[1:]))
+        except (EOFError, BrokenPipeError):
+            raise
+        except BaseException as error:
+            missing = error.name if isinstance(error, ModuleNotFoundError) else None
+            self._channel.send(("failed", f"{type(error).__name__}: {error}", missing))
+            return
+        gc.freeze()  # Or each worker's first collection would copy the whole heap.
+        worker = 0
+        while True:
+            while self._channel.skip_one() != "fork":
+                pass  # It was meant for a worker that has died.
+            if worker:
+                os.waitpid(worker, 0)
+            worker = os.fork()
+            if not worker:
+                self._work()
+            # It stays a zombie until the next fork, so the fuzzer can never signal a reused id.
+            end = os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
+            assert end is not None
+            self._channel.send(("died", end.si_status if end.si_code == os.CLD_EXITED else -end.si_status))
+
+    def _start(self) -> Message:
+        module, name = self._settings["adapter"]
+        adapter: Adapter = getattr(importlib.import_module(module), name)(self._settings["argument"])
+        adapter.asan, adapter.prepared = self._settings["asan"], self._settings["prepared"]
+        version = adapter.start()
+        self._adapter, self._server = adapter, Server(adapter, self._status)
+        self._counters = adapter.counters()
+        support = adapter.support()
+        claims = {
+            **vars(support),
+            "ops": None if support.ops is None else dict(support.ops),
+            "opsets": (support.opsets.start, support.opsets.stop),
+        }
+        counters = None if self._counters is None else len(self._counters)
+        return "started", str(version), claims, adapter.optimisers(), adapter.libraries(), counters
+
+    def _arm(self, total: int, plan: list[Any], warm_up: Message | None) -> Message:
+        counters = self._counters
+        if total and counters is not None:
+            hits = Hits(self._settings["hits"], total)
+            counters.fill(0)
+            self._server.after_run = lambda run: hits.fold(counters, run)
+        if warm_up is not None:
+            self._server.answer(*warm_up[1:])
+        return "ready", ""
+
+    def _work(self) -> None:
+        code = 0
+        try:
+            self._libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL.value, 0, 0, 0)
+            self._channel.send(("forked", os.getpid()))
+            self._server.serve(self._channel)
+        except (EOFError, BrokenPipeError):
+            pass
+        except BaseException:
+            code = 1
+            self._channel.send(("failed", traceback.format_exc(), None))
+        finally:
+            os._exit(code)
