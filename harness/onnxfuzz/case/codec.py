@@ -72,7 +72,9 @@ def stored_options(model: onnx.ModelProto) -> Options | None:
     try:
         fields = json.loads(texts[-1])
         if fields["format"] > FORMAT:
-            raise NewerFormat(f"case format {fields['format']} is from a newer onnxfuzz; this one reads {FORMAT}")
+            raise NewerFormat(
+                f"case format {fields['format']} is from a newer onnxfuzz; this one reads {FORMAT}"
+            )
         threads, runs = (min(max(int(fields[key]), 1), 64) for key in ("threads", "runs"))
         return Options(bool(fields["optimise"]), threads, tuple(map(str, fields["disabled"])), runs)
     except (KeyError, ValueError, TypeError) as error:
@@ -190,7 +192,9 @@ def _node(node: Node) -> bytes:
             attribute = helper.make_attribute(name, numpy_helper.from_array(value))
             payload += _field(_NODE_ATTRIBUTE, attribute.SerializeToString())
         else:
-            payload += _attribute(name, value, type(value[0] if value and isinstance(value, tuple) else value))
+            payload += _attribute(
+                name, value, type(value[0] if value and isinstance(value, tuple) else value)
+            )
     return _field(_GRAPH_NODE, payload)
 
 

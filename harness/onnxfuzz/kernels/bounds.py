@@ -21,12 +21,14 @@ class Bounds:
     included. Where both ends are NaN, only NaN is. A zero of unknown sign runs from -0.0 to +0.0.
     """
 
-    __slots__ = ("dtype", "hi", "lo")
+    __slots__ = ("dtype", "finite", "hi", "lo")
 
-    def __init__(self, lo: Array, hi: Array, dtype: DType) -> None:
+    def __init__(self, lo: Array, hi: Array, dtype: DType, finite: bool = False) -> None:
         self.lo = lo
         self.hi = hi
         self.dtype = dtype
+        self.finite = finite
+        """True promises that no end is infinite or NaN, which saves looking. False promises nothing."""
 
     @staticmethod
     def exactly(values: Array) -> Bounds:
@@ -102,11 +104,11 @@ class Bounds:
     def moved(self, move: Callable[[Array], Array]) -> Bounds:
         """The result of an operation that only selects or rearranges elements."""
         lo = move(self.lo)
-        return Bounds(lo, lo if self.lo is self.hi else move(self.hi), self.dtype)
+        return Bounds(lo, lo if self.lo is self.hi else move(self.hi), self.dtype, self.finite)
 
     def __getitem__(self, index: Any) -> Bounds:
         lo = self.lo[index]
-        return Bounds(lo, lo if self.lo is self.hi else self.hi[index], self.dtype)
+        return Bounds(lo, lo if self.lo is self.hi else self.hi[index], self.dtype, self.finite)
 
     def undefined_where(self, mask: Array) -> Bounds:
         if not np.count_nonzero(mask):
@@ -126,7 +128,9 @@ def joined(join: Callable[[list[Array]], Array], parts: list[Bounds]) -> Bounds:
 
 
 def select(condition: Array, a: Bounds, b: Bounds) -> Bounds:
-    return Bounds(np.where(condition, a.lo, b.lo), np.where(condition, a.hi, b.hi), a.dtype)
+    return Bounds(
+        np.where(condition, a.lo, b.lo), np.where(condition, a.hi, b.hi), a.dtype, a.finite and b.finite
+    )
 
 
 def either(a: Bounds, b: Bounds) -> Bounds:
@@ -139,4 +143,4 @@ def either(a: Bounds, b: Bounds) -> Bounds:
 
 def any_zero(x: Bounds) -> Bounds:
     """The same bounds with the sign of a zero left open, as it is after max(-0, +0)."""
-    return Bounds(-(0.0 - x.lo), x.hi + 0.0, x.dtype)
+    return Bounds(-(0.0 - x.lo), x.hi + 0.0, x.dtype, x.finite)

@@ -48,3 +48,7 @@ LIMITS[BOOL] = (0, 1)
 NAMES: dict[DType, str] = {dtype: dtype.name for dtype in (*FORMATS, *INTEGERS, BOOL)}
 """Every dtype, the simplest first. `dtype.name` itself is slow."""
 BY_NAME = {name: dtype for dtype, name in NAMES.items()}
+
+UNROUNDED = np.dtype(np.longdouble)
+"""Not a tensor type: bounds of this dtype get no allowance, so a kernel run on them gives plain values."""
+FORMATS[UNROUNDED] = FORMATS[FLOAT64]._replace(wide=FLOAT64, unit=0.0)

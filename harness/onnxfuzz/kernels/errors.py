@@ -1,5 +1,10 @@
 """What a kernel raises."""
 
+from collections.abc import Iterable
+from math import prod
+
+MAX_ELEMENTS = 1 << 24
+
 
 class InvalidOperands(ValueError):
     """The operands or attributes break the operator's specification."""
@@ -16,3 +21,9 @@ class CannotJudge(Exception):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InvalidOperands(message)
+
+
+def affordable(shape: Iterable[int]) -> None:
+    """For a kernel whose result may be far larger than its operands."""
+    if prod(max(int(size), 1) for size in shape) > MAX_ELEMENTS:
+        raise CannotJudge(f"a result of more than {MAX_ELEMENTS} elements")

@@ -1,0 +1,138 @@
+"""Adds nodes to a draft, valid by construction: each one's kernel runs at once, and gives its shape."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, Attrs, DType, Node, Shape
+from onnxfuzz.generate import shapes
+from onnxfuzz.generate.draft import Draft, Trial, reads
+from onnxfuzz.generate.source import Source
+from onnxfuzz.generate.values import HARSH, ORDINARY
+from onnxfuzz.kernels.dtypes import FLOAT32, INT64
+from onnxfuzz.ops.description import Role, Value
+from onnxfuzz.ops.registry import OPS
+
+
+class Builder:
+    """The `Site` that operators draw from. NumPy's floating-point warnings must be off while it is used."""
+
+    def __init__(self, source: Source, draft: Draft | None = None) -> None:
+        rng = self.rng = source.rng
+        self.source = source
+        self.draft = draft or Draft(rng.choice(source.opsets), source.options())
+        self.opset = self.draft.opset
+        self.expected = self.draft.evaluate()
+        self.dtype: DType = FLOAT32
+        self.focus: Value | None = None
+        """The value that the next node should read."""
+        self.harsh = rng.choice((0.0, 0.0, 0.15, 0.6))
+        """The share of tensors that get extreme values. Half of all cases stay well scaled throughout."""
+        self.empty = 0.015
+        """The share of sizes that are 0."""
+        roll = rng.random()
+        self.elements = 64 if roll < 0.6 else 1100 if roll < 0.996 else 100_000
+        """The most that a new tensor of free shape may hold."""
+
+    def node(self, op: str) -> list[Value]:
+        """Add a drawn call of `op` on data of `self.dtype`."""
+        return self.add(op, *OPS[op].draw(self))
+
+    def add(
+        self, op: str, inputs: Sequence[Value | None], attrs: Attrs, outputs: tuple[bool, ...] = (True,)
+    ) -> list[Value]:
+        """Add this very call. Raises `InvalidOperands` or `CannotJudge`, and then adds nothing."""
+        names = [self.draft.name("t") if wanted else "" for wanted in outputs]
+        given = [value.name if value else "" for value in inputs]
+        stored = {key: as_attribute(value) for key, value in attrs.items()}
+        node = Node(op, trimmed(given), trimmed(names), stored, OPS[op].domain)
+        self.expected.apply(node)
+        self.draft.nodes.append(node)
+        return [self.value(name) for name in names if name]
+
+    def value(self, name: str) -> Value:
+        bounds = self.expected.values[name]
+        return Value(name, bounds.dtype, bounds.shape)
+
+    def leaf(self, values: Array, fed: bool) -> Value:
+        name = self.draft.name("x" if fed else "c")
+        self.draft.tensors[name] = values
+        if fed:
+            self.draft.fed.add(name)
+        self.expected.give(name, values)
+        return Value(name, values.dtype, values.shape)
+
+    def seal(self) -> Trial:
+        """The case, with every result that nothing reads as a further output."""
+        draft = self.draft
+        taken = {name for node in draft.nodes for name in reads(node)}.union(draft.outputs)
+        draft.outputs += [name for node in draft.nodes for name in node.outputs if name and name not in taken]
+        return draft.seal(self.expected)
+
+    def size(self, most: int = 1024, least: int = 0) -> int:
+        return shapes.size(self.rng, most, least, self.empty)
+
+    def upstream(self, min_rank: int = 0, max_rank: int = 6) -> Value | None:
+        value = self.focus
+        return (
+            value
+            if value and value.dtype == self.dtype and min_rank <= len(value.shape) <= max_rank
+            else None
+        )
+
+    def data(self, min_rank: int = 0, max_rank: int = 6) -> Value:
+        value = self.upstream(min_rank, max_rank)
+        return value or self.operand(shapes.shape(self.rng, min_rank, max_rank, self.elements, self.empty))
+
+    def partner(self, value: Value, dtype: DType | None = None, *, widen: bool = True) -> Value:
+        shape = shapes.broadcastable(self.rng, value.shape, widen, self.elements)
+        return self.operand(shape, value.dtype if dtype is None else dtype)
+
+    def operand(self, shape: Shape, dtype: DType | None = None, role: Role = "data") -> Value:
+        rng = self.rng
+        dtype = self.dtype if dtype is None else dtype
+        if role == "data" and self.draft.nodes and rng.random() < 0.3:
+            earlier = [
+                name for name, x in self.expected.values.items() if x.shape == shape and x.dtype == dtype
+            ]
+            if earlier:
+                return self.value(rng.choice(earlier))
+        if role == "positive":
+            style = "positive"
+        elif rng.random() < (self.harsh if role == "data" else self.harsh / 3):
+            style = rng.choice(HARSH)
+        elif role == "weight":
+            # Smaller weights for longer sums keep results away from saturation.
+            style = (
+                rng.choice(("unit", "small"))
+                if prod(shape) < 100
+                else "small"
+                if prod(shape) < 2000
+                else "tiny"
+            )
+        else:
+            style = rng.choice(ORDINARY)
+        fed = rng.random() < (0.3 if role != "data" else 0.6 if self.draft.fed else 0.9)
+        return self.leaf(self.source.values.draw(shape, dtype, style), fed)
+
+    def literal(self, values: Any, dtype: DType | None = None) -> Value:
+        return self.leaf(np.array(values, INT64 if dtype is None else dtype), self.rng.random() < 0.15)
+
+
+def as_attribute(value: Any) -> Any:
+    """The value as a model stores it: floats are float32, and lists are tuples."""
+    if isinstance(value, float):
+        return float(np.float32(value))
+    if isinstance(value, list | tuple):
+        return tuple(map(as_attribute, value))
+    return int(value) if isinstance(value, bool | np.integer) else value
+
+
+def trimmed(names: Sequence[str]) -> tuple[str, ...]:
+    """Without the omitted operands at the end."""
+    end = len(names)
+    while end and not names[end - 1]:
+        end -= 1
+    return tuple(names[:end])

@@ -1,0 +1,52 @@
+"""What a campaign may generate, and the randomness that it draws on."""
+
+from collections.abc import Sequence
+from random import Random
+
+from onnxfuzz.case.model import DType, Options
+from onnxfuzz.engines.adapter import Support
+from onnxfuzz.generate.values import Values
+from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, INT32, INT64, NAMES
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.schema import NEWEST_OPSET, signature
+
+
+class Source:
+    def __init__(
+        self,
+        seed: int,
+        ops: Sequence[str],
+        support: Support,
+        *,
+        focus: Sequence[str] = (),
+        dtypes: Sequence[str] = (),
+        max_nodes: int = 1,
+    ) -> None:
+        """Every case uses only `ops`, holds one of `focus` if any are named, and has its data in `dtypes`."""
+        self.rng = Random(seed)
+        self.values = Values(self.rng)
+        self.support = support
+        self.max_nodes = min(max_nodes, support.max_nodes)
+        self.wanted_dtypes = frozenset(dtypes)
+        self.opsets = [opset for opset in support.opsets if 13 <= opset <= NEWEST_OPSET]
+        self._dtypes: dict[tuple[str, int], list[DType]] = {}
+        self.ops = [name for name in ops if any(self.dtypes(name, opset) for opset in self.opsets)]
+        """The operators that the engine has, in a wanted dtype."""
+        self.focus = [name for name in focus if name in self.ops]
+
+    def dtypes(self, op: str, opset: int) -> list[DType]:
+        """The data dtypes to draw from, the common ones repeated. Empty if the operator cannot be used."""
+        found = self._dtypes.get((op, opset))
+        if found is None:
+            sig = signature(OPS[op], opset)
+            usable = [d for d in (sig.dtypes if sig else ()) if self.support.allows(op, NAMES[d])]
+            usable = [d for d in usable if not self.wanted_dtypes or NAMES[d] in self.wanted_dtypes]
+            weights = {FLOAT32: 4 if any(d not in FORMATS for d in usable) else 8, INT32: 2, INT64: 2}
+            found = self._dtypes[op, opset] = [d for d in usable for _ in range(weights.get(d, 1))]
+        return found
+
+    def options(self) -> Options:
+        rng, support = self.rng, self.support
+        optimise = not support.optimiser or rng.random() < (0.85 if self.max_nodes > 1 else 0.5)
+        threads = rng.choice((2, 3, 4)) if support.threads and rng.random() < 0.06 else 1
+        return Options(optimise, threads)

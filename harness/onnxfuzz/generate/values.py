@@ -1,0 +1,115 @@
+"""Tensor contents, by general rules: each dtype's boundary values, and ordinary ones where bounds are tight."""
+
+from functools import cache
+from math import prod
+from random import Random
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, DType, Shape
+from onnxfuzz.kernels.dtypes import BOOL, FORMATS, LIMITS
+
+_POOL = 1 << 14
+_POOL_LIFE = 2000
+_POWERS = (7, 8, 11, 15, 16, 24, 31, 32, 53, 63)
+"""Where some integer or float type stops being exact."""
+
+ORDINARY = ("unit", "unit", "unit", "small", "whole")
+"""Styles that keep a long computation well scaled. Integer tensors of these styles hold no zero."""
+HARSH = ("large", "huge", "wide", "wide", "edges", "edges", "specials", "sprinkled", "zeros", "same")
+
+
+@cache
+def boundaries(dtype: DType, special: bool = True) -> Array:
+    """The dtype's boundary values, with the outermost ones repeated so that they are drawn most.
+
+    `special` takes in the values that end the comparison early: zero for integers; NaN, infinities and
+    subnormals for floats.
+    """
+    if dtype == BOOL:
+        return np.array([False, True])
+    near = [sign * (2**power + step) for power in _POWERS for step in (-1, 0, 1) for sign in (1, -1)]
+    if dtype in LIMITS:
+        low, high = LIMITS[dtype]
+        rest = [v for v in (2, -2, 3, -3, 7, 10, low + 1, high - 1, high // 2, *near) if low <= v <= high]
+        core = [v for v in (0, 1, -1, low, high) if v >= low]
+        return np.array([v for v in core * (len(rest) // 3) + rest if v or special], dtype)
+    fmt = FORMATS[dtype]
+    largest, normal, unit = float(fmt.largest), float(fmt.smallest_normal), float(fmt.unit)
+    outer = [0.0, 1.0, largest, normal]
+    if special:
+        outer += [np.inf, np.nan, float(fmt.smallest), normal / 2]
+    inner = [0.5, 2.0, 3.0, 0.1, 1 - unit, 1 + 2 * unit, unit, largest / 2, largest**0.5, normal**0.5]
+    signed = [sign * v for v in outer * 5 + inner * 2 for sign in (1, -1)]
+    return np.array(signed + [float(v) for v in near if abs(v) <= largest]).astype(dtype)
+
+
+class Values:
+    """Draws tensors as slices of pools that are renewed now and then: NumPy's generators are slow to call."""
+
+    def __init__(self, rng: Random) -> None:
+        self._rng = rng
+        self._numpy = np.random.default_rng(rng.getrandbits(64))
+        self._pools: dict[tuple[DType, str], Array] = {}
+        self._draws = 0
+
+    def draw(self, shape: Shape, dtype: DType, style: str) -> Array:
+        """A tensor that may share memory with others, and must not be written to."""
+        size = prod(shape)
+        if style == "same":
+            return np.full(shape, self.draw((), dtype, "specials"))
+        self._draws += 1
+        if self._draws % _POOL_LIFE == 0 and self._pools:
+            del self._pools[next(iter(self._pools))]
+        pool = self._pools.get((dtype, style))
+        if pool is None:
+            pool = self._pools[dtype, style] = self._fill(dtype, style)
+        start = int(self._rng.random() * max(_POOL - size, _POOL // 8))
+        if start + size > _POOL:
+            # An odd period, so that rows of a power of two do not repeat.
+            return np.resize(pool[start | 1 :], shape)
+        return pool[start : start + size].reshape(shape)
+
+    def _fill(self, dtype: DType, style: str) -> Array:
+        rng = self._numpy
+        if dtype == BOOL:
+            return rng.random(_POOL) < 0.5
+        if style in ("edges", "specials"):
+            return rng.choice(boundaries(dtype, style == "specials"), _POOL)
+        if style in ("sprinkled", "zeros"):
+            rare = self._fill(dtype, "specials") if style == "sprinkled" else np.zeros(_POOL, dtype)
+            return np.where(
+                rng.random(_POOL) < (0.1 if style == "sprinkled" else 0.5), rare, self._fill(dtype, "unit")
+            )
+        with np.errstate(all="ignore"):
+            return (
+                self._floats(dtype, style).astype(dtype) if dtype in FORMATS else self._integers(dtype, style)
+            )
+
+    def _floats(self, dtype: DType, style: str) -> Array:
+        rng, fmt = self._numpy, FORMATS[dtype]
+        if style == "whole":
+            return rng.integers(-8, 9, _POOL) / 2
+        if style == "positive":
+            return 2.0 ** rng.uniform(-4, 2, _POOL)
+        if style == "wide":
+            exponents = rng.uniform(
+                float(np.log2(fmt.smallest_normal)), float(np.log2(fmt.largest)) - 1, _POOL
+            )
+            return np.asarray(2.0**exponents * rng.choice((-1, 1), _POOL))
+        scale = {"unit": 1, "small": 0.25, "tiny": 0.04, "large": 8, "huge": 200}[style]
+        return rng.standard_normal(_POOL) * scale
+
+    def _integers(self, dtype: DType, style: str) -> Array:
+        rng = self._numpy
+        low, high = LIMITS[dtype]
+        most = {"small": 4, "tiny": 2, "whole": 9, "positive": 9, "unit": 50, "large": 30_000}.get(
+            style, high
+        )
+        values: Array = rng.integers(
+            1 if style == "positive" else max(low, -most), min(most, high), _POOL, dtype, True
+        )
+        if style == "wide":
+            values >>= rng.integers(0, dtype.itemsize * 8 - 1, _POOL).astype(dtype)
+        values[values == 0] = 1
+        return values

@@ -1,0 +1,183 @@
+"""Float arithmetic on bounds: the real result over the operands' intervals, widened by the allowance.
+
+Callers turn NumPy's floating-point warnings off. Each function has a short path for finite values, and
+`rounded` is the one place that deals with overflow, infinities and NaN.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxfuzz.kernels.allowances import ERRORS
+from onnxfuzz.kernels.bounds import Bounds, any_zero
+from onnxfuzz.kernels.dtypes import FORMATS, Array, DType
+from onnxfuzz.kernels.readings import chosen
+
+
+def magnitude(x: Bounds) -> Array:
+    """The largest absolute value in each interval."""
+    result: Array = np.abs(x.lo) if x.lo is x.hi else np.maximum(-x.lo, x.hi)
+    return result
+
+
+def rounded(lo: Array, hi: Array, operation: str, *operands: Bounds, scale: Array | None = None) -> Bounds:
+    """Bounds on an engine's result, given the real result's range over `operands`, which lend their dtype.
+
+    The relative allowance applies to `scale`, by default the result's own magnitude.
+    """
+    dtype = operands[0].dtype
+    relative, absolute, safe = ERRORS[operation, dtype]
+    if not relative:
+        return Bounds(lo, lo, dtype)
+    size = scale if scale is not None else np.abs(lo) if lo is hi else np.maximum(-lo, hi)
+    if np.count_nonzero(size < safe) == size.size:
+        error = size * relative + absolute
+        return Bounds(lo - error, hi + error, dtype, True)
+
+    def error_at(end: Array) -> Array:
+        base = np.abs(end) if scale is None else np.where(np.isfinite(scale), scale, np.abs(end))
+        return np.where(np.isfinite(end), base * relative + absolute, 0)
+
+    low, high = lo - error_at(lo), hi + error_at(hi)
+    largest = FORMATS[dtype].largest
+    result = Bounds(np.where(low < -largest, -np.inf, low), np.where(high > largest, np.inf, high), dtype)
+    nan_in = reduce(np.logical_or, [np.isnan(x.lo) for x in operands])
+    points = reduce(np.logical_and, [x.lo == x.hi for x in operands])
+    return result.undefined_where((np.isnan(lo) | np.isnan(hi)) & ~(nan_in | points))
+
+
+def add(a: Bounds, b: Bounds) -> Bounds:
+    lo = a.lo + b.lo
+    hi = lo if a.lo is a.hi and b.lo is b.hi else a.hi + b.hi
+    return rounded(lo, hi, "add", a, b, scale=magnitude(a) + magnitude(b))
+
+
+def neg(x: Bounds) -> Bounds:
+    lo = -x.hi
+    return Bounds(lo, lo if x.lo is x.hi else -x.lo, x.dtype, x.finite)
+
+
+def sub(a: Bounds, b: Bounds) -> Bounds:
+    return add(a, neg(b))
+
+
+def corners(operation: Callable[[Array, Array], Array], a: Bounds, b: Bounds) -> tuple[Array, Array]:
+    """The range of an operation that is monotonic in each operand."""
+    p = operation(a.lo, b.lo)
+    if a.lo is a.hi and b.lo is b.hi:
+        return p, p
+    q = operation(a.hi, b.hi)
+    lo, hi = np.minimum(p, q), np.maximum(p, q)
+    if a.lo is a.hi or b.lo is b.hi:
+        return lo, hi
+    p, q = operation(a.lo, b.hi), operation(a.hi, b.lo)
+    return np.minimum(lo, np.minimum(p, q)), np.maximum(hi, np.maximum(p, q))
+
+
+def mul(a: Bounds, b: Bounds) -> Bounds:
+    return rounded(*corners(np.multiply, a, b), "mul", a, b)
+
+
+def divide(a: Bounds, b: Bounds) -> Bounds:
+    quotient = rounded(*corners(np.divide, a, b), "div", a, b)
+    if b.lo is b.hi:
+        return quotient
+    return quotient.undefined_where((np.signbit(b.lo) != np.signbit(b.hi)) & ~np.isnan(quotient.lo))
+
+
+def increasing(function: Callable[[Array], Array], operation: str, x: Bounds) -> Bounds:
+    """A function that never decreases on its domain and gives NaN outside it."""
+    lo = function(x.lo)
+    result = rounded(lo, lo if x.lo is x.hi else function(x.hi), operation, x)
+    return result if x.finite or x.lo is x.hi else result.undefined_where(x.undefined)
+
+
+def extreme(pick: Callable[[Array, Array], Array], a: Bounds, b: Bounds) -> Bounds:
+    """`np.minimum` or `np.maximum` of two floats, which rounds nothing."""
+    lo = pick(a.lo, b.lo)
+    if not FORMATS[a.dtype].unit:
+        return Bounds(lo, lo, a.dtype)
+    result = any_zero(Bounds(lo, pick(a.hi, b.hi), a.dtype, a.finite and b.finite))
+    if result.finite:
+        return result
+    return open_for_nan(result).undefined_where(a.undefined | b.undefined)
+
+
+def open_for_nan(x: Bounds) -> Bounds:
+    """For the result of a comparison-based operation, where the specification is silent on NaN."""
+    nan = np.isnan(x.lo)
+    return x.undefined_where(nan) if np.count_nonzero(nan) and chosen("nan-open") else x
+
+
+def clamp(x: Bounds, low: float, high: float) -> Bounds:
+    lo = np.minimum(np.maximum(x.lo, low), high)
+    if not FORMATS[x.dtype].unit:
+        return Bounds(lo, lo, x.dtype)
+    result = any_zero(Bounds(lo, np.minimum(np.maximum(x.hi, low), high), x.dtype, x.finite))
+    return result if x.finite else open_for_nan(result).undefined_where(x.undefined)
+
+
+class Terms(NamedTuple):
+    """A sum that is not rounded yet, because an engine may add its terms in any order."""
+
+    middle: Array
+    radius: Array | None
+    """None when every term is exact."""
+    size: Array
+    """The sum of the terms' magnitudes."""
+    length: int
+    dtype: DType
+
+    @staticmethod
+    def of(x: Bounds) -> "Terms":
+        """One term per element."""
+        if x.lo is x.hi:
+            return Terms(x.lo, None, np.abs(x.lo), 1, x.dtype)
+        middle = (x.lo + x.hi) * 0.5
+        return Terms(middle, x.hi - middle, np.maximum(-x.lo, x.hi), 1, x.dtype)
+
+    def plus(self, other: "Terms") -> "Terms":
+        mine, theirs = self.radius, other.radius
+        radius = theirs if mine is None else mine if theirs is None else mine + theirs
+        length = self.length + other.length
+        return Terms(self.middle + other.middle, radius, self.size + other.size, length, self.dtype)
+
+    def times(
+        self, other: "Terms", product: Callable[[Array, Array], Array] = np.matmul, length: int = -1
+    ) -> "Terms":
+        """The terms of a bilinear `product`, `length` to a result: by default, those of a matrix product."""
+        radius = None if self.radius is None else product(self.radius, other.size)
+        if other.radius is not None:
+            spread = product(np.abs(self.middle), other.radius)
+            radius = spread if radius is None else radius + spread
+        length = self.middle.shape[-1] if length < 0 else length
+        return Terms(
+            product(self.middle, other.middle), radius, product(self.size, other.size), length, self.dtype
+        )
+
+    def at(self, index: object) -> "Terms":
+        radius = None if self.radius is None else self.radius[index]  # type: ignore[call-overload]
+        return Terms(self.middle[index], radius, self.size[index], self.length, self.dtype)  # type: ignore[call-overload]
+
+    def total(self) -> Bounds:
+        relative, absolute, safe = ERRORS["sum", self.dtype]
+        middle = self.middle
+        if not relative:
+            return Bounds(middle, middle, self.dtype)
+        steps = self.length + 2
+        growth = np.expm1(steps * relative)
+        error = self.size * growth + steps * absolute
+        if self.radius is not None:
+            error = error + self.radius
+        fits = self.size < safe / (1 + growth)
+        if np.count_nonzero(fits) == fits.size:
+            return Bounds(middle - error, middle + error, self.dtype, True)
+        # Partial sums may overflow either way. Only a NaN among exact terms survives every order.
+        nan = np.isnan(middle) if self.radius is None else np.zeros(fits.shape, bool)
+        return Bounds(middle - error, middle + error, self.dtype).undefined_where(~fits & ~nan)
+
+
+def matmul(a: Bounds, b: Bounds) -> Bounds:
+    return Terms.of(a).times(Terms.of(b)).total()

@@ -1,0 +1,154 @@
+"""LSTM, GRU and RNN, in the specification's own equations. `sequence.layer` takes the shared attributes."""
+
+from typing import Any
+
+from onnxfuzz.kernels.arithmetic import Terms, add, mul, sub
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.errors import require
+from onnxfuzz.kernels.readings import chosen
+from onnxfuzz.kernels.sequence import States, Step, expect, layer
+
+USUAL_ACTIVATIONS = {"LSTM": ("Sigmoid", "Tanh", "Tanh"), "GRU": ("Sigmoid", "Tanh"), "RNN": ("Tanh",)}
+GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
+
+
+def lstm(
+    X: Bounds,
+    W: Bounds,
+    R: Bounds,
+    B: Bounds | None = None,
+    sequence_lens: Bounds | None = None,
+    initial_h: Bounds | None = None,
+    initial_c: Bounds | None = None,
+    P: Bounds | None = None,
+    *,
+    input_forget: int = 0,
+    **attrs: Any,
+) -> tuple[Bounds, ...]:
+    """Y, Y_h and Y_c.
+
+    it = f(Xt·Wiᵀ + Ht-1·Riᵀ + Pi ⊙ Ct-1 + Wbi + Rbi)
+    ft = f(Xt·Wfᵀ + Ht-1·Rfᵀ + Pf ⊙ Ct-1 + Wbf + Rbf)
+    ct = g(Xt·Wcᵀ + Ht-1·Rcᵀ + Wbc + Rbc)
+    Ct = ft ⊙ Ct-1 + it ⊙ ct
+    ot = f(Xt·Woᵀ + Ht-1·Roᵀ + Po ⊙ Ct + Wbo + Rbo)
+    Ht = ot ⊙ h(Ct)
+    """
+    initial = {"initial_h": initial_h, "initial_c": initial_c}
+    net = layer(GATES["LSTM"], USUAL_ACTIVATIONS["LSTM"], X, W, R, B, sequence_lens, initial, **attrs)
+    expect(P, "P", (len(net.backward), 3 * net.hidden), X)
+    require(input_forget in (0, 1), f"input_forget must be 0 or 1, not {input_forget}")
+    gate_i, gate_o, gate_f, gate_c = _columns(net.hidden, 4)
+    one = Bounds.scalar(1, X.dtype)
+    clips_cell = net.clip is not None and chosen("clip-cell")
+    from_forget = bool(input_forget) and chosen("coupled-from-forget")
+
+    def step_for(direction: int) -> Step:
+        f, g, h = net.functions(direction)
+        inputs, recurrence = net.inputs(direction, *net.biases(direction)), net.recurrence(direction)
+
+        def step(t: int, states: States) -> States:
+            H, C = states
+            sums = inputs.at(t).plus(Terms.of(H).times(recurrence)).total()
+            # Without peepholes the three gates do not wait for the cell, and take one call.
+            gates = f(net.clipped(sums[..., : 3 * net.hidden])) if P is None else sums
+
+            def gate(columns: tuple[Any, slice], cell: Bounds) -> Bounds:
+                if P is None:
+                    return gates[columns]
+                return f(net.clipped(add(sums[columns], mul(P[direction][columns], cell))))
+
+            it = sub(one, gate(gate_f, C)) if from_forget else gate(gate_i, C)
+            ft = sub(one, it) if input_forget else gate(gate_f, C)
+            ct = g(net.clipped(sums[gate_c]))
+            Ct = add(mul(ft, C), mul(it, ct))
+            ot = gate(gate_o, Ct)
+            Ht = mul(ot, h(net.clipped(Ct) if clips_cell else Ct))
+            return Ht, Ct
+
+        return step
+
+    return net.run(step_for)
+
+
+def gru(
+    X: Bounds,
+    W: Bounds,
+    R: Bounds,
+    B: Bounds | None = None,
+    sequence_lens: Bounds | None = None,
+    initial_h: Bounds | None = None,
+    *,
+    linear_before_reset: int = 0,
+    **attrs: Any,
+) -> tuple[Bounds, ...]:
+    """Y and Y_h.
+
+    zt = f(Xt·Wzᵀ + Ht-1·Rzᵀ + Wbz + Rbz)
+    rt = f(Xt·Wrᵀ + Ht-1·Rrᵀ + Wbr + Rbr)
+    ht = g(Xt·Whᵀ + (rt ⊙ Ht-1)·Rhᵀ + Rbh + Wbh)      when linear_before_reset = 0
+    ht = g(Xt·Whᵀ + rt ⊙ (Ht-1·Rhᵀ + Rbh) + Wbh)      otherwise
+    Ht = (1 - zt) ⊙ ht + zt ⊙ Ht-1
+    """
+    initial = {"initial_h": initial_h}
+    net = layer(GATES["GRU"], USUAL_ACTIVATIONS["GRU"], X, W, R, B, sequence_lens, initial, **attrs)
+    gate_z, gate_r, gate_h = _columns(net.hidden, 3)
+    gates_zr = (..., slice(2 * net.hidden))
+    one = Bounds.scalar(1, X.dtype)
+
+    def step_for(direction: int) -> Step:
+        f, g = net.functions(direction)
+        biases = net.biases(direction)
+        inputs, recurrence = net.inputs(direction, *biases[:1]), net.recurrence(direction)
+
+        def recurrent(H: Bounds, columns: tuple[Any, slice]) -> Terms:
+            """H·Rᵀ + Rb."""
+            terms = Terms.of(H).times(recurrence.at(columns))
+            return terms.plus(biases[1].at(columns)) if biases else terms
+
+        def step(t: int, states: States) -> States:
+            (H,) = states
+            now = inputs.at(t)
+            gates = f(net.clipped(now.at(gates_zr).plus(recurrent(H, gates_zr)).total()))
+            zt, rt = gates[gate_z], gates[gate_r]
+            if linear_before_reset:
+                reset = Terms.of(mul(rt, recurrent(H, gate_h).total()))
+            else:
+                reset = recurrent(mul(rt, H), gate_h)
+            ht = g(net.clipped(now.at(gate_h).plus(reset).total()))
+            return (add(mul(sub(one, zt), ht), mul(zt, H)),)
+
+        return step
+
+    return net.run(step_for)
+
+
+def rnn(
+    X: Bounds,
+    W: Bounds,
+    R: Bounds,
+    B: Bounds | None = None,
+    sequence_lens: Bounds | None = None,
+    initial_h: Bounds | None = None,
+    **attrs: Any,
+) -> tuple[Bounds, ...]:
+    """Y and Y_h.
+
+    Ht = f(Xt·Wiᵀ + Ht-1·Riᵀ + Wbi + Rbi)
+    """
+    if len(attrs.get("activations", ())) == 2 and attrs.get("direction") != "bidirectional":
+        # The schema's own default lists two, whatever the direction.
+        attrs["activations"] = attrs["activations"][:1]
+    initial = {"initial_h": initial_h}
+    net = layer(GATES["RNN"], USUAL_ACTIVATIONS["RNN"], X, W, R, B, sequence_lens, initial, **attrs)
+
+    def step_for(direction: int) -> Step:
+        (f,) = net.functions(direction)
+        inputs, recurrence = net.inputs(direction, *net.biases(direction)), net.recurrence(direction)
+        return lambda t, H: (f(net.clipped(inputs.at(t).plus(Terms.of(H[0]).times(recurrence)).total())),)
+
+    return net.run(step_for)
+
+
+def _columns(hidden: int, count: int) -> list[tuple[Any, slice]]:
+    return [(..., slice(gate * hidden, (gate + 1) * hidden)) for gate in range(count)]

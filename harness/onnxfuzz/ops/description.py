@@ -1,0 +1,102 @@
+"""How an operator is described to the generator, the oracle and the minimiser."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any, Literal, NamedTuple, Protocol
+
+from onnxfuzz.case.model import Attrs, DType, Shape
+from onnxfuzz.kernels.bounds import Bounds
+
+Role = Literal["data", "weight", "positive"]
+"""What an operand is for. A weight is usually a well-scaled constant; "positive" is a scale or a variance."""
+
+
+class Value(NamedTuple):
+    """A tensor of the graph under construction."""
+
+    name: str
+    dtype: DType
+    shape: Shape
+
+
+class Call(NamedTuple):
+    """One use of an operator. None stands for an omitted optional input."""
+
+    inputs: Sequence[Value | None]
+    attrs: Attrs
+    outputs: tuple[bool, ...] = (True,)
+    """Which of its outputs are asked for."""
+
+
+class Site(Protocol):
+    """Where an operator draws its operands from. The generator decides values, and what is fed or constant."""
+
+    rng: Random
+    opset: int
+    dtype: DType
+    """Of the operator's data."""
+
+    def size(self, most: int = 1024, least: int = 0) -> int:
+        """A dimension: usually small, at times 0, 1, or next to a vector width."""
+
+    def data(self, min_rank: int = 0, max_rank: int = 6) -> Value:
+        """The main operand: an earlier node's result where one fits, else a new tensor."""
+
+    def upstream(self, min_rank: int = 0, max_rank: int = 6) -> Value | None:
+        """The earlier result that `data` would give, for an operator that shapes a new tensor itself."""
+
+    def partner(self, value: Value, dtype: DType | None = None, *, widen: bool = True) -> Value:
+        """An operand that broadcasts with `value`; without `widen`, only towards its shape."""
+
+    def operand(self, shape: Shape, dtype: DType | None = None, role: Role = "data") -> Value:
+        """An operand of exactly this shape."""
+
+    def literal(self, values: Any, dtype: DType | None = None) -> Value:
+        """An operand with these very values, such as axes or lengths; int64 unless told. Usually constant."""
+
+
+Axes = Sequence[Sequence[str | int]]
+"""Per operand, a label for each axis: a name, "4*name", or a size that the attributes fix."""
+
+
+@dataclass(frozen=True)
+class Op:
+    name: str
+    kernel: Callable[..., Bounds | Sequence[Bounds]]
+    """Takes the inputs by position (None if omitted) and the attributes by name, and raises `InvalidOperands`
+    for illegal ones. It also gets `opset`, or the number of `outputs`, if it has a parameter of that name."""
+    draw: Callable[[Site], Call]
+    """A legal call."""
+    rule: str
+    """What the specification says, in one sentence of our own, for reports."""
+    hazards: Callable[[Sequence[Any], Attrs], Iterable[str]] | None = None
+    """Names of the conditions, met by these inputs, under which the result is undefined."""
+    structural: tuple[int, ...] = ()
+    """Positions of the inputs that steer the operator, such as axes, whose values cannot be redrawn freely."""
+    axes: Callable[[Attrs], Axes] | None = None
+    """Lets sizes and attributes be changed in step across operands. A label may be an attribute's name."""
+    batch: Callable[[Attrs], tuple[Mapping[int, int], Sequence[int]]] | Literal["elementwise"] | None = None
+    """Lets one kernel call judge many feeds: the batch axis of each input that has one, and of each output."""
+    simpler: Callable[[Attrs], Iterator[Attrs]] | None = None
+    """Simpler attribute sets than dropping one attribute reaches."""
+    traits: Callable[[Attrs], Iterable[str]] | None = None
+    """What is notable about the attributes, where `plain_traits` would not say it well."""
+    since: int = 13
+    """The oldest opset whose meaning the kernel has."""
+    domain: str = ""
+    dtypes: tuple[DType, ...] = ()
+    operands: tuple[str, ...] = ()
+    """Data dtypes and input names (optional ones end in "?") of an operator that has no ONNX schema."""
+
+
+def plain_traits(attrs: Attrs, defaults: Mapping[str, Any]) -> Iterator[str]:
+    """A choice (a string or a flag) is named with its value, and a quantity by its presence alone."""
+    for name, value in attrs.items():
+        if not isinstance(value, str | int | float):
+            yield name
+        elif value != defaults.get(name):
+            flag = (
+                isinstance(value, int) and value in (0, 1) and defaults.get(name) in (0, 1) and name != "axis"
+            )
+            yield f"{name}={value}" if flag or isinstance(value, str) else name

@@ -1,0 +1,122 @@
+"""Running our kernels over a graph, with bounds flowing from node to node."""
+
+import inspect
+from functools import cache, lru_cache
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, Case, DType, Node, Opaque
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.schema import NEWEST_OPSET, signature, violation
+
+
+class Expected:
+    """What the specification says of a case. It grows one node at a time, so a generator can build on it."""
+
+    __slots__ = ("hazards", "invalid", "opset", "outputs", "unknown", "values")
+
+    def __init__(self, opset: int) -> None:
+        self.opset = opset
+        self.values: dict[str, Bounds] = {}
+        self.outputs: tuple[Bounds, ...] | None = None
+        """None when the case is invalid or some node cannot be judged."""
+        self.hazards: list[tuple[Node, str]] = []
+        self.invalid = ""
+        """How the case breaks the specification."""
+        self.unknown = ""
+        """Why the case cannot be judged."""
+
+    @property
+    def undefined(self) -> bool:
+        return bool(self.hazards)
+
+    def give(self, name: str, values: Array) -> None:
+        try:
+            self.values[name] = Bounds.exactly(values)
+        except CannotJudge as error:
+            self.unknown = str(error)
+
+    def apply(self, node: Node) -> None:
+        """Add a node's results. Raises `InvalidOperands` or `CannotJudge`, and then adds nothing."""
+        op = OPS.get(node.op)
+        if op is None or op.domain != node.domain:
+            raise CannotJudge("there is no kernel for it")
+        try:
+            inputs = [self.values[name] if name else None for name in node.inputs]
+        except KeyError:
+            raise CannotJudge("an input is not known") from None
+        dtypes = tuple([x and x.dtype for x in inputs])
+        attrs = node.attrs
+        context = _checked(node.op, self.opset, dtypes, tuple(attrs))
+        if context:
+            known = {"opset": self.opset, "outputs": len(node.outputs)}
+            attrs = {**attrs, **{name: known[name] for name in context}}
+        results = op.kernel(*inputs, **attrs)
+        if isinstance(results, Bounds):
+            results = (results,)
+        if len(node.outputs) > len(results):
+            raise CannotJudge("it has more outputs than the kernel gives")
+        if op.hazards is not None:
+            self.hazards += [(node, hazard) for hazard in op.hazards(inputs, node.attrs)]
+        for name, result in zip(node.outputs, results, strict=False):
+            if name:
+                self.values[name] = result
+
+    def attempt(self, node: Node) -> None:
+        """`apply`, noting the first failure instead of raising it."""
+        try:
+            self.apply(node)
+        except InvalidOperands as error:
+            self.invalid = self.invalid or f"{node.op}: {error}"
+        except CannotJudge as error:
+            self.unknown = self.unknown or f"{node.op}: {error}"
+
+    def finish(self, outputs: list[str]) -> None:
+        if self.invalid or self.unknown:
+            return
+        try:
+            self.outputs = tuple([self.values[name] for name in outputs])
+        except KeyError as error:
+            self.invalid = f"nothing produces the output {error}"
+
+
+def evaluate(case: Case) -> Expected:
+    graph = case.graph
+    expected = Expected(graph.opset)
+    with np.errstate(all="ignore"):
+        for name, values in case.tensors().items():
+            expected.give(name, values)
+        for node in graph.nodes:
+            if any(isinstance(value, Opaque) for value in node.attrs.values()):
+                expected.unknown = expected.unknown or f"{node.op}: an attribute is not understood"
+            else:
+                expected.attempt(node)
+    expected.finish([port.name for port in graph.outputs])
+    return expected
+
+
+@lru_cache(maxsize=1 << 14)
+def _checked(
+    name: str, opset: int, dtypes: tuple[DType | None, ...], attributes: tuple[str, ...]
+) -> tuple[str, ...]:
+    """Check a call against the schema, and say which of `opset` and `outputs` its kernel wants."""
+    op = OPS[name]
+    if not op.domain and not op.since <= opset <= NEWEST_OPSET:
+        raise CannotJudge(f"the kernel does not cover opset {opset}")
+    sig = signature(op, opset)
+    if sig is None:
+        raise InvalidOperands(f"opset {opset} does not have it")
+    if problem := violation(sig, dtypes, attributes):
+        raise InvalidOperands(problem)
+    parameters, open_ended = _parameters(name)
+    if not open_ended and (unknown := set(attributes) - parameters):
+        raise CannotJudge(f"the kernel does not know the attribute {min(unknown)}")
+    return tuple(key for key in ("opset", "outputs") if key in parameters)
+
+
+@cache
+def _parameters(name: str) -> tuple[frozenset[str], bool]:
+    parameters = inspect.signature(OPS[name].kernel).parameters
+    return frozenset(parameters), any(p.kind is p.VAR_KEYWORD for p in parameters.values())

@@ -1,0 +1,30 @@
+"""Short names for what is notable about a node, such as "LSTM layout=1" or "LSTM input P".
+
+Features, the names of findings and what an engine lacks all use this one spelling.
+"""
+
+from onnxfuzz.case.model import Node
+from onnxfuzz.ops.description import plain_traits
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.schema import signature
+
+
+def attribute_traits(node: Node, opset: int) -> list[str]:
+    """The attributes that differ from their defaults, without the operator's name."""
+    op = OPS.get(node.op)
+    if op is not None and op.traits is not None:
+        return list(op.traits(node.attrs))
+    sig = None if op is None else signature(op, opset)
+    defaults = (sig and sig.defaults) or {}
+    return list(plain_traits(node.attrs, defaults))
+
+
+def operand_traits(node: Node, opset: int) -> list[str]:
+    """The optional inputs that are given."""
+    op = OPS.get(node.op)
+    sig = None if op is None else signature(op, opset)
+    if sig is None:
+        return []
+    return [
+        f"input {o.name}" for o, name in zip(sig.inputs, node.inputs, strict=False) if name and o.optional
+    ]
