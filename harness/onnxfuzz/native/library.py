@@ -1,0 +1,79 @@
+"""A built library of kernels, in a process that runs under AddressSanitizer."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Mapping
+from ctypes import c_size_t, c_void_p
+
+import numpy as np
+
+from onnxfuzz.case.model import Array
+from onnxfuzz.native.calls import SYMBOLS, Call, Spec
+
+_Arguments = c_void_p * 12
+
+
+class Library:
+    def __init__(self, path: str, fill: int) -> None:
+        """Outputs hold the byte `fill` until the kernel writes them."""
+        self._fill = fill
+        self._library = library = ctypes.CDLL(path)
+        self.functions = {name: getattr(library, name) for name in SYMBOLS.values() if hasattr(library, name)}
+        process = ctypes.CDLL(None)
+        self._malloc, self._free = process["malloc"], process["free"]
+        self._poison = process["__asan_poison_memory_region"]
+        self._malloc.argtypes, self._malloc.restype = [c_size_t], c_void_p
+        self._free.argtypes, self._poison.argtypes = [c_void_p], [c_void_p, c_size_t]
+        library.onnxfuzz_counters.restype = c_void_p
+
+    def counters(self) -> Array:
+        count = c_size_t()
+        start = self._library.onnxfuzz_counters(ctypes.byref(count))
+        return np.frombuffer((ctypes.c_uint8 * count.value).from_address(start), np.uint8)
+
+    def call(self, call: Call, values: dict[str, Array], specs: Mapping[str, Spec]) -> int:
+        """Add the outputs to `values` and return the status. An input that the kernel wrote to is changed."""
+        inputs: dict[str, tuple[int, bytes]] = {}
+        outputs: dict[str, tuple[int, int]] = {}
+        arguments = _Arguments(ctypes.addressof(call.params))
+        blocks = []
+        try:
+            for position, name in enumerate(call.inputs, 1):
+                if name:
+                    data = values[name].tobytes()
+                    arguments[position] = block = self._allocate(len(data))
+                    blocks.append(block)
+                    ctypes.memmove(block, data, len(data))
+                    inputs[name] = block, data
+            for position, name in enumerate(call.outputs, 1 + len(call.inputs)):
+                if name:
+                    dtype, shape = specs[name]
+                    size = math.prod(shape) * dtype.itemsize
+                    arguments[position] = block = self._allocate(size)
+                    blocks.append(block)
+                    ctypes.memset(block, self._fill, size)
+                    outputs[name] = block, size
+            status: int = self._library.onnxfuzz_call(self.functions[call.symbol], arguments)
+            for name, (block, data) in inputs.items():
+                if (after := ctypes.string_at(block, len(data))) != data:
+                    values[name][...] = _array(after, specs[name])
+            for name, (block, size) in outputs.items():
+                values[name] = _array(ctypes.string_at(block, size), specs[name])
+            return status
+        finally:
+            for block in blocks:
+                self._free(block)
+
+    def _allocate(self, size: int) -> int:
+        block: int | None = self._malloc(size)
+        if block is None:
+            raise MemoryError(f"no room for a tensor of {size} bytes")
+        if not size:
+            self._poison(block, 1)  # ASan makes malloc(0) one byte long.
+        return block
+
+
+def _array(data: bytes, spec: Spec) -> Array:
+    return np.ndarray(spec[1], spec[0], bytearray(data))

@@ -1,0 +1,154 @@
+/* Linked, without instrumentation, into every build of the kernels. It finds their counters and their leaks.
+ *
+ * LeakSanitizer cannot be used inside Python, whose own allocator hides the pointers to much of the heap. So the
+ * blocks allocated during a call are noted, and one that the library's code allocated is a leak if afterwards
+ * none of the library's variables leads to it. A cache in a static variable is therefore no leak.
+ */
+#define _GNU_SOURCE
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+int __sanitizer_install_malloc_and_free_hooks(void (*)(const void *, size_t), void (*)(const void *));
+size_t __asan_get_alloc_stack(const void *block, void **trace, size_t size, int *thread);
+
+/* The library is linked without the C runtime's start files, which would define this for C++ destructors. */
+__attribute__((weak, visibility("hidden"))) void *__dso_handle = &__dso_handle;
+
+extern uint8_t __start___sancov_cntrs[] __attribute__((weak, visibility("hidden")));
+extern uint8_t __stop___sancov_cntrs[] __attribute__((weak, visibility("hidden")));
+
+uint8_t *onnxfuzz_counters(size_t *count) {
+    *count = (size_t)(__stop___sancov_cntrs - __start___sancov_cntrs);
+    return __start___sancov_cntrs;
+}
+
+enum { CAPACITY = 1024, DEPTH = 16 };
+
+/* An address is stored inverted, so that this table does not count as a pointer to its block. */
+static struct {
+    uintptr_t inverted;
+    size_t size;
+    bool reached;
+} blocks[CAPACITY];
+static size_t block_count;
+static bool overflowed, busy;
+static _Thread_local bool watching __attribute__((tls_model("initial-exec")));
+
+static void lock(void) {
+    while (__atomic_test_and_set(&busy, __ATOMIC_ACQUIRE)) {
+    }
+}
+
+static void unlock(void) { __atomic_clear(&busy, __ATOMIC_RELEASE); }
+
+static void on_malloc(const void *block, size_t size) {
+    if (!watching) {
+        return;
+    }
+    lock();
+    if (block_count == CAPACITY) {
+        overflowed = true;
+    } else {
+        blocks[block_count].inverted = ~(uintptr_t)block;
+        blocks[block_count++].size = size;
+    }
+    unlock();
+}
+
+static void on_free(const void *block) {
+    if (!block_count) {
+        return;
+    }
+    lock();
+    for (size_t i = block_count; i-- > 0;) {
+        if (blocks[i].inverted == ~(uintptr_t)block) {
+            blocks[i] = blocks[--block_count];
+            break;
+        }
+    }
+    unlock();
+}
+
+static void mark_from(uintptr_t start, size_t size) {
+    const uintptr_t word = sizeof(uintptr_t);
+    for (uintptr_t at = (start + word - 1) & ~(word - 1); at + word <= start + size; at += word) {
+        const uintptr_t value = *(const uintptr_t *)at;
+        for (size_t i = 0; value && i < block_count; i++) {
+            if (!blocks[i].reached && value - ~blocks[i].inverted <= blocks[i].size) {
+                blocks[i].reached = true;
+                mark_from(~blocks[i].inverted, blocks[i].size);
+            }
+        }
+    }
+}
+
+static bool holds(const struct dl_phdr_info *module, const void *address) {
+    for (int i = 0; i < module->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD && (uintptr_t)address - module->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static int find_self(struct dl_phdr_info *module, size_t size, void *self) {
+    (void)size;
+    *(struct dl_phdr_info *)self = *module;
+    return holds(module, &block_count);
+}
+
+static void check_leaks(void) {
+    struct dl_phdr_info self;
+    dl_iterate_phdr(find_self, &self);
+    for (size_t i = 0; i < block_count; i++) {
+        blocks[i].reached = false;
+    }
+    for (int i = 0; i < self.dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &self.dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W) {
+            mark_from(self.dlpi_addr + segment->p_vaddr, segment->p_memsz);
+        } else if (segment->p_type == PT_TLS && self.dlpi_tls_data) {
+            mark_from((uintptr_t)self.dlpi_tls_data, segment->p_memsz);
+        }
+    }
+    for (size_t i = 0; i < block_count; i++) {
+        void *trace[DEPTH];
+        int thread;
+        if (blocks[i].reached) {
+            continue;
+        }
+        /* Frame 0 is the allocator. What libc allocates for itself, such as printf's buffer, is not ours. */
+        const size_t depth = __asan_get_alloc_stack((const void *)~blocks[i].inverted, trace, DEPTH, &thread);
+        if (depth < 2 || !holds(&self, trace[1])) {
+            continue;
+        }
+        fprintf(stderr, "ERROR: onnxfuzz: memory-leak of %zu byte(s) allocated from:\n", blocks[i].size);
+        for (size_t frame = 1; frame < depth && holds(&self, trace[frame]); frame++) {
+            fprintf(stderr, "    #%zu %p  (%s+0x%zx)\n", frame - 1, trace[frame], self.dlpi_name,
+                    (size_t)((uintptr_t)trace[frame] - self.dlpi_addr));
+        }
+        abort();
+    }
+}
+
+__attribute__((constructor)) static void install_hooks(void) {
+    __sanitizer_install_malloc_and_free_hooks(on_malloc, on_free);
+}
+
+typedef int (*kernel)(void *, void *, void *, void *, void *, void *, void *, void *, void *, void *, void *, void *);
+
+/* Every kernel takes at most 12 arguments, all pointers, and the ABI lets a callee ignore those that it lacks. */
+int onnxfuzz_call(kernel function, void **a) {
+    watching = true;
+    const int status = function(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11]);
+    watching = false;
+    /* Past the table's capacity, a block may be reachable through one that was not noted. */
+    if (block_count && !overflowed) {
+        check_leaks();
+    }
+    return status;
+}
