@@ -1,0 +1,167 @@
+"""A user's input tensors: reading them, matching them to a model's inputs, or making them up."""
+
+import io
+import math
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO, NamedTuple
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from onnxfuzz.case.codec import to_array
+from onnxfuzz.case.limits import check_bytes, check_shape, read_limited
+from onnxfuzz.case.model import Array, Graph, Port, Shape
+from onnxfuzz.case.modelfile import inline_external, naming
+from onnxfuzz.errors import BadInput
+
+_SYMBOL_SIZE = 2
+"""The size given to a symbolic dimension. At 1, broadcasting would hide mistakes."""
+
+
+class Named(NamedTuple):
+    name: str
+    """What its file calls it, which may be no name of the model's."""
+    value: Array
+    path: Path
+
+
+def read_tensors(path: Path) -> list[Named]:
+    """From an `.npz`, an `.npy` or a serialised `TensorProto`."""
+    with naming(path):
+        data = read_limited(path)
+        try:
+            if data.startswith(b"PK"):
+                return [Named(name, value, path) for name, value in _npz(data)]
+            if data.startswith(b"\x93NUMPY"):
+                return [Named(path.stem, _npy(io.BytesIO(data), "the array", 0), path)]
+            if path.suffix.lower() in (".npz", ".npy"):
+                raise BadInput("not a NumPy file")
+            tensor = onnx.TensorProto.FromString(data)
+            check_shape("the tensor", tensor.dims)
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                inline_external(tensor, path.parent)
+            return [Named(tensor.name, to_array(tensor), path)]
+        except (DecodeError, KeyError, ValueError, TypeError, EOFError, SyntaxError, TokenError) as error:
+            raise BadInput(f"not a tensor, or cut short: {error}") from error
+        except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+            raise BadInput(f"a damaged archive: {error}") from error
+
+
+def _npz(data: bytes) -> list[tuple[str, Array]]:
+    arrays: list[tuple[str, Array]] = []
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        check_bytes("the unpacked archive", sum(member.file_size for member in archive.infolist()))
+        for member in archive.infolist():
+            name = member.filename.removesuffix(".npy")
+            with archive.open(member) as handle:
+                arrays.append((name, _npy(handle, repr(name), sum(value.nbytes for _, value in arrays))))
+    return arrays
+
+
+def _npy(handle: IO[bytes], what: str, size_so_far: int) -> Array:
+    """The header is checked first, as NumPy allocates whatever it declares."""
+    formats = np.lib.format
+    read_header = (
+        formats.read_array_header_1_0
+        if formats.read_magic(handle) == (1, 0)
+        else formats.read_array_header_2_0
+    )
+    shape, _, dtype = read_header(handle)
+    if dtype.hasobject:
+        raise BadInput(f"{what} holds pickled objects, which are never loaded: save plain arrays")
+    check_shape(what, shape)
+    check_bytes(what, size_so_far + math.prod(shape) * dtype.itemsize)
+    handle.seek(0)
+    value = formats.read_array(handle, allow_pickle=False)
+    return value.astype(dtype.newbyteorder("="), order="C")
+
+
+def match(ports: Sequence[Port], tensors: Sequence[Named], side: str = "input") -> list[Named]:
+    """One tensor per port: by name where the tensors carry the ports' names, and the others by position."""
+    names = [port.name for port in ports]
+    named = {tensor.name: tensor for tensor in reversed(tensors) if tensor.name in names}
+    rest = [tensor for tensor in tensors if named.get(tensor.name) is not tensor]
+    missing = [name for name in names if name not in named]
+    if len(rest) != len(missing):
+        problem = (
+            f"nothing for {side} {missing[len(rest)]!r}" if len(rest) < len(missing) else "too many tensors"
+        )
+        given = [tensor.name or tensor.path.name for tensor in tensors]
+        raise BadInput(f"{problem}: the model's {side}s are {names}, and the tensors given are {given}")
+    named.update(zip(missing, rest, strict=True))
+    return [named[name] for name in names]
+
+
+def fitted(ports: Sequence[Port], tensors: Sequence[Named]) -> tuple[Array, ...]:
+    """The feeds, checked against what the model declares."""
+    feeds = []
+    for port, (_, value, path) in zip(ports, match(ports, tensors), strict=True):
+        what = f"{path}: input {port.name!r}"
+        # NumPy's files hold bfloat16 and the like as raw bytes, and text in a fixed width.
+        if (
+            value.dtype.name.startswith("void")
+            and value.dtype.itemsize == port.dtype.itemsize
+            and port.dtype.isbuiltin == 2
+        ):
+            value = value.view(port.dtype)
+        elif value.dtype.kind in "US" and port.dtype.hasobject:
+            value = value.astype(str).astype(object)
+        if value.dtype != port.dtype:
+            raise BadInput(f"{what} is {value.dtype}, but the model declares {port.dtype}")
+        if not _fits(value.shape, port):
+            declared = ["?" if size is None else size for size in port.shape or ()]
+            raise BadInput(f"{what} has shape {list(value.shape)}, but the model declares {declared}")
+        feeds.append(value)
+    check_bytes("the set of inputs", sum(feed.nbytes for feed in feeds))
+    return tuple(feeds)
+
+
+def _fits(shape: Shape, port: Port) -> bool:
+    if port.shape is None:
+        return True
+    return len(shape) == len(port.shape) and all(
+        size == declared for size, declared in zip(shape, port.shape, strict=True) if _is_size(declared)
+    )
+
+
+def _is_size(dimension: int | str | None) -> bool:
+    """Some exporters write -1 for a dimension that is free."""
+    return isinstance(dimension, int) and dimension >= 0
+
+
+def made_up(graph: Graph, seed: int = 0) -> tuple[Array, ...]:
+    """Ordinary values, the same each time. Integers are 1 or more, as they often are divisors or sizes."""
+    shapes = [_made_up_shape(port) for port in graph.inputs]
+    for port, shape in zip(graph.inputs, shapes, strict=True):
+        check_shape(f"input {port.name!r}", shape)
+    sizes = [math.prod(shape) * port.dtype.itemsize for port, shape in zip(graph.inputs, shapes, strict=True)]
+    check_bytes("the set of inputs", sum(sizes))
+    # Where an integer is only an operand of arithmetic, any value is valid. Elsewhere it may be an index or a
+    # length, and 1 is the likeliest to be valid as both.
+    arithmetic = {"Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", "Min", "Max", "Equal", "Less", "Greater"}
+    indexing = not arithmetic.issuperset(graph.ops)
+    random = np.random.default_rng(seed)
+    feeds = []
+    for port, shape in zip(graph.inputs, shapes, strict=True):
+        if port.dtype.kind == "b":
+            values = random.integers(0, 2, shape, dtype=np.int8)
+        elif port.dtype.hasobject:
+            values = random.integers(0, 10, shape, dtype=np.int8).astype(str)
+        elif "int" in port.dtype.name:
+            values = random.integers(
+                1, 2 if indexing and port.dtype.itemsize > 2 else 8, shape, dtype=np.int8
+            )
+        else:
+            values = random.standard_normal(shape, dtype=np.float32)  # type: ignore[assignment]
+        feeds.append(np.asarray(values).astype(port.dtype))
+    return tuple(feeds)
+
+
+def _made_up_shape(port: Port) -> Shape:
+    declared = (None,) if port.shape is None else port.shape
+    return tuple(size if isinstance(size, int) and size >= 0 else _SYMBOL_SIZE for size in declared)

@@ -1,0 +1,89 @@
+"""ONNX's backend-test layout: `model.onnx` beside `test_data_set_N/input_N.pb` and `output_N.pb`."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from onnx import numpy_helper
+
+from onnxfuzz.case import codec
+from onnxfuzz.case.documents import FINDING_FORMAT, build, read_document
+from onnxfuzz.case.feeds import Named, fitted, made_up, match, read_tensors
+from onnxfuzz.case.model import Array, Case, Options
+from onnxfuzz.case.modelfile import ModelFile, naming, read_model
+from onnxfuzz.errors import BadInput
+
+
+class Loaded(NamedTuple):
+    label: str
+    """The path as the user gave it, with more where it holds several cases."""
+    case: Case
+    given: tuple[Array, ...] | None = None
+    """The outputs that the user expects."""
+    made_up: bool = False
+    """No inputs were given, so the feeds are ours."""
+
+
+def write_folder(case: Case, path: Path, outputs: Sequence[Array] | None = None) -> None:
+    data_set = path / "test_data_set_0"
+    data_set.mkdir(parents=True, exist_ok=True)
+    (path / "model.onnx").write_bytes(codec.model_bytes(case.graph))
+    for side, ports, values in (
+        ("input", case.graph.inputs, case.feeds),
+        ("output", case.graph.outputs, outputs),
+    ):
+        for index, (port, value) in enumerate(zip(ports, values, strict=True) if values is not None else ()):
+            tensor = numpy_helper.from_array(value, port.name)
+            (data_set / f"{side}_{index}.pb").write_bytes(tensor.SerializeToString())
+
+
+def data_sets(folder: Path) -> list[Path]:
+    return sorted((path for path in folder.glob("test_data_set*") if path.is_dir()), key=natural)
+
+
+def natural(path: Path) -> list[int | str]:
+    """Sorts `input_2` before `input_10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", path.name))]
+
+
+def read_folder(folder: Path, model_path: Path | None = None, label: str = "") -> list[Loaded]:
+    """One case per data set, under the run options of a `finding.json` if there is one."""
+    label = label or str(folder)
+    options = _options(folder / "finding.json")
+    model_path = model_path or folder / "model.onnx"
+    model = read_model(model_path)
+    sets = data_sets(folder)
+    if not sets:
+        with naming(model_path):
+            graph = model.graph()
+            return [Loaded(label, Case(graph, made_up(graph), options), made_up=bool(graph.inputs))]
+    loaded = []
+    for data_set in sets:
+        inputs, outputs = (
+            [
+                tensor
+                for path in sorted(data_set.glob(f"{side}_*.pb"), key=natural)
+                for tensor in read_tensors(path)
+            ]
+            for side in ("input", "output")
+        )
+        with naming(folder):
+            case = with_inputs(model, inputs)._replace(options=options)
+            given = tuple(t.value for t in match(case.graph.outputs, outputs, "output")) if outputs else None
+        loaded.append(Loaded(label if len(sets) == 1 else str(Path(label, data_set.name)), case, given))
+    return loaded
+
+
+def with_inputs(model: ModelFile, inputs: Sequence[Named]) -> Case:
+    graph = model.graph(frozenset(tensor.name for tensor in inputs))
+    return Case(graph, fitted(graph.inputs, inputs))
+
+
+def _options(path: Path) -> Options:
+    if not path.exists():
+        return Options()
+    options = build(Options, read_document(path, FINDING_FORMAT).get("options", {}), path)
+    if not (1 <= options.threads <= 64 and 1 <= options.runs <= 64):
+        raise BadInput(f"{path}: damaged: threads and runs must be from 1 to 64")
+    return options

@@ -1,0 +1,37 @@
+"""Putting any text into Markdown so that it stays text: no markup, link, image or mention comes of it."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from onnxfuzz.case.text import printable, shortened
+
+# GitHub acts on these even when they are escaped, but not inside code.
+_LIVE = re.compile(r"@\w|://|www\.|#\d|<[\w/!?]|`")
+
+
+def inline(text: object) -> str:
+    plain = shortened(printable(text), 1000).strip()
+    if _LIVE.search(plain):
+        ticks = _ticks(plain, 1)
+        return f"{ticks} {plain} {ticks}"
+    escaped = re.sub(r"[\\*<&~$]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])|^[-+#>=\[]", r"\\\g<0>", plain)
+    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", escaped)
+
+
+def block(text: str, language: str = "text") -> str:
+    plain = printable(text, keep="\n\t").strip("\n")
+    fence = _ticks(plain, 3)
+    return f"{fence}{language}\n{plain}\n{fence}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [
+        header,
+        ["---"] * len(header),
+        *([inline(cell).replace("|", "\\|") for cell in row] for row in rows),
+    ]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall(r"`+", text))])

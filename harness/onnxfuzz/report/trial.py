@@ -1,0 +1,56 @@
+"""Running a `repro.py` of our own making in a fresh process, to see that it fails as the bug does."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from onnxfuzz.triage.finding import Finding
+
+# Sets the limits, then becomes the script: no core file, and no life beyond ours (PR_SET_PDEATHSIG).
+_LAUNCHER = """\
+import ctypes, resource, runpy
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+libc = ctypes.CDLL(None)
+libc.prctl(1, 9), libc.prctl(4, 0)
+runpy.run_path("repro.py", run_name="__main__")
+"""
+_START_SECONDS = 60
+
+
+def fails(folder: Path, python: str, finding: Finding, timeout: float, env: Mapping[str, str]) -> bool | None:
+    """None when the script could not tell: that interpreter lacks a package, or it failed in another way."""
+    # A `backend:` module may be found through the working folder or a relative entry.
+    search = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    try:
+        done = subprocess.run(
+            [python, "-B", "-c", _LAUNCHER],
+            cwd=folder,
+            env={**os.environ, **env, "PYTHONPATH": os.pathsep.join([*search, os.getcwd()])},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            timeout=timeout + _START_SECONDS,
+            start_new_session=True,
+            check=False,
+        )
+    except (subprocess.TimeoutExpired, OSError):
+        return None
+    if done.returncode == 0:
+        return False
+    said = done.stderr.decode(errors="replace")
+    return True if _as_the_bug_does(finding, done.returncode, said) else None
+
+
+def _as_the_bug_does(finding: Finding, status: int, said: str) -> bool:
+    raised = "Traceback (most recent call last)" in said
+    if finding.kind == "hang":
+        return "Timeout (" in said
+    if finding.kind == "mismatch":
+        return raised and "\nAssertionError" in said
+    if finding.kind == "error" or (finding.crash is not None and finding.crash.signal == "memory"):
+        return not re.search(
+            r"^(ModuleNotFound|Import|Syntax|Indentation|FileNotFound)Error", said, re.MULTILINE
+        )
+    return status < 0 or not raised

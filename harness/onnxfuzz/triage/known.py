@@ -1,0 +1,161 @@
+"""`known.toml`: what people have decided about findings. They edit it by hand too."""
+
+import codecs
+import re
+import tomllib
+from dataclasses import dataclass, fields
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Any
+
+from onnxfuzz.case.text import decode_text, printable
+from onnxfuzz.errors import BadInput, NewerFormat
+from onnxfuzz.files import locked, write_atomic
+
+FORMAT = 1
+STATES = ("known", "wontfix", "fixed")
+ID = re.compile(r"[0-9a-f]{12}")
+
+_FRESH = f"""\
+# Findings that do not fail a run. Edit this by hand or with `onnxfuzz mark`.
+format = {FORMAT}
+"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    state: str
+    title: str = ""
+    engine: str = ""
+    issue: str = ""
+    note: str = ""
+    marked: str = ""
+    """When the state was last set."""
+    also: tuple[str, ...] = ()
+    """The ids of variants of the same cause, which share this entry."""
+
+
+_KEYS = [field.name for field in fields(Entry) if field.name != "id"]
+
+
+class _Typo(Exception):
+    """The message, then the words that lead to its line, each looked for from the line of the one before."""
+
+
+def read_known(path: Path) -> dict[str, Entry]:
+    """Entries by id, a variant's id included. A missing file has none."""
+    return _parse(path, _read(path)[1])
+
+
+def mark(path: Path, finding_id: str, state: str, **texts: str | None) -> Entry:
+    """Set the state of a finding, or of the entry that lists it under `also`, and any `texts` not None.
+
+    A title or an engine that is there already stays, as does everything else that a person wrote.
+    """
+    import tomlkit
+
+    if state not in STATES:
+        raise BadInput(f"unknown state {state!r}: use {', '.join(STATES)}")
+    with locked(path.with_name(".lock")):
+        data, text = _read(path)
+        before = _parse(path, text).get(finding_id)
+        document: Any = tomlkit.parse(text if text.strip() else _FRESH)
+        if before is None:
+            table = document.setdefault("findings", tomlkit.table(is_super_table=True))
+            table[finding_id] = {"state": state}
+        entry = document["findings"][before.id if before else finding_id]
+        entry["state"] = state
+        for key, value in texts.items():
+            if value is not None and not (key in ("title", "engine") and key in entry):
+                entry[key] = printable(value, keep="\n\t")
+        entry["marked"] = datetime.now(UTC).replace(microsecond=0)
+        text = tomlkit.dumps(document)
+        after = _parse(path, text)[finding_id]
+        if b"\r\n" in data:
+            text = text.replace("\n", "\r\n")
+        write_atomic(
+            path.resolve(), text.encode("utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8")
+        )
+    return after
+
+
+def _read(path: Path) -> tuple[bytes, str]:
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        return b"", ""
+    try:
+        return data, decode_text(data)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise BadInput(f"{path}, line {line}: not UTF-8; save the file in that encoding") from error
+
+
+def _parse(path: Path, text: str) -> dict[str, Entry]:
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)$", str(error))
+        line = int(place[1]) if place and place[1] else len(text.splitlines())
+        raise BadInput(f"{path}, line {line}: {str(error)[: place.start() if place else None]}") from error
+    version = document.get("format", FORMAT)
+    if type(version) is int and version > FORMAT:
+        raise NewerFormat(f"{path}: format {version} is from a newer onnxfuzz; this one reads {FORMAT}")
+    try:
+        if type(version) is not int:
+            raise _Typo(f"format must be the number {FORMAT}", "format")
+        return _entries(document)
+    except _Typo as typo:
+        message, *words = typo.args
+        raise BadInput(f"{path}, line {_line_of(text, words)}: {message}") from None
+
+
+def _entries(document: dict[str, Any]) -> dict[str, Entry]:
+    for key, value in document.items():
+        if key != "format" and not (key == "findings" and isinstance(value, dict)):
+            raise _Typo(f"unexpected {key!r}: an entry starts with [findings.ID]", key)
+    entries: dict[str, Entry] = {}
+    for key, table in document.get("findings", {}).items():
+        entry = _entry(key, table)
+        for name in (entry.id, *entry.also):
+            if not ID.fullmatch(name):
+                raise _Typo(f"{name!r} is not a whole id, which has twelve lower-case hex digits", key, name)
+            if name in entries:
+                raise _Typo(f"{name} is already listed under {entries[name].id}", key, name)
+            entries[name] = entry
+    return entries
+
+
+def _entry(name: str, table: Any) -> Entry:
+    if not isinstance(table, dict):
+        raise _Typo(f"unexpected {name!r}: an entry starts with [findings.ID]", name)
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        if key not in _KEYS:
+            raise _Typo(f"unknown key {key!r}: use {', '.join(_KEYS)}", name, key)
+        if key == "also":
+            if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+                raise _Typo("also must be a list of ids in quotes", name, key)
+            values[key] = tuple(value)
+        elif isinstance(value, str) or (key == "marked" and isinstance(value, date)):
+            values[key] = str(value)
+        else:
+            raise _Typo(f"{key} must be text in quotes", name, key)
+    if "state" not in values:
+        raise _Typo(f"{name} has no state: use {', '.join(STATES)}", name)
+    if values["state"] not in STATES:
+        raise _Typo(f"unknown state {values['state']!r}: use {', '.join(STATES)}", name, "state")
+    return Entry(name, **values)
+
+
+def _line_of(text: str, words: list[str]) -> int:
+    """No TOML reader keeps positions, so look for the first word as a key, then for the rest below it."""
+    lines = text.split("\n")
+    at = 0
+    for depth, word in enumerate(map(re.escape, words)):
+        key = rf"""^[\s\[]*(findings\s*\.\s*)?["']?{word}["']?\s*[=.\]]"""
+        item = rf"""^\s*(also\s*=)?[\s\["'\w,]*["']{word}["']"""
+        pattern = re.compile(f"{key}|{item}" if depth else key)
+        at = next((number for number in range(at, len(lines)) if pattern.search(lines[number])), at)
+    return at + 1

@@ -1,0 +1,291 @@
+"""The findings under a reports folder, and the state of each.
+
+A finding's folder is written whole and never edited. What changes lives beside it: people's decisions in
+`known.toml`, and what runs have seen since in `sightings.json`. `onnxfuzz list` must start quickly, so NumPy
+is imported only when a case is asked for.
+"""
+
+from __future__ import annotations
+
+import shutil
+import time
+import uuid
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onnxfuzz.case.documents import FINDING_FORMAT, build, document_text, read_document
+from onnxfuzz.errors import BadInput, NewerFormat
+from onnxfuzz.files import locked, write_atomic
+from onnxfuzz.triage.finding import SEVERITIES, Finding
+from onnxfuzz.triage.known import ID, Entry, read_known
+
+if TYPE_CHECKING:
+    from onnxfuzz.case.model import Array, Case
+
+_SIGHTINGS_FORMAT = 1
+FAILING = ("new", "regressed")
+"""The states that fail a run."""
+_ABANDONED_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Stored:
+    finding: Finding
+    state: str
+    path: Path
+    entry: Entry | None = None
+    """What `known.toml` says of it."""
+
+    def as_json(self) -> dict[str, Any]:
+        finding = self.finding
+        return {
+            "id": finding.id,
+            "kind": finding.kind,
+            "engine": finding.engine,
+            "ops": list(finding.ops),
+            "title": finding.title,
+            "state": self.state,
+            "path": str(self.path),
+            "severity": finding.severity,
+        }
+
+    def case(self) -> Case:
+        """The smallest failing case, with the options under which it failed."""
+        from onnxfuzz.case.folder import read_folder
+
+        return read_folder(self.path)[0].case
+
+    def given(self) -> tuple[Array, ...] | None:
+        """The expected outputs, for a case that our kernels cannot judge."""
+        from onnxfuzz.case.folder import read_folder
+
+        return read_folder(self.path)[0].given
+
+    def original(self) -> Case:
+        """The case as it was found."""
+        from onnxfuzz.case.reading import read_cases
+
+        path = self.path / "original.onnx"
+        return read_cases(path)[0].case if path.exists() else self.case()
+
+
+@dataclass(frozen=True)
+class _Sighting:
+    state: str
+    """"fixed" once a replay passed; "regressed" once a fixed finding failed."""
+    under: str
+    """The entry of `known.toml` at the time. Marking the finding anew voids the sighting, with no clocks."""
+
+
+def read_finding(folder: Path) -> Finding:
+    path = folder / "finding.json"
+    finding = build(Finding, read_document(path, FINDING_FORMAT), path)
+    if not ID.fullmatch(finding.id):
+        raise BadInput(f"{path}: damaged: {finding.id!r} is not an id")
+    return finding
+
+
+def finding_text(finding: Finding, options: dict[str, Any]) -> str:
+    return document_text(
+        FINDING_FORMAT, {**asdict(finding), "severity": finding.severity, "options": options}
+    )
+
+
+def ranked(findings: Iterable[Stored]) -> list[Stored]:
+    """The most severe first. Flaky ones, and those that need a special value, follow their peers."""
+
+    def rank(stored: Stored) -> tuple[Any, ...]:
+        finding = stored.finding
+        return (
+            -SEVERITIES.index(finding.severity),
+            finding.flaky,
+            bool(finding.special),
+            finding.title,
+            finding.id,
+        )
+
+    return sorted(findings, key=rank)
+
+
+class Store:
+    """Safe to use from several processes at once. Nothing is created until something is stored."""
+
+    def __init__(self, reports: Path) -> None:
+        self.reports = reports
+        self.folder = reports / "findings"
+        self.known_path = reports / "known.toml"
+        self._sightings_path = reports / "sightings.json"
+        self.problems: dict[Path, BadInput] = {}
+        """What could not be read so far, and why. Commands pass these on to the user."""
+        self.reload()
+
+    def reload(self) -> None:
+        """Take up what others have marked or seen since."""
+        self.known = read_known(self.known_path)
+        self._sightings: dict[str, _Sighting] = {}
+        if (path := self._sightings_path).exists():
+            try:
+                self._sightings = build(
+                    dict[str, _Sighting], read_document(path, _SIGHTINGS_FORMAT).get("findings"), path
+                )
+            except NewerFormat:
+                raise
+            except BadInput as error:
+                self.problems[path] = error
+
+    def ids(self) -> set[str]:
+        """Of the findings that open. A damaged one is left out, so that finding it again mends it."""
+        return {stored.finding.id for stored in self._open_each(self._folders().values())}
+
+    def all(self) -> list[Stored]:
+        """Ranked. Those that do not open go to `problems`."""
+        self.reload()
+        return ranked(self._open_each(self._folders().values()))
+
+    def upstream(self) -> list[Stored]:
+        """The findings that people keep under `upstream/`, in folders of any name."""
+        return ranked(self._open_each(path.parent for path in self.reports.glob("upstream/**/finding.json")))
+
+    def get(self, prefix: str) -> Stored:
+        """A stored finding, or else one under `upstream/`, by the start of its id."""
+        name = self.resolve(prefix)
+        if folder := self._folders().get(name):
+            return self._open(folder)
+        for stored in self.upstream():
+            if stored.finding.id == name:
+                return stored
+        raise BadInput(f"{name} is listed in {self.known_path}, but its case is not stored in {self.folder}")
+
+    def resolve(self, prefix: str) -> str:
+        """The one id, stored or listed, that starts with `prefix`."""
+        names = {*self._folders(), *self.known}
+        if prefix not in names:
+            names.update(stored.finding.id for stored in self.upstream())
+        matches = sorted(name for name in names if prefix and name.startswith(prefix.lower()))
+        if not matches:
+            raise BadInput(f"no finding in {self.reports} has an id that starts with {prefix!r}")
+        if len(matches) > 1:
+            raise BadInput(f"{prefix!r} is the start of {len(matches)} ids: {', '.join(matches[:8])}")
+        return matches[0]
+
+    def state(self, finding_id: str) -> str:
+        sighting = self._sightings.get(finding_id)
+        if sighting is not None and sighting.under == self._decision(finding_id):
+            return sighting.state
+        entry = self.known.get(finding_id)
+        return entry.state if entry else "new"
+
+    def seen(self, finding_id: str) -> Stored:
+        """Record that a stored finding has just failed again. A fixed one is `regressed` from here on."""
+        self.observe(finding_id, fails=True)
+        return self.get(finding_id)
+
+    def observe(self, finding_id: str, *, fails: bool) -> str:
+        """Record what a run of the finding's case did, and return the state that follows."""
+        self.reload()
+        if (self.state(finding_id) == "fixed") == fails:
+            with locked(self.reports / ".lock"):
+                self.reload()
+                entry = self.known.get(finding_id)
+                if fails and entry is not None and entry.state == "wontfix":
+                    self._sightings.pop(finding_id, None)
+                else:
+                    state = "regressed" if fails else "fixed"
+                    self._sightings[finding_id] = _Sighting(state, self._decision(finding_id))
+                self._save_sightings()
+        return self.state(finding_id)
+
+    def forget_sightings(self, finding_ids: Iterable[str]) -> None:
+        with locked(self.reports / ".lock"):
+            self.reload()
+            if [name for name in finding_ids if self._sightings.pop(name, None)]:
+                self._save_sightings()
+
+    def wants(self, finding: Finding) -> bool:
+        """Whether `finding` is better than what is stored under its id: nothing, a wreck or a larger case."""
+        folder = self._folders().get(finding.id)
+        if folder is None:
+            return True
+        try:
+            return not self._open(folder).finding.minimal and finding.minimal
+        except NewerFormat:
+            raise
+        except BadInput:
+            return True
+
+    def add(self, finding: Finding, write: Callable[[Path], None], *, replace: bool = False) -> Stored:
+        """Have `write` fill a scratch folder, and put that in place in one step, if it is wanted."""
+        if self.wants(finding) or replace:
+            scratch = self.folder / f".{finding.id}.{uuid.uuid4().hex[:8]}.tmp"
+            try:
+                scratch.mkdir(parents=True)
+                write(scratch)
+                with locked(self.reports / ".lock"):
+                    if self.wants(finding) or replace:
+                        self._put(finding.id, scratch)
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+        return self.get(finding.id)
+
+    def remove(self, finding_id: str) -> None:
+        with locked(self.reports / ".lock"):
+            self._tidy()
+            doomed = self.folder / f".{finding_id}.{uuid.uuid4().hex[:8]}.tmp"
+            (self.folder / finding_id).rename(doomed)
+        shutil.rmtree(doomed, ignore_errors=True)
+
+    def _put(self, finding_id: str, scratch: Path) -> None:
+        """A folder cannot replace a folder, so the old one steps aside to a name that readers know too."""
+        self._tidy()
+        target, aside = self.folder / finding_id, self.folder / f".{finding_id}.old"
+        if target.exists():
+            target.rename(aside)
+        scratch.rename(target)
+        shutil.rmtree(aside, ignore_errors=True)
+
+    def _tidy(self) -> None:
+        """Clear up after writers that were killed."""
+        for path in self.folder.glob(".*"):
+            with suppress(FileNotFoundError):
+                if path.suffix == ".old" and not (self.folder / path.stem[1:]).exists():
+                    path.rename(self.folder / path.stem[1:])
+                elif path.suffix == ".old" or time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                    shutil.rmtree(path, ignore_errors=True)
+
+    def _folders(self) -> dict[str, Path]:
+        folders: dict[str, Path] = {}
+        for path in self.folder.iterdir() if self.folder.is_dir() else ():
+            if ID.fullmatch(path.name):
+                folders[path.name] = path
+            elif path.name.endswith(".old") and ID.fullmatch(path.name[1:-4]):
+                folders.setdefault(path.name[1:-4], path)
+        return folders
+
+    def _open(self, folder: Path) -> Stored:
+        finding = read_finding(folder)
+        if folder.parent == self.folder and finding.id not in folder.name:
+            raise BadInput(f"{folder}: damaged: it holds the finding {finding.id}")
+        if not (folder / "model.onnx").is_file():
+            raise BadInput(f"{folder}: damaged: it has no model.onnx")
+        return Stored(finding, self.state(finding.id), folder, self.known.get(finding.id))
+
+    def _open_each(self, folders: Iterable[Path]) -> list[Stored]:
+        opened = []
+        for folder in folders:
+            try:
+                opened.append(self._open(folder))
+                self.problems.pop(folder, None)
+            except BadInput as error:
+                self.problems[folder] = error
+        return opened
+
+    def _decision(self, finding_id: str) -> str:
+        entry = self.known.get(finding_id)
+        return f"{entry.state} {entry.marked}" if entry else ""
+
+    def _save_sightings(self) -> None:
+        content = {name: asdict(sighting) for name, sighting in self._sightings.items()}
+        write_atomic(self._sightings_path, document_text(_SIGHTINGS_FORMAT, {"findings": content}))
