@@ -22,6 +22,11 @@ class Unsupported(Exception):
     """Raised by an adapter, on either side, for a case that its runtime has no way to express."""
 
 
+def repeated(statement: str, options: Options) -> str:
+    """A reproducer's statement, run as often as the options say."""
+    return f"for _ in range({options.runs}):\n    {statement}" if options.runs > 1 else statement
+
+
 @dataclass(frozen=True)
 class Support:
     """What an engine claims, so that the generator spends little on the rest. It never decides a verdict."""
@@ -71,6 +76,10 @@ class Adapter(ABC):
         """Work to do before the worker starts, such as compiling. It may raise `BadInput`."""
         return ""
 
+    def companions(self, release: str) -> list[str]:
+        """What to install beside a release of `distribution`, as requirements."""
+        return ["numpy"]
+
     def environment(self) -> dict[str, str]:
         """Variables to set for the worker. Called after `prepare`."""
         return {}
@@ -105,8 +114,12 @@ class Adapter(ABC):
         """Paths of the shared libraries to take native coverage from."""
         return []
 
+    def scripts(self) -> list[str]:
+        """Paths of the runtime's Python files, or folders of them, to take line coverage from."""
+        return []
+
     def counters(self) -> Array | None:
-        """A writable uint8 view of the runtime's inline coverage counters, to use in place of breakpoints."""
+        """A writable uint8 view of the runtime's inline coverage counters, if it was built with them."""
         return None
 
     @abstractmethod

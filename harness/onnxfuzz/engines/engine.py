@@ -1,7 +1,8 @@
 """A runtime as the fuzzer sees it: cases go in and outcomes come out, whatever the runtime does with them."""
 
+import signal
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -9,14 +10,14 @@ from onnxfuzz.case.model import Array, Case, Graph, Node, Options, Port
 from onnxfuzz.engines import environments, registry, wire
 from onnxfuzz.engines.adapter import Support, Unsupported
 from onnxfuzz.engines.batch import Batch
+from onnxfuzz.engines.handshake import NotStarted, Started, shake_hands
 from onnxfuzz.engines.outcome import Died, Outcome, Refused, Returned, TimedOut
 from onnxfuzz.engines.process import Process
 from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Message
 from onnxfuzz.errors import HarnessError
-from onnxfuzz.native import anatomy
+from onnxfuzz.native import anatomy, handlers
 from onnxfuzz.native.coverage import Coverage
 from onnxfuzz.native.crash import Crash
-from onnxfuzz.native.hits import Hits
 
 __all__ = ["Batch", "Engine"]
 
@@ -24,15 +25,6 @@ MEMORY_LIMIT = 2 << 30
 """The bytes that one case may add to a worker."""
 _LEAK_LIMIT = 1 << 28
 """A worker that has grown by this much between cases is replaced."""
-_START_SECONDS = 300
-
-
-class _Started(NamedTuple):
-    version: str
-    support: Support
-    optimisers: list[str]
-    coverage: Coverage | None
-    coverage_note: str
 
 
 class Engine:
@@ -54,7 +46,13 @@ class Engine:
         adapter.asan = asan
         adapter.prepared = adapter.prepare()
         self.python = environments.interpreter(parsed, adapter)
+        try:
+            library, self._no_handlers = handlers.locate(), ""
+        except HarnessError as error:
+            library, self._no_handlers = "", str(error)
         settings = {
+            "handlers": library,
+            "coverage": coverage,
             "adapter": (type(adapter).__module__, type(adapter).__name__),
             "argument": adapter.argument,
             "asan": asan,
@@ -62,7 +60,7 @@ class Engine:
         }
         self._wants_coverage = coverage
         self._process = Process(self.python, settings, environments.variables(parsed, adapter))
-        self._started: _Started | None = None
+        self._started: Started | None = None
         self._broken = ""
         self._loaded: tuple[Graph, Options, int, Sequence[Array]] | None = None
         self._refreshed = False
@@ -157,6 +155,8 @@ class Engine:
                     feeds = [tuple(stack[run, ...] for stack in last[3]) for run in range(last[2])]
                     self.suspects[:] = [Case(last[0], one, last[1]) for one in feeds]
                 return self._run(graph, options, count, stacks, timeout, release)
+            if reply == ("died", -signal.SIGTRAP) and self._give_up_breakpoints():
+                return self._run(graph, options, count, stacks, timeout, release)
             failure = self._failure(reply, seconds)
             culprit = self._process.status[STATUS_RUN] if phase == wire.RUN else None
             stacked, outcomes = None, [failure if culprit in (None, run) else None for run in range(count)]
@@ -196,7 +196,20 @@ class Engine:
             return TimedOut(phase, seconds)
         if reply[0] == "memory":
             return Died(Crash("memory", phase, reason="out of memory"))
-        return Died(anatomy.examine(reply[1], phase, process.output()))
+        started = self._ready()
+        if started.coverage is not None and started.counters:
+            counters = np.frombuffer(process.last_counters(started.counters), np.uint8)
+            started.coverage.fold(counters, process.status[STATUS_RUN])
+        return Died(anatomy.examine(reply[1], phase, process.death_record(), process.output()))
+
+    def _give_up_breakpoints(self) -> bool:
+        """A trap that our handler never saw is our own breakpoint, in code that blocks or takes SIGTRAP."""
+        started, note = self._ready(), "the runtime blocks or takes SIGTRAP, so its breakpoints were removed"
+        if started.coverage is None or started.coverage_note == note or any(self._process.death_record()[:4]):
+            return False
+        self._process.channel.send(("disarm",))
+        self._started = started._replace(coverage_note=note)
+        return True
 
     def _exchange(self, request: Message, seconds: float) -> Message:
         process = self._process
@@ -204,7 +217,6 @@ class Engine:
             raise HarnessError(self._broken)
         try:
             if not process.worker:
-                process.status[STATUS_PHASE] = wire.IDLE
                 process.fork()
                 self._baseline = process.resident()
             process.channel.send(request)
@@ -235,26 +247,26 @@ class Engine:
         self.close()
         return HarnessError(self._broken)
 
-    def _ready(self) -> _Started:
+    def _ready(self) -> Started:
         if self._started is None:
             if self._broken:
                 raise HarnessError(self._broken)
+            process = self._process
             try:
-                self._started = self._start()
+                self._started = shake_hands(process, self._wants_coverage, self._no_handlers, self._warm_up)
             except (EOFError, ConnectionError):
-                process = self._process
                 raise self._break(f"{self.python} {process.ending()}\n{process.output()[-2000:]}") from None
+            except NotStarted as error:
+                cause, missing = error.args
+                if missing and self.adapter.extra and self.spec == self.name:
+                    cause += (
+                        f'. Install it with `pip install ".[{self.adapter.extra}]"` in a clone of onnxfuzz'
+                    )
+                raise self._break(cause) from None
+            except BaseException:
+                self._break("it was interrupted")
+                raise
         return self._started
-
-    def _start(self) -> _Started:
-        process = self._process
-        _, version, claims, optimisers, libraries, counters = self._expect("started")
-        support = Support(**{**claims, "opsets": range(*claims["opsets"])})
-        total = (counters or 0) if self._wants_coverage else 0
-        process.channel.send(("arm", total, [], self._warm_up()))
-        _, note = self._expect("ready")
-        coverage = Coverage(Hits(process.hits, total)) if total else None
-        return _Started(version, support, optimisers, coverage, note)
 
     def _warm_up(self) -> Message | None:
         if not self.adapter.warms_up:
@@ -263,14 +275,3 @@ class Engine:
         a, b, y = (Port(name, ones.dtype, (2,)) for name in "aby")
         graph = Graph((Node("Div", ("a", "b"), ("y",), {}),), (a, b), {}, (y,), 13)
         return self._request(graph, Options(), 1, (ones, ones), False, True)
-
-    def _expect(self, kind: str) -> Message:
-        message = self._process.wait(_START_SECONDS)
-        if message[0] == kind:
-            return message
-        if message[0] != "failed":
-            raise self._break(f"it was not ready after {_START_SECONDS} s")
-        _, cause, missing = message
-        if missing and self.adapter.extra and self.spec == self.name:
-            cause += f'. Install it with `pip install ".[{self.adapter.extra}]"` in a clone of onnxfuzz'
-        raise self._break(cause)

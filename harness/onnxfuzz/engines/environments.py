@@ -1,21 +1,102 @@
-"""Where a worker runs: its interpreter and its environment variables."""
+"""Where a worker runs: its interpreter, perhaps in a cached environment of one release, and its variables."""
 
+import importlib.util
 import os
+import re
+import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 from onnxfuzz.engines.adapter import Adapter
 from onnxfuzz.engines.outcome import POISON
 from onnxfuzz.engines.registry import Spec
+from onnxfuzz.errors import BadInput, HarnessError
+from onnxfuzz.files import cache_dir, locked
 
 _THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_RELEASE = re.compile(r"\d[\w.!+]*")
+_ASAN_OPTIONS = {
+    "abort_on_error": 1,
+    "detect_leaks": 0,
+    "symbolize": 0,
+    "allocator_may_return_null": 1,
+    "quarantine_size_mb": 64,
+    "malloc_fill_byte": POISON,
+    "max_malloc_fill_size": 1 << 26,
+    # A wheel that carries its own C++ runtime only looks as if it had these faults.
+    "alloc_dealloc_mismatch": 0,
+    "new_delete_type_mismatch": 0,
+    "detect_odr_violation": 0,
+}
 
 
 def interpreter(spec: Spec, adapter: Adapter) -> str:
-    return os.path.abspath(os.path.expanduser(spec.python)) if spec.python else sys.executable
+    if spec.release:
+        return str(environment_for(adapter, spec.release))
+    if not spec.python:
+        return sys.executable
+    # Not resolved: an environment's python is a link, and only the link's own path selects the environment.
+    python = os.path.abspath(shutil.which(spec.python) or os.path.expanduser(spec.python))
+    if not (os.path.isfile(python) and os.access(python, os.X_OK)):
+        raise BadInput(f"engine {spec.name}@{spec.python}: {python} is not a Python interpreter")
+    return python
+
+
+def environment_for(adapter: Adapter, release: str) -> Path:
+    """The interpreter of an environment that holds this release of the runtime, made on first use."""
+    if not adapter.distribution:
+        raise BadInput(f"engine {adapter.name} has no releases to choose from")
+    if not _RELEASE.fullmatch(release):
+        raise BadInput(f"{release!r} is not a release number, such as 1.20.1")
+    name = f"{adapter.distribution}-{release}-py{sys.version_info.major}.{sys.version_info.minor}"
+    folder = cache_dir("environments-1") / name
+    python, complete = folder / "bin" / "python", folder / "complete"
+    with locked(folder.with_name(f"{name}.lock")):
+        if not (complete.exists() and python.exists()):
+            shutil.rmtree(folder, ignore_errors=True)
+            wanted = [f"{adapter.distribution}=={release}", *adapter.companions(release)]
+            try:
+                _uv("venv", "--no-project", "--python", sys.executable, str(folder))
+                _uv("pip", "install", "--python", str(python), "--only-binary", ":all:", *wanted)
+            except HarnessError as error:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise HarnessError(f"cannot install {wanted[0]}: {error}") from None
+            complete.touch()
+    return python
+
+
+def _uv(*arguments: str) -> None:
+    command = [sys.executable, "-m", "uv", "--quiet", "--color", "never", *arguments]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise HarnessError(" ".join(done.stderr.split())[:600])
 
 
 def variables(spec: Spec, adapter: Adapter) -> dict[str, str]:
     values = {**os.environ, **dict.fromkeys(_THREAD_POOLS, "1"), "PYTHONUNBUFFERED": "1"}
+    if spec.release:
+        values.pop("PYTHONPATH", None)  # It may hold another build of the runtime.
     # glibc fills what it allocates with the complement of this byte, except from its thread cache.
     values["GLIBC_TUNABLES"] = f"glibc.malloc.perturb={POISON ^ 0xFF}:glibc.malloc.tcache_count=0"
+    if adapter.asan:
+        values |= _sanitizer()
     return values | adapter.environment()
+
+
+def _sanitizer() -> dict[str, str]:
+    atheris = importlib.util.find_spec("atheris")
+    runtime = Path(atheris.origin or "").parent.with_name("asan_with_fuzzer.so") if atheris else None
+    if runtime is None or not runtime.exists():
+        raise HarnessError("--asan needs asan_with_fuzzer.so, which this installation of atheris lacks")
+    # The runtime looks for the C++ library's functions once, before Python would have loaded it.
+    values = {
+        "LD_PRELOAD": f"{runtime} libstdc++.so.6",
+        "ASAN_OPTIONS": ":".join(f"{name}={value}" for name, value in _ASAN_OPTIONS.items()),
+    }
+    if " " in str(runtime):  # LD_PRELOAD splits at spaces, and the search path does not.
+        values["LD_PRELOAD"] = f"{runtime.name} libstdc++.so.6"
+        values["LD_LIBRARY_PATH"] = ":".join(
+            filter(None, (os.getenv("LD_LIBRARY_PATH"), str(runtime.parent)))
+        )
+    return values

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxfuzz.case.model import Case, Options
-from onnxfuzz.engines.adapter import Adapter, Runner, Support
+from onnxfuzz.engines import ort_claims
+from onnxfuzz.engines.adapter import Adapter, Runner, Support, repeated
 
 _CPU = "CPUExecutionProvider"
 
@@ -30,6 +31,10 @@ class OnnxRuntime(Adapter):
         r"No corresponding Numpy type for Tensor Type",
     )
 
+    def companions(self, release: str) -> list[str]:
+        built_for_numpy_1 = tuple(map(int, re.findall(r"\d+", release)[:2])) < (1, 19)
+        return ["numpy<2" if built_for_numpy_1 else "numpy"]
+
     def reproducer(self, case: Case) -> tuple[str, str]:
         options = case.options
         imports = 'import os\n\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"\nimport onnxruntime as ort'
@@ -38,10 +43,11 @@ class OnnxRuntime(Adapter):
             lines.append("options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL")
         if self.asan:
             lines.append("options.enable_cpu_mem_arena = options.enable_mem_pattern = False")
-        disabled = f", disabled_optimizers={list(options.disabled)!r}" if options.disabled else ""
+        disabled = (
+            f", disabled_optimizers={ort_claims.own_names(options.disabled)!r}" if options.disabled else ""
+        )
         lines.append(f"session = ort.InferenceSession(model, options, {self._providers()!r}{disabled})")
-        repeat = f"for _ in range({options.runs}):\n    " if options.runs > 1 else ""
-        lines.append(f"{repeat}outputs = session.run(None, feeds)")
+        lines.append(repeated("outputs = session.run(None, feeds)", options))
         return imports, "\n".join(lines)
 
     def start(self) -> str:
@@ -59,7 +65,16 @@ class OnnxRuntime(Adapter):
 
     def support(self) -> Support:
         lacks = frozenset({"LSTM layout=1", "LSTM clip=0", "LSTM no hidden_size"})
-        return Support(None, range(13, 22), lacks, threads=True, optimiser=True)
+        newest = ort_claims.newest_opset(lambda model: self._open(model, Options()), 21)
+        ops = ort_claims.kernels(self._core, self._chosen)
+        return Support(ops, range(13, newest + 1), lacks, threads=True, optimiser=True)
+
+    def optimisers(self) -> list[str]:
+        settings = self._ort.SessionOptions()
+        settings.intra_op_num_threads, settings.log_severity_level = 1, 1
+        return ort_claims.optimisers(
+            lambda: self._ort.InferenceSession(ort_claims.SMALL_MODEL, settings, providers=[_CPU])
+        )
 
     def libraries(self) -> list[str]:
         return [self._ort.capi.onnxruntime_pybind11_state.__file__]
@@ -80,7 +95,8 @@ class OnnxRuntime(Adapter):
         """The session under `InferenceSession`, which would cost time and fall back to the CPU on errors."""
         settings = self._settings.get(options[:2]) or self._new_settings(options)
         session = self._core.InferenceSession(settings, model, False, False)
-        session.initialize_session(self._chosen, [{}] * len(self._chosen), set(options.disabled))
+        disabled = set(ort_claims.own_names(options.disabled) if options.disabled else ())
+        session.initialize_session(self._chosen, [{}] * len(self._chosen), disabled)
         return session
 
     def _new_settings(self, options: Options) -> Any:

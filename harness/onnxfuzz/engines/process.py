@@ -16,9 +16,10 @@ from typing import Any
 import onnxfuzz
 from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Channel, Message
 from onnxfuzz.errors import HarnessError
-from onnxfuzz.native.anatomy import signal_name
+from onnxfuzz.native.anatomy import RECORD_SIZE, signal_name
+from onnxfuzz.native.handlers import COUNTERS_AT, DEATH_AT
 
-STATUS_SIZE = 1 << 21
+_STATUS_SIZE = 1 << 21
 _TICK_MS = 50
 _OUTPUT_TAIL = 1 << 16
 _PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -46,9 +47,9 @@ class Process:
         lifeline, held = os.pipe()
         spill, status, self.hits, self._output = (os.memfd_create("onnxfuzz") for _ in range(4))
         self._descriptors = [ours, held, spill, status, self.hits, self._output]
-        os.ftruncate(status, STATUS_SIZE)
-        self.shared = mmap.mmap(status, STATUS_SIZE)
-        self.status = memoryview(self.shared).cast("I")
+        os.ftruncate(status, _STATUS_SIZE)
+        self._shared = mmap.mmap(status, _STATUS_SIZE)
+        self.status = memoryview(self._shared).cast("I")
         self.channel = Channel(ours, spill)
         self._poll = select.poll()
         self._poll.register(ours, select.POLLIN)
@@ -93,6 +94,7 @@ class Process:
         return self.channel.receive()
 
     def fork(self) -> None:
+        self._shared[: DEATH_AT + RECORD_SIZE] = bytes(DEATH_AT + RECORD_SIZE)
         self.channel.send(("fork",))
         message = self.wait(60)
         if message[0] != "forked":
@@ -119,6 +121,13 @@ class Process:
         """The end of what was printed since the last request began."""
         start = max(0, os.fstat(self._output).st_size - _OUTPUT_TAIL)
         return os.pread(self._output, _OUTPUT_TAIL, start).decode("utf-8", "replace")
+
+    def death_record(self) -> bytes:
+        return self._shared[DEATH_AT : DEATH_AT + RECORD_SIZE]
+
+    def last_counters(self, count: int) -> bytearray:
+        """The inline counters of the last worker that a handler saw die."""
+        return bytearray(self._shared[COUNTERS_AT : COUNTERS_AT + count])
 
     def ending(self) -> str:
         """How the parent ended, once the channel has."""

@@ -58,7 +58,7 @@ class Channel:
         return message
 
     def skip_one(self) -> str:
-        """Drop the next message and return its kind. A spilled one may be overwritten by now, and has none."""
+        """Drop the next message and return its kind. A spilled one is not read, and has none."""
         message = self._packet()
         return "" if isinstance(message, int) else str(message[0])
 

@@ -19,7 +19,9 @@ from typing import Any
 from onnxfuzz.engines.adapter import Adapter
 from onnxfuzz.engines.serving import Server
 from onnxfuzz.engines.wire import Channel, Message
+from onnxfuzz.native.handlers import Handlers
 from onnxfuzz.native.hits import Hits
+from onnxfuzz.native.lines import Lines
 
 _PR_SET_PDEATHSIG = 1
 
@@ -50,14 +52,18 @@ class _Parent:
         except (EOFError, BrokenPipeError):
             raise
         except BaseException as error:
-            missing = error.name if isinstance(error, ModuleNotFoundError) else None
+            missing = isinstance(error, ModuleNotFoundError)
             self._channel.send(("failed", f"{type(error).__name__}: {error}", missing))
             return
         gc.freeze()  # Or each worker's first collection would copy the whole heap.
         worker = 0
         while True:
-            while self._channel.skip_one() != "fork":
-                pass  # It was meant for a worker that has died.
+            # Anything else was meant for a worker that has died.
+            while (kind := self._channel.skip_one()) != "fork":
+                if kind == "disarm" and self._handlers:
+                    self._handlers.disarm()
+            if self._handlers:
+                self._handlers.catch_up()
             if worker:
                 os.waitpid(worker, 0)
             worker = os.fork()
@@ -74,25 +80,40 @@ class _Parent:
         adapter.asan, adapter.prepared = self._settings["asan"], self._settings["prepared"]
         version = adapter.start()
         self._adapter, self._server = adapter, Server(adapter, self._status)
-        self._counters = adapter.counters()
+        covered = self._settings["coverage"]
+        self._counters = adapter.counters() if covered else None
+        self._lines = Lines(adapter.scripts() if covered else [])
+        libraries = adapter.libraries() if covered else []
         support = adapter.support()
         claims = {
             **vars(support),
             "ops": None if support.ops is None else dict(support.ops),
             "opsets": (support.opsets.start, support.opsets.stop),
         }
-        counters = None if self._counters is None else len(self._counters)
-        return "started", str(version), claims, adapter.optimisers(), adapter.libraries(), counters
+        counters = 0 if self._counters is None else len(self._counters)
+        return "started", str(version), claims, adapter.optimisers(), libraries, counters, self._lines.parts
 
-    def _arm(self, total: int, plan: list[Any], warm_up: Message | None) -> Message:
-        counters = self._counters
-        if total and counters is not None:
+    def _arm(self, total: int, breakpoints: list[tuple[str, bytes, int]], warm_up: Message | None) -> Message:
+        path, counters, refusal = self._settings["handlers"], self._counters, ""
+        self._handlers = handlers = Handlers(path, self._status) if path else None
+        if total:
             hits = Hits(self._settings["hits"], total)
-            counters.fill(0)
-            self._server.after_run = lambda run: hits.fold(counters, run)
+            if counters is not None:
+                counters.fill(0)
+                self._server.after_run = lambda run: hits.fold(counters, run)
+                if handlers:
+                    handlers.keep_counters(counters)
+            try:
+                for library in breakpoints:
+                    assert handlers is not None
+                    handlers.arm(hits, *library)
+            except OSError as error:
+                refusal = f"the system does not allow breakpoints ({error})"
+            if self._lines.parts:
+                self._lines.trace(hits, 0 if counters is None else len(counters), self._status)
         if warm_up is not None:
             self._server.answer(*warm_up[1:])
-        return "ready", ""
+        return "ready", refusal
 
     def _work(self) -> None:
         code = 0
@@ -104,6 +125,6 @@ class _Parent:
             pass
         except BaseException:
             code = 1
-            self._channel.send(("failed", traceback.format_exc(), None))
+            self._channel.send(("failed", traceback.format_exc(), False))
         finally:
             os._exit(code)

@@ -27,13 +27,18 @@ class Hits:
         self.log: Array = np.ndarray((capacity, 2), np.uint32, memory, 8)
         self.seen: Array = np.ndarray(total, np.uint8, memory, size - total)
 
+    def add(self, block: int, run: int) -> None:
+        self.seen[block] = 1
+        self.log[self.count[0]] = block, run
+        self.count[0] += 1
+
     def fold(self, counters: Array, run: int) -> None:
-        """Log each counter whose value is in a bucket that is new for it, and zero them all."""
-        buckets = _BUCKETS.take(counters)
+        """Log each counter whose value is in a bucket that is new for it, and zero them. They come first."""
+        seen, buckets = self.seen[: len(counters)], _BUCKETS.take(counters)
         counters.fill(0)
-        (new,) = (buckets & ~self.seen).nonzero()
+        (new,) = (buckets & ~seen).nonzero()
         if len(new):
-            self.seen |= buckets
+            seen |= buckets
             start = self.count[0]
             self.log[start : start + len(new), 0] = new
             self.log[start : start + len(new), 1] = run

@@ -1,0 +1,83 @@
+"""The library built from `traps.c`: where it is, and the calls that the workers' parent makes into it."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import os
+import platform
+from pathlib import Path
+from typing import Any
+
+from onnxfuzz.case.model import Array
+from onnxfuzz.errors import HarnessError
+from onnxfuzz.native.hits import Hits
+
+# Offsets in the status memory, which the fuzzer shares with its workers.
+DEATH_AT, COUNTERS_AT = 64, 1 << 14
+
+_SOURCE = Path(__file__).with_name("traps.c")
+
+
+def locate() -> str:
+    """The package's own build, or one made now if that is missing or stale. Raises `HarnessError`."""
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        raise HarnessError(f"it needs x86-64 Linux, and this is {platform.machine()} {platform.system()}")
+    digest = "v" + hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:16]
+    for built in _SOURCE.parent.glob("_traps*.so"):
+        if digest.encode() in built.read_bytes():
+            return str(built)
+    try:
+        return _compile(digest)
+    except OSError as error:
+        raise HarnessError(f"it needs a C compiler, at installation or now ({error})") from error
+
+
+def _compile(digest: str) -> str:
+    import shlex
+    import subprocess
+    import tempfile
+
+    from onnxfuzz.files import cache_dir
+
+    built = cache_dir("handlers") / f"traps-{digest}.so"
+    if not built.exists():
+        with tempfile.TemporaryDirectory(dir=built.parent) as folder:
+            scratch = Path(folder, built.name)
+            flags = ["-O2", "-shared", "-fPIC", f"-DSOURCE_DIGEST={digest}", "-o", str(scratch)]
+            command = [*shlex.split(os.environ.get("CC") or "cc"), *flags, str(_SOURCE), "-ldl"]
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+            if done.returncode:
+                raise OSError(f"{command[0]} failed: {done.stderr.strip()[-300:]}")
+            scratch.replace(built)
+    return str(built)
+
+
+class Handlers:
+    def __init__(self, path: str, status: memoryview) -> None:
+        self._library = ctypes.CDLL(path, mode=os.RTLD_NOW)
+        self._status = ctypes.addressof(ctypes.c_char.from_buffer(status))
+        self._room = status.nbytes - COUNTERS_AT
+        self._alive: list[Any] = []
+        self.catch_up, self.disarm = self._library.onnxfuzz_catch_up, self._library.onnxfuzz_disarm
+        self._library.onnxfuzz_watch(ctypes.c_void_p(self._status), ctypes.c_void_p(self._status + DEATH_AT))
+
+    def keep_counters(self, counters: Array) -> None:
+        count, shared = min(len(counters), self._room), ctypes.c_void_p(self._status + COUNTERS_AT)
+        self._library.onnxfuzz_keep_counters(_pointer(counters), ctypes.c_size_t(count), shared)
+
+    def arm(self, hits: Hits, path: str, offsets: bytes, first: int) -> None:
+        """Put breakpoints at the uint32 `offsets` of a library. Raises OSError where that is forbidden."""
+        self._alive += [hits, offsets]
+        # A handle is the loader's link map, which begins with the library's base. It is never closed.
+        base = ctypes.c_void_p.from_address(ctypes.CDLL(path)._handle)
+        log = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(hits.count)))
+        failure = self._library.onnxfuzz_arm(
+            log, _pointer(hits.seen), base, offsets, len(offsets) // 4, first
+        )
+        if failure:
+            raise OSError(failure, os.strerror(failure))
+
+
+def _pointer(array: Array) -> ctypes.c_void_p:
+    return ctypes.c_void_p(array.ctypes.data)

@@ -1,0 +1,235 @@
+/* The signal handlers of a worker: one-shot breakpoints for coverage, and a record of how it died.
+ *
+ * This is loaded with ctypes and uses nothing of Python, so a worker under any interpreter can have it.
+ */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <execinfo.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#if !defined(__x86_64__) || !defined(__linux__)
+#error "breakpoints and crash anatomy need x86-64 Linux"
+#endif
+
+#define TEXT(name) #name
+#define TEXT_OF(macro) TEXT(macro)
+/* Lets handlers.py tell a build of this very file from a stale one. */
+const char onnxfuzz_source[] = TEXT_OF(SOURCE_DIGEST);
+
+enum { INT3 = 0xCC, PAGE = 4096, MAX_LIBRARIES = 64, MAX_FRAMES = 32 };
+enum { NO_DIVISION, ZERO_DIVISOR, OVERFLOW };
+
+/* The layout is known to anatomy.py. */
+struct death {
+    int32_t signal, code;
+    uint64_t address, stack;
+    uint32_t division, frames;
+    uint8_t instruction[16];
+    struct frame {
+        uint64_t offset;
+        char module[120], symbol[128];
+    } frame[MAX_FRAMES];
+};
+
+/* The layout is known to hits.py. */
+struct hits {
+    uint32_t count, unused;
+    struct {
+        uint32_t block, run;
+    } log[];
+};
+
+static struct library {
+    uint8_t *base;
+    const uint32_t *offsets; /* sorted */
+    uint8_t *original;
+    uint32_t count, first; /* `first` is the index of its first block among all */
+} libraries[MAX_LIBRARIES];
+static int library_count;
+
+static struct hits *hits;
+static uint8_t *seen;
+static const volatile uint32_t *current_run;
+static struct death *death;
+static const uint8_t *counters;
+static uint8_t *last_counters;
+static size_t counter_count;
+static struct sigaction next_action[NSIG];
+
+/* The r/m operand of the DIV or IDIV at `code`, or 1 for anything that cannot be decoded. */
+static uint64_t divisor(const uint8_t *code, const greg_t *gregs) {
+    static const int by_number[16] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
+                                      REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+    size_t size = 4;
+    uint64_t segment = 0, mask = UINT64_MAX, value = 0;
+    for (;; code++) {
+        if (*code == 0x66) size = 2;
+        else if (*code == 0x67) mask = UINT32_MAX;
+        else if (*code == 0x64) __asm__("mov %%fs:0, %0" : "=r"(segment));
+        else if ((*code & 0xE7) != 0x26) break; /* ES, CS, SS and DS mean nothing here */
+    }
+    int rex = (*code & 0xF0) == 0x40 ? *code++ : 0;
+    if (rex & 8) size = 8;
+    if (*code == 0xF6) size = 1;
+    else if (*code != 0xF7) return 1;
+    int mod = code[1] >> 6, rm = code[1] & 7, extension = (rex & 1) << 3;
+    code += 2;
+    if (mod == 3) {
+        int high_byte = size == 1 && !rex && rm >= 4;
+        memcpy(&value, (const uint8_t *)&gregs[by_number[rm - 4 * high_byte + extension]] + high_byte, size);
+        return value;
+    }
+    uint64_t address = 0;
+    int base = rm;
+    if (rm == 4) {
+        int index = (*code >> 3 & 7) | (rex & 2) << 2;
+        if (index != 4) address = (uint64_t)gregs[by_number[index]] << (*code >> 6);
+        base = *code++ & 7;
+    }
+    int no_base = mod == 0 && base == 5;
+    if (!no_base) address += gregs[by_number[base + extension]];
+    else if (rm == 5) address = (uint64_t)code + 4;
+    int32_t displacement = mod == 1 ? (int8_t)*code : 0;
+    if (mod == 2 || no_base) memcpy(&displacement, code, 4);
+    memcpy(&value, (const void *)(segment + ((address + displacement) & mask)), size);
+    return value;
+}
+
+static void add_frame(const void *address) {
+    struct frame *frame = &death->frame[death->frames];
+    Dl_info info;
+    memset(frame, 0, sizeof *frame);
+    if (dladdr(address, &info) && info.dli_fname) {
+        const char *slash = strrchr(info.dli_fname, '/');
+        frame->offset = (const char *)address - (const char *)info.dli_fbase;
+        strncpy(frame->module, slash ? slash + 1 : info.dli_fname, sizeof frame->module - 1);
+        if (info.dli_sname) strncpy(frame->symbol, info.dli_sname, sizeof frame->symbol - 1);
+    }
+    death->frames++;
+}
+
+/* The surest facts come first: in a damaged process any later step may fault or deadlock. */
+static void record(const siginfo_t *info, const greg_t *gregs) {
+    const uint8_t *pc = (const uint8_t *)gregs[REG_RIP];
+    death->code = info->si_code;
+    death->address = (uint64_t)info->si_addr;
+    death->stack = gregs[REG_RSP];
+    if (counters) memcpy(last_counters, counters, counter_count);
+    if (info->si_signo == SIGFPE && info->si_code == FPE_INTDIV)
+        death->division = divisor(pc, gregs) ? OVERFLOW : ZERO_DIVISOR;
+    int ends[2];
+    if (pipe(ends) == 0) { /* A write of unreadable memory fails instead of faulting. */
+        size_t length = 0;
+        while (length < sizeof death->instruction && write(ends[1], pc + length, 1) == 1) length++;
+        if (length && read(ends[0], death->instruction, length) < 0) length = 0;
+    }
+    add_frame(pc);
+    void *stack[MAX_FRAMES + 8];
+    int depth = backtrace(stack, MAX_FRAMES + 8), at = 0;
+    while (at < depth && stack[at] != pc) at++;
+    while (++at < depth && death->frames < MAX_FRAMES) add_frame(stack[at]);
+}
+
+static void on_death(int number, siginfo_t *info, void *context) {
+    int32_t none = 0;
+    static _Thread_local __attribute__((tls_model("initial-exec"))) int recorder;
+    if (__atomic_compare_exchange_n(&death->signal, &none, number, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
+        recorder = 1;
+        alarm(2);
+        record(info, ((ucontext_t *)context)->uc_mcontext.gregs);
+        alarm(0);
+    } else if (!recorder) {
+        sleep(2); /* Several threads often fault together: let the first finish. */
+    }
+    sigaction(number, &next_action[number], NULL);
+    /* A fault happens again on return. */
+    if (info->si_code <= 0 || number == SIGTRAP) raise(number);
+}
+
+static void on_trap(int number, siginfo_t *info, void *context) {
+    greg_t *pc = &((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+    for (struct library *library = libraries; library < libraries + library_count; library++) {
+        uint64_t offset = *pc - 1 - (uint64_t)library->base;
+        uint32_t low = 0, high = library->count;
+        while (low < high) {
+            uint32_t middle = low + (high - low) / 2;
+            if (library->offsets[middle] < offset) low = middle + 1;
+            else high = middle;
+        }
+        if (info->si_code <= 0 || low == library->count || library->offsets[low] != offset) continue;
+        /* Threads may race to here. Each restores the byte and resumes, and one logs the block. */
+        library->base[offset] = library->original[low];
+        *pc -= 1;
+        if (!__atomic_exchange_n(&seen[library->first + low], 1, __ATOMIC_RELAXED)) {
+            uint32_t slot = __atomic_fetch_add(&hits->count, 1, __ATOMIC_RELAXED);
+            hits->log[slot].block = library->first + low;
+            hits->log[slot].run = *current_run;
+        }
+        return;
+    }
+    on_death(number, info, context);
+}
+
+void onnxfuzz_watch(const uint32_t *run, struct death *shared) {
+    static const int fatal[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGSYS, SIGTRAP};
+    static char spare_stack[1 << 18];
+    void *frame;
+    current_run = run;
+    death = shared;
+    backtrace(&frame, 1); /* The first call loads the unwinder, which a handler cannot do. */
+    sigaltstack(&(stack_t){.ss_sp = spare_stack, .ss_size = sizeof spare_stack}, NULL);
+    /* A sanitizer's handler adds its report. Any other would only delay the end. */
+    int sanitized = dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") != NULL;
+    for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) {
+        struct sigaction action = {.sa_flags = SA_SIGINFO | SA_ONSTACK};
+        action.sa_sigaction = fatal[i] == SIGTRAP ? on_trap : on_death;
+        sigaction(fatal[i], &action, sanitized ? &next_action[fatal[i]] : NULL);
+    }
+}
+
+/* Have a dying worker copy its inline counters to `shared`. */
+void onnxfuzz_keep_counters(const uint8_t *live, size_t count, uint8_t *shared) {
+    counters = live;
+    counter_count = count;
+    last_counters = shared;
+}
+
+/* Put a breakpoint on each block of one library. `offsets` must stay alive. Returns 0 or an errno. */
+int onnxfuzz_arm(struct hits *log, uint8_t *map, uint8_t *base, const uint32_t *offsets, uint32_t count,
+                 uint32_t first) {
+    uint8_t *original = malloc(count);
+    if (!original || library_count == MAX_LIBRARIES) return ENOMEM;
+    for (uint32_t i = 0; i < count;) {
+        size_t start = offsets[i] / PAGE, end = start;
+        while (i < count && offsets[i] / PAGE <= end) end = offsets[i++] / PAGE + 1;
+        if (mprotect(base + start * PAGE, (end - start) * PAGE, PROT_READ | PROT_WRITE | PROT_EXEC)) return errno;
+    }
+    hits = log;
+    seen = map;
+    for (uint32_t i = 0; i < count; i++) original[i] = base[offsets[i]];
+    libraries[library_count++] = (struct library){base, offsets, original, count, first};
+    for (uint32_t i = 0; i < count; i++) base[offsets[i]] = INT3;
+    return 0;
+}
+
+/* In the parent, remove the breakpoints that workers have hit, so that the next one is not stopped by them. */
+void onnxfuzz_catch_up(void) {
+    static uint32_t done;
+    for (; hits && done < hits->count; done++)
+        for (struct library *library = libraries; library < libraries + library_count; library++) {
+            uint32_t i = hits->log[done].block - library->first;
+            if (i < library->count) library->base[library->offsets[i]] = library->original[i];
+        }
+}
+
+void onnxfuzz_disarm(void) {
+    for (struct library *library = libraries; library < libraries + library_count; library++)
+        for (uint32_t i = 0; i < library->count; i++) library->base[library->offsets[i]] = library->original[i];
+}
