@@ -47,7 +47,7 @@ def add(store, found, case=None, **how):
 
     def write(folder):
         write_folder(case, folder)
-        (folder / "finding.json").write_text(finding_text(found, case.options._asdict()))
+        (folder / "finding.json").write_text(finding_text(found, case.options._asdict(), True))
 
     return store.add(found, write, **how)
 

@@ -93,6 +93,9 @@ def match(ports: Sequence[Port], tensors: Sequence[Named], side: str = "input") 
         )
         given = [tensor.name or tensor.path.name for tensor in tensors]
         raise BadInput(f"{problem}: the model's {side}s are {names}, and the tensors given are {given}")
+    for tensor in rest if named else ():
+        if tensor.path.suffix.lower() == ".npz" and not tensor.name.startswith("arr_"):
+            raise BadInput(f"{tensor.path}: {tensor.name!r} is not an {side} of the model, which has {names}")
     named.update(zip(missing, rest, strict=True))
     return [named[name] for name in names]
 

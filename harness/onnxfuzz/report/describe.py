@@ -111,3 +111,9 @@ def case_text(case: Case, limit: int = 40) -> str:
     settings += [f"{name} off" for name in options.disabled]
     settings += [f"{n} {unit}" for n, unit in ((options.threads, "threads"), (options.runs, "runs")) if n > 1]
     return "\n".join(shortened(printable(line), 240) for line in [*lines, f"# {', '.join(settings)}"])
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -40,7 +40,9 @@ def _write(folder: Path, evidence: Evidence, engine: Engine) -> None:
     evidence = _amended(evidence, repro_fails=fails)
     (folder / "repro.py").write_text(script, "utf-8")
     (folder / "report.md").write_text(bug_report(evidence, script), "utf-8")
-    (folder / "finding.json").write_text(finding_text(evidence.finding, case.options._asdict()), "utf-8")
+    (folder / "finding.json").write_text(
+        finding_text(evidence.finding, case.options._asdict(), evidence.defined), "utf-8"
+    )
 
 
 def _amended(evidence: Evidence, **fields: Any) -> Evidence:

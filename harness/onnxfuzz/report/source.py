@@ -61,7 +61,7 @@ def _element(one: Array) -> str:
 
 
 def model_source(graph: Graph) -> list[str]:
-    """Lines that leave the serialised model in `model`. They need `helper`, `numpy_helper` and `TensorProto`."""
+    """Lines that leave the serialised model in `model`."""
     proto = onnx.ModelProto.FromString(codec.model_bytes(graph))
     if len(graph.nodes) > _MAX_NODES or proto.functions or proto.graph.sparse_initializer:
         raise TooLarge

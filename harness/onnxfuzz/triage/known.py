@@ -72,7 +72,7 @@ def mark(path: Path, finding_id: str, state: str, **texts: str | None) -> Entry:
         entry["marked"] = datetime.now(UTC).replace(microsecond=0)
         text = tomlkit.dumps(document)
         after = _parse(path, text)[finding_id]
-        if b"\r\n" in data:
+        if b"\r\n" in data or b"\r\0\n" in data:
             text = text.replace("\n", "\r\n")
         write_atomic(
             path.resolve(), text.encode("utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8")

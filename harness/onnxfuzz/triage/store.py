@@ -38,6 +38,8 @@ class Stored:
     path: Path
     entry: Entry | None = None
     """What `known.toml` says of it."""
+    defined: bool = False
+    """The case is valid and its result is defined, so that a clean error is a failure too."""
 
     def as_json(self) -> dict[str, Any]:
         finding = self.finding
@@ -80,18 +82,9 @@ class _Sighting:
     """The entry of `known.toml` at the time. Marking the finding anew voids the sighting, with no clocks."""
 
 
-def read_finding(folder: Path) -> Finding:
-    path = folder / "finding.json"
-    finding = build(Finding, read_document(path, FINDING_FORMAT), path)
-    if not ID.fullmatch(finding.id):
-        raise BadInput(f"{path}: damaged: {finding.id!r} is not an id")
-    return finding
-
-
-def finding_text(finding: Finding, options: dict[str, Any]) -> str:
-    return document_text(
-        FINDING_FORMAT, {**asdict(finding), "severity": finding.severity, "options": options}
-    )
+def finding_text(finding: Finding, options: dict[str, Any], defined: bool) -> str:
+    more = {"severity": finding.severity, "options": options, "defined": defined}
+    return document_text(FINDING_FORMAT, {**asdict(finding), **more})
 
 
 def ranked(findings: Iterable[Stored]) -> list[Stored]:
@@ -265,12 +258,17 @@ class Store:
         return folders
 
     def _open(self, folder: Path) -> Stored:
-        finding = read_finding(folder)
+        path = folder / "finding.json"
+        document = read_document(path, FINDING_FORMAT)
+        finding = build(Finding, document, path)
+        if not ID.fullmatch(finding.id):
+            raise BadInput(f"{path}: damaged: {finding.id!r} is not an id")
         if folder.parent == self.folder and finding.id not in folder.name:
             raise BadInput(f"{folder}: damaged: it holds the finding {finding.id}")
         if not (folder / "model.onnx").is_file():
             raise BadInput(f"{folder}: damaged: it has no model.onnx")
-        return Stored(finding, self.state(finding.id), folder, self.known.get(finding.id))
+        state, entry = self.state(finding.id), self.known.get(finding.id)
+        return Stored(finding, state, folder, entry, document.get("defined") is True)
 
     def _open_each(self, folders: Iterable[Path]) -> list[Stored]:
         opened = []

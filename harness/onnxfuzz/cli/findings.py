@@ -1,0 +1,147 @@
+"""The commands that work on stored findings: `list`, `show`, `repro`, `mark` and `report`."""
+
+from pathlib import Path
+
+import click
+
+from onnxfuzz.cli.options import asan_option, json_option, reports_option
+from onnxfuzz.cli.output import print_json, warn, warn_of_problems
+
+id_argument = click.argument("prefix", metavar="ID")
+other_engine_option = click.option(
+    "--engine",
+    "engines",
+    multiple=True,
+    metavar="ENGINE",
+    help="The runtime to use.  [default: the finding's]",
+)
+
+
+@click.command("list")
+@click.option(
+    "--state",
+    "states",
+    multiple=True,
+    type=click.Choice(["new", "regressed", "known", "wontfix", "fixed"]),
+    help="Only findings in this state; repeat for several.",
+)
+@reports_option
+@json_option
+def list_command(states: tuple[str, ...], reports: Path, as_json: bool) -> None:
+    """List the stored findings, the most severe first."""
+    from onnxfuzz.report.terminal import findings_table
+    from onnxfuzz.triage.store import Store
+
+    store = Store(reports)
+    findings = [stored for stored in store.all() if not states or stored.state in states]
+    if as_json:
+        print_json([stored.as_json() for stored in findings])
+    else:
+        click.echo(findings_table(findings) if findings else f"No findings in {reports}.")
+    raise click.exceptions.Exit(2 if warn_of_problems(store) else 0)
+
+
+@click.command("show")
+@id_argument
+@reports_option
+@json_option
+def show_command(prefix: str, reports: Path, as_json: bool) -> None:
+    """Show one finding. Any unique start of its id will do."""
+    from dataclasses import asdict
+
+    from onnxfuzz.report.describe import case_text
+    from onnxfuzz.report.terminal import finding_text
+    from onnxfuzz.triage.store import Store
+
+    stored = Store(reports).get(prefix)
+    if as_json:
+        issue, note = (stored.entry.issue, stored.entry.note) if stored.entry else ("", "")
+        print_json({**asdict(stored.finding), **stored.as_json(), "issue": issue, "note": note})
+    else:
+        click.echo(finding_text(stored, case_text(stored.case())))
+
+
+@click.command("repro")
+@id_argument
+@other_engine_option
+@asan_option
+@reports_option
+@json_option
+def repro_command(prefix: str, engines: tuple[str, ...], asan: bool, reports: Path, as_json: bool) -> None:
+    """Run a finding's case again. Exits 1 if it fails."""
+    from onnxfuzz.engines.engine import Engine
+    from onnxfuzz.report.terminal import verdict_line
+    from onnxfuzz.triage.replay import own_engine, replay
+    from onnxfuzz.triage.store import Store
+
+    stored = Store(reports).get(prefix)
+    finding, results, failed = stored.finding, [], False
+    for spec in engines or (own_engine(finding),):
+        with Engine(spec, asan=asan or finding.asan) as engine:
+            verdict = replay(engine, stored)
+            if engine.name == finding.engine and finding.version not in ("", engine.version):
+                warn(f"it was found in {finding.engine} {finding.version}, and this is {engine.version}")
+        failed |= verdict.is_finding
+        results.append(
+            {"case": str(stored.path), "engine": spec, "verdict": verdict.kind, "detail": verdict.detail}
+        )
+        if not as_json:
+            click.echo(verdict_line(str(stored.path), spec, verdict.kind, verdict.detail, verdict.is_finding))
+    if as_json:
+        print_json(results)
+    raise click.exceptions.Exit(int(failed))
+
+
+@click.command("mark")
+@id_argument
+@click.argument("state", type=click.Choice(["known", "wontfix", "fixed"]))
+@click.option("--issue", metavar="URL", help="The upstream report.")
+@click.option("--note", metavar="TEXT", help="Anything else worth keeping.")
+@reports_option
+@json_option
+def mark_command(
+    prefix: str, state: str, issue: str | None, note: str | None, reports: Path, as_json: bool
+) -> None:
+    """Set a finding's state in known.toml.
+
+    A known or wontfix finding does not fail a run. A fixed one that comes back does, as regressed.
+    """
+    from onnxfuzz.case.text import printable
+    from onnxfuzz.triage.known import mark
+    from onnxfuzz.triage.store import Store
+
+    store = Store(reports)
+    name = store.resolve(prefix)
+    finding = None if name in store.known else store.get(name).finding
+    title, engine = (finding.title, finding.engine) if finding else (None, None)
+    entry = mark(store.known_path, name, state, title=title, engine=engine, issue=issue, note=note)
+    store.forget_sightings([entry.id, *entry.also])
+    if as_json:
+        stored = next((s for s in (*store.all(), *store.upstream()) if s.finding.id == name), None)
+        listed = {"id": name, "engine": entry.engine, "title": entry.title, "state": state}
+        print_json({**(stored.as_json() if stored else listed), "issue": entry.issue, "note": entry.note})
+    else:
+        click.echo(printable(f"{name} is now {state}: {entry.title}"))
+
+
+@click.command("report")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Where to write it.  [default: index.html in the reports folder]",
+)
+@reports_option
+@json_option
+def report_command(output: Path | None, reports: Path, as_json: bool) -> None:
+    """Write the findings and campaigns as one HTML page."""
+    from onnxfuzz.report.html import write_page
+    from onnxfuzz.triage.store import Store
+
+    store = Store(reports)
+    path = write_page(store, output)
+    if as_json:
+        print_json({"path": str(path)})
+    else:
+        click.echo(path)
+    raise click.exceptions.Exit(2 if warn_of_problems(store) else 0)

@@ -1,0 +1,90 @@
+"""Cases from other people's files and archives. Only models and tensors are read: nothing in them is run."""
+
+import shutil
+import stat
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from onnxfuzz.case.limits import check_bytes
+from onnxfuzz.case.modelfile import naming
+from onnxfuzz.case.reading import Loaded, Source, find_sources
+from onnxfuzz.errors import BadInput
+
+MAX_MEMBERS = 100_000
+MAX_UNPACKED = 1 << 30
+
+OnProblem = Callable[[BadInput], None]
+
+
+def each_case(paths: Sequence[Path | str], on_problem: OnProblem) -> Iterator[Loaded]:
+    """One at a time, so that memory holds one file. A bad file goes to `on_problem`, and the rest go on."""
+    for source in find_sources(paths):
+        try:
+            yield from _from_archive(source, on_problem) if _is_archive(source.path) else source.read()
+        except BadInput as error:
+            on_problem(error)
+
+
+def unpack(archive_path: Path, folder: Path, on_problem: OnProblem) -> None:
+    """Regular files only, and none outside `folder`."""
+    with naming(archive_path):
+        try:
+            archive = zipfile.ZipFile(archive_path)
+        except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
+            raise BadInput(f"a damaged archive: {error}") from error
+        with archive:
+            members = archive.infolist()
+            if len(members) > MAX_MEMBERS:
+                raise BadInput(f"it holds {len(members):,} files, past the limit of {MAX_MEMBERS:,}")
+            # zipfile reads no more of a member than its stated size.
+            if (size := sum(member.file_size for member in members)) > MAX_UNPACKED:
+                raise BadInput(f"it unpacks to {size:,} bytes, past the limit of {MAX_UNPACKED >> 20} MiB")
+            for member in members:
+                try:
+                    with naming(f"{archive_path}/{member.filename}"):
+                        _extract(archive, member, folder)
+                except BadInput as error:
+                    on_problem(error)
+
+
+def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, folder: Path) -> None:
+    name = member.filename.replace("\\", "/")
+    relative = PurePosixPath(name)
+    if relative.is_absolute() or ".." in relative.parts:
+        raise BadInput("its path leaves the archive's folder, so it was skipped")
+    if stat.S_ISLNK(member.external_attr >> 16):
+        raise BadInput("a symbolic link, which was skipped")
+    if name.endswith("/"):
+        return
+    check_bytes("the file", member.file_size)
+    target = folder / relative
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with archive.open(member) as packed, target.open("wb") as unpacked:
+            shutil.copyfileobj(packed, unpacked)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+        target.unlink(missing_ok=True)
+        raise BadInput(f"cannot be unpacked: {error}") from error
+
+
+def _is_archive(path: Path) -> bool:
+    if not path.is_file() or path.suffix.lower() == ".npz":
+        return False
+    with naming(path), path.open("rb") as handle:
+        return path.suffix.lower() == ".zip" or handle.read(4) == b"PK\x03\x04"
+
+
+def _from_archive(source: Source, on_problem: OnProblem) -> Iterator[Loaded]:
+    with tempfile.TemporaryDirectory(prefix="onnxfuzz-") as scratch:
+        unpack(source.path, Path(scratch), on_problem)
+        for inner in find_sources([scratch]):
+            try:
+                cases = inner.read()
+            except BadInput as error:
+                on_problem(type(error)(str(error).replace(scratch, source.label)))
+                continue
+            for loaded in cases:
+                yield loaded._replace(label=loaded.label.replace(scratch, source.label))

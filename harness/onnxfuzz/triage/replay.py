@@ -1,0 +1,34 @@
+"""Running a stored finding's case again."""
+
+from onnxfuzz.engines import registry
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.errors import BadInput
+from onnxfuzz.oracle.judge import examine
+from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage.finding import Finding
+from onnxfuzz.triage.store import Stored
+
+_FLAKY_TRIES = 30
+
+
+def own_engine(finding: Finding) -> str:
+    """The finding's engine as a spec. A stored name never chooses an interpreter or installs a release."""
+    if registry.parse(finding.engine).name != finding.engine:
+        raise BadInput(f"finding {finding.id} names the engine {finding.engine!r}: choose one with --engine")
+    return finding.engine
+
+
+def replay(engine: Engine, stored: Stored) -> Verdict:
+    """In a fresh process. A flaky finding has many tries to fail."""
+    case, given = stored.case(), stored.given()
+    for _ in range(_FLAKY_TRIES if stored.finding.flaky else 1):
+        engine.refresh()
+        verdict = examine(engine, case, given)
+        if verdict.is_finding:
+            break
+    return verdict
+
+
+def shows_fixed(finding: Finding, verdict: Verdict) -> bool:
+    """A case that did not run, or whose wrong values went unjudged this time, proves nothing."""
+    return verdict.kind in ("ok", "rejected") or (verdict.kind == "unchecked" and finding.kind != "mismatch")
