@@ -18,6 +18,13 @@ Runner = Callable[[Sequence[Array]], Sequence[Array]]
 """A loaded model: feeds by position in, outputs by position out."""
 
 
+DTYPES = frozenset(
+    {"bool", "float16", "bfloat16", "float32", "float64"}
+    | {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+)
+"""The names of all dtypes that cases are generated in."""
+
+
 class Unsupported(Exception):
     """Raised by an adapter, on either side, for a case that its runtime has no way to express."""
 
@@ -40,9 +47,11 @@ class Support:
     optimiser: bool = False
     """Whether `Options.threads` and `Options.optimise` change anything."""
     max_nodes: int = 12
+    dtypes: frozenset[str] = DTYPES
+    """The dtypes of every operator, when `ops` is None."""
 
     def allows(self, op: str, dtype: str) -> bool:
-        return self.ops is None or dtype in self.ops.get(op, ())
+        return dtype in (self.dtypes if self.ops is None else self.ops.get(op, ()))
 
 
 class Adapter(ABC):

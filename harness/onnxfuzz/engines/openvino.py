@@ -1,0 +1,91 @@
+"""OpenVINO, with its ONNX frontend and its CPU plugin."""
+
+from __future__ import annotations
+
+import glob
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from onnxfuzz.case.model import Array, Case, Options
+from onnxfuzz.engines import ort_claims
+from onnxfuzz.engines.adapter import DTYPES, Adapter, Runner, Support, Unsupported, repeated
+
+
+class OpenVino(Adapter):
+    name = "openvino"
+    distribution = "openvino"
+    extra = "openvino"
+    timeout = 20.0
+    lacking = (
+        r"No conversion rule found for operations",
+        r"OpenVINO does not support the following ONNX operations",
+        r"Unsupported operation of type",
+    )
+
+    def reproducer(self, case: Case) -> tuple[str, str]:
+        imports = (
+            'import sys\nsys.modules["openvino_telemetry"] = None  # sends nothing\nimport openvino as ov'
+        )
+        read = {name for node in case.graph.nodes for name in node.inputs} | {
+            o.name for o in case.graph.outputs
+        }
+        every_input_is_used = all(port.name in read for port in case.graph.inputs)
+        inputs = (
+            "list(feeds.values())" if every_input_is_used else "[feeds[i.any_name] for i in compiled.inputs]"
+        )
+        lines = [
+            "core = ov.Core()",
+            f'compiled = core.compile_model(core.read_model(model), "CPU", {_config(case.options)!r})',
+            repeated(f"result = compiled({inputs}, share_inputs=False)", case.options),
+            "outputs = [result[output] for output in compiled.outputs]",
+        ]
+        return imports, "\n".join(lines)
+
+    def start(self) -> str:
+        # Importing the converter, as the package does, sends a telemetry event.
+        blocked: Any = None
+        sys.modules["openvino_telemetry"] = sys.modules["openvino.tools.ovc"] = blocked
+        import openvino
+
+        self._folder = os.path.join(os.path.dirname(openvino.__file__), "libs")
+        self._core = openvino.Core()
+        # These load the frontend and the plugin once for all workers. Compiling would start threads.
+        self._core.read_model(ort_claims.SMALL_MODEL)
+        self._core.get_versions("CPU")
+        return str(openvino.__version__).partition("-")[0]
+
+    def support(self) -> Support:
+        # The CPU plugin computes float64 in float32, and bfloat16 tensors have no NumPy form in its API.
+        return Support(dtypes=DTYPES - {"float64", "bfloat16"}, threads=True, max_nodes=8)
+
+    def libraries(self) -> list[str]:
+        patterns = ("libopenvino_onnx_frontend.so*", "libopenvino.so*", "libopenvino_intel_cpu_plugin.so")
+        return [
+            path for pattern in patterns for path in glob.glob(f"{glob.escape(self._folder)}/{pattern}")[:1]
+        ]
+
+    def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
+        self.enter("import")
+        imported = self._core.read_model(model)
+        self.enter("compile")
+        compiled = self._core.compile_model(imported, "CPU", _config(options))
+        if any(port.element_type.get_type_name() == "bf16" for port in (*compiled.inputs, *compiled.outputs)):
+            raise Unsupported("OpenVINO's Python API has no NumPy form for bfloat16 tensors")
+        request = compiled.create_infer_request()
+        # It may rename inputs, so they go by position, unless it has dropped ones that nothing reads.
+        positions: Sequence[int] = range(len(inputs))
+        if len(compiled.inputs) != len(inputs):
+            positions = [next(i for i, n in enumerate(inputs) if n in port.names) for port in compiled.inputs]
+
+        def run(feeds: Sequence[Array]) -> list[Array]:
+            result = request.infer([feeds[position] for position in positions], share_inputs=False)
+            return [result[output] for output in compiled.outputs]
+
+        return run
+
+
+def _config(options: Options) -> dict[str, object]:
+    """Left alone, it would compute in bfloat16 where the processor can."""
+    return {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": options.threads}

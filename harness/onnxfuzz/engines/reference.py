@@ -1,0 +1,44 @@
+"""`onnx.reference`, the evaluator in Python that comes with ONNX."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from onnxfuzz.case.model import Case, Options
+from onnxfuzz.engines.adapter import Adapter, Runner, Support, repeated
+
+
+class Reference(Adapter):
+    name = "reference"
+    distribution = "onnx"
+    warms_up = True
+    lacking = (r"^(NotImplementedError|RuntimeImplementationError|RuntimeContextError)",)
+
+    def reproducer(self, case: Case) -> tuple[str, str]:
+        run = repeated("outputs = evaluator.run(None, feeds)", case.options)
+        return (
+            "from onnx.reference import ReferenceEvaluator",
+            f"evaluator = ReferenceEvaluator(model)\n{run}",
+        )
+
+    def start(self) -> str:
+        import onnx
+        import onnx.reference.ops
+
+        self._onnx: Any = onnx
+        np.seterr(all="ignore")
+        return str(onnx.__version__)
+
+    def support(self) -> Support:
+        return Support(opsets=range(13, self._onnx.defs.onnx_opset_version() + 1))
+
+    def scripts(self) -> list[str]:
+        return [os.path.dirname(self._onnx.reference.ops.__file__)]
+
+    def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
+        run = self._onnx.reference.ReferenceEvaluator(self._onnx.load_from_string(model)).run
+        return lambda feeds: run(None, dict(zip(inputs, feeds, strict=True)))
