@@ -1,0 +1,118 @@
+"""Fresh graphs: single operators and templates, each grown on an earlier result."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from onnxfuzz.generate.draft import Draft, Trial, steering
+from onnxfuzz.generate.patterns.catalogue import Usable, usable
+from onnxfuzz.generate.patterns.template import one_of
+from onnxfuzz.generate.sketch import DeadEnd, Sketch
+from onnxfuzz.generate.source import Source
+from onnxfuzz.ops.description import Value
+
+_LENGTHS = (1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 5, 6, 8, 12)
+"""A graph stops growing at one of these, but a template is never cut short for it."""
+_TEMPLATES = 0.45
+"""The share of steps that add a template."""
+
+
+def fresh_graph(source: Source) -> Trial:
+    """A valid case of 1 to `source.max_nodes` nodes. Raises `CannotJudge` on a dead end, which is rare."""
+    rng = source.rng
+    needed = source.focus or source.ops
+    opsets = source.opsets
+    if len(needed) < 8:
+        opsets = [opset for opset in opsets if any(source.dtypes(op, opset) for op in needed)]
+    s = Sketch(source, Draft(rng.choice(opsets), source.options()))
+    nodes = s.draft.nodes
+    length = min(rng.choice(_LENGTHS), source.max_nodes)
+    if source.focus:
+        s.limit -= 1
+        _grow_to(s, rng.randrange(length) // 2)
+        s.limit += 1
+        _grow_to(s, len(nodes) + 1, source.focus)
+    _grow_to(s, length)
+    if not nodes or (source.focus and not any(node.op in source.focus for node in nodes)):
+        raise DeadEnd("no wanted operator could be added")
+    if len(nodes) > 1 and rng.random() < 0.12:
+        s.expose(rng.choice(results(s)))
+    if rng.random() < 0.15:
+        loosen(source, s.draft)
+    return s.seal()
+
+
+def _grow_to(s: Sketch, length: int, ops: Sequence[str] = ()) -> None:
+    for _ in range(length + 6):
+        if len(s.draft.nodes) >= length:
+            break
+        earlier = results(s)
+        roll = s.rng.random()
+        start = None if not earlier or roll < 0.02 else earlier[-1] if roll < 0.8 else s.rng.choice(earlier)
+        grow(s, start, template=s.rng.random() < _TEMPLATES, ops=ops)
+
+
+def results(s: Sketch) -> list[Value]:
+    """What the nodes so far give, as far as our kernels know."""
+    known = s.expected.values
+    return [s.value(name) for node in s.draft.nodes for name in node.outputs if name in known]
+
+
+def grow(s: Sketch, start: Value | None, *, template: bool, ops: Sequence[str] = ()) -> Value | None:
+    """Add one operator or one template, on `start` where that fits, and with one of `ops` if any are named.
+
+    Gives the last result, or None if nothing came of it.
+    """
+    count = len(s.draft.nodes)
+    with s.tentatively():
+        s.focus = start
+        chosen = _template(s, start, ops) if template else None
+        if chosen is not None:
+            s.dtype = start.dtype if start else s.pick_dtype(chosen.dtypes)
+            result = chosen.pattern.build(s)
+        else:
+            result = _operator(s, start, ops)
+        added = s.draft.nodes[count:]
+        if not added or (ops and not any(node.op in ops for node in added)):
+            raise DeadEnd("nothing wanted was added")
+        # Undefined results are where runtimes die, so some stay.
+        if s.rng.random() < 0.85 - s.harsh and not s.informative(result):
+            raise DeadEnd("most of the result is undefined")
+        return result
+    return None
+
+
+def _operator(s: Sketch, start: Value | None, ops: Sequence[str]) -> Value:
+    ops = ops or s.source.ops
+    if start is not None:
+        op = ""
+        with suppress(DeadEnd):
+            op = one_of(s, ops, start.dtype)
+        if op:
+            return s.on(op, start)
+    op = s.rng.choice(ops)
+    dtypes = s.source.dtypes(op, s.opset)
+    if not dtypes:
+        raise DeadEnd(f"opset {s.opset} does not have {op}")
+    s.dtype = s.pick_dtype(dtypes)
+    return s.node(op)[0]
+
+
+def _template(s: Sketch, start: Value | None, ops: Sequence[str]) -> Usable | None:
+    choices = usable(s.source, s.opset)
+    if ops:
+        choices = [c for c in choices if any(op in ops for op in (*c.pattern.ops, *c.pattern.also))]
+    for _ in range(6 if choices else 0):
+        choice = s.rng.choice(choices)
+        if choice.pattern.nodes <= s.room and (start is None or start.dtype in choice.dtypes):
+            return choice
+    return None
+
+
+def loosen(source: Source, draft: Draft) -> bool:
+    """Leave some sizes of the inputs undeclared. False if there is no such input."""
+    rng, fixed = source.rng, steering(draft.nodes)
+    share = rng.choice((0.3, 0.6, 1.0))
+    names = [name for name, x in draft.tensors.items() if name in draft.fed and x.ndim and name not in fixed]
+    for name in names:
+        draft.symbolic[name] = tuple(axis for axis in range(draft.tensors[name].ndim) if rng.random() < share)
+    return bool(names)

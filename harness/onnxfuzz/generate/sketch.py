@@ -1,0 +1,141 @@
+"""A builder for graphs of several nodes: it keeps to what the campaign allows, and can take a step back."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, Attrs, DType, Shape
+from onnxfuzz.generate.builder import Builder
+from onnxfuzz.generate.draft import Draft
+from onnxfuzz.generate.source import Source
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import FLOAT32, INT64
+from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
+from onnxfuzz.ops.description import Role, Value
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.schema import signature
+
+_GROWTH = 8
+"""How many times larger than a new tensor a result may be."""
+
+
+class DeadEnd(CannotJudge):
+    """The node is legal, but not wanted: the campaign excludes it, or the graph has no room for it."""
+
+
+class Sketch(Builder):
+    def __init__(self, source: Source, draft: Draft | None = None) -> None:
+        super().__init__(source, draft)
+        rng = self.rng
+        # One extreme value or empty axis spreads to all that follows, so most graphs have none.
+        self.harsh = rng.choice((0.0, 0.0, 0.0, 0.0, 0.15, 0.5))
+        self.empty = 0.08 if rng.random() < 0.08 else 0.0
+        roll = rng.random()
+        self.elements = 48 if roll < 0.75 else 300 if roll < 0.99 else 5000
+        self.limit = source.max_nodes
+        """The most nodes that the draft may hold."""
+        self.slip = rng.choice((0.0, 0.0, 0.04, 0.15))
+        """The chance of each single departure from what an optimiser expects."""
+        self.frozen = False
+        """While true, every new leaf is a constant."""
+
+    @property
+    def room(self) -> int:
+        return self.limit - len(self.draft.nodes)
+
+    def slips(self) -> bool:
+        return self.rng.random() < self.slip
+
+    def allows(self, op: str, dtype: DType) -> bool:
+        return op in self.source.ops and dtype in self.source.dtypes(op, self.opset)
+
+    def pick_dtype(self, choices: Sequence[DType]) -> DType:
+        """Mostly float32: an engine that lacks one node's dtype refuses the whole graph."""
+        return FLOAT32 if self.rng.random() < 0.55 and FLOAT32 in choices else self.rng.choice(choices)
+
+    def add(
+        self, op: str, inputs: Sequence[Value | None], attrs: Attrs, outputs: tuple[bool, ...] = (True,)
+    ) -> list[Value]:
+        if self.room <= 0 or op not in self.source.ops:
+            raise DeadEnd(f"no place for {op}")
+        results = super().add(op, inputs, attrs, outputs)
+        data = data_position(op, self.opset)
+        main = results[0] if data is None else inputs[data]
+        large = max(self.expected.values[value.name].size for value in results) > self._most()
+        if large or main is None or not self.allows(op, main.dtype):
+            self._back_to(len(self.draft.nodes) - 1)
+            raise DeadEnd(f"{op} gives too large a result" if large else f"{op} is not wanted in this dtype")
+        return results
+
+    def _most(self) -> int:
+        return max(self.elements * _GROWTH, 4096)
+
+    def leaf(self, values: Array, fed: bool) -> Value:
+        fed = fed and not self.frozen
+        if not fed and self.rng.random() < 0.02 and self.room > 6 and self.allows("Constant", values.dtype):
+            return super().add("Constant", [], {"value": values})[0]
+        return super().leaf(values, fed)
+
+    def operand(self, shape: Shape, dtype: DType | None = None, role: Role = "data") -> Value:
+        value = super().operand(shape, dtype, role)
+        if role != "data" and not self.slips():
+            self.draft.fed.discard(value.name)
+        return value
+
+    def literal(self, values: Any, dtype: DType | None = None) -> Value:
+        return self.leaf(np.array(values, INT64 if dtype is None else dtype), self.slips())
+
+    def on(self, op: str, value: Value) -> Value:
+        """The first result of a drawn call of `op`, which reads `value` if it can."""
+        if not self.allows(op, value.dtype):
+            raise DeadEnd(f"{op} is not wanted in this dtype")
+        self.focus, self.dtype = value, value.dtype
+        return self.node(op)[0]
+
+    def expose(self, value: Value) -> None:
+        """Make a node's result an output, whatever else reads it."""
+        if value.name not in self.draft.outputs and value.name not in self.draft.tensors:
+            self.draft.outputs.append(value.name)
+
+    def informative(self, value: Value) -> bool:
+        """Whether a wrong result would show: most elements are defined, and finite."""
+        bounds = self.expected.values[value.name]
+        return bounds.finite or 2 * _known_elements(bounds) >= bounds.size
+
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """Take back the nodes added inside, if they lead to a dead end."""
+        count = len(self.draft.nodes)
+        try:
+            yield
+        except (InvalidOperands, CannotJudge):
+            self._back_to(count)
+        finally:
+            self.frozen = False
+
+    def _back_to(self, count: int) -> None:
+        draft, expected = self.draft, self.expected
+        gone = {name for node in draft.nodes[count:] for name in node.outputs if name}
+        del draft.nodes[count:]
+        for name in gone:
+            del expected.values[name]
+        draft.outputs = [name for name in draft.outputs if name not in gone]
+        expected.hazards = [hazard for hazard in expected.hazards if gone.isdisjoint(hazard[0].outputs)]
+        self.focus = None
+
+
+def data_position(op: str, opset: int) -> int | None:
+    """The input whose dtype `Source.dtypes` speaks of; None where that is the result's."""
+    sig = signature(OPS[op], opset)
+    for position, operand in enumerate(sig.inputs if sig else ()):
+        if len(operand.dtypes) > 1:
+            return position
+    return None
+
+
+def _known_elements(bounds: Bounds) -> int:
+    if bounds.is_float:
+        return int(np.count_nonzero(np.isfinite(bounds.hi - bounds.lo)))
+    return bounds.size if bounds.lo is bounds.hi else bounds.size - int(np.count_nonzero(bounds.undefined))
