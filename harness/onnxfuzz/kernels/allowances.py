@@ -38,6 +38,12 @@ TABLE = {
     "expm1": Allowance(8, 8),
     "softplus": Allowance(8, 8),
     "softsign": Allowance(6),
+    # Approximated like tanh, by a polynomial or a rational function.
+    "erf": Allowance(8, 8.4),
+    # As exp; the kernel scales it by the error that the route through a logarithm amplifies.
+    "pow": Allowance(8),
+    # Converting, then scaling, the value and the zero point apart: relative to (|x| + |zero point|)·scale.
+    "dequantize": Allowance(4, flushes=False),
 }
 
 

@@ -17,6 +17,8 @@ ALTERNATIVES = {
     "threshold-inclusive": "ThresholdedRelu passes a value equal to alpha",
     "empty-keeps-state": "a sequence of length 0 returns its initial state",
     "nan-open": "minimum, maximum and what is defined by them may give anything for NaN",
+    "unsigned-overflow-open": "unsigned arithmetic that overflows may give anything, and need not wrap",
+    "mod-by-formula": "a float Mod rounds each step of A - trunc(A / B) * B",
 }
 
 _active: ContextVar[tuple[frozenset[str], set[str]] | None] = ContextVar("readings", default=None)

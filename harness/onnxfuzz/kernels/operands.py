@@ -1,0 +1,68 @@
+"""Checks that the operands and attributes of many operators share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import Array
+from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, affordable, require
+
+MAX_RANK = 24
+
+
+def axis_of(axis: int, rank: int) -> int:
+    """The axis, counted from the front."""
+    if not -rank <= axis < rank:
+        raise InvalidOperands(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def axes_of(axes: Sequence[int], rank: int) -> tuple[int, ...]:
+    found = tuple([axis_of(axis, rank) for axis in axes])
+    if len(set(found)) != len(found):
+        raise CannotJudge("an axis is repeated")
+    return found
+
+
+def listed(x: Bounds, name: str) -> list[int]:
+    """The values of a 1-D operand that steers the operator."""
+    require(x.ndim == 1, f"{name} must have rank 1")
+    values: list[int] = x.known().tolist()
+    return values
+
+
+def scalar(x: Bounds, name: str) -> Bounds:
+    require(x.size == 1, f"{name} must be a scalar")
+    if x.ndim:
+        raise CannotJudge(f"{name} has one element but is no scalar, which only some runtimes accept")
+    return x
+
+
+def flags(**values: int) -> None:
+    for name, value in values.items():
+        if value not in (0, 1):
+            raise CannotJudge(f"{name} is neither 0 nor 1")
+
+
+def present(operands: Sequence[Bounds | None]) -> list[Bounds]:
+    """The operands of a variadic operator, none of which may be omitted."""
+    given = [x for x in operands if x is not None]
+    require(len(given) == len(operands), "an input is missing")
+    return given
+
+
+def holdable(shape: Sequence[int]) -> None:
+    """For a result whose rank, too, comes from the values of an operand."""
+    if len(shape) > MAX_RANK:
+        raise CannotJudge(f"a result of rank above {MAX_RANK}")
+    affordable(shape)
+
+
+def uncertain(*operands: Bounds) -> Array:
+    """Where some operand is not one known number."""
+    mask: Array = np.zeros((), bool)
+    for x in operands:
+        if x.lo is not x.hi:
+            mask = mask | (x.lo < x.hi)
+    return mask

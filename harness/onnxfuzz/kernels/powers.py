@@ -1,0 +1,90 @@
+"""Mod and Pow."""
+
+import numpy as np
+
+from onnxfuzz.kernels import division, integers
+from onnxfuzz.kernels.arithmetic import corners, divide, magnitude, mul, rounded, sub
+from onnxfuzz.kernels.bounds import Bounds, any_zero, select
+from onnxfuzz.kernels.dtypes import FORMATS, Array
+from onnxfuzz.kernels.errors import require
+from onnxfuzz.kernels.operands import uncertain
+from onnxfuzz.kernels.readings import chosen
+
+_EXACT_IN_FLOAT32 = 2.0**24
+
+
+def mod(a: Bounds, b: Bounds, *, fmod: int = 0, opset: int) -> Bounds:
+    """The remainder has the divisor's sign, or with `fmod` the dividend's."""
+    division.check_operands(a, b)
+    require(fmod in (0, 1), f"fmod must be 0 or 1, not {fmod}")
+    remainder = np.fmod if fmod else np.mod
+    inexact = uncertain(a, b)
+    if not a.is_float:
+        undefined = division.may_be(b, 0) | division.may_overflow(a, b) | inexact
+        values = remainder(a.lo, np.where(undefined, a.dtype.type(1), b.lo))
+        return Bounds(values, values, a.dtype).undefined_where(undefined)
+    require(fmod or opset >= 28, "floats need fmod=1 before opset 28")
+    values = remainder(a.lo, b.lo)
+    # Only a change of sign, by adding the divisor, rounds.
+    result = any_zero(Bounds(values, values, a.dtype)) if fmod else rounded(values, values, "round", a, b)
+    by_formula = inexact
+    if chosen("mod-by-formula"):
+        by_formula = inexact | (np.isfinite(values) & np.isfinite(b.lo))
+    if not np.count_nonzero(by_formula):
+        return result
+    spelled = sub(a, mul(divide(a, b).moved(np.trunc if fmod else np.floor), b))
+    return select(by_formula, spelled.undefined_where(~np.isfinite(magnitude(spelled))), result)
+
+
+def power(x: Bounds, y: Bounds) -> Bounds:
+    division.broadcast(x.shape, y.shape)
+    return _float_power(x, y) if x.is_float else _integer_power(x, y)
+
+
+def _float_power(x: Bounds, given: Bounds) -> Bounds:
+    y = given.moved(lambda values: values.astype(x.lo.dtype))
+    lo, hi = corners(np.power, x, y)
+    whole = (y.lo == y.hi) & (y.lo == np.floor(y.lo))
+    # The specification gives no special cases, and C's differ from those of a square root or of exp and log.
+    unclear: Array = ~np.isfinite(magnitude(y)) | (np.isnan(x.lo) & (y.lo <= 0) & (y.hi >= 0))
+    negative = np.signbit(x.lo)
+    if np.count_nonzero(negative):
+        # An exponent that is converted to the base's type may become whole, or lose its parity.
+        changed = y.lo.astype(x.dtype).astype(y.lo.dtype) != y.lo
+        changed |= np.abs(y.lo) > (np.inf if given.is_float else 1 / FORMATS[x.dtype].unit - 1)
+        unclear = unclear | (negative & changed) | (np.isinf(x.lo) & negative & ~whole)
+        if lo is not hi:
+            across = negative & ~np.signbit(x.hi)
+            lo = np.where(across, np.minimum(lo, 0), lo)
+            unclear = unclear | (across & (y.lo < 0)) | (negative & ~whole & uncertain(y))
+    if x.lo is not x.hi:
+        unclear = unclear | x.undefined
+    if given.lo is not given.hi:
+        unclear = unclear | given.undefined
+    # exp(y·log x) turns an error in the product into a relative one; repeated multiplication rounds y times.
+    steps = np.minimum(magnitude(y), 64) / 8
+    ends = [rounded(end, end, "pow", x, y, scale=_power_scale(end, steps)) for end in (lo, hi)[lo is hi :]]
+    unclear = unclear | (np.isnan(lo) & uncertain(x, y))
+    return Bounds(ends[0].lo, ends[-1].hi, x.dtype, ends[0].finite and ends[-1].finite).undefined_where(
+        unclear
+    )
+
+
+def _power_scale(result: Array, steps: Array) -> Array:
+    size = np.abs(result)
+    scale: Array = size * (1 + steps + np.abs(np.log(size + (size == 0))))
+    return scale
+
+
+def _integer_power(x: Bounds, y: Bounds) -> Bounds:
+    """Exact for a whole exponent that is not negative. The specification says nothing of the others."""
+    base, exponent = x.lo.astype(np.longdouble), y.lo.astype(np.longdouble)
+    estimate = np.rint(np.power(base, exponent))
+    unclear = ~((exponent >= 0) & (exponent == np.floor(exponent)) & np.isfinite(exponent)) | uncertain(x, y)
+    if y.is_float:
+        unclear = unclear | (np.abs(estimate) > _EXACT_IN_FLOAT32) | (exponent > _EXACT_IN_FLOAT32)
+    unclear = unclear | integers.narrowed(estimate, estimate, x.dtype).undefined
+    # Past 64 only 0 and ±1 do not overflow, and for them just the exponent's parity counts.
+    small = np.where(unclear, 0, np.where(exponent > 64, 64 + np.fmod(exponent, 2), exponent))
+    values = np.power(x.lo, small.astype(x.dtype))
+    return Bounds(values, values, x.dtype).undefined_where(unclear)

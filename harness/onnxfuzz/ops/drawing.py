@@ -1,0 +1,69 @@
+"""What the descriptions of several families share."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from onnxfuzz.case.model import Attrs, DType
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import INT32, INT64
+from onnxfuzz.ops.description import Call, Site
+
+INTEGER_OVERFLOW = "integer overflow"
+
+
+def draw_unary(site: Site) -> Call:
+    return Call([site.data()], {})
+
+
+def spelled(site: Site, axis: int, rank: int) -> int:
+    """The axis, counted from either end."""
+    return axis - rank if site.rng.random() < 0.4 else axis
+
+
+def some_axes(site: Site, rank: int, least: int = 1) -> list[int]:
+    """Distinct axes counted from the front, usually in order."""
+    rng = site.rng
+    count = min(rank, 1 if rng.random() < 0.4 else rng.randint(least, max(rank, least)))
+    axes = rng.sample(range(rank), count)
+    return sorted(axes) if rng.random() < 0.7 else axes
+
+
+def index_dtype(site: Site) -> DType:
+    return INT32 if site.rng.random() < 0.25 else INT64
+
+
+def maybe(site: Site, share: float, **choices: Sequence[Any]) -> dict[str, Any]:
+    """Each attribute, with the chance `share`, set to one of its choices."""
+    rng = site.rng
+    return {name: rng.choice(values) for name, values in choices.items() if rng.random() < share}
+
+
+def integer_hazard(
+    kernel: Callable[..., Bounds], name: str = INTEGER_OVERFLOW
+) -> Callable[[Sequence[Any], Attrs], Iterable[str]]:
+    """The hazards of an operator whose integer results are undefined for one reason, `name`."""
+    return partial(_undefined_integers, kernel, name)
+
+
+def _undefined_integers(
+    kernel: Callable[..., Bounds], name: str, inputs: Sequence[Any], attrs: Attrs
+) -> list[str]:
+    if inputs[0].is_float:
+        return []
+    result = kernel(*inputs, **attrs)
+    return [name] if result.lo is not result.hi and np.count_nonzero(result.undefined) else []
+
+
+def no_traits(attrs: Attrs) -> Iterable[str]:
+    """For an operator whose attributes are all required, or never matter."""
+    return ()
+
+
+def simpler_axis(attrs: Attrs) -> Iterator[Attrs]:
+    """Axes nearer the front, which lets the minimiser drop the dimensions behind them."""
+    axis = attrs.get("axis", 0)
+    for other in range(min(axis, 6) if axis >= 0 else 6):
+        yield {**attrs, "axis": other}
