@@ -1,0 +1,45 @@
+"""A night as JUnit XML: a test for each engine's campaign, each finding and each regression case."""
+
+from collections.abc import Sequence
+from xml.etree import ElementTree as xml
+
+from onnxfuzz.case.text import printable
+from onnxfuzz.report.nightly import Night, fails_night
+from onnxfuzz.triage.store import Stored
+
+
+def junit(night: Night, findings: Sequence[Stored], fail_on: str) -> str:
+    """It holds a failure or an error exactly when the night's exit code is not 0."""
+    suite = xml.Element(
+        "testsuite", name="onnxfuzz", timestamp=night.started[:19], time=f"{night.seconds:.1f}"
+    )
+    for error in night.errors:
+        _test(suite, "campaign", error.partition("\n")[0][:100], "error", error)
+    if night.cases:
+        _test(suite, "campaign", f"fuzz {', '.join(night.engines)}")
+    for stored in findings:
+        finding = stored.finding
+        outcome = "failure" if fails_night(stored, fail_on) else "" if stored.state == "fixed" else "skipped"
+        message = f"{stored.state}: {finding.detail}\n{stored.path}"
+        _test(suite, finding.engine, f"{finding.id} {finding.title}", outcome, message)
+    for replay in night.regressions:
+        # What a failing case comes down to is a test of its own, above.
+        why = f"fails as {', '.join(replay.causes)}" if replay.causes else replay.verdict or "no time"
+        passed = not replay.causes and replay.verdict in ("ok", "rejected", "unchecked")
+        _test(suite, f"regressions.{replay.engine}", replay.name, "" if passed else "skipped", why)
+    counts = {"tests": str(len(suite))}
+    for key, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        counts[key] = str(len(suite.findall(f"testcase/{tag}")))
+    suite.attrib.update(counts)
+    root = xml.Element("testsuites", counts)
+    root.append(suite)
+    xml.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{xml.tostring(root, encoding="unicode")}\n'
+
+
+def _test(suite: xml.Element, group: str, name: str, outcome: str = "", message: str = "") -> None:
+    """XML cannot hold control characters even escaped, so they are spelled out."""
+    test = xml.SubElement(suite, "testcase", classname=printable(f"onnxfuzz.{group}"), name=printable(name))
+    if outcome:
+        said = printable(message, keep="\n")
+        xml.SubElement(test, outcome, message=said.partition("\n")[0]).text = said

@@ -1,0 +1,147 @@
+"""The record of a night, under `nights/`, and its summary in Markdown beside the night before."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from onnxfuzz.report.describe import duration
+from onnxfuzz.report.markup import inline, table
+from onnxfuzz.triage.finding import SEVERITIES
+from onnxfuzz.triage.store import FAILING, Stored
+
+_MAX_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Replay:
+    """One regression case on one engine."""
+
+    name: str
+    engine: str
+    verdict: str
+    """"" when there was no time to see it through."""
+    detail: str = ""
+    causes: tuple[str, ...] = ()
+    """The ids of the findings that it comes down to."""
+    key: str = ""
+    """A digest of the case, the releases and the symptom. While it is the same, so are `causes`."""
+
+
+@dataclass
+class Night:
+    started: str
+    seconds: float = 0
+    engines: dict[str, str] = field(default_factory=dict)
+    """Name to version."""
+    cases: int = 0
+    models: int = 0
+    cpu_seconds: float = 0
+    verdicts: dict[str, int] = field(default_factory=dict)
+    blocks: dict[str, int] = field(default_factory=dict)
+    failed: list[str] = field(default_factory=list)
+    """The ids of the findings that failed tonight."""
+    passed: list[str] = field(default_factory=list)
+    """The ids of those whose cases passed, and that did not turn up otherwise."""
+    before: dict[str, str] = field(default_factory=dict)
+    """The state of each finding as the night began."""
+    regressions: list[Replay] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    """Why the night does not count: an engine that could not start, or nothing tested."""
+
+
+def fails_night(stored: Stored, fail_on: str) -> bool:
+    """`fail_on` is the least severity that counts, or "never"."""
+    counted = SEVERITIES[SEVERITIES.index(fail_on) :] if fail_on in SEVERITIES else ()
+    return stored.state in FAILING and stored.finding.severity in counted
+
+
+def exit_code(night: Night, findings: Sequence[Stored], fail_on: str) -> int:
+    return 2 if night.errors else int(any(fails_night(stored, fail_on) for stored in findings))
+
+
+def groups(night: Night, findings: Sequence[Stored]) -> dict[str, list[Stored]]:
+    """The findings by what the night has to say of them, the most pressing first."""
+
+    def heading(stored: Stored) -> str:
+        before = night.before.get(stored.finding.id)
+        if stored.state == "new":
+            return "New" if before is None else "Still new"
+        if stored.state == "fixed":
+            return "Fixed earlier" if before == "fixed" else "Fixed"
+        return "Regressed" if stored.state == "regressed" else "Known"
+
+    grouped: dict[str, list[Stored]] = {
+        name: [] for name in ("Regressed", "New", "Still new", "Fixed", "Known", "Fixed earlier")
+    }
+    for stored in findings:
+        grouped[heading(stored)].append(stored)
+    return {name: members for name, members in grouped.items() if members}
+
+
+def headline(night: Night, findings: Sequence[Stored], fail_on: str) -> str:
+    counts = ", ".join(f"{len(members)} {name.lower()}" for name, members in groups(night, findings).items())
+    outcome = ("passed", "failed", "is incomplete")[exit_code(night, findings, fail_on)]
+    return f"The night {outcome}: {counts or 'no findings'}"
+
+
+def summary(night: Night, findings: Sequence[Stored], earlier: Sequence[Night], fail_on: str) -> str:
+    paragraphs = [f"## onnxfuzz. {headline(night, findings, fail_on)}"]
+    paragraphs += [f"> **Error:** {inline(error)}" for error in night.errors]
+    for name, members in groups(night, findings).items():
+        rows = [_row(night, stored) for stored in members[:_MAX_ROWS]]
+        listed = table(["Id", "Severity", "Engine", "Finding", "Tonight"], rows)
+        listed += f"\n\nAnd {len(members) - _MAX_ROWS} more." if len(members) > _MAX_ROWS else ""
+        if name in ("Known", "Fixed earlier"):
+            paragraphs.append(
+                f"<details><summary>{name} ({len(members)})</summary>\n\n{listed}\n\n</details>"
+            )
+        else:
+            paragraphs += [f"### {name}", listed]
+    paragraphs += ["### The campaign", _comparison(night, earlier)]
+    if night.regressions:
+        paragraphs.append(regressions_line(night))
+    paragraphs += [f"- {inline(note)}" for note in night.notes[:_MAX_ROWS]]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def regressions_line(night: Night) -> str:
+    failed = sum(bool(replay.causes) for replay in night.regressions)
+    skipped = sum(not replay.verdict for replay in night.regressions)
+    line = f"Regression cases: {len(night.regressions) - skipped} replayed, of which {failed} failed"
+    return line + (f"; no time for {skipped} more." if skipped else ".")
+
+
+def _row(night: Night, stored: Stored) -> list[str]:
+    finding = stored.finding
+    tonight = "fails" if finding.id in night.failed else "passes" if finding.id in night.passed else "not run"
+    return [finding.id, finding.severity, finding.engine, finding.title, tonight]
+
+
+def _comparison(night: Night, earlier: Sequence[Night]) -> str:
+    """Beside the last night that tested any of the same engines."""
+    last = next(
+        (one for one in reversed(earlier) if one.cases and one.engines.keys() & night.engines.keys()), None
+    )
+    now, then = _figures(night), _figures(last) if last else {}
+    rows = []
+    for label, value in now.items():
+        before = then.get(label, "")
+        if isinstance(value, int) and isinstance(before, int):
+            change = f"{value - before:+,}"
+        else:
+            change = "changed" if label.endswith("version") and before not in ("", value) else ""
+        rows.append([label, *(f"{x:,}" if isinstance(x, int) else x for x in (value, before)), change])
+    if last is None:
+        return table(["", "Tonight"], [row[:2] for row in rows])
+    return table(["", "Tonight", inline(last.started[:16].replace("T", " ")), "Change"], rows)
+
+
+def _figures(night: Night) -> dict[str, int | str]:
+    return {
+        **{f"{name} version": version for name, version in night.engines.items()},
+        **{f"{name} coverage, in blocks": count for name, count in night.blocks.items() if count},
+        "Cases": night.cases,
+        "Models": night.models,
+        "CPU time": duration(night.cpu_seconds),
+        "Findings that failed": len(night.failed),
+    }

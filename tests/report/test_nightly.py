@@ -1,0 +1,68 @@
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from findings import HOSTILE, finding
+from onnxfuzz.report.junit import junit
+from onnxfuzz.report.nightly import Night, Replay, exit_code, summary
+from onnxfuzz.report.sarif import sarif
+from onnxfuzz.triage.store import Stored
+
+FINDINGS = [
+    Stored(finding("a", title=HOSTILE, detail=HOSTILE + "\0"), "new", Path("reports/a b")),
+    Stored(finding("b", kind="error"), "regressed", Path("reports/b")),
+    Stored(finding("c"), "known", Path("reports/c")),
+    Stored(finding("d"), "fixed", Path("reports/d")),
+]
+NIGHT = Night(
+    "2026-01-02T03:04:05+00:00",
+    engines={"onnxruntime": "2.0"},
+    cases=10,
+    blocks={"onnxruntime": 1500},
+    before={finding("d").id: "known"},
+    regressions=[
+        Replay("fine", "onnxruntime", "ok"),
+        Replay("bad", "onnxruntime", "crash", causes=(finding("c").id,)),
+    ],
+)
+
+
+@pytest.mark.parametrize(("fail_on", "failures"), [("low", 2), ("high", 1), ("critical", 0), ("never", 0)])
+def test_junit_fails_when_the_night_does(fail_on, failures):
+    root = ElementTree.fromstring(junit(NIGHT, FINDINGS, fail_on))
+    assert (root.get("tests"), root.get("failures"), root.get("errors")) == ("7", str(failures), "0")
+    assert len(root.findall(".//failure")) == failures
+    assert exit_code(NIGHT, FINDINGS, fail_on) == int(failures > 0)
+
+
+def test_sarif_has_the_open_findings_under_their_ids():
+    document = json.loads(sarif(NIGHT, FINDINGS))
+    (run,) = document["runs"]
+    results = run["results"]
+    assert document["version"] == "2.1.0"
+    assert [r["partialFingerprints"]["onnxfuzzFinding/v1"] for r in results] == [
+        s.finding.id for s in FINDINGS[:3]
+    ]
+    assert [(r["level"], "suppressions" in r) for r in results] == [
+        ("error", False),
+        ("warning", False),
+        ("error", True),
+    ]
+    assert {r["ruleId"] for r in results} <= {rule["id"] for rule in run["tool"]["driver"]["rules"]}
+    assert (
+        results[0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "reports/a%20b/repro.py"
+    )
+    assert "\\[a\\](b) | {{x}}" in results[0]["message"]["text"]
+
+
+def test_the_summary_compares_with_the_last_night_on_the_same_engine():
+    earlier = [
+        Night("2026-01-01T03:00", engines={"onnxruntime": "1.0"}, cases=4, blocks={"onnxruntime": 1400}),
+        Night("2026-01-01T04:00", engines={"tvm": "1.0"}, cases=9),
+    ]
+    text = summary(NIGHT, FINDINGS, earlier, "low")
+    assert "The night failed: 1 regressed, 1 new, 1 fixed, 1 known" in text
+    assert "| onnxruntime version | 2.0 | 1.0 | changed |" in text
+    assert "| onnxruntime coverage, in blocks | 1,500 | 1,400 | +100 |" in text.replace("\\+", "+")
