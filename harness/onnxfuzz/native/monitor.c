@@ -131,6 +131,7 @@ static void check_leaks(void) {
             fprintf(stderr, "    #%zu %p  (%s+0x%zx)\n", frame - 1, trace[frame], self.dlpi_name,
                     (size_t)((uintptr_t)trace[frame] - self.dlpi_addr));
         }
+        fputs("Found by onnxfuzz's stand-in for LeakSanitizer.\n", stderr);
         abort();
     }
 }

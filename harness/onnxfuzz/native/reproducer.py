@@ -66,9 +66,11 @@ with tempfile.TemporaryDirectory() as folder:
     for source in [*SOURCES, "driver.c"]:
         objects.append(f"{len(objects)}.o")
         compiler = [*zig, "cc" if source.endswith(".c") else "c++", "-mcpu=baseline"] if zig else ["clang"]
-        subprocess.run([*compiler, *FLAGS, "-I.", "-c", source, "-o", objects[-1]], cwd=folder, check=True)
+        if subprocess.call([*compiler, *FLAGS, "-I.", "-c", source, "-o", objects[-1]], cwd=folder):
+            sys.exit(f"{source} does not compile")
     linker = [*zig, $zig_linker] if zig else ["clang"]
-    subprocess.run([*linker, "-shared", *objects, "-o", "case.so"], cwd=folder, check=True)
+    if subprocess.call([*linker, "-shared", *objects, "-o", "case.so"], cwd=folder):
+        sys.exit("the kernel does not link")
     environment = {
         **os.environ,
         "LD_PRELOAD": "./runtime.so ./case.so",
