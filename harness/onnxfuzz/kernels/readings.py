@@ -18,6 +18,7 @@ ALTERNATIVES = {
     "empty-keeps-state": "a sequence of length 0 returns its initial state",
     "nan-open": "minimum, maximum and what is defined by them may give anything for NaN",
     "unsigned-overflow-open": "unsigned arithmetic that overflows may give anything, and need not wrap",
+    "log-of-softmax": "LogSoftmax takes the logarithm of a softmax that may have underflowed",
     "mod-by-formula": "a float Mod rounds each step of A - trunc(A / B) * B",
 }
 

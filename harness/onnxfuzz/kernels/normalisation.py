@@ -1,0 +1,170 @@
+"""Softmax and the normalisations."""
+
+import numpy as np
+
+from onnxfuzz.kernels.allowances import ERRORS
+from onnxfuzz.kernels.arithmetic import add, divide, increasing, magnitude, mul, rounded, sub
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.casting import convert, dtype_of
+from onnxfuzz.kernels.division import broadcast
+from onnxfuzz.kernels.dtypes import BFLOAT16, FLOAT32, FORMATS, Array, DType
+from onnxfuzz.kernels.errors import CannotJudge, require
+from onnxfuzz.kernels.operands import axis_of, flags
+from onnxfuzz.kernels.readings import chosen
+from onnxfuzz.kernels.reductions import Axes, mean
+from onnxfuzz.kernels.shapes import reshaped
+
+_EPSILON = 1e-5
+
+
+def softmax(x: Bounds, *, axis: int = -1) -> Bounds:
+    logarithm, unclear = _log_shares(x, axis_of(axis, x.ndim))
+    result = rounded(np.exp(logarithm.lo), np.exp(logarithm.hi), "exp", logarithm)
+    return result.undefined_where(unclear)
+
+
+def log_softmax(x: Bounds, *, axis: int = -1) -> Bounds:
+    logarithm, unclear = _log_shares(x, axis_of(axis, x.ndim))
+    result = rounded(logarithm.lo, logarithm.hi, "log", logarithm)
+    lowest = np.log(FORMATS[x.dtype].smallest_normal) + 1
+    underflows = result.lo < lowest
+    if np.count_nonzero(underflows) and chosen("log-of-softmax"):
+        hi = np.where(underflows, np.maximum(result.hi, lowest), result.hi)
+        result = Bounds(np.where(underflows, -np.inf, result.lo), hi, x.dtype)
+    return result.undefined_where(unclear)
+
+
+def _log_shares(x: Bounds, axis: int) -> tuple[Bounds, Array]:
+    """The logarithm of softmax, with the errors before the last step, and the rows without a finite maximum.
+
+    In logarithms nothing overflows, however wide the bounds are, and a relative error is an absolute one.
+    """
+    peak = x.moved(lambda values: np.maximum.reduce(values, axis, keepdims=True, initial=-np.inf))
+    shifted = sub(x, Bounds(peak.hi, peak.hi, x.dtype))
+    sums = shifted.moved(lambda values: np.logaddexp.reduce(values, axis, keepdims=True))
+    error = (x.shape[axis] + 2) * ERRORS["sum", x.dtype].relative
+    error += ERRORS["exp", x.dtype].relative + ERRORS["div", x.dtype].relative
+    lo, hi = shifted.lo - sums.hi - error, np.minimum(shifted.hi - sums.lo, 0) + error
+    return Bounds(lo, hi, x.dtype), ~np.isfinite(magnitude(peak) + sums.lo)
+
+
+def layer_normalization(
+    X: Bounds,
+    Scale: Bounds,
+    B: Bounds | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = _EPSILON,
+    stash_type: int = 1,
+) -> tuple[Bounds, ...]:
+    axes, stash = tuple(range(axis_of(axis, X.ndim), X.ndim)), dtype_of(stash_type)
+    if stash not in (FLOAT32, BFLOAT16):
+        raise CannotJudge("stash_type is not a type that Mean may have")
+    for operand in (Scale, B or Scale):
+        require(broadcast(X.shape, operand.shape) == X.shape, "Scale and B must broadcast to the shape of X")
+    x = convert(X, stash)
+    centre, variance = _moments(x, axes)
+    inverse = _inverse_deviation(variance, epsilon)
+    normalised = mul(sub(x, centre), inverse)
+    return _scale_and_shift(x, centre, inverse, convert(normalised, X.dtype), Scale, B), centre, inverse
+
+
+def instance_normalization(x: Bounds, scale: Bounds, B: Bounds, *, epsilon: float = _EPSILON) -> Bounds:
+    require(x.ndim >= 3, "the input must have a spatial axis")
+    scale, B = _per_channel(x, scale, B)
+    centre, variance = _moments(x, tuple(range(2, x.ndim)))
+    inverse = _inverse_deviation(variance, epsilon)
+    return _scale_and_shift(x, centre, inverse, mul(sub(x, centre), inverse), scale, B)
+
+
+def batch_normalization(
+    X: Bounds,
+    scale: Bounds,
+    B: Bounds,
+    input_mean: Bounds,
+    input_var: Bounds,
+    *,
+    epsilon: float = _EPSILON,
+    momentum: float = 0.9,
+    training_mode: int = 0,
+    opset: int,
+    outputs: int,
+) -> tuple[Bounds, ...]:
+    flags(training_mode=training_mode)
+    require(X.ndim, "X must not be a scalar")
+    require(opset < 14 or outputs == (3 if training_mode else 1), "training has 3 outputs, and inference 1")
+    dtypes = {X.dtype, scale.dtype, input_mean.dtype}
+    if sum(dtype.itemsize == 2 for dtype in dtypes) > 1:
+        raise CannotJudge("float16 and bfloat16 are mixed")
+    # With mixed types, any step may be done in the coarsest of them.
+    work = min(dtypes, key=lambda dtype: dtype.itemsize)
+    x, scale, B, centre, variance = (
+        convert(operand, work) for operand in (X, *_per_channel(X, scale, B, input_mean, input_var))
+    )
+    running = []
+    if training_mode:
+        axes = (0, *range(2, X.ndim))
+        current = [convert(moment, work) for moment in _moments(convert(x, _at_least_float32(work)), axes)]
+        keep = _attribute(momentum, work)
+        rest = sub(Bounds.scalar(1, work), keep)
+        for old, new in zip((centre, variance), current, strict=True):
+            updated = add(mul(old, keep), mul(new, rest))
+            running.append(convert(reshaped(updated, input_mean.shape), input_mean.dtype))
+        centre, variance = current
+    inverse = _inverse_deviation(variance, epsilon)
+    y = _scale_and_shift(x, centre, inverse, mul(sub(x, centre), inverse), scale, B)
+    return convert(y, X.dtype), *running
+
+
+def _at_least_float32(dtype: DType) -> DType:
+    return FLOAT32 if dtype.itemsize == 2 else dtype
+
+
+def _per_channel(x: Bounds, *operands: Bounds) -> list[Bounds]:
+    channels = x.shape[1] if x.ndim > 1 else 1
+    require(all(operand.shape == (channels,) for operand in operands), "there must be one value per channel")
+    return [reshaped(operand, (channels,) + (1,) * (x.ndim - 2)) for operand in operands]
+
+
+def _moments(x: Bounds, axes: Axes) -> tuple[Bounds, Bounds]:
+    """The mean and the variance, whether that is computed in two passes, running, or as E[x²] - E[x]²."""
+    centre = mean(x, axes)
+    deviation = sub(x, centre)
+    near, far = np.maximum(np.maximum(deviation.lo, -deviation.hi), 0), magnitude(deviation)
+    count = max(x.size // max(centre.size, 1), 1)
+    relative, absolute, safe = ERRORS["sum", x.dtype]
+    low, high, squares = (
+        np.add.reduce(values * values, axes, keepdims=True) for values in (near, far, magnitude(x))
+    )
+    # E[x²] has the error of one sum, and E[x]², which is no larger, twice that.
+    error = squares * np.expm1(3 * (count + 4) * relative) + count * absolute
+    variance = Bounds((low - error) / count, (high + error) / count, x.dtype)
+    return centre, variance.undefined_where(~(high + squares + error < safe))
+
+
+def _attribute(value: float, dtype: DType) -> Bounds:
+    """A float32 attribute, for which a runtime may use the nearest double, or compute in float32."""
+    exact, error = FORMATS[dtype].wide.type(value), abs(value) * 2.0**-23
+    return Bounds(exact - error, exact + error, dtype)
+
+
+def _inverse_deviation(variance: Bounds, epsilon: float) -> Bounds:
+    deviation = increasing(np.sqrt, "sqrt", add(variance, _attribute(epsilon, variance.dtype)))
+    return divide(Bounds.scalar(1, variance.dtype), deviation)
+
+
+def _scale_and_shift(
+    x: Bounds, centre: Bounds, inverse: Bounds, normalised: Bounds, scale: Bounds, shift: Bounds | None
+) -> Bounds:
+    """normalised·scale + shift, also when it is folded into x·factor + offset.
+
+    The allowance of x - mean is relative to |x| + |mean|, which covers the folded form's rounding. What is
+    left is that the factor may underflow, and any partial product overflow.
+    """
+    y = mul(normalised, scale)
+    y = y if shift is None else add(y, shift)
+    fmt = FORMATS[x.dtype]
+    sizes = (magnitude(x) + magnitude(centre) + 1, magnitude(inverse) + 1)
+    error = (sizes[0] + sizes[1]) * fmt.smallest
+    largest = sizes[0] * sizes[1] * (magnitude(scale) + 1) + (0 if shift is None else magnitude(shift))
+    return Bounds(y.lo - error, y.hi + error, y.dtype, y.finite).undefined_where(~(largest < fmt.largest / 2))

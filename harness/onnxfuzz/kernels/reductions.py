@@ -1,0 +1,137 @@
+"""Reductions along axes, and matrix products."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+
+import numpy as np
+
+from onnxfuzz.kernels import integers
+from onnxfuzz.kernels.arithmetic import Terms, divide, magnitude, open_for_nan
+from onnxfuzz.kernels.bounds import Bounds, any_zero
+from onnxfuzz.kernels.division import broadcast
+from onnxfuzz.kernels.dtypes import FORMATS, LIMITS, Array
+from onnxfuzz.kernels.errors import affordable, require
+from onnxfuzz.kernels.operands import axes_of, flags, listed
+
+Axes = tuple[int, ...]
+Reduction = Callable[[Bounds, Axes], Bounds]
+"""Keeps the reduced axes, with size 1."""
+
+
+def terms_of(x: Bounds) -> Terms:
+    return Terms.of(x if x.is_float else integers.widened(x))
+
+
+def _each(terms: Terms, change: Callable[[Array], Array], length: int) -> Terms:
+    radius = None if terms.radius is None else change(terms.radius)
+    return Terms(change(terms.middle), radius, change(terms.size), length, terms.dtype)
+
+
+def summed(x: Bounds, axes: Axes) -> Terms:
+    count = prod([x.shape[axis] for axis in axes])
+    return _each(terms_of(x), lambda values: np.add.reduce(values, axes, keepdims=True), count)
+
+
+def total(x: Bounds, axes: Axes) -> Bounds:
+    terms = summed(x, axes)
+    return (
+        terms.total() if x.is_float else integers.total(terms, lambda: x.lo.sum(axes, x.dtype, keepdims=True))
+    )
+
+
+def mean(x: Bounds, axes: Axes) -> Bounds:
+    """The mean of nothing is undefined. An integer mean may round either way."""
+    terms = summed(x, axes)
+    if not terms.length:
+        return Bounds.anything(terms.middle.shape, x.dtype)
+    if x.is_float:
+        return divide(terms.total(), Bounds.scalar(terms.length, x.dtype))
+    sums, count = integers.total(terms), x.dtype.type(terms.length)
+    return Bounds(sums.lo // count, sums.hi // count + (sums.hi % count != 0), x.dtype).undefined_where(
+        sums.undefined
+    )
+
+
+def greatest(x: Bounds, axes: Axes) -> Bounds:
+    lowest = -np.inf if x.is_float else LIMITS[x.dtype][0]
+    result = x.moved(lambda values: np.maximum.reduce(values, axes, keepdims=True, initial=lowest))
+    result.finite = x.finite and x.size > 0
+    if x.is_float:
+        result = any_zero(result if result.finite else open_for_nan(result))
+    if x.lo is x.hi or x.finite or x.dtype.kind == "b":
+        return result
+    return result.undefined_where(x.undefined.any(axes, keepdims=True))
+
+
+def reduce_with(
+    reduction: Reduction,
+    x: Bounds,
+    given: Bounds | None = None,
+    *,
+    axes: Sequence[int] = (),
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Bounds:
+    """The axes are an attribute in older opsets, and an input in newer ones."""
+    flags(keepdims=keepdims, noop_with_empty_axes=noop_with_empty_axes)
+    named = axes_of(axes if given is None else listed(given, "axes"), x.ndim)
+    if not named and noop_with_empty_axes:
+        return x
+    named = named or tuple(range(x.ndim))
+    result = reduction(x, named)
+    return result if keepdims else result.moved(lambda values: values.squeeze(named))
+
+
+def global_average_pool(x: Bounds) -> Bounds:
+    require(x.ndim >= 3, "X must have a spatial axis")
+    return mean(x, tuple(range(2, x.ndim)))
+
+
+def matmul(a: Bounds, b: Bounds) -> Bounds:
+    require(a.ndim and b.ndim, "an operand must not be a scalar")
+    require(a.shape[-1] == b.shape[-min(b.ndim, 2)], "the inner sizes differ")
+    affordable(broadcast(a.shape[:-2], b.shape[:-2]) + a.shape[-2:-1] + b.shape[-2:])
+    terms = terms_of(a).times(terms_of(b))
+    return terms.total() if a.is_float else integers.total(terms, lambda: np.matmul(a.lo, b.lo))
+
+
+def gemm(
+    a: Bounds,
+    b: Bounds,
+    c: Bounds | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Bounds:
+    require(a.ndim == b.ndim == 2, "A and B must have rank 2")
+    a, b = a.moved(np.transpose) if transA else a, b.moved(np.transpose) if transB else b
+    require(a.shape[1] == b.shape[0], "the inner sizes differ")
+    shape = (a.shape[0], b.shape[1])
+    require(c is None or broadcast(c.shape, shape) == shape, "C must broadcast to the shape of the product")
+    affordable(a.shape + shape[1:])
+    if not a.is_float and (alpha != 1 or (beta != 1 and c is not None)):
+        # The specification does not say in which type a float scales an integer.
+        return Bounds.anything(shape, a.dtype)
+    product = terms_of(a).times(terms_of(b))
+    terms = _scaled(product, alpha)
+    if c is not None:
+        terms = terms.plus(_scaled(terms_of(c), beta))
+    if not a.is_float:
+        return integers.total(terms, lambda: np.matmul(a.lo, b.lo) + (0 if c is None else c.lo))
+    result = terms.total()
+    # A factor may be applied to an operand or to the sum, and BLAS reads nothing that a factor of 0 scales.
+    safe = FORMATS[a.dtype].largest / 4
+    if alpha != 1:
+        outermost = max(magnitude(a).max(initial=0), magnitude(b).max(initial=0))
+        result = result.undefined_where(~((product.size < safe) & (outermost * abs(alpha) < safe)))
+    return result.undefined_where(~np.isfinite(magnitude(c))) if c is not None and beta == 0 else result
+
+
+def _scaled(terms: Terms, factor: float) -> Terms:
+    """Two more roundings: of the factor, and of the product."""
+    if factor == 1:
+        return terms
+    grown = _each(terms, lambda values: values * abs(factor), terms.length + 2)
+    return grown._replace(middle=-grown.middle) if factor < 0 else grown

@@ -1,0 +1,131 @@
+"""Reductions along axes, and matrix products."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from math import prod
+from typing import Any
+
+from onnxfuzz.case.model import Attrs
+from onnxfuzz.kernels import reductions
+from onnxfuzz.kernels.dtypes import FORMATS
+from onnxfuzz.ops.description import Call, Op, Role, Site, Value, plain_traits
+from onnxfuzz.ops.drawing import integer_hazard, maybe, some_axes, spelled
+
+_FACTORS = (1.0, 0.0, -1.0, 0.5, 2.0, 0.3)
+_EMPTY_MEAN = "mean of no elements"
+_MAX_WORK = 30_000
+"""Multiplications in a matrix product."""
+
+
+def _draw_reduction(input_since: int, site: Site) -> Call:
+    rng, x = site.rng, site.data()
+    rank = len(x.shape)
+    axes = [spelled(site, axis, rank) for axis in some_axes(site, rank)] if rng.random() < 0.8 else []
+    attrs = maybe(site, 0.6, keepdims=(0, 0, 1))
+    if site.opset < input_since:
+        return Call([x], {**attrs, "axes": axes} if axes else attrs)
+    attrs |= maybe(site, 0.1 if axes else 0.5, noop_with_empty_axes=(0, 1, 1))
+    return Call([x, site.literal(axes) if axes or rng.random() < 0.4 else None], attrs)
+
+
+def _reduction_traits(attrs: Attrs) -> Iterator[str]:
+    # Whether the axes are an attribute depends only on the opset.
+    flags = {name: value for name, value in attrs.items() if name != "axes"}
+    return plain_traits(flags, {"keepdims": 1, "noop_with_empty_axes": 0})
+
+
+_sum, _mean, _max = (
+    partial(reductions.reduce_with, reduction)
+    for reduction in (reductions.total, reductions.mean, reductions.greatest)
+)
+_reduction = partial(Op, structural=(1,), traits=_reduction_traits, since=11)
+
+
+def _mean_hazards(inputs: Sequence[Any], attrs: Attrs) -> Iterable[str]:
+    if inputs[0].size:
+        return integer_hazard(_mean)(inputs, attrs)
+    return [_EMPTY_MEAN] if _mean(*inputs, **attrs).size else []
+
+
+def _free_size(site: Site, work: int) -> int:
+    return site.size(max(min(_MAX_WORK // max(work, 1), 300), 2))
+
+
+def _draw_matmul(site: Site) -> Call:
+    rng, x = site.rng, site.data(1, 5)
+    first = rng.random() < 0.7
+    inner, free = x.shape[-1 if first else -min(len(x.shape), 2)], _free_size(site, prod(x.shape))
+    shape, roll = (inner, free) if first else (free, inner), rng.random()
+    batch = [site.size(3) if size == 1 else rng.choice((size, size, 1)) for size in x.shape[:-2]]
+    if roll < 0.15:
+        batch.insert(0, site.size(3))
+    elif roll < 0.6:
+        batch = batch[rng.randint(0, len(batch)) :]
+    role: Role = "data" if rng.random() < 0.5 else "weight"
+    other = site.operand((inner,) if roll > 0.88 else (*batch, *shape), role=role)
+    return Call([x, other] if first else [other, x], {})
+
+
+def _draw_gemm(site: Site) -> Call:
+    rng, a = site.rng, site.data(2, 2)
+    attrs = maybe(site, 0.45, transA=(0, 1, 1), transB=(0, 1, 1))
+    if a.dtype in FORMATS:
+        attrs |= maybe(site, 0.35, alpha=_FACTORS, beta=_FACTORS)
+    rows, inner = a.shape[::-1] if attrs.get("transA") else a.shape
+    columns = _free_size(site, rows * inner)
+    b = site.operand((columns, inner) if attrs.get("transB") else (inner, columns), role="weight")
+    c = site.partner(Value("", a.dtype, (rows, columns)), widen=False) if rng.random() < 0.7 else None
+    return Call([a, b, c], attrs)
+
+
+_NO_AXES = " Without axes it takes in all of them, or none if noop_with_empty_axes is set."
+_EXACT = " Integers are exact; signed overflow has no defined value."
+
+OPS = [
+    _reduction(
+        "ReduceSum",
+        _sum,
+        partial(_draw_reduction, 13),
+        "The result is the sum along the axes, and 0 for no elements." + _NO_AXES + _EXACT,
+        hazards=integer_hazard(_sum),
+    ),
+    _reduction(
+        "ReduceMean",
+        _mean,
+        partial(_draw_reduction, 18),
+        "The result is the mean along the axes; an integer one may round either way." + _NO_AXES,
+        hazards=_mean_hazards,
+    ),
+    _reduction(
+        "ReduceMax",
+        _max,
+        partial(_draw_reduction, 18),
+        "The result is the largest element along the axes, and -inf or the type's lowest for none."
+        + _NO_AXES,
+    ),
+    Op(
+        "GlobalAveragePool",
+        reductions.global_average_pool,
+        lambda site: Call([site.data(3, 5)], {}),
+        "The result is the mean of each channel over all spatial axes.",
+        hazards=lambda inputs, _: [_EMPTY_MEAN] if 0 in inputs[0].shape[2:] else [],
+        since=1,
+    ),
+    Op(
+        "MatMul",
+        reductions.matmul,
+        _draw_matmul,
+        "The product follows numpy.matmul, with broadcast batch axes; an inner size of 0 gives zeros."
+        + _EXACT,
+        hazards=integer_hazard(reductions.matmul),
+        since=1,
+    ),
+    Op(
+        "Gemm",
+        reductions.gemm,
+        _draw_gemm,
+        "The result is alpha * A' * B' + beta * C, where C broadcasts to the product's shape." + _EXACT,
+        hazards=integer_hazard(reductions.gemm),
+        since=11,
+    ),
+]
