@@ -144,9 +144,9 @@ OPS = [
         "Mod",
         powers.mod,
         _draw_mod,
-        "The remainder is exact, and has the divisor's sign, or with fmod=1 the dividend's. Integer x % 0 and "
-        "MIN % -1 have no defined value, so any value or a clean error is acceptable, but not the death of "
-        "the process.",
+        "The remainder is exact, and has the divisor's sign, or with fmod=1 the dividend's. Integer x % 0 "
+        "and MIN % -1 have no defined value, so any value or a clean error is acceptable, but not the death "
+        "of the process.",
         hazards=lambda inputs, _: division.hazards(*inputs),
         since=10,
     ),
@@ -174,8 +174,8 @@ OPS = [
         "Dropout",
         elementwise.dropout,
         _draw_dropout,
-        "Outside training, or with a ratio of 0, the output is the input and the mask is all true. In training "
-        "each element is 0 or x / (1 - ratio).",
+        "Outside training, or with a ratio of 0, the output is the input and the mask is all true. In "
+        "training each element is 0 or x / (1 - ratio).",
         structural=(1, 2),
         traits=no_traits,
         since=12,

@@ -157,7 +157,7 @@ OPS = [
         "Reshape",
         shapes.reshape,
         _draw_reshape,
-        "The elements keep their order. A size of -1 is inferred, and 0 copies the input's unless allowzero is set.",
+        "Elements keep their order. A size of -1 is inferred, and without allowzero 0 copies the input's.",
         structural=(1,),
         since=5,
     ),

@@ -109,8 +109,8 @@ OPS = [
         "Slice",
         slicing.strided_slice,
         _draw_slice,
-        "A negative start or end counts from the back. Then both are clamped to [0, size] for a positive step; "
-        "for a negative step, the start to [0, size - 1] and the end to [-1, size - 1].",
+        "A negative start or end counts from the back. Then both are clamped to [0, size] for a positive "
+        "step; for a negative step, the start to [0, size - 1] and the end to [-1, size - 1].",
         structural=(1, 2, 3, 4),
         since=11,
     ),

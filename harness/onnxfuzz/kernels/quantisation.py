@@ -1,0 +1,105 @@
+"""QuantizeLinear and DequantizeLinear."""
+
+import numpy as np
+
+from onnxfuzz.kernels.arithmetic import add, corners, divide, magnitude, rounded
+from onnxfuzz.kernels.bounds import Bounds, select
+from onnxfuzz.kernels.casting import convert, dtype_of
+from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, FORMATS, INT8, INT16, INT32, LIMITS, UINT8, UINT16
+from onnxfuzz.kernels.errors import CannotJudge, require
+from onnxfuzz.kernels.operands import axis_of, uncertain
+from onnxfuzz.kernels.shapes import reshaped
+
+QUANTISED = (UINT8, INT8, UINT16, INT16)
+
+
+def quantize(
+    x: Bounds,
+    y_scale: Bounds,
+    y_zero_point: Bounds | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Bounds:
+    """saturate(round(x / scale) + zero point), with ties to even. `saturate` concerns only the 8-bit floats."""
+    dtype = dtype_of(output_dtype) if output_dtype else UINT8 if y_zero_point is None else y_zero_point.dtype
+    require(dtype in QUANTISED, "output_dtype must be a quantised type")
+    require(
+        y_zero_point is None or y_zero_point.dtype == dtype, "output_dtype must be that of the zero point"
+    )
+    scale, zero = _spread(x, y_scale, y_zero_point or _zeros(y_scale), axis, block_size)
+    work = dtype_of(precision) if precision else scale.dtype
+    if work not in FORMATS:
+        # How an integer division would round is not said.
+        return Bounds.anything(x.shape, dtype)
+    dividend, divisor, fmt = convert(x, work), convert(scale, work), FORMATS[work]
+    quotient = divide(dividend, divisor)
+    if dividend.lo is dividend.hi and divisor.lo is divisor.hi:
+        # Nothing rounds in a division by a power of two, so there the rule for ties can be judged.
+        exact = dividend.lo / divisor.lo
+        harmless = (np.frexp(divisor.lo)[0] == 0.5) & (np.abs(exact) <= fmt.largest)
+        quotient = select(harmless, Bounds(exact, exact, work), quotient)
+    offset = convert(zero, FLOAT32)
+    ends = quotient.moved(lambda values: values.astype(FLOAT64))
+    # The zero point may be added before rounding, in float32.
+    early = add(Bounds(ends.lo, ends.hi, FLOAT32), offset)
+    steps = ends.moved(np.rint)
+    levels = select(
+        uncertain(quotient), early.moved(np.rint), Bounds(steps.lo + offset.lo, steps.hi + offset.hi, FLOAT32)
+    )
+    result = levels.moved(lambda values: np.minimum(np.maximum(values, LIMITS[dtype][0]), LIMITS[dtype][1]))
+    # A product with the reciprocal of the scale is accepted, and that may overflow.
+    unclear = np.isnan(levels.lo) | ~(
+        np.minimum(np.abs(divisor.lo), np.abs(divisor.hi)) >= fmt.smallest_normal
+    )
+    return Bounds(result.lo.astype(dtype), result.hi.astype(dtype), dtype).undefined_where(unclear)
+
+
+def dequantize(
+    x: Bounds,
+    x_scale: Bounds,
+    x_zero_point: Bounds | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Bounds:
+    """(x - zero point)·scale. The zero point itself gives an exact zero, which is what it is for."""
+    dtype = dtype_of(output_dtype) if output_dtype else x_scale.dtype
+    require(dtype in FORMATS and dtype != FLOAT64, "output_dtype must be float32, float16 or bfloat16")
+    scale, zero = _spread(x, x_scale, x_zero_point or _zeros(x_scale), axis, block_size)
+    if x.dtype == INT32 and np.count_nonzero(zero.lo | zero.hi):
+        raise CannotJudge("int32 is not meant to have a zero point")
+    scale, wide, offset = convert(scale, dtype), convert(x, FLOAT64), convert(zero, FLOAT64)
+    wide, offset = (side.moved(lambda values: values.astype(FLOAT64)) for side in (wide, offset))
+    lo, hi = corners(np.multiply, Bounds(*corners(np.subtract, wide, offset), dtype), scale)
+    size = magnitude(wide) + magnitude(offset)
+    y = rounded(lo, hi, "dequantize", scale, wide, offset, scale=size * magnitude(scale))
+    y = select((lo == 0) & (hi == 0) & ~uncertain(scale, x, zero), Bounds(lo, lo, dtype), y)
+    return y.undefined_where(~(size * np.maximum(magnitude(scale), 1) <= FORMATS[dtype].largest))
+
+
+def _zeros(scale: Bounds) -> Bounds:
+    return Bounds.exactly(np.zeros(scale.shape, UINT8))
+
+
+def _spread(x: Bounds, scale: Bounds, zero: Bounds, axis: int, block_size: int) -> list[Bounds]:
+    """The scale and the zero point, per tensor, axis or block, in shapes that broadcast to that of x."""
+    require(block_size >= 0, "block_size must not be negative")
+    if not block_size and scale.size == zero.size == 1 and max(scale.ndim, zero.ndim) <= 1:
+        return [reshaped(scale, ()), reshaped(zero, ())]
+    require(scale.shape == zero.shape, "the scale and the zero point must have one shape")
+    if not block_size and x.ndim == 1 and axis == 1:
+        raise CannotJudge("a tensor of rank 1 is said to be quantised as a whole")
+    axis = axis_of(axis, x.ndim)
+    size = x.shape[axis]
+    if not block_size:
+        require(scale.shape == (size,), "the scale must be a scalar, or have one value per index of the axis")
+        return [reshaped(side, (size,) + (1,) * (x.ndim - axis - 1)) for side in (scale, zero)]
+    blocked = (*x.shape[:axis], -(-size // block_size), *x.shape[axis + 1 :])
+    require(scale.shape == blocked, "the scale must have one value per block")
+    index = (*(slice(None),) * axis, np.arange(size) // block_size)
+    return [scale[index], zero[index]]

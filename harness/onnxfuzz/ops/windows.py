@@ -1,0 +1,135 @@
+"""Conv and the pools."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from math import prod
+from typing import Any
+
+from onnxfuzz.case.model import Attrs, Shape
+from onnxfuzz.kernels import windows
+from onnxfuzz.ops.description import Call, Op, Site, Value, plain_traits
+from onnxfuzz.ops.drawing import maybe
+
+_NEUTRAL = {"strides": 1, "dilations": 1, "pads": 0}
+_DEFAULTS = {"auto_pad": "NOTSET", "ceil_mode": 0, "count_include_pad": 0, "storage_order": 0}
+_MAX_WORK = 60_000
+"""Multiplications in a convolution."""
+
+
+def _image(site: Site) -> Value:
+    x = site.upstream(3, 5)
+    if x is not None and 0 not in x.shape[2:]:
+        return x
+    rng, rank = site.rng, site.rng.choice((1, 1, 2, 2, 2, 2, 2, 3))
+    # Channels in multiples of a vector's width take a blocked layout.
+    channels = rng.choice((4, 8, 16, 32)) if rng.random() < 0.2 else site.size(20, 1)
+    sizes = [site.size(40 if rank == 1 else 9 if rank == 2 else 4, 1) + rng.randrange(3) for _ in range(rank)]
+    return site.operand((site.size(3) if channels * prod(sizes) < 200 else 1, channels, *sizes))
+
+
+def _placement(site: Site, sizes: Shape, dilates: bool, pool: bool) -> dict[str, Any]:
+    """A kernel shape, and attributes under which each of its windows holds an element of the input."""
+    rng = site.rng
+    auto_pad = rng.choice(("VALID", "SAME_UPPER", "SAME_LOWER", "NOTSET")) if rng.random() < 0.3 else ""
+    same, padded = auto_pad.startswith("SAME"), auto_pad in ("", "NOTSET") and rng.random() < 0.55
+    strided, dilated = rng.random() < 0.5, dilates and rng.random() < 0.25
+    ceil_mode = int(pool and rng.random() < 0.3)
+    uniform = rng.choice((0, 0, 0, 1, 3))
+    rows = []
+    for size in sizes:
+        kernel = uniform or rng.choice((1, 2, 2, 3, 3, 4, 5, min(size, 8)))
+        stride = rng.choice((1, 2, 2, 2, 3, size + 1)) if strided else 1
+        dilation = min(rng.choice((1, 2, 2, 3)), size) if dilated else 1
+        most = (kernel - 1 if pool else kernel) * padded
+        before, after = (
+            (rng.randint(0, most),) * 2 if rng.random() < 0.5 else rng.choices(range(most + 1), k=2)
+        )
+        if not same:
+            kernel = min(kernel, (size + before + after - 1) // dilation + 1)
+        if pool:
+            before, after = min(before, kernel - 1), min(after, kernel - 1)
+            kernel = kernel if same else min(kernel, (size + before + after - 1) // dilation + 1)
+        room = size + before + after - (kernel - 1) * dilation - 1
+        # The specification is unclear on these two uses of ceil_mode.
+        starts_outside = -(-room // stride) * stride >= size + before
+        if (starts_outside and (site.opset < 22 or same)) or (auto_pad == "VALID" and room % stride):
+            ceil_mode = 0
+        rows.append((kernel, stride, dilation, before, after))
+    kernels, strides, dilations, befores, afters = zip(*rows, strict=True)
+    drawn = {"strides": strides, "dilations": dilations, "pads": befores + afters}
+    given = {"strides": strided, "dilations": dilated, "pads": padded}
+    attrs: dict[str, Any] = {name: values for name, values in drawn.items() if given[name]}
+    optional = {"auto_pad": auto_pad, "ceil_mode": ceil_mode}
+    return attrs | {"kernel_shape": kernels} | {name: value for name, value in optional.items() if value}
+
+
+def _draw_conv(site: Site) -> Call:
+    rng, x = site.rng, _image(site)
+    attrs = _placement(site, x.shape[2:], dilates=True, pool=False)
+    kernel = attrs["kernel_shape"] if rng.random() < 0.5 else attrs.pop("kernel_shape")
+    channels, group = x.shape[1], 1
+    if channels and rng.random() < 0.35:
+        group = attrs["group"] = rng.choice([channels, *(n for n in (1, 2, 3, 4) if channels % n == 0)])
+    most = max(_MAX_WORK // max(prod(x.shape) * prod(kernel), 1), 1)
+    maps = group * (1 if group == channels and rng.random() < 0.6 else site.size(min(most, 33), 1))
+    weights = site.operand((maps, channels // group, *kernel), role="weight")
+    return Call([x, weights, site.operand((maps,), role="weight") if rng.random() < 0.6 else None], attrs)
+
+
+def _draw_average_pool(site: Site) -> Call:
+    x = _image(site)
+    attrs = _placement(site, x.shape[2:], dilates=site.opset >= 19, pool=True)
+    return Call([x], attrs | maybe(site, 0.5, count_include_pad=(0, 1, 1)))
+
+
+def _draw_max_pool(site: Site) -> Call:
+    x, indices = _image(site), site.rng.random() < 0.3
+    attrs = _placement(site, x.shape[2:], dilates=True, pool=True)
+    return Call([x], attrs | maybe(site, 0.4 if indices else 0.05, storage_order=(0, 1, 1)), (True, indices))
+
+
+def _traits(attrs: Attrs) -> Iterator[str]:
+    yield from plain_traits({name: value for name, value in attrs.items() if name in _DEFAULTS}, _DEFAULTS)
+    for name, neutral in _NEUTRAL.items():
+        if any(value != neutral for value in attrs.get(name, ())):
+            yield name
+    if attrs.get("group", 1) != 1:
+        yield "group"
+
+
+def _simpler(attrs: Attrs) -> Iterator[Attrs]:
+    if attrs.get("auto_pad") == "SAME_LOWER":
+        yield {**attrs, "auto_pad": "SAME_UPPER"}
+    for name, neutral in (*_NEUTRAL.items(), ("kernel_shape", 1)):
+        values: Sequence[int] = attrs.get(name, ())
+        for at, value in enumerate(values):
+            for smaller in sorted({neutral, value - 1}) if value > neutral else ():
+                yield {**attrs, name: (*values[:at], smaller, *values[at + 1 :])}
+
+
+_PLACEMENT = " Strides, dilations and pads place the windows; SAME padding gives ceil(size / stride) of them."
+_window = partial(Op, simpler=_simpler, traits=_traits, since=11)
+
+OPS = [
+    _window(
+        "Conv",
+        windows.conv,
+        _draw_conv,
+        "Each output is the sum of a window's products with W over its group's channels, plus B."
+        + _PLACEMENT,
+    ),
+    _window(
+        "AveragePool",
+        windows.average_pool,
+        _draw_average_pool,
+        "Each output is the mean of a window, in which padding counts only with count_include_pad."
+        + _PLACEMENT,
+    ),
+    _window(
+        "MaxPool",
+        windows.max_pool,
+        _draw_max_pool,
+        "Each output is the largest element of a window, never the padding, and its index is that element's "
+        "in the flattened input." + _PLACEMENT,
+    ),
+]
