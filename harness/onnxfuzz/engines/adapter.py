@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from onnxfuzz.case.model import Array, Case, Graph, Options
+from onnxfuzz.errors import HarnessError
 
 Runner = Callable[[Sequence[Array]], Sequence[Array]]
 """A loaded model: feeds by position in, outputs by position out."""
@@ -23,6 +24,10 @@ DTYPES = frozenset(
     | {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 )
 """The names of all dtypes that cases are generated in."""
+
+
+class NotInstalled(HarnessError):
+    """The runtime, or a tool that the adapter needs, is absent. The message says how to install it."""
 
 
 class Unsupported(Exception):

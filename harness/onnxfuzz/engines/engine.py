@@ -8,7 +8,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Graph, Node, Options, Port
 from onnxfuzz.engines import environments, registry, wire
-from onnxfuzz.engines.adapter import Support, Unsupported
+from onnxfuzz.engines.adapter import NotInstalled, Support, Unsupported
 from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.handshake import NotStarted, Started, shake_hands
 from onnxfuzz.engines.outcome import Died, Outcome, Refused, Returned, TimedOut
@@ -19,7 +19,7 @@ from onnxfuzz.native import anatomy, handlers
 from onnxfuzz.native.coverage import Coverage
 from onnxfuzz.native.crash import Crash
 
-__all__ = ["Batch", "Engine"]
+__all__ = ["Batch", "Engine", "small_case"]
 
 MEMORY_LIMIT = 2 << 30
 """The bytes that one case may add to a worker."""
@@ -258,11 +258,11 @@ class Engine:
                 raise self._break(f"{self.python} {process.ending()}\n{process.output()[-2000:]}") from None
             except NotStarted as error:
                 cause, missing = error.args
-                if missing and self.adapter.extra and self.spec == self.name:
-                    cause += (
-                        f'. Install it with `pip install ".[{self.adapter.extra}]"` in a clone of onnxfuzz'
-                    )
-                raise self._break(cause) from None
+                if not (missing and self.adapter.extra and self.spec == self.name):
+                    raise self._break(cause) from None
+                install = f'pip install ".[{self.adapter.extra}]"'
+                advice = self._break(f"{cause}. Install it with `{install}` in a clone of onnxfuzz")
+                raise NotInstalled(*advice.args) from None
             except BaseException:
                 self._break("it was interrupted")
                 raise
@@ -271,7 +271,12 @@ class Engine:
     def _warm_up(self) -> Message | None:
         if not self.adapter.warms_up:
             return None
-        ones = np.ones((1, 2), np.float32)
-        a, b, y = (Port(name, ones.dtype, (2,)) for name in "aby")
-        graph = Graph((Node("Div", ("a", "b"), ("y",), {}),), (a, b), {}, (y,), 13)
-        return self._request(graph, Options(), 1, (ones, ones), False, True)
+        graph, feeds, options = small_case()
+        return self._request(graph, options, 1, [feed[np.newaxis] for feed in feeds], False, True)
+
+
+def small_case() -> Case:
+    """A division that any runtime can do."""
+    feeds = np.array([6, 1], np.float32), np.array([2, 4], np.float32)
+    a, b, y = (Port(name, feeds[0].dtype, (2,)) for name in "aby")
+    return Case(Graph((Node("Div", ("a", "b"), ("y",), {}),), (a, b), {}, (y,), 13), feeds)

@@ -45,12 +45,10 @@ def interpreter(spec: Spec, adapter: Adapter) -> str:
 
 def environment_for(adapter: Adapter, release: str) -> Path:
     """The interpreter of an environment that holds this release of the runtime, made on first use."""
-    if not adapter.distribution:
-        raise BadInput(f"engine {adapter.name} has no releases to choose from")
     if not _RELEASE.fullmatch(release):
         raise BadInput(f"{release!r} is not a release number, such as 1.20.1")
-    name = f"{adapter.distribution}-{release}-py{sys.version_info.major}.{sys.version_info.minor}"
-    folder = cache_dir("environments-1") / name
+    name = f"{_distribution(adapter)}-{release}-py{sys.version_info.major}.{sys.version_info.minor}"
+    folder = cache_dir("environments-1").absolute() / name
     python, complete = folder / "bin" / "python", folder / "complete"
     with locked(folder.with_name(f"{name}.lock")):
         if not (complete.exists() and python.exists()):
@@ -66,11 +64,37 @@ def environment_for(adapter: Adapter, release: str) -> Path:
     return python
 
 
-def _uv(*arguments: str) -> None:
-    command = [sys.executable, "-m", "uv", "--quiet", "--color", "never", *arguments]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+def releases(adapter: Adapter) -> list[str]:
+    """The runtime's final releases that have a wheel for this Python, the oldest first.
+
+    uv has no command that lists them, so it is asked again and again for the newest one before the last.
+    """
+    name, found = _distribution(adapter), list[str]()
+    resolve = ("pip", "compile", "-", "--no-deps", "--no-header", "--no-annotate", "--only-binary", ":all:")
+    while True:
+        wanted = f"{name}<{found[-1]}" if found else name
+        try:
+            pinned = _uv(*resolve, "--prerelease", "disallow", "--python", sys.executable, given=wanted)
+        except HarnessError as error:
+            if found and "No solution found" in str(error):
+                return found[::-1]
+            raise HarnessError(f"cannot list the releases of {name}: {error}") from None
+        found.append(pinned.rpartition("==")[2].strip())
+
+
+def _distribution(adapter: Adapter) -> str:
+    if not adapter.distribution:
+        raise BadInput(f"engine {adapter.name} has no published releases to choose from")
+    return adapter.distribution
+
+
+def _uv(*arguments: str, given: str = "") -> str:
+    command = [sys.executable, "-m", "uv", "--color", "never", *arguments]
+    # Not in the user's folder, whose project may pin or override the runtime.
+    done = subprocess.run(command, input=given, capture_output=True, text=True, errors="replace", cwd="/")
     if done.returncode:
         raise HarnessError(" ".join(done.stderr.split())[:600])
+    return done.stdout
 
 
 def variables(spec: Spec, adapter: Adapter) -> dict[str, str]:

@@ -16,7 +16,10 @@ class Reference(Adapter):
     name = "reference"
     distribution = "onnx"
     warms_up = True
-    lacking = (r"^(NotImplementedError|RuntimeImplementationError|RuntimeContextError)",)
+    lacking = (
+        r"^(NotImplementedError|RuntimeImplementationError|RuntimeContextError)",
+        r"No implementation for operator",
+    )
 
     def reproducer(self, case: Case) -> tuple[str, str]:
         run = repeated("outputs = evaluator.run(None, feeds)", case.options)

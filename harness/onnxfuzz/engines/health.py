@@ -1,0 +1,55 @@
+"""Proving that an engine works here: it computes, its crashes are seen, and its coverage is taken."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxfuzz.engines.adapter import NotInstalled
+from onnxfuzz.engines.engine import Engine, small_case
+from onnxfuzz.engines.outcome import Died, Refused, Returned
+from onnxfuzz.errors import HarnessError, OnnxfuzzError
+
+
+class Health(NamedTuple):
+    engine: str
+    state: str
+    """"ok", "missing" or "broken"."""
+    version: str
+    detail: str
+    coverage: bool = False
+
+
+def check(spec: str) -> Health:
+    version = ""
+    try:
+        with Engine(spec, coverage=True) as engine:
+            version = engine.version
+            engine.self_test()
+            ran = _run(engine)
+            coverage, note = engine.coverage, engine.coverage_note
+            reached = coverage.blocks if coverage else 0
+            covered = f"reached {reached:,} of {coverage.total:,} blocks" if coverage else ""
+            parts = [ran, "a crash is seen", covered, note and f"native coverage is off: {note}"]
+            return Health(spec, "ok", version, "; ".join(filter(None, parts)), reached > 0)
+    except OnnxfuzzError as error:
+        state = "missing" if isinstance(error, NotInstalled) else "broken"
+        return Health(spec, state, version, " ".join(str(error).split()))
+
+
+def _run(engine: Engine) -> str:
+    case = small_case()
+    outcome = engine.run(case)
+    if isinstance(outcome, Refused) and outcome.unsupported:
+        return "starts, and lacks Div"
+    if isinstance(outcome, Died):
+        raise HarnessError(f"it died of {outcome.crash.signal} on a plain Div")
+    if not isinstance(outcome, Returned):
+        raise HarnessError(
+            f"a plain Div failed: {outcome.message if isinstance(outcome, Refused) else 'no answer'}"
+        )
+    expected = np.divide(*case.feeds)
+    if [o.shape for o in outcome.outputs] != [expected.shape] or not np.allclose(
+        outcome.outputs[0], expected
+    ):
+        raise HarnessError(f"a plain Div gave {outcome.outputs}, not {expected}")
+    return "runs"

@@ -1,0 +1,141 @@
+"""Finding the releases in which a failure came and went.
+
+The search takes the failing releases to be one unbroken stretch. A release that cannot load the case, or
+that fails on it in another way, is neither good nor bad.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from onnxfuzz.case.model import Array, Case
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.errors import HarnessError
+from onnxfuzz.oracle.judge import examine
+from onnxfuzz.oracle.verdict import Verdict
+
+FAILS, PASSES, CANNOT_LOAD, OTHER = "fails", "passes", "cannot load", "fails otherwise"
+
+
+class Failure(NamedTuple):
+    kind: str
+    symptom: str
+
+
+class Trial(NamedTuple):
+    release: str
+    result: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Bisection:
+    """Each release is None where there is no such release."""
+
+    trials: list[Trial]
+    """In the order of the releases."""
+    passes_before: str | None = None
+    first_failing: str | None = None
+    last_failing: str | None = None
+    fixed_in: str | None = None
+
+
+def judge_release(
+    spec: str, case: Case, given: Sequence[Array] | None, *, asan: bool = False, tries: int = 1
+) -> Verdict:
+    """The first finding, else the last try's verdict. A release that cannot start is unsupported."""
+    try:
+        with Engine(spec, asan=asan) as engine:
+            for _ in range(tries):
+                engine.refresh()
+                verdict = examine(engine, case, given)
+                if verdict.is_finding:
+                    break
+            return verdict
+    except HarnessError as error:
+        return Verdict("unsupported", str(error))
+
+
+def bisect(
+    releases: Sequence[str],
+    judge: Callable[[str], Verdict],
+    *,
+    failure: Failure | None = None,
+    seen_in: str = "",
+    on_judged: Callable[[str, Verdict], None] = lambda release, verdict: None,
+) -> Bisection:
+    """`releases` go from the oldest to the newest. Without `failure`, the first one met is followed."""
+    verdicts: dict[int, Verdict] = {}
+
+    def verdict_of(index: int) -> Verdict:
+        if index not in verdicts:
+            verdicts[index] = judge(releases[index])
+            on_judged(releases[index], verdicts[index])
+        return verdicts[index]
+
+    def result(index: int) -> str:
+        return _result(verdict_of(index), failure)
+
+    order = [index for index, release in enumerate(releases) if release == seen_in] + [
+        *_spread(len(releases))
+    ]
+    if failure is None:
+        failure = _first_failure(map(verdict_of, order))
+    failing = next((index for index in order if result(index) == FAILS), None)
+    bounds: list[int | None] = []
+    if failing is not None:
+        first, before = _edge(failing, range(failing - 1, -1, -1), result)
+        last, after = _edge(failing, range(failing + 1, len(releases)), result)
+        bounds = [before, first, last, after]
+    trials = [Trial(releases[index], result(index), verdicts[index].detail) for index in sorted(verdicts)]
+    return Bisection(trials, *(None if index is None else releases[index] for index in bounds))
+
+
+def _result(verdict: Verdict, failure: Failure | None) -> str:
+    if failure is not None and verdict.kind == failure.kind and verdict.symptom == failure.symptom:
+        return FAILS
+    if verdict.kind in ("unsupported", "error"):
+        return CANNOT_LOAD
+    if verdict.is_finding:
+        return OTHER
+    unjudged = verdict.kind == "unchecked" and failure is not None and failure.kind == "mismatch"
+    return CANNOT_LOAD if unjudged else PASSES
+
+
+def _first_failure(verdicts: Iterator[Verdict]) -> Failure | None:
+    """An error may only mean that a release is too old, so it is followed last, unless the newest has it."""
+    error = None
+    for position, verdict in enumerate(verdicts):
+        if verdict.is_finding and (verdict.kind != "error" or position == 0):
+            return Failure(verdict.kind, verdict.symptom)
+        if verdict.is_finding:
+            error = error or Failure(verdict.kind, verdict.symptom)
+    return error
+
+
+def _spread(count: int) -> Iterator[int]:
+    """Every index below `count`: the last, then the middle of each gap that is left, newer gaps first."""
+    if count:
+        yield count - 1
+    gaps = deque([range(count - 1)])
+    while gaps:
+        if gap := gaps.popleft():
+            middle = len(gap) // 2
+            yield gap[middle]
+            gaps += [gap[middle + 1 :], gap[:middle]]
+
+
+def _edge(failing: int, outward: Sequence[int], result: Callable[[int], str]) -> tuple[int, int | None]:
+    """The furthest failing index along `outward`, and the nearest passing one beyond it."""
+    unknown, passing = list(outward), None
+    while unknown:
+        at = len(unknown) - 1 if passing is None else len(unknown) // 2
+        index = unknown[at]
+        if result(index) == FAILS:
+            failing, unknown = index, unknown[at + 1 :]
+        elif result(index) == PASSES:
+            passing, unknown = index, unknown[:at]
+        else:
+            del unknown[at]
+    return failing, passing
