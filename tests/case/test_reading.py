@@ -12,6 +12,7 @@ from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
 from onnxfuzz.case.model import Options
 from onnxfuzz.case.reading import find_sources, read_cases
+from onnxfuzz.engines.registry import adapter_for
 from onnxfuzz.errors import BadInput, NewerFormat
 
 TEXT = """\
@@ -234,3 +235,11 @@ def test_finding_sources_reads_none_of_them(tmp_path):
     (tmp_path / "bad.onnx").write_bytes(b"")
     write_folder(division(), tmp_path / "deep" / "good")
     assert [source.path.name for source in find_sources([tmp_path])] == ["bad.onnx", "good"]
+
+
+def test_a_tflite_file_takes_inputs_like_any_model(tmp_path):
+    pytest.importorskip("ai_edge_litert")
+    (tmp_path / "m.tflite").write_bytes(adapter_for("litert").lower(division(dtype="float32").graph))
+    assert read_cases(tmp_path / "m.tflite")[0].made_up
+    np.savez(tmp_path / "m.npz", np.float32([1, 2]), np.float32([3, 4]))
+    assert feeds(tmp_path / "m.tflite") == [[1, 2], [3, 4]]

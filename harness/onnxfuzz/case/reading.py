@@ -1,7 +1,7 @@
 """Cases from whatever people have: test folders, models with or without inputs, ONNX text, crash files."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from onnxfuzz.case import codec
 from onnxfuzz.case.feeds import Named, fitted, made_up, read_tensors
 from onnxfuzz.case.folder import Loaded, data_sets, natural, read_folder, with_inputs
 from onnxfuzz.case.limits import read_limited
-from onnxfuzz.case.model import Case
+from onnxfuzz.case.model import Case, Graph
 from onnxfuzz.case.modelfile import naming, read_model
 from onnxfuzz.errors import BadInput
 
@@ -60,26 +60,25 @@ class Source(NamedTuple):
         if data[4:8] == b"TFL3":
             from onnxfuzz.case.tflite import read_tflite
 
-            case = read_tflite(data)
-            sets = self._input_sets([port.name for port in case.graph.inputs])
-            cases = [
-                (label, case._replace(feeds=fitted(case.graph.inputs, tensors))) for label, tensors in sets
-            ]
-            return [Loaded(*pair) for pair in cases] or [Loaded(self.label, case)]
+            graph = read_tflite(data)
+            return self._fed(graph, lambda tensors: Case(graph, fitted(graph.inputs, tensors)))
         model = read_model(self.path)
         if codec.stored_options(model.proto) is not None:
             case = codec.decode(model.data)
-            sets = self._input_sets([]) if self.inputs else []
-            cases = [
-                (label, case._replace(feeds=fitted(case.graph.inputs, tensors))) for label, tensors in sets
-            ]
-            return [Loaded(*pair) for pair in cases] or [Loaded(self.label, case)]
+            if not self.inputs:
+                return [Loaded(self.label, case)]
+            return self._fed(
+                case.graph, lambda tensors: case._replace(feeds=fitted(case.graph.inputs, tensors))
+            )
         if not self.inputs and data_sets(self.path.parent) and _model_of(self.path.parent) == self.path:
             return read_folder(self.path.parent, self.path, self.label)
-        graph = model.graph()
+        return self._fed(model.graph(), lambda tensors: with_inputs(model, tensors))
+
+    def _fed(self, graph: Graph, feed: Callable[[list[Named]], Case]) -> list[Loaded]:
         sets = self._input_sets([port.name for port in graph.inputs])
-        loaded = [Loaded(label, with_inputs(model, tensors)) for label, tensors in sets]
-        return loaded or [Loaded(self.label, Case(graph, made_up(graph)), made_up=bool(graph.inputs))]
+        if not sets:
+            return [Loaded(self.label, Case(graph, made_up(graph)), made_up=bool(graph.inputs))]
+        return [Loaded(label, feed(tensors)) for label, tensors in sets]
 
     def _input_sets(self, names: list[str]) -> list[tuple[str, list[Named]]]:
         """Each `.npz` is a whole set of inputs, unless single tensors are given as well."""
