@@ -90,7 +90,7 @@ class _Cut:
 
 
 def _replay(s: Sketch, node: Node, renamed: dict[str, str]) -> bool:
-    """Add `node`, or where its operands no longer fit it, another call of its operator on the first of them."""
+    """Add `node`, or if its operands no longer fit, another call of its operator on the first of them."""
     known = s.expected.values
     with suppress(InvalidOperands, CannotJudge):
         inputs = [s.value(name) if name else None for name in node.inputs if not name or name in known]

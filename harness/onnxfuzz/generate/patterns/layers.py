@@ -2,6 +2,8 @@
 
 from math import pi, sqrt
 
+import numpy as np
+
 from onnxfuzz.generate.patterns.template import (
     along,
     axis_of,
@@ -16,7 +18,7 @@ from onnxfuzz.generate.patterns.template import (
     with_axes,
 )
 from onnxfuzz.generate.sketch import Sketch
-from onnxfuzz.kernels.dtypes import FLOAT16, FLOAT32, FLOAT64
+from onnxfuzz.kernels.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64
 from onnxfuzz.ops.description import Value
 from onnxfuzz.ops.registry import OPS
 
@@ -190,3 +192,26 @@ def recurrent_chain(s: Sketch) -> Value:
     _, *state = s.add(op, inputs, attrs, (True,) * len(wanted))
     x = s.operand(s.focus.shape)
     return s.add(op, [x, *inputs[1:5], *state, *inputs[7:]], attrs, wanted)[0]
+
+
+@pattern("LayerNormalization Gather Add", nodes=6, weight=1)
+def embeddings(s: Sketch) -> Value:
+    """The sum of the rows that tokens, their positions and their segments pick, normalised."""
+    rng = s.rng
+    batch, steps, width = rng.randint(1, 2), rng.randint(1, 4), s.size(16, 1)
+    dtype = rng.choice((INT64, INT32))
+
+    def rows(count: int) -> Value:
+        ids = np.reshape(rng.choices(range(-count * s.slips(), count), k=batch * steps), (batch, steps))
+        return call(s, "Gather", weight(s, (count, width)), s.leaf(ids.astype(dtype), not s.slips()))
+
+    if rng.random() < 0.7:
+        places = s.literal([list(range(steps))] * (batch if rng.random() < 0.7 else 1))
+        positions = call(s, "Gather", weight(s, (steps + rng.randint(0, 2), width)), places)
+    else:
+        positions = weight(s, (batch, steps, width))
+    y = call(s, "Add", rows(rng.randint(1, 6)), positions)
+    y = call(s, "Add", y, rows(2)) if rng.random() < 0.8 else y
+    axis = axis_of(s, y, -1)
+    bias = None if s.slips() else weight(s, y.shape[axis:])
+    return call(s, "LayerNormalization", y, weight(s, y.shape[axis:]), bias, axis=axis)

@@ -6,14 +6,29 @@ import numpy as np
 
 from onnxfuzz.case.model import DType, Shape
 from onnxfuzz.generate.patterns.algebra import clip
-from onnxfuzz.generate.patterns.template import axis_of, call, drawn, maybe, one_of, pattern
+from onnxfuzz.generate.patterns.template import along, axis_of, call, cast, drawn, maybe, one_of, pattern
 from onnxfuzz.generate.patterns.windows import filters, image, pool, window
 from onnxfuzz.generate.sketch import DeadEnd, Sketch
 from onnxfuzz.kernels.dtypes import INT8, INT16, INT32, LIMITS, UINT8, UINT16
 from onnxfuzz.ops.description import Value
 
-_MOVERS = ("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Gather", "Expand", "Split", "MaxPool")
-_UNARY = ("Sigmoid", "LeakyRelu", "Softmax", "Relu", "Clip", "GlobalAveragePool", "AveragePool", "ReduceMax")
+_MOVERS = (
+    "Reshape",
+    "Transpose",
+    "Squeeze",
+    "Unsqueeze",
+    "Slice",
+    "Gather",
+    "Expand",
+    "Split",
+    "MaxPool",
+    "Resize",
+    "Flatten",
+    "Tile",
+    "DepthToSpace",
+    "ReduceMax",
+)
+_UNARY = ("Sigmoid", "LeakyRelu", "Softmax", "Relu", "Clip", "GlobalAveragePool", "AveragePool", "ArgMax")
 _SCALES = (1 / 64, 1 / 32, 0.02, 0.05, 0.1, 0.25, 1.0)
 
 
@@ -185,3 +200,17 @@ def one_sided(s: Sketch) -> Value:
     for _ in range(s.rng.randint(1, 2)):
         y = maybe(s, 1, ("Transpose", *_MOVERS), y)
     return y if before else _exit(s, y, grid)
+
+
+@pattern("Sqrt Mul Add", also="MatMulInteger Cast", nodes=5)
+def rescaled_integer_product(s: Sketch) -> Value:
+    """An integer product, made a float and multiplied by the scales of both operands."""
+    rng, real = s.rng, s.dtype
+    a = s.operand((*(s.size(4) for _ in range(rng.randint(1, 2))), s.size(20)), _storage(s))
+    y = cast(s, drawn(s, "MatMulInteger", a), real)
+    scales = [s.operand((), real, "positive"), s.operand(rng.choice(((), y.shape[-1:])), real, "positive")]
+    # With constant scales alone, their product is folded first.
+    if rng.random() < 0.8 and scales[0].name in s.draft.tensors:
+        s.draft.fed.add(scales[0].name)
+    y = call(s, "Mul", y, call(s, "Mul", *scales))
+    return call(s, "Add", y, along(s, y, -1)) if rng.random() < 0.5 else y

@@ -64,7 +64,7 @@ def idle_node(s: Sketch) -> Value:
 
 @pattern("Identity", nodes=3, weight=4)
 def twins(s: Sketch) -> Value:
-    """One call twice, with shared or copied constants, or two calls that differ in one attribute or constant."""
+    """One call twice, with shared or copied constants; or two calls that differ a little."""
     rng = s.rng
     s.focus = s.data()
     op = one_of(s, s.source.ops, s.dtype)

@@ -89,7 +89,7 @@ def maybe(s: Sketch, chance: float, op: str | Sequence[str], x: Value) -> Value:
 
 
 def number(s: Sketch, value: float, like: Value, *, scalar: bool = False) -> Value:
-    """A constant that holds `value`, in any shape that broadcasts with `like`. On a slip it is a little off."""
+    """A constant that holds `value`, in a shape that broadcasts with `like`. A slip makes it differ."""
     rng = s.rng
     roll = rng.random()
     if scalar or roll < 0.75 - s.slip:
@@ -119,7 +119,7 @@ def weight(s: Sketch, shape: Shape, dtype: DType | None = None) -> Value:
 
 
 def along(s: Sketch, x: Value, axis: int) -> Value:
-    """A constant with a value per index of one axis of `x`, as a bias has; at times another that broadcasts."""
+    """A constant with a value per index of one axis of `x`, as a bias has; at times, another shape."""
     rng, rank = s.rng, len(x.shape)
     if not rank or rng.random() < 0.1 + s.slip:
         return weight(s, shapes.broadcastable(rng, x.shape, True, s.elements), x.dtype)

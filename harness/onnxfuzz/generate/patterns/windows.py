@@ -56,7 +56,7 @@ def window(s: Sketch, x: Value, *, dilated: bool = True, same: bool = False) -> 
 
 
 def filters(s: Sketch, x: Value, maps: int, attrs: dict[str, Any]) -> tuple[int, ...]:
-    """The shape of the weights of a plain, grouped or depthwise convolution, whose group goes into `attrs`."""
+    """The weights' shape for a plain, grouped or depthwise convolution. The group goes into `attrs`."""
     channels, roll = x.shape[1], s.rng.random()
     if roll < 0.25 and channels:
         attrs["group"] = channels

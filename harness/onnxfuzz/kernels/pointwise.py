@@ -1,0 +1,95 @@
+"""Sum, rounding, and the activations that only stand alone, each composed of simpler kernels."""
+
+from functools import reduce
+from math import pi, sqrt
+
+import numpy as np
+
+from onnxfuzz.kernels import activations, elementwise
+from onnxfuzz.kernels.arithmetic import Terms, add, mul, open_for_nan
+from onnxfuzz.kernels.bounds import Bounds, any_zero
+from onnxfuzz.kernels.division import broadcast
+from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS
+from onnxfuzz.kernels.errors import require
+from onnxfuzz.kernels.operands import present
+
+
+def total(*operands: Bounds | None) -> Bounds:
+    given = present(operands)
+    broadcast(*[x.shape for x in given])
+    return reduce(Terms.plus, map(Terms.of, given)).total()
+
+
+def ceil(x: Bounds) -> Bounds:
+    return any_zero(x.moved(np.ceil))
+
+
+def nearest(x: Bounds) -> Bounds:
+    return any_zero(x.moved(np.rint))
+
+
+def sign(x: Bounds) -> Bounds:
+    result = x.moved(np.sign)
+    return (open_for_nan(any_zero(result)) if x.is_float else result).undefined_where(x.undefined)
+
+
+def _constant(value: float, x: Bounds) -> Bounds:
+    """A number of the specification's formula, which holds it in float32 or in the dtype of `x`."""
+    wide = FORMATS[x.dtype].wide
+    error = abs(value) * 2 * max(float(FORMATS[dtype].unit) for dtype in (FLOAT32, x.dtype))
+    return Bounds(np.array(value - error, wide), np.array(value + error, wide), x.dtype, True)
+
+
+def _finite_only(result: Bounds, x: Bounds) -> Bounds:
+    """For a formula with 0 times infinity in it, where an engine may just as well give the limit."""
+    return result if result.finite else result.undefined_where(np.isinf(x.lo) | np.isinf(x.hi))
+
+
+def leaky_relu(x: Bounds, *, alpha: float = float(np.float32(0.01))) -> Bounds:
+    return any_zero(activations.leaky_relu(x, alpha))
+
+
+def thresholded_relu(x: Bounds, *, alpha: float = 1.0) -> Bounds:
+    """The threshold may be rounded to the dtype."""
+    ends = sorted((alpha, float(np.array(alpha).astype(x.dtype))))
+    limit = Bounds(np.array(ends[0]), np.array(ends[1]), x.dtype)
+    return elementwise.where(elementwise.less(limit, x), x, Bounds.scalar(0, x.dtype)).undefined_where(
+        np.isnan(x.lo)
+    )
+
+
+def hard_sigmoid(x: Bounds, *, alpha: float = float(np.float32(0.2)), beta: float = 0.5) -> Bounds:
+    return activations.hard_sigmoid(x, alpha, beta)
+
+
+def hard_swish(x: Bounds) -> Bounds:
+    gate = add(mul(x, _constant(1 / 6, x)), Bounds.scalar(0.5, x.dtype))
+    limits = (Bounds.scalar(end, x.dtype) for end in (0, 1))
+    return _finite_only(mul(x, elementwise.clip(gate, *limits)), x)
+
+
+def elu(x: Bounds, *, alpha: float = 1.0) -> Bounds:
+    return any_zero(activations.elu(x, alpha))
+
+
+def selu(
+    x: Bounds, *, alpha: float = 1.67326319217681884765625, gamma: float = 1.05070102214813232421875
+) -> Bounds:
+    return mul(elu(x, alpha=alpha), _constant(gamma, x))
+
+
+def prelu(x: Bounds, slope: Bounds) -> Bounds:
+    require(broadcast(x.shape, slope.shape) == x.shape, "slope must broadcast to the shape of X")
+    result = elementwise.where(elementwise.less(x, Bounds.scalar(0, x.dtype)), elementwise.mul(x, slope), x)
+    return result.undefined_where(x.undefined)
+
+
+def gelu(x: Bounds, *, approximate: str = "none") -> Bounds:
+    require(approximate in ("none", "tanh"), f"unknown approximation {approximate!r}")
+    if approximate == "none":
+        gate = elementwise.erf(mul(x, _constant(sqrt(0.5), x)))
+    else:
+        cubic = mul(mul(mul(x, x), x), _constant(0.044715, x))
+        gate = activations.tanh(mul(add(x, cubic), _constant(sqrt(2 / pi), x)))
+    half = mul(x, Bounds.scalar(0.5, x.dtype))
+    return _finite_only(mul(half, add(gate, Bounds.scalar(1, x.dtype))), x)

@@ -1,0 +1,86 @@
+"""Further reductions, running sums, and the operators that rank elements."""
+
+import numpy as np
+
+from onnxfuzz.kernels import integers, reductions
+from onnxfuzz.kernels.arithmetic import Terms, neg
+from onnxfuzz.kernels.bounds import Bounds, any_zero
+from onnxfuzz.kernels.dtypes import INT64, Array
+from onnxfuzz.kernels.errors import CannotJudge, require
+from onnxfuzz.kernels.logic import invert
+from onnxfuzz.kernels.operands import axis_of, flags, listed, scalar
+from onnxfuzz.kernels.reductions import Axes
+
+
+def _mirrored(x: Bounds) -> Bounds:
+    """The order of the values reversed, exactly. Doing it twice gives them back."""
+    return neg(x) if x.is_float else invert(x)
+
+
+def least(x: Bounds, axes: Axes) -> Bounds:
+    return _mirrored(reductions.greatest(_mirrored(x), axes))
+
+
+def global_max_pool(x: Bounds) -> Bounds:
+    require(x.ndim >= 3, "X must have a spatial axis")
+    if 0 in x.shape[2:]:
+        raise CannotJudge("a window is empty")
+    return reductions.greatest(x, tuple(range(2, x.ndim)))
+
+
+def arg_max(x: Bounds, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Bounds:
+    """Where the order is not certain, the bounds run from the first possible index to the last."""
+    flags(keepdims=keepdims, select_last_index=select_last_index)
+    axis = axis_of(axis, x.ndim)
+    if not x.shape[axis]:
+        raise CannotJudge("there is no element to choose")
+    possible = ~(x.hi < x.lo.max(axis, keepdims=True))
+    first = possible.argmax(axis, keepdims=True).astype(INT64)
+    last = x.shape[axis] - 1 - np.flip(possible, axis).argmax(axis, keepdims=True).astype(INT64)
+    sure = (x.lo == x.hi).all(axis, keepdims=True)
+    if select_last_index:
+        first = np.where(sure, last, first)
+    else:
+        last = np.where(sure, first, last)
+    result = Bounds(first, last, INT64)
+    return result if keepdims else result.moved(lambda values: values.squeeze(axis))
+
+
+def arg_min(x: Bounds, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Bounds:
+    return arg_max(_mirrored(x), axis=axis, keepdims=keepdims, select_last_index=select_last_index)
+
+
+def top_k(
+    x: Bounds, k: Bounds, *, axis: int = -1, largest: int = 1, sorted: int = 1
+) -> tuple[Bounds, Bounds]:
+    """The n-th value lies between the n-th of the lower ends and the n-th of the upper ends."""
+    flags(largest=largest, sorted=sorted)
+    axis, counts = axis_of(axis, x.ndim), listed(k, "K")
+    require(len(counts) == 1 and 0 <= counts[0] <= x.shape[axis], "K must be one number, within the axis")
+    if not sorted or not counts[0]:
+        raise CannotJudge("the order is left open, or K is 0")
+    keys, first = _mirrored(x) if largest else x, np.arange(counts[0])
+    values = keys.moved(lambda v: np.sort(v, axis).take(first, axis))
+    order = Bounds.exactly(np.argsort(keys.lo, axis, kind="stable").take(first, axis).astype(INT64))
+    unsure = (x.lo != x.hi).any(axis, keepdims=True)
+    indices = Bounds(np.where(unsure, 0, order.lo), np.where(unsure, x.shape[axis] - 1, order.lo), INT64)
+    unordered = (x.undefined | (x.lo != x.lo)).any(axis, keepdims=True)
+    values = _mirrored(values) if largest else values
+    return (any_zero(values) if x.is_float else values).undefined_where(unordered), indices
+
+
+def cum_sum(x: Bounds, axis: Bounds, *, exclusive: int = 0, reverse: int = 0) -> Bounds:
+    flags(exclusive=exclusive, reverse=reverse)
+    along = axis_of(int(scalar(axis, "axis").known()), x.ndim)
+
+    def running(values: Array) -> Array:
+        values = np.moveaxis(values, along, 0)[:: -1 if reverse else 1]
+        sums = np.cumsum(values, 0)
+        if exclusive:
+            sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
+        return np.moveaxis(sums[:: -1 if reverse else 1], 0, along)
+
+    each = reductions.terms_of(x)
+    radius = None if each.radius is None else running(each.radius)
+    terms = Terms(running(each.middle), radius, running(each.size), x.shape[along], x.dtype)
+    return terms.total() if x.is_float else integers.total(terms)
