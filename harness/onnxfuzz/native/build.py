@@ -24,6 +24,7 @@ KERNELS = Path(__file__).with_name("kernels")
 HEADER = KERNELS / "onnxfuzz.h"
 OWN_SOURCES = (KERNELS / "div.c", KERNELS / "lstm.c")
 _MONITOR = Path(__file__).with_name("monitor.c")
+_SYSTEM_CXX = Path("/usr/include/c++")
 _CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".C")
 
 # ASan, unsigned overflow, and the checks of -fsanitize=undefined that atheris's runtime can report.
@@ -124,6 +125,21 @@ def preloadable(library: Path) -> str:
     return str(link)
 
 
+def zig_commands(sources: Sequence[Path], home: str) -> tuple[list[str], list[str]]:
+    """How the zig in the folder `home` is told to compile these sources, and to link them.
+
+    Before its driver links, it spends a minute or more building its own support libraries. The sanitizer
+    runtime brings libc, libm, libgcc_s and libstdc++ with it, so the bare linker does, unless C++ has to be
+    compiled against zig's libc++.
+    """
+    bare = ["ld.lld", "--eh-frame-hdr"]
+    if not any(source.suffix in _CXX_SUFFIXES for source in sources):
+        return ["cc", "-mcpu=baseline"], bare
+    if any(_SYSTEM_CXX.glob("*/vector")):
+        return ["clang", "-resource-dir", f"{home}/lib"], bare
+    return ["c++", "-mcpu=baseline"], ["c++", "-mcpu=baseline", "-O1", "-g"]
+
+
 def _compiler() -> Path:
     if clang := shutil.which("clang"):
         return Path(clang).absolute()
@@ -137,26 +153,23 @@ def _compiler() -> Path:
 
 
 def _compile(compiler: Path, sources: Sequence[Path], flags: Sequence[str], scratch: Path) -> Path:
-    zig = compiler.name == "zig"
+    zig, (_, link) = compiler.name == "zig", zig_commands(sources, str(compiler.parent))
     ignored = scratch / "ignored.txt"
     ignored.write_text(IGNORED)
     checked = (*SANITIZER_FLAGS, *_FUZZING_FLAGS, "-Xclang", f"-fsanitize-ignorelist={ignored}", *flags)
-    objects = []
+    objects: list[Path] = []
     for source in (*sources, _MONITOR):
-        driver = ("c++" if source.suffix in _CXX_SUFFIXES else "cc", "-mcpu=baseline") if zig else ()
+        driver = zig_commands([source], str(compiler.parent))[0] if zig else ()
         objects.append(scratch / f"{len(objects)}.o")
         extra = ("-g0",) if source == _MONITOR else checked
         command = [compiler, *driver, *COMMON_FLAGS, *extra, "-I", KERNELS, "-c", source.absolute()]
         _run([*command, "-o", objects[-1]], f"{source} does not compile")
     library = scratch / "kernels.so"
-    if not zig:
-        linker = ["-shared", "-Wl,-Bsymbolic"]
-    elif any(name.startswith("_Z") and "St3__1" in name for path in objects for name in _undefined(path)):
-        linker = ["c++", "-shared", "-mcpu=baseline", "-O1", "-g", "-Wl,-Bsymbolic"]  # Builds libc++, once.
-    else:
-        # zig's driver would first spend half a minute on its own support library. The sanitizer runtime
-        # brings libc, libm, libgcc_s and libstdc++ with it, and they have what these objects need.
-        linker = ["ld.lld", "-shared", "--eh-frame-hdr", "-Bsymbolic"]
+    linker = [
+        *(link if zig else ()),
+        "-shared",
+        "-Bsymbolic" if zig and "ld.lld" in link else "-Wl,-Bsymbolic",
+    ]
     _run([compiler, *linker, *objects, "-o", library], f"{sources[0]} does not link")
     if not any(name.startswith("onnxfuzz_") for path in objects[:-1] for name in _defined(path)):
         raise BadInput(
@@ -184,10 +197,6 @@ def _elf(path: Path) -> Any:
 
 def _symbols(path: Path) -> list[Any]:
     return list(_elf(path).get_section_by_name(".symtab").iter_symbols())
-
-
-def _undefined(path: Path) -> list[str]:
-    return [symbol.name for symbol in _symbols(path) if symbol["st_shndx"] == "SHN_UNDEF"]
 
 
 def _defined(path: Path) -> list[str]:

@@ -23,36 +23,33 @@ class Library:
         self.functions = {name: getattr(library, name) for name in SYMBOLS.values() if hasattr(library, name)}
         process = ctypes.CDLL(None)
         self._malloc, self._free = process["malloc"], process["free"]
-        self._poison = process["__asan_poison_memory_region"]
         self._malloc.argtypes, self._malloc.restype = [c_size_t], c_void_p
-        self._free.argtypes, self._poison.argtypes = [c_void_p], [c_void_p, c_size_t]
+        self._free.argtypes = [c_void_p]
         library.onnxfuzz_counters.restype = c_void_p
 
     def counters(self) -> Array:
         count = c_size_t()
         start = self._library.onnxfuzz_counters(ctypes.byref(count))
-        return np.frombuffer((ctypes.c_uint8 * count.value).from_address(start), np.uint8)
+        return np.ctypeslib.as_array((ctypes.c_uint8 * count.value).from_address(start))
 
     def call(self, call: Call, values: dict[str, Array], specs: Mapping[str, Spec]) -> int:
         """Add the outputs to `values` and return the status. An input that the kernel wrote to is changed."""
         inputs: dict[str, tuple[int, bytes]] = {}
         outputs: dict[str, tuple[int, int]] = {}
         arguments = _Arguments(ctypes.addressof(call.params))
-        blocks = []
+        blocks: list[int] = []
         try:
             for position, name in enumerate(call.inputs, 1):
                 if name:
                     data = values[name].tobytes()
-                    arguments[position] = block = self._allocate(len(data))
-                    blocks.append(block)
+                    arguments[position] = block = self._allocate(len(data), blocks)
                     ctypes.memmove(block, data, len(data))
                     inputs[name] = block, data
             for position, name in enumerate(call.outputs, 1 + len(call.inputs)):
                 if name:
                     dtype, shape = specs[name]
                     size = math.prod(shape) * dtype.itemsize
-                    arguments[position] = block = self._allocate(size)
-                    blocks.append(block)
+                    arguments[position] = block = self._allocate(size, blocks)
                     ctypes.memset(block, self._fill, size)
                     outputs[name] = block, size
             status: int = self._library.onnxfuzz_call(self.functions[call.symbol], arguments)
@@ -66,13 +63,14 @@ class Library:
             for block in blocks:
                 self._free(block)
 
-    def _allocate(self, size: int) -> int:
-        block: int | None = self._malloc(size)
+    def _allocate(self, size: int, blocks: list[int]) -> int:
+        """ASan makes malloc(0) one byte long, so an empty tensor is put at the end of a block instead."""
+        spare = 0 if size else 8
+        block: int | None = self._malloc(size + spare)
         if block is None:
             raise MemoryError(f"no room for a tensor of {size} bytes")
-        if not size:
-            self._poison(block, 1)  # ASan makes malloc(0) one byte long.
-        return block
+        blocks.append(block)
+        return block + spare
 
 
 def _array(data: bytes, spec: Spec) -> Array:

@@ -23,7 +23,7 @@ _DRIVER = Template(r"""#include <math.h>
 
 /* A block of exactly `size` bytes, read from the file of that name if there is one. */
 static void *load(const char *name, size_t size) {
-    void *block = memset(malloc(size), $fill, size);
+    void *block = size ? memset(malloc(size), $fill, size) : (char *)malloc(8) + 8;
     FILE *file = fopen(name, "rb");
     if (file && (fread(block, 1, size, file) != size || fclose(file))) abort();
     return block;
@@ -32,12 +32,13 @@ static void *load(const char *name, size_t size) {
 static void save(const char *name, void *block, size_t size) {
     FILE *file = fopen(name, "wb");
     if (!file || fwrite(block, 1, size, file) != size || fclose(file)) abort();
-    free(block);
+    free(size ? block : (char *)block - 8);
 }
 
 /* The library is preloaded into a program that does nothing, so nothing need be linked with a sanitizer. */
 __attribute__((constructor)) static void reproduce(void) {
     int status = 0;
+    unsetenv("LD_PRELOAD"); /* Or the sanitizer's symbolizer would run the case too. */
 $body
     FILE *file = fopen("status", "w");
     if (!file || fprintf(file, "%d", status) < 0 || fclose(file)) abort();
@@ -53,7 +54,13 @@ NAMES = $names
 
 # Needs clang on PATH or `pip install ziglang`, and `pip install atheris` for its sanitizer runtime.
 packages = os.path.dirname(os.path.dirname(importlib.util.find_spec("atheris").origin))
-zig = [] if shutil.which("clang") else [sys.executable, "-m", "ziglang"]
+c_compiler = compiler = linker = ["clang"]
+if not shutil.which("clang"):
+    home = os.path.dirname(importlib.util.find_spec("ziglang").origin)
+    c_compiler, compiler, linker = (
+        [f"{home}/zig", *(word.format(home=home) for word in command)]
+        for command in $zig
+    )
 with tempfile.TemporaryDirectory() as folder:
     contents = {name: bytes.fromhex(value[2]) for name, value in json.loads(model)["constants"].items()}
     contents.update((name, feed.tobytes()) for name, feed in feeds.items())
@@ -65,10 +72,9 @@ with tempfile.TemporaryDirectory() as folder:
     objects = []
     for source in [*SOURCES, "driver.c"]:
         objects.append(f"{len(objects)}.o")
-        compiler = [*zig, "cc" if source.endswith(".c") else "c++", "-mcpu=baseline"] if zig else ["clang"]
-        if subprocess.call([*compiler, *FLAGS, "-I.", "-c", source, "-o", objects[-1]], cwd=folder):
+        command = c_compiler if source.endswith(".c") else compiler
+        if subprocess.call([*command, *FLAGS, "-I.", "-c", source, "-o", objects[-1]], cwd=folder):
             sys.exit(f"{source} does not compile")
-    linker = [*zig, $zig_linker] if zig else ["clang"]
     if subprocess.call([*linker, "-shared", *objects, "-o", "case.so"], cwd=folder):
         sys.exit("the kernel does not link")
     environment = {
@@ -107,14 +113,13 @@ def script(
     copied = [build.HEADER, *(source for source in sources if source in build.OWN_SOURCES)]
     files = {path.name: path.read_text() for path in copied} | {"ignored.txt": build.IGNORED}
     flags = [*build.COMMON_FLAGS, *build.SANITIZER_FLAGS, "-Xclang", "-fsanitize-ignorelist=ignored.txt"]
-    plain_c = all(source.suffix == ".c" for source in sources)
     return _SCRIPT.substitute(
         driver=_literal(_DRIVER.substitute(fill=hex(fill), body=_body(calls, specs, variables, runs))),
         files="".join(f"\n    {name!r}: {text!r}," for name, text in files.items()) + "\n",
         sources=[source.name if source in copied else str(source.resolve()) for source in sources],
         flags=[*flags, *build.user_flags()],
         names=list(specs),
-        zig_linker='"ld.lld", "--eh-frame-hdr"' if plain_c else '"c++", "-mcpu=baseline", "-O1", "-g"',
+        zig=(build.zig_commands([], "{home}")[0], *build.zig_commands(sources, "{home}")),
         outputs=[(variables[name], specs[name][0].name, specs[name][1]) for name in outputs],
     )
 

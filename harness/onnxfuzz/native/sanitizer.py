@@ -24,9 +24,9 @@ _START = re.compile(
     re.MULTILINE,
 )
 _SUMMARY = re.compile(r"^SUMMARY: \w+Sanitizer: ([A-Za-z][\w-]*)", re.MULTILINE)
-_FRAME = re.compile(r"^ *#(\d+) (0x[0-9a-f]+) +(.*?)(?: \(BuildId: \w+\))?$", re.MULTILINE)
+_FRAME = re.compile(r"^ *#(\d+) (0x[0-9a-f]+) +(.*?)(?: \(BuildId: \w+\))?$\n?", re.MULTILINE)
 _IN_MODULE = re.compile(r"(?:in (.*?) )?\((.*)\+0x([0-9a-f]+)\)")
-_IN_SOURCE = re.compile(r"in (.*?[^ ]) ((?:/.*|\S+?):\d+?)(?::\d+)?")
+_IN_SOURCE = re.compile(r"in (.*?[^ ]) ((?:/.*?|\S+?):\d+)(?::\d+)?")
 _RUNTIME = re.compile(r"asan_with_fuzzer|libclang_rt|lib[alu]b?san\.|^lib(c|pthread)[.-]")
 _RUNTIME_FUNCTION = re.compile(
     r"__(interceptor|asan|ubsan|sanitizer)|(m|c|re)alloc$|free$|operator (new|delete)"
@@ -144,6 +144,8 @@ def _readable(report: str) -> str:
 
     def symbolised(match: re.Match[str]) -> str:
         frame = _frame(match[3])
-        return f"    #{match[1]} {frame}" if frame.source or frame.module else match[0]
+        if frame.module.startswith(("libffi", "[")):  # The way in from Python.
+            return ""
+        return f"    #{match[1]} {frame}\n" if frame.source or frame.module else match[0]
 
     return _FRAME.sub(symbolised, report.partition("Shadow bytes around")[0])[:_TAIL].rstrip()

@@ -140,10 +140,9 @@ OPS = [
         ops.DIV,
         tflite_div.div,
         _draw_div,
-        "A quantised value q stands for (q - zero_point) * scale. The result is the real quotient, clamped by "
-        "the fused activation, rounded to the output's grid and saturated; int32 truncates toward zero. A "
-        "divisor at its zero point and MIN / -1 have no defined value, but must not kill the "
-        "process.",
+        "A quantised value q stands for (q - zero_point) * scale. The result is the real quotient, clamped "
+        "by the fused activation, rounded to the output's grid and saturated; int32 truncates toward zero. A "
+        "divisor at its zero point and MIN / -1 have no defined value, but must not kill the process.",
         hazards=lambda inputs, attrs: tflite_div.hazards(inputs[0], inputs[1], attrs.get("b_zero_point", 0)),
         batch="elementwise",
         simpler=_simpler,
