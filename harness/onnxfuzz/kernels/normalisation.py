@@ -72,7 +72,7 @@ def layer_normalization(
 def instance_normalization(x: Bounds, scale: Bounds, B: Bounds, *, epsilon: float = _EPSILON) -> Bounds:
     require(x.ndim >= 3, "the input must have a spatial axis")
     scale, B = _per_channel(x, scale, B)
-    centre, variance = _moments(x, tuple(range(2, x.ndim)))
+    centre, variance = _wide_moments(x, tuple(range(2, x.ndim)))
     inverse = _inverse_deviation(variance, epsilon)
     return _scale_and_shift(x, centre, inverse, mul(sub(x, centre), inverse), scale, B)
 
@@ -103,8 +103,7 @@ def batch_normalization(
     )
     running = []
     if training_mode:
-        axes = (0, *range(2, X.ndim))
-        current = [convert(moment, work) for moment in _moments(convert(x, _at_least_float32(work)), axes)]
+        current = _wide_moments(x, (0, *range(2, X.ndim)))
         keep = _attribute(momentum, work)
         rest = sub(Bounds.scalar(1, work), keep)
         for old, new in zip((centre, variance), current, strict=True):
@@ -116,8 +115,10 @@ def batch_normalization(
     return convert(y, X.dtype), *running
 
 
-def _at_least_float32(dtype: DType) -> DType:
-    return FLOAT32 if dtype.itemsize == 2 else dtype
+def _wide_moments(x: Bounds, axes: Axes) -> list[Bounds]:
+    """ONNX asks for the moments of 16-bit floats to be computed in float32, where squares do not overflow."""
+    wide = convert(x, FLOAT32) if x.dtype.itemsize == 2 else x
+    return [convert(moment, x.dtype) for moment in _moments(wide, axes)]
 
 
 def _per_channel(x: Bounds, *operands: Bounds) -> list[Bounds]:
@@ -129,9 +130,11 @@ def _per_channel(x: Bounds, *operands: Bounds) -> list[Bounds]:
 def _moments(x: Bounds, axes: Axes) -> tuple[Bounds, Bounds]:
     """The mean and the variance, whether that is computed in two passes, running, or as E[x²] - E[x]²."""
     centre = mean(x, axes)
+    if not x.size:
+        return centre, centre
     deviation = sub(x, centre)
     near, far = np.maximum(np.maximum(deviation.lo, -deviation.hi), 0), magnitude(deviation)
-    count = max(x.size // max(centre.size, 1), 1)
+    count = x.size // centre.size
     relative, absolute, safe = ERRORS["sum", x.dtype]
     low, high, squares = (
         np.add.reduce(values * values, axes, keepdims=True) for values in (near, far, magnitude(x))

@@ -24,7 +24,7 @@ def quantize(
     precision: int = 0,
     saturate: int = 1,
 ) -> Bounds:
-    """saturate(round(x / scale) + zero point), with ties to even. `saturate` concerns only the 8-bit floats."""
+    """saturate(round(x / scale) + zero point), with ties to even. `saturate` is only for 8-bit floats."""
     dtype = dtype_of(output_dtype) if output_dtype else UINT8 if y_zero_point is None else y_zero_point.dtype
     require(dtype in QUANTISED, "output_dtype must be a quantised type")
     require(

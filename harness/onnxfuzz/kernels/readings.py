@@ -19,7 +19,7 @@ ALTERNATIVES = {
     "nan-open": "minimum, maximum and what is defined by them may give anything for NaN",
     "unsigned-overflow-open": "unsigned arithmetic that overflows may give anything, and need not wrap",
     "log-of-softmax": "LogSoftmax takes the logarithm of a softmax that may have underflowed",
-    "same-pads-negative": "SAME padding that works out negative removes elements, and is not taken as 0",
+    "same-pads-negative": "a pool's SAME padding that works out negative removes elements",
     "overhang-counts": "`count_include_pad` also counts what `ceil_mode` adds beyond the padding",
     "mod-by-formula": "a float Mod rounds each step of A - trunc(A / B) * B",
 }

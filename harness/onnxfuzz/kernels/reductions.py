@@ -104,13 +104,17 @@ def gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
+    opset: int,
 ) -> Bounds:
-    require(a.ndim == b.ndim == 2, "A and B must have rank 2")
-    a, b = a.moved(np.transpose) if transA else a, b.moved(np.transpose) if transB else b
-    require(a.shape[1] == b.shape[0], "the inner sizes differ")
-    shape = (a.shape[0], b.shape[1])
+    require(b.ndim == 2 and (a.ndim == 2 or (a.ndim and opset >= 29)), "A or B has the wrong rank")
+    a = a.moved(np.matrix_transpose) if transA and a.ndim > 1 else a
+    b = b.moved(np.transpose) if transB else b
+    require(a.shape[-1] == b.shape[0], "the inner sizes differ")
+    shape = (*a.shape[:-1], b.shape[1])
     require(c is None or broadcast(c.shape, shape) == shape, "C must broadcast to the shape of the product")
-    affordable(a.shape + shape[1:])
+    affordable(a.shape + b.shape[1:])
+    if beta == 0 and opset >= 29:
+        c = None
     if not a.is_float and (alpha != 1 or (beta != 1 and c is not None)):
         # The specification does not say in which type a float scales an integer.
         return Bounds.anything(shape, a.dtype)

@@ -90,6 +90,7 @@ def pad(
     mode: str = "constant",
     opset: int,
 ) -> Bounds:
+    """Negative pads remove their elements first, and the mode draws on those that remain."""
     require(mode in ("constant", "reflect", "edge") or (mode == "wrap" and opset >= 19), "unknown mode")
     named = range(x.ndim) if axes is None else axes_of(listed(axes, "axes"), x.ndim)
     amounts = listed(pads, "pads")
@@ -98,23 +99,22 @@ def pad(
     shape, kept, placed = list(x.shape), [_ALL] * x.ndim, [_ALL] * x.ndim
     sides = list(zip(named, amounts, amounts[len(named) :], strict=False))
     for axis, before, after in sides:
-        size = x.shape[axis]
         shape[axis] += before + after
         require(shape[axis] >= 0, "the pads remove more than the axis holds")
-        start, stop = max(-before, 0), size + min(after, 0)
-        if start > stop:
-            raise CannotJudge("the pads remove elements that only the padding of the other side adds")
-        kept[axis], placed[axis] = slice(start, stop), slice(start + before, stop + before)
+        start, at = max(-before, 0), max(before, 0)
+        left = max(x.shape[axis] + min(after, 0) - start, 0)
+        kept[axis], placed[axis] = slice(start, start + left), slice(at, at + left)
     affordable(shape)
+    x = x[tuple(kept)]
     if mode != "constant":
         for axis, before, after in sides:
-            if before or after:
-                x = x[(*(_ALL,) * axis, _sources(mode, x.shape[axis], before, after))]
+            if max(before, after) > 0:
+                x = x[(*(_ALL,) * axis, _sources(mode, x.shape[axis], max(before, 0), max(after, 0)))]
         return x
 
     def filled(values: Array, value: Array) -> Array:
         result = np.full(shape, value)
-        result[tuple(placed)] = values[tuple(kept)]
+        result[tuple(placed)] = values
         return result
 
     lo = filled(x.lo, fill.lo)
@@ -123,15 +123,11 @@ def pad(
 
 def _sources(mode: str, size: int, before: int, after: int) -> Array:
     """The position that each element of a padded axis comes from."""
-    positions = np.arange(-before, size + after)
-    added, left = max(before, after), size + min(before, 0) + min(after, 0)
-    if added <= 0:
-        return positions
     require(size, "an empty axis has no element to pad with")
-    # Removing first and padding first agree only while the padding draws on elements that stay.
-    if not left or (mode == "wrap" and left < size) or (mode == "reflect" and added >= left):
-        raise CannotJudge("the padding reaches past the elements that remain")
+    positions = np.arange(-before, size + after)
     if mode == "edge":
-        return np.clip(positions, 0, size - 1)
+        return np.minimum(np.maximum(positions, 0), size - 1)
+    if mode == "reflect" and max(before, after) >= size:
+        raise CannotJudge("the padding would have to be reflected twice")
     result: Array = positions % size if mode == "wrap" else size - 1 - np.abs(size - 1 - np.abs(positions))
     return result

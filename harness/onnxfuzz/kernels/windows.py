@@ -43,7 +43,8 @@ def layout(
     dilations: Sequence[int] | None = None,
     pads: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
-    opset: int = 22,
+    opset: int,
+    pool: bool,
 ) -> list[Axis]:
     rank = len(sizes)
     require(rank, "X must have a spatial axis")
@@ -63,7 +64,7 @@ def layout(
         if auto_pad.startswith("SAME"):
             windows = -(-size // stride)
             needed = (windows - 1) * stride + extent - size
-            if needed < 0 and not chosen("same-pads-negative"):
+            if needed < 0 and not (pool and chosen("same-pads-negative")):
                 needed = 0
             before = _half(needed + (auto_pad == "SAME_LOWER"))
             after = needed - before
@@ -82,7 +83,7 @@ def _half(amount: int) -> int:
 
 
 def _count(filled: int, after: int, extent: int, stride: int, ceil_mode: int, opset: int) -> int:
-    """The number of windows on `filled` elements, of the input and the padding before it, and `after` more."""
+    """The number of windows on `filled` elements (the input and the padding before it) and `after` more."""
     room = filled + after - extent
     require(room >= -stride, "the kernel is larger than the padded input")
     if room < 0:
@@ -134,6 +135,7 @@ def conv(
     *,
     group: int = 1,
     kernel_shape: Sequence[int] | None = None,
+    opset: int,
     **placement: Any,
 ) -> Bounds:
     require(X.ndim == W.ndim >= 3, "X and W must have one rank, of 3 or more")
@@ -141,7 +143,7 @@ def conv(
     require(group > 0 and channels == depth * group and maps % group == 0, "the channels do not match group")
     require(kernel_shape is None or tuple(kernel_shape) == W.shape[2:], "kernel_shape differs from that of W")
     require(B is None or B.shape == (maps,), "B must have one value per output channel")
-    axes = layout(X.shape[2:], W.shape[2:], **placement)
+    axes = layout(X.shape[2:], W.shape[2:], opset=opset, pool=False, **placement)
     affordable((batch, max(maps, group), *(axis.windows for axis in axes)))
     taken, positions = _windows(X, axes, 0)
     length, windows = depth * len(positions), positions.shape[1]
@@ -188,7 +190,7 @@ def max_pool(
 
 
 def _pool_layout(X: Bounds, kernel_shape: Sequence[int], opset: int, placement: dict[str, Any]) -> list[Axis]:
-    axes = layout(X.shape[2:], kernel_shape, opset=opset, **placement)
+    axes = layout(X.shape[2:], kernel_shape, opset=opset, pool=True, **placement)
     if any((axis.windows - 1) * axis.stride >= axis.before + axis.size for axis in axes):
         raise CannotJudge("it is open whether a window that starts in the padding counts")
     return axes

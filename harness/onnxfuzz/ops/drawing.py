@@ -12,6 +12,7 @@ from onnxfuzz.kernels.dtypes import INT32, INT64
 from onnxfuzz.ops.description import Call, Site
 
 INTEGER_OVERFLOW = "integer overflow"
+EMPTY_MEAN = "mean of no elements"
 
 
 def draw_unary(site: Site) -> Call:

@@ -1,12 +1,13 @@
 """Softmax and the normalisations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from onnxfuzz.case.model import Attrs
+from onnxfuzz.case.model import Attrs, Shape
 from onnxfuzz.kernels import normalisation
 from onnxfuzz.kernels.dtypes import FLOAT16, FLOAT32, FLOAT64
 from onnxfuzz.ops.description import Call, Op, Site
-from onnxfuzz.ops.drawing import maybe, simpler_axis, spelled
+from onnxfuzz.ops.drawing import EMPTY_MEAN, maybe, simpler_axis, spelled
 
 _EPSILONS = (1e-5, 1e-3, 1e-12, 0.1, 1.0, 0.0)
 
@@ -57,6 +58,14 @@ def _simpler_axis(attrs: Attrs) -> Iterator[Attrs]:
     return simpler_axis(attrs) if "axis" in attrs else iter(())
 
 
+def _empty(sizes: Shape) -> list[str]:
+    return [EMPTY_MEAN] if 0 in sizes else []
+
+
+def _batch_hazards(inputs: Sequence[Any], attrs: Attrs) -> list[str]:
+    return _empty(inputs[0].shape[:1] + inputs[0].shape[2:]) if attrs.get("training_mode") else []
+
+
 _STANDARD = "The result is (x - mean) / sqrt(variance + epsilon) * scale + B, with "
 
 OPS = [
@@ -81,6 +90,7 @@ OPS = [
         _STANDARD
         + "the moments taken over the axis and all after it; Scale and B broadcast to the shape of X.",
         simpler=_simpler_axis,
+        hazards=lambda inputs, attrs: _empty(inputs[0].shape[attrs.get("axis", -1) :]),
         since=17,
     ),
     Op(
@@ -88,6 +98,7 @@ OPS = [
         normalisation.instance_normalization,
         _draw_instance,
         _STANDARD + "the moments taken over the spatial axes of each instance and channel.",
+        hazards=lambda inputs, _: _empty(inputs[0].shape[2:]),
         since=6,
     ),
     Op(
@@ -96,6 +107,7 @@ OPS = [
         _draw_batch,
         _STANDARD + "the given moments of each channel, or in training those of the batch, which then update "
         "the running ones as old * momentum + new * (1 - momentum).",
+        hazards=_batch_hazards,
         since=9,
     ),
 ]

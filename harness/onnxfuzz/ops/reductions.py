@@ -9,10 +9,10 @@ from onnxfuzz.case.model import Attrs
 from onnxfuzz.kernels import reductions
 from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.ops.description import Call, Op, Role, Site, Value, plain_traits
-from onnxfuzz.ops.drawing import integer_hazard, maybe, some_axes, spelled
+from onnxfuzz.ops.drawing import EMPTY_MEAN, integer_hazard, maybe, some_axes, spelled
+from onnxfuzz.ops.schema import NEWEST_OPSET
 
 _FACTORS = (1.0, 0.0, -1.0, 0.5, 2.0, 0.3)
-_EMPTY_MEAN = "mean of no elements"
 _MAX_WORK = 30_000
 """Multiplications in a matrix product."""
 
@@ -44,7 +44,7 @@ _reduction = partial(Op, structural=(1,), traits=_reduction_traits, since=11)
 def _mean_hazards(inputs: Sequence[Any], attrs: Attrs) -> Iterable[str]:
     if inputs[0].size:
         return integer_hazard(_mean)(inputs, attrs)
-    return [_EMPTY_MEAN] if _mean(*inputs, **attrs).size else []
+    return [EMPTY_MEAN] if _mean(*inputs, **attrs).size else []
 
 
 def _free_size(site: Site, work: int) -> int:
@@ -67,14 +67,14 @@ def _draw_matmul(site: Site) -> Call:
 
 
 def _draw_gemm(site: Site) -> Call:
-    rng, a = site.rng, site.data(2, 2)
+    rng, a = site.rng, site.data(2, 2) if site.opset < 29 else site.data(1, 4)
     attrs = maybe(site, 0.45, transA=(0, 1, 1), transB=(0, 1, 1))
     if a.dtype in FORMATS:
         attrs |= maybe(site, 0.35, alpha=_FACTORS, beta=_FACTORS)
-    rows, inner = a.shape[::-1] if attrs.get("transA") else a.shape
-    columns = _free_size(site, rows * inner)
+    *rows, inner = a.shape[:-2] + a.shape[:-3:-1] if attrs.get("transA") else a.shape
+    columns = _free_size(site, prod(a.shape))
     b = site.operand((columns, inner) if attrs.get("transB") else (inner, columns), role="weight")
-    c = site.partner(Value("", a.dtype, (rows, columns)), widen=False) if rng.random() < 0.7 else None
+    c = site.partner(Value("", a.dtype, (*rows, columns)), widen=False) if rng.random() < 0.7 else None
     return Call([a, b, c], attrs)
 
 
@@ -108,7 +108,7 @@ OPS = [
         reductions.global_average_pool,
         lambda site: Call([site.data(3, 5)], {}),
         "The result is the mean of each channel over all spatial axes.",
-        hazards=lambda inputs, _: [_EMPTY_MEAN] if 0 in inputs[0].shape[2:] else [],
+        hazards=lambda inputs, _: [EMPTY_MEAN] if 0 in inputs[0].shape[2:] else [],
         since=1,
     ),
     Op(
@@ -125,7 +125,7 @@ OPS = [
         reductions.gemm,
         _draw_gemm,
         "The result is alpha * A' * B' + beta * C, where C broadcasts to the product's shape." + _EXACT,
-        hazards=integer_hazard(reductions.gemm),
+        hazards=integer_hazard(partial(reductions.gemm, opset=NEWEST_OPSET)),
         since=11,
     ),
 ]

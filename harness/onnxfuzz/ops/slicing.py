@@ -97,9 +97,9 @@ def _sides(site: Site, mode: str, size: int) -> tuple[int, int]:
     rng = site.rng
     removed = rng.randint(0, size) if rng.random() < 0.2 else 0
     left = size - removed
-    most = 3 if mode == "constant" else left - 1 if mode == "reflect" else 5
-    if mode != "constant" and (not left or (mode == "wrap" and removed)):
-        most = 0
+    most = 3 if mode == "constant" else 0 if not left else left - 1 if mode == "reflect" else 5
+    if mode == "constant" and rng.random() < 0.02:
+        return -size - 1, rng.randint(1, most)
     one, other = -removed or rng.randint(0, min(most, 5)), rng.randint(0, min(most, 5))
     return (one, other) if rng.random() < 0.5 else (other, one)
 
