@@ -92,9 +92,9 @@ def to_graph(model: onnx.ModelProto, fed: set[str]) -> Graph:
         foreign.graph.sparse_initializer.extend(model.graph.sparse_initializer)
     return Graph(
         nodes=tuple(_to_node(node) for node in model.graph.node),
-        inputs=tuple(_to_port(value) for value in model.graph.input if value.name in fed),
+        inputs=tuple(to_port(value) for value in model.graph.input if value.name in fed),
         constants={t.name: to_array(t) for t in model.graph.initializer if t.name not in fed},
-        outputs=tuple(_to_port(value) for value in model.graph.output),
+        outputs=tuple(to_port(value) for value in model.graph.output),
         opset=own[0] if own else 13,
         foreign=foreign.SerializeToString(),
     )
@@ -106,7 +106,7 @@ def to_array(tensor: onnx.TensorProto) -> Array:
     return numpy_helper.to_array(tensor)
 
 
-def _to_port(value: onnx.ValueInfoProto) -> Port:
+def to_port(value: onnx.ValueInfoProto) -> Port:
     tensor = value.type.tensor_type
     if not tensor.elem_type:
         raise ValueError(f"{value.name!r} is not declared as a tensor")

@@ -44,13 +44,17 @@ class Builder:
         self, op: str, inputs: Sequence[Value | None], attrs: Attrs, outputs: tuple[bool, ...] = (True,)
     ) -> list[Value]:
         """Add this very call. Raises `InvalidOperands` or `CannotJudge`, and then adds nothing."""
+        node = self.wire(op, inputs, attrs, outputs)
+        self.expected.apply(node)
+        self.draft.nodes.append(node)
+        return [self.value(name) for name in node.outputs if name]
+
+    def wire(self, op: str, inputs: Sequence[Value | None], attrs: Attrs, outputs: tuple[bool, ...]) -> Node:
+        """The node for a call, not yet added."""
         names = [self.draft.name("t") if wanted else "" for wanted in outputs]
         given = [value.name if value else "" for value in inputs]
         stored = {key: as_attribute(value) for key, value in attrs.items()}
-        node = Node(op, trimmed(given), trimmed(names), stored, OPS[op].domain)
-        self.expected.apply(node)
-        self.draft.nodes.append(node)
-        return [self.value(name) for name in names if name]
+        return Node(op, trimmed(given), trimmed(names), stored, OPS[op].domain)
 
     def value(self, name: str) -> Value:
         bounds = self.expected.values[name]

@@ -96,6 +96,21 @@ class Draft:
             with np.errstate(all="ignore"):
                 expected = self.evaluate()
         expected.finish(self.outputs)
+        return Trial(self._case(tuple([self._output(name, expected) for name in self.outputs])), expected)
+
+    def sketch(self) -> Case | None:
+        """The case of a lone node that is known to be valid, without the cost of its kernel; else None."""
+        node = self.nodes[0]
+        op = OPS.get(node.op)
+        if len(self.nodes) > 1 or op is None or op.shapes is None or self.symbolic:
+            return None
+        self.outputs = [name for name in node.outputs if name]
+        self.prune()
+        given = [self.tensors[name] for name in node.inputs if name]
+        shapes = zip(node.outputs, op.shapes([values.shape for values in given], node.attrs), strict=False)
+        return self._case(tuple([Port(name, given[0].dtype, shape) for name, shape in shapes if name]))
+
+    def _case(self, outputs: tuple[Port, ...]) -> Case:
         inputs, feeds, constants = [], [], {}
         for name, values in self.tensors.items():
             if name not in self.fed:
@@ -107,9 +122,8 @@ class Draft:
                 shape = tuple(f"n{n}" if axis in self.symbolic[name] else n for axis, n in enumerate(shape))
             inputs.append(Port(name, values.dtype, shape))
             feeds.append(values)
-        outputs = tuple([self._output(name, expected) for name in self.outputs])
         graph = Graph(tuple(self.nodes), tuple(inputs), constants, outputs, self.opset, self.foreign)
-        return Trial(Case(graph, tuple(feeds), self.options), expected)
+        return Case(graph, tuple(feeds), self.options)
 
     def _output(self, name: str, expected: Expected) -> Port:
         value = expected.values.get(name)

@@ -27,6 +27,8 @@ class Source:
         self.values = Values(self.rng)
         self.support = support
         self.max_nodes = min(max_nodes, support.max_nodes)
+        self.limited = {trait.partition(" ")[0] for trait in support.lacks}
+        """The operators of which the engine lacks some trait."""
         self.wanted_dtypes = frozenset(dtypes)
         self.opsets = [opset for opset in support.opsets if 13 <= opset <= NEWEST_OPSET]
         self._dtypes: dict[tuple[str, int], list[DType]] = {}
@@ -44,6 +46,13 @@ class Source:
             weights = {FLOAT32: 4 if any(d not in FORMATS for d in usable) else 8, INT32: 2, INT64: 2}
             found = self._dtypes[op, opset] = [d for d in usable for _ in range(weights.get(d, 1))]
         return found
+
+    def avoid(self, op: str, dtype: str) -> None:
+        """Stop drawing a dtype that the engine turned out to lack, as long as anything else is left."""
+        for (name, _), dtypes in self._dtypes.items():
+            kept = [d for d in dtypes if NAMES[d] != dtype]
+            if name == op and (kept or (len(self.ops) > 1 and op not in self.focus and self.max_nodes > 1)):
+                dtypes[:] = kept
 
     def options(self) -> Options:
         rng, support = self.rng, self.support

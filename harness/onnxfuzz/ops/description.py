@@ -30,7 +30,7 @@ class Call(NamedTuple):
 
 
 class Site(Protocol):
-    """Where an operator draws its operands from. The generator decides values, and what is fed or constant."""
+    """Where an operator draws its operands from. The generator decides values, and fed or constant."""
 
     rng: Random
     opset: int
@@ -73,11 +73,14 @@ class Op:
     hazards: Callable[[Sequence[Any], Attrs], Iterable[str]] | None = None
     """Names of the conditions, met by these inputs, under which the result is undefined."""
     structural: tuple[int, ...] = ()
-    """Positions of the inputs that steer the operator, such as axes, whose values cannot be redrawn freely."""
+    """Positions of the inputs that steer the operator, such as axes, which cannot be redrawn freely."""
     axes: Callable[[Attrs], Axes] | None = None
     """Lets sizes and attributes be changed in step across operands. A label may be an attribute's name."""
     batch: Callable[[Attrs], tuple[Mapping[int, int], Sequence[int]]] | Literal["elementwise"] | None = None
-    """Lets one kernel call judge many feeds: the batch axis of each input that has one, and of each output."""
+    """Lets one kernel call judge many feeds: the batch axis of each input with one, and of each output."""
+    shapes: Callable[[Sequence[Shape], Attrs], Sequence[Shape]] | None = None
+    """The outputs' shapes from those of the given inputs, where all have the first input's dtype. It lets a
+    lone node be declared without running its kernel."""
     simpler: Callable[[Attrs], Iterator[Attrs]] | None = None
     """Simpler attribute sets than dropping one attribute reaches."""
     traits: Callable[[Attrs], Iterable[str]] | None = None

@@ -21,6 +21,7 @@ OPS = [
         "the process.",
         hazards=lambda inputs, _: division.hazards(*inputs),
         batch="elementwise",
+        shapes=lambda shapes, _: [division.broadcast(*shapes)],
         since=7,
     )
 ]

@@ -5,11 +5,11 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Case, DType, Node, Opaque
+from onnxfuzz.case.model import Array, Case, DType, Node
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
 from onnxfuzz.ops.registry import OPS
-from onnxfuzz.ops.schema import NEWEST_OPSET, signature, violation
+from onnxfuzz.ops.schema import NEWEST_OPSET, attribute_kind, signature, violation
 
 
 class Expected:
@@ -49,7 +49,9 @@ class Expected:
             raise CannotJudge("an input is not known") from None
         dtypes = tuple([x and x.dtype for x in inputs])
         attrs = node.attrs
-        context = _checked(node.op, self.opset, dtypes, tuple(attrs))
+        context = _checked(
+            node.op, self.opset, dtypes, tuple(attrs), tuple(map(attribute_kind, attrs.values()))
+        )
         if context:
             known = {"opset": self.opset, "outputs": len(node.outputs)}
             attrs = {**attrs, **{name: known[name] for name in context}}
@@ -89,17 +91,18 @@ def evaluate(case: Case) -> Expected:
         for name, values in case.tensors().items():
             expected.give(name, values)
         for node in graph.nodes:
-            if any(isinstance(value, Opaque) for value in node.attrs.values()):
-                expected.unknown = expected.unknown or f"{node.op}: an attribute is not understood"
-            else:
-                expected.attempt(node)
+            expected.attempt(node)
     expected.finish([port.name for port in graph.outputs])
     return expected
 
 
 @lru_cache(maxsize=1 << 14)
 def _checked(
-    name: str, opset: int, dtypes: tuple[DType | None, ...], attributes: tuple[str, ...]
+    name: str,
+    opset: int,
+    dtypes: tuple[DType | None, ...],
+    attributes: tuple[str, ...],
+    kinds: tuple[str, ...],
 ) -> tuple[str, ...]:
     """Check a call against the schema, and say which of `opset` and `outputs` its kernel wants."""
     op = OPS[name]
@@ -108,7 +111,9 @@ def _checked(
     sig = signature(op, opset)
     if sig is None:
         raise InvalidOperands(f"opset {opset} does not have it")
-    if problem := violation(sig, dtypes, attributes):
+    if "OPAQUE" in kinds:
+        raise CannotJudge("an attribute is not understood")
+    if problem := violation(sig, dtypes, dict(zip(attributes, kinds, strict=True))):
         raise InvalidOperands(problem)
     parameters, open_ended = _parameters(name)
     if not open_ended and (unknown := set(attributes) - parameters):

@@ -5,7 +5,7 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from onnxfuzz.case.model import Attrs
+from onnxfuzz.case.model import Attrs, Shape
 from onnxfuzz.kernels import recurrent
 from onnxfuzz.kernels.activations import ACTIVATIONS
 from onnxfuzz.kernels.dtypes import INT32
@@ -42,6 +42,13 @@ def _batch(attrs: Attrs) -> tuple[Mapping[int, int], Sequence[int]]:
     if attrs.get("layout") == 1:
         return {0: 0, 4: 0, 5: 0, 6: 0}, (0, 0, 0)
     return {0: 1, 4: 0, 5: 1, 6: 1}, (2, 1, 1)
+
+
+def _shapes(shapes: Sequence[Shape], attrs: Attrs) -> list[Shape]:
+    (first, second, _), (count, _, hidden) = shapes[0], shapes[2]
+    if attrs.get("layout") == 1:
+        return [(first, second, count, hidden), *[(first, count, hidden)] * 2]
+    return [(first, count, second, hidden), *[(count, second, hidden)] * 2]
 
 
 def _draw(name: str, site: Site) -> Call:
@@ -189,6 +196,7 @@ OPS = [
         structural=(4,),
         axes=partial(_axes, name),
         batch=_batch,
+        shapes=_shapes,
         simpler=partial(_simpler, name),
         traits=partial(_traits, name),
         since=7,

@@ -1,16 +1,18 @@
 """What ONNX's own schemas say about an operator: its dtypes, operands and attributes at each opset."""
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
 import onnx.defs
 from onnx import helper
 
-from onnxfuzz.case.model import DType
+from onnxfuzz.case.model import DType, Opaque
 from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.ops.description import Op
 
 NEWEST_OPSET = onnx.defs.onnx_opset_version()
+_KINDS = {int: "INT", float: "FLOAT", str: "STRING", Opaque: "OPAQUE"}
 _SPELLINGS = {"float32": "float", "float64": "double"}
 _TYPES = {f"tensor({_SPELLINGS.get(name, name)})": dtype for dtype, name in NAMES.items()}
 
@@ -32,6 +34,8 @@ class Signature(NamedTuple):
     defaults: dict[str, Any] | None
     """Every attribute, with None where it has no default. None itself for an operator without a schema."""
     required: frozenset[str]
+    kinds: dict[str, str]
+    """Each attribute's type, as `attribute_kind` spells it."""
 
     def input(self, position: int) -> Operand:
         return self.inputs[min(position, len(self.inputs) - 1)]
@@ -51,7 +55,7 @@ def signature(op: Op, opset: int) -> Signature | None:
 @cache
 def _foreign(operands: tuple[str, ...], dtypes: tuple[DType, ...]) -> Signature:
     inputs = tuple(Operand(name.rstrip("?"), name.endswith("?"), dtypes, name) for name in operands)
-    return Signature(inputs, (), False, None, frozenset())
+    return Signature(inputs, (), False, None, frozenset(), {})
 
 
 @cache
@@ -71,6 +75,7 @@ def _standard(name: str, opset: int) -> Signature | None:
         variadic=any(formal.option == option.Variadic for formal in schema.inputs),
         defaults={key: _default(attribute.default_value) for key, attribute in schema.attributes.items()},
         required=frozenset(key for key, attribute in schema.attributes.items() if attribute.required),
+        kinds={key: attribute.type.name for key, attribute in schema.attributes.items()},
     )
 
 
@@ -79,8 +84,14 @@ def _default(attribute: onnx.AttributeProto) -> Any:
     return value.decode() if isinstance(value, bytes) else value
 
 
-def violation(sig: Signature, dtypes: tuple[DType | None, ...], attributes: tuple[str, ...]) -> str:
-    """How a call with these input dtypes and attribute names breaks the schema, or ""."""
+def attribute_kind(value: Any) -> str:
+    if type(value) is tuple:
+        return _KINDS.get(type(value[0]), "") + "S" if value else "EMPTY"
+    return _KINDS.get(type(value), "TENSOR")
+
+
+def violation(sig: Signature, dtypes: tuple[DType | None, ...], attributes: Mapping[str, str]) -> str:
+    """How a call with these input dtypes and attribute kinds breaks the schema, or ""."""
     if len(dtypes) > len(sig.inputs) and not sig.variadic:
         return "too many inputs"
     for position, operand in enumerate(sig.inputs):
@@ -97,5 +108,8 @@ def violation(sig: Signature, dtypes: tuple[DType | None, ...], attributes: tupl
             return f"input {operand.name} cannot be {dtype}"
     if unknown := set(attributes) - sig.defaults.keys():
         return f"there is no attribute {min(unknown)}"
+    for name, kind in attributes.items():
+        if kind != sig.kinds[name] and not (kind == "EMPTY" and sig.kinds[name].endswith("S")):
+            return f"attribute {name} must be of type {sig.kinds[name]}"
     missing = sig.required - set(attributes)
     return f"attribute {min(missing)} is missing" if missing else ""

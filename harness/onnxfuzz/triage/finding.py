@@ -6,21 +6,9 @@
 from dataclasses import dataclass, field
 
 from onnxfuzz.native.crash import Crash
+from onnxfuzz.oracle.verdict import Worst
 
 SEVERITIES = ("low", "medium", "high", "critical")
-
-
-@dataclass(frozen=True)
-class Worst:
-    """The element that is furthest outside its bound. Numbers are text, as they may be NaN or 64-bit."""
-
-    output: int
-    index: tuple[int, ...]
-    actual: str
-    low: str
-    high: str
-    wrong: int
-    """How many elements of this output are outside their bounds."""
 
 
 @dataclass(frozen=True)

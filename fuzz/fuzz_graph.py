@@ -1,0 +1,7 @@
+#!/usr/bin/env python3
+"""The `graph` target as a plain atheris script: fuzz_graph.py [-FLAG=VALUE]... [CORPUS_DIR... | CRASH_FILE...]"""
+
+from onnxfuzz.fuzzing import fuzz_main
+
+if __name__ == "__main__":
+    fuzz_main("graph")

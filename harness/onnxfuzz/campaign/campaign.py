@@ -1,0 +1,231 @@
+"""A campaign: it shares the time among targets and engines, and adds up what their fuzzers report."""
+
+import os
+import select
+import signal
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+
+from onnxfuzz.campaign.handle import Handle
+from onnxfuzz.campaign.settings import Settings, Summary
+from onnxfuzz.errors import BadInput
+from onnxfuzz.report.history import Run, record_run
+from onnxfuzz.triage.store import FAILING, Store
+
+__all__ = ["Settings", "Summary", "run_campaign"]
+
+DEFAULT_TARGETS = ("div", "lstm", "graph")
+_TURN = 3.0
+_TURN_CASES = 2000
+_FOREVER = 1e9
+_START_UP = 3.0
+"""Of the first start, this much counts as the campaign's time. The rest is work that is then cached."""
+
+
+@dataclass
+class _Lane:
+    """One target on one engine."""
+
+    target: str
+    engine: str
+    handles: list[Handle] = field(default_factory=list)
+    used: float = 0
+    """The seconds or cases that it has had, discounted while it found new coverage."""
+    rate: float = 1
+    """How much of late it found new coverage, from 0 to 1."""
+
+
+def run_campaign(
+    settings: Settings, on_progress: Callable[[Summary], None] = lambda summary: None
+) -> Summary:
+    """Fuzz until the time or the cases are used up. SIGINT and SIGTERM end it early, with nothing lost."""
+    for folder in (settings.corpus, settings.reports):
+        folder.mkdir(parents=True, exist_ok=True)
+    campaign = _Campaign(settings, on_progress)
+    with _interrupts(campaign.summary):
+        try:
+            campaign.run()
+        finally:
+            campaign.close()
+    summary = campaign.summary
+    if summary.cases:
+        record_run(
+            settings.reports, {k: v for k, v in asdict(summary).items() if k in Run.__dataclass_fields__}
+        )
+    return summary
+
+
+class _Campaign:
+    def __init__(self, settings: Settings, on_progress: Callable[[Summary], None]) -> None:
+        self.settings, self.on_progress = settings, on_progress
+        self.store = Store(settings.reports)
+        self.summary = Summary(time.time())
+        targets = dict.fromkeys(settings.targets or DEFAULT_TARGETS)
+        self.lanes = [
+            _Lane(target, engine) for engine in dict.fromkeys(settings.engines) for target in targets
+        ]
+        self.handles: list[Handle] = []
+        self._turns: dict[Handle, tuple[int, int]] = {}
+        """The cases and the kept cases with which each running fuzzer began its turn."""
+        self._cpu = sum(os.times()[:4])
+        self._began = time.monotonic()
+        self._end: float | None = None
+        seconds = settings.seconds
+        self._grace = 120.0 if seconds is None else min(max(seconds / 12, 3), 15)
+
+    def run(self) -> None:
+        while not self.summary.interrupted and self._goes_on():
+            self._listen()
+        deadline = time.monotonic() + self._grace if self._end is None else self._end + self._grace
+        self._finish(deadline)
+
+    def close(self) -> None:
+        for handle in self.handles:
+            handle.close()
+        self._add_up()
+        self.summary.cpu_seconds = round(sum(os.times()[:4]) - self._cpu, 3)
+
+    def _goes_on(self) -> bool:
+        """Hand out turns while there is a free job. False once there is nothing more to do."""
+        settings, now = self.settings, time.monotonic()
+        self._settle(now)
+        if (
+            self._end is None
+            and settings.seconds is not None
+            and any(h.state == "paused" for h in self.handles)
+        ):
+            self._end = now + max(
+                settings.seconds - min(now - self._began, _START_UP), min(settings.seconds, 1) / 2
+            )
+        if (self._end is not None and now >= self._end) or self._found_enough():
+            return False
+        while self.lanes and self._count("starting", "running") < settings.jobs and self._give_turn(now):
+            pass
+        return self._count("starting", "running") > 0
+
+    def _give_turn(self, now: float) -> bool:
+        settings = self.settings
+        cases = 1 << 60
+        if settings.runs is not None:
+            spent = sum(h.allowed if h.state == "running" else h.tally.cases for h in self.handles)
+            share = -(-settings.runs // (len(self.lanes) * settings.jobs))
+            cases = min(settings.runs - spent, share, _TURN_CASES)
+            if cases <= 0:
+                return False
+        seconds = _FOREVER if settings.seconds is None else min(_TURN, settings.seconds / len(self.lanes) / 4)
+
+        def claim(lane: _Lane) -> tuple[bool, float]:
+            """A lane with no process to spare comes last, unless it has had no turn at all."""
+            free = not lane.handles or any(h.state == "paused" for h in lane.handles)
+            return not free, lane.used + sum(h.state != "paused" for h in lane.handles)
+
+        lane = min(self.lanes, key=claim)
+        handle = next((h for h in lane.handles if h.state == "paused"), None)
+        if handle is None:
+            seed = settings.seed + 1_000_003 * len(lane.handles)
+            lane.handles.append(Handle(settings, lane.target, lane.engine, seed))
+            self.handles.append(lane.handles[-1])
+            return True
+        left = _FOREVER if self._end is None else self._end - now
+        self._turns[handle] = (handle.tally.cases, handle.tally.kept)
+        handle.take_turn(min(seconds, left), cases, left + self._grace)
+        return True
+
+    def _settle(self, now: float) -> None:
+        """Charge finished turns to their lanes, and drop the lanes that have nothing to generate."""
+        for lane in list(self.lanes):
+            for handle in lane.handles:
+                if handle.state == "paused" and handle in self._turns:
+                    cases, kept = self._turns.pop(handle)
+                    cases, kept = handle.tally.cases - cases, handle.tally.kept - kept
+                    lane.rate = (lane.rate + min(kept / 20, 1)) / 2
+                    cost = cases if self.settings.seconds is None else now - handle.since
+                    lane.used += cost / (1 + 3 * lane.rate)
+            if any(handle.state == "idle" for handle in lane.handles):
+                self.lanes.remove(lane)
+                focus = " with that --op and --dtype" if self.settings.ops or self.settings.dtypes else ""
+                note = f"{lane.engine} has nothing for the target {lane.target}{focus}"
+                if not self.lanes:
+                    raise BadInput(f"{note}, so nothing was tested")
+                if self.settings.targets or not focus:
+                    self.summary.notes.append(note)
+
+    def _found_enough(self) -> bool:
+        if not self.settings.stop_at_first or not self.summary.finding_ids:
+            return False
+        self.store.reload()
+        return any(self.store.state(finding_id) in FAILING for finding_id in self.summary.finding_ids)
+
+    def _finish(self, deadline: float) -> None:
+        """Let the fuzzers look into the failures that still wait, as many at a time as there are jobs."""
+        hurried: set[Handle] = set()
+        while self._count("paused", "running", "finishing") and time.monotonic() < deadline + 20:
+            hurry = self.summary.interrupted or self._found_enough()
+            for handle in self.handles:
+                if hurry and handle not in hurried and handle.state in ("paused", "running", "finishing"):
+                    hurried.add(handle)
+                    handle.finish(0)
+                    deadline = min(deadline, time.monotonic() - 15)
+                elif handle.state == "paused" and (
+                    not handle.waiting or self._count("finishing") < self.settings.jobs
+                ):
+                    handle.finish(deadline - time.monotonic())
+            self._listen()
+
+    def _listen(self) -> None:
+        alive = [handle for handle in self.handles if handle.state not in ("done", "idle")]
+        for handle in select.select(alive, [], [], 0.2)[0]:
+            handle.read()
+        self._add_up()
+        self.on_progress(self.summary)
+
+    def _count(self, *states: str) -> int:
+        return sum(handle.state in states for handle in self.handles)
+
+    def _add_up(self) -> None:
+        summary, tallies = self.summary, [handle.tally for handle in self.handles]
+        summary.seconds = round(time.monotonic() - self._began, 2)
+        summary.targets = tuple(dict.fromkeys(lane.target for lane in self.lanes))
+        summary.engines = {h.engine: h.version for h in self.handles if h.version}
+        summary.cases = sum(tally.cases for tally in tallies)
+        summary.models = sum(tally.models for tally in tallies)
+        summary.kept = sum(tally.kept for tally in tallies)
+        summary.verdicts = dict(sum((tally.verdicts for tally in tallies), Counter[str]()))
+        for tally in tallies:
+            summary.finding_ids += [name for name in tally.finding_ids if name not in summary.finding_ids]
+            summary.notes += [note for note in tally.notes if note not in summary.notes]
+        timeline = summary.timeline
+        due = not timeline or summary.seconds >= timeline[-1]["seconds"] + max(0.5, summary.seconds / 200)
+        if not due and self._count("paused", "running", "finishing"):
+            return
+        features: Counter[str] = Counter()
+        for engine in summary.engines:
+            reached = 0
+            for handle in (handle for handle in self.handles if handle.engine == engine):
+                reached |= handle.reached
+                features.update(handle.features)
+            summary.blocks[engine] = max(
+                reached.bit_count(), *(h.tally.blocks for h in self.handles if h.engine == engine)
+            )
+        summary.features = dict(features)
+        known = max([len(features), *(tally.features for tally in tallies)])
+        point = {"seconds": summary.seconds, "cases": summary.cases, "blocks": sum(summary.blocks.values())}
+        timeline.append({**point, "features": known})
+
+
+@contextmanager
+def _interrupts(summary: Summary) -> Iterator[None]:
+    def interrupt(*_: object) -> None:
+        summary.interrupted = True
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, interrupt) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,72 @@
+"""The corpus on disk: one case a file, named by its SHA-1 as libFuzzer names them.
+
+`seeds/TARGET/` is for every engine. `work/ENGINE/TARGET/` is what a campaign found: coverage differs by engine,
+and so does the cost of replaying.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from onnxfuzz.case import codec
+from onnxfuzz.case.model import Case
+from onnxfuzz.errors import BadInput
+from onnxfuzz.files import write_atomic
+
+MAX_CASE_BYTES = 1 << 22
+SHIPPED = Path(__file__).with_name("seeds")
+
+
+def slug(engine: str) -> str:
+    """An engine's name as the name of a folder."""
+    return re.sub(r"[^\w.+-]+", "-", engine).strip(".-")[-80:]
+
+
+def folders(corpus: Path, engine: str, target: str, shipped: bool = True) -> list[Path]:
+    """What a fuzzer reads. The first is the one that it writes to."""
+    work = corpus / "work" / slug(engine) / target
+    work.mkdir(parents=True, exist_ok=True)
+    seeds = [corpus / "seeds" / target, *([SHIPPED / target] if shipped else [])]
+    return list(dict.fromkeys(folder.resolve() for folder in [work, *seeds] if folder.is_dir()))
+
+
+def entries(folder: Path) -> list[Path]:
+    """The files at any depth, without scratch files."""
+    return sorted(path for path in folder.rglob("[!.]*") if path.is_file())
+
+
+def stored(corpus: Path, engine: str = "") -> list[Path]:
+    """The seeds and the work of one engine, or of all."""
+    return entries(corpus / "seeds") + entries(corpus / "work" / slug(engine))
+
+
+def read(paths: Iterable[Path], problems: dict[Path, BadInput]) -> Iterator[tuple[Path, Case]]:
+    for path in paths:
+        try:
+            yield path, codec.decode(path.read_bytes())
+        except BadInput as error:
+            problems[path] = error
+        except FileNotFoundError:
+            continue  # Another process pruned it.
+
+
+def put(folder: Path, data: bytes, suffix: str = "") -> bool:
+    """Store an encoded case, and say whether it was new."""
+    path = folder / (hashlib.sha1(data).hexdigest() + suffix)
+    new = not path.exists()
+    if new:
+        write_atomic(path, data)
+    return new
+
+
+def merge(into: Path, sources: Iterable[Path], problems: dict[Path, BadInput]) -> int:
+    """Copy the cases of other corpora that `into` lacks, and count them."""
+    added = 0
+    for source in sources:
+        if not (source / "seeds").is_dir() and not (source / "work").is_dir():
+            raise BadInput(f"{source} is not a corpus: it has neither seeds/ nor work/")
+        for path, _ in read(stored(source), problems):
+            suffix = ".onnx" if path.suffix == ".onnx" else ""
+            added += put(into / path.parent.relative_to(source), path.read_bytes(), suffix)
+    return added

@@ -1,0 +1,122 @@
+"""Runs one model on its feeds, judges the results, and says which of them reached something new."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+
+from onnxfuzz.campaign.settings import Tally
+from onnxfuzz.case.model import Array
+from onnxfuzz.engines.batch import Batch
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.outcome import Refused, Returned
+from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.siblings import Siblings
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.ops.evaluate import Expected, evaluate
+from onnxfuzz.oracle.features import FeatureTable, uses
+from onnxfuzz.oracle.judge import assess
+from onnxfuzz.oracle.verdict import Verdict
+
+_SLOW_ROWS = 3
+"""Of one batch's runs that need a closer look, this many get it. The rest are not counted as cases."""
+
+
+class Executor:
+    def __init__(self, engine: Engine, tally: Tally, on_failure: Callable[[Trial, Verdict], None]) -> None:
+        self.engine = engine
+        self.tally = tally
+        self.features = FeatureTable()
+        self.lacked: Counter[tuple[str, str]] = Counter()
+        """Per operator and dtype, the lone nodes that were refused as unsupported since one last ran."""
+        self._on_failure = on_failure
+
+    def execute(self, group: Siblings, expected: Expected | None) -> list[int]:
+        """The rows that reached new coverage. `expected` is that of the first row, if it is known."""
+        case, tally = group.case, self.tally
+        batch = self.engine.run_batch(case.graph, case.options, group.count, group.stacks)
+        verdicts: list[str] = []
+        rows = self._together(group, batch, verdicts) if group.together is not None else range(group.count)
+        if group.together is not None:
+            rows = rows[:_SLOW_ROWS]
+        for row in rows:
+            outcome = batch.outcome(row)
+            if outcome is None or (row and outcome is batch.outcome(0)):
+                continue
+            one = group.at(row)
+            trial = Trial(one, expected if expected is not None and not row else evaluate(one))
+            expected = expected or trial.expected
+            verdict = assess(self.engine, *trial, outcome)
+            verdicts.append(verdict.kind)
+            if verdict.is_finding:
+                self._on_failure(trial, verdict)
+        for suspect in self.engine.suspects:
+            self._on_failure(Trial(suspect, evaluate(suspect)), Verdict("crash", symptom="death on release"))
+        self.engine.suspects.clear()
+
+        tally.models += 1
+        tally.cases += len(verdicts)
+        tally.verdicts.update(verdicts)
+        news = [row for row, blocks in enumerate(batch.news) if blocks] if any(batch.news) else []
+        basis = group.together or expected
+        if basis is None or basis.invalid or not verdicts:
+            return news
+        used = uses(case, basis)
+        if verdicts[0] == "unsupported":
+            self.lacked.update((use.op, use.dtype) for use in used if len(used) == 1)
+        elif self.features.add(used, len(verdicts)):
+            self.lacked.update({(use.op, use.dtype): -(10**9) for use in used})
+            return [0, *(row for row in news if row)]
+        return news
+
+    def _together(self, group: Siblings, batch: Batch, verdicts: list[str]) -> list[int]:
+        """Pass the rows that plainly are right, and return the others."""
+        assert group.together is not None and group.together.outputs is not None
+        bounds = group.together.outputs
+        if batch.stacked is not None:
+            rows, stacked = list(range(group.count)), batch.stacked
+        else:
+            outcomes = [batch.outcome(row) for row in range(group.count)]
+            clean = {
+                row: o.outputs
+                for row, o in enumerate(outcomes)
+                if isinstance(o, Returned) and not o.clobbered
+            }
+            rows = [row for row, outputs in clean.items() if _alike(bounds, [y[None] for y in outputs])]
+            stacked = [np.array([clean[row][i] for row in rows]) for i in range(len(bounds))]
+            bounds = tuple([x[rows] for x in bounds])
+        passed: list[int] = []
+        if rows and _alike(bounds, stacked):
+            passed, unchecked = _passing(bounds, stacked, rows)
+            verdicts += ["ok"] * (len(passed) - unchecked) + ["unchecked"] * unchecked
+        if len(passed) == group.count:
+            return []
+        rest = sorted(set(range(group.count)).difference(passed))
+        # Deaths and wrong values come before refusals, most of which are for a zero divisor.
+        return sorted(
+            (row for row in rest if batch.outcome(row)),
+            key=lambda row: isinstance(batch.outcome(row), Refused),
+        )
+
+
+def _alike(bounds: tuple[Bounds, ...], stacked: list[Array]) -> bool:
+    if len(bounds) != len(stacked):
+        return False
+    return all(
+        x.dtype == y.dtype and x.shape[1:] == y.shape[1:] for x, y in zip(bounds, stacked, strict=True)
+    )
+
+
+def _passing(bounds: tuple[Bounds, ...], stacked: list[Array], rows: list[int]) -> tuple[list[int], int]:
+    """The rows inside their bounds, and how many of those are undefined throughout."""
+    good, blank = None, None
+    for x, actual in zip(bounds, stacked, strict=True):
+        inside = x.contains(actual)
+        if np.count_nonzero(inside) != inside.size:
+            whole = inside.reshape(len(rows), -1).all(axis=1)
+            good = whole if good is None else good & whole
+    filled = [x for x in bounds if x.size]
+    if filled and not any(x.finite or x.lo is x.hi for x in filled):
+        blank = np.logical_and.reduce([x.undefined.reshape(len(rows), -1).all(axis=1) for x in filled])
+    passed = rows if good is None else [row for row, fine in zip(rows, good, strict=True) if fine]
+    return passed, 0 if blank is None else int(np.count_nonzero(blank))

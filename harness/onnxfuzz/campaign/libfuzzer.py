@@ -1,0 +1,62 @@
+"""What we need of libFuzzer beyond atheris's documented interface."""
+
+import ctypes
+import importlib
+import inspect
+import sys
+from collections.abc import Iterable
+from types import FunctionType
+
+import atheris
+
+from onnxfuzz.errors import HarnessError
+from onnxfuzz.ops.registry import OPS
+
+_COUNTERS = 1 << 16
+
+
+class Novelty:
+    """Tells libFuzzer that a case reached something that it cannot see itself, by a counter not used before.
+
+    Make it inside the first callback: loading libFuzzer's library before `Fuzz` turns the custom mutator off.
+    """
+
+    def __init__(self) -> None:
+        loaded = [module for name, module in sys.modules.items() if name.endswith("core_with_libfuzzer")]
+        try:
+            self._library = ctypes.CDLL(
+                (loaded or [importlib.import_module("atheris.core_with_libfuzzer")])[0].__file__
+            )
+            self._add_counters = self._library["__sanitizer_cov_8bit_counters_init"]
+            self._add_table = self._library["__sanitizer_cov_pcs_init"]
+        except (ImportError, OSError, AttributeError) as error:
+            raise HarnessError(f"this build of atheris does not let us add counters: {error}") from error
+        self._regions: list[tuple[ctypes.Array[ctypes.c_uint8], ctypes.Array[ctypes.c_uint64]]] = []
+        self._used = 0
+        self._grow()
+
+    def signal(self) -> None:
+        # libFuzzer tells eight ranges of a count apart, so one counter serves eight cases.
+        counter, bucket = divmod(self._used, 8)
+        self._regions[-1][0][counter] = (1, 2, 3, 4, 8, 16, 32, 128)[bucket]
+        self._used += 1
+        if self._used == 8 * len(self._regions[-1][0]):
+            self._grow()
+
+    def _grow(self) -> None:
+        counters, table = (ctypes.c_uint8 * (_COUNTERS // 8))(), (ctypes.c_uint64 * (_COUNTERS // 4))()
+        self._regions.append((counters, table))
+        self._used = 0
+        for register, array in ((self._add_counters, counters), (self._add_table, table)):
+            start = ctypes.addressof(array)
+            register(ctypes.c_void_p(start), ctypes.c_void_p(start + ctypes.sizeof(array)))
+
+
+def instrument_kernels(ops: Iterable[str]) -> None:
+    """Take Python coverage from the operators' own kernels, whose branches are the specification's cases.
+
+    The interval arithmetic under them and the generators are left alone: they would cost much and tell little.
+    """
+    kernels = {inspect.unwrap(OPS[name].kernel) for name in ops}
+    for kernel in sorted((k for k in kernels if isinstance(k, FunctionType)), key=lambda k: k.__qualname__):
+        atheris.instrument_func(kernel)

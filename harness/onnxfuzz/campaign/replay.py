@@ -1,0 +1,75 @@
+"""Running a stored corpus again: to measure what it covers, and to prune it."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from onnxfuzz.campaign import corpus
+from onnxfuzz.campaign.executor import Executor
+from onnxfuzz.campaign.settings import Tally
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.errors import BadInput, HarnessError, NewerFormat
+from onnxfuzz.generate.siblings import alone
+
+
+@dataclass
+class Replay:
+    engine: Engine
+    problems: dict[Path, BadInput] = field(default_factory=dict)
+    tally: Tally = field(default_factory=Tally)
+
+    def __post_init__(self) -> None:
+        self.executor = Executor(self.engine, self.tally, lambda trial, verdict: None)
+
+    def run(self, paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
+        """Each entry, and whether it reached a block or a feature that none before it had."""
+        for path, case in corpus.read(paths, self.problems):
+            with np.errstate(all="ignore"):
+                novel = bool(self.executor.execute(alone(case), None))
+            yield path, novel
+
+
+@dataclass
+class Pruned:
+    kept: int = 0
+    removed: int = 0
+    problems: dict[Path, BadInput] = field(default_factory=dict)
+
+
+def prune(folder: Path, engines: Sequence[str], seconds: float | None = None) -> Pruned:
+    """Remove the engines' work entries that add no coverage to the smaller ones, and those that are damaged.
+
+    Seeds stay, and so do entries of a newer format and those that there was no time to replay.
+    """
+    deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+    result = Pruned()
+    for spec in engines:
+        with Engine(spec, coverage=True) as engine:
+            if engine.coverage_note:
+                raise HarnessError(
+                    f"pruning would lose native coverage, which {spec} lacks here: {engine.coverage_note}"
+                )
+            work = corpus.entries(folder / "work" / corpus.slug(engine.name))
+            replay, removed = Replay(engine), []
+            for path, novel in replay.run(sorted(work, key=_size)):
+                if not novel:
+                    removed.append(path)
+                if time.monotonic() > deadline:
+                    break
+        removed += [path for path, error in replay.problems.items() if not isinstance(error, NewerFormat)]
+        for path in removed:
+            path.unlink(missing_ok=True)
+        result.kept += len(work) - len(removed)
+        result.removed += len(removed)
+        result.problems |= replay.problems
+    return result
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0

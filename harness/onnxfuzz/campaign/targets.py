@@ -1,0 +1,57 @@
+"""The fuzz targets: which operators each one draws from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from onnxfuzz.engines.adapter import Support
+from onnxfuzz.errors import BadInput
+from onnxfuzz.generate.source import Source
+from onnxfuzz.kernels.dtypes import BY_NAME
+from onnxfuzz.ops.registry import OPS
+
+
+class Target(NamedTuple):
+    ops: tuple[str, ...]
+    max_nodes: int = 1
+
+
+_ONNX_OPS = tuple(name for name, op in OPS.items() if not op.domain)
+
+TARGETS = {
+    "div": Target(("Div",)),
+    "lstm": Target(("LSTM",)),
+    "rnn": Target(("GRU", "RNN")),
+    "tflite-div": Target(("TfliteDiv",)),
+    "tflite-lstm": Target(tuple(name for name in OPS if name.startswith("Tflite") and "LSTM" in name)),
+    "graph": Target(_ONNX_OPS, 12),
+}
+
+
+def _check_names(target: str, ops: Sequence[str], dtypes: Sequence[str]) -> None:
+    for kind, names, known in (
+        ("target", [target], TARGETS),
+        ("operator", ops, OPS),
+        ("dtype", dtypes, BY_NAME),
+    ):
+        for name in names:
+            if name not in known:
+                raise BadInput(f"there is no {kind} {name!r}; choose from {', '.join(sorted(known))}")
+
+
+def source_for(
+    target: str, support: Support, seed: int, ops: Sequence[str] = (), dtypes: Sequence[str] = ()
+) -> Source | None:
+    """None when the engine, `ops` and `dtypes` leave the target nothing to generate."""
+    _check_names(target, ops, dtypes)
+    names, max_nodes = TARGETS[target]
+    if target == "div":
+        names += TARGETS["tflite-div"].ops
+    # An engine that claims all of ONNX does not claim other domains.
+    usable = [name for name in names if name in OPS and (not OPS[name].domain or name in (support.ops or ()))]
+    source = Source(seed, usable, support, focus=ops, dtypes=dtypes, max_nodes=max_nodes)
+    return source if source.ops and (source.focus or not ops) else None
+
+
+def target_of(ops: Sequence[str]) -> str:
+    """The target whose corpus a case with these nodes belongs in."""
+    return next((name for name, target in TARGETS.items() if len(ops) == 1 and ops[0] in target.ops), "graph")

@@ -1,0 +1,135 @@
+"""`onnxfuzz run`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from onnxfuzz.cli.options import (
+    DURATION,
+    asan_option,
+    corpus_option,
+    engine_option,
+    json_option,
+    reports_option,
+)
+
+if TYPE_CHECKING:
+    from onnxfuzz.campaign.settings import Settings, Summary
+    from onnxfuzz.triage.store import Stored
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = (
+    click.argument("targets", nargs=-1, metavar="[TARGET]..."),
+    engine_option,
+    click.option("--time", "seconds", type=DURATION, help="The whole campaign's wall time.  [default: 60s]"),
+    click.option("--runs", type=click.IntRange(1), help="Stop after this many cases."),
+    click.option("--seed", type=click.IntRange(0), help="For the generator.  [default: random]"),
+    click.option("--jobs", type=click.IntRange(1), default=1, show_default=True, help="The cores to use."),
+    click.option("--op", "ops", multiple=True, metavar="NAME", help="Only cases with this operator."),
+    click.option(
+        "--dtype", "dtypes", multiple=True, metavar="T", help="Only data of this dtype, such as int32."
+    ),
+    click.option("--cluster", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
+    asan_option,
+    corpus_option,
+    reports_option,
+    json_option,
+)
+
+
+def campaign_options(command: F) -> F:
+    """The command gets `as_json`, `cluster`, and the keywords of `settings_from`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def settings_from(seconds: float | None, runs: int | None, seed: int | None, **options: Any) -> Settings:
+    import secrets
+
+    from onnxfuzz.campaign.settings import Settings
+
+    seconds = 60 if seconds is None and runs is None else seconds
+    return Settings(
+        seconds=seconds, runs=runs, seed=secrets.randbelow(10**6) if seed is None else seed, **options
+    )
+
+
+def fuzz(settings: Settings, cluster: str | None) -> Summary:
+    """Run the campaign, showing its progress."""
+    from onnxfuzz.campaign.campaign import run_campaign
+    from onnxfuzz.cli.live import Progress
+
+    with Progress(settings) as progress:
+        if cluster is None:
+            summary = run_campaign(settings, progress)
+        else:
+            from onnxfuzz.campaign.cluster import run_cluster
+
+            summary = run_cluster(settings, cluster, progress)
+        progress(summary)
+    return summary
+
+
+def summary_json(summary: Summary, settings: Settings, findings: list[Stored]) -> dict[str, Any]:
+    return {
+        "cases": summary.cases,
+        "models": summary.models,
+        "cpu_seconds": summary.cpu_seconds,
+        "verdicts": summary.verdicts,
+        "findings": [stored.as_json() for stored in findings],
+        "seconds": summary.seconds,
+        "seed": settings.seed,
+        "blocks": summary.blocks,
+        "kept": summary.kept,
+    }
+
+
+def summary_text(summary: Summary, settings: Settings, findings: list[Stored]) -> str:
+    from onnxfuzz.case.text import printable
+    from onnxfuzz.cli import live
+    from onnxfuzz.report.terminal import findings_table
+
+    engines = printable(", ".join(f"{name} {version}" for name, version in summary.engines.items()))
+    ending = "Stopped after" if summary.interrupted else "Fuzzed for"
+    lines = [
+        f"{ending} {live.clock(summary.seconds)}: {', '.join(summary.targets)} on {engines}, seed {settings.seed}",
+        f"  {live.totals(summary)}",
+        f"  {live.coverage(summary)}",
+        f"  {live.verdicts(summary)}",
+        "",
+    ]
+    if not findings:
+        return "\n".join([*lines, "No findings."])
+    hint = f"`onnxfuzz show ID` explains one. Each has a report.md and a repro.py in {settings.reports / 'findings'}."
+    return "\n".join([*lines, findings_table(findings), "", hint])
+
+
+@click.command("run")
+@campaign_options
+def run_command(as_json: bool, cluster: str | None, **options: Any) -> None:
+    """Fuzz, and store what is found.
+
+    The targets are div, lstm, rnn, graph, tflite-div and tflite-lstm. The default is div, lstm and graph.
+    """
+    from onnxfuzz.cli.output import print_json, warn
+    from onnxfuzz.triage.store import FAILING, Store
+
+    settings = settings_from(**options)
+    summary = fuzz(settings, cluster)
+    findings = [
+        stored for stored in Store(settings.reports).all() if stored.finding.id in summary.finding_ids
+    ]
+    if as_json:
+        print_json(summary_json(summary, settings, findings))
+    else:
+        click.echo(summary_text(summary, settings, findings))
+    if any(stored.state in FAILING for stored in findings):
+        raise SystemExit(1)
+    if not summary.tested:
+        warn("nothing was tested" + (": the engine supports none of the cases" if summary.cases else ""))
+        raise SystemExit(2)

@@ -1,0 +1,131 @@
+"""The next case to try: a fresh one, a mutant or a cross."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from onnxfuzz.case.model import Case
+from onnxfuzz.generate import tweaks
+from onnxfuzz.generate.builder import Builder
+from onnxfuzz.generate.draft import Draft, Trial
+from onnxfuzz.generate.graphs import fresh_graph
+from onnxfuzz.generate.illegal import break_one
+from onnxfuzz.generate.retype import data_dtypes
+from onnxfuzz.generate.rewire import GRAPH_MUTATORS, splice
+from onnxfuzz.generate.source import Source
+from onnxfuzz.kernels.dtypes import NAMES
+from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
+from onnxfuzz.ops.evaluate import Expected
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.traits import attribute_traits, operand_traits
+
+_ILLEGAL_SHARE = 0.03
+_LACKED_SHARE = 0.02
+"""Of the cases with a trait that the engine says it lacks, this share is tried all the same."""
+_TWEAKS = tweaks.KEEP_VALID + tweaks.MAY_BREAK
+
+
+class Proposal(NamedTuple):
+    case: Case
+    expected: Expected | None
+    """None when the kernels have not run yet."""
+
+
+def fresh(source: Source) -> Proposal:
+    for _ in range(10_000):
+        if proposal := _attempt(source, lambda: _fresh(source)):
+            return proposal
+    raise CannotJudge("no valid case can be made from these operators and dtypes")
+
+
+def mutant(source: Source, parent: Case) -> Proposal:
+    for _ in range(8):
+        if proposal := _attempt(source, lambda: _mutant(source, parent)):
+            return proposal
+    return fresh(source)
+
+
+def cross(source: Source, parent: Case, other: Case) -> Proposal:
+    """One case with part of another: a subgraph, or else attributes and operands."""
+
+    def make() -> Trial | None:
+        draft = Draft.of(parent)
+        if source.max_nodes > 1 and source.rng.random() < 0.8:
+            return splice(source, draft, Draft.of(other))
+        return _valid(draft.seal()) if tweaks.borrow(source, draft, Draft.of(other)) else None
+
+    return _attempt(source, make) or mutant(source, parent)
+
+
+def in_focus(source: Source, case: Case) -> bool:
+    """Whether the case is one that `--op` and `--dtype` ask for."""
+    if source.focus and not any(node.op in source.focus for node in case.graph.nodes):
+        return False
+    wanted = source.wanted_dtypes
+    return not wanted or any(NAMES[dtype] in wanted for dtype in data_dtypes(Draft.of(case)))
+
+
+def _attempt(source: Source, make: Callable[[], Trial | Proposal | None]) -> Proposal | None:
+    try:
+        made = make()
+    except (InvalidOperands, CannotJudge):
+        return None
+    if made is None or not made.case.graph.nodes or not in_focus(source, made.case):
+        return None
+    if source.support.lacks and _lacked(source, made.case) and source.rng.random() > _LACKED_SHARE:
+        return None
+    if source.rng.random() < _ILLEGAL_SHARE:
+        broken = break_one(source, Draft.of(made.case).seal())
+        return Proposal(*(broken or made))
+    return Proposal(*made)
+
+
+def _lacked(source: Source, case: Case) -> bool:
+    lacks, opset = source.support.lacks, case.graph.opset
+    return any(
+        f"{node.op} {trait}" in lacks
+        for node in case.graph.nodes
+        if node.op in source.limited
+        for trait in (*attribute_traits(node, opset), *operand_traits(node, opset))
+    )
+
+
+def _fresh(source: Source) -> Trial | Proposal | None:
+    if source.max_nodes > 1:
+        return fresh_graph(source)
+    rng, builder = source.rng, Builder(source)
+    op = rng.choice(source.focus or source.ops)
+    dtypes = source.dtypes(op, builder.opset)
+    if not dtypes:
+        return None
+    builder.dtype = rng.choice(dtypes)
+    draft = builder.draft
+    draft.nodes.append(builder.wire(op, *OPS[op].draw(builder)))
+    draft.outputs = [name for name in draft.nodes[0].outputs if name]
+    if builder.harsh and rng.random() < 0.5:
+        tweaks.plant(source, draft)
+    return _unevaluated(draft)
+
+
+def _mutant(source: Source, parent: Case) -> Trial | Proposal | None:
+    rng, draft = source.rng, Draft.of(parent)
+    if source.max_nodes > 1 and rng.random() < 0.5:
+        return rng.choice(GRAPH_MUTATORS)(source, draft)
+    applied = [tweak for tweak in rng.choices(_TWEAKS, k=rng.choice((1, 1, 2, 3))) if tweak(source, draft)]
+    if not applied:
+        return None
+    # An invalid case declares no sizes for its outputs, and neither does one with symbolic dimensions.
+    sound = all(port.shape and None not in port.shape for port in parent.graph.outputs)
+    if sound and all(tweak in tweaks.KEEP_VALID for tweak in applied):
+        return _unevaluated(draft)
+    return _valid(draft.seal())
+
+
+def _unevaluated(draft: Draft) -> Trial | Proposal | None:
+    case = draft.sketch()
+    return _valid(draft.seal()) if case is None else Proposal(case, None)
+
+
+def _valid(trial: Trial) -> Trial | None:
+    """A user's seed may hold operators that we lack, and its mutants can still crash an engine."""
+    foreign = any(node.op not in OPS for node in trial.case.graph.nodes)
+    return None if trial.expected.invalid or (trial.expected.unknown and not foreign) else trial

@@ -1,0 +1,99 @@
+"""Changing sizes and attributes in step across a node's operands, so that the node stays valid."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, Attrs, Node, Shape
+from onnxfuzz.generate.draft import Draft, steering
+from onnxfuzz.ops.description import Axes
+from onnxfuzz.ops.registry import OPS
+
+
+def labelled(draft: Draft, node: Node) -> Axes | None:
+    """The node's axis labels, if it has them and its operands are leaves of the labelled ranks."""
+    op = OPS.get(node.op)
+    if op is None or op.axes is None:
+        return None
+    axes = op.axes(node.attrs)
+    given = [
+        (draft.tensors.get(name), labels) for name, labels in zip(node.inputs, axes, strict=False) if name
+    ]
+    return axes if all(leaf is not None and leaf.ndim == len(labels) for leaf, labels in given) else None
+
+
+def sizes_of(draft: Draft, node: Node, axes: Axes) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for name, labels in zip(node.inputs, axes, strict=False):
+        for label, size in zip(labels, draft.tensors[name].shape, strict=True) if name else ():
+            if isinstance(label, str):
+                blocks, dimension = _parts(label)
+                sizes.setdefault(dimension, size // blocks)
+    return sizes
+
+
+def shape_for(labels: Sequence[str | int], sizes: Mapping[str, int]) -> Shape:
+    return tuple(n if isinstance(n, int) else _parts(n)[0] * sizes[_parts(n)[1]] for n in labels)
+
+
+def refit(draft: Draft, index: int, attrs: Attrs, changes: Mapping[str, int], tail: bool = False) -> None:
+    """Give node `index` these attributes and, where its axes are labelled, these sizes.
+
+    An axis shrinks to its head (or `tail`), and grows by repeating. Its operands are reordered as needed,
+    and its lengths are kept within `seq_length`.
+    """
+    node = draft.nodes[index]
+    old, describe = labelled(draft, node), OPS[node.op].axes if node.op in OPS else None
+    if old is not None and describe is not None:
+        sizes = {**sizes_of(draft, node, old), **changes}
+        attrs = {**attrs, **{key: size for key, size in sizes.items() if key in attrs}}
+        results = {}
+        for position, (name, was, now) in enumerate(zip(node.inputs, old, describe(attrs), strict=False)):
+            if name and all(isinstance(n, int) or _parts(n)[1] in sizes for n in now):
+                results[name] = _conformed(draft.tensors[name], was, now, sizes, tail)
+                if position in OPS[node.op].structural and "seq_length" in changes:
+                    results[name] = np.minimum(results[name], changes["seq_length"])
+        draft.tensors.update(results)
+    draft.nodes[index] = node._replace(attrs=attrs)
+
+
+def resize_alike(draft: Draft, old: int, new: int, tail: bool = False) -> None:
+    """Give every axis of size `old` the size `new`, and let shape operands follow."""
+    steers = steering(draft.nodes)
+    for name, values in draft.tensors.items():
+        if name in steers and values.dtype == np.int64:
+            values = np.where(values == old, new, values)
+        else:
+            for axis in [axis for axis, size in enumerate(values.shape) if size == old]:
+                values = resized(values, axis, new, tail)
+        draft.tensors[name] = values
+
+
+def resized(values: Array, axis: int, size: int, tail: bool = False) -> Array:
+    old = values.shape[axis]
+    if not old:
+        return np.ones((*values.shape[:axis], size, *values.shape[axis:][1:]), values.dtype)
+    return np.take(values, np.arange(old - size, old) if tail else np.arange(size), axis, mode="wrap")
+
+
+def _parts(label: str) -> tuple[int, str]:
+    blocks, _, dimension = label.rpartition("*")
+    return int(blocks or 1), dimension
+
+
+def _conformed(
+    values: Array, was: Sequence[str | int], now: Sequence[str | int], sizes: Mapping[str, int], tail: bool
+) -> Array:
+    if len(was) != len(now):
+        return np.resize(values, shape_for(now, sizes))
+    keys, wanted = (["#" if isinstance(label, int) else label for label in labels] for labels in (was, now))
+    if keys != wanted and sorted(keys) == sorted(wanted) and len(set(keys)) == len(keys):
+        values = values.transpose([keys.index(key) for key in wanted])
+    for axis, (label, size) in enumerate(zip(now, shape_for(now, sizes), strict=True)):
+        if values.shape[axis] != size:
+            blocks = 1 if isinstance(label, int) else _parts(label)[0]
+            blocks = 1 if values.shape[axis] % blocks else blocks
+            head, rest = values.shape[:axis], values.shape[axis + 1 :]
+            split = values.reshape(*head, blocks, values.shape[axis] // blocks, *rest)
+            values = resized(split, axis + 1, size // blocks, tail).reshape(*head, size, *rest)
+    return np.ascontiguousarray(values).reshape(values.shape)

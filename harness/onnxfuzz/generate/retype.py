@@ -1,0 +1,55 @@
+"""Moving a case to another dtype, with each boundary value becoming its counterpart."""
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, DType
+from onnxfuzz.generate.draft import Draft, steering
+from onnxfuzz.kernels.dtypes import BOOL, FORMATS, LIMITS, NAMES
+
+
+def data_dtypes(draft: Draft) -> list[DType]:
+    """The dtypes of the leaves that hold data, in the order of their first use."""
+    steers = steering(draft.nodes)
+    leaves = [
+        draft.tensors[n]
+        for node in draft.nodes
+        for n in node.inputs
+        if n in draft.tensors and n not in steers
+    ]
+    return list(dict.fromkeys(x.dtype for x in leaves if x.dtype in NAMES and x.dtype != BOOL))
+
+
+def retype(draft: Draft, old: DType, new: DType) -> None:
+    steers = steering(draft.nodes)
+    for name, values in draft.tensors.items():
+        if values.dtype == old and name not in steers:
+            draft.tensors[name] = converted(values, new)
+
+
+def converted(values: Array, dtype: DType) -> Array:
+    with np.errstate(all="ignore"):
+        wide = values.astype(np.float64 if values.dtype in FORMATS else values.dtype).astype(np.longdouble)
+        if dtype in LIMITS:
+            low, high = LIMITS[dtype]
+            # Rounding away from zero makes no new zero.
+            wide = np.nan_to_num(np.sign(wide) * np.ceil(np.abs(wide)), nan=1)
+            if values.dtype in LIMITS:
+                was_low, was_high = LIMITS[values.dtype]
+                inner = np.clip(wide, low + (low < 0), high)
+                wide = np.where(
+                    wide == was_high, high, np.where((wide == was_low) & (was_low < 0), low, inner)
+                )
+            if not low:
+                wide = np.where(values < 0, np.abs(values.astype(np.float64)), wide)
+            return np.asarray(np.clip(wide, low, high)).astype(dtype)
+        fmt = FORMATS[dtype]
+        size = np.abs(wide)
+        fitted = np.clip(size, fmt.smallest_normal, fmt.largest)
+        if values.dtype in FORMATS:
+            was = FORMATS[values.dtype]
+            subnormal = np.maximum(size / was.smallest_normal * fmt.smallest_normal, fmt.smallest)
+            fitted = np.where(
+                size < was.smallest_normal, subnormal, np.where(size == was.largest, fmt.largest, fitted)
+            )
+        result = np.where(np.isfinite(wide) & (wide != 0), np.copysign(fitted, wide), wide)
+        return np.asarray(result).astype(np.float64).astype(dtype)

@@ -1,0 +1,150 @@
+"""More feeds for a model that is loaded anyway: a run costs a small part of a load.
+
+Where the operators allow it, one pass of the kernels gives the bounds of all the feeds.
+"""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, Case, Node
+from onnxfuzz.generate.draft import steering
+from onnxfuzz.generate.source import Source
+from onnxfuzz.generate.values import HARSH, ORDINARY
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import NAMES
+from onnxfuzz.ops.evaluate import Expected
+from onnxfuzz.ops.registry import OPS
+
+_ELEMENTS = 1500
+"""A batch holds about this many output elements at most, unless loading is slow."""
+
+
+class Siblings(NamedTuple):
+    """`count` cases that differ only in their feeds. The first is `case` itself."""
+
+    case: Case
+    count: int  # type: ignore[assignment]
+    stacks: list[Array]
+    """Per input, the feeds along a new first axis."""
+    together: Expected | None
+    """The kernels' one pass over all the feeds, whose outputs have that first axis too; else None."""
+
+    def at(self, row: int) -> Case:
+        if not row:
+            return self.case
+        return self.case._replace(feeds=tuple([np.asarray(stack[row]) for stack in self.stacks]))
+
+
+def alone(case: Case) -> Siblings:
+    return Siblings(case, 1, [feed[None] for feed in case.feeds], None)
+
+
+def siblings(source: Source, case: Case, most: int, most_apart: int) -> Siblings:
+    """Up to `most` cases when they can be judged together, and up to `most_apart` when not."""
+    graph = case.graph
+    shapes = [port.shape for port in graph.outputs]
+    declared = all(shape is not None and None not in shape for shape in shapes)
+    kinds = [op and op.batch for op in (OPS.get(node.op) for node in graph.nodes)]
+    steers = steering(graph.nodes)
+    free = [
+        p.name not in steers and f.size > 0 and f.dtype in NAMES
+        for p, f in zip(graph.inputs, case.feeds, strict=True)
+    ]
+    if declared and most > 1 and any(free):
+        size = max([prod(shape) for shape in shapes] + [1])  # type: ignore[arg-type]
+        count = min(most, max(_ELEMENTS // size, most_apart))
+        if count > 1 and all(kind == "elementwise" for kind in kinds) and not steers:
+            return _elementwise(source, case, count, free)
+        if count > 1 and len(kinds) == 1 and callable(kinds[0]):
+            return _along_batch(source, case, count, free, graph.nodes[0])
+    count = min(most, most_apart)
+    return (
+        Siblings(case, *_stacks(source, case, count, free), None) if count > 1 and any(free) else alone(case)
+    )
+
+
+def _stacks(source: Source, case: Case, count: int, free: list[bool]) -> tuple[int, list[Array]]:
+    rng, draw = source.rng, source.values.draw
+    harsh = rng.random() < 0.35
+    pairs = rng.choice(("edges", "edges", "specials")) if rng.random() < 0.3 else ""
+    corner = rng.choice((0, -1))
+    stacks = []
+    for feed, redrawn in zip(case.feeds, free, strict=True):
+        shape = (count, *feed.shape)
+        if redrawn:
+            stack = draw(shape, feed.dtype, rng.choice(HARSH if harsh else ORDINARY)).copy()
+            if pairs:
+                # The first elements of broadcast operands meet, and so do the last.
+                stack.reshape(count, -1)[:, corner] = draw((count,), feed.dtype, pairs)
+            stack[0] = feed
+        else:
+            stack = np.repeat(feed[None], count, 0)
+        stacks.append(stack)
+    varied = [stack for stack, redrawn in zip(stacks, free, strict=True) if redrawn]
+    if harsh or sum([stack.size for stack in varied]) < 6 * count:
+        # Few elements, or one value throughout, can repeat; a case counts once.
+        rows = list(
+            {b"".join([s[row].tobytes() for s in varied]): row for row in range(count)[::-1]}.values()
+        )
+        if len(rows) < count:
+            rows.sort()
+            return len(rows), [stack[rows] for stack in stacks]
+    return count, stacks
+
+
+def _elementwise(source: Source, case: Case, count: int, free: list[bool]) -> Siblings:
+    count, stacks = _stacks(source, case, count, free)
+    graph = case.graph
+    rank = max([values.ndim for values in (*case.feeds, *graph.constants.values())])
+    together = Expected(graph.opset)
+    for name, values in graph.constants.items():
+        together.give(name, values)
+    for port, stack in zip(graph.inputs, stacks, strict=True):
+        together.give(port.name, stack.reshape(count, *(1,) * (rank + 1 - stack.ndim), *stack.shape[1:]))
+    for node in graph.nodes:
+        together.attempt(node)
+    together.finish([port.name for port in graph.outputs])
+    if together.outputs is None or any(x.ndim <= rank for x in together.outputs):
+        return alone(case)
+    together.outputs = tuple(
+        [
+            x
+            if x.ndim - 1 == len(port.shape or ())
+            else x[(slice(None), *(0,) * (rank - len(port.shape or ())))]
+            for x, port in zip(together.outputs, graph.outputs, strict=True)
+        ]
+    )
+    return Siblings(case, count, stacks, together)
+
+
+def _along_batch(source: Source, case: Case, count: int, free: list[bool], node: Node) -> Siblings:
+    graph, describe = case.graph, OPS[node.op].batch
+    assert callable(describe)
+    input_axes, output_axes = describe(node.attrs)
+    axes = {name: input_axes[i] for i, name in enumerate(node.inputs) if name and i in input_axes}
+    shared = {name for i, name in enumerate(node.inputs) if i not in input_axes}
+    free = [redrawn and port.name in axes for port, redrawn in zip(graph.inputs, free, strict=True)]
+    if not any(free) or not shared.isdisjoint(axes):
+        return alone(case)
+    count, stacks = _stacks(source, case, count, free)
+    stacked = {port.name: stack for port, stack in zip(graph.inputs, stacks, strict=True)}
+    together = Expected(graph.opset)
+    for name, values in case.tensors().items():
+        if name in axes:
+            values = np.concatenate(stacked[name] if name in stacked else [values] * count, axes[name])
+        together.give(name, values)
+    together.attempt(node)
+    together.finish([port.name for port in graph.outputs])
+    if together.outputs is None:
+        return alone(case)
+    out = [output_axes[node.outputs.index(port.name)] for port in graph.outputs]
+    together.outputs = tuple([_split(x, axis, count) for x, axis in zip(together.outputs, out, strict=True)])
+    return Siblings(case, count, stacks, together)
+
+
+def _split(x: Bounds, axis: int, count: int) -> Bounds:
+    shape = (*x.shape[:axis], count, x.shape[axis] // count, *x.shape[axis + 1 :])
+    order = (axis, *range(axis), *range(axis + 1, x.ndim + 1))
+    return x.moved(lambda values: values.reshape(shape).transpose(order))

@@ -1,0 +1,180 @@
+"""Mutators that leave a graph's wiring alone. Each edits the draft, and says whether it changed anything."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from onnxfuzz.case.model import Array
+from onnxfuzz.generate import shapes
+from onnxfuzz.generate.builder import Builder, as_attribute, trimmed
+from onnxfuzz.generate.draft import Draft, steering
+from onnxfuzz.generate.resize import labelled, refit, resize_alike, shape_for, sizes_of
+from onnxfuzz.generate.retype import data_dtypes, retype
+from onnxfuzz.generate.source import Source
+from onnxfuzz.generate.values import HARSH, ORDINARY, boundaries
+from onnxfuzz.kernels.dtypes import NAMES
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.schema import signature
+
+Tweak = Callable[[Source, Draft], bool]
+
+
+def _data(draft: Draft) -> list[str]:
+    steers = steering(draft.nodes)
+    return [name for name, x in draft.tensors.items() if name not in steers and x.size and x.dtype in NAMES]
+
+
+def redraw(source: Source, draft: Draft) -> bool:
+    """New values for one leaf, or ordinary ones for all, which brings a drifted case back to tight bounds."""
+    rng, names = source.rng, _data(draft)
+    everything = rng.random() < 0.3
+    for name in names if everything or not names else [rng.choice(names)]:
+        style = rng.choice(ORDINARY if everything or rng.random() < 0.4 else HARSH)
+        draft.tensors[name] = source.values.draw(draft.tensors[name].shape, draft.tensors[name].dtype, style)
+    return bool(names)
+
+
+def plant(source: Source, draft: Draft) -> bool:
+    """Boundary values in a node's leaves, at elements that meet when the leaves are broadcast."""
+    rng, data = source.rng, _data(draft)
+    names = [name for name in rng.choice(draft.nodes).inputs if name in data]
+    places = [rng.choice((0, 0.999, rng.random())) for _ in range(8)]
+    for name in rng.sample(names, min(len(names), rng.choice((1, 2, 2, 2)))):
+        values: Array = draft.tensors[name].copy()
+        choices = boundaries(values.dtype)
+        index = tuple(int(places[(values.ndim - axis) % 8] * size) for axis, size in enumerate(values.shape))
+        values[index] = choices[rng.randrange(len(choices))]
+        draft.tensors[name] = values
+    return bool(names)
+
+
+def flip_source(source: Source, draft: Draft) -> bool:
+    """A fed leaf becomes a constant, or the reverse."""
+    if not draft.tensors:
+        return False
+    name = source.rng.choice(list(draft.tensors))
+    draft.fed ^= {name}
+    draft.symbolic.pop(name, None)
+    return True
+
+
+def change_options(source: Source, draft: Draft) -> bool:
+    old, draft.options = draft.options, source.options()
+    if source.support.threads and source.rng.random() < 0.2:
+        draft.options = draft.options._replace(threads=source.rng.choice((2, 3, 4)))
+    return draft.options != old
+
+
+def change_size(source: Source, draft: Draft) -> bool:
+    """One dimension grows or shrinks, by one or to a newly drawn size."""
+    rng = source.rng
+    index = rng.randrange(len(draft.nodes))
+    node = draft.nodes[index]
+    axes = labelled(draft, node)
+    sizes = (
+        sizes_of(draft, node, axes) if axes else {str(n): n for x in draft.tensors.values() for n in x.shape}
+    )
+    if not sizes:
+        return False
+    label, old = rng.choice(list(sizes.items()))
+    new = max(old + rng.choice((-1, 1)), 1) if rng.random() < 0.3 else shapes.size(rng, 300)
+    largest = max(x.size for x in draft.tensors.values())
+    if new == old or (new > old and largest * (new / max(old, 1)) ** (1 if axes else 2) > 20_000):
+        return False
+    if label == "seq_length" and new > 6 and rng.random() < 0.9:
+        return False
+    if axes:
+        refit(draft, index, node.attrs, {label: new})
+    else:
+        resize_alike(draft, old, new)
+    return True
+
+
+def change_outputs(source: Source, draft: Draft) -> bool:
+    """Another subset of a lone node's optional outputs."""
+    node = draft.nodes[0]
+    sig = signature(OPS[node.op], draft.opset) if node.op in OPS else None
+    if len(draft.nodes) > 1 or sig is None or not any(output.optional for output in sig.outputs):
+        return False
+    names = [
+        f"y{i}" if not o.optional or source.rng.random() < 0.6 else "" for i, o in enumerate(sig.outputs)
+    ]
+    if not any(names) or not draft.tensors.keys().isdisjoint(names):
+        return False
+    draft.nodes[0] = node._replace(outputs=trimmed(names))
+    draft.outputs = [name for name in names if name]
+    return True
+
+
+def change_opset(source: Source, draft: Draft) -> bool:
+    old, draft.opset = draft.opset, source.rng.choice(source.opsets)
+    return draft.opset != old
+
+
+def change_dtype(source: Source, draft: Draft) -> bool:
+    present, op = data_dtypes(draft), source.rng.choice(draft.nodes).op
+    choices = source.dtypes(op, draft.opset) if op in OPS else []
+    if not present or not choices or (new := source.rng.choice(choices)) in present or new.kind == "b":
+        return False
+    retype(draft, source.rng.choice(present), new)
+    return True
+
+
+def borrow(source: Source, draft: Draft, donor: Draft | None = None) -> bool:
+    """Some attributes and optional operands from another use of the same operator: a donor's, or a new one."""
+    rng = source.rng
+    index = rng.randrange(len(draft.nodes))
+    node, present = draft.nodes[index], data_dtypes(draft)
+    if node.op not in OPS or not present or present[0] not in source.dtypes(node.op, draft.opset):
+        return False
+    if donor is None:
+        builder = Builder(source, Draft(draft.opset, draft.options))
+        builder.dtype = present[0]
+        donor = builder.draft
+        donor.nodes.append(builder.wire(node.op, *OPS[node.op].draw(builder)))
+    other = next((candidate for candidate in donor.nodes if candidate.op == node.op), None)
+    if other is None:
+        return False
+    # Attributes that share a stem, such as activations and activation_alpha, only make sense together.
+    stems = {key[:6] for key in sorted({*node.attrs, *other.attrs}) if rng.random() < 0.35}
+    attrs = {key: value for key, value in node.attrs.items() if key[:6] not in stems}
+    attrs |= {key: as_attribute(value) for key, value in other.attrs.items() if key[:6] in stems}
+    refit(draft, index, attrs, {})
+    return _toggle_operand(source, draft, index, donor, other.inputs) or bool(stems)
+
+
+def _toggle_operand(source: Source, draft: Draft, index: int, donor: Draft, theirs: tuple[str, ...]) -> bool:
+    node = draft.nodes[index]
+    sig, axes = signature(OPS[node.op], draft.opset), labelled(draft, node)
+    inputs = [*node.inputs, *[""] * (len(theirs) - len(node.inputs))]
+    changed = False
+    for position, name in enumerate(inputs):
+        leaf = donor.tensors.get(theirs[position]) if position < len(theirs) else None
+        if sig is None or not sig.input(position).optional or source.rng.random() < 0.7:
+            continue
+        if name and leaf is None:
+            inputs[position], changed = "", True
+        elif not name and leaf is not None:
+            try:
+                shape = shape_for(axes[position], sizes_of(draft, node, axes)) if axes else leaf.shape
+            except KeyError:
+                continue
+            inputs[position], changed = draft.name("x"), True
+            draft.tensors[inputs[position]] = np.resize(leaf, shape)
+            if theirs[position] in donor.fed:
+                draft.fed.add(inputs[position])
+    draft.nodes[index] = node._replace(inputs=trimmed(inputs))
+    return changed
+
+
+KEEP_VALID: tuple[Tweak, ...] = (redraw, redraw, plant, flip_source, change_options, change_outputs)
+"""These cannot make a valid lone node invalid."""
+MAY_BREAK: tuple[Tweak, ...] = (
+    change_size,
+    change_size,
+    change_size,
+    change_opset,
+    change_dtype,
+    borrow,
+    borrow,
+)

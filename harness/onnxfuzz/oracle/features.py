@@ -1,0 +1,111 @@
+"""Feature coverage: which combinations of operator, dtype, attribute, shape class and source were judged."""
+
+from collections import Counter
+from itertools import combinations
+from math import prod
+from typing import NamedTuple
+
+from onnxfuzz.case.model import Case, Node, Shape
+from onnxfuzz.kernels.dtypes import NAMES
+from onnxfuzz.ops.evaluate import Expected
+from onnxfuzz.ops.traits import attribute_traits, operand_traits
+
+SHAPE_CLASSES = ("empty", "scalar", "one element", "short", "vector multiple", "vector and tail", "large")
+SOURCES = ("fed", "constant", "computed")
+
+
+class Use(NamedTuple):
+    """How one node is used."""
+
+    op: str
+    dtype: str
+    attributes: tuple[str, ...]
+    shapes: tuple[str, ...]
+    sources: tuple[str, ...]
+    hazards: tuple[str, ...]
+
+    def features(self) -> set[str]:
+        """As "OP|dtype|aspect|value"."""
+        aspects = {
+            "attribute": self.attributes or ("defaults",),
+            "shape": self.shapes,
+            "source": self.sources,
+            "hazard": self.hazards,
+        }
+        return {
+            f"{self.op}|{self.dtype}|{aspect}|{value}"
+            for aspect, values in aspects.items()
+            for value in values
+        }
+
+    def pairs(self) -> set[tuple[str, ...]]:
+        """Flaws hide in combinations, so a new pair is worth keeping a case for. Pairs are not tabled."""
+        return {(self.op, *pair) for pair in combinations(sorted({*self.attributes, *self.shapes[:1]}), 2)}
+
+
+def shape_class(shape: Shape) -> str:
+    size = prod(shape)
+    if size <= 1:
+        return "empty" if not size else "one element" if shape else "scalar"
+    if size > 4096:
+        return "large"
+    return "short" if size < 8 else "vector and tail" if size % 8 else "vector multiple"
+
+
+def uses(case: Case, expected: Expected) -> list[Use]:
+    """`expected` may be that of a batch: shapes are those of the case's own leaves where they differ."""
+    graph, leaves = case.graph, case.tensors()
+
+    def use(node: Node) -> Use:
+        names = [name for name in node.inputs if name in leaves or name in expected.values]
+        operands = [leaves[name] if name in leaves else expected.values[name] for name in names]
+        shapes = [shape_class(operand.shape) for operand in operands[:2]]
+        if len(operands) == 2 and operands[0].shape != operands[1].shape:
+            shapes.append("unlike shapes")
+        data = operands[node.op == "Where"] if len(operands) > (node.op == "Where") else None
+        return Use(
+            node.op,
+            "none" if data is None else NAMES.get(data.dtype, "other"),
+            (*attribute_traits(node, graph.opset), *operand_traits(node, graph.opset)),
+            tuple(shapes),
+            tuple(
+                [SOURCES[1 if name in graph.constants else 0 if name in leaves else 2] for name in names[:3]]
+            ),
+            tuple([hazard for at, hazard in expected.hazards if at is node]),
+        )
+
+    return [use(node) for node in graph.nodes]
+
+
+class FeatureTable:
+    _MOST_USES = 20_000
+
+    def __init__(self) -> None:
+        self._uses: dict[Use, int] = {}
+        self._counts: Counter[str] = Counter()
+        self._pairs: set[tuple[str, ...]] = set()
+
+    def __len__(self) -> int:
+        return len(self._counts)
+
+    def add(self, judged: list[Use], cases: int) -> bool:
+        """Count the cases, and say whether they had a new feature or pair."""
+        known = len(self._counts) + len(self._pairs)
+        for use in judged:
+            if use in self._uses:
+                self._uses[use] += cases
+            else:
+                self._uses[use] = 0
+                self._counts.update(dict.fromkeys(use.features(), cases))
+                self._pairs |= use.pairs()
+        if len(self._uses) > self._MOST_USES:
+            self.counts()
+            self._uses.clear()
+        return len(self._counts) + len(self._pairs) > known
+
+    def counts(self) -> dict[str, int]:
+        for use, cases in self._uses.items():
+            if cases:
+                self._counts.update(dict.fromkeys(use.features(), cases))
+                self._uses[use] = 0
+        return dict(self._counts)

@@ -1,0 +1,115 @@
+"""The verdict on a case."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from onnxfuzz.case.model import Array, Case
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.outcome import Died, Outcome, Refused, Returned, TimedOut
+from onnxfuzz.kernels.readings import reading
+from onnxfuzz.native.crash import Crash
+from onnxfuzz.ops.evaluate import Expected, evaluate
+from onnxfuzz.oracle import fallback
+from onnxfuzz.oracle.compare import compare
+from onnxfuzz.oracle.specials import specials_among, without
+from onnxfuzz.oracle.verdict import Verdict
+
+HANG_FACTOR = 3
+"""A case that times out is run again with this many times the limit."""
+
+
+def examine(engine: Engine, case: Case, given: Sequence[Array] | None = None) -> Verdict:
+    """Run a case and judge it. `given` are a user's expected outputs, used where we have no kernel."""
+    expected = evaluate(case)
+    verdict = assess(engine, case, expected, engine.run(case), given)
+    if verdict.kind == "mismatch" and (special := _special_needed(engine, case, expected)):
+        return replace(verdict, detail=f"{verdict.detail}; needs {special}")
+    return verdict
+
+
+def assess(
+    engine: Engine, case: Case, expected: Expected, outcome: Outcome, given: Sequence[Array] | None = None
+) -> Verdict:
+    """`judge`, with the further runs that some outcomes call for."""
+    if isinstance(outcome, TimedOut):
+        outcome = engine.run(case, timeout=engine.timeout * HANG_FACTOR)
+    verdict = judge(case, expected, outcome)
+    if expected.invalid or verdict.is_finding:
+        return verdict
+    if isinstance(outcome, Refused) and not expected.undefined:
+        # Whatever the message says, a case that runs without the optimiser is valid and supported.
+        plain = case._replace(options=case.options._replace(optimise=False))
+        optimised = case.options.optimise and engine.support.optimiser and len(case.graph.nodes) > 1
+        if (optimised and isinstance(engine.run(plain), Returned)) or (given and not outcome.unsupported):
+            return _error(outcome, expected)
+    if isinstance(outcome, Returned) and expected.outputs is None:
+        return fallback.judge_without_kernels(engine, case, outcome, given, expected.unknown)
+    return verdict
+
+
+def judge(case: Case, expected: Expected, outcome: Outcome) -> Verdict:
+    if isinstance(outcome, Died):
+        return _death(outcome, expected)
+    if isinstance(outcome, TimedOut):
+        detail = f"no answer within {outcome.seconds:g} s, at {outcome.phase}"
+        return Verdict("hang", detail, "hang", None, outcome, expected.outputs)
+    if isinstance(outcome, Refused):
+        if outcome.unsupported and not expected.invalid:
+            return Verdict("unsupported", outcome.message, outcome=outcome)
+        if expected.invalid or expected.undefined or expected.unknown:
+            return Verdict("rejected", outcome.message, outcome=outcome)
+        return _error(outcome, expected)
+    if outcome.clobbered:
+        detail = f"the engine wrote to input {outcome.clobbered[0]}"
+        return Verdict("mismatch", detail, "input overwritten", None, outcome, expected.outputs)
+    if expected.outputs is None:
+        why = f"an invalid case ran ({expected.invalid})" if expected.invalid else expected.unknown
+        return Verdict("unchecked", why, outcome=outcome)
+    verdict = compare(expected.outputs, outcome)
+    return _under_other_readings(case, outcome, verdict) if verdict.is_finding else verdict
+
+
+def _under_other_readings(case: Case, outcome: Returned, usual: Verdict) -> Verdict:
+    """Try every combination of readings at the forks that the kernels meet."""
+    waiting: list[frozenset[str]] = [frozenset()]
+    for alternatives in waiting:
+        with reading(alternatives) as forks:
+            outputs = evaluate(case).outputs
+        if alternatives and outputs is not None and not (verdict := compare(outputs, outcome)).is_finding:
+            return replace(verdict, detail=f"under the reading {', '.join(sorted(alternatives))}")
+        waiting += [more for fork in sorted(forks) if (more := alternatives | {fork}) not in waiting]
+    return usual
+
+
+def _error(outcome: Refused, expected: Expected) -> Verdict:
+    detail = f"at {outcome.phase}: {outcome.message}"
+    return Verdict("error", detail, "error", None, outcome, expected.outputs)
+
+
+def _death(outcome: Died, expected: Expected) -> Verdict:
+    crash = outcome.crash
+    facts = [crash.division, crash.reason, crash.source, crash.instruction]
+    place = f" in {crash.module}+{crash.offset:#x}" if crash.module else ""
+    detail = f"{crash.signal} at {crash.phase}{place}" + "".join(f"; {fact}" for fact in facts if fact)
+    kind = "div-signal" if crash.division else "crash"
+    return Verdict(kind, detail, _symptom(crash), None, outcome, expected.outputs)
+
+
+def _symptom(crash: Crash) -> str:
+    if crash.signal == "memory":
+        return "runaway memory"
+    if "Sanitizer" in crash.stderr or "runtime error:" in crash.stderr:
+        return crash.reason or crash.signal
+    # Which signal a stray access ends in depends on what happens to lie there.
+    return "memory error" if crash.memory_error else crash.signal
+
+
+def _special_needed(engine: Engine, case: Case, expected: Expected) -> str:
+    """The special values without which the case passes, or else ""."""
+    present = specials_among(expected.values.values())
+    if not present:
+        return ""
+    constants = {name: without(values, present) for name, values in case.graph.constants.items()}
+    graph = replace(case.graph, constants=constants, serialised=None)
+    plain = Case(graph, tuple(without(feed, present) for feed in case.feeds), case.options)
+    return "" if judge(plain, evaluate(plain), engine.run(plain)).is_finding else " or ".join(present)

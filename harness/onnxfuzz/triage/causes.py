@@ -1,0 +1,101 @@
+"""The causes that a campaign has met, so that it spends little on what it already knows."""
+
+from dataclasses import dataclass
+
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.generate.draft import Trial
+from onnxfuzz.oracle.judge import assess
+from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage import naming
+from onnxfuzz.triage.facts import facts_of
+from onnxfuzz.triage.finding import Finding
+
+
+@dataclass
+class Cause:
+    """The cases that a finding accounts for: those that fail in its way and have all that it needs."""
+
+    finding: Finding
+    ops: frozenset[str]
+    needs: frozenset[str]
+    dtypes: frozenset[str]
+    """Any one of these, unless empty."""
+    hits: int = 0
+
+    def covers(self, ops: frozenset[str], facts: frozenset[str]) -> bool:
+        return (
+            self.ops <= ops and self.needs <= facts and (not self.dtypes or not self.dtypes.isdisjoint(facts))
+        )
+
+
+class Causes:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._causes: list[Cause] = []
+        self._fatal: list[Cause] = []
+
+    def learn(self, finding: Finding, seen_in: Trial | None = None) -> None:
+        """`seen_in` is a case that was minimised to the finding. The minimiser may have put a plainer
+        operator, dtype or activation in the place of the one that it had."""
+        needs = frozenset(need for need in finding.needs if not need.startswith("dtype "))
+        ops = frozenset(naming.named_ops(finding.ops))
+        typed = len(needs) < len(finding.needs)
+        dtypes = frozenset(f"dtype {name}" for name in finding.dtypes if typed)
+        if seen_in is not None:
+            facts = _facts(seen_in)
+            if typed and dtypes.isdisjoint(facts):
+                dtypes = facts_of(seen_in).dtypes
+            ops, needs = (
+                ops.intersection(seen_in.case.graph.ops) or frozenset(seen_in.case.graph.ops),
+                needs & facts,
+            )
+        cause = Cause(finding, ops, needs, dtypes)
+        key = (finding.id, ops, needs, dtypes)
+        if finding.minimal and all(key != (c.finding.id, c.ops, c.needs, c.dtypes) for c in self._causes):
+            self._causes.append(cause)
+            self._causes.sort(key=lambda c: -len(c.needs) - len(c.ops))
+            if finding.kind in ("crash", "div-signal", "hang") and not finding.optimiser and needs:
+                self._fatal.append(cause)
+
+    def explain(self, trial: Trial, verdict: Verdict) -> Cause | None:
+        symptom = naming.family(verdict.symptom)
+        alike = [cause for cause in self._causes if naming.family(cause.finding.symptom) == symptom]
+        ops = frozenset(trial.case.graph.ops)
+        facts = _facts(trial) if any(cause.ops <= ops for cause in alike) else frozenset()
+        for cause in alike:
+            finding = cause.finding
+            if finding.optimiser:
+                fits = cause.ops <= ops and self._cured_without(trial, finding.optimiser)
+            else:
+                fits = cause.covers(ops, facts) and _same_death(finding, verdict)
+            if fits:
+                cause.hits += 1
+                return cause
+        return None
+
+    def surely_fatal(self, trial: Trial) -> bool:
+        """Whether the case has all that a crash or hang needs which this campaign has met several times."""
+        case, expected = trial
+        risky = expected.hazards or expected.invalid or any(not x.size for x in expected.values.values())
+        ops = frozenset(node.op for node in case.graph.nodes)
+        # A cause without a danger takes the full facts to recognise, which is worth it once it is frequent.
+        causes = [c for c in self._fatal if c.hits >= (2 if risky else 50) and c.ops <= ops]
+        if not causes:
+            return False
+        facts = _facts(trial)
+        return any(cause.covers(ops, facts) for cause in causes)
+
+    def _cured_without(self, trial: Trial, optimiser: str) -> bool:
+        case = trial.case._replace(options=trial.case.options._replace(disabled=tuple(optimiser.split("+"))))
+        return not assess(self._engine, case, trial.expected, self._engine.run(case)).is_finding
+
+
+def _facts(trial: Trial) -> frozenset[str]:
+    return facts_of(trial).all() | {
+        naming.OPTIMISER_ON if trial.case.options.optimise else naming.OPTIMISER_OFF
+    }
+
+
+def _same_death(finding: Finding, verdict: Verdict) -> bool:
+    crash = getattr(verdict.outcome, "crash", None)
+    return finding.crash is None or crash is None or crash.division == finding.crash.division

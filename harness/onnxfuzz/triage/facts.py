@@ -1,0 +1,127 @@
+"""What is true of a case, in words. The facts that survive minimisation are what a failure needs."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxfuzz.case.model import Node
+from onnxfuzz.generate.draft import Draft, Trial, steering
+from onnxfuzz.generate.resize import labelled, sizes_of
+from onnxfuzz.generate.retype import data_dtypes
+from onnxfuzz.kernels.dtypes import FLOAT32, NAMES
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.schema import signature
+from onnxfuzz.ops.traits import attribute_traits, operand_traits
+from onnxfuzz.oracle.specials import specials_among
+
+LARGE_VALUES = "large values"
+_LARGE_SIZE = 5
+"""Thresholds differ with the machine's vector width, so all sizes from here up are just "large"."""
+
+
+class Facts(NamedTuple):
+    dangers: frozenset[str]
+    """Hazards, illegal operands, empty tensors and special values. Each is a cause of failures in itself, so
+    the minimiser never brings one in."""
+    choices: frozenset[str]
+    """Attributes, optional operands, constants, large sizes and run options."""
+    dtypes: frozenset[str]
+    """Those other than float32."""
+    incidental: frozenset[str]
+    """Ordinary properties of shapes and values, which often only make a flaw visible."""
+
+    def all(self) -> frozenset[str]:
+        return self.dangers | self.choices | self.dtypes | self.incidental
+
+
+def facts_of(trial: Trial) -> Facts:
+    draft = Draft.of(trial.case)
+    dtypes = frozenset(f"dtype {NAMES[dtype]}" for dtype in data_dtypes(draft) if dtype != FLOAT32)
+    return Facts(dangers_of(trial), frozenset(_choices(draft)), dtypes, frozenset(_incidental(trial, draft)))
+
+
+def dangers_of(trial: Trial) -> frozenset[str]:
+    case, expected = trial
+    found = {f"{node.op} {hazard}" for node, hazard in expected.hazards}
+    found.update(specials_among(expected.values.values()))
+    if expected.invalid:
+        op, _, problem = expected.invalid.partition(": ")
+        found.add(f"invalid {op}: {wording(problem)}")
+    draft = Draft.of(case)
+    steers = steering(draft.nodes)
+    sized = {**draft.tensors, **expected.values}
+    if any(not x.size for name, x in sized.items() if name not in steers):
+        named = [f"{op} {label}=0" for op, label, size in _labelled_sizes(draft) if not size]
+        found.update(named or ["empty tensor"])
+    return frozenset(found)
+
+
+def wording(message: str) -> str:
+    """A message without the names, numbers and types that vary from case to case."""
+    message = re.sub(r"""'[^']*'|"[^"]*"|\([^()a-zA-Z]*\)|\[[^\[\]a-zA-Z]*\]|\{[^{}]*\}""", " ", message)
+    message = re.sub(r"\b(\w*\d\w*|float|double|int|long|short|char|signed|unsigned|bool)\b", " ", message)
+    return " ".join(re.findall(r"[A-Za-z_]+", message))
+
+
+def _labelled_sizes(draft: Draft) -> Iterator[tuple[str, str, int]]:
+    for node in draft.nodes:
+        if axes := labelled(draft, node):
+            yield from ((node.op, label, size) for label, size in sizes_of(draft, node, axes).items())
+
+
+def _choices(draft: Draft) -> Iterator[str]:
+    for node in draft.nodes:
+        traits = [
+            *attribute_traits(node, draft.opset),
+            *operand_traits(node, draft.opset),
+            *_wiring(draft, node),
+        ]
+        yield from (f"{node.op} {trait}" for trait in traits)
+    sizes = list(_labelled_sizes(draft))
+    yield from (f"{op} large {label}" for op, label, size in sizes if size >= _LARGE_SIZE)
+    if not sizes and any(size >= _LARGE_SIZE for x in draft.tensors.values() for size in x.shape):
+        yield "large tensor"
+    if draft.symbolic:
+        yield "symbolic dimension"
+    if draft.options.threads > 1:
+        yield "several threads"
+    if draft.options.runs > 1:
+        yield "second run"
+
+
+def _wiring(draft: Draft, node: Node) -> Iterator[str]:
+    sig = signature(OPS[node.op], draft.opset) if node.op in OPS else None
+    steers = OPS[node.op].structural if sig else ()
+    for position, name in enumerate(node.inputs):
+        # A steering operand is a constant as a rule, and data is fed.
+        if name in draft.tensors and (name in draft.fed) == (position in steers):
+            operand = sig.input(position).name if sig and sig.inputs else f"input {position}"
+            yield f"{'fed' if name in draft.fed else 'constant'} {operand}"
+    if sig and all(output.optional for output in sig.outputs):
+        given = [*node.outputs, *[""] * len(sig.outputs)]
+        yield from (f"no output {o.name}" for o, name in zip(sig.outputs, given, strict=False) if not name)
+
+
+def _incidental(trial: Trial, draft: Draft) -> Iterator[str]:
+    steers = steering(draft.nodes)
+    data = [x for name, x in draft.tensors.items() if name not in steers and x.dtype in NAMES]
+    with np.errstate(all="ignore"):
+        for name, x in trial.expected.values.items():
+            size = np.minimum(np.abs(x.lo.astype(np.float64)), np.abs(x.hi.astype(np.float64)))
+            if name not in steers and ((size > (16 if x.is_float else 1 << 15)) & ~x.undefined).any():
+                yield LARGE_VALUES
+    if any(x.dtype.kind == "i" and (x < 0).any() for x in data):
+        yield "negative values"
+    sizes = list(_labelled_sizes(draft))
+    yield from (f"{op} {label}>1" for op, label, size in sizes if size > 1)
+    if sizes or len(draft.nodes) > 1:
+        return
+    if draft.nodes[0].op in OPS and OPS[draft.nodes[0].op].batch == "elementwise":
+        if len({x.shape for x in data}) > 1:
+            yield "broadcasting"
+        elif any(x.size > 1 for x in data):
+            yield "several elements"
+        elif any(not x.ndim for x in data):
+            yield "rank 0"

@@ -1,0 +1,76 @@
+"""A finding's id and title, from what its minimal case needs in order to fail."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+
+from onnxfuzz.oracle.specials import SPECIALS
+from onnxfuzz.triage.facts import Facts
+
+OPTIMISER_ON, OPTIMISER_OFF = "optimiser on", "optimiser off"
+_STAND_INS = {"Neg", "Abs"}
+_SAME_CAUSE = {"unwritten output": "wrong value"}
+"""Whether stale memory holds the poison is chance."""
+
+
+def family(symptom: str) -> str:
+    return _SAME_CAUSE.get(symptom, symptom)
+
+
+def special_of(facts: Facts) -> str:
+    """Infinities make NaN, and subnormals make infinities, so the last present is the one at the root."""
+    return next((name for name in reversed(SPECIALS) if name in facts.dangers), "")
+
+
+def decisive(facts: Facts, kind: str, optimiser: str) -> list[str]:
+    """The needs that name the cause. The others vary between cases that share it."""
+    dangers = sorted(facts.dangers.difference(SPECIALS))
+    if any(danger.startswith("invalid ") for danger in dangers):
+        return [danger for danger in dangers if danger.startswith("invalid ")]
+    special = [special_of(facts)] if special_of(facts) else []
+    if special and kind == "mismatch":
+        return special
+    if optimiser:
+        integers = any("int" in dtype for dtype in facts.dtypes)
+        return [*dangers, *special, *(["integers"] if integers and kind == "mismatch" else [])]
+    # "activations" says nothing once the activation is named.
+    choices = sorted(
+        c for c in facts.choices if not any(other.startswith(f"{c}=") for other in facts.choices)
+    )
+    return [*dangers, *special, *choices] or sorted(facts.incidental)
+
+
+def finding_id(engine: str, symptom: str, ops: Sequence[str], needs: Sequence[str]) -> str:
+    """This is stored in users' `known.toml`: for the same arguments it must never change."""
+    text = json.dumps([engine, family(symptom), sorted(ops), sorted(needs)])
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def named_ops(ops: Sequence[str]) -> list[str]:
+    """Without the nodes that only stand in for "any node"."""
+    return [op for op in ops if op not in _STAND_INS] or list(ops)
+
+
+def title(
+    ops: Sequence[str], dtypes: Sequence[str], symptom: str, needs: Sequence[str], optimiser: str
+) -> str:
+    """Such as "Div int32/int64: SIGFPE on MIN / -1". `needs` come with the dangers first."""
+    subject = " ".join(filter(None, ["+".join(ops), "/".join(dtypes)]))
+    words = [_in_words(need, ops) for need in needs if not need.startswith("dtype ") and need != "integers"]
+    text = f"{subject}: {symptom}"
+    if words:
+        joint = (
+            "on" if words[0].startswith(("MIN", "a ", "an ", "invalid")) or words[0] in SPECIALS else "with"
+        )
+        text += f" {joint} {', '.join(words)}"
+    return f"{text} after {optimiser}" if optimiser else text
+
+
+def _in_words(need: str, ops: Sequence[str]) -> str:
+    if need.startswith("invalid "):
+        return f"invalid input ({need.partition(': ')[2]})"
+    first, _, rest = need.partition(" ")
+    words = rest if first in ops and len(ops) == 1 else need
+    if words.endswith("zero divisor") and len(ops) == 1:
+        return f"a {words}"
+    return "an empty tensor" if words == "empty tensor" else words

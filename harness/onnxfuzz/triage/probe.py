@@ -1,0 +1,88 @@
+"""Asking an engine whether a case fails in a given way."""
+
+import time
+from collections.abc import Callable, Sequence
+
+import onnx
+
+from onnxfuzz.case import codec
+from onnxfuzz.case.model import Array, Case, Port
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.outcome import Died, Refused, Returned
+from onnxfuzz.generate.draft import Draft, Trial
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.oracle.judge import assess, judge
+from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage.facts import wording
+from onnxfuzz.triage.minimise import Stopped
+from onnxfuzz.triage.naming import family
+
+_QUICK_HANG = 1.0
+"""While a hang is minimised, this many seconds without an answer count as one."""
+
+
+def manner(verdict: Verdict) -> tuple[str, ...]:
+    """Two failures with the same manner may share a cause; two with different ones are kept apart."""
+    outcome = verdict.outcome
+    if isinstance(outcome, Died):
+        crash = outcome.crash
+        reason = "" if verdict.symptom == "memory error" else wording(crash.reason)
+        return verdict.kind, verdict.symptom, crash.division, reason
+    if isinstance(outcome, Refused):
+        return verdict.kind, verdict.symptom, wording(outcome.message)[:400]
+    return verdict.kind, family(verdict.symptom)
+
+
+class Probe:
+    def __init__(
+        self, engine: Engine, original: Case, given: Sequence[Array] | None, stop: Callable[[], bool]
+    ) -> None:
+        self.engine = engine
+        self.original = original
+        self.given = given
+        self.stop = stop
+        self.ports = _inferred_ports(original)
+        self._quick_hang = _QUICK_HANG
+
+    def verdict(self, trial: Trial, *, fresh: bool = False, **options: object) -> Verdict:
+        """`options` replace those of the case."""
+        case = trial.case._replace(options=trial.case.options._replace(**options))  # type: ignore[arg-type]
+        if fresh:
+            self.engine.refresh()
+        same = case.graph is self.original.graph and case.feeds is self.original.feeds
+        return assess(self.engine, case, trial.expected, self.engine.run(case), self.given if same else None)
+
+    def fails_like(self, trial: Trial, like: Verdict, *, tries: int = 1, fresh: bool = False) -> bool:
+        if self.stop():
+            raise Stopped
+        if like.kind == "hang":
+            started = time.monotonic()
+            hangs = judge(*trial, self.engine.run(trial.case, timeout=self._quick_hang)).kind == "hang"
+            if not hangs:
+                self._quick_hang = max(self._quick_hang, 10 * (time.monotonic() - started))
+            return hangs
+        return any(manner(self.verdict(trial, fresh=fresh)) == manner(like) for _ in range(tries))
+
+    def observe(self, trial: Trial, name: str) -> Array | None:
+        """What the engine computes for a result that our kernels cannot."""
+        if name not in self.ports:
+            return None
+        draft = Draft.of(trial.case)
+        draft.declared, draft.outputs = dict(self.ports), [name]
+        draft.options = draft.options._replace(optimise=False)
+        outcome = self.engine.run(draft.seal().case)
+        return outcome.outputs[0].copy() if isinstance(outcome, Returned) else None
+
+
+def _inferred_ports(case: Case) -> dict[str, Port]:
+    """The types of the inner results. ONNX's inference itself dies on some invalid models, so only a model
+    with operators that we lack, which needs it, is given to it."""
+    ports = {port.name: port for port in case.graph.outputs}
+    expected = evaluate(case)
+    if expected.invalid or not expected.unknown or len(case.graph.nodes) < 2:
+        return ports
+    try:
+        inferred = onnx.shape_inference.infer_shapes(codec.model_bytes(case.graph)).graph.value_info
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+        return ports
+    return ports | {v.name: codec.to_port(v) for v in inferred if v.type.tensor_type.elem_type}

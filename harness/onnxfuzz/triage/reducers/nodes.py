@@ -1,0 +1,123 @@
+"""Fewer and plainer nodes."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, Node, Port
+from onnxfuzz.generate.draft import Draft, Trial, reads, steering
+from onnxfuzz.triage.reducers.step import Step
+
+_PLAIN = ("Neg", "Abs")
+"""What stands in for a node where any node would do. Optimisers leave these in place."""
+
+
+def fewer_nodes(
+    trial: Trial, ports: Mapping[str, Port], observe: Callable[[Trial, str], Array | None]
+) -> Iterator[Step]:
+    """`ports` and `observe` give the type and the value of a result that our kernels cannot work out."""
+    case, expected = trial
+    nodes, outputs = case.graph.nodes, [port.name for port in case.graph.outputs]
+    if len(nodes) == 1:
+        return
+
+    def value(name: str) -> Array | None:
+        return np.asarray(expected.values[name].pick()) if name in expected.values else observe(trial, name)
+
+    def ending_at(names: list[str]) -> Draft:
+        draft = Draft.of(case)
+        draft.declared = {**ports, **draft.declared}
+        draft.outputs = names
+        return draft
+
+    produced = [[name for name in node.outputs if name] for node in nodes]
+    typed = [[name for name in names if name in expected.values or name in ports] for names in produced]
+    for index, node in enumerate(nodes):
+        alone = ending_at(typed[index])
+        if typed[index] and all(name in expected.values for name in reads(node)):
+            for name in set(reads(node)) - alone.tensors.keys():
+                _cut(alone, name, value(name), fed=True)
+            yield f"only the {node.op} node", alone
+    for name in outputs if len(outputs) > 1 else ():
+        yield "one output only", ending_at([name])
+    for index in _middle_first(len(nodes) - 1):
+        if typed[index]:
+            yield f"the graph ends at {nodes[index].op}", ending_at(typed[index])
+    for name in outputs if len(outputs) > 2 else ():
+        yield "one output less", ending_at([other for other in outputs if other != name])
+    for index in _middle_first(len(nodes)):
+        inner = [name for name in produced[index] if any(name in node.inputs for node in nodes)]
+        values = [value(name) for name in inner]
+        for fed in (True, False) if inner and all(x is not None for x in values) else ():
+            draft = Draft.of(case)
+            draft.outputs = [name for name in outputs if name not in produced[index]]
+            for name, held in zip(inner, values, strict=True):
+                _cut(draft, name, held, fed)
+            yield f"the result of {nodes[index].op} is {'fed' if fed else 'a constant'}", draft
+    for index, node in enumerate(nodes):
+        for name in dict.fromkeys(filter(None, node.inputs)) if len(produced[index]) == 1 else ():
+            draft = Draft.of(case)
+            del draft.nodes[index]
+            draft.rewire(produced[index][0], name)
+            draft.outputs = [output for output in draft.outputs if output not in draft.tensors]
+            yield f"without the {node.op} node", draft
+
+
+def plainer_nodes(trial: Trial) -> Iterator[Step]:
+    """Where any producer or any consumer would do, the finding should not be named after the one it had."""
+    case, expected = trial
+    nodes = case.graph.nodes
+    for index, node in enumerate(nodes if len(nodes) > 1 else ()):
+        for result in [name for name in node.outputs if name in expected.values]:
+            values = np.asarray(expected.values[result].pick())
+            plain = _PLAIN[values.dtype.kind == "u"]
+            if node.op in _PLAIN[: _PLAIN.index(plain) + 1] or values.dtype.kind == "b":
+                continue
+            for source in [*dict.fromkeys(name for name in node.inputs if name in expected.values), ""]:
+                draft = Draft.of(case)
+                if not source:
+                    source = draft.name("x")
+                    draft.tensors[source] = np.asarray(-values if plain == "Neg" else values)
+                    draft.fed.add(source)
+                draft.nodes[index] = Node(plain, (source,), (result,), {})
+                draft.outputs = [name for name in draft.outputs if name == result or name not in node.outputs]
+                yield f"{plain} in place of {node.op}", draft
+
+
+def unshared_leaves(trial: Trial) -> Iterator[Step]:
+    """A leaf of its own for each operand, so that each can shrink alone."""
+    nodes, seen = trial.case.graph.nodes, set()
+    leaves = trial.case.tensors()
+    for index, node in enumerate(nodes):
+        for position, name in enumerate(node.inputs):
+            if name in seen and name in leaves:
+                draft = Draft.of(trial.case)
+                copy = draft.name("x")
+                draft.tensors[copy] = leaves[name]
+                if name in draft.fed:
+                    draft.fed.add(copy)
+                draft.nodes[index] = node._replace(
+                    inputs=(*node.inputs[:position], copy, *node.inputs[position + 1 :])
+                )
+                yield f"{node.op} has a copy of its shared operand", draft
+            seen.add(name)
+
+
+def _cut(draft: Draft, name: str, values: Array | None, fed: bool) -> None:
+    """Put a leaf in the place of a node's result."""
+    assert values is not None
+    leaf = draft.name("x")
+    if fed and name not in steering(draft.nodes):
+        draft.fed.add(leaf)
+    draft.tensors[leaf] = values
+    draft.rewire(name, leaf)
+
+
+def _middle_first(count: int) -> Iterator[int]:
+    """0 to count - 1 in the order of a bisection, so that a long graph loses half of its nodes at a time."""
+    spans = [(0, count)]
+    for start, end in spans:
+        if start < end:
+            middle = (start + end) // 2
+            yield middle
+            spans += [(start, middle), (middle + 1, end)]

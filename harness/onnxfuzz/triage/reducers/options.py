@@ -1,0 +1,54 @@
+"""Plainer run options, operand sources, opsets and dtypes."""
+
+from collections.abc import Iterator
+
+from onnxfuzz.generate.draft import Draft, Trial, steering
+from onnxfuzz.generate.retype import data_dtypes, retype
+from onnxfuzz.kernels.dtypes import BOOL, NAMES
+from onnxfuzz.triage.reducers.step import Step
+
+_OPSETS = (17, 14, 13, 18, 19, 20, 21, 22, 23, 24)
+"""In order of preference: the first has every operator, and old runtimes load it."""
+
+
+def plainer_options(trial: Trial) -> Iterator[Step]:
+    case, options = trial.case, trial.case.options
+    changes = {
+        "one thread": options._replace(threads=1),
+        "two threads": options._replace(threads=min(options.threads, 2)),
+        "one run": options._replace(runs=1),
+        "the optimiser on": options._replace(optimise=True),
+    }
+    for words, changed in changes.items():
+        if changed != options:
+            yield words, Draft.of(case._replace(options=changed))
+    draft = Draft.of(case)
+    if draft.symbolic:
+        draft.symbolic.clear()
+        yield "no symbolic dimension", draft
+    steers = steering(case.graph.nodes)
+    for name in case.tensors():
+        if (name in case.graph.constants) != (name in steers):
+            draft = Draft.of(case)
+            draft.fed ^= {name}
+            draft.symbolic.pop(name, None)
+            yield f"{name} is {'fed' if name in draft.fed else 'a constant'}", draft
+
+
+def usual_opset(trial: Trial) -> Iterator[Step]:
+    present = trial.case.graph.opset
+    for opset in _OPSETS if not trial.expected.unknown else ():
+        if opset == present:
+            return
+        draft = Draft.of(trial.case)
+        draft.opset = opset
+        yield f"opset {opset}", draft
+
+
+def simpler_dtypes(trial: Trial) -> Iterator[Step]:
+    order = [dtype for dtype in NAMES if dtype != BOOL]
+    for old in data_dtypes(Draft.of(trial.case)) if not trial.expected.unknown else ():
+        for new in order[: order.index(old)]:
+            draft = Draft.of(trial.case)
+            retype(draft, old, new)
+            yield f"{NAMES[new]} in place of {NAMES[old]}", draft

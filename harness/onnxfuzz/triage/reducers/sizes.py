@@ -1,0 +1,84 @@
+"""Smaller shapes. An axis keeps its head or its tail, so that the element that matters survives."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from onnxfuzz.generate.draft import Draft, Trial, steering
+from onnxfuzz.generate.resize import labelled, refit, resize_alike, resized, sizes_of
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.triage.reducers.step import Step
+
+_LANDMARKS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)
+
+
+def smaller_shapes(trial: Trial) -> Iterator[Step]:
+    case = trial.case
+    start = Draft.of(case)
+    named = [(index, node, axes) for index, node in enumerate(start.nodes) if (axes := labelled(start, node))]
+    for index, node, axes in named:
+        for label, size in sizes_of(start, node, axes).items():
+            for new, tail in _smaller(size):
+                draft = Draft.of(case)
+                refit(draft, index, node.attrs, {label: new}, tail)
+                yield f"{label} is {new}", draft
+    if named and len(start.nodes) == 1 and not trial.expected.invalid:
+        return
+    steers = steering(start.nodes)
+    data = {name: values for name, values in start.tensors.items() if name not in steers}
+    yield from _flattened(trial, list(data))
+    rank = max((values.ndim for values in data.values()), default=0)
+    for axis in range(-rank, 0):
+        size = max((x.shape[axis] for x in data.values() if x.ndim >= -axis), key=lambda n: (n == 0, n))
+        names = [name for name, x in data.items() if x.ndim >= -axis and x.shape[axis] == size]
+        for new, tail in _smaller(size):
+            draft = Draft.of(case)
+            draft.tensors |= {name: resized(data[name], data[name].ndim + axis, new, tail) for name in names}
+            yield f"axis {axis} has size {new}", draft
+        if size == 1 and rank > 1:
+            draft = Draft.of(case)
+            draft.tensors |= {name: data[name].squeeze(axis) for name in names}
+            draft.symbolic.clear()
+            yield f"without axis {axis}", draft
+    for size in sorted({n for x in data.values() for n in x.shape}, reverse=True):
+        for new, tail in _smaller(size):
+            draft = Draft.of(case)
+            resize_alike(draft, size, new, tail)
+            yield f"every size {size} is {new}", draft
+    for name, values in data.items():
+        for axis, size in enumerate(values.shape):
+            for new, tail in _smaller(size)[:4]:
+                draft = Draft.of(case)
+                draft.tensors[name] = resized(values, axis, new, tail)
+                yield f"axis {axis} of {name} has size {new}", draft
+        if values.ndim > 1 and values.shape[0] == 1:
+            draft = Draft.of(case)
+            draft.tensors[name] = values[0]
+            draft.symbolic.pop(name, None)
+            yield f"{name} has rank {values.ndim - 1}", draft
+
+
+def _flattened(trial: Trial, names: list[str]) -> Iterator[Step]:
+    """Elementwise operators do not mind the shape: vectors of one length are the plainest."""
+    draft = Draft.of(trial.case)
+    if not all(node.op in OPS and OPS[node.op].batch == "elementwise" for node in draft.nodes):
+        return
+    leaves = [draft.tensors[name] for name in names]
+    if trial.expected.invalid or (all(x.ndim == 1 for x in leaves) and len({x.shape for x in leaves}) == 1):
+        return
+    try:
+        spread = np.broadcast_arrays(*leaves)
+    except ValueError:
+        return
+    draft.tensors |= {name: values.flatten() for name, values in zip(names, spread, strict=True)}
+    draft.symbolic.clear()
+    yield "vectors of one length", draft
+
+
+def _smaller(size: int) -> list[tuple[int, bool]]:
+    """Sizes to try, each with whether to keep the tail. 1 is simpler than 0."""
+    if not size:
+        return [(1, False)]
+    sizes = dict.fromkeys(n for n in (1, (size + 1) // 2, *_LANDMARKS, size - 1) if 0 < n < size)
+    # One less at a time would take for ever on a long axis.
+    return [(n, tail) for n in sizes if n != size - 1 or size <= 40 for tail in (False, True)]
