@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from onnxfuzz.generate.draft import Draft, Trial, steering
 from onnxfuzz.generate.patterns.catalogue import Usable, usable
-from onnxfuzz.generate.patterns.template import one_of
+from onnxfuzz.generate.patterns.template import maybe, one_of
 from onnxfuzz.generate.sketch import DeadEnd, Sketch
 from onnxfuzz.generate.source import Source
 from onnxfuzz.ops.description import Value
 
-_LENGTHS = (1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 5, 6, 8, 12)
+_LENGTHS = (1, 1, *[2] * 18, *[3] * 9, 4, 4, 4, 4, 5, 5, 6, 8, 12)
 """A graph stops growing at one of these, but a template is never cut short for it."""
 _TEMPLATES = 0.45
 """The share of steps that add a template."""
@@ -68,7 +68,10 @@ def grow(s: Sketch, start: Value | None, *, template: bool, ops: Sequence[str] =
         chosen = _template(s, start, ops) if template else None
         if chosen is not None:
             s.dtype = start.dtype if start else s.pick_dtype(chosen.dtypes)
+            s.variety = min(3 / chosen.pattern.nodes, 1)
             result = chosen.pattern.build(s)
+            # Many rewrites leave a node alone if its result is an output.
+            result = maybe(s, 0.3, ("Neg", "Abs"), result)
         else:
             result = _operator(s, start, ops)
         added = s.draft.nodes[count:]

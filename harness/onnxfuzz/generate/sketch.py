@@ -38,6 +38,8 @@ class Sketch(Builder):
         """The most nodes that the draft may hold."""
         self.slip = rng.choice((0.0, 0.0, 0.04, 0.15))
         """The chance of each single departure from what an optimiser expects."""
+        self.variety = 1.0
+        """Scales every such chance. It is lower in a long template, which would else hardly ever match."""
         self.frozen = False
         """While true, every new leaf is a constant."""
 
@@ -46,7 +48,7 @@ class Sketch(Builder):
         return self.limit - len(self.draft.nodes)
 
     def slips(self) -> bool:
-        return self.rng.random() < self.slip
+        return self.rng.random() < self.slip * self.variety
 
     def allows(self, op: str, dtype: DType) -> bool:
         return op in self.source.ops and dtype in self.source.dtypes(op, self.opset)
@@ -113,7 +115,7 @@ class Sketch(Builder):
         except (InvalidOperands, CannotJudge):
             self._back_to(count)
         finally:
-            self.frozen = False
+            self.frozen, self.variety = False, 1.0
 
     def _back_to(self, count: int) -> None:
         draft, expected = self.draft, self.expected

@@ -138,7 +138,7 @@ OPS = [
         "ScatterElements",
         arranging.scatter_elements,
         partial(_draw_elements, True),
-        "Each update replaces, or by `reduction` is combined with, the element that its index picks along `axis`.",
+        "Each update replaces, or is reduced into, the element that its index picks along `axis`.",
         structural=(1,),
     ),
     Op(
@@ -152,7 +152,7 @@ OPS = [
         "ScatterND",
         arranging.scatter_nd,
         partial(_draw_tuples, True),
-        "Each update replaces, or by `reduction` is combined with, the slice that its tuple of indices picks.",
+        "Each update replaces, or is reduced into, the slice that its tuple of indices picks.",
         structural=(1,),
     ),
 ]

@@ -7,6 +7,7 @@ from onnxfuzz.case.model import DType
 from onnxfuzz.generate.patterns import algebra, layers, layout, matrices, quantised, redundant, windows
 from onnxfuzz.generate.patterns.template import Pattern
 from onnxfuzz.generate.source import Source
+from onnxfuzz.kernels.dtypes import FORMATS
 
 PATTERNS: dict[str, Pattern] = {
     name: value
@@ -29,5 +30,6 @@ def usable(source: Source, opset: int) -> list[Usable]:
         if all(op in source.ops and source.dtypes(op, opset) for op in (*template.ops, *template.also)):
             first, *others = (source.dtypes(op, opset) for op in template.ops)
             dtypes = [dtype for dtype in first if all(dtype in other for other in others)]
+            dtypes = [dtype for dtype in dtypes if dtype in FORMATS or not template.floats]
             found += [Usable(template, dtypes)] * (template.weight if dtypes else 0)
     return found

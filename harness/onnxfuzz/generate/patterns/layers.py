@@ -2,8 +2,6 @@
 
 from math import pi, sqrt
 
-import numpy as np
-
 from onnxfuzz.generate.patterns.template import (
     along,
     axis_of,
@@ -18,7 +16,7 @@ from onnxfuzz.generate.patterns.template import (
     with_axes,
 )
 from onnxfuzz.generate.sketch import Sketch
-from onnxfuzz.kernels.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64
+from onnxfuzz.kernels.dtypes import FLOAT16, FLOAT32, FLOAT64
 from onnxfuzz.ops.description import Value
 from onnxfuzz.ops.registry import OPS
 
@@ -107,7 +105,7 @@ def _gated_half(s: Sketch, x: Value, gate: Value) -> Value:
     return call(s, "Mul", call(s, "Mul", *factors), last)
 
 
-@pattern("Erf Sqrt Div Add Mul", nodes=6, weight=3)
+@pattern("Erf Div Add Mul", nodes=6, weight=3, floats=True)
 def gelu(s: Sketch) -> Value:
     x = _biased(s)
     op, constant = ("Div", sqrt(2)) if s.rng.random() < 0.85 else ("Mul", sqrt(0.5))
@@ -171,7 +169,7 @@ def attention(s: Sketch) -> Value:
     return call(s, "MatMul", call(s, "Softmax", scores, axis=axis_of(s, scores, -1)), value)
 
 
-@pattern("Tanh Reshape Transpose", also="LSTM", nodes=4)
+@pattern("LSTM Reshape Transpose", nodes=4, weight=1)
 def recurrent_stack(s: Sketch) -> Value:
     """A layer on the outputs of another, with the directions side by side as exporters have them."""
     y = drawn(s, _RECURRENT, s.data(3, 3))
@@ -192,26 +190,3 @@ def recurrent_chain(s: Sketch) -> Value:
     _, *state = s.add(op, inputs, attrs, (True,) * len(wanted))
     x = s.operand(s.focus.shape)
     return s.add(op, [x, *inputs[1:5], *state, *inputs[7:]], attrs, wanted)[0]
-
-
-@pattern("LayerNormalization Gather Add", nodes=6, weight=1)
-def embeddings(s: Sketch) -> Value:
-    """The sum of the rows that tokens, their positions and their segments pick, normalised."""
-    rng = s.rng
-    batch, steps, width = rng.randint(1, 2), rng.randint(1, 4), s.size(16, 1)
-    dtype = rng.choice((INT64, INT32))
-
-    def rows(count: int) -> Value:
-        ids = np.reshape(rng.choices(range(-count * s.slips(), count), k=batch * steps), (batch, steps))
-        return call(s, "Gather", weight(s, (count, width)), s.leaf(ids.astype(dtype), not s.slips()))
-
-    if rng.random() < 0.7:
-        places = s.literal([list(range(steps))] * (batch if rng.random() < 0.7 else 1))
-        positions = call(s, "Gather", weight(s, (steps + rng.randint(0, 2), width)), places)
-    else:
-        positions = weight(s, (batch, steps, width))
-    y = call(s, "Add", rows(rng.randint(1, 6)), positions)
-    y = call(s, "Add", y, rows(2)) if rng.random() < 0.8 else y
-    axis = axis_of(s, y, -1)
-    bias = None if s.slips() else weight(s, y.shape[axis:])
-    return call(s, "LayerNormalization", y, weight(s, y.shape[axis:]), bias, axis=axis)

@@ -89,7 +89,8 @@ def reshape_chain(s: Sketch) -> Value:
 def shuffle(s: Sketch) -> Value:
     x = s.data(1)
     y = call(s, "Reshape", x, s.literal(reshaped(s, x.shape)))
-    return call(s, "Reshape", drawn(s, "Transpose", y), s.literal(x.shape))
+    y = call(s, "Transpose", y, perm=permutation(s, len(y.shape)))
+    return call(s, "Reshape", y, s.literal(x.shape))
 
 
 def _dimension(s: Sketch, shape: Value, axis: int) -> Value:

@@ -105,7 +105,7 @@ def _other(s: Sketch, grid: Grid) -> Grid:
     return _grid(s, _storage(s) if s.slips() else grid.dtype)
 
 
-@pattern("QuantizeLinear", also="DequantizeLinear", nodes=4, weight=6)
+@pattern("QuantizeLinear", also="DequantizeLinear", nodes=4, weight=6, floats=True)
 def quantised_operator(s: Sketch) -> Value:
     rng, grid = s.rng, _grid(s, _storage(s))
     roll = rng.random()
@@ -115,7 +115,7 @@ def quantised_operator(s: Sketch) -> Value:
     return _exit(s, y, grid if rng.random() < (0.8 if op in _MOVERS else 0.2) else _other(s, grid))
 
 
-@pattern("QuantizeLinear Add", also="DequantizeLinear", nodes=5, weight=4)
+@pattern("QuantizeLinear Add", also="DequantizeLinear", nodes=5, weight=4, floats=True)
 def quantised_pair(s: Sketch) -> Value:
     rng, grid = s.rng, _grid(s, _storage(s))
     a = _entry(s, s.data(1), grid)
@@ -145,7 +145,7 @@ def _bias(s: Sketch, size: int, data: Grid, weights: Grid) -> Value | None:
     return _stored(s, (size,), Grid(s.literal(scale * (1 + s.slips()), s.dtype), None, INT32, attrs), False)
 
 
-@pattern("QuantizeLinear Conv", also="DequantizeLinear", nodes=6, weight=4)
+@pattern("QuantizeLinear Conv", also="DequantizeLinear", nodes=6, weight=4, floats=True)
 def quantised_conv(s: Sketch) -> Value:
     grid = _grid(s, _storage(s))
     x = _entry(s, image(s, s.rng.choice((0, 0, 8, 16))), grid)
@@ -159,7 +159,7 @@ def quantised_conv(s: Sketch) -> Value:
     return y
 
 
-@pattern("QuantizeLinear MatMul Gemm", also="DequantizeLinear", nodes=5, weight=4)
+@pattern("QuantizeLinear MatMul Gemm", also="DequantizeLinear", nodes=5, weight=4, floats=True)
 def quantised_product(s: Sketch) -> Value:
     rng, grid = s.rng, _grid(s, _storage(s))
     gemm = rng.random() < 0.45
@@ -175,13 +175,13 @@ def quantised_product(s: Sketch) -> Value:
     return _exit(s, y, _other(s, grid)) if rng.random() < 0.65 else y
 
 
-@pattern("QuantizeLinear Relu Clip", also="DequantizeLinear", nodes=3)
+@pattern("QuantizeLinear Relu Clip", also="DequantizeLinear", nodes=3, floats=True)
 def limited_then_quantised(s: Sketch) -> Value:
     x = s.data()
     return _exit(s, clip(s, x) if s.rng.random() < 0.6 else call(s, "Relu", x), _grid(s, _storage(s)))
 
 
-@pattern("QuantizeLinear", also="DequantizeLinear", nodes=4)
+@pattern("QuantizeLinear", also="DequantizeLinear", nodes=4, floats=True)
 def requantised(s: Sketch) -> Value:
     """Two round trips in a row, on one grid or two."""
     x = s.data()
@@ -191,7 +191,7 @@ def requantised(s: Sketch) -> Value:
     return _dequantise(s, _quantise(s, y, grid), grid)
 
 
-@pattern("QuantizeLinear", also="DequantizeLinear", nodes=4)
+@pattern("QuantizeLinear", also="DequantizeLinear", nodes=4, floats=True)
 def one_sided(s: Sketch) -> Value:
     """Data that is moved after it is dequantised or before it is quantised, where the pair may be pushed."""
     x, before = s.data(1), s.rng.random() < 0.5
@@ -202,11 +202,11 @@ def one_sided(s: Sketch) -> Value:
     return y if before else _exit(s, y, grid)
 
 
-@pattern("Sqrt Mul Add", also="MatMulInteger Cast", nodes=5)
+@pattern("Mul Add", also="MatMulInteger Cast", nodes=5, floats=True)
 def rescaled_integer_product(s: Sketch) -> Value:
     """An integer product, made a float and multiplied by the scales of both operands."""
     rng, real = s.rng, s.dtype
-    a = s.operand((*(s.size(4) for _ in range(rng.randint(1, 2))), s.size(20)), _storage(s))
+    a = s.operand((*(s.size(4) for _ in range(rng.randint(1, 2))), s.size(20)), rng.choice((UINT8, INT8)))
     y = cast(s, drawn(s, "MatMulInteger", a), real)
     scales = [s.operand((), real, "positive"), s.operand(rng.choice(((), y.shape[-1:])), real, "positive")]
     # With constant scales alone, their product is folded first.

@@ -39,10 +39,14 @@ class Pattern(NamedTuple):
     nodes: int
     """How many it usually adds."""
     weight: int
+    floats: bool
+    """Whether it makes sense only in a float type."""
 
 
-def pattern(ops: str, *, also: str = "", nodes: int = 2, weight: int = 2) -> Callable[[Build], Pattern]:
-    return lambda build: Pattern(build, tuple(ops.split()), tuple(also.split()), nodes, weight)
+def pattern(
+    ops: str, *, also: str = "", nodes: int = 2, weight: int = 2, floats: bool = False
+) -> Callable[[Build], Pattern]:
+    return lambda build: Pattern(build, tuple(ops.split()), tuple(also.split()), nodes, weight, floats)
 
 
 def call(s: Sketch, op: str, *inputs: Value | None, **attrs: Any) -> Value:
@@ -50,7 +54,7 @@ def call(s: Sketch, op: str, *inputs: Value | None, **attrs: Any) -> Value:
     rng, first = s.rng, inputs[0]
     if first and op in _SIBLINGS and s.slips() and rng.random() < 0.5:
         op = one_of(s, _SIBLINGS[op], first.dtype)
-    if rng.random() < (0.3 if op in _COMMUTATIVE else s.slip / 2 if op in ARITHMETIC else 0):
+    if rng.random() < s.variety * (0.3 if op in _COMMUTATIVE else s.slip / 2 if op in ARITHMETIC else 0):
         inputs = inputs[::-1]
     return shared(s, s.add(op, inputs, attrs)[0])
 
@@ -91,10 +95,9 @@ def maybe(s: Sketch, chance: float, op: str | Sequence[str], x: Value) -> Value:
 def number(s: Sketch, value: float, like: Value, *, scalar: bool = False) -> Value:
     """A constant that holds `value`, in a shape that broadcasts with `like`. A slip makes it differ."""
     rng = s.rng
-    roll = rng.random()
-    if scalar or roll < 0.75 - s.slip:
+    if scalar or rng.random() > (0.3 + s.slip) * s.variety:
         shape: Shape = ()
-    elif roll < 0.93 - s.slip:
+    elif rng.random() < 0.7:
         shape = (1,) * rng.randint(1, len(like.shape) + 2)
     else:
         shape = shapes.broadcastable(rng, like.shape, True, s.elements)

@@ -1,0 +1,133 @@
+"""Fresh graphs and templates: valid, within what the campaign asks for, varied, and worth judging."""
+
+from collections import Counter
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from graph_sources import checker_error, data_dtypes, graph_source, graphs, same_expectation
+from onnxfuzz.case.codec import encode
+from onnxfuzz.engines.adapter import Support
+from onnxfuzz.generate.graphs import fresh_graph
+from onnxfuzz.generate.patterns.catalogue import PATTERNS, usable
+from onnxfuzz.generate.sketch import Sketch
+from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
+from onnxfuzz.ops.registry import OPS
+
+RECURRENT = {"LSTM", "GRU", "RNN"}
+
+
+@pytest.fixture(scope="module")
+def trials():
+    return graphs(graph_source(1), 2000)
+
+
+def test_dead_ends_are_rare(trials):
+    assert len(trials) >= 1990
+
+
+def test_graphs_pass_the_full_checker(trials):
+    errors = [error for trial in trials if (error := checker_error(trial.case))]
+    assert len(errors) <= len(trials) // 100, errors[:3]
+
+
+def test_the_bounds_built_along_the_way_are_those_of_the_case(trials):
+    assert all(same_expectation(trial) for trial in trials[:500])
+
+
+def test_most_graphs_have_two_to_six_nodes(trials):
+    lengths = Counter(len(trial.case.graph.nodes) for trial in trials)
+    assert set(lengths) == set(range(1, 13))
+    assert sum(lengths[n] for n in range(2, 7)) > 0.75 * len(trials)
+
+
+def test_most_outputs_are_defined_and_small(trials):
+    outputs = [bounds for trial in trials for bounds in trial.expected.outputs]
+    assert sum(bounds.size > 0 and not bounds.undefined.any() for bounds in outputs) > 0.9 * len(outputs)
+    assert np.median([bounds.size for bounds in outputs]) <= 32
+
+
+def test_every_operator_occurs(trials):
+    assert {op for trial in trials for op in trial.case.graph.ops} == set(graph_source(1).ops)
+
+
+def _structures(graph):
+    makers = {name: node for node in graph.nodes for name in node.outputs if name}
+    readers = Counter(name for node in graph.nodes for name in set(node.inputs) if name in makers)
+    if max(readers.values(), default=0) > 1:
+        yield "a result with two readers"
+    if any(port.name in readers for port in graph.outputs):
+        yield "an output that is read"
+    if any(isinstance(size, str) for port in graph.inputs for size in port.shape):
+        yield "a symbolic size"
+    for node in graph.nodes:
+        if node.inputs and set(node.inputs) <= graph.constants.keys() and node.outputs[0] in readers:
+            yield "a constant subgraph"
+        if node.op == "Constant" and node.outputs[0] in readers:
+            yield "a Constant operand"
+        if node.op in RECURRENT:
+            if any(name in makers and makers[name].op in RECURRENT for name in node.inputs[5:7]):
+                yield "chained layers"
+            before = makers.get(node.inputs[0])
+            while before and before.op in ("Squeeze", "Reshape", "Transpose"):
+                before = makers.get(before.inputs[0])
+            if before and before.op in RECURRENT:
+                yield "stacked layers"
+
+
+def test_the_structures_that_optimisers_trip_over_occur(trials):
+    seen = Counter(name for trial in trials for name in set(_structures(trial.case.graph)))
+    assert len(seen) == 7
+    assert min(seen.values()) >= 3, seen
+
+
+def test_a_seed_gives_the_same_graphs():
+    first, second = ([encode(trial.case) for trial in graphs(graph_source(7), 100)] for _ in range(2))
+    assert first == second
+
+
+@pytest.mark.parametrize("most", [1, 2, 3, 5])
+@pytest.mark.parametrize("op", ["Mod", "Conv", "Gelu", "GRU"])
+def test_focus_and_length_are_kept(op, most):
+    made = graphs(graph_source(2, focus=[op], max_nodes=most), 30)
+    assert len(made) >= 27
+    assert all(op in trial.case.graph.ops and len(trial.case.graph.nodes) <= most for trial in made)
+
+
+@pytest.mark.parametrize("dtypes", [["int32"], ["float16"], ["float32", "uint8"]])
+def test_data_has_only_the_wanted_dtypes(dtypes):
+    made = graphs(graph_source(3, dtypes=dtypes), 200)
+    assert len(made) >= 195
+    assert {name for trial in made for _, name in data_dtypes(trial)} == set(dtypes)
+
+
+def test_only_what_the_engine_claims_is_used():
+    claims = {op: frozenset({"float32"}) for op in ("Add", "Mul", "MatMul", "Relu", "Transpose", "Cast")}
+    claims["Div"] = frozenset({"float32", "int32"})
+    made = graphs(graph_source(4, support=Support(claims)), 400)
+    used = {pair for trial in made for pair in data_dtypes(trial)}
+    assert used == {(op, dtype) for op, dtypes in claims.items() for dtype in dtypes}
+
+
+def test_an_operator_that_cannot_be_added_is_a_dead_end():
+    source = graph_source(5, ops=["Add"])
+    source.focus = ["Mul"]
+    with pytest.raises(CannotJudge), np.errstate(all="ignore"):
+        fresh_graph(source)
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_a_template_is_valid_and_varies(name):
+    template, source, made = PATTERNS[name], graph_source(6, support=Support(opsets=range(21, 22))), []
+    assert {*template.ops, *template.also} <= OPS.keys()
+    dtypes = next(choice.dtypes for choice in usable(source, 21) if choice.pattern is template)
+    for _ in range(30):
+        with suppress(InvalidOperands, CannotJudge), np.errstate(all="ignore"):
+            sketch = Sketch(source)
+            sketch.dtype = sketch.pick_dtype(dtypes)
+            template.build(sketch)
+            made.append(sketch.seal().case)
+    assert len(made) >= 24
+    assert [error for case in made if (error := checker_error(case))] == []
+    assert len({(port.dtype, port.shape) for case in made for port in case.graph.outputs}) >= 8

@@ -1,0 +1,68 @@
+"""Nearly valid cases."""
+
+import numpy as np
+import pytest
+
+from graph_sources import graph_source, graphs
+from onnxfuzz.case.codec import decode, encode
+from onnxfuzz.generate.illegal import break_one
+from onnxfuzz.ops.evaluate import evaluate
+
+
+def broken(source, count):
+    with np.errstate(all="ignore"):
+        return [(trial, made) for trial in graphs(source, count) if (made := break_one(source, trial))]
+
+
+def differences(old, new):
+    """The attributes and input positions in which two nodes differ, with the new values."""
+    for name, value in new.attrs.items():
+        if not np.array_equal(value, old.attrs.get(name)) and value is not old.attrs.get(name):
+            yield name, value
+    yield from ((i, b) for i, (a, b) in enumerate(zip(old.inputs, new.inputs, strict=True)) if a != b)
+
+
+def test_exactly_one_thing_is_changed_and_it_is_illegal():
+    pairs = broken(graph_source(1), 600)
+    assert len(pairs) > 400
+    for valid, trial in pairs:
+        before = {node.outputs: node for node in valid.case.graph.nodes}
+        changed = [
+            node.op for node in trial.case.graph.nodes for _ in differences(before[node.outputs], node)
+        ]
+        assert len(changed) == 1
+        assert evaluate(decode(encode(trial.case))).invalid.startswith(f"{changed[0]}: ")
+        assert max(values.size for values in trial.case.tensors().values()) < 100_000
+
+
+@pytest.mark.parametrize(
+    ("op", "what", "test"),
+    [
+        ("Conv", "strides", lambda value: 0 in value),
+        ("MaxPool", "strides", lambda value: min(value) < 0),
+        ("Softmax", "axis", lambda value: abs(value) > 100),
+        ("Transpose", "perm", lambda value: len(set(value)) < len(value)),
+        ("Slice", 4, lambda value: 0 in value),
+        ("Gather", 1, lambda value: np.abs(value).max(initial=0) > 100),
+        ("LSTM", 4, lambda value: value.min(initial=0) < 0),
+        ("LSTM", 1, lambda value: value.ndim != 3),
+        ("Div", 1, lambda value: value.ndim > 0),
+    ],
+)
+def test_each_kind_of_fault_is_reached(op, what, test):
+    values = [
+        trial.case.tensors().get(value, value)
+        for valid, trial in broken(graph_source(2, ops=[op], max_nodes=1), 300)
+        for key, value in differences(valid.case.graph.nodes[0], trial.case.graph.nodes[0])
+        if key == what
+    ]
+    assert any(map(test, values))
+
+
+def test_an_operator_with_nothing_to_break_gives_none():
+    assert broken(graph_source(3, ops=["Relu"], max_nodes=1), 20) == []
+
+
+def test_a_case_is_not_broken_twice():
+    source = graph_source(4)
+    assert [break_one(source, trial) for _, trial in broken(source, 20)[:5]] == [None] * 5
