@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from onnxfuzz.case.model import Case, Graph, Node, Port
+from onnxfuzz.engines.adapter import NotInstalled
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import POISON, Died, Refused
 from onnxfuzz.errors import BadInput
@@ -190,6 +191,13 @@ def test_clang_on_the_path_comes_first(tmp_path, monkeypatch):
     monkeypatch.setenv("ONNXFUZZ_CACHE", str(tmp_path / "cache"))
     with Engine(f"native:{FAULTY}") as engine:
         assert engine.run(div("int8", [1], [1])).crash.source == line_of("overrun")
+
+
+def test_without_a_compiler_the_install_command_is_given(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setitem(sys.modules, "ziglang", None)
+    with pytest.raises(NotInstalled, match=r"pip install .*ziglang"):
+        Engine("native")
 
 
 @pytest.mark.parametrize(

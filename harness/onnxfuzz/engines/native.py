@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Graph, Node, Options
 from onnxfuzz.case.tflite_ops import DIV, DOMAIN
-from onnxfuzz.engines.adapter import Adapter, Runner, Support, Unsupported
+from onnxfuzz.engines.adapter import Adapter, NotInstalled, Runner, Support, Unsupported
 from onnxfuzz.engines.outcome import POISON
 from onnxfuzz.native.calls import STATUSES, SYMBOLS, Call, NoSuchCall, Spec, plan
 from onnxfuzz.native.library import Library
@@ -39,7 +39,10 @@ class Native(Adapter):
         from onnxfuzz.native import build
 
         sources = self._sources()
-        return json.dumps([str(build.build(sources)), build.fingerprint(sources)])
+        try:
+            return json.dumps([str(build.build(sources)), build.fingerprint(sources)])
+        except build.NoCompiler as error:
+            raise NotInstalled(str(error)) from None
 
     def environment(self) -> dict[str, str]:
         from onnxfuzz.native import build

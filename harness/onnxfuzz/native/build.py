@@ -46,6 +46,10 @@ IGNORED = "[unsigned-integer-overflow]\nsrc:*/include/c++/*\nsrc:*/libcxx/*\n"
 _INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">\n\0]+)[">]', re.MULTILINE)
 
 
+class NoCompiler(HarnessError):
+    """Neither clang nor ziglang is installed."""
+
+
 def build(sources: Sequence[Path]) -> Path:
     """The library of `sources`. It loads only into a process that has `sanitizer_runtime()` preloaded."""
     compiler, flags = _compiler(), user_flags()
@@ -145,7 +149,7 @@ def _compiler() -> Path:
         return Path(clang).absolute()
     ziglang = importlib.util.find_spec("ziglang")
     if ziglang is None or ziglang.origin is None:
-        raise HarnessError(
+        raise NoCompiler(
             'the native engine needs a compiler: put clang on PATH, or run `pip install ".[ziglang]"` '
             "in a clone of onnxfuzz"
         )

@@ -27,7 +27,7 @@ SYMBOLS: dict[tuple[str, str], str] = {
 # In the order of the header's enums.
 STATUSES = ("OK", "UNSUPPORTED", "INVALID", "ZERO_DIVISOR", "OVERFLOW", "NO_MEMORY")
 _DIRECTIONS = ("forward", "reverse", "bidirectional")
-_ACTIVATIONS = (
+ACTIVATIONS = (
     *("relu", "tanh", "sigmoid", "affine", "leakyrelu", "thresholdedrelu"),
     *("scaledtanh", "hardsigmoid", "elu", "softsign", "softplus"),
 )
@@ -163,7 +163,7 @@ def _lstm(symbol: str, node: Node, specs: Mapping[str, Spec]) -> tuple[Call, lis
             not name or specs[name] == spec, f"operand {position} of LSTM must be {spec[0].name}{list(shape)}"
         )
     names = [name.lower() for name in attrs.get("activations") or ("sigmoid", "tanh", "tanh") * count]
-    _require(len(names) == 3 * count and set(names) <= set(_ACTIVATIONS), "invalid activations")
+    _require(len(names) == 3 * count and set(names) <= set(ACTIVATIONS), "invalid activations")
     alphas, betas = (tuple(attrs.get(f"activation_{key}", ()))[:6] for key in ("alpha", "beta"))
     params = _LstmParams(
         *(
@@ -175,7 +175,7 @@ def _lstm(symbol: str, node: Node, specs: Mapping[str, Spec]) -> tuple[Call, lis
             batch_major,
             attrs.get("input_forget", 0),
         ),
-        *(attrs.get("clip", math.inf), tuple(map(_ACTIVATIONS.index, names))),
+        *(attrs.get("clip", math.inf), tuple(map(ACTIVATIONS.index, names))),
         *(len(alphas), len(betas), alphas, betas),
     )
     y = (batch, steps, count, hidden) if batch_major else (steps, count, batch, hidden)
