@@ -52,6 +52,8 @@ class Support:
     optimiser: bool = False
     """Whether `Options.threads` and `Options.optimise` change anything."""
     max_nodes: int = 12
+    slow_load: bool = False
+    """Loading compiles, so each model is given many more feeds."""
     dtypes: frozenset[str] = DTYPES
     """The dtypes of every operator, when `ops` is None."""
 

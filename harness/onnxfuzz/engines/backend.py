@@ -14,6 +14,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Options
 from onnxfuzz.engines.adapter import Adapter, Runner, Unsupported, repeated
+from onnxfuzz.engines.onnxruntime import OnnxRuntime
 from onnxfuzz.errors import BadInput
 
 _LARGEST_LIBRARY = 100 << 20
@@ -22,7 +23,8 @@ _LARGEST_LIBRARY = 100 << 20
 
 class Backend(Adapter):
     name = "backend"
-    lacking = (r"^(NotImplementedError|BackendIsNotSupposedToImplementIt)\b", r"NOT_IMPLEMENTED")
+    lacking = (r"^(NotImplementedError|BackendIsNotSupposedToImplementIt|SkipTest)\b", *OnnxRuntime.lacking)
+    """Many backends hand what they cannot do themselves to onnxruntime."""
 
     def prepare(self) -> str:
         if not all(part.isidentifier() for part in self.argument.split(".")):

@@ -1,6 +1,5 @@
 """Where a worker runs: its interpreter, perhaps in a cached environment of one release, and its variables."""
 
-import importlib.util
 import os
 import re
 import shutil
@@ -104,23 +103,8 @@ def variables(spec: Spec, adapter: Adapter) -> dict[str, str]:
     # glibc fills what it allocates with the complement of this byte, except from its thread cache.
     values["GLIBC_TUNABLES"] = f"glibc.malloc.perturb={POISON ^ 0xFF}:glibc.malloc.tcache_count=0"
     if adapter.asan:
-        values |= _sanitizer()
+        from onnxfuzz.native import build
+
+        values["LD_PRELOAD"] = build.preloadable(build.sanitizer_runtime())
+        values["ASAN_OPTIONS"] = ":".join(f"{name}={value}" for name, value in _ASAN_OPTIONS.items())
     return values | adapter.environment()
-
-
-def _sanitizer() -> dict[str, str]:
-    atheris = importlib.util.find_spec("atheris")
-    runtime = Path(atheris.origin or "").parent.with_name("asan_with_fuzzer.so") if atheris else None
-    if runtime is None or not runtime.exists():
-        raise HarnessError("--asan needs asan_with_fuzzer.so, which this installation of atheris lacks")
-    # The runtime looks for the C++ library's functions once, before Python would have loaded it.
-    values = {
-        "LD_PRELOAD": f"{runtime} libstdc++.so.6",
-        "ASAN_OPTIONS": ":".join(f"{name}={value}" for name, value in _ASAN_OPTIONS.items()),
-    }
-    if " " in str(runtime):  # LD_PRELOAD splits at spaces, and the search path does not.
-        values["LD_PRELOAD"] = f"{runtime.name} libstdc++.so.6"
-        values["LD_LIBRARY_PATH"] = ":".join(
-            filter(None, (os.getenv("LD_LIBRARY_PATH"), str(runtime.parent)))
-        )
-    return values

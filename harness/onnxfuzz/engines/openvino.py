@@ -8,9 +8,17 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from onnxfuzz.case.model import Array, Case, Options
+from onnxfuzz.case.model import Array, Case, Graph, Options
 from onnxfuzz.engines import ort_claims
 from onnxfuzz.engines.adapter import DTYPES, Adapter, Runner, Support, Unsupported, repeated
+
+_PLAIN_TYPES = {
+    "boolean",
+    "f16",
+    "f32",
+    "f64",
+    *(f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)),
+}
 
 
 class OpenVino(Adapter):
@@ -22,7 +30,14 @@ class OpenVino(Adapter):
         r"No conversion rule found for operations",
         r"OpenVINO does not support the following ONNX operations",
         r"Unsupported operation of type",
+        r"Unknown activation function",
     )
+
+    def lower(self, graph: Graph) -> bytes:
+        """OpenVINO knows an ONNX model by its first three fields, so they must be in the usual order."""
+        import onnx
+
+        return bytes(onnx.ModelProto.FromString(super().lower(graph)).SerializeToString())
 
     def reproducer(self, case: Case) -> tuple[str, str]:
         imports = (
@@ -71,8 +86,9 @@ class OpenVino(Adapter):
         imported = self._core.read_model(model)
         self.enter("compile")
         compiled = self._core.compile_model(imported, "CPU", _config(options))
-        if any(port.element_type.get_type_name() == "bf16" for port in (*compiled.inputs, *compiled.outputs)):
-            raise Unsupported("OpenVINO's Python API has no NumPy form for bfloat16 tensors")
+        for port in (*compiled.inputs, *compiled.outputs):
+            if (element := port.element_type.get_type_name()) not in _PLAIN_TYPES:
+                raise Unsupported(f"OpenVINO's Python API does not pass {element} tensors as ONNX holds them")
         request = compiled.create_infer_request()
         # It may rename inputs, so they go by position, unless it has dropped ones that nothing reads.
         positions: Sequence[int] = range(len(inputs))

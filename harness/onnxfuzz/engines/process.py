@@ -171,5 +171,7 @@ class Process:
         return self.status[STATUS_PHASE], self.status[STATUS_RUN]
 
     def _close_descriptors(self) -> None:
+        self.status.release()
+        self._shared.close()
         while self._descriptors:
             os.close(self._descriptors.pop())

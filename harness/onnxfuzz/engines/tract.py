@@ -14,7 +14,12 @@ class Tract(Adapter):
     distribution = "tract"
     extra = "tract"
     warms_up = True
-    lacking = (r"Unimplemented\(", r"unimplemented operation", r"Unknown DatumType")
+    lacking = (
+        r"Unimplemented\(",
+        r"unimplemented operation",
+        r"Unknown DatumType",
+        r"Non constant seq_len is not supported",
+    )
 
     def environment(self) -> dict[str, str]:
         return {"RUST_BACKTRACE": "0"}

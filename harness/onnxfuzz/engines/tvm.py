@@ -19,6 +19,7 @@ class Tvm(Adapter):
     timeout = 30.0
     warms_up = True
     lacking = (
+        r"unknown dtype `object`",
         r"^(OpNotImplemented|NotImplementedError)",
         r"(is|are) (currently unsupported|not supported yet)|not yet supported|Dynamic .* not supported",
     )

@@ -132,7 +132,8 @@ class _Marks:
         end = start + len(code)
         decoder, instruction = Decoder(64, code, ip=start), Instruction()
         decode, plain, divisions = decoder.decode_out, FlowControl.NEXT, (Mnemonic.DIV, Mnemonic.IDIV)
-        begins, leaders, dividing, after_exit, has_switch = bytearray(len(code) + 1), [], [], [], False
+        begins, has_switch = bytearray(len(code) + 1), False
+        leaders, dividing, after_exit = list[int](), list[int](), list[int]()
         at = start
         while at < end:
             decode(instruction)

@@ -1,0 +1,96 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from onnxfuzz.case.codec import model_bytes
+from onnxfuzz.case.model import Case, Graph, Node, Options, Port
+from onnxfuzz.case.reading import read_cases
+from onnxfuzz.engines.engine import Engine, small_case
+from onnxfuzz.engines.outcome import Returned
+from onnxfuzz.errors import HarnessError
+from onnxfuzz.oracle.judge import examine
+
+REGRESSIONS = Path(__file__).parents[2] / "corpus" / "regressions"
+
+
+@pytest.fixture(scope="module")
+def engine():
+    with Engine("onnxruntime") as started:
+        yield started
+
+
+def binary(op, dtype, opset=14):
+    ones = np.ones(2, dtype)
+    a, b, y = (Port(name, ones.dtype, (2,)) for name in "aby")
+    return Case(Graph((Node(op, ("a", "b"), ("y",), {}),), (a, b), {}, (y,), opset), (ones, ones))
+
+
+@pytest.mark.parametrize("op", ["Div", "Max", "Pow"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int32", "int64"])
+def test_support_says_what_runs(engine, op, dtype):
+    assert engine.support.allows(op, dtype) == isinstance(engine.run(binary(op, dtype)), Returned)
+
+
+def test_support_leaves_out_what_is_refused(engine):
+    assert not engine.support.allows("LSTM", "float64")
+    assert engine.support.allows("LSTM", "float16") and engine.support.allows("HardSwish", "float32")
+    assert not engine.support.allows("Frobnicate", "float32")
+    newest = engine.support.opsets[-1]
+    assert isinstance(engine.run(binary("Div", "float32", newest)), Returned)
+    assert engine.run(binary("Div", "float32", newest + 1)).unsupported
+
+
+@pytest.mark.parametrize(
+    ("dtype", "attrs"),
+    [
+        ("float64", {"hidden_size": 1}),
+        ("float32", {"hidden_size": 1, "layout": 1}),
+        ("float32", {"hidden_size": 1, "clip": 0.0}),
+        ("float32", {}),
+    ],
+)
+def test_its_known_gaps_in_lstm_are_no_errors(engine, dtype, attrs):
+    feeds = np.ones((1, 1, 1), dtype), np.ones((1, 4, 1), dtype), np.ones((1, 4, 1), dtype)
+    ports = tuple(Port(name, feed.dtype, feed.shape) for name, feed in zip("XWR", feeds, strict=True))
+    graph = Graph(
+        (Node("LSTM", tuple("XWR"), ("Y",), attrs),), ports, {}, (Port("Y", ports[0].dtype, None),), 14
+    )
+    outcome = engine.run(Case(graph, feeds))
+    assert isinstance(outcome, Returned) or outcome.unsupported, outcome
+
+
+@pytest.mark.parametrize(
+    ("name", "optimiser"),
+    [
+        ("divmul-fusion-int", "DivMulFusion"),
+        ("relu-clip-fusion-double", "FuseReluClip"),
+        ("layernorm-fusion-rank1", "SimplifiedLayerNormFusion"),
+    ],
+)
+def test_one_optimiser_can_be_turned_off(engine, name, optimiser):
+    assert optimiser in engine.optimisers
+    case = read_cases(REGRESSIONS / name)[0].case
+    assert examine(engine, case._replace(options=Options(disabled=(optimiser,)))).kind == "ok"
+    assert examine(engine, case._replace(options=Options(optimise=False))).kind == "ok"
+    if engine.version == "1.32.0":
+        assert examine(engine, case._replace(options=Options(disabled=("ConstantSharing",)))).is_finding
+
+
+def test_a_model_of_a_newer_ir_version_is_lowered(engine):
+    case = small_case()
+    case.graph.serialised = model_bytes(case.graph) + b"\x08\x7f"
+    assert engine.run(case).outputs[0].tolist() == [3, 0.25]
+
+
+def test_a_provider_is_chosen_by_name():
+    with Engine("onnxruntime:CPU") as engine:
+        assert engine.run(small_case()).outputs[0].tolist() == [3, 0.25]
+    with Engine("onnxruntime:Abacus") as engine, pytest.raises(HarnessError, match="no AbacusExecutionProv"):
+        engine.self_test()
+
+
+def test_under_asan_it_computes_and_throws():
+    with Engine("onnxruntime", asan=True) as engine:
+        assert engine.run(small_case()).outputs[0].tolist() == [3, 0.25]
+        assert engine.run(binary("Frobnicate", "float32")).unsupported
