@@ -1,7 +1,7 @@
 """The corpus on disk: one case a file, named by its SHA-1 as libFuzzer names them.
 
-`seeds/TARGET/` is for every engine. `work/ENGINE/TARGET/` is what a campaign found: coverage differs by engine,
-and so does the cost of replaying.
+`seeds/TARGET/` is for every engine. `work/ENGINE/TARGET/` is what a campaign found: coverage differs by
+engine, and so does the cost of replaying.
 """
 
 import hashlib

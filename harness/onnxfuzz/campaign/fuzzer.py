@@ -189,11 +189,11 @@ class Fuzzer:
         return bool(self.executor.execute(alone(case), None))
 
     def _failed(self, trial: Trial, verdict: Verdict) -> None:
-        if self.replays_failures and self._current is not None and trial.case is not self._current:
-            if self.inbox.causes.explain(trial, verdict) is None:
-                self._promoted.append((trial.case, "failure"))
-                return
-        self.inbox.add(trial, verdict)
+        sibling = self._current is not None and trial.case is not self._current
+        if self.replays_failures and sibling and self.inbox.causes.explain(trial, verdict) is None:
+            self._promoted.append((trial.case, "failure"))
+        else:
+            self.inbox.add(trial, verdict)
 
     def _decode(self, data: bytes) -> Case | None:
         case = self._decoded.get(data) or (self._latest[1] if data == self._latest[0] else None)

@@ -55,7 +55,7 @@ class Novelty:
 def instrument_kernels(ops: Iterable[str]) -> None:
     """Take Python coverage from the operators' own kernels, whose branches are the specification's cases.
 
-    The interval arithmetic under them and the generators are left alone: they would cost much and tell little.
+    The interval arithmetic under them and the generators are left alone: they cost much and tell little.
     """
     kernels = {inspect.unwrap(OPS[name].kernel) for name in ops}
     for kernel in sorted((k for k in kernels if isinstance(k, FunctionType)), key=lambda k: k.__qualname__):

@@ -82,7 +82,7 @@ def stored_options(model: onnx.ModelProto) -> Options | None:
 
 
 def to_graph(model: onnx.ModelProto, fed: set[str]) -> Graph:
-    """The graph of a model, with the inputs named in `fed` as its inputs and other initializers as constants."""
+    """The graph of a model, with the inputs named in `fed`, and other initializers as constants."""
     own = [entry.version for entry in model.opset_import if entry.domain in _ONNX_DOMAINS]
     others = [entry for entry in model.opset_import if entry.domain not in _ONNX_DOMAINS]
     foreign = onnx.ModelProto(opset_import=others, functions=model.functions)

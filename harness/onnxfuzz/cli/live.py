@@ -22,7 +22,8 @@ def clock(seconds: float) -> str:
 
 
 def totals(summary: Summary) -> str:
-    return f"{summary.cases:,} cases ({summary.cases / max(summary.seconds, 0.1):,.0f}/s) on {summary.models:,} models"
+    rate = summary.cases / max(summary.seconds, 0.1)
+    return f"{summary.cases:,} cases ({rate:,.0f}/s) on {summary.models:,} models"
 
 
 def coverage(summary: Summary) -> str:

@@ -95,9 +95,10 @@ def summary_text(summary: Summary, settings: Settings, findings: list[Stored]) -
     from onnxfuzz.report.terminal import findings_table
 
     engines = printable(", ".join(f"{name} {version}" for name, version in summary.engines.items()))
+    targets = ", ".join(summary.targets)
     ending = "Stopped after" if summary.interrupted else "Fuzzed for"
     lines = [
-        f"{ending} {live.clock(summary.seconds)}: {', '.join(summary.targets)} on {engines}, seed {settings.seed}",
+        f"{ending} {live.clock(summary.seconds)}: {targets} on {engines}, seed {settings.seed}",
         f"  {live.totals(summary)}",
         f"  {live.coverage(summary)}",
         f"  {live.verdicts(summary)}",
@@ -105,7 +106,8 @@ def summary_text(summary: Summary, settings: Settings, findings: list[Stored]) -
     ]
     if not findings:
         return "\n".join([*lines, "No findings."])
-    hint = f"`onnxfuzz show ID` explains one. Each has a report.md and a repro.py in {settings.reports / 'findings'}."
+    folder = settings.reports / "findings"
+    hint = f"`onnxfuzz show ID` explains one. Each has a report.md and a repro.py in {folder}."
     return "\n".join([*lines, findings_table(findings), "", hint])
 
 

@@ -141,7 +141,7 @@ def reads(node: Node) -> Iterator[str]:
 
 
 def steering(nodes: list[Node] | tuple[Node, ...]) -> set[str]:
-    """The tensors whose values steer some node, such as axes and lengths, and those they are computed from."""
+    """The tensors whose values steer some node, such as axes, and those that they are computed from."""
     names: set[str] = set()
     for node in reversed(nodes):
         op = OPS.get(node.op)

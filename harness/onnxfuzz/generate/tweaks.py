@@ -121,7 +121,7 @@ def change_dtype(source: Source, draft: Draft) -> bool:
 
 
 def borrow(source: Source, draft: Draft, donor: Draft | None = None) -> bool:
-    """Some attributes and optional operands from another use of the same operator: a donor's, or a new one."""
+    """Some attributes and optional operands from another use of the operator: a donor's, or a new one."""
     rng = source.rng
     index = rng.randrange(len(draft.nodes))
     node, present = draft.nodes[index], data_dtypes(draft)

@@ -1,4 +1,4 @@
-"""Tensor contents, by general rules: each dtype's boundary values, and ordinary ones where bounds are tight."""
+"""Tensor contents, by general rules: each dtype's boundary values, and ordinary ones for tight bounds."""
 
 from functools import cache
 from math import prod

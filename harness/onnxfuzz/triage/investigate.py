@@ -50,7 +50,7 @@ def causes(
     given: Sequence[Array] | None = None,
     others: Sequence[Engine] = (),
 ) -> Iterator[Evidence]:
-    """`investigate`, one cause at a time. Once `stop` says so, the cause in hand is given as far as it got."""
+    """`investigate`, one cause at a time. When told to `stop`, the cause in hand is given as far as it got."""
     probe = Probe(engine, case, given, stop)
     trial: Trial | None = Trial(case, evaluate(case))
     seen: set[str] = set()
@@ -213,11 +213,9 @@ def _evidence(
 
 def _with_source(need: str, case: Case, matters: dict[str, str]) -> str:
     """Say "fed zero divisor" where a constant one is caught."""
-    divisor = case.graph.nodes[0].inputs[1:2]
-    if need.endswith(ZERO_DIVISOR) and divisor:
-        if matters.get(f"{divisor[0]} constant", attribution.FAILS_TOO) in (attribution.PASSES, "rejected"):
-            return need.replace(ZERO_DIVISOR, f"fed {ZERO_DIVISOR}")
-    return need
+    caught = (attribution.PASSES, "rejected")
+    fed = any(matters.get(f"{name} constant") in caught for name in case.graph.nodes[0].inputs[1:2])
+    return need.replace(ZERO_DIVISOR, f"fed {ZERO_DIVISOR}") if fed else need
 
 
 def _rule(trial: Trial, ops: Sequence[str]) -> str:

@@ -30,8 +30,8 @@ class Stopped(Exception):
 class Minimiser:
     """Greedy reduction towards one canonical case per cause.
 
-    A candidate never has a danger (see `Facts`) that the case before it lacked, and the predicate says whether
-    it fails in the same way. Together they keep a failure from sliding into another.
+    A candidate never has a danger (see `Facts`) that the case before it lacked, and the predicate says
+    whether it fails in the same way. Together they keep a failure from sliding into another.
     """
 
     def __init__(

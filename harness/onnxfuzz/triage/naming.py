@@ -18,8 +18,8 @@ def family(symptom: str) -> str:
 
 
 def special_of(facts: Facts) -> str:
-    """Infinities make NaN, and subnormals make infinities, so the last present is the one at the root."""
-    return next((name for name in reversed(SPECIALS) if name in facts.dangers), "")
+    """A NaN is at the root even when infinities made it, and so is a subnormal that made an infinity."""
+    return next((name for name in ("NaN", "subnormal", "infinity") if name in facts.dangers), "")
 
 
 def decisive(facts: Facts, kind: str, optimiser: str) -> list[str]:

@@ -1,0 +1,86 @@
+import numpy as np
+import onnx
+import pytest
+
+from onnxfuzz.campaign.targets import source_for
+from onnxfuzz.case import codec
+from onnxfuzz.engines.adapter import Support
+from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.mutate import cross, fresh, mutant
+from onnxfuzz.generate.siblings import siblings
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.triage.facts import facts_of
+
+pytestmark = pytest.mark.usefixtures("quiet_numpy")
+SUPPORT = Support(threads=True, optimiser=True)
+
+
+def lineage(target, count, **focus):
+    source = source_for(target, SUPPORT, 1, **focus)
+    cases = [fresh(source).case]
+    while len(cases) < count:
+        parent, other = source.rng.choices(cases, k=2)
+        made = (fresh(source), mutant(source, parent), cross(source, parent, other))
+        cases += [proposal.case for proposal in made]
+    return source, cases
+
+
+@pytest.mark.parametrize("target", ["div", "lstm", "rnn", "graph"])
+def test_mutants_and_crosses_are_valid_and_declare_their_outputs_rightly(target):
+    valid = refused = 0
+    for case in lineage(target, 450)[1]:
+        expected = evaluate(codec.decode(codec.encode(case)))
+        if expected.invalid:
+            continue
+        valid += 1
+        for port, bounds in zip(case.graph.outputs, expected.outputs, strict=True):
+            assert port.dtype == bounds.dtype
+            assert port.shape in (bounds.shape, (None,) * bounds.ndim)
+        try:
+            onnx.checker.check_model(codec.model_bytes(case.graph), full_check=True)
+        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
+            refused += 1
+    assert valid > 400
+    assert refused <= 0.01 * valid
+
+
+@pytest.mark.parametrize("target", ["div", "lstm", "rnn", "graph"])
+def test_one_pass_over_siblings_gives_each_its_own_bounds(target):
+    source, cases = lineage(target, 240)
+    together = 0
+    for case in cases:
+        group = siblings(source, case, 4, 1)
+        if group.together is None:
+            continue
+        together += 1
+        assert len({codec.encode(group.at(row)) for row in range(group.count)}) == group.count
+        for row in range(group.count):
+            for batched, alone in zip(group.together.outputs, evaluate(group.at(row)).outputs, strict=True):
+                assert batched[row].shape == alone.shape
+                assert (batched[row].contains(np.asarray(alone.pick())) | alone.undefined).all()
+    assert together > 10
+
+
+@pytest.mark.parametrize(
+    ("target", "wanted"),
+    [
+        ("div", {"Div MIN / -1", "Div zero divisor", "NaN", "subnormal", "empty tensor", "rank 0"}),
+        ("div", {"Div constant A", "Div constant B", "several threads", "dtype bfloat16", "dtype uint64"}),
+        ("lstm", {"LSTM batch_size=0", "LSTM seq_length=0", "LSTM large hidden_size", "LSTM layout=1"}),
+    ],
+)
+def test_the_rare_cases_are_reached(target, wanted):
+    source, missing = source_for(target, SUPPORT, 2), set(wanted)
+    for _ in range(3000):
+        case = fresh(source).case
+        group = siblings(source, case, 8, 1)
+        missing -= facts_of(Trial(case, group.together or evaluate(case))).all()
+        if not missing:
+            break
+    assert not missing
+
+
+def test_focus():
+    for case in lineage("graph", 90, ops=["Mod"], dtypes=["int16"])[1]:
+        assert "Mod" in case.graph.ops
+        assert any(x.dtype == np.int16 for x in case.tensors().values())
