@@ -109,7 +109,7 @@ def _wrong_list(rng: Random, name: str, old: Sequence[Any], node: Node, expected
 def _attribute(source: Source, node: Node, expected: Expected) -> Change | None:
     rng, sig = source.rng, signature(OPS[node.op], expected.opset)
     defaults = (sig and sig.defaults) or {}
-    attrs = {key: value for key, value in defaults.items() if isinstance(value, int | str)}
+    attrs: dict[str, Any] = {key: value for key, value in defaults.items() if isinstance(value, int | str)}
     for key in _PER_AXIS:
         if key in defaults:
             attrs[key] = (1,) * (expected.values[node.inputs[0]].ndim - 2)

@@ -8,18 +8,19 @@ from onnxfuzz.kernels.errors import CannotJudge
 
 def _centred(x: Bounds, zero: Bounds | None, summed_axis: int) -> Bounds:
     """`x` less its zero point, of which there is one, or one per row or column."""
-    wide = Bounds(x.lo.astype(INT32), x.hi.astype(INT32), INT32) if x.lo is not x.hi else _exact(x)
+    wide = _widened(x)
     if zero is None:
         return wide
     if zero.shape not in ((), (1,)):
         if x.ndim < 2 or zero.shape != (x.shape[-3 - summed_axis],):
             raise CannotJudge("the zero point is neither one number nor a vector")
         zero = zero.moved(lambda values: values.reshape((-1, 1) if summed_axis == -1 else (1, -1)))
-    return elementwise.sub(wide, _exact(zero))
+    return elementwise.sub(wide, _widened(zero))
 
 
-def _exact(x: Bounds) -> Bounds:
-    return Bounds.exactly(x.known().astype(INT32))
+def _widened(x: Bounds) -> Bounds:
+    wide = x.moved(lambda values: values.astype(INT32))
+    return Bounds(wide.lo, wide.hi, INT32)
 
 
 def matmul_integer(

@@ -1,6 +1,6 @@
 """Resize. Along each axis the result is a matrix of weights times the input."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import ceil, floor, frexp
 
 import numpy as np
@@ -13,7 +13,9 @@ from onnxfuzz.kernels.operands import axes_of, flags, listed
 
 _POSITION_ERROR = 16 * 2.0**-24
 """Of a coordinate, relative to the length of its axis: scales are float32, and a few operations follow."""
-_NEAREST = {
+_WINDOW = 16
+"""The elements that a cubic blend over two axes reads."""
+_NEAREST: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: np.floor(at + 0.5),
     "floor": np.floor,
@@ -42,6 +44,8 @@ def resize(
     require(mode in ("nearest", "linear", "cubic") and nearest_mode in _NEAREST, "unknown mode")
     require(transform in (*_TRANSFORMS, "tf_crop_and_resize"), f"unknown transformation {transform!r}")
     flags(exclude_outside=exclude_outside, antialias=antialias)
+    if antialias and mode == "nearest":
+        raise CannotJudge("antialiasing is defined only for the linear and cubic modes")
     named = axes_of(axes, x.ndim) or tuple(range(x.ndim))
     targets = _targets([x.shape[axis] for axis in named], scales, sizes, keep_aspect_ratio_policy)
     crops = transform == "tf_crop_and_resize"
@@ -79,6 +83,9 @@ def resize(
             x = _blend(x, axis, weights)
     for distance, old in beyond:
         fill, error = Bounds.exactly(np.array(extrapolation_value).astype(x.dtype)), _POSITION_ERROR * old
+        if mode != "nearest":
+            # An engine that works axis by axis blends the filled elements with each other.
+            fill = Terms.of(fill)._replace(length=_WINDOW).total()
         x = select(distance > error, fill, select(distance > -error, either(x, fill), x))
     return x
 
@@ -103,6 +110,7 @@ def _targets(
         all(0 < f < np.inf for f in factors) and min(wanted, default=0) >= 0, "a scale or size is illegal"
     )
     if factors:
+        require(policy == "stretch", "only sizes can keep the aspect ratio")
         if any(floor(n * f) != floor(np.float32(n * f)) for n, f in zip(lengths, factors, strict=True)):
             raise CannotJudge("a length depends on rounding")
         return [(floor(n * f), f) for n, f in zip(lengths, factors, strict=True)]
@@ -164,5 +172,7 @@ def _blend(x: Bounds, axis: int, weights: Array) -> Bounds:
     terms = Terms.of(x.moved(lambda values: np.moveaxis(values, axis, -1))).times(matrix)
     # An engine may sum over the window of all axes at once.
     return (
-        terms._replace(length=terms.length + 16).total().moved(lambda values: np.moveaxis(values, -1, axis))
+        terms._replace(length=terms.length + _WINDOW)
+        .total()
+        .moved(lambda values: np.moveaxis(values, -1, axis))
     )

@@ -36,7 +36,8 @@ def _draw_blocks(to_space: bool, site: Site) -> Call:
         x = site.operand((n, c * block**2, h, w) if to_space else (n, c, h * block, w * block))
     elif x.shape[1] % block**2 if to_space else x.shape[2] % block or x.shape[3] % block:
         block = 1
-    return Call([x], {"blocksize": block, **(maybe(site, 0.6, mode=("DCR", "CRD")) if to_space else {})})
+    order = maybe(site, 0.6, mode=("DCR", "CRD")) if to_space or site.opset >= 28 else {}
+    return Call([x], {"blocksize": block, **order})
 
 
 def _draw_trilu(site: Site) -> Call:

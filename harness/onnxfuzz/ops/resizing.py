@@ -35,7 +35,18 @@ def _draw(site: Site) -> Call:
     if rng.random() < 0.5:
         scales = [rng.choice((1, 2, 2, 3, *((0.5, 1.5) if n % 2 == 0 else ()))) for n in lengths]
         return Call([x, None, site.literal([1] * len(kept) + scales, FLOAT32)], attrs)
-    return Call([x, None, None, site.literal([*kept, *(rng.randint(1, 2 * n + 1) for n in lengths)])], attrs)
+    sizes, region = [rng.randint(1, 2 * n + 1) for n in lengths], None
+    if first and rng.random() < 0.3:
+        # One size decides, by a whole factor, so that no length is left to rounding.
+        policy, step = rng.choice((("not_larger", 1), ("not_smaller", -1)))
+        attrs["keep_aspect_ratio_policy"] = policy
+        sizes = [2 * lengths[0], 2 * lengths[1] + step]
+    elif blends and "antialias" not in attrs and rng.random() < 0.15:
+        attrs["coordinate_transformation_mode"] = "tf_crop_and_resize"
+        attrs |= maybe(site, 0.5, extrapolation_value=(1.0, -8.0))
+        starts, ends = rng.choices((0, 0.25, -0.25), k=2), rng.choices((1, 0.75, 1.5), k=2)
+        region = site.literal([0] * len(kept) + starts + [1] * len(kept) + ends, FLOAT32)
+    return Call([x, region, None, site.literal([*kept, *sizes])], attrs)
 
 
 OPS = [
