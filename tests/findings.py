@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 from click.testing import CliRunner
 
+from onnxfuzz.campaign import corpus
+from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
 from onnxfuzz.case.model import Case, Graph, Node, Options, Port
 from onnxfuzz.cli.main import main
@@ -50,6 +52,11 @@ def add(store, found, case=None, **how):
         (folder / "finding.json").write_text(finding_text(found, case.options._asdict(), True))
 
     return store.add(found, write, **how)
+
+
+def seed_a_zero_divisor(folder):
+    """So that a short campaign meets the bug of `moody.py` whatever the generator draws."""
+    corpus.put(folder / "seeds" / "div", codec.encode(division(b=(0, 1))))
 
 
 def cli(*arguments):

@@ -23,6 +23,7 @@ env:
     corpus/work
     reports/findings
     reports/nights
+    reports/pending
     reports/runs
     reports/sightings.json
 

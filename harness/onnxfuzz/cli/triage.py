@@ -59,7 +59,10 @@ def triage_command(
                 others = [other for other in running if other is not engine]
                 causes = investigate(engine, loaded.case, given=loaded.given, seconds=seconds, others=others)
                 tally.tested += 1
-                found.update((evidence.finding.id, publish(store, evidence, engine)) for evidence in causes)
+                found.update(
+                    (evidence.finding.id, publish(store, evidence, engine, given=loaded.given))
+                    for evidence in causes
+                )
                 if not as_json:
                     outcome = ", ".join(evidence.finding.id for evidence in causes) or "no finding"
                     click.echo(printable(f"{loaded.label}  [{engine.spec}]: {outcome}"))
@@ -93,17 +96,19 @@ def minimize_command(
 
     store = Store(reports)
     stored = store.get(prefix)
-    old, original = stored.finding, stored.original()
+    old, given = stored.finding, stored.given()
     results: dict[str, Stored] = {}
     for spec in engines or (own_engine(old),):
         with Engine(spec, asan=asan or old.asan) as engine:
-            for evidence in investigate(engine, stored.case(), given=stored.given(), seconds=seconds):
+            for evidence in investigate(engine, stored.case(), given=given, seconds=seconds):
                 new = evidence.finding
                 if same := new.id == old.id:
                     new = replace(new, found=old.found, engines={**old.engines, **new.engines})
-                evidence = replace(evidence, finding=new, original=original)
+                evidence = replace(
+                    evidence, finding=new, original=evidence.original if given else stored.original()
+                )
                 better = same and (new.minimal or not old.minimal)
-                results[new.id] = publish(store, evidence, engine, replace=better)
+                results[new.id] = publish(store, evidence, engine, replace=better, given=given)
     if not results:
         raise BadInput(f"{old.id} no longer fails, so there is nothing to minimise")
     heirs = [name for name, result in results.items() if result.finding.engine == old.engine]

@@ -47,7 +47,7 @@ def facts(finding: Finding) -> Rows:
         ("Nearest passing case", finding.nearest_passing),
         ("Reproduces", tries + (" (flaky)" if finding.flaky else "")),
         ("Minimal", "" if finding.minimal else "no: the minimiser was stopped early"),
-        ("Sanitizer", "shows only under AddressSanitizer" if finding.asan else ""),
+        ("Sanitizer", "found under AddressSanitizer" if finding.asan else ""),
         ("Other engines", ", ".join(f"{e}: {v}" for e, v in finding.engines.items() if e != finding.engine)),
     ]
     return [row for row in rows if row[1]]

@@ -49,7 +49,7 @@ class Run:
 
 def record_run(reports: Path, summary: Mapping[str, Any]) -> Path:
     """`summary` has the fields of `Run`. `started` may be a Unix time too."""
-    content = dict(summary)
+    content = {key: value for key, value in summary.items() if key in Run.__dataclass_fields__}
     if isinstance(content["started"], int | float):
         content["started"] = datetime.fromtimestamp(content["started"], UTC).isoformat(timespec="seconds")
     points = list(content.get("timeline", ()))

@@ -1,5 +1,6 @@
 """The record of a night, under `nights/`, and its summary in Markdown beside the night before."""
 
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -19,7 +20,6 @@ class Replay:
     engine: str
     verdict: str
     """"" when there was no time to see it through."""
-    detail: str = ""
     causes: tuple[str, ...] = ()
     """The ids of the findings that it comes down to."""
     key: str = ""
@@ -31,7 +31,9 @@ class Night:
     started: str
     seconds: float = 0
     engines: dict[str, str] = field(default_factory=dict)
-    """Name to version."""
+    """Versions, by the engines as they were asked for."""
+    names: list[str] = field(default_factory=list)
+    """The engines as findings name them."""
     cases: int = 0
     models: int = 0
     cpu_seconds: float = 0
@@ -47,6 +49,9 @@ class Night:
     notes: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """Why the night does not count: an engine that could not start, or nothing tested."""
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    shards: list[str] = field(default_factory=list)
+    """The ids of the nights that were merged into this one."""
 
 
 def fails_night(stored: Stored, fail_on: str) -> bool:

@@ -1,14 +1,17 @@
 """Turning evidence into a stored finding."""
 
 import dataclasses
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
+from onnxfuzz.case.model import Array
 from onnxfuzz.engines import environments, registry
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.report import repro, trial
 from onnxfuzz.report.markdown import bug_report
 from onnxfuzz.report.values import write_values
@@ -16,20 +19,31 @@ from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.store import Store, Stored, finding_text
 
 
-def publish(store: Store, evidence: Evidence, engine: Engine, *, replace: bool = False) -> Stored:
-    """Store a finding that has just failed. One of the same id stays, unless only this one is minimal."""
-    store.add(evidence.finding, lambda folder: _write(folder, evidence, engine), replace=replace)
+def publish(
+    store: Store,
+    evidence: Evidence,
+    engine: Engine,
+    *,
+    replace: bool = False,
+    given: Sequence[Array] | None = None,
+) -> Stored:
+    """Store a finding that has just failed. One of the same id stays, unless only this one is minimal.
+
+    `given` are a user's expected outputs of the original case.
+    """
+    store.add(evidence.finding, lambda folder: _write(folder, evidence, engine, given), replace=replace)
     return store.seen(evidence.finding.id)
 
 
-def _write(folder: Path, evidence: Evidence, engine: Engine) -> None:
+def _write(folder: Path, evidence: Evidence, engine: Engine, given: Sequence[Array] | None) -> None:
     case, adapter = evidence.case, engine.adapter
     evidence = _amended(
         evidence,
         found=evidence.finding.found or datetime.now(UTC).isoformat(timespec="seconds"),
         version=evidence.finding.version or engine.version,
     )
-    write_folder(case, folder)
+    judged_by_given = case.graph is evidence.original.graph and evaluate(case).outputs is None
+    write_folder(case, folder, given if judged_by_given else None)
     if adapter.model_file != "model.onnx":
         (folder / adapter.model_file).write_bytes(adapter.lower(case.graph))
     (folder / "original.onnx").write_bytes(codec.encode(evidence.original))

@@ -3,6 +3,7 @@
 import base64
 import re
 import textwrap
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -24,14 +25,14 @@ _MAX_INLINE_SOURCE = 6000
 
 def scripts(evidence: Evidence, adapter: Adapter, timeout: float) -> Iterator[str]:
     """The plainest script first, then ones that come closer to how the case was run when it failed."""
-    made: list[str] = []
-    for inline, poison in ((True, False), (True, True), (False, False)):
-        script = _script(evidence, adapter, timeout, inline, poison and evidence.finding.kind != "hang")
-        if len(script) > _MAX_INLINE_SOURCE and inline:
-            script = _script(evidence, adapter, timeout, False, poison)
-        if script not in made:
-            made.append(script)
-            yield script
+    from_files = _script(evidence, adapter, timeout, inline=False, poison=False)
+    plain = _script(evidence, adapter, timeout, inline=True, poison=False)
+    inline = len(plain) - len(from_files) <= _MAX_INLINE_SOURCE
+    yield plain if inline else from_files
+    if evidence.finding.kind != "hang":
+        yield _script(evidence, adapter, timeout, inline=inline, poison=True)
+    if inline:
+        yield from_files
 
 
 def needs_files(script: str) -> bool:
@@ -64,7 +65,7 @@ def _script(evidence: Evidence, adapter: Adapter, timeout: float, inline: bool, 
     def used(*names: str) -> list[str]:
         return [name for name in names if re.search(rf"(?<![\w.]){name}[.(]", code)]
 
-    standard = sorted(["os", *used("base64", "ctypes", "faulthandler", "pathlib", "resource")])
+    standard = sorted(["os", *used("base64", "ctypes", "faulthandler", "pathlib", "resource", "zlib")])
     from_onnx = used("TensorProto", "helper", "load_tensor", "numpy_helper")
     head = [
         '"""Fails while the bug is there, and exits 0 once it is fixed."""',
@@ -98,9 +99,9 @@ def _model(case: Case, adapter: Adapter, inline: bool) -> list[str]:
             return model_source(case.graph)
         except TooLarge:
             pass
-    elif inline and len(lowered := adapter.lower(case.graph)) <= _MAX_INLINE_MODEL:
-        rows = textwrap.wrap(base64.b64encode(lowered).decode(), 112)
-        return [f"model = base64.b64decode(  # {adapter.model_file}", *(f'    "{row}"' for row in rows), ")"]
+    elif inline and len(packed := zlib.compress(adapter.lower(case.graph), 9)) <= _MAX_INLINE_MODEL:
+        rows = (f'    "{row}"' for row in textwrap.wrap(base64.b64encode(packed).decode(), 112))
+        return [f"model = zlib.decompress(base64.b64decode(  # {adapter.model_file}", *rows, "))"]
     return [f"model = (here / {text(adapter.model_file)}).read_bytes()"]
 
 

@@ -223,6 +223,18 @@ class Store:
                 shutil.rmtree(scratch, ignore_errors=True)
         return self.get(finding.id)
 
+    def copy_in(self, stored: Stored) -> Stored:
+        """Take a finding from another of our own stores, if it is wanted."""
+
+        def links(folder: str, names: list[str]) -> list[str]:
+            return [name for name in names if Path(folder, name).is_symlink()]
+
+        def write(scratch: Path) -> None:
+            shutil.copytree(stored.path, scratch, ignore=links, dirs_exist_ok=True)
+            scratch.touch()  # With the source's time, it would look abandoned.
+
+        return self.add(stored.finding, write)
+
     def remove(self, finding_id: str) -> None:
         with locked(self.reports / ".lock"):
             self._tidy()

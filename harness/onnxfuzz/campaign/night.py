@@ -1,0 +1,250 @@
+"""A whole night: replay what is known, fuzz, prune the corpus, and write the reports."""
+
+import dataclasses
+import hashlib
+import math
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from types import FrameType
+
+from onnxfuzz import __version__
+from onnxfuzz.campaign.replay import prune
+from onnxfuzz.campaign.settings import Settings, Summary
+from onnxfuzz.case import codec
+from onnxfuzz.case.folder import Loaded
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.errors import BadInput, NewerFormat, OnnxfuzzError
+from onnxfuzz.files import write_atomic
+from onnxfuzz.oracle.judge import examine
+from onnxfuzz.report import history, nightly
+from onnxfuzz.report.html import write_page
+from onnxfuzz.report.junit import junit
+from onnxfuzz.report.nightly import Night, Replay
+from onnxfuzz.report.publish import publish
+from onnxfuzz.report.sarif import sarif
+from onnxfuzz.triage.ingest import each_case
+from onnxfuzz.triage.investigate import causes
+from onnxfuzz.triage.replay import replay, shows_fixed
+from onnxfuzz.triage.store import FAILING, Store, Stored, ranked
+
+# Shares of the night's time.
+_REPLAYING = 0.4
+_PRUNING = 0.08
+_LEAST_FUZZING = 0.25
+_MOST_PRUNING_SECONDS = 300
+_ONE_FAILURE_SECONDS = 60
+
+
+def run_night(settings: Settings, fuzz: Callable[[Settings], Summary], say: Callable[[str], None]) -> Night:
+    """Everything but the reports. What goes wrong ends up in `Night.errors`, and a signal ends it early."""
+    shift = _Shift(settings, say)
+    night, summary = shift.night, Summary(time.time())
+    try:
+        with on_signals(signal.default_int_handler):
+            if specs := shift.replay_all():
+                summary = shift.fuzz(fuzz, specs)
+                if summary.interrupted:
+                    raise KeyboardInterrupt
+                shift.prune(specs)
+    except KeyboardInterrupt:
+        night.notes.append("The night was stopped early by a signal.")
+    except (OnnxfuzzError, OSError) as error:
+        night.errors.append(str(error))
+    if not summary.tested and not night.errors:
+        night.errors.append("nothing was tested")
+    night.seconds = round(time.monotonic() - shift.began, 1)
+    night.cpu_seconds = round(night.cpu_seconds + _cpu() - shift.cpu, 3)
+    return night
+
+
+@contextmanager
+def on_signals(handler: Callable[[int, FrameType | None], object] | signal.Handlers) -> Iterator[None]:
+    previous = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)
+
+
+def conclude(reports: Path, night: Night, fail_on: str) -> list[Stored]:
+    """Record the night and write its reports. Returns the findings of its engines."""
+    store = Store(reports)
+    for name in dict.fromkeys([*night.failed, *night.passed]):
+        store.observe(name, fails=name in night.failed)
+    findings = findings_of(store, night.names)
+    earlier = history.read_all(reports / "nights", Night, store.problems)
+    write_page(store)
+    for problem in store.problems.values():
+        (night.errors if isinstance(problem, NewerFormat) else night.notes).append(str(problem))
+    night.notes, night.errors = list(dict.fromkeys(night.notes)), list(dict.fromkeys(night.errors))
+    history.append(reports / "nights", dataclasses.asdict(night))
+    summary = nightly.summary(night, findings, earlier, fail_on)
+    write_atomic(reports / "summary.md", summary)
+    write_atomic(reports / "junit.xml", junit(night, findings, fail_on))
+    write_atomic(reports / "onnxfuzz.sarif", sarif(night, findings))
+    if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(step_summary, "a", encoding="utf-8") as handle:
+            handle.write(summary)
+    return findings
+
+
+def findings_of(store: Store, engine_names: Sequence[str]) -> list[Stored]:
+    stored = store.all()
+    by_id = {one.finding.id: one for one in (*store.upstream(), *stored)}
+    return ranked(one for one in by_id.values() if one.finding.engine in engine_names)
+
+
+def begin(store: Store) -> Night:
+    before = {stored.finding.id: stored.state for stored in (*store.all(), *store.upstream())}
+    return Night(datetime.now(UTC).isoformat(timespec="seconds"), before=before)
+
+
+def _cpu() -> float:
+    return sum(os.times()[:4])
+
+
+class _Shift:
+    def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
+        self.settings, self.say = settings, say
+        self.began, self.cpu = time.monotonic(), _cpu()
+        self.seconds = math.inf if settings.seconds is None else settings.seconds
+        self.store = Store(settings.reports)
+        self.night = begin(self.store)
+        earlier = history.read_all(settings.reports / "nights", Night)
+        self._causes = {one.key: one.causes for night in earlier for one in night.regressions if one.causes}
+
+    def replay_all(self) -> tuple[str, ...]:
+        """Returns the engines that started."""
+        with ExitStack() as stack:
+            engines = self._start(stack)
+            self._replay_findings(engines)
+            folder = self.settings.corpus / "regressions"
+            if folder.is_dir() and any(folder.iterdir()):
+                for loaded in each_case([folder], lambda problem: self.night.notes.append(str(problem))):
+                    self.night.regressions += [self._replay_regression(engine, loaded) for engine in engines]
+                self.say(nightly.regressions_line(self.night))
+        return tuple(engine.spec for engine in engines)
+
+    def fuzz(self, fuzz: Callable[[Settings], Summary], specs: tuple[str, ...]) -> Summary:
+        night, seconds, cpu = self.night, None, _cpu()
+        if self.settings.seconds is not None:
+            # The campaign may run over by its grace, to see its last failures through.
+            rest = self._left() - self._pruning_seconds() - min(max(self.seconds / 12, 3), 15) - 1
+            seconds = max(rest, self.seconds * _LEAST_FUZZING)
+        summary = fuzz(dataclasses.replace(self.settings, engines=specs, seconds=seconds))
+        # The campaign counts its own time, which on a cluster is not ours.
+        self.cpu += _cpu() - cpu
+        night.cases, night.models, night.verdicts = summary.cases, summary.models, summary.verdicts
+        night.blocks, night.cpu_seconds = summary.blocks, summary.cpu_seconds
+        night.notes += summary.notes
+        self._failed(*summary.finding_ids)
+        return summary
+
+    def prune(self, specs: Sequence[str]) -> None:
+        for spec in specs:
+            seconds = min(self._left() - 1, self._pruning_seconds()) / len(specs)
+            if seconds <= 0 or not self.settings.native_coverage:
+                return
+            try:
+                pruned = prune(self.settings.corpus, [spec], seconds)
+            except OnnxfuzzError as error:
+                self.night.notes.append(f"The corpus was not pruned: {error}")
+            else:
+                self.night.notes += map(str, pruned.problems.values())
+                self.say(f"Pruned the corpus of {spec}: {pruned.kept} kept, {pruned.removed} removed.")
+
+    def _start(self, stack: ExitStack) -> list[Engine]:
+        engines = []
+        for spec in dict.fromkeys(self.settings.engines):
+            try:
+                engine = stack.enter_context(Engine(spec, asan=self.settings.asan))
+                self.night.engines[spec] = engine.version
+                self.night.names.append(engine.name)
+                engines.append(engine)
+            except OnnxfuzzError as error:
+                self.night.errors.append(str(error))
+        return engines
+
+    def _replay_findings(self, engines: list[Engine]) -> None:
+        findings = findings_of(self.store, self.night.names)
+        # If time runs short, those that decide how the night ends have had theirs.
+        findings.sort(key=lambda one: (one.state not in (*FAILING, "fixed"), one.finding.kind == "hang"))
+        for done, stored in enumerate(findings):
+            if self._must_stop_replaying():
+                self.night.notes.append(f"There was no time to replay {len(findings) - done} findings.")
+                break
+            own = [engine for engine in engines if engine.name == stored.finding.engine]
+            try:
+                passes = [self._passes(engine, stored) for engine in own]
+            except BadInput as error:
+                self.night.notes.append(str(error))
+                continue
+            if all(passes) and stored.finding.id not in self.night.failed:
+                self.night.passed.append(stored.finding.id)
+        if findings:
+            self.say(f"Replayed findings: {len(self.night.failed)} fail, {len(self.night.passed)} pass.")
+
+    def _passes(self, engine: Engine, stored: Stored) -> bool:
+        finding, verdict = stored.finding, replay(engine, stored)
+        if not verdict.is_finding:
+            return shows_fixed(finding, verdict) and (engine.asan or not finding.asan)
+        if (verdict.kind, verdict.symptom) == (finding.kind, finding.symptom):
+            self._failed(finding.id)
+        else:
+            # It fails in another way, which may be another bug.
+            self._investigate(engine, Loaded(finding.id, stored.case(), stored.given()))
+        return False
+
+    def _replay_regression(self, engine: Engine, loaded: Loaded) -> Replay:
+        name = os.path.relpath(loaded.label, self.settings.corpus / "regressions")
+        if self._must_stop_replaying():
+            return Replay(name, engine.spec, "")
+        engine.refresh()
+        verdict = examine(engine, loaded.case, loaded.given)
+        if not verdict.is_finding:
+            return Replay(name, engine.spec, verdict.kind)
+        facts = repr((__version__, engine.name, engine.version, verdict.kind, verdict.symptom))
+        key = hashlib.sha256(codec.encode(loaded.case) + facts.encode()).hexdigest()[:16]
+        found: Sequence[str] | None = self._causes.get(key)
+        if found and set(found) <= self.night.before.keys():
+            self._failed(*found)
+        elif (found := self._investigate(engine, loaded)) is None:
+            return Replay(name, engine.spec, "")
+        return Replay(name, engine.spec, verdict.kind, tuple(found), key)
+
+    def _investigate(self, engine: Engine, loaded: Loaded) -> list[str] | None:
+        """The ids of the case's causes, or None if the time ran out."""
+        deadline = time.monotonic() + _ONE_FAILURE_SECONDS
+
+        def stop() -> bool:
+            return self._must_stop_replaying() or time.monotonic() > deadline
+
+        found = []
+        for evidence in causes(engine, loaded.case, stop, given=loaded.given):
+            # Half minimised, a known cause could get a new name and fail the night.
+            if not evidence.finding.minimal and self._must_stop_replaying():
+                self.night.notes.append(f"{loaded.label} fails, and there was no time to find out why.")
+                return None
+            found.append(publish(self.store, evidence, engine, given=loaded.given).finding.id)
+            self._failed(found[-1])
+        return found
+
+    def _failed(self, *ids: str) -> None:
+        night = self.night
+        night.failed = list(dict.fromkeys([*night.failed, *ids]))
+        night.passed = [name for name in night.passed if name not in ids]
+
+    def _left(self) -> float:
+        return self.began + self.seconds - time.monotonic()
+
+    def _pruning_seconds(self) -> float:
+        return min(self.seconds * _PRUNING, _MOST_PRUNING_SECONDS)
+
+    def _must_stop_replaying(self) -> bool:
+        return time.monotonic() - self.began > max(self.seconds * _REPLAYING, 5)

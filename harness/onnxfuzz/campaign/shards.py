@@ -1,0 +1,72 @@
+"""Folding together the nights of shards that began from the same corpus and reports."""
+
+from collections import Counter
+from pathlib import Path
+
+from onnxfuzz.campaign import corpus
+from onnxfuzz.campaign.night import begin
+from onnxfuzz.errors import BadInput, NewerFormat
+from onnxfuzz.files import write_atomic
+from onnxfuzz.report import history
+from onnxfuzz.report.nightly import Night
+from onnxfuzz.triage.store import Store
+
+
+def merge_shards(folder: Path, corpus_folder: Path, reports: Path) -> Night:
+    """Each folder within `folder` holds a shard's corpus and reports, under the same names as ours."""
+    store = Store(reports)
+    night = begin(store)
+    shards = sorted(path for path in folder.iterdir() if path.is_dir()) if folder.is_dir() else []
+    if (folder / reports.name).is_dir():
+        shards = [folder]
+    if not shards:
+        night.errors.append(f"{folder} holds no shards, so nothing was tested")
+    merged = {name for one in history.read_all(reports / "nights", Night) for name in (one.id, *one.shards)}
+    for shard in shards:
+        problems: dict[Path, BadInput] = {}
+        try:
+            take_results(shard / reports.name, shard / corpus_folder.name, store, corpus_folder, problems)
+            theirs = history.read_all(shard / reports.name / "nights", Night, problems)
+            if not theirs or theirs[-1].id in merged:
+                raise BadInput("it has no night that was not merged before")
+            _add(night, theirs[-1])
+        except BadInput as error:
+            night.errors.append(f"{shard}: {error}")
+        for problem in problems.values():
+            (night.errors if isinstance(problem, NewerFormat) else night.notes).append(str(problem))
+    night.passed = [name for name in night.passed if name not in night.failed]
+    return night
+
+
+def take_results(
+    reports: Path, cases: Path, store: Store, into: Path, problems: dict[Path, BadInput]
+) -> None:
+    """Copy the findings, records and corpus entries of another of our own runs. Nothing comes in twice."""
+    theirs = Store(reports)
+    for stored in theirs.all():
+        store.copy_in(stored)
+    problems.update(theirs.problems)
+    for path in (*history.files(reports / "runs"), *reports.glob("pending/*/*.onnx")):
+        if not path.is_symlink() and not (target := store.reports / path.relative_to(reports)).exists():
+            write_atomic(target, path.read_bytes())
+    history.trim(store.reports / "runs")
+    if (cases / "work").is_dir():
+        corpus.merge(into, [cases], problems)
+
+
+def _add(night: Night, shard: Night) -> None:
+    night.shards.append(shard.id)
+    night.seconds = max(night.seconds, shard.seconds)
+    night.engines |= shard.engines
+    night.cases += shard.cases
+    night.models += shard.models
+    night.cpu_seconds += shard.cpu_seconds
+    night.verdicts = dict(Counter(night.verdicts) + Counter(shard.verdicts))
+    night.blocks = dict(Counter(night.blocks) | Counter(shard.blocks))
+    for name in ("names", "failed", "passed", "notes", "errors"):
+        setattr(night, name, list(dict.fromkeys(getattr(night, name) + getattr(shard, name))))
+    # Where shards disagree about a regression case, a failure counts, and then any verdict.
+    replays = sorted(
+        night.regressions + shard.regressions, key=lambda one: (bool(one.causes), bool(one.verdict))
+    )
+    night.regressions = list({(one.engine, one.name): one for one in replays}.values())

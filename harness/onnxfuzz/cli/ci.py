@@ -1,0 +1,62 @@
+"""`onnxfuzz ci`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from onnxfuzz.cli.output import print_json, warn
+from onnxfuzz.cli.run import campaign_options, fuzz, settings_from
+
+
+@click.command("ci")
+@campaign_options
+@click.option(
+    "--fail-on",
+    type=click.Choice(["low", "medium", "high", "critical", "never"]),
+    default="low",
+    show_default=True,
+    help="The least severity of a new or regressed finding that fails the night.",
+)
+@click.option(
+    "--merge",
+    "shards",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Fuzz nothing: fold together the shards in this folder, each with its corpus and reports.",
+)
+def ci_command(as_json: bool, cluster: str | None, fail_on: str, shards: Path | None, **options: Any) -> None:
+    """Run a whole night: replay, fuzz, prune and report.
+
+    Writes summary.md, junit.xml, onnxfuzz.sarif and index.html in the reports folder. Exits 1 for a new or
+    regressed finding, and 2 if nothing was tested or an engine could not start.
+    """
+    import signal
+
+    from onnxfuzz.campaign.night import conclude, on_signals, run_night
+    from onnxfuzz.campaign.shards import merge_shards
+    from onnxfuzz.case.text import printable
+    from onnxfuzz.report import nightly
+    from onnxfuzz.report.terminal import findings_table
+
+    settings = settings_from(**options)
+    if shards is None:
+        night = run_night(
+            settings, lambda own: fuzz(own, cluster), lambda line: click.echo(printable(line), err=True)
+        )
+    else:
+        night = merge_shards(shards, settings.corpus, settings.reports)
+    with on_signals(signal.SIG_IGN):
+        findings = conclude(settings.reports, night, fail_on)
+    for message in (*night.notes, *night.errors):
+        warn(message)
+    if as_json:
+        totals = {
+            key: getattr(night, key)
+            for key in ("cases", "models", "cpu_seconds", "verdicts", "seconds", "blocks")
+        }
+        print_json({**totals, "seed": settings.seed, "findings": [stored.as_json() for stored in findings]})
+    else:
+        if findings:
+            click.echo(findings_table(findings) + "\n")
+        click.echo(f"{nightly.headline(night, findings, fail_on)}. See {settings.reports / 'summary.md'}.")
+    raise click.exceptions.Exit(nightly.exit_code(night, findings, fail_on))

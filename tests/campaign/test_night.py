@@ -1,0 +1,111 @@
+"""Whole nights against `moody.py`, whose bug comes and goes."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from findings import cli, division, seed_a_zero_divisor
+from onnxfuzz.case.folder import write_folder
+
+NIGHT = ["ci", "div", "--engine", "backend:moody", "--dtype", "int32", "--seed", "1", "--json"]
+OUTPUTS = ("summary.md", "junit.xml", "onnxfuzz.sarif", "index.html")
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    shutil.copy(Path(__file__).parents[1] / "moody.py", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    seed_a_zero_divisor(tmp_path / "corpus")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "step.md"))
+
+
+@pytest.fixture
+def night(monkeypatch):
+    def run(bugs, version, *more):
+        monkeypatch.setenv("MOODY_BUGS", bugs)
+        monkeypatch.setenv("MOODY_VERSION", version)
+        result = cli(*NIGHT, "--runs", 300, *more)
+        return result.exit_code, {one["id"]: one["state"] for one in json.loads(result.stdout)["findings"]}
+
+    return run
+
+
+def read(name):
+    return Path("reports", name).read_text()
+
+
+def test_a_bug_appears_is_fixed_and_returns(night):
+    status, states = night("zero", "1.0")
+    (bug,) = states
+    assert (status, states) == (1, {bug: "new"})
+    assert ElementTree.fromstring(read("junit.xml")).get("failures") == "1"
+    fingerprints = json.loads(read("onnxfuzz.sarif"))["runs"][0]["results"][0]["partialFingerprints"]
+
+    assert night("", "1.1") == (0, {bug: "fixed"})
+    assert "The night passed: 1 fixed" in read("summary.md")
+    assert "| 1.1 | 1.0 | changed |" in read("summary.md")
+    assert json.loads(read("onnxfuzz.sarif"))["runs"][0]["results"] == []
+
+    assert night("zero", "1.2") == (1, {bug: "regressed"})
+    assert json.loads(read("onnxfuzz.sarif"))["runs"][0]["results"][0]["partialFingerprints"] == fingerprints
+    assert Path("step.md").read_text().count("## onnxfuzz") == 3
+    assert not Path("reports/known.toml").exists()
+
+
+def test_shards_merge_and_a_regression_case_with_a_known_cause_passes(night):
+    write_folder(division(b=(0, 1)), Path("shards/a/corpus/regressions/by-zero"))
+    folders = {s: ["--corpus", f"shards/{s}/corpus", "--reports", f"shards/{s}/reports"] for s in "ab"}
+    status, states = night("zero", "1.0", "--fail-on", "never", *folders["a"])
+    (bug,) = states
+    assert (status, states) == (0, {bug: "new"})
+
+    # The second shard has the finding only as one that people keep, and there it passes.
+    shutil.copytree(f"shards/a/reports/findings/{bug}", "shards/b/reports/upstream/by-zero")
+    assert night("", "1.0", *folders["b"]) == (0, {bug: "fixed"})
+
+    merged = cli("ci", "--merge", "shards", "--json")
+    document = json.loads(merged.stdout)
+    assert (merged.exit_code, document["cases"], [f["state"] for f in document["findings"]]) == (
+        1,
+        600,
+        ["new"],
+    )
+    entries = {path.name for path in Path("shards").glob("*/corpus/work/*/*/*")}
+    assert entries and entries == {path.name for path in Path("corpus").glob("work/*/*/*")}
+    again = cli("ci", "--merge", "shards")
+    assert again.exit_code == 2 and "not merged before" in again.stderr
+
+    shutil.move("shards/a/corpus/regressions", "corpus/regressions")
+    cli("mark", bug, "known")
+    assert night("zero", "1.0") == (0, {bug: "known"})
+    assert "Regression cases: 1 replayed, of which 1 failed" in read("summary.md")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [(["--engine", "backend:absent"], "cannot start"), (["--merge", "nowhere"], "nothing was tested")],
+)
+def test_a_night_that_tested_nothing_exits_2_and_says_so_in_its_reports(arguments, says):
+    result = cli("ci", *arguments)
+    assert result.exit_code == 2 and says in result.stderr and says in read("summary.md")
+    assert ElementTree.fromstring(read("junit.xml")).get("errors") == "1"
+
+
+def test_sigterm_finishes_the_reports(monkeypatch):
+    monkeypatch.setenv("MOODY_BUGS", "zero")
+    command = [sys.executable, "-m", "onnxfuzz", *NIGHT, "--time", "1h"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            next(line for line in process.stderr if "Div" in line)
+            process.send_signal(signal.SIGTERM)
+            output, _ = process.communicate(timeout=120)
+        finally:
+            process.kill()
+    assert (process.returncode, len(json.loads(output)["findings"])) == (1, 1)
+    assert all(map(read, OUTPUTS)) and "stopped early" in read("summary.md")
