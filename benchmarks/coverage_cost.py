@@ -10,7 +10,7 @@ from onnxfuzz.case.reading import read_cases
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 
-ROUNDS, REPEATS, STARTS = 100, 3, 5
+PAIRS, ROUNDS, REPEATS, STARTS = 5, 30, 3, 5
 MIN_THROUGHPUT, MAX_START_SECONDS = 0.9, 1.0
 
 
@@ -31,18 +31,24 @@ def run_all(engine: Engine, cases: list[Case]) -> float:
     return time.process_time() - before
 
 
-def measure() -> dict[str, float]:
-    start_cost(coverage=True)  # Fills the cache.
-    added = statistics.median(start_cost(True) - start_cost(False) for _ in range(STARTS))
-    folders = sorted(Path(__file__).parents[1].glob("corpus/regressions/*/model.onnx"))
-    cases = [loaded.case for model in folders for loaded in read_cases(model.parent)]
+def run_costs(cases: list[Case]) -> list[float]:
+    """The CPU time of the same work without and with coverage."""
     with Engine("onnxruntime") as plain, Engine("onnxruntime", coverage=True) as covered:
         cases = [case for case in cases if all(isinstance(e.run(case), Returned) for e in (plain, covered))]
         costs = {engine: -engine.cpu_seconds() for engine in (plain, covered)}
         for _ in range(ROUNDS):  # Short turns, so that the machine's load falls on both alike.
             for engine in costs:
                 costs[engine] += run_all(engine, cases)
-        without, with_coverage = (cost + engine.cpu_seconds() for engine, cost in costs.items())
+        return [cost + engine.cpu_seconds() for engine, cost in costs.items()]
+
+
+def measure() -> dict[str, float]:
+    start_cost(coverage=True)  # Fills the cache.
+    added = statistics.median(start_cost(True) - start_cost(False) for _ in range(STARTS))
+    folders = sorted(Path(__file__).parents[1].glob("corpus/regressions/*/model.onnx"))
+    cases = [loaded.case for model in folders for loaded in read_cases(model.parent)]
+    # Where a process's pages happen to lie moves its speed by several per cent, so there are several pairs.
+    without, with_coverage = map(sum, zip(*(run_costs(cases) for _ in range(PAIRS)), strict=True))
     return {"warm_throughput_ratio": without / with_coverage, "cached_start_added_cpu_seconds": added}
 
 

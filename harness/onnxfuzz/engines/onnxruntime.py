@@ -27,6 +27,12 @@ class OnnxRuntime(Adapter):
         r"Unsupported model IR version",
         r"is not a registered function/op",
         r"No Op registered for",
+        r"Attribute (saturate|round_mode) is only used for cast to float",
+        r"CPU QuantizeLinear only supports precision",
+        r"Dilation not supported for AutoPadType",
+        r"Pad should be smaller than kernel",
+        r"Invalid input shape\. Only N can be zero",
+        r"is not defined for empty set with bool type",
         r"Numpy_type \d+ can't be converted to MLDataType",
         r"No corresponding Numpy type for Tensor Type",
     )

@@ -19,6 +19,8 @@ _PLAIN_TYPES = {
     "f64",
     *(f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)),
 }
+_UNKNOWN = ("Affine", "Elu", "LeakyRelu", "ScaledTanh", "Softplus", "Softsign", "ThresholdedRelu")
+"""The activations that its recurrent operators lack."""
 
 
 class OpenVino(Adapter):
@@ -30,7 +32,7 @@ class OpenVino(Adapter):
         r"No conversion rule found for operations",
         r"OpenVINO does not support the following ONNX operations",
         r"Unsupported operation of type",
-        r"Unknown activation function",
+        r"(Unknown|Unsupported) activation function",
     )
 
     def lower(self, graph: Graph) -> bytes:
@@ -73,7 +75,10 @@ class OpenVino(Adapter):
 
     def support(self) -> Support:
         # The CPU plugin computes float64 in float32, and bfloat16 tensors have no NumPy form in its API.
-        return Support(dtypes=DTYPES - {"float64", "bfloat16"}, threads=True, max_nodes=8)
+        lacks = frozenset(f"{op} activations={name}" for op in ("LSTM", "GRU", "RNN") for name in _UNKNOWN)
+        return Support(
+            dtypes=DTYPES - {"float64", "bfloat16"}, lacks=lacks, threads=True, max_nodes=8, slow_load=True
+        )
 
     def libraries(self) -> list[str]:
         patterns = ("libopenvino_onnx_frontend.so*", "libopenvino.so*", "libopenvino_intel_cpu_plugin.so")

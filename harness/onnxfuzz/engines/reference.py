@@ -18,7 +18,8 @@ class Reference(Adapter):
     warms_up = True
     lacking = (
         r"^(NotImplementedError|RuntimeImplementationError|RuntimeContextError)",
-        r"No implementation for operator",
+        r"No implementation for operator|Unknown activation function",
+        r"Reflect padding cannot exceed|ceil_mode is not supported with auto_pad",
     )
 
     def reproducer(self, case: Case) -> tuple[str, str]:

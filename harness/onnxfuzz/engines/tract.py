@@ -15,10 +15,14 @@ class Tract(Adapter):
     extra = "tract"
     warms_up = True
     lacking = (
-        r"Unimplemented\(",
-        r"unimplemented operation",
-        r"Unknown DatumType",
-        r"Non constant seq_len is not supported",
+        r"Unimplemented\(|unimplemented operation|Unknown DatumType",
+        # Dtypes that an operator lacks. TDim, its type for sizes, is its own choice and so no excuse.
+        r"does not support (F\d+|[IU]\d+|Bool)\b|only supports f32 and f16|\b(Bool|U\d+) is not a number",
+        r"seq_len is not supported|seq_len only supported",
+        # Operands that it takes only as constants, and sizes that it takes only as numbers.
+        r"(Expect \w+|Need \w+|expected) to be (a )?const|must be (a )?const|Params are not const",
+        r"typable only if \w+ is a const|shape input is variable|Expect constant integer",
+        r"Can not compute a shape with square of symbols",
     )
 
     def environment(self) -> dict[str, str]:
@@ -29,7 +33,9 @@ class Tract(Adapter):
             'with tempfile.NamedTemporaryFile(suffix=".onnx", buffering=0) as file:',
             "    file.write(model)",
             "    runnable = tract.onnx().load(file.name).into_model().into_runnable()",
-            repeated("outputs = [t.to_numpy() for t in runnable.run(list(feeds.values()))]", case.options),
+            repeated("tensors = runnable.run(list(feeds.values()))", case.options),
+            'sizes = ["tdim" in str(runnable.output_fact(i)).lower() for i in range(len(tensors))]',
+            "outputs = [(t.convert_to(tract.DatumType.I64) if s else t).to_numpy() for t, s in zip(tensors, sizes)]",
         ]
         return "import tempfile\nimport tract", "\n".join(lines)
 
@@ -53,11 +59,15 @@ class Tract(Adapter):
         typed = self._reader.load(path).into_model()
         self.enter("compile")
         runnable = typed.into_runnable()
+        # It keeps what derives from shapes in a type of its own, which its Python API cannot read.
+        sizes = ["tdim" in str(fact).lower() for fact in runnable.output_facts()]
+        int64 = self._tract.DatumType.I64
 
         def run(feeds: Sequence[Array]) -> list[Array]:
             for feed in feeds:
                 if feed.dtype.kind not in "biuf" or feed.dtype.isbuiltin == 2:
                     raise Unsupported(f"tract's Python API takes no {feed.dtype.name} tensors")
-            return [tensor.to_numpy() for tensor in runnable.run(list(feeds))]
+            tensors = zip(runnable.run(list(feeds)), sizes, strict=True)
+            return [(tensor.convert_to(int64) if size else tensor).to_numpy() for tensor, size in tensors]
 
         return run

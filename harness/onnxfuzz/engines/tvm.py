@@ -22,6 +22,9 @@ class Tvm(Adapter):
         r"unknown dtype `object`",
         r"^(OpNotImplemented|NotImplementedError)",
         r"(is|are) (currently unsupported|not supported yet)|not yet supported|Dynamic .* not supported",
+        r"Only .* (is|are) supported|only supports",
+        r"only applies to float|requires the input tensor to have float dtype",
+        r"runtime value of symbolic dimension is unknown at compile time",
     )
 
     def companions(self, release: str) -> list[str]:
@@ -33,7 +36,7 @@ class Tvm(Adapter):
 
     def reproducer(self, case: Case) -> tuple[str, str]:
         lines = [
-            "module = from_onnx(onnx.load_from_string(model))",
+            "module = tvm.relax.transform.DecomposeOpsForInference()(from_onnx(onnx.load_from_string(model)))",
             'machine = tvm.relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())',
             repeated('result = machine["main"](*map(tvm.runtime.tensor, feeds.values()))', case.options),
             f"results = {'[result]' if len(case.graph.outputs) == 1 else 'result'}",
@@ -50,7 +53,11 @@ class Tvm(Adapter):
         return str(tvm.__version__)
 
     def support(self) -> Support:
-        return Support(dict.fromkeys([*self._importer._get_convert_map(), "Constant"], DTYPES), max_nodes=6)
+        return Support(
+            dict.fromkeys([*self._importer._get_convert_map(), "Constant"], DTYPES),
+            max_nodes=6,
+            slow_load=True,
+        )
 
     def libraries(self) -> list[str]:
         """Not the compiler, which is mostly LLVM: too large, and its blocks say little about an operator."""
@@ -66,6 +73,8 @@ class Tvm(Adapter):
         proto = self._parse(model)
         module = self._importer.from_onnx(proto)
         self.enter("compile")
+        # As TVM's own guides do. Otherwise some operators are compiled in their form for training.
+        module = tvm.relax.transform.DecomposeOpsForInference()(module)
         main = tvm.relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())["main"]
         single = len(proto.graph.output) == 1
 
