@@ -76,3 +76,7 @@ def test_inline_text_renders_as_itself(text):
     _, content, _ = MARKDOWN.parse(inline(text))
     assert {child.type for child in content.children} <= {"text", "code_inline"}
     assert "".join(child.content for child in content.children) == text
+
+
+def test_a_word_in_backticks_stays_code():
+    assert MARKDOWN.renderInline(inline("so `a_b` limits *c*")) == "so <code>a_b</code> limits *c*"

@@ -65,4 +65,4 @@ def test_the_summary_compares_with_the_last_night_on_the_same_engine():
     text = summary(NIGHT, FINDINGS, earlier, "low")
     assert "The night failed: 1 regressed, 1 new, 1 fixed, 1 known" in text
     assert "| onnxruntime version | 2.0 | 1.0 | changed |" in text
-    assert "| onnxruntime coverage, in blocks | 1,500 | 1,400 | +100 |" in text.replace("\\+", "+")
+    assert "| onnxruntime coverage, in blocks | 1,500 | 1,400 | +100 |" in text

@@ -38,6 +38,8 @@ _PRUNING = 0.08
 _LEAST_FUZZING = 0.25
 _MOST_PRUNING_SECONDS = 300
 _ONE_FAILURE_SECONDS = 60
+_OVERHEAD_SECONDS = 3
+"""Kept back for starting up, for starting an engine to prune with, and for the reports."""
 
 
 def run_night(settings: Settings, fuzz: Callable[[Settings], Summary], say: Callable[[str], None]) -> Night:
@@ -135,7 +137,7 @@ class _Shift:
         night, seconds, cpu = self.night, None, _cpu()
         if self.settings.seconds is not None:
             # The campaign may run over by its grace, to see its last failures through.
-            rest = self._left() - self._pruning_seconds() - min(max(self.seconds / 12, 3), 15) - 1
+            rest = self._left() - self._pruning_seconds() - min(max(self.seconds / 12, 3), 15)
             seconds = max(rest, self.seconds * _LEAST_FUZZING)
         summary = fuzz(dataclasses.replace(self.settings, engines=specs, seconds=seconds))
         # The campaign counts its own time, which on a cluster is not ours.
@@ -148,7 +150,7 @@ class _Shift:
 
     def prune(self, specs: Sequence[str]) -> None:
         for spec in specs:
-            seconds = min(self._left() - 1, self._pruning_seconds()) / len(specs)
+            seconds = min(self._left(), self._pruning_seconds()) / len(specs)
             if seconds <= 0 or not self.settings.native_coverage:
                 return
             try:
@@ -241,7 +243,7 @@ class _Shift:
         night.passed = [name for name in night.passed if name not in ids]
 
     def _left(self) -> float:
-        return self.began + self.seconds - time.monotonic()
+        return self.began + self.seconds - _OVERHEAD_SECONDS - time.monotonic()
 
     def _pruning_seconds(self) -> float:
         return min(self.seconds * _PRUNING, _MOST_PRUNING_SECONDS)

@@ -21,7 +21,7 @@ DISCLOSURE = (
 def expected(finding: Finding, defined: bool) -> str:
     if worst := finding.worst:
         value = worst.low if worst.low == worst.high else f"from {worst.low} to {worst.high}"
-        return f"Output {worst.output} at index {list(worst.index)} is {value}."
+        return f"Output {worst.output} at index {list(worst.index)} should be {value}."
     if finding.kind == "mismatch":
         return "The outputs that the specification defines, and the inputs left as they were."
     if defined or finding.kind == "error":

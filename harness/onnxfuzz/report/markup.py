@@ -7,14 +7,17 @@ from onnxfuzz.case.text import printable, shortened
 
 # GitHub acts on these even when they are escaped, but not inside code.
 _LIVE = re.compile(r"@\w|://|www\.|#\d|<[\w/!?]|`")
+_MARKUP = re.compile(r"[\\*<&~$]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])|^[-+](?!\d)|^[#>=\[]")
 
 
 def inline(text: object) -> str:
     plain = shortened(printable(text), 1000).strip()
-    if _LIVE.search(plain):
+    # A single word in backticks stays code, as the operators' rules mean it to.
+    pieces = re.split(r"((?<!`)`\w+`(?!`))", plain)
+    if any(map(_LIVE.search, pieces[::2])):
         ticks = _ticks(plain, 1)
         return f"{ticks} {plain} {ticks}"
-    escaped = re.sub(r"[\\*<&~$]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])|^[-+#>=\[]", r"\\\g<0>", plain)
+    escaped = "".join(p if index % 2 else _MARKUP.sub(r"\\\g<0>", p) for index, p in enumerate(pieces))
     return re.sub(r"^(\d+)([.)] )", r"\1\\\2", escaped)
 
 
