@@ -78,3 +78,9 @@ def test_two_updates_of_one_element_are_judged_only_with_a_reduction():
 def test_an_integer_product_of_nothing_is_zero():
     y = result("MatMulInteger", np.zeros((2, 0), np.uint8), np.zeros((0, 1), np.int8), np.uint8(7))
     assert ends(y) == ([[0], [0]], [[0], [0]])
+
+
+def test_softplus_may_overflow_only_where_its_defining_function_does():
+    y = result("Softplus", np.array([5, 1465], np.float16))
+    assert y.contains(np.array([5.008, 1465], np.float16)).all()
+    assert y.contains(np.full(2, np.inf, np.float16)).tolist() == [False, True]

@@ -45,6 +45,15 @@ def _finite_only(result: Bounds, x: Bounds) -> Bounds:
     return result if result.finite else result.undefined_where(np.isinf(x.lo) | np.isinf(x.hi))
 
 
+def softplus(x: Bounds) -> Bounds:
+    """ONNX defines it as the function Log(Exp(x) + 1), so where Exp overflows, infinity is right too."""
+    result = activations.softplus(x)
+    overflows = x.hi > np.log(FORMATS[x.dtype].largest / 2)
+    if not np.count_nonzero(overflows):
+        return result
+    return Bounds(result.lo, np.where(overflows, np.inf, result.hi), x.dtype)
+
+
 def leaky_relu(x: Bounds, *, alpha: float = float(np.float32(0.01))) -> Bounds:
     return any_zero(activations.leaky_relu(x, alpha))
 

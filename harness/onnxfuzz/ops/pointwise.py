@@ -37,7 +37,7 @@ OPS = [
         "Round", pointwise.nearest, draw_unary, "The result is the nearest whole number; halves go to even."
     ),
     _each("Sign", pointwise.sign, draw_unary, "The result is -1, 0 or 1, as x is below, at or above 0."),
-    _each("Softplus", activations.softplus, draw_unary, "The result is log(1 + exp(x))."),
+    _each("Softplus", pointwise.softplus, draw_unary, "The result is log(1 + exp(x))."),
     _each("Softsign", activations.softsign, draw_unary, "The result is x / (1 + |x|)."),
     _each("LeakyRelu", pointwise.leaky_relu, _alpha, "The result is alpha * x below 0, else x."),
     _each("ThresholdedRelu", pointwise.thresholded_relu, _alpha, "The result is x above alpha, else 0."),

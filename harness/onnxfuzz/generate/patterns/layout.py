@@ -177,7 +177,7 @@ def pieces(s: Sketch) -> Value:
     return y
 
 
-@pattern("Gather", also="Range")
+@pattern("Gather", also="Range", weight=1)
 def gathered_range(s: Sketch) -> Value:
     rng, x = s.rng, s.data(1)
     axis, dtype = axis_of(s, x), rng.choice((INT64, INT64, INT32))

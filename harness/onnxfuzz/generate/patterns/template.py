@@ -10,7 +10,7 @@ from onnx.helper import np_dtype_to_tensor_dtype
 from onnxfuzz.case.model import DType, Shape
 from onnxfuzz.generate import shapes
 from onnxfuzz.generate.sketch import DeadEnd, Sketch
-from onnxfuzz.kernels.dtypes import FORMATS, LIMITS
+from onnxfuzz.kernels.dtypes import FLOAT64, FORMATS, LIMITS
 from onnxfuzz.ops.description import Value
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
@@ -103,7 +103,10 @@ def number(s: Sketch, value: float, like: Value, *, scalar: bool = False) -> Val
         shape = shapes.broadcastable(rng, like.shape, True, s.elements)
     values = np.full(shape, value, np.float64)
     if values.size and s.slips():
-        near = (value + 1, -value, value * 2, value * (1 + 2.0 ** -rng.randint(4, 30)), value + 2.0**-20)
+        # Matchers rightly take a constant written with fewer digits for the real one, so a miss is wider
+        # than that. The exception is a float64 that only a comparison in float32 would confuse.
+        step = 2.0**-30 if like.dtype == FLOAT64 else 2.0 ** -rng.randint(4, 8)
+        near = (value + 1, -value, value * 2, value * (1 + step), value + step)
         values.flat[rng.randrange(values.size)] = rng.choice(near)
     if like.dtype in LIMITS:
         low, high = LIMITS[like.dtype]
