@@ -51,6 +51,8 @@ class Support:
     threads: bool = False
     optimiser: bool = False
     """Whether `Options.threads` and `Options.optimise` change anything."""
+    switches: tuple[str, ...] = ()
+    """Optimisers that replace whole kernels, so that fuzzing must also run with each one disabled."""
     max_nodes: int = 12
     slow_load: bool = False
     """Loading compiles, so each model is given many more feeds."""

@@ -34,8 +34,9 @@ class Tract(Adapter):
             "    file.write(model)",
             "    runnable = tract.onnx().load(file.name).into_model().into_runnable()",
             repeated("tensors = runnable.run(list(feeds.values()))", case.options),
-            'sizes = ["tdim" in str(runnable.output_fact(i)).lower() for i in range(len(tensors))]',
-            "outputs = [(t.convert_to(tract.DatumType.I64) if s else t).to_numpy() for t, s in zip(tensors, sizes)]",
+            'sizes = ["tdim" in str(fact).lower() for fact in runnable.output_facts()]',
+            "tensors = [t.convert_to(tract.DatumType.I64) if s else t for t, s in zip(tensors, sizes)]",
+            "outputs = [tensor.to_numpy() for tensor in tensors]",
         ]
         return "import tempfile\nimport tract", "\n".join(lines)
 

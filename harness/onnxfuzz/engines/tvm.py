@@ -23,7 +23,8 @@ class Tvm(Adapter):
         r"^(OpNotImplemented|NotImplementedError)",
         r"(is|are) (currently unsupported|not supported yet)|not yet supported|Dynamic .* not supported",
         r"Only .* (is|are) supported|only supports",
-        r"only applies to float|requires the input tensor to have float dtype",
+        r"only applies to float|requires the input tensor to have float dtype|Unsupported input dtype",
+        r"cannot handle ShapeExpr inputs",
         r"runtime value of symbolic dimension is unknown at compile time",
     )
 
@@ -36,7 +37,7 @@ class Tvm(Adapter):
 
     def reproducer(self, case: Case) -> tuple[str, str]:
         lines = [
-            "module = tvm.relax.transform.DecomposeOpsForInference()(from_onnx(onnx.load_from_string(model)))",
+            "module = from_onnx(onnx.load_from_string(model))",
             'machine = tvm.relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())',
             repeated('result = machine["main"](*map(tvm.runtime.tensor, feeds.values()))', case.options),
             f"results = {'[result]' if len(case.graph.outputs) == 1 else 'result'}",
@@ -73,8 +74,6 @@ class Tvm(Adapter):
         proto = self._parse(model)
         module = self._importer.from_onnx(proto)
         self.enter("compile")
-        # As TVM's own guides do. Otherwise some operators are compiled in their form for training.
-        module = tvm.relax.transform.DecomposeOpsForInference()(module)
         main = tvm.relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())["main"]
         single = len(proto.graph.output) == 1
 
