@@ -32,6 +32,14 @@ def sizes_of(draft: Draft, node: Node, axes: Axes) -> dict[str, int]:
     return sizes
 
 
+def companions(node: Node, sizes: Mapping[str, int], label: str) -> list[str]:
+    """The labels that may have to change with `label`, for the node to stay valid."""
+    groups = [group for group in OPS[node.op].tied if label in group]
+    return [
+        other for group in groups for other in group if other != label and sizes.get(other) == sizes[label]
+    ]
+
+
 def shape_for(labels: Sequence[str | int], sizes: Mapping[str, int]) -> Shape:
     return tuple(n if isinstance(n, int) else _parts(n)[0] * sizes[_parts(n)[1]] for n in labels)
 

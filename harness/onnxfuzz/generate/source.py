@@ -58,4 +58,5 @@ class Source:
         rng, support = self.rng, self.support
         optimise = not support.optimiser or rng.random() < (0.85 if self.max_nodes > 1 else 0.5)
         threads = rng.choice((2, 3, 4)) if support.threads and rng.random() < 0.06 else 1
-        return Options(optimise, threads)
+        switched = optimise and support.switches and rng.random() < 0.5
+        return Options(optimise, threads, (rng.choice(support.switches),) if switched else ())

@@ -8,7 +8,7 @@ from onnxfuzz.case.model import Array
 from onnxfuzz.generate import shapes
 from onnxfuzz.generate.builder import Builder, as_attribute, trimmed
 from onnxfuzz.generate.draft import Draft, steering
-from onnxfuzz.generate.resize import labelled, refit, resize_alike, shape_for, sizes_of
+from onnxfuzz.generate.resize import companions, labelled, refit, resize_alike, shape_for, sizes_of
 from onnxfuzz.generate.retype import data_dtypes, retype
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.values import HARSH, ORDINARY, boundaries
@@ -84,7 +84,7 @@ def change_size(source: Source, draft: Draft) -> bool:
     if label == "seq_length" and new > 6 and rng.random() < 0.9:
         return False
     if axes:
-        refit(draft, index, node.attrs, {label: new})
+        refit(draft, index, node.attrs, dict.fromkeys([label, *companions(node, sizes, label)], new))
     else:
         resize_alike(draft, old, new)
     return True

@@ -81,6 +81,8 @@ class Op:
     shapes: Callable[[Sequence[Shape], Attrs], Sequence[Shape]] | None = None
     """The outputs' shapes from those of the given inputs, where all have the first input's dtype. It lets a
     lone node be declared without running its kernel."""
+    tied: tuple[tuple[str, ...], ...] = ()
+    """Groups of axis labels whose sizes must be equal unless some optional operand is given."""
     simpler: Callable[[Attrs], Iterator[Attrs]] | None = None
     """Simpler attribute sets than dropping one attribute reaches."""
     traits: Callable[[Attrs], Iterable[str]] | None = None

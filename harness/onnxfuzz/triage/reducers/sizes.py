@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from onnxfuzz.generate.draft import Draft, Trial, steering
-from onnxfuzz.generate.resize import labelled, refit, resize_alike, resized, sizes_of
+from onnxfuzz.generate.resize import companions, labelled, refit, resize_alike, resized, sizes_of
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.triage.reducers.step import Step
 
@@ -17,11 +17,13 @@ def smaller_shapes(trial: Trial) -> Iterator[Step]:
     start = Draft.of(case)
     named = [(index, node, axes) for index, node in enumerate(start.nodes) if (axes := labelled(start, node))]
     for index, node, axes in named:
-        for label, size in sizes_of(start, node, axes).items():
-            for new, tail in _smaller(size):
-                draft = Draft.of(case)
-                refit(draft, index, node.attrs, {label: new}, tail)
-                yield f"{label} is {new}", draft
+        sizes = sizes_of(start, node, axes)
+        for label, size in sizes.items():
+            for labels in dict.fromkeys([(label, *companions(node, sizes, label)), (label,)]):
+                for new, tail in _smaller(size):
+                    draft = Draft.of(case)
+                    refit(draft, index, node.attrs, dict.fromkeys(labels, new), tail)
+                    yield f"{' = '.join(labels)} is {new}", draft
     if named and len(start.nodes) == 1 and not trial.expected.invalid:
         return
     steers = steering(start.nodes)
