@@ -12,11 +12,13 @@ from onnxfuzz.case.tflite_writer import write_tflite
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.errors import BadInput
+from onnxfuzz.generate.draft import Trial
 from onnxfuzz.generate.graphs import fresh_graph
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.errors import CannotJudge
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import examine
+from onnxfuzz.triage.reducers.sizes import smaller_shapes
 
 schema = pytest.importorskip("ai_edge_litert.schema_py_generated")
 flatbuffers = pytest.importorskip("flatbuffers")
@@ -57,13 +59,12 @@ def features(case):
 
 
 def meets_a_litert_bug(case):
-    """The four that docs/litert.md describes."""
+    """The three that docs/litert.md describes."""
     attrs, given = features(case)
     shapes = [value.shape for name, value in given.items() if name.endswith("recurrent_to_output")]
     return (
         attrs.get("activation") == "NONE"
         or (attrs.get("merge_outputs") and not attrs.get("time_major", 1))
-        or len(set(shapes)) > 1
         or shapes[0][1] > shapes[0][0]
     )
 
@@ -101,6 +102,7 @@ def test_the_options_choose_the_kernels(engine):
     case = binary(ops.DIV, "float32", [1], [0])
     results = [engine.run(case._replace(options=options)).outputs[0][0] for options in CONFIGURATIONS]
     assert results == [np.inf, np.finfo(np.float32).max, np.finfo(np.float32).max]
+    assert set(CONFIGURATIONS) <= {case.options for case in drawn(engine, [ops.DIV], 40)}
     with Engine("litert:builtin") as fixed:
         assert fixed.run(case).outputs[0][0] == results[1]
     with pytest.raises(BadInput, match="litert:reference"):
@@ -118,6 +120,8 @@ def test_quantised_div(engine):
 def test_onnx_is_lowered_only_where_it_means_the_same(engine):
     assert engine.run(binary("Div", "int32", [-7, 7], [2, 2])).outputs[0].tolist() == [-3, 3]
     assert engine.run(binary("Mod", "int64", [-7, 7], [2, -2])).outputs[0].tolist() == [1, -1]
+    if engine.version in BUGGY_RELEASES:
+        assert examine(engine, binary("Mod", "int32", [-(2**31)], [-1])).kind == "div-signal"
     assert engine.run(binary("Div", "float32", [], [])).outputs[0].shape == (0,)
     for case in (
         binary("Div", "int8", [7], [2]),
@@ -132,6 +136,7 @@ def test_onnx_is_lowered_only_where_it_means_the_same(engine):
 def test_files_read_back_and_reproducers_agree(engine):
     cases = drawn(engine, [ops.DIV, *ops.SIDES], 90)
     cases = [case for case in cases if case.graph.ops == [ops.DIV] or not meets_a_litert_bug(case)]
+    cases = [case for case in cases if not getattr(engine.run(case), "unsupported", False)]
     assert any(isinstance(size, str) for case in cases for port in case.graph.inputs for size in port.shape)
     for index, case in enumerate(case for case in cases if not evaluate(case).undefined):
         case = case._replace(options=Options(runs=1 + index % 2))
@@ -198,3 +203,17 @@ def test_damaged_files_are_bad_input():
         except BadInput:
             refused += 1
     assert refused > 20
+
+
+def test_sizes_that_must_be_equal_shrink_together():
+    cell = {
+        name: (6, 3) if "input_to" in name else (6, 6) if "recurrent" in name else (6,)
+        for name in ops.REQUIRED
+    }
+    shapes = {name: cell[name] for name in ops.OPERANDS[ops.LSTM] if name in cell} | {"input": (1, 1, 3)}
+    inputs = tuple(name if name in shapes else "" for name in ops.OPERANDS[ops.LSTM])
+    constants = {name: np.ones(shape, np.float32) for name, shape in shapes.items()}
+    node, y = Node(ops.LSTM, inputs, ("y",), {}, ops.DOMAIN), Port("y", np.dtype(np.float32), (1, 1, 6))
+    case = Case(Graph((node,), (), constants, (y,), 14), ())
+    smaller = [draft.seal().expected.outputs for _, draft in smaller_shapes(Trial(case, evaluate(case)))]
+    assert (1, 1, 1) in [outputs[0].shape for outputs in smaller if outputs]

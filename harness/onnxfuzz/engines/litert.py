@@ -31,6 +31,8 @@ class LiteRT(Adapter):
         r"Didn't find op for builtin opcode",
         r"Encountered unresolved custom op",
         r"Select TensorFlow op\(s\)",
+        # It wants both directions of one size.
+        r"bidirectional_sequence_lstm\.cc:\d+ \w+->dims->data\[\d\] != n_(cell|output) ",
         r"Div only supports",
         r"is not supported by floor_mod",
     )
@@ -99,7 +101,16 @@ class LiteRT(Adapter):
         claims[ops.DIV] = claims["Div"].union(ops.QUANTISED)
         claims.update(dict.fromkeys(ops.SIDES, frozenset({"float32"})))
         lacks = frozenset({"Mod fmod=1"})
-        return Support(claims, range(14, 22), lacks, threads=True, optimiser=not self.argument, max_nodes=1)
+        switches = tuple(self.optimisers())
+        return Support(
+            claims,
+            range(14, 22),
+            lacks,
+            threads=True,
+            optimiser=bool(switches),
+            switches=switches,
+            max_nodes=1,
+        )
 
     def optimisers(self) -> list[str]:
         return [] if self.argument else [_DELEGATE]

@@ -1,5 +1,6 @@
 """TFLite's DIV and sequence LSTMs."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from random import Random
@@ -102,6 +103,11 @@ def _axes(op: str, attrs: Attrs) -> Axes:
     return [tflite_lstm.axes(name, attrs.get("time_major", 1)) for name in ops.OPERANDS[op]]
 
 
+def _shared_axes(op: str, attrs: Attrs) -> Axes:
+    """Both directions are resized together."""
+    return [[re.sub(r"^[fb]w_", "", str(label)) for label in labels] for labels in _axes(op, attrs)]
+
+
 def _batch(op: str, attrs: Attrs) -> tuple[Mapping[int, int], Sequence[int]]:
     inputs = {i: labels.index("batch") for i, labels in enumerate(_axes(op, attrs)) if "batch" in labels}
     return inputs, (inputs[0],) * (1 if attrs.get("merge_outputs") else len(ops.SIDES[op]))
@@ -125,7 +131,8 @@ def _lstm(op: str) -> Op:
         "before the bias, the activation applies to the cell gate and the cell state, and a clip above 0 "
         "limits the stored state. An auxiliary input is added through its own weights, or else feeds the "
         "backward pass.",
-        axes=partial(_axes, op),
+        axes=partial(_shared_axes, op),
+        tied=(("cells", "outputs"), ("input_size", "aux_input_size")),
         batch=partial(_batch, op),
         simpler=_simpler,
         traits=lambda attrs: plain_traits(attrs, ops.LSTM_DEFAULTS),
