@@ -93,6 +93,16 @@ def test_strings_give_a_result_or_are_unsupported(engine):
         assert outcome.unsupported, outcome
 
 
+def test_a_shape_comes_back_as_int64_or_is_unsupported(engine):
+    case = one_node("Shape", np.ones((2, 3), np.float32))
+    case.graph.outputs = (Port("y", np.dtype(np.int64), (2,)),)
+    outcome = engine.run(case)
+    if isinstance(outcome, Returned):
+        np.testing.assert_array_equal(outcome.outputs[0], np.array([2, 3], np.int64), strict=True)
+    else:
+        assert outcome.unsupported and not engine.support.allows("Shape", "float32"), outcome
+
+
 def test_the_reproducer_gives_the_same_result(engine, tmp_path):
     case = small_case()._replace(options=Options(optimise=False, threads=2, runs=2))
     imports, lines = engine.adapter.reproducer(case)

@@ -77,6 +77,25 @@ def test_one_optimiser_can_be_turned_off(engine, name, optimiser):
         assert examine(engine, case._replace(options=Options(disabled=("ConstantSharing",)))).is_finding
 
 
+def test_quantising_twice_rounds_twice_in_the_worker_and_the_reproducer(engine):
+    x = np.array([0.4, 3.3], np.float32)
+    constants = {
+        "coarse": np.array(1, np.float32),
+        "fine": np.array(0.125, np.float32),
+        "zero": np.zeros((), np.uint8),
+    }
+    steps = [("Quantize", "x", "coarse", "a"), ("Dequantize", "a", "coarse", "b")]
+    steps += [("Quantize", "b", "fine", "c"), ("Dequantize", "c", "fine", "y")]
+    nodes = tuple(
+        Node(f"{op}Linear", (source, scale, "zero"), (out,), {}) for op, source, scale, out in steps
+    )
+    case = Case(Graph(nodes, (Port("x", x.dtype, (2,)),), constants, (Port("y", x.dtype, (2,)),), 14), (x,))
+    assert engine.run(case).outputs[0].tolist() == [0, 3]
+    names = {"model": model_bytes(case.graph), "feeds": {"x": x}}
+    exec("\n".join(engine.adapter.reproducer(case)), names)
+    assert names["outputs"][0].tolist() == [0, 3]
+
+
 def test_a_model_of_a_newer_ir_version_is_lowered(engine):
     case = small_case()
     case.graph.serialised = model_bytes(case.graph) + b"\x08\x7f"

@@ -263,8 +263,8 @@ class Engine:
                 install = f'pip install ".[{self.adapter.extra}]"'
                 advice = self._break(f"{cause}. Install it with `{install}` in a clone of onnxfuzz")
                 raise NotInstalled(*advice.args) from None
-            except BaseException:
-                self._break("it was interrupted")
+            except BaseException as error:
+                self._break(f"its start was cut short by {error!r}")
                 raise
         return self._started
 

@@ -12,6 +12,15 @@ from onnxfuzz.engines.adapter import Adapter, Runner, Support, repeated
 
 _CPU = "CPUExecutionProvider"
 
+# By default it trades the accuracy of quantised models for speed, on purpose. These ask it not to.
+_EXACT_SETTINGS = {
+    "session.x64quantprecision": "1",
+    "session.qdq_matmulnbits_accuracy_level": "1",
+    "session.disable_double_qdq_remover": "1",
+}
+_INEXACT_OPTIMISER = "WeightBiasQuantization"
+_QUANTISED = re.compile(r"[Qq]uantize|Integer|NBits|^Q[A-Z]")
+
 
 class OnnxRuntime(Adapter):
     name = "onnxruntime"
@@ -22,7 +31,7 @@ class OnnxRuntime(Adapter):
         r"Batchwise recurrent operations \(layout == 1\) are not supported",
         r"does not support double",
         r"clip_ > 0\.f was false",
-        r'GetAttr\("hidden_size", &int64_value\)\.IsOK\(\)',
+        r'GetAttr\("hidden_size", &\w+\)\.IsOK\(\)',
         r"only \*guarantees\* support for models stamped with official released onnx opset",
         r"Unsupported model IR version",
         r"is not a registered function/op",
@@ -33,6 +42,8 @@ class OnnxRuntime(Adapter):
         r"Pad should be smaller than kernel",
         r"Invalid input shape\. Only N can be zero",
         r"is not defined for empty set with bool type",
+        r"'(Linear|Cubic)' mode only support",
+        r"exclude_outside can be set to 1 when",
         r"Numpy_type \d+ can't be converted to MLDataType",
         r"No corresponding Numpy type for Tensor Type",
     )
@@ -49,9 +60,11 @@ class OnnxRuntime(Adapter):
             lines.append("options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL")
         if self.asan:
             lines.append("options.enable_cpu_mem_arena = options.enable_mem_pattern = False")
-        disabled = (
-            f", disabled_optimizers={ort_claims.own_names(options.disabled)!r}" if options.disabled else ""
-        )
+        off = ort_claims.own_names(options.disabled)
+        if any(_QUANTISED.search(op) for op in case.graph.ops):
+            lines += [f"options.add_session_config_entry{entry!r}" for entry in _EXACT_SETTINGS.items()]
+            off.append(_INEXACT_OPTIMISER)
+        disabled = f", disabled_optimizers={off!r}" if off else ""
         lines.append(f"session = ort.InferenceSession(model, options, {self._providers()!r}{disabled})")
         lines.append(repeated("outputs = session.run(None, feeds)", options))
         return imports, "\n".join(lines)
@@ -70,7 +83,9 @@ class OnnxRuntime(Adapter):
         return str(onnxruntime.__version__)
 
     def support(self) -> Support:
-        lacks = frozenset({"LSTM layout=1", "LSTM clip=0", "LSTM no hidden_size"})
+        lacks = frozenset(
+            f"{op} {trait}" for op in ("LSTM", "GRU", "RNN") for trait in ("layout=1", "no hidden_size")
+        ) | frozenset({"LSTM clip=0", "GRU clip=0"})
         newest = ort_claims.newest_opset(lambda model: self._open(model, Options()), 21)
         ops = ort_claims.kernels(self._core, self._chosen)
         return Support(ops, range(13, newest + 1), lacks, threads=True, optimiser=True)
@@ -78,9 +93,10 @@ class OnnxRuntime(Adapter):
     def optimisers(self) -> list[str]:
         settings = self._ort.SessionOptions()
         settings.intra_op_num_threads, settings.log_severity_level = 1, 1
-        return ort_claims.optimisers(
+        names = ort_claims.optimisers(
             lambda: self._ort.InferenceSession(ort_claims.SMALL_MODEL, settings, providers=[_CPU])
         )
+        return [name for name in names if name not in (_INEXACT_OPTIMISER, "DoubleQDQPairsRemover")]
 
     def libraries(self) -> list[str]:
         return [self._ort.capi.onnxruntime_pybind11_state.__file__]
@@ -101,7 +117,7 @@ class OnnxRuntime(Adapter):
         """The session under `InferenceSession`, which would cost time and fall back to the CPU on errors."""
         settings = self._settings.get(options[:2]) or self._new_settings(options)
         session = self._core.InferenceSession(settings, model, False, False)
-        disabled = set(ort_claims.own_names(options.disabled) if options.disabled else ())
+        disabled = {_INEXACT_OPTIMISER, *(options.disabled and ort_claims.own_names(options.disabled))}
         session.initialize_session(self._chosen, [{}] * len(self._chosen), disabled)
         return session
 
@@ -110,6 +126,8 @@ class OnnxRuntime(Adapter):
         settings.intra_op_num_threads, settings.inter_op_num_threads = options.threads, 1
         settings.log_severity_level = 4
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        for entry in _EXACT_SETTINGS.items():
+            settings.add_session_config_entry(*entry)
         # Pooled memory is not poisoned, and hides overruns.
         settings.enable_cpu_mem_arena = False
         settings.enable_mem_pattern = not self.asan

@@ -121,7 +121,7 @@ class Server:
 
 def _tensor(output: object) -> Array:
     if output is None or isinstance(output, (list, tuple, dict)):
-        raise Unsupported("only tensors can be compared, not sequences, maps or optionals")
+        raise TypeError(f"an output is {'None' if output is None else type(output).__name__}, not a tensor")
     return np.asarray(output)
 
 

@@ -100,7 +100,7 @@ def pack(array: Array) -> Packed:
         return code, array.shape, array.tobytes()
     items = array.ravel().tolist()
     if not all(isinstance(item, (str, bytes)) for item in items):
-        raise Unsupported("only tensors can be fed and compared, not sequences, maps or optionals")
+        raise TypeError("an array of objects holds something other than strings")
     return code, array.shape, [bytes(item) if isinstance(item, bytes) else str(item) for item in items]
 
 
