@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The `graph` target as a plain atheris script. Arguments: [-FLAG=VALUE]... [CORPUS_DIR... | CRASH_FILE...]"""
+"""The `graph` target as a plain atheris script. Takes [-FLAG=VALUE]... [CORPUS_DIR... | CRASH_FILE...]"""
 
 from onnxfuzz.fuzzing import fuzz_main
 

@@ -57,7 +57,10 @@ def test_one_pass_over_siblings_gives_each_its_own_bounds(target):
         for row in range(group.count):
             for batched, alone in zip(group.together.outputs, evaluate(group.at(row)).outputs, strict=True):
                 assert batched[row].shape == alone.shape
-                assert (batched[row].contains(np.asarray(alone.pick())) | alone.undefined).all()
+                both = ~(batched[row].undefined | alone.undefined)
+                for ours, theirs in ((batched[row].lo, alone.lo), (batched[row].hi, alone.hi)):
+                    np.testing.assert_allclose(np.asarray(ours)[both], np.asarray(theirs)[both], 1e-6, 1e-9)
+                assert both.any() == (~alone.undefined).any()
     assert together > 10
 
 

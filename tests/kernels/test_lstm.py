@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from mpmath import mpf
 
 from making import lstm_tensors
-from onnxfuzz.kernels import InvalidOperands, lstm, lstm_bounds
+from onnxfuzz.kernels import Bounds, InvalidOperands, lstm, lstm_bounds, recurrent
 
 FUNCTIONS = {
     "Relu": (0, lambda x: max(x, 0)),
@@ -117,6 +117,14 @@ def test_parameters_default_to_those_of_the_standalone_operators():
     names = ["HardSigmoid", "LeakyRelu", "ThresholdedRelu"]
     spelled = lstm(**tensors, activations=names, activation_alpha=[0.2, 0.01, 1], activation_beta=[0.5])
     np.testing.assert_allclose(lstm(**tensors, activations=names)[2], spelled[2], rtol=1e-6)
+
+
+def test_an_uncertain_bias_widens_its_own_gates_at_every_step():
+    operands = {name: Bounds.exactly(x) for name, x in lstm_tensors().items() if name in "XWRB"}
+    exact = recurrent.lstm(**operands)[0]
+    operands["B"] = Bounds(operands["B"].lo - 1e-3, operands["B"].hi + 1e-3, exact.dtype)
+    loose = recurrent.lstm(**operands)[0]
+    assert (loose.hi - loose.lo > 20 * (exact.hi - exact.lo)).all()
 
 
 def test_no_hidden_units():

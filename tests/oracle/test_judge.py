@@ -70,6 +70,13 @@ def test_each_reading_is_accepted_but_not_an_ignored_attribute():
     assert judge(*coupled, Returned(list(kernels.lstm(**tensors)))).kind == "mismatch"
 
 
+def test_regrouping_may_move_an_overflow_but_changes_no_ordinary_value():
+    tensors = {"x": np.float32([1e-30, 2]), "a": np.float32([1e30, 3]), "b": np.float32([1e30, 4])}
+    chain = trial([("Mul", ("x", "a"), ("t",)), ("Mul", ("t", "b"), ("y",))], tensors)
+    assert judge(*chain, Returned([np.float32([np.inf, 24])])).kind == "ok"
+    assert judge(*chain, Returned([np.float32([np.inf, 25])])).kind == "mismatch"
+
+
 @pytest.mark.usefixtures("quiet_numpy")
 def test_a_relative_error_of_1e_4_shows_in_nine_of_ten_well_scaled_lstm_cases(engine):
     source, flagged, kinds = source_for("lstm", engine.support, 0, dtypes=["float32"]), [], []

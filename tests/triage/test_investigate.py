@@ -46,8 +46,8 @@ def test_ids_never_change():
 
 def test_a_buried_crash_shrinks_to_one_node_and_one_element(onnxruntime):
     rng = np.random.default_rng(0)
-    a, b = rng.integers(1, 99, (2, 24, 40, 50), np.int32)
-    a[17, 3, 29], b[17, 3, 29] = MIN, 1
+    a, b = rng.integers(1, 99, (2, 24, 40, 50), np.int64)
+    a[17, 3, 29], b[17, 3, 29] = np.iinfo(np.int64).min, 1
     steps = ["Identity", "Transpose", "Transpose", "Identity"]
     nodes = [(op, (f"a{i}",), (f"a{i + 1}",)) for i, op in enumerate(steps)]
     nodes += [("Abs", ("b",), ("b1",)), ("Neg", ("b1",), ("b2",)), ("Div", ("a4", "b2"), ("q0",))]

@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass, field
 from onnxfuzz.campaign.handle import Handle
 from onnxfuzz.campaign.settings import Settings, Summary
 from onnxfuzz.errors import BadInput
-from onnxfuzz.report.history import Run, record_run
+from onnxfuzz.report.history import record_run
 from onnxfuzz.triage.store import FAILING, Store
 
 __all__ = ["Settings", "Summary", "run_campaign"]
@@ -46,16 +46,14 @@ def run_campaign(
     for folder in (settings.corpus, settings.reports):
         folder.mkdir(parents=True, exist_ok=True)
     campaign = _Campaign(settings, on_progress)
-    with _interrupts(campaign.summary):
+    with interrupts(campaign.summary):
         try:
             campaign.run()
         finally:
             campaign.close()
     summary = campaign.summary
     if summary.cases:
-        record_run(
-            settings.reports, {k: v for k, v in asdict(summary).items() if k in Run.__dataclass_fields__}
-        )
+        record_run(settings.reports, asdict(summary))
     return summary
 
 
@@ -218,7 +216,7 @@ class _Campaign:
 
 
 @contextmanager
-def _interrupts(summary: Summary) -> Iterator[None]:
+def interrupts(summary: Summary) -> Iterator[None]:
     def interrupt(*_: object) -> None:
         summary.interrupted = True
 

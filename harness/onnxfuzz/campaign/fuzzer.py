@@ -4,12 +4,13 @@ import hashlib
 import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NoReturn
 
 import atheris
 import numpy as np
 
-from onnxfuzz.campaign.corpus import MAX_CASE_BYTES
+from onnxfuzz.campaign.corpus import MAX_CASE_BYTES, put
 from onnxfuzz.campaign.executor import Executor
 from onnxfuzz.campaign.inbox import Inbox
 from onnxfuzz.campaign.libfuzzer import Novelty, instrument_kernels
@@ -159,6 +160,8 @@ class Fuzzer:
         self._promoted.extend((group.at(row), "credit") for row in rows if row)
         if self.tally.models % 64 == 0:
             self._avoid_what_is_lacked()
+        if self.settings.sample and self.tally.models % 37 == 0:
+            put(Path(self.settings.sample), codec.encode(case))
         return 0 in rows
 
     def _with_siblings(self, proposal: Proposal) -> Siblings:
@@ -166,7 +169,7 @@ class Fuzzer:
         if expected is not None and expected.outputs is None:
             return alone(case)
         slow = self.engine.support.slow_load
-        most = min(48 if slow else 12, self.budget - self.tally.cases)
+        most = min(48 if slow else 7, self.budget - self.tally.cases)
         return siblings(self.source, case, most, 12 if slow else 1 + (self.source.rng.random() < 0.5))
 
     def _replay(self, data: bytes) -> bool:

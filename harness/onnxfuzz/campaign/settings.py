@@ -26,6 +26,8 @@ class Settings:
     """False generates every case afresh and only measures coverage: the baseline of a benchmark."""
     stop_at_first: bool = False
     """End at the first new or regressed finding."""
+    sample: str = ""
+    """A folder that gets one in every few of the cases that load a model, for a benchmark's bare loop."""
 
 
 @dataclass
@@ -67,4 +69,4 @@ class Summary:
     @property
     def tested(self) -> int:
         """The cases that an engine really took on."""
-        return self.cases - self.verdicts.get("unsupported", 0)
+        return self.cases - self.verdicts.get("unsupported", 0) - self.verdicts.get("rejected", 0)

@@ -23,7 +23,8 @@ _ONNX_DOMAINS = ("", "ai.onnx")
 
 # Tags of the length-delimited fields in onnx.proto.
 _MODEL_GRAPH, _NODE_ATTRIBUTE, _TENSOR_RAW_DATA = b"\x3a", b"\x2a", b"\x4a"
-_GRAPH_NODE, _GRAPH_INITIALIZER = b"\x0a", b"\x2a"
+_GRAPH_NODE, _GRAPH_INITIALIZER, _GRAPH_INPUT, _GRAPH_OUTPUT = b"\x0a", b"\x2a", b"\x5a", b"\x62"
+_VALUE_TYPE, _TYPE_TENSOR, _TYPE_SHAPE = b"\x12", b"\x0a", b"\x12"
 _GRAPH_NAME = onnx.GraphProto(name="case").SerializeToString()
 
 
@@ -33,8 +34,8 @@ def model_bytes(graph: Graph) -> bytes:
         parts = [_GRAPH_NAME]
         parts += [_node(node) for node in graph.nodes]
         parts += [_initializer(name, value) for name, value in graph.constants.items()]
-        parts += [_port("input", port) for port in graph.inputs]
-        parts += [_port("output", port) for port in graph.outputs]
+        parts += [_port(_GRAPH_INPUT, port) for port in graph.inputs]
+        parts += [_port(_GRAPH_OUTPUT, port) for port in graph.outputs]
         domains = () if graph.foreign else tuple(sorted({node.domain for node in graph.nodes if node.domain}))
         body = _field(_MODEL_GRAPH, b"".join(parts))
         graph.serialised = _header(graph.opset, domains) + body + graph.foreign
@@ -176,11 +177,32 @@ def _metadata(options: Options) -> bytes:
     return bytes(onnx.ModelProto(metadata_props=[entry]).SerializeToString())
 
 
-@lru_cache(maxsize=1 << 14)
-def _port(side: str, port: Port) -> bytes:
-    value = helper.make_tensor_value_info(port.name, helper.np_dtype_to_tensor_dtype(port.dtype), port.shape)
-    graph = onnx.GraphProto(input=[value]) if side == "input" else onnx.GraphProto(output=[value])
-    return bytes(graph.SerializeToString())
+def _port(tag: bytes, port: Port) -> bytes:
+    return _field(tag, _value_name(port.name) + _value_type(port.dtype, port.shape))
+
+
+@lru_cache(maxsize=1 << 10)
+def _value_name(name: str) -> bytes:
+    return bytes(onnx.ValueInfoProto(name=name).SerializeToString())
+
+
+@lru_cache(maxsize=1 << 15)
+def _value_type(dtype: DType, shape: tuple[int | str | None, ...] | None) -> bytes:
+    tensor = _element_type(dtype) + (
+        b"" if shape is None else _field(_TYPE_SHAPE, b"".join(map(_dimension, shape)))
+    )
+    return _field(_VALUE_TYPE, _field(_TYPE_TENSOR, tensor))
+
+
+@lru_cache(maxsize=64)
+def _element_type(dtype: DType) -> bytes:
+    return bytes(onnx.TypeProto.Tensor(elem_type=helper.np_dtype_to_tensor_dtype(dtype)).SerializeToString())
+
+
+@lru_cache(maxsize=1 << 12)
+def _dimension(size: int | str | None) -> bytes:
+    shape = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [size]).tensor_type.shape
+    return bytes(shape.SerializeToString())
 
 
 def _node(node: Node) -> bytes:
@@ -212,18 +234,22 @@ def _attribute(name: str, value: Any, element: type) -> bytes:
 
 
 def _initializer(name: str, value: Array) -> bytes:
-    head = _tensor_head(name, value.dtype, value.shape)
+    head = _tensor_head(name, value.dtype)
     if head is None:
         return _field(_GRAPH_INITIALIZER, numpy_helper.from_array(value, name).SerializeToString())
-    return head + value.tobytes()
+    return _field(_GRAPH_INITIALIZER, _dims(value.shape) + head + _field(_TENSOR_RAW_DATA, value.tobytes()))
 
 
-@lru_cache(maxsize=1 << 14)
-def _tensor_head(name: str, dtype: DType, shape: Shape) -> bytes | None:
-    """An initializer up to its raw data; None for strings and packed types, whose memory is not that data."""
+@lru_cache(maxsize=1 << 15)
+def _dims(shape: Shape) -> bytes:
+    return bytes(onnx.TensorProto(dims=shape).SerializeToString())
+
+
+@lru_cache(maxsize=1 << 12)
+def _tensor_head(name: str, dtype: DType) -> bytes | None:
+    """None for strings and packed types, whose memory is not their raw data."""
     if not (dtype.isbuiltin == 1 and dtype.kind in "biuf") and dtype.name != "bfloat16":
         return None
-    size = int(np.prod(shape, dtype=np.int64)) * dtype.itemsize
-    tensor = onnx.TensorProto(name=name, data_type=helper.np_dtype_to_tensor_dtype(dtype), dims=shape)
-    head = tensor.SerializeToString() + _TENSOR_RAW_DATA + _varint(size)
-    return bytes(_GRAPH_INITIALIZER + _varint(len(head) + size) + head)
+    return bytes(
+        onnx.TensorProto(name=name, data_type=helper.np_dtype_to_tensor_dtype(dtype)).SerializeToString()
+    )

@@ -127,6 +127,9 @@ def borrow(source: Source, draft: Draft, donor: Draft | None = None) -> bool:
     node, present = draft.nodes[index], data_dtypes(draft)
     if node.op not in OPS or not present or present[0] not in source.dtypes(node.op, draft.opset):
         return False
+    sig = signature(OPS[node.op], draft.opset)
+    if sig is None or (sig.defaults == {} and not any(operand.optional for operand in sig.inputs)):
+        return False
     if donor is None:
         builder = Builder(source, Draft(draft.opset, draft.options))
         builder.dtype = present[0]

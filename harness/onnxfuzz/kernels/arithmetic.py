@@ -141,8 +141,10 @@ class Terms(NamedTuple):
     def plus(self, other: "Terms") -> "Terms":
         mine, theirs = self.radius, other.radius
         radius = theirs if mine is None else mine if theirs is None else mine + theirs
-        length = self.length + other.length
-        return Terms(self.middle + other.middle, radius, self.size + other.size, length, self.dtype)
+        middle = self.middle + other.middle
+        if radius is not None and radius.shape != middle.shape:
+            radius = np.broadcast_to(radius, middle.shape)
+        return Terms(middle, radius, self.size + other.size, self.length + other.length, self.dtype)
 
     def times(
         self, other: "Terms", product: Callable[[Array, Array], Array] = np.matmul, length: int = -1

@@ -16,6 +16,7 @@ ALTERNATIVES = {
     "unit-defaults": "Affine defaults to alpha = 1, and ScaledTanh to alpha = beta = 1",
     "threshold-inclusive": "ThresholdedRelu passes a value equal to alpha",
     "empty-keeps-state": "a sequence of length 0 returns its initial state",
+    "regrouped": "products and sums of several nodes are regrouped, which moves where extreme values overflow",
     "nan-open": "minimum, maximum and what is defined by them may give anything for NaN",
     "unsigned-overflow-open": "unsigned arithmetic that overflows may give anything, and need not wrap",
     "log-of-softmax": "LogSoftmax takes the logarithm of a softmax that may have underflowed",

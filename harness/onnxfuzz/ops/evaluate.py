@@ -6,10 +6,17 @@ from functools import cache, lru_cache
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case, DType, Node
+from onnxfuzz.kernels.arithmetic import magnitude
 from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
+from onnxfuzz.kernels.readings import chosen
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import NEWEST_OPSET, attribute_kind, signature, violation
+
+_REGROUPABLE = frozenset(
+    ("Add", "Sub", "Sum", "Mean", "Mul", "Div", "Reciprocal", "MatMul", "Gemm", "Conv", "BatchNormalization")
+)
 
 
 class Expected:
@@ -90,10 +97,24 @@ def evaluate(case: Case) -> Expected:
     with np.errstate(all="ignore"):
         for name, values in case.tensors().items():
             expected.give(name, values)
+        regrouped = sum(node.op in _REGROUPABLE for node in graph.nodes) > 1 and chosen("regrouped")
         for node in graph.nodes:
+            if regrouped and node.op in _REGROUPABLE:
+                _blur_extremes(expected, node)
             expected.attempt(node)
     expected.finish([port.name for port in graph.outputs])
     return expected
+
+
+def _blur_extremes(expected: Expected, node: Node) -> None:
+    """Make undefined the operands that may overflow or underflow when multiplied in another order."""
+    for position, name in enumerate(node.inputs):
+        x = expected.values.get(name)
+        if x is not None and x.is_float:
+            fmt, size = FORMATS[x.dtype], magnitude(x)
+            divisor = (node.op, position) in (("Div", 1), ("Reciprocal", 0))
+            tiny = (size < np.sqrt(fmt.smallest_normal)) & ((size > 0) | divisor)
+            expected.values[name] = x.undefined_where(tiny | ~(size < np.sqrt(fmt.largest)))
 
 
 @lru_cache(maxsize=1 << 14)

@@ -7,7 +7,7 @@ from onnxfuzz.generate.draft import Trial
 from onnxfuzz.oracle.judge import assess
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import naming
-from onnxfuzz.triage.facts import facts_of
+from onnxfuzz.triage.facts import facts_of, is_danger
 from onnxfuzz.triage.finding import Finding
 
 
@@ -20,6 +20,8 @@ class Cause:
     needs: frozenset[str]
     dtypes: frozenset[str]
     """Any one of these, unless empty."""
+    dangerous: bool = False
+    """It needs a hazard, an illegal operand or an empty tensor."""
     hits: int = 0
 
     def covers(self, ops: frozenset[str], facts: frozenset[str]) -> bool:
@@ -49,7 +51,7 @@ class Causes:
                 ops.intersection(seen_in.case.graph.ops) or frozenset(seen_in.case.graph.ops),
                 needs & facts,
             )
-        cause = Cause(finding, ops, needs, dtypes)
+        cause = Cause(finding, ops, needs, dtypes, any(map(is_danger, needs)))
         key = (finding.id, ops, needs, dtypes)
         if finding.minimal and all(key != (c.finding.id, c.ops, c.needs, c.dtypes) for c in self._causes):
             self._causes.append(cause)
@@ -76,13 +78,15 @@ class Causes:
     def surely_fatal(self, trial: Trial) -> bool:
         """Whether the case has all that a crash or hang needs which this campaign has met several times."""
         case, expected = trial
-        risky = expected.hazards or expected.invalid or any(not x.size for x in expected.values.values())
-        ops = frozenset(node.op for node in case.graph.nodes)
-        # A cause without a danger takes the full facts to recognise, which is worth it once it is frequent.
-        causes = [c for c in self._fatal if c.hits >= (2 if risky else 50) and c.ops <= ops]
+        ops = frozenset([node.op for node in case.graph.nodes])
+        causes = [cause for cause in self._fatal if cause.hits >= 2 and cause.ops <= ops]
         if not causes:
             return False
-        facts = _facts(trial)
+        # The full facts are slow to gather. A cause with no danger to go by is worth them once it is frequent.
+        signs = {f"{node.op} {hazard}" for node, hazard in expected.hazards}
+        odd = expected.invalid or any(not x.size for x in expected.values.values())
+        causes = [c for c in causes if odd or signs & c.needs or (c.hits >= 50 and not c.dangerous)]
+        facts = _facts(trial) if causes else frozenset()
         return any(cause.covers(ops, facts) for cause in causes)
 
     def _cured_without(self, trial: Trial, optimiser: str) -> bool:

@@ -10,6 +10,7 @@ from onnxfuzz.case.model import Node
 from onnxfuzz.generate.draft import Draft, Trial, steering
 from onnxfuzz.generate.resize import labelled, sizes_of
 from onnxfuzz.generate.retype import data_dtypes
+from onnxfuzz.kernels.division import OVERFLOW, ZERO_DIVISOR
 from onnxfuzz.kernels.dtypes import FLOAT32, NAMES
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
@@ -56,6 +57,12 @@ def dangers_of(trial: Trial) -> frozenset[str]:
         named = [f"{op} {label}=0" for op, label, size in _labelled_sizes(draft) if not size]
         found.update(named or ["empty tensor"])
     return frozenset(found)
+
+
+def is_danger(fact: str) -> bool:
+    """Whether a stored need is one that a hazard, an illegal operand or an empty tensor gave."""
+    empty = fact == "empty tensor" or fact.endswith(("size=0", "length=0"))
+    return empty or fact.startswith("invalid ") or fact.endswith((ZERO_DIVISOR, OVERFLOW))
 
 
 def wording(message: str) -> str:

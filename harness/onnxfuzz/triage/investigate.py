@@ -50,7 +50,7 @@ def causes(
     given: Sequence[Array] | None = None,
     others: Sequence[Engine] = (),
 ) -> Iterator[Evidence]:
-    """`investigate`, one cause at a time. When told to `stop`, the cause in hand is given as far as it got."""
+    """`investigate`, one cause at a time. When told to `stop`, it gives the cause as far as it got."""
     probe = Probe(engine, case, given, stop)
     trial: Trial | None = Trial(case, evaluate(case))
     seen: set[str] = set()

@@ -104,6 +104,8 @@ class Minimiser:
         candidate = draft.seal()
         if candidate.expected.unknown and not self.best.expected.unknown:
             return None
+        if self.best.expected.invalid and not candidate.expected.invalid:
+            return candidate  # The kernels never got as far as the hazards of the invalid one.
         return candidate if dangers_of(candidate) <= self._dangers else None
 
     def _accept(self, candidate: Trial) -> bool:

@@ -11,6 +11,9 @@ OPTIMISER_ON, OPTIMISER_OFF = "optimiser on", "optimiser off"
 _STAND_INS = {"Neg", "Abs"}
 _SAME_CAUSE = {"unwritten output": "wrong value"}
 """Whether stale memory holds the poison is chance."""
+_SIGNED = frozenset(f"int{bits}" for bits in (8, 16, 32, 64))
+_UNSIGNED = frozenset(f"u{name}" for name in _SIGNED)
+_DTYPE_GROUPS = {_SIGNED: "signed integers", _UNSIGNED: "unsigned integers", _SIGNED | _UNSIGNED: "integers"}
 
 
 def family(symptom: str) -> str:
@@ -55,7 +58,7 @@ def title(
     ops: Sequence[str], dtypes: Sequence[str], symptom: str, needs: Sequence[str], optimiser: str
 ) -> str:
     """Such as "Div int32/int64: SIGFPE on MIN / -1". `needs` come with the dangers first."""
-    subject = " ".join(filter(None, ["+".join(ops), "/".join(dtypes)]))
+    subject = " ".join(filter(None, ["+".join(ops), _DTYPE_GROUPS.get(frozenset(dtypes), "/".join(dtypes))]))
     words = [_in_words(need, ops) for need in needs if not need.startswith("dtype ") and need != "integers"]
     text = f"{subject}: {symptom}"
     if words:
