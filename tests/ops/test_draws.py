@@ -1,6 +1,5 @@
 """What holds for every operator: its draws are legal, and its kernel survives anything."""
 
-import os
 import random
 
 import numpy as np
@@ -15,8 +14,6 @@ from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import NEWEST_OPSET, signature
 
-SCALE = int(os.environ.get("SCALE", 1))
-
 NUMBERS = (0, 0, 1, 1, -1, -1, 2, -2, 3, 7, -9, 100, 2**31 - 1, -(2**31), 2**40, 2**63 - 1, -(2**63))
 NEVER_DRAWN = {"Constant": {"sparse_value", "value_string", "value_strings"}}
 
@@ -25,7 +22,7 @@ NEVER_DRAWN = {"Constant": {"sparse_value", "value_string", "value_strings"}}
 def test_draws_pass_the_checker_and_cover_every_attribute(op):
     missing = set(signature(OPS[op], NEWEST_OPSET).defaults) - NEVER_DRAWN.get(op, set())
     for number, (case, expected) in enumerate(drawn(op, 1500)):
-        if number >= 60 * SCALE and not missing:
+        if number >= 60 and not missing:
             break
         assert expected.outputs is not None
         onnx.checker.check_model(model_bytes(case.graph), full_check=True)
@@ -77,7 +74,7 @@ def results(expected):
 @pytest.mark.parametrize("op", STANDARD)
 def test_garbage_is_refused_or_judged(op):
     rng = random.Random(op)
-    for case, _ in drawn(op, 25 * SCALE):
+    for case, _ in drawn(op, 25):
         (node,), tensors = case.graph.nodes, case.tensors()
         for _ in range(6):
             operands = [tensors.get(name) for name in node.inputs]
@@ -110,7 +107,7 @@ def around(rng, values, others):
 @pytest.mark.parametrize("op", [op for op in STANDARD if op not in ("Constant", "Range")])
 def test_wider_operands_give_bounds_that_hold_the_narrower_result(op):
     rng = np.random.default_rng(0)
-    for case, _ in drawn(op, 40 * SCALE, seed=1):
+    for case, _ in drawn(op, 40, seed=1):
         (node,), tensors = case.graph.nodes, case.tensors()
         exact = [tensors.get(name) for name in node.inputs]
         with np.errstate(all="ignore"):
@@ -135,7 +132,7 @@ def test_wider_operands_give_bounds_that_hold_the_narrower_result(op):
             judged = ~narrow.undefined & (
                 (narrow.lo == narrow.hi) | np.isnan(narrow.lo) | np.isfinite(middle)
             )
-            assert (bounds.contains(middle) | ~judged).all(), (node, exact, wide, narrow, bounds)
+            assert (bounds.contains(middle) | ~judged).all(), node
 
 
 def nearby(rng, values):

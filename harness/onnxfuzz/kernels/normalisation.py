@@ -4,10 +4,11 @@ import numpy as np
 
 from onnxfuzz.kernels.allowances import ERRORS
 from onnxfuzz.kernels.arithmetic import add, divide, increasing, magnitude, mul, rounded, sub
-from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.casting import convert, dtype_of
 from onnxfuzz.kernels.division import broadcast
 from onnxfuzz.kernels.dtypes import BFLOAT16, FLOAT32, FORMATS, Array, DType
+from onnxfuzz.kernels.elementwise import distributed
 from onnxfuzz.kernels.errors import CannotJudge, require
 from onnxfuzz.kernels.operands import axis_of, flags
 from onnxfuzz.kernels.readings import chosen
@@ -105,14 +106,15 @@ def batch_normalization(
     if training_mode:
         current = _wide_moments(x, (0, *range(2, X.ndim)))
         keep = _attribute(momentum, work)
-        rest = sub(Bounds.scalar(1, work), keep)
+        # 1 - momentum may be computed in the float32 of the attribute.
+        rest = either(sub(Bounds.scalar(1, work), keep), Bounds.scalar(float(1 - np.float32(momentum)), work))
         for old, new in zip((centre, variance), current, strict=True):
             updated = add(mul(old, keep), mul(new, rest))
             running.append(convert(reshaped(updated, input_mean.shape), input_mean.dtype))
         centre, variance = current
     inverse = _inverse_deviation(variance, epsilon)
     y = _scale_and_shift(x, centre, inverse, mul(sub(x, centre), inverse), scale, B)
-    return convert(y, X.dtype), *running
+    return convert(y if X.lo is X.hi else distributed(y), X.dtype), *running
 
 
 def _wide_moments(x: Bounds, axes: Axes) -> list[Bounds]:
@@ -146,9 +148,9 @@ def _moments(x: Bounds, axes: Axes) -> tuple[Bounds, Bounds]:
 
 
 def _attribute(value: float, dtype: DType) -> Bounds:
-    """A float32 attribute, for which a runtime may use the nearest double, or compute in float32."""
-    exact, error = FORMATS[dtype].wide.type(value), abs(value) * 2.0**-23
-    return Bounds(exact - error, exact + error, dtype)
+    """A default is a decimal number in the text, and the nearest float32 in the schema."""
+    low, high = map(FORMATS[dtype].wide.type, sorted((value, float(np.float32(value)))))
+    return Bounds(low, high, dtype)
 
 
 def _inverse_deviation(variance: Bounds, epsilon: float) -> Bounds:
