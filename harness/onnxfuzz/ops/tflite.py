@@ -10,11 +10,11 @@ from onnxfuzz.case import tflite_ops as ops
 from onnxfuzz.case.model import Attrs, DType
 from onnxfuzz.kernels import tflite_div, tflite_lstm
 from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.division import broadcast
 from onnxfuzz.kernels.dtypes import FLOAT32, LIMITS
 from onnxfuzz.ops.description import Axes, Call, Op, Site, plain_traits
 from onnxfuzz.ops.division import draw_binary
 
-_DIV_DEFAULTS = {"activation": "NONE", **{f"{side}_scale": 1.0 for side in "aby"}}
 _MAX_WORK = 20_000
 """Multiplications per gate. One size at a time is large, so that cases stay cheap."""
 
@@ -48,9 +48,10 @@ def _zero_point(rng: Random, dtype: DType) -> int:
 
 
 def _div_traits(attrs: Attrs) -> Iterator[str]:
-    for name, value in attrs.items():
-        if value != _DIV_DEFAULTS.get(name, 0):
-            yield f"{name}={value}" if name == "activation" else name
+    """Scales are not named: like the values themselves, they only decide how large the quotient is."""
+    if attrs.get("activation", "NONE") != "NONE":
+        yield f"activation={attrs['activation']}"
+    yield from (name for name, value in attrs.items() if name.endswith("zero_point") and value)
 
 
 def _draw_lstm(op: str, site: Site) -> Call:
@@ -152,6 +153,7 @@ OPS = [
         "divisor at its zero point and MIN / -1 have no defined value, but must not kill the process.",
         hazards=lambda inputs, attrs: tflite_div.hazards(inputs[0], inputs[1], attrs.get("b_zero_point", 0)),
         batch="elementwise",
+        shapes=lambda shapes, _: [broadcast(*shapes)],
         simpler=_simpler,
         traits=_div_traits,
         domain=ops.DOMAIN,
