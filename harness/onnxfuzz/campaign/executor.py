@@ -45,7 +45,8 @@ class Executor:
                 continue
             one = group.at(row)
             trial = Trial(one, expected if expected is not None and not row else evaluate(one))
-            expected = expected or trial.expected
+            if not row:
+                expected = trial.expected
             verdict = assess(self.engine, *trial, outcome)
             verdicts.append(verdict.kind)
             if verdict.is_finding:
