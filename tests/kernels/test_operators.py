@@ -132,12 +132,6 @@ def test_a_cast_down_and_up_may_be_dropped():
     assert not back.contains(f32([1.01, 6e4, 1e-6, 0.50001])).any()
 
 
-def test_a_factor_may_be_folded_into_a_sum():
-    difference = result("MatMul", f32([1e30, 1e30]), f32([1, -0.999]))
-    assert result("Mul", difference, f32([np.inf, 1e10, 1e5])).undefined.tolist() == [True, True, False]
-    assert ends(result("Mul", f32(2), f32(np.inf))) == (np.inf, np.inf)
-
-
 def test_undefined_elements_flow_on():
     unknown = result("Div", np.int32([1, 4]), np.int32([0, 2]))
     for op in ("Abs", "Relu"):
@@ -166,6 +160,13 @@ def test_what_the_specification_leaves_open_is_accepted():
     [
         ("nan-open", "Max", (f32(np.nan), f32(1)), {}, f32(1)),
         ("unsigned-overflow-open", "Sub", (np.uint8(1), np.uint8(2)), {}, np.uint8(0)),
+        (
+            "dequantize-fused",
+            "DequantizeLinear",
+            (np.int8(75), f32(0.02), np.int8(75)),
+            {},
+            f32(-3.35276127e-08),
+        ),
         ("mod-by-formula", "Mod", (f32(1), f32(0.1)), {"fmod": 1}, f32(0)),
         ("log-of-softmax", "LogSoftmax", (f32([0, -200]),), {}, f32([0, -np.inf])),
         (

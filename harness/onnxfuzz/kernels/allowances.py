@@ -33,13 +33,14 @@ TABLE = {
     "log": Allowance(8, 2),
     # Rational approximations on a clamped input: their error is absolute, 5e-7 in float32.
     "sigmoid": Allowance(2, 8.4),
-    "tanh": Allowance(2, 8.4),
+    # It may be computed as 2·sigmoid(2x) - 1, which doubles that error.
+    "tanh": Allowance(2, 16.8),
     # exp(x) - 1 and log(1 + exp(x)), as the specification spells them, cancel or absorb near 1.
     "expm1": Allowance(8, 8),
     "softplus": Allowance(8, 8),
     "softsign": Allowance(6),
-    # Approximated like tanh, by a polynomial or a rational function.
-    "erf": Allowance(8, 8.4),
+    # The textbook form 1 - p(x)^-16 multiplies the roundings of p by 16, on top of its own error of 5u.
+    "erf": Allowance(8, 48),
     # As exp; the kernel scales it by the error that the route through a logarithm amplifies.
     "pow": Allowance(8),
     # Converting, then scaling, the value and the zero point apart: relative to (|x| + |zero point|)·scale.

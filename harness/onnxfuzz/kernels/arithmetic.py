@@ -94,6 +94,15 @@ def increasing(function: Callable[[Array], Array], operation: str, x: Bounds) ->
     return result if x.finite or x.lo is x.hi else result.undefined_where(x.undefined)
 
 
+def squashing(function: Callable[[Array], Array], operation: str, x: Bounds) -> Bounds:
+    """An increasing function with values within ±1. Its allowance is taken at 1, which needs no looking."""
+    if not x.finite or x.lo is x.hi:
+        return increasing(function, operation, x)
+    relative, absolute, _ = ERRORS[operation, x.dtype]
+    error = relative + absolute
+    return Bounds(function(x.lo) - error, function(x.hi) + error, x.dtype, True)
+
+
 def extreme(pick: Callable[[Array, Array], Array], a: Bounds, b: Bounds) -> Bounds:
     """`np.minimum` or `np.maximum` of two floats, which rounds nothing."""
     lo = pick(a.lo, b.lo)
@@ -115,7 +124,9 @@ def clamp(x: Bounds, low: float, high: float) -> Bounds:
     lo = np.minimum(np.maximum(x.lo, low), high)
     if not FORMATS[x.dtype].unit:
         return Bounds(lo, lo, x.dtype)
-    result = any_zero(Bounds(lo, np.minimum(np.maximum(x.hi, low), high), x.dtype, x.finite))
+    result = Bounds(lo, np.minimum(np.maximum(x.hi, low), high), x.dtype, x.finite)
+    if not (low and high):
+        result = any_zero(result)
     return result if x.finite else open_for_nan(result).undefined_where(x.undefined)
 
 

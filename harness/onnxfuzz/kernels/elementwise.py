@@ -27,24 +27,7 @@ def sub(a: Bounds, b: Bounds) -> Bounds:
 
 def mul(a: Bounds, b: Bounds) -> Bounds:
     check_operands(a, b)
-    if not a.is_float:
-        return integers.combine(np.multiply, a, b)
-    product = arithmetic.mul(a, b)
-    return product if a.lo is a.hi and b.lo is b.hi else distributed(product)
-
-
-def distributed(product: Bounds) -> Bounds:
-    """A factor may be folded into the terms of a sum before it, which can then overflow with either sign.
-
-    The width of a sum's bounds is at least a roundoff of its terms' magnitudes, so it tells when they may.
-    """
-    fmt = FORMATS[product.dtype]
-    small = product.hi - product.lo < fmt.largest * fmt.unit * 2
-    return (
-        product
-        if np.count_nonzero(small) == small.size
-        else product.undefined_where(~small & ~np.isnan(product.lo))
-    )
+    return arithmetic.mul(a, b) if a.is_float else integers.combine(np.multiply, a, b)
 
 
 def neg(x: Bounds) -> Bounds:

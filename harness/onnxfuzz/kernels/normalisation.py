@@ -8,7 +8,6 @@ from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.casting import convert, dtype_of
 from onnxfuzz.kernels.division import broadcast
 from onnxfuzz.kernels.dtypes import BFLOAT16, FLOAT32, FORMATS, Array, DType
-from onnxfuzz.kernels.elementwise import distributed
 from onnxfuzz.kernels.errors import CannotJudge, require
 from onnxfuzz.kernels.operands import axis_of, flags
 from onnxfuzz.kernels.readings import chosen
@@ -114,7 +113,7 @@ def batch_normalization(
         centre, variance = current
     inverse = _inverse_deviation(variance, epsilon)
     y = _scale_and_shift(x, centre, inverse, mul(sub(x, centre), inverse), scale, B)
-    return convert(y if X.lo is X.hi else distributed(y), X.dtype), *running
+    return convert(y, X.dtype), *running
 
 
 def _wide_moments(x: Bounds, axes: Axes) -> list[Bounds]:

@@ -8,6 +8,7 @@ from onnxfuzz.kernels.casting import convert, dtype_of
 from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, FORMATS, INT8, INT16, INT32, LIMITS, UINT8, UINT16
 from onnxfuzz.kernels.errors import CannotJudge, require
 from onnxfuzz.kernels.operands import axis_of, uncertain
+from onnxfuzz.kernels.readings import chosen
 from onnxfuzz.kernels.shapes import reshaped
 
 QUANTISED = (UINT8, INT8, UINT16, INT16)
@@ -78,7 +79,13 @@ def dequantize(
     lo, hi = corners(np.multiply, Bounds(*corners(np.subtract, wide, offset), dtype), scale)
     size = magnitude(wide) + magnitude(offset)
     y = rounded(lo, hi, "dequantize", scale, wide, offset, scale=size * magnitude(scale))
-    y = select((lo == 0) & (hi == 0) & ~uncertain(scale, x, zero), Bounds(lo, lo, dtype), y)
+    at_zero, value = (lo == 0) & (hi == 0) & ~uncertain(scale, x, zero), lo
+    if np.count_nonzero(at_zero):
+        product = offset.lo * scale.lo
+        residue = product - product.astype(dtype).astype(FLOAT64)
+        if np.count_nonzero(residue) and chosen("dequantize-fused"):
+            value = np.where(residue == 0, lo, residue)
+    y = select(at_zero, Bounds(value, value, dtype), y)
     return y.undefined_where(~(size * np.maximum(magnitude(scale), 1) <= FORMATS[dtype].largest))
 
 

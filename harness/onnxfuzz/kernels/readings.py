@@ -16,12 +16,13 @@ ALTERNATIVES = {
     "unit-defaults": "Affine defaults to alpha = 1, and ScaledTanh to alpha = beta = 1",
     "threshold-inclusive": "ThresholdedRelu passes a value equal to alpha",
     "empty-keeps-state": "a sequence of length 0 returns its initial state",
-    "regrouped": "products and sums of several nodes are regrouped, which moves where extreme values overflow",
+    "regrouped": "products and sums of several nodes are regrouped, which moves an overflow",
     "nan-open": "minimum, maximum and what is defined by them may give anything for NaN",
     "unsigned-overflow-open": "unsigned arithmetic that overflows may give anything, and need not wrap",
     "log-of-softmax": "LogSoftmax takes the logarithm of a softmax that may have underflowed",
     "same-pads-negative": "a pool's SAME padding that works out negative removes elements",
     "overhang-counts": "`count_include_pad` also counts what `ceil_mode` adds beyond the padding",
+    "dequantize-fused": "DequantizeLinear is a fused x * scale - offset, which misses 0 by a rounding",
     "mod-by-formula": "a float Mod rounds each step of A - trunc(A / B) * B",
 }
 

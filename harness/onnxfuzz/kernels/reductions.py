@@ -60,7 +60,7 @@ def greatest(x: Bounds, axes: Axes) -> Bounds:
         result = any_zero(result if result.finite else open_for_nan(result))
     if x.lo is x.hi or x.finite or x.dtype.kind == "b":
         return result
-    return result.undefined_where(x.undefined.any(axes, keepdims=True))
+    return result.undefined_where(np.logical_or.reduce(x.undefined, axes, keepdims=True))
 
 
 def reduce_with(

@@ -7,11 +7,16 @@ import numpy as np
 
 from onnxfuzz.kernels.arithmetic import Terms
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, INT64
+from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, INT64, DType
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.operands import scalar
 
-_CONSTANT_DTYPES = {"value_float": FLOAT32, "value_floats": FLOAT32, "value_int": INT64, "value_ints": INT64}
+_CONSTANT_DTYPES: dict[str, DType] = {
+    "value_float": FLOAT32,
+    "value_floats": FLOAT32,
+    "value_int": INT64,
+    "value_ints": INT64,
+}
 
 
 def constant(**given: Any) -> Bounds:

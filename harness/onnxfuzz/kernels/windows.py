@@ -124,8 +124,8 @@ def _windows(x: Bounds, axes: list[Axis], fill: float) -> tuple[Bounds, Array]:
     return taken, positions
 
 
-def _spatial(y: Bounds, batch: int, channels: int, axes: list[Axis]) -> Bounds:
-    return reshaped(y, (batch, channels, *(axis.windows for axis in axes)))
+def _spatial(y: Bounds, leading: tuple[int, ...], axes: list[Axis]) -> Bounds:
+    return reshaped(y, (*leading, *(axis.windows for axis in axes)))
 
 
 def conv(
@@ -155,7 +155,7 @@ def conv(
     if not y.finite:
         # Padding may be multiplied by an infinite weight, or skipped.
         y = y.undefined_where(~np.isfinite(magnitude(weights).sum(2, keepdims=True)))
-    return _spatial(y, batch, maps, axes)
+    return _spatial(y, (batch, maps), axes)
 
 
 def average_pool(
@@ -169,7 +169,7 @@ def average_pool(
         least = _OVERHANG
     counts = (positions >= least).sum(0).astype(X.lo.dtype)
     y = divide(summed(taken, (2,)).total(), Bounds(counts, counts, X.dtype))
-    return _spatial(y.undefined_where(counts == 0), *X.shape[:2], axes)
+    return _spatial(y.undefined_where(counts == 0), X.shape[:2], axes)
 
 
 def max_pool(
@@ -186,7 +186,7 @@ def max_pool(
     taken, positions = _windows(X, axes, -np.inf if X.is_float else LIMITS[X.dtype][0])
     y = greatest(taken, (2,)).undefined_where(positions.max(0) < 0)
     results = [y, _indices(X, taken, positions, y, storage_order)] if outputs > 1 else [y]
-    return [_spatial(result, *X.shape[:2], axes) for result in results]
+    return [_spatial(result, X.shape[:2], axes) for result in results]
 
 
 def _pool_layout(X: Bounds, kernel_shape: Sequence[int], opset: int, placement: dict[str, Any]) -> list[Axis]:
