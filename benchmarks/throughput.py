@@ -1,6 +1,6 @@
 """Models and cases per CPU-second, beside a bare loop that opens a session on the same models and runs it.
 
-A first campaign stores the findings and fills the corpus. The second, which is measured whole, resumes from it.
+A first campaign stores the findings and fills the corpus. The second resumes from it, and is measured whole.
 """
 
 import argparse
@@ -80,9 +80,8 @@ def main() -> None:
     for target in arguments.targets:
         summary, bare = measure(target, arguments.warm_up, arguments.seconds)
         models, cases = summary.models / summary.cpu_seconds, summary.cases / summary.cpu_seconds
-        print(
-            f"{target:<15}{bare:>11,.0f}{models:>9,.0f}{models / bare:>7.2f}{cases:>10,.0f}{cases / bare:>7.2f}"
-        )
+        ratios = f"{models:>9,.0f}{models / bare:>7.2f}{cases:>10,.0f}{cases / bare:>7.2f}"
+        print(f"{target:<15}{bare:>11,.0f}{ratios}")
     start_up()
 
 

@@ -18,7 +18,7 @@ from onnxfuzz.oracle.features import FeatureTable, uses
 from onnxfuzz.oracle.judge import assess
 from onnxfuzz.oracle.verdict import Verdict
 
-_SLOW_ROWS = 3
+_SLOW_ROWS = 2
 """Of one batch's runs that need a closer look, this many get it. The rest are not counted as cases."""
 
 
@@ -51,6 +51,7 @@ class Executor:
             verdicts.append(verdict.kind)
             if verdict.is_finding:
                 self._on_failure(trial, verdict)
+                break  # The other feeds of a model that fails would mostly show the same again.
         for suspect in self.engine.suspects:
             self._on_failure(Trial(suspect, evaluate(suspect)), Verdict("crash", symptom="death on release"))
         self.engine.suspects.clear()

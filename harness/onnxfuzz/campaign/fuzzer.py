@@ -170,7 +170,7 @@ class Fuzzer:
             return alone(case)
         slow = self.engine.support.slow_load
         most = min(48 if slow else 7, self.budget - self.tally.cases)
-        return siblings(self.source, case, most, 12 if slow else 1 + (self.source.rng.random() < 0.5))
+        return siblings(self.source, case, most, 12 if slow else 1 + (self.source.rng.random() < 0.8))
 
     def _replay(self, data: bytes) -> bool:
         """A corpus entry or a crash file. Bytes that are no case seed a fresh one."""

@@ -105,7 +105,7 @@ class Builder:
                 return self.value(rng.choice(earlier))
         if role == "positive":
             style = "positive"
-        elif rng.random() < (self.harsh if role == "data" else self.harsh / 3):
+        elif rng.random() < (self.harsh if role == "data" else self.harsh / 4):
             style = rng.choice(HARSH)
         elif role == "weight":
             # Smaller weights for longer sums keep results away from saturation.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Graph, Node, Opaque, Options, Port
-from onnxfuzz.ops.evaluate import Expected
+from onnxfuzz.ops.evaluate import Expected, check_schema
 from onnxfuzz.ops.registry import OPS
 
 
@@ -99,13 +99,14 @@ class Draft:
         return Trial(self._case(tuple([self._output(name, expected) for name in self.outputs])), expected)
 
     def sketch(self) -> Case | None:
-        """The case of a lone node that is known to be valid, without the cost of its kernel; else None."""
+        """The case of a lone node without the cost of its kernel; else None. Only its schema is checked."""
         node = self.nodes[0]
         op = OPS.get(node.op)
         if len(self.nodes) > 1 or op is None or op.shapes is None or self.symbolic:
             return None
         self.outputs = [name for name in node.outputs if name]
         self.prune()
+        check_schema(node, self.opset, tuple([self.tensors[n].dtype if n else None for n in node.inputs]))
         given = [self.tensors[name] for name in node.inputs if name]
         shapes = zip(node.outputs, op.shapes([values.shape for values in given], node.attrs), strict=False)
         return self._case(tuple([Port(name, given[0].dtype, shape) for name, shape in shapes if name]))

@@ -21,7 +21,6 @@ from onnxfuzz.ops.traits import attribute_traits, operand_traits
 _ILLEGAL_SHARE = 0.03
 _LACKED_SHARE = 0.02
 """Of the cases with a trait that the engine says it lacks, this share is tried all the same."""
-_TWEAKS = tweaks.KEEP_VALID + tweaks.MAY_BREAK
 
 
 class Proposal(NamedTuple):
@@ -110,12 +109,14 @@ def _mutant(source: Source, parent: Case) -> Trial | Proposal | None:
     rng, draft = source.rng, Draft.of(parent)
     if source.max_nodes > 1 and rng.random() < 0.5:
         return rng.choice(GRAPH_MUTATORS)(source, draft)
-    applied = [tweak for tweak in rng.choices(_TWEAKS, k=rng.choice((1, 1, 2, 3))) if tweak(source, draft)]
+    applied = [
+        tweak for tweak in rng.choices(tweaks.TWEAKS, k=rng.choice((1, 1, 2, 3))) if tweak(source, draft)
+    ]
     if not applied:
         return None
     # An invalid case declares no sizes for its outputs, and neither does one with symbolic dimensions.
-    sound = all(port.shape and None not in port.shape for port in parent.graph.outputs)
-    if sound and all(tweak in tweaks.KEEP_VALID for tweak in applied):
+    sound = all(port.shape is not None and None not in port.shape for port in parent.graph.outputs)
+    if sound and parent.graph.outputs[0].shape and tweaks.borrow not in applied:
         return _unevaluated(draft)
     return _valid(draft.seal())
 

@@ -58,17 +58,22 @@ def siblings(source: Source, case: Case, most: int, most_apart: int) -> Siblings
         if count > 1 and all(kind == "elementwise" for kind in kinds) and not steers:
             return _elementwise(source, case, count, free)
         if count > 1 and len(kinds) == 1 and callable(kinds[0]):
-            return _along_batch(source, case, count, free, graph.nodes[0])
+            return _along_batch(
+                source, case, min(count, max(most // 2 + 1, most_apart)), free, graph.nodes[0]
+            )
     count = min(most, most_apart)
     return (
-        Siblings(case, *_stacks(source, case, count, free), None) if count > 1 and any(free) else alone(case)
+        Siblings(case, *_stacks(source, case, count, free, 0.15), None)
+        if count > 1 and any(free)
+        else alone(case)
     )
 
 
-def _stacks(source: Source, case: Case, count: int, free: list[bool]) -> tuple[int, list[Array]]:
+def _stacks(source: Source, case: Case, count: int, free: list[bool], wild: float) -> tuple[int, list[Array]]:
+    """`wild` is the share of batches with extreme values, which soon leave a long computation unjudged."""
     rng, draw = source.rng, source.values.draw
-    harsh = rng.random() < 0.35
-    pairs = rng.choice(("edges", "edges", "specials")) if rng.random() < 0.3 else ""
+    harsh = rng.random() < wild
+    pairs = rng.choice(("edges", "edges", "specials")) if rng.random() < wild else ""
     corner = rng.choice((0, -1))
     stacks = []
     for feed, redrawn in zip(case.feeds, free, strict=True):
@@ -95,7 +100,7 @@ def _stacks(source: Source, case: Case, count: int, free: list[bool]) -> tuple[i
 
 
 def _elementwise(source: Source, case: Case, count: int, free: list[bool]) -> Siblings:
-    count, stacks = _stacks(source, case, count, free)
+    count, stacks = _stacks(source, case, count, free, 0.35)
     graph = case.graph
     rank = max([values.ndim for values in (*case.feeds, *graph.constants.values())])
     together = Expected(graph.opset)
@@ -128,7 +133,7 @@ def _along_batch(source: Source, case: Case, count: int, free: list[bool], node:
     free = [redrawn and port.name in axes for port, redrawn in zip(graph.inputs, free, strict=True)]
     if not any(free) or not shared.isdisjoint(axes):
         return alone(case)
-    count, stacks = _stacks(source, case, count, free)
+    count, stacks = _stacks(source, case, count, free, 0.05)
     stacked = {port.name: stack for port, stack in zip(graph.inputs, stacks, strict=True)}
     together = Expected(graph.opset)
     for name, values in case.tensors().items():

@@ -81,7 +81,7 @@ def change_size(source: Source, draft: Draft) -> bool:
     largest = max(x.size for x in draft.tensors.values())
     if new == old or (new > old and largest * (new / max(old, 1)) ** (1 if axes else 2) > 20_000):
         return False
-    if label == "seq_length" and new > 6 and rng.random() < 0.9:
+    if label == "seq_length" and new > 3 and rng.random() < 0.9:
         return False
     if axes:
         refit(draft, index, node.attrs, dict.fromkeys([label, *companions(node, sizes, label)], new))
@@ -170,14 +170,8 @@ def _toggle_operand(source: Source, draft: Draft, index: int, donor: Draft, thei
     return changed
 
 
-KEEP_VALID: tuple[Tweak, ...] = (redraw, redraw, plant, flip_source, change_options, change_outputs)
-"""These cannot make a valid lone node invalid."""
-MAY_BREAK: tuple[Tweak, ...] = (
-    change_size,
-    change_size,
-    change_size,
-    change_opset,
-    change_dtype,
-    borrow,
-    borrow,
+TWEAKS: tuple[Tweak, ...] = (
+    *(redraw, change_size, borrow) * 2,
+    *(change_size, plant, flip_source, change_options, change_outputs, change_opset, change_dtype),
 )
+"""Only `borrow` can make a lone node invalid in a way that its schema and shapes do not show."""

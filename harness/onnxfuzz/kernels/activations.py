@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxfuzz.kernels.arithmetic import add, clamp, increasing, mul, open_for_nan
+from onnxfuzz.kernels.arithmetic import add, clamp, increasing, mul, open_for_nan, squashing
 from onnxfuzz.kernels.bounds import Bounds, either, select
 from onnxfuzz.kernels.dtypes import Array
 from onnxfuzz.kernels.errors import InvalidOperands
@@ -19,11 +19,11 @@ def relu(x: Bounds) -> Bounds:
 
 
 def tanh(x: Bounds) -> Bounds:
-    return increasing(np.tanh, "tanh", x)
+    return squashing(np.tanh, "tanh", x)
 
 
 def sigmoid(x: Bounds) -> Bounds:
-    return increasing(lambda v: 1 / (1 + np.exp(-v)), "sigmoid", x)
+    return squashing(lambda v: 1 / (1 + np.exp(-v)), "sigmoid", x)
 
 
 def softsign(x: Bounds) -> Bounds:

@@ -54,11 +54,8 @@ class Expected:
             inputs = [self.values[name] if name else None for name in node.inputs]
         except KeyError:
             raise CannotJudge("an input is not known") from None
-        dtypes = tuple([x and x.dtype for x in inputs])
         attrs = node.attrs
-        context = _checked(
-            node.op, self.opset, dtypes, tuple(attrs), tuple(map(attribute_kind, attrs.values()))
-        )
+        context = check_schema(node, self.opset, tuple([x and x.dtype for x in inputs]))
         if context:
             known = {"opset": self.opset, "outputs": len(node.outputs)}
             attrs = {**attrs, **{name: known[name] for name in context}}
@@ -106,6 +103,13 @@ def evaluate(case: Case) -> Expected:
     return expected
 
 
+def check_schema(node: Node, opset: int, dtypes: tuple[DType | None, ...]) -> tuple[str, ...]:
+    """Check a call against its schema, and say which of `opset` and `outputs` its kernel wants."""
+    return _checked(
+        node.op, opset, dtypes, tuple(node.attrs), tuple(map(attribute_kind, node.attrs.values()))
+    )
+
+
 def _blur_extremes(expected: Expected, node: Node) -> None:
     """Make undefined the operands that may overflow or underflow when multiplied in another order."""
     for position, name in enumerate(node.inputs):
@@ -125,7 +129,6 @@ def _checked(
     attributes: tuple[str, ...],
     kinds: tuple[str, ...],
 ) -> tuple[str, ...]:
-    """Check a call against the schema, and say which of `opset` and `outputs` its kernel wants."""
     op = OPS[name]
     if not op.domain and not op.since <= opset <= NEWEST_OPSET:
         raise CannotJudge(f"the kernel does not cover opset {opset}")

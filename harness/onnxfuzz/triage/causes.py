@@ -82,7 +82,7 @@ class Causes:
         causes = [cause for cause in self._fatal if cause.hits >= 2 and cause.ops <= ops]
         if not causes:
             return False
-        # The full facts are slow to gather. A cause with no danger to go by is worth them once it is frequent.
+        # The full facts are slow to gather. A cause without a danger is worth them once it is frequent.
         signs = {f"{node.op} {hazard}" for node, hazard in expected.hazards}
         odd = expected.invalid or any(not x.size for x in expected.values.values())
         causes = [c for c in causes if odd or signs & c.needs or (c.hits >= 50 and not c.dangerous)]
