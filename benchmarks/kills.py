@@ -6,6 +6,7 @@ python benchmarks/kills.py [--kills 50] [RUN OPTIONS...]
 import argparse
 import os
 import random
+import signal
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ import psutil
 
 from onnxfuzz.triage.store import Store
 
-_KILLS_PER_FOLDER = 3
+_KILLS_PER_FOLDER = 2
 """A campaign writes most while its folders are young, so they are begun anew this often."""
 _PARTS = ("repro.py", "report.md")
 
@@ -32,7 +33,12 @@ def kill_one(folder: Path, options: list[str], seed: int, delay: float) -> int:
     environment = {**os.environ, "ONNXFUZZ_KILL_TEST": str(folder)}
     before = set((folder / watched).rglob("*"))
     with subprocess.Popen(
-        command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        command,
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
     ) as campaign:
         patience = time.monotonic() + (4 if before else 120)
         while campaign.poll() is None and time.monotonic() < patience and not _grew(folder / watched, before):
@@ -40,7 +46,8 @@ def kill_one(folder: Path, options: list[str], seed: int, delay: float) -> int:
         time.sleep(delay)
         if campaign.poll() is not None:
             raise SystemExit(f"the campaign ended by itself, with status {campaign.returncode}")
-        campaign.kill()
+        # Its fuzzers, which do the writing, outlive it just long enough to finish. So mostly kill them too.
+        (os.kill if seed % 4 == 1 else os.killpg)(campaign.pid, signal.SIGKILL)
     patience = time.monotonic() + 10
     while (left := _processes(folder)) and time.monotonic() < patience:
         time.sleep(0.05)
@@ -92,7 +99,7 @@ def main() -> int:
             folder.mkdir(exist_ok=True)
             before, _ = whole_findings(folder / "reports")
             unfinished = set(folder.glob("reports/findings/.*"))
-            lingering += kill_one(folder, options or ["div", "lstm"], number, chance.uniform(0, 2))
+            lingering += kill_one(folder, options or ["div", "lstm"], number, chance.uniform(0, 1.5))
             after, broken = whole_findings(folder / "reports")
             mid_write += bool(set(folder.glob("reports/findings/.*")) - unfinished)
             stored, lost, damaged = stored + len(after - before), lost + len(before - after), damaged + broken

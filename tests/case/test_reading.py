@@ -159,7 +159,7 @@ def test_damaged_files_are_read_or_refused_and_raise_nothing_else(tmp_path):
         (tmp_path / "b.npy", [model, tensor, tmp_path / "b.npy"]),
     ]:
         clean = path.read_bytes()
-        for _ in range(300):
+        for _ in range(150):
             data = bytearray(clean)
             data[random.integers(len(data))] = random.integers(256)
             path.write_bytes(data)

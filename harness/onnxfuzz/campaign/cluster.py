@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from onnxfuzz import __version__
 from onnxfuzz.campaign import corpus
-from onnxfuzz.campaign.campaign import _interrupts, run_campaign
+from onnxfuzz.campaign.campaign import interrupts, run_campaign
 from onnxfuzz.campaign.settings import Settings, Summary
 from onnxfuzz.campaign.shards import take_results
 from onnxfuzz.engines import registry
@@ -59,7 +59,7 @@ def run_cluster(
         raise HarnessError(f"no Dask scheduler answers at {address}: {error}") from error
     with client:
         cluster = _Cluster(client, distributed.Event(f"onnxfuzz-{uuid.uuid4().hex}", client), settings, store)
-        with _interrupts(cluster.summary):
+        with interrupts(cluster.summary):
             while cluster.step():
                 on_progress(cluster.summary)
                 time.sleep(0.2)

@@ -1,5 +1,6 @@
 """Cases from whatever people have: test folders, models with or without inputs, ONNX text, crash files."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -123,7 +124,9 @@ def _within(source: Source) -> list[Source]:
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    if (data_sets(folder) or (folder / "finding.json").exists()) and _model_of(folder):
+    """What may not be read is given too, so that reading it says so."""
+    unreadable = not os.access(folder, os.R_OK | os.X_OK)
+    if unreadable or ((data_sets(folder) or (folder / "finding.json").exists()) and _model_of(folder)):
         yield folder
         return
     for path in sorted(folder.iterdir(), key=natural):
@@ -140,7 +143,7 @@ def _is_model(path: Path) -> bool:
     """Within a folder, that is: a file that the user names is read whatever it is called."""
     if path.suffix.lower() in _MODEL_SUFFIXES or _FUZZER_FILE.fullmatch(path.name):
         return True
-    if not path.is_file():
+    if not (path.is_file() and os.access(path, os.R_OK)):
         return False
     # A stored case ends with its metadata.
     with path.open("rb") as handle:

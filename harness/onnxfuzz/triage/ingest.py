@@ -15,6 +15,7 @@ from onnxfuzz.errors import BadInput
 
 MAX_MEMBERS = 100_000
 MAX_UNPACKED = 1 << 30
+_MAX_DEPTH = 64
 
 OnProblem = Callable[[BadInput], None]
 
@@ -55,6 +56,8 @@ def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, folder: Path) ->
     relative = PurePosixPath(name)
     if relative.is_absolute() or ".." in relative.parts:
         raise BadInput("its path leaves the archive's folder, so it was skipped")
+    if len(relative.parts) > _MAX_DEPTH:
+        raise BadInput(f"it lies deeper than the limit of {_MAX_DEPTH} folders")
     if stat.S_ISLNK(member.external_attr >> 16):
         raise BadInput("a symbolic link, which was skipped")
     if name.endswith("/"):

@@ -7,6 +7,7 @@ is imported only when a case is asked for.
 
 from __future__ import annotations
 
+import os
 import shutil
 import time
 import uuid
@@ -146,7 +147,7 @@ class Store:
         """A stored finding, or else one under `upstream/`, by the start of its id."""
         name = self.resolve(prefix)
         if folder := self._folders().get(name):
-            return self._open(folder)
+            return self._open_patiently(folder)
         for stored in self.upstream():
             if stored.finding.id == name:
                 return stored
@@ -282,11 +283,21 @@ class Store:
         state, entry = self.state(finding.id), self.known.get(finding.id)
         return Stored(finding, state, folder, entry, document.get("defined") is True)
 
+    def _open_patiently(self, folder: Path) -> Stored:
+        """A folder is missing for a moment while a writer replaces it, so look again under the lock."""
+        try:
+            return self._open(folder)
+        except BadInput:
+            if folder.parent != self.folder or not os.access(self.reports, os.W_OK):
+                raise
+        with locked(self.reports / ".lock"):
+            return self._open(self._folders().get(folder.name.removesuffix(".old").lstrip("."), folder))
+
     def _open_each(self, folders: Iterable[Path]) -> list[Stored]:
         opened = []
         for folder in folders:
             try:
-                opened.append(self._open(folder))
+                opened.append(self._open_patiently(folder))
                 self.problems.pop(folder, None)
             except BadInput as error:
                 self.problems[folder] = error
