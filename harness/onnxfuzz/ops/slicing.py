@@ -1,8 +1,10 @@
 """Operators that pick elements by position."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from math import prod
 
+from onnxfuzz.case.model import Attrs
 from onnxfuzz.kernels import slicing
 from onnxfuzz.kernels.dtypes import LIMITS
 from onnxfuzz.ops.description import Call, Op, Site, Value
@@ -95,13 +97,19 @@ def _draw_pad(site: Site) -> Call:
 def _sides(site: Site, mode: str, size: int) -> tuple[int, int]:
     """The pads of one axis; at times one side removes elements."""
     rng = site.rng
-    removed = rng.randint(0, size) if rng.random() < 0.2 else 0
+    removed = rng.randint(0, size - (size > 0 and rng.random() < 0.9)) if rng.random() < 0.25 else 0
     left = size - removed
     most = 3 if mode == "constant" else 0 if not left else left - 1 if mode == "reflect" else 5
     if mode == "constant" and rng.random() < 0.02:
         return -size - 1, rng.randint(1, most)
     one, other = -removed or rng.randint(0, min(most, 5)), rng.randint(0, min(most, 5))
     return (one, other) if rng.random() < 0.5 else (other, one)
+
+
+def _simpler_pad(attrs: Attrs) -> Iterator[Attrs]:
+    """A cause that all the copying modes share is named by one of them."""
+    if attrs.get("mode") in ("reflect", "wrap"):
+        yield {"mode": "edge"}
 
 
 OPS = [
@@ -148,6 +156,7 @@ OPS = [
         "Each side of an axis gains as many elements as its pad says, filled as the mode says, or loses them "
         "if the pad is negative.",
         structural=(1, 3),
+        simpler=_simpler_pad,
         since=11,
     ),
 ]
