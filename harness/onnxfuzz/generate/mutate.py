@@ -109,6 +109,8 @@ def _mutant(source: Source, parent: Case) -> Trial | Proposal | None:
     rng, draft = source.rng, Draft.of(parent)
     if source.max_nodes > 1 and rng.random() < 0.5:
         return rng.choice(GRAPH_MUTATORS)(source, draft)
+    if len(draft.tensors) > 2 and len(draft.nodes) == 1 and rng.random() < 0.6:
+        tweaks.calm(source, draft)
     applied = [
         tweak for tweak in rng.choices(tweaks.TWEAKS, k=rng.choice((1, 1, 2, 3))) if tweak(source, draft)
     ]

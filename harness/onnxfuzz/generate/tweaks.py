@@ -25,12 +25,21 @@ def _data(draft: Draft) -> list[str]:
 
 
 def redraw(source: Source, draft: Draft) -> bool:
-    """New values for one leaf, or ordinary ones for all, which brings a drifted case back to tight bounds."""
+    """New values for one leaf."""
     rng, names = source.rng, _data(draft)
-    everything = rng.random() < 0.3
-    for name in names if everything or not names else [rng.choice(names)]:
-        style = rng.choice(ORDINARY if everything or rng.random() < 0.4 else HARSH)
+    for name in rng.sample(names, min(len(names), 1)):
+        style = rng.choice(ORDINARY if rng.random() < 0.5 else HARSH)
         draft.tensors[name] = source.values.draw(draft.tensors[name].shape, draft.tensors[name].dtype, style)
+    return bool(names)
+
+
+def calm(source: Source, draft: Draft) -> bool:
+    """Ordinary values throughout. Mutation piles up extreme ones, and bounds are tight only without them."""
+    names = _data(draft)
+    for name in names:
+        old = draft.tensors[name]
+        style = source.rng.choice(ORDINARY) if old.size < 100 else "small" if old.size < 2000 else "tiny"
+        draft.tensors[name] = source.values.draw(old.shape, old.dtype, style)
     return bool(names)
 
 
@@ -172,6 +181,6 @@ def _toggle_operand(source: Source, draft: Draft, index: int, donor: Draft, thei
 
 TWEAKS: tuple[Tweak, ...] = (
     *(redraw, change_size, borrow) * 2,
-    *(change_size, plant, flip_source, change_options, change_outputs, change_opset, change_dtype),
+    *(calm, change_size, plant, flip_source, change_options, change_outputs, change_opset, change_dtype),
 )
 """Only `borrow` can make a lone node invalid in a way that its schema and shapes do not show."""
