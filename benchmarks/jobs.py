@@ -1,0 +1,53 @@
+"""The cases of two jobs over those of one, and a long campaign's memory."""
+
+import argparse
+from contextlib import suppress
+from dataclasses import replace
+
+import psutil
+from campaigns import scratch
+
+from onnxfuzz.campaign.campaign import run_campaign
+from onnxfuzz.campaign.settings import Settings, Summary
+
+
+def scaling(target: str, seconds: float) -> None:
+    cases = []
+    for jobs in (1, 2):
+        with scratch(Settings((target,), seconds=seconds, seed=1, jobs=jobs)) as settings:
+            cases.append(run_campaign(settings).cases)
+    print(
+        f"{target}: {cases[0]:,} cases with one job, {cases[1]:,} with two: {cases[1] / cases[0]:.2f} times"
+    )
+
+
+def memory(settings: Settings) -> None:
+    """The proportional set size of every process of the campaign, so that shared pages count once."""
+    assert settings.seconds is not None
+    step, samples = settings.seconds / 10, list[str]()
+
+    def sample(summary: Summary) -> None:
+        if summary.seconds >= (len(samples) + 0.98) * step:
+            total = 0
+            for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    total += process.memory_full_info().pss
+            samples.append(f"{total / 2**20:.0f}")
+
+    run_campaign(settings, sample)
+    print(f"MiB at every tenth of {settings.seconds:g} s, one job: {', '.join(samples)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=40, help="of each run that compares jobs")
+    parser.add_argument("--memory-seconds", type=float, default=120)
+    arguments = parser.parse_args()
+    scaling("div", arguments.seconds)
+    if arguments.memory_seconds:
+        with scratch(Settings()) as settings:
+            memory(replace(settings, seconds=arguments.memory_seconds))
+
+
+if __name__ == "__main__":
+    main()
