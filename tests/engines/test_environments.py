@@ -78,7 +78,7 @@ def wheels(tmp_path, monkeypatch):
     folder.mkdir()
     for name, release in [
         ("numpy", "2.0"),
-        *(("tract", r) for r in ("0.9.0", "0.10.0", "0.11.0rc1", "0.11.0")),
+        *(("tract", r) for r in ("0.22.0", "0.23.9", "0.23.10", "0.24.0rc1", "0.24.0")),
     ]:
         with zipfile.ZipFile(folder / f"{name}-{release}-py3-none-any.whl", "w") as wheel:
             info = f"{name}-{release}.dist-info"
@@ -96,17 +96,17 @@ def wheels(tmp_path, monkeypatch):
 
 
 def test_final_releases_are_listed_in_order(wheels):
-    assert environments.releases(registry.adapter_for("tract")) == ["0.9.0", "0.10.0", "0.11.0"]
+    assert environments.releases(registry.adapter_for("tract")) == ["0.23.9", "0.23.10", "0.24.0"]
     with pytest.raises(HarnessError, match="cannot list the releases of openvino"):
         environments.releases(registry.adapter_for("openvino"))
 
 
 def test_an_environment_is_made_once(wheels):
     adapter = registry.adapter_for("tract")
-    python = environments.environment_for(adapter, "0.9.0")
-    assert len(list(python.parents[1].glob("lib/*/site-packages/tract-0.9.0.dist-info"))) == 1
+    python = environments.environment_for(adapter, "0.23.9")
+    assert len(list(python.parents[1].glob("lib/*/site-packages/tract-0.23.9.dist-info"))) == 1
     for wheel in wheels.iterdir():
         wheel.unlink()
-    assert environments.environment_for(adapter, "0.9.0") == python
+    assert environments.environment_for(adapter, "0.23.9") == python
     with pytest.raises(HarnessError, match=r"cannot install tract==0\.8\.0"):
         environments.environment_for(adapter, "0.8.0")

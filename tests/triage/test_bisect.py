@@ -72,6 +72,8 @@ RUNTIME = """
 import os, types
 class Prepared:
     def run(self, inputs):
+        if inputs[1].all():
+            return [inputs[0] / inputs[1]]
         {}
 def prepare(model):
     return Prepared()
@@ -104,6 +106,15 @@ def test_the_command_names_the_releases(releases):
     found = json.loads(result.stdout)
     assert [found[key] for key in ("passes_before", "first_failing", "fixed_in")] == ["2.0", "3.0", "4.0"]
     assert [trial["result"] for trial in found["trials"]] == ["cannot load", "passes", "fails", "passes"]
+
+
+def test_a_release_that_refuses_everything_is_not_good(releases):
+    releases["2.0"] = "pass\ndel Prepared.run"
+    result = CliRunner().invoke(main, ["bisect", CASE, "--engine", "backend:toy"])
+    assert (
+        "It is there in backend:toy 3.0, the oldest release that can tell. It was fixed in 4.0"
+        in result.stdout
+    )
 
 
 def test_the_command_fails_when_no_release_loads(releases):

@@ -67,6 +67,8 @@ class Adapter(ABC):
     name: ClassVar[str]
     distribution: ClassVar[str] = ""
     """The PyPI name, for `NAME==VERSION` and bisection."""
+    oldest: ClassVar[str] = "0"
+    """The first release with the API that the adapter uses. Bisection goes no further back."""
     extra: ClassVar[str] = ""
     """The extra of onnxfuzz that installs the runtime."""
     model_file: ClassVar[str] = "model.onnx"

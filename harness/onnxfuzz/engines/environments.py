@@ -71,7 +71,7 @@ def releases(adapter: Adapter) -> list[str]:
     name, found = _distribution(adapter), list[str]()
     resolve = ("pip", "compile", "-", "--no-deps", "--no-header", "--no-annotate", "--only-binary", ":all:")
     while True:
-        wanted = f"{name}<{found[-1]}" if found else name
+        wanted = f"{name}>={adapter.oldest}" + (f",<{found[-1]}" if found else "")
         try:
             pinned = _uv(*resolve, "--prerelease", "disallow", "--python", sys.executable, given=wanted)
         except HarnessError as error:

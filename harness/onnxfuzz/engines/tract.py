@@ -12,6 +12,7 @@ from onnxfuzz.engines.adapter import DTYPES, Adapter, Runner, Support, Unsupport
 class Tract(Adapter):
     name = "tract"
     distribution = "tract"
+    oldest = "0.23"
     extra = "tract"
     warms_up = True
     lacking = (

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from onnxfuzz.case.model import Array, Case
-from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.engine import Engine, small_case
+from onnxfuzz.engines.outcome import Refused
 from onnxfuzz.errors import HarnessError
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.verdict import Verdict
@@ -47,6 +48,10 @@ def judge_release(
     """The first finding, else the last try's verdict. A release that cannot start is unsupported."""
     try:
         with Engine(spec, asan=asan) as engine:
+            # A release that refuses everything must not seem to reject the case rightly.
+            control = engine.run(small_case())
+            if isinstance(control, Refused) and not control.unsupported:
+                return Verdict("unsupported", f"it cannot run a plain Div: {control.message}")
             for _ in range(tries):
                 engine.refresh()
                 verdict = examine(engine, case, given)
