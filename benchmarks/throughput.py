@@ -64,7 +64,7 @@ def start_up() -> None:
             times = []
             for _ in range(5):
                 began = time.monotonic()
-                command = [Path(sys.executable).with_name("onnxfuzz"), *arguments]
+                command = [str(Path(sys.executable).with_name("onnxfuzz")), *arguments]
                 subprocess.run(command, cwd=settings.corpus.parent, capture_output=True, check=True)
                 times.append(time.monotonic() - began)
             print(f"onnxfuzz {' '.join(arguments)}: {sorted(times)[2]:.2f} s from start to exit, median of 5")

@@ -120,5 +120,5 @@ def _passing(bounds: tuple[Bounds, ...], stacked: list[Array], rows: list[int]) 
     filled = [x for x in bounds if x.size]
     if filled and not any(x.finite or x.lo is x.hi for x in filled):
         blank = np.logical_and.reduce([x.undefined.reshape(len(rows), -1).all(axis=1) for x in filled])
-    passed = rows if good is None else [row for row, fine in zip(rows, good, strict=True) if fine]
+    passed = rows if good is None else [row for row, fine in zip(rows, np.asarray(good), strict=True) if fine]
     return passed, 0 if blank is None else int(np.count_nonzero(blank))

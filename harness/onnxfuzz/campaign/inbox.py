@@ -1,9 +1,11 @@
 """A fuzzer's failures on their way to becoming findings."""
 
 import hashlib
+import shutil
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,7 +54,8 @@ class Inbox:
         self._waiting: deque[_Failure] = deque()
         self._rechecks: deque[_Failure] = deque(maxlen=8)
         self._spent = self._rechecked = 0.0
-        for stored in self.store.all():
+        self._published = {stored.finding.id: stored for stored in self.store.upstream()}
+        for stored in [*self.store.all(), *self._published.values()]:
             # A fixed finding must be shown afresh before it counts as regressed.
             if stored.finding.engine == engine.name and stored.state != "fixed":
                 self.causes.learn(stored.finding)
@@ -105,6 +108,8 @@ class Inbox:
         if cause is None:
             return False
         if cause.finding.id not in self._tally.finding_ids:
+            if published := self._published.get(cause.finding.id):
+                self.store.add(cause.finding, partial(shutil.copytree, published.path, dirs_exist_ok=True))
             self._note(self.store.seen(cause.finding.id))
         if cause.hits & (cause.hits - 1) == 0 and verdict.kind != "hang":
             self._rechecks.append(_Failure(trial, verdict, None))

@@ -227,7 +227,7 @@ def _wiring(op: str, inputs: tuple[str, ...], outputs: tuple[str, ...], domain: 
 
 
 @lru_cache(maxsize=1 << 12)
-def _attribute(name: str, value: Any, element: type) -> bytes:
+def _attribute(name: str, value: Any, element: object) -> bytes:
     """`element` is part of the cache key, because 1 and 1.0 are equal keys but different attributes."""
     kind = AttributeProto.INTS if element is tuple else None
     return _field(_NODE_ATTRIBUTE, helper.make_attribute(name, value, attr_type=kind).SerializeToString())

@@ -55,7 +55,7 @@ class Expected:
         except KeyError:
             raise CannotJudge("an input is not known") from None
         attrs = node.attrs
-        context = check_schema(node, self.opset, tuple([x and x.dtype for x in inputs]))
+        context = check_schema(node, self.opset, tuple([None if x is None else x.dtype for x in inputs]))
         if context:
             known = {"opset": self.opset, "outputs": len(node.outputs)}
             attrs = {**attrs, **{name: known[name] for name in context}}

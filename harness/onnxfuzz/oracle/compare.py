@@ -63,7 +63,7 @@ def _plain(values: Array) -> Array:
 def _text(number: np.generic, bounds: Bounds) -> str:
     if not bounds.is_float:
         return str(number)
-    return f"{float(number):.{17 if bounds.dtype.itemsize == 8 else 9}g}"  # type: ignore[arg-type]
+    return f"{float(number):.{17 if bounds.dtype.itemsize == 8 else 9}g}"
 
 
 def _poisoned(wrong: Array) -> bool:

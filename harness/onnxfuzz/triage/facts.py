@@ -52,8 +52,9 @@ def dangers_of(trial: Trial) -> frozenset[str]:
         found.add(f"invalid {op}: {wording(problem)}")
     draft = Draft.of(case)
     steers = steering(draft.nodes)
-    sized = {**draft.tensors, **expected.values}
-    if any(not x.size for name, x in sized.items() if name not in steers):
+    sizes = {name: x.size for name, x in draft.tensors.items()}
+    sizes |= {name: x.size for name, x in expected.values.items()}
+    if any(not size for name, size in sizes.items() if name not in steers):
         named = [f"{op} {label}=0" for op, label, size in _labelled_sizes(draft) if not size]
         found.update(named or ["empty tensor"])
     return frozenset(found)
@@ -85,10 +86,13 @@ def _choices(draft: Draft) -> Iterator[str]:
             *operand_traits(node, draft.opset),
             *_wiring(draft, node),
         ]
-        yield from (f"{node.op} {trait}" for trait in traits)
+        # Whether the axes are an attribute or an input is a matter of the opset.
+        yield from (f"{node.op} {trait}".replace(" input axes", " axes") for trait in traits)
     sizes = list(_labelled_sizes(draft))
     yield from (f"{op} large {label}" for op, label, size in sizes if size >= _LARGE_SIZE)
-    if not sizes and any(size >= _LARGE_SIZE for x in draft.tensors.values() for size in x.shape):
+    steers = steering(draft.nodes)
+    shapes = [x.shape for name, x in draft.tensors.items() if name not in steers]
+    if not sizes and any(size >= _LARGE_SIZE for shape in shapes for size in shape):
         yield "large tensor"
     if draft.symbolic:
         yield "symbolic dimension"

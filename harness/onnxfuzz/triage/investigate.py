@@ -166,6 +166,8 @@ def _evidence(
     matters = attribution.what_matters(probe, trial, verdict) if probing and minimal else {}
 
     ops = naming.named_ops(list(dict.fromkeys(node.op for node in case.graph.nodes)))
+    if trial.expected.invalid:
+        ops = [op for op in ops if trial.expected.invalid.startswith(f"{op}:")] or ops
     decisive = naming.decisive(facts, verdict.kind, optimiser)
     special = naming.special_of(facts)
     loose = optimiser or decisive[:1] == [special] or any(need.startswith("invalid ") for need in decisive)

@@ -30,6 +30,15 @@ def fewer_nodes(
         draft.outputs = names
         return draft
 
+    if expected.invalid:
+        # Nothing says what type an illegal node's result has, and that of its operand is as good as any.
+        broken = next(
+            (node for node in nodes if any(n and n not in expected.values for n in node.outputs)), nodes[0]
+        )
+        dtype = next(
+            (expected.values[n].dtype for n in broken.inputs if n in expected.values), np.dtype(np.float32)
+        )
+        ports = {**{name: Port(name, dtype, None) for name in broken.outputs if name}, **ports}
     produced = [[name for name in node.outputs if name] for node in nodes]
     typed = [[name for name in names if name in expected.values or name in ports] for names in produced]
     for index, node in enumerate(nodes):
