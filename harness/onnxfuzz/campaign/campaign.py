@@ -22,6 +22,8 @@ DEFAULT_TARGETS = ("div", "lstm", "graph")
 _TURN = 3.0
 _TURN_CASES = 2000
 _FOREVER = 1e9
+_GRACE = 3.0
+"""How long past the end a failure that is being minimised may still take."""
 _START_UP = 3.0
 """Of the first start, this much counts as the campaign's time. The rest is work that is then cached."""
 
@@ -72,8 +74,7 @@ class _Campaign:
         self._cpu = sum(os.times()[:4])
         self._began = time.monotonic()
         self._end: float | None = None
-        seconds = settings.seconds
-        self._grace = 120.0 if seconds is None else min(max(seconds / 12, 3), 15)
+        self._grace = 120.0 if settings.seconds is None else _GRACE
 
     def run(self) -> None:
         while not self.summary.interrupted and self._goes_on():
@@ -99,7 +100,9 @@ class _Campaign:
             self._end = now + max(
                 settings.seconds - min(now - self._began, _START_UP), min(settings.seconds, 1) / 2
             )
-        if (self._end is not None and now >= self._end) or self._found_enough():
+        # Failures that still wait get the last of the time.
+        reserve = min(sum(handle.waiting for handle in self.handles), (settings.seconds or 0) / 8, 30)
+        if (self._end is not None and now >= self._end - reserve) or self._found_enough():
             return False
         while self.lanes and self._count("starting", "running") < settings.jobs and self._give_turn(now):
             pass

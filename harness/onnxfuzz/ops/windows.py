@@ -89,7 +89,11 @@ def _draw_max_pool(site: Site) -> Call:
 
 
 def _traits(attrs: Attrs) -> Iterator[str]:
-    yield from plain_traits({name: value for name, value in attrs.items() if name in _DEFAULTS}, _DEFAULTS)
+    chosen = {name: value for name, value in attrs.items() if name in _DEFAULTS}
+    # Which end gets the odd element is seldom a cause of its own.
+    yield from (
+        trait.removesuffix("_UPPER").removesuffix("_LOWER") for trait in plain_traits(chosen, _DEFAULTS)
+    )
     for name, neutral in _NEUTRAL.items():
         if any(value != neutral for value in attrs.get(name, ())):
             yield name

@@ -40,7 +40,11 @@ class Facts(NamedTuple):
 def facts_of(trial: Trial) -> Facts:
     draft = Draft.of(trial.case)
     dtypes = frozenset(f"dtype {NAMES[dtype]}" for dtype in data_dtypes(draft) if dtype != FLOAT32)
-    return Facts(dangers_of(trial), frozenset(_choices(draft)), dtypes, frozenset(_incidental(trial, draft)))
+    return Facts(dangers_of(trial), choices_of(draft), dtypes, frozenset(_incidental(trial, draft)))
+
+
+def choices_of(draft: Draft) -> frozenset[str]:
+    return frozenset(_choices(draft))
 
 
 def dangers_of(trial: Trial) -> frozenset[str]:

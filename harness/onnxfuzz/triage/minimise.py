@@ -16,6 +16,7 @@ from onnxfuzz.triage.facts import LARGE_VALUES, dangers_of, facts_of
 from onnxfuzz.triage.reducers.attributes import fewer_attributes, fewer_operands
 from onnxfuzz.triage.reducers.nodes import fewer_nodes, plainer_nodes, unshared_leaves
 from onnxfuzz.triage.reducers.options import plainer_options, simpler_dtypes, usual_opset
+from onnxfuzz.triage.reducers.redraw import leaner_calls
 from onnxfuzz.triage.reducers.sizes import smaller_shapes
 from onnxfuzz.triage.reducers.step import Reducer
 from onnxfuzz.triage.reducers.values import ordinary_values, plainer_values
@@ -58,6 +59,8 @@ class Minimiser:
         try:
             with np.errstate(all="ignore"):
                 self._reduce((*structure, ordinary_values, *choices, smaller_shapes, usual_opset))
+                while self._step(leaner_calls, expose=False):
+                    self._reduce((*structure, ordinary_values, *choices, smaller_shapes))
                 for _ in range(2):
                     self._reduce((*choices, plainer_nodes, simpler_dtypes), self._by_value)
                     self._reduce((*structure, ordinary_values, *choices, smaller_shapes))

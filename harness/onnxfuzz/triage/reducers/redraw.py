@@ -1,0 +1,63 @@
+"""A way out of a local minimum: other calls of the same operator that use less.
+
+Dropping a convolution's groups, or shortening an axis, may take several operands to change at once. The
+operator's own description knows how to make such a call, so this draws new ones.
+"""
+
+from collections.abc import Iterator
+
+from onnxfuzz.case.model import Node
+from onnxfuzz.engines.adapter import Support
+from onnxfuzz.generate.builder import Builder, trimmed
+from onnxfuzz.generate.draft import Draft, Trial, steering
+from onnxfuzz.generate.retype import data_dtypes
+from onnxfuzz.generate.source import Source
+from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.triage.facts import choices_of
+from onnxfuzz.triage.reducers.step import Step
+
+_DRAWS = 600
+
+
+def leaner_calls(trial: Trial) -> Iterator[Step]:
+    start = Draft.of(trial.case)
+    node, dtypes, choices = start.nodes[0], data_dtypes(start), choices_of(start)
+    op = OPS.get(node.op)
+    # Labelled axes let the other reducers do all of this.
+    if len(start.nodes) > 1 or op is None or op.axes or trial.expected.invalid or len(choices) < 2:
+        return
+    source = Source(0, [node.op], Support(ops={node.op: frozenset(dtype.name for dtype in dtypes)}))
+    if not source.dtypes(node.op, start.opset):
+        return
+    for _ in range(_DRAWS):
+        builder = Builder(source, Draft(start.opset, start.options))
+        builder.dtype, builder.elements, builder.harsh = source.dtypes(node.op, start.opset)[0], 64, 0
+        builder.empty = 0.2 if any(not x.size for x in start.tensors.values()) else 0
+        try:
+            drawn = builder.wire(node.op, *op.draw(builder))
+        except (InvalidOperands, CannotJudge):
+            continue
+        draft = builder.draft
+        draft.nodes = [_trimmed_to(drawn, node)]
+        draft.outputs = [name for name in draft.nodes[0].outputs if name]
+        draft.prune()
+        draft.fed = draft.tensors.keys() - steering(draft.nodes)
+        draft.fed ^= {
+            ours
+            for ours, theirs in zip(drawn.inputs, node.inputs, strict=False)
+            if ours in draft.tensors and theirs and (ours in draft.fed) != (theirs in start.fed)
+        }
+        if draft.outputs and choices_of(draft) < choices:
+            yield f"another {node.op} that uses less", draft
+
+
+def _trimmed_to(drawn: Node, node: Node) -> Node:
+    """The drawn call, less what `node` does without, and with its choices among named modes."""
+    attrs = {key: value for key, value in drawn.attrs.items() if key in node.attrs}
+    attrs |= {key: value for key, value in node.attrs.items() if isinstance(value, str)}
+    inputs, outputs = (
+        trimmed([ours if theirs else "" for ours, theirs in zip(a, b, strict=False)])
+        for a, b in ((drawn.inputs, node.inputs), (drawn.outputs, node.outputs))
+    )
+    return drawn._replace(inputs=inputs, outputs=outputs, attrs=attrs)
