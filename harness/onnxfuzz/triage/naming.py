@@ -9,8 +9,8 @@ from onnxfuzz.triage.facts import Facts
 
 OPTIMISER_ON, OPTIMISER_OFF = "optimiser on", "optimiser off"
 _STAND_INS = {"Neg", "Abs"}
-_SAME_CAUSE = {"unwritten output": "wrong value"}
-"""Whether stale memory holds the poison is chance."""
+_SAME_CAUSE = {"unwritten output": "wrong value", "memory error": "SIGSEGV"}
+"""Whether stale memory holds the poison is chance, and so is whether an empty tensor's pointer is null."""
 _SIGNED = frozenset(f"int{bits}" for bits in (8, 16, 32, 64))
 _UNSIGNED = frozenset(f"u{name}" for name in _SIGNED)
 _DTYPE_GROUPS = {_SIGNED: "signed integers", _UNSIGNED: "unsigned integers", _SIGNED | _UNSIGNED: "integers"}

@@ -26,8 +26,8 @@ def manner(verdict: Verdict) -> tuple[str, ...]:
     outcome = verdict.outcome
     if isinstance(outcome, Died):
         crash = outcome.crash
-        reason = "" if verdict.symptom == "memory error" else wording(crash.reason)
-        return verdict.kind, verdict.symptom, crash.division, reason
+        symptom = family(verdict.symptom)
+        return verdict.kind, symptom, crash.division, "" if symptom == "SIGSEGV" else wording(crash.reason)
     if isinstance(outcome, Refused):
         return verdict.kind, verdict.symptom, wording(outcome.message)[:400]
     return verdict.kind, family(verdict.symptom)
