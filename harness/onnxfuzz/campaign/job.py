@@ -79,7 +79,7 @@ class Job:
         try:
             fuzzer.execute(data)
             now = time.monotonic()
-            if fuzzer.inbox:
+            if fuzzer.inbox and fuzzer.tally.cases:
                 self._triage(now)
                 now = time.monotonic()
             if now >= self._turn_ends or fuzzer.tally.cases >= fuzzer.budget or self._found_enough():
