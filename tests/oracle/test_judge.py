@@ -70,6 +70,14 @@ def test_each_reading_is_accepted_but_not_an_ignored_attribute():
     assert judge(*coupled, Returned(list(kernels.lstm(**tensors)))).kind == "mismatch"
 
 
+def test_an_omitted_state_need_not_be_multiplied_by_a_nan():
+    tensors = {name: x for name, x in lstm_tensors(steps=1).items() if name in "XWR"}
+    outcome = Returned(list(kernels.lstm(**tensors)))
+    tensors["R"][0, 0, 0] = np.nan
+    assert judge(*lstm(tensors), outcome).kind == "ok"
+    assert judge(*lstm({**tensors, "initial_h": np.zeros((1, 2, 4), np.float32)}), outcome).kind == "mismatch"
+
+
 def test_regrouping_may_move_an_overflow_but_changes_no_ordinary_value():
     tensors = {"x": np.float32([1e-30, 2]), "a": np.float32([1e30, 3]), "b": np.float32([1e30, 4])}
     chain = trial([("Mul", ("x", "a"), ("t",)), ("Mul", ("t", "b"), ("y",))], tensors)

@@ -69,6 +69,14 @@ def test_an_optimiser_bug_names_its_optimiser_and_node(onnxruntime):
     assert finding.matters["optimiser off"] == "passes"
 
 
+def test_an_error_that_follows_from_a_wrong_shape_is_that_wrong_shape(onnxruntime):
+    fused = [("Div", ("one", "x"), ("r",)), ("Mul", ("r", "y"), ("p",))]
+    tensors = {"x": np.float32(2), "y": np.float32(3), "one": np.float32([1])}
+    (cause,) = findings(onnxruntime, trial(fused, tensors, ["one"]))
+    (effect,) = findings(onnxruntime, trial([*fused, ("Flatten", ("p",), ("z",))], tensors, ["one"]))
+    assert (effect.id, effect.symptom) == (cause.id, "wrong shape")
+
+
 def test_one_cause_has_one_id_whatever_made_it_visible(flawed):
     engine = flawed("input_forget")
     by_state = lstm(lstm_tensors(1, steps=1, dtype=np.float64), input_forget=1)

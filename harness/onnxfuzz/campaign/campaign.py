@@ -22,7 +22,7 @@ DEFAULT_TARGETS = ("div", "lstm", "graph")
 _TURN = 3.0
 _TURN_CASES = 2000
 _FOREVER = 1e9
-_GRACE = 3.0
+GRACE = 3.0
 """How long past the end a failure that is being minimised may still take."""
 _START_UP = 3.0
 """Of the first start, this much counts as the campaign's time. The rest is work that is then cached."""
@@ -74,7 +74,7 @@ class _Campaign:
         self._cpu = sum(os.times()[:4])
         self._began = time.monotonic()
         self._end: float | None = None
-        self._grace = 120.0 if settings.seconds is None else _GRACE
+        self._grace = 120.0 if settings.seconds is None else GRACE
 
     def run(self) -> None:
         while not self.summary.interrupted and self._goes_on():

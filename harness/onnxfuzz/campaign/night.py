@@ -13,6 +13,7 @@ from pathlib import Path
 from types import FrameType
 
 from onnxfuzz import __version__
+from onnxfuzz.campaign.campaign import GRACE
 from onnxfuzz.campaign.replay import prune
 from onnxfuzz.campaign.settings import Settings, Summary
 from onnxfuzz.case import codec
@@ -35,7 +36,7 @@ from onnxfuzz.triage.store import FAILING, Store, Stored, ranked
 # Shares of the night's time.
 _REPLAYING = 0.4
 _PRUNING = 0.08
-_LEAST_FUZZING = 0.25
+_LEAST_FUZZING = 0.5
 _MOST_PRUNING_SECONDS = 300
 _ONE_FAILURE_SECONDS = 60
 _OVERHEAD_SECONDS = 3
@@ -57,7 +58,7 @@ def run_night(settings: Settings, fuzz: Callable[[Settings], Summary], say: Call
         night.notes.append("The night was stopped early by a signal.")
     except (OnnxfuzzError, OSError) as error:
         night.errors.append(str(error))
-    if not summary.tested and not night.errors:
+    if not (summary.tested or summary.finding_ids or night.errors):
         night.errors.append("nothing was tested")
     night.seconds = round(time.monotonic() - shift.began, 1)
     night.cpu_seconds = round(night.cpu_seconds + _cpu() - shift.cpu, 3)
@@ -137,7 +138,7 @@ class _Shift:
         night, seconds, cpu = self.night, None, _cpu()
         if self.settings.seconds is not None:
             # The campaign may run over by its grace, to see its last failures through.
-            rest = self._left() - self._pruning_seconds() - min(max(self.seconds / 12, 3), 15)
+            rest = self._left() - self._pruning_seconds() - GRACE
             seconds = max(rest, self.seconds * _LEAST_FUZZING)
         summary = fuzz(dataclasses.replace(self.settings, engines=specs, seconds=seconds))
         # The campaign counts its own time, which on a cluster is not ours.

@@ -134,6 +134,8 @@ def layer(
     require(len(names) == len(usual) * directions, f"{len(usual) * directions} activations are needed")
     if clip == 0 and chosen("clip-zero-off"):
         clip = None
+    if initial["initial_h"] is None and not np.isfinite(R.lo).all() and chosen("absent-state-skipped"):
+        R = R.undefined_where(~np.isfinite(R.lo))
     states = [state.moved(_swapped) if layout and state else state for state in initial.values()]
     functions = bind(names, activation_alpha, activation_beta)
     return Layer(X, W, R, B, lengths, states, hidden, BACKWARD[direction], layout, clip, functions)

@@ -56,18 +56,20 @@ def dangers_of(trial: Trial) -> frozenset[str]:
         found.add(f"invalid {op}: {wording(problem)}")
     draft = Draft.of(case)
     steers = steering(draft.nodes)
-    sizes = {name: x.size for name, x in draft.tensors.items()}
-    sizes |= {name: x.size for name, x in expected.values.items()}
-    if any(not size for name, size in sizes.items() if name not in steers):
+    draft.tensors |= {name: x.lo for name, x in expected.values.items()}
+    if any(not x.size for name, x in draft.tensors.items() if name not in steers):
         named = [f"{op} {label}=0" for op, label, size in _labelled_sizes(draft) if not size]
         found.update(named or ["empty tensor"])
     return frozenset(found)
 
 
+def is_emptiness(fact: str) -> bool:
+    return fact == "empty tensor" or fact.endswith(("size=0", "length=0"))
+
+
 def is_danger(fact: str) -> bool:
     """Whether a stored need is one that a hazard, an illegal operand or an empty tensor gave."""
-    empty = fact == "empty tensor" or fact.endswith(("size=0", "length=0"))
-    return empty or fact.startswith("invalid ") or fact.endswith((ZERO_DIVISOR, OVERFLOW))
+    return is_emptiness(fact) or fact.startswith("invalid ") or fact.endswith((ZERO_DIVISOR, OVERFLOW))
 
 
 def wording(message: str) -> str:

@@ -19,6 +19,7 @@ from onnxfuzz.triage.facts import facts_of
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.minimise import Minimiser
 from onnxfuzz.triage.probe import Probe, manner
+from onnxfuzz.triage.reducers.nodes import beginnings
 
 _ATTEMPTS = 3
 _FLAKY_ATTEMPTS = 12
@@ -76,6 +77,9 @@ def _first_cause(probe: Probe, trial: Trial, others: Sequence[Engine]) -> Eviden
         # The second round is for a failure that leaned on what earlier cases left in the process.
         minimiser = _minimiser(probe, trial, verdict, tries, fresh)
         minimal = minimiser.run()
+        root = _earlier_failure(probe, minimiser.best, verdict) if minimal else None
+        if root is not None and (evidence := _first_cause(probe, root, others)):
+            return evidence
         smallest = Trial(*_tidied(probe, minimiser.best, verdict))
         again = confirmed if verdict.kind == "hang" and probe.stop() else _confirm(probe, smallest, verdict)
         if again is not None:
@@ -83,6 +87,19 @@ def _first_cause(probe: Probe, trial: Trial, others: Sequence[Engine]) -> Eviden
             return evidence_of(probe, minimiser, again, minimal, others)
     minimiser.best = trial
     return evidence_of(probe, minimiser, confirmed, False, others)
+
+
+def _earlier_failure(probe: Probe, minimal: Trial, like: Verdict) -> Trial | None:
+    """A first part of the minimal case that fails in another manner.
+
+    A wrong shape makes the next node raise an error, and a wrong index makes it crash. As the case is minimal,
+    that node passes on right operands, so the earlier failure is the cause.
+    """
+    for draft in beginnings(minimal):
+        part = draft.seal()
+        if not part.expected.invalid and (verdict := probe.verdict(part)).is_finding:
+            return None if manner(verdict) == manner(like) else part
+    return None
 
 
 def _confirm(probe: Probe, trial: Trial, like: Verdict | None = None) -> tuple[Verdict, int, int] | None:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 
 from onnxfuzz.oracle.specials import SPECIALS
-from onnxfuzz.triage.facts import Facts
+from onnxfuzz.triage.facts import Facts, is_emptiness
 
 OPTIMISER_ON, OPTIMISER_OFF = "optimiser on", "optimiser off"
 _STAND_INS = {"Neg", "Abs"}
@@ -40,6 +40,9 @@ def decisive(facts: Facts, kind: str, optimiser: str) -> list[str]:
     choices = sorted(
         c for c in facts.choices if not any(other.startswith(f"{c}=") for other in facts.choices)
     )
+    if any(map(is_emptiness, dangers)):
+        # Where an empty tensor comes from only decides what its pointer happens to be.
+        choices = [choice for choice in choices if not {"constant", "fed", "large"} & set(choice.split())]
     return [*dangers, *special, *choices] or sorted(facts.incidental)
 
 

@@ -93,6 +93,26 @@ def plainer_nodes(trial: Trial) -> Iterator[Step]:
                 yield f"{plain} in place of {node.op}", draft
 
 
+def beginnings(trial: Trial) -> Iterator[Draft]:
+    """The graph up to each inner result, the earliest first.
+
+    Optimisers spare a graph's outputs, so each is offered again with a plain node that reads the result.
+    """
+    values, nodes = trial.expected.values, trial.case.graph.nodes
+    for node in nodes[:-1]:
+        for name in [name for name in node.outputs if name in values]:
+            draft = Draft.of(trial.case)
+            draft.outputs = [name]
+            yield draft
+            if values[name].dtype.kind != "b" and nodes[-1].op not in _PLAIN:
+                draft = Draft.of(trial.case)
+                draft.outputs = [draft.name("y")]
+                draft.nodes.append(
+                    Node(_PLAIN[values[name].dtype.kind == "u"], (name,), (*draft.outputs,), {})
+                )
+                yield draft
+
+
 def unshared_leaves(trial: Trial) -> Iterator[Step]:
     """A leaf of its own for each operand, so that each can shrink alone."""
     nodes, seen = trial.case.graph.nodes, set()
