@@ -60,6 +60,38 @@ def test_its_known_gaps_in_lstm_are_no_errors(engine, dtype, attrs):
     assert isinstance(outcome, Returned) or outcome.unsupported, outcome
 
 
+def chain(x, *steps, constants=None, opset=18):
+    """Each step is (operator, further inputs, attributes), and takes the result of the one before."""
+    nodes = tuple(
+        Node(op, (f"t{at}", *more), (f"t{at + 1}",), attrs) for at, (op, more, attrs) in enumerate(steps)
+    )
+    result = Port(f"t{len(steps)}", x.dtype, None)
+    return Case(Graph(nodes, (Port("t0", x.dtype, x.shape),), constants or {}, (result,), opset), (x,))
+
+
+@pytest.mark.parametrize(
+    ("op", "attrs"),
+    [("GlobalAveragePool", {}), ("GlobalMaxPool", {}), ("MaxPool", {"kernel_shape": (1, 1, 1, 1)})],
+)
+def test_pooling_over_four_axes_is_a_declared_limit(engine, op, attrs):
+    case = chain(np.ones((1,) * 6, np.float32), (op, (), attrs))
+    assert examine(engine, case).kind in ("ok", "unsupported")
+
+
+def test_an_optimiser_that_runs_at_two_levels_goes_off_under_one_name(engine):
+    assert [name for name in engine.optimisers if "TransposeOptimizer" in name] == ["TransposeOptimizer"]
+    case = chain(
+        np.ones((1, 1, 1, 2, 1), np.float32),
+        ("Transpose", (), {"perm": (4, 0, 3, 2, 1)}),
+        ("Pad", ("pads", "", "axes"), {}),
+        ("Transpose", (), {}),
+        constants={"pads": np.array([3, 3]), "axes": np.array([2])},
+    )
+    assert examine(engine, case._replace(options=Options(disabled=("TransposeOptimizer",)))).kind == "ok"
+    if engine.version == "1.32.0":
+        assert examine(engine, case).is_finding
+
+
 @pytest.mark.parametrize(
     ("name", "optimiser"),
     [

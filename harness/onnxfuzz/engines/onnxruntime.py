@@ -40,6 +40,7 @@ class OnnxRuntime(Adapter):
         r"CPU QuantizeLinear only supports precision",
         r"Dilation not supported for AutoPadType",
         r"Pad should be smaller than kernel",
+        r"Unsupported pooling size",
         r"Invalid input shape\. Only N can be zero",
         r"is not defined for empty set with bool type",
         r"'(Linear|Cubic)' mode only support",

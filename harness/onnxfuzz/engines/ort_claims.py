@@ -40,7 +40,11 @@ _REWRITE_RULES = (
     "UnsqueezeElimination",
 )
 # These run at two levels under two names, and either does the other's work.
-_AT_TWO_LEVELS = ("GeluFusion", "LayerNormFusion")
+_AT_TWO_LEVELS = {
+    "GeluFusion": ("GeluFusionL1", "GeluFusionL2"),
+    "LayerNormFusion": ("LayerNormFusionL1", "LayerNormFusionL2"),
+    "TransposeOptimizer": ("TransposeOptimizer_CPUExecutionProvider",),
+}
 
 
 def kernels(core: Any, providers: Sequence[str]) -> dict[str, frozenset[str]] | None:
@@ -78,15 +82,11 @@ def optimisers(load_with_log: Callable[[], object]) -> list[str]:
     load_with_log()
     log = os.pread(2, 1 << 20, start).decode("utf-8", "replace")
     os.ftruncate(2, os.lseek(2, start, os.SEEK_SET))
-    names = [
-        re.sub(r"(?<=Fusion)L[12]$", "", name) for name in re.findall(r"GraphTransformer (\w+) modif", log)
-    ]
+    shared = {own: name for name, owns in _AT_TWO_LEVELS.items() for own in owns}
+    names = [shared.get(name, name) for name in re.findall(r"GraphTransformer (\w+) modif", log)]
     return [name for name in dict.fromkeys([*_REWRITE_RULES, *names]) if "RuleBased" not in name]
 
 
 def own_names(disabled: Sequence[str]) -> list[str]:
     """What to pass as `disabled_optimizers`."""
-    return [
-        *disabled,
-        *(name + level for name in disabled if name in _AT_TWO_LEVELS for level in ("L1", "L2")),
-    ]
+    return [*disabled, *(own for name in disabled for own in _AT_TWO_LEVELS.get(name, ()))]
