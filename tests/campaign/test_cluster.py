@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -73,3 +74,13 @@ def test_a_worker_killed_in_mid_round_costs_only_that_round(dask, tmp_path, monk
 
     with pytest.raises(HarnessError, match=r"finished a round.*cannot start"):
         cluster.run_cluster(Settings(("div",), ("backend:absent",), None, 10, **folders), address)
+
+
+def test_an_address_without_a_scheduler_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECTING", 0.5)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        port = deaf.getsockname()[1]
+        for address in (f"tcp://127.0.0.1:{port}", f"nonsense://127.0.0.1:{port}", "127.0.0.1"):
+            with pytest.raises(HarnessError, match=f"no Dask scheduler answers at {address}"):
+                cluster.run_cluster(Settings(reports=tmp_path), address)

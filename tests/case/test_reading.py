@@ -7,13 +7,14 @@ import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 
-from findings import REGRESSIONS, division
+from findings import REGRESSIONS, add, division, finding
 from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
 from onnxfuzz.case.model import Options
 from onnxfuzz.case.reading import find_sources, read_cases
 from onnxfuzz.engines.registry import adapter_for
 from onnxfuzz.errors import BadInput, NewerFormat
+from onnxfuzz.triage.store import Store
 
 TEXT = """\
 <ir_version: 8, opset_import: ["" : 14]>
@@ -243,3 +244,13 @@ def test_a_tflite_file_takes_inputs_like_any_model(tmp_path):
     assert read_cases(tmp_path / "m.tflite")[0].made_up
     np.savez(tmp_path / "m.npz", np.float32([1, 2]), np.float32([3, 4]))
     assert feeds(tmp_path / "m.tflite") == [[1, 2], [3, 4]]
+
+
+def test_a_tflite_file_takes_the_data_sets_and_options_of_its_folder(tmp_path):
+    pytest.importorskip("ai_edge_litert")
+    case = division(options=Options(False, 2))
+    folder = add(Store(tmp_path), finding(), case).path
+    (folder / "model.tflite").write_bytes(adapter_for("litert").lower(case.graph))
+    assert feeds(folder / "model.tflite") == [[6, 9], [3, 2]]
+    (folder / "model.onnx").unlink()
+    assert (feeds(folder), read_cases(folder)[0].case.options) == ([[6, 9], [3, 2]], case.options)

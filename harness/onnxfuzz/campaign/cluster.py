@@ -54,6 +54,8 @@ def run_cluster(
     logging.getLogger("distributed").setLevel(logging.ERROR)
     store = Store(settings.reports)
     try:
+        # Given an address that it cannot parse, a client waits out its timeout instead of saying so.
+        distributed.comm.get_address_host_port(address)
         client = distributed.Client(address, timeout=_CONNECTING, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise HarnessError(f"no Dask scheduler answers at {address}: {error}") from error

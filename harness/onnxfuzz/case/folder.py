@@ -11,7 +11,7 @@ from onnxfuzz.case import codec
 from onnxfuzz.case.documents import FINDING_FORMAT, build, read_document
 from onnxfuzz.case.feeds import Named, fitted, made_up, match, read_tensors
 from onnxfuzz.case.model import Array, Case, Options
-from onnxfuzz.case.modelfile import ModelFile, naming, read_model
+from onnxfuzz.case.modelfile import ModelFile, TfliteFile, naming, read_model
 from onnxfuzz.errors import BadInput
 
 
@@ -75,7 +75,7 @@ def read_folder(folder: Path, model_path: Path | None = None, label: str = "") -
     return loaded
 
 
-def with_inputs(model: ModelFile, inputs: Sequence[Named]) -> Case:
+def with_inputs(model: ModelFile | TfliteFile, inputs: Sequence[Named]) -> Case:
     graph = model.graph(frozenset(tensor.name for tensor in inputs))
     return Case(graph, fitted(graph.inputs, inputs))
 

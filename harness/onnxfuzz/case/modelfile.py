@@ -1,4 +1,4 @@
-"""Reading an ONNX model as people have it: binary or text, perhaps with its weights in other files."""
+"""Reading a model as people have it: ONNX in binary or text, perhaps with external weights, or LiteRT's."""
 
 import re
 from collections.abc import Iterator
@@ -39,6 +39,13 @@ class ModelFile(NamedTuple):
         return graph
 
 
+class TfliteFile(NamedTuple):
+    translated: Graph
+
+    def graph(self, overridden: frozenset[str] = frozenset()) -> Graph:
+        return self.translated
+
+
 @contextmanager
 def naming(path: Path | str) -> Iterator[None]:
     """Put the file's name in front of what goes wrong with it."""
@@ -52,10 +59,14 @@ def naming(path: Path | str) -> Iterator[None]:
         raise BadInput(f"{path}: {error.strerror or error}") from error
 
 
-def read_model(path: Path) -> ModelFile:
+def read_model(path: Path) -> ModelFile | TfliteFile:
     """The kind of file is told from its content, whatever its name."""
     with naming(path):
         data = read_limited(path)
+        if data[4:8] == b"TFL3":
+            from onnxfuzz.case.tflite import read_tflite
+
+            return TfliteFile(read_tflite(data))
         proto = _binary(data)
         changed = proto is None
         if proto is None:

@@ -9,9 +9,8 @@ from typing import NamedTuple
 from onnxfuzz.case import codec
 from onnxfuzz.case.feeds import Named, fitted, made_up, read_tensors
 from onnxfuzz.case.folder import Loaded, data_sets, natural, read_folder, with_inputs
-from onnxfuzz.case.limits import read_limited
 from onnxfuzz.case.model import Case, Graph
-from onnxfuzz.case.modelfile import naming, read_model
+from onnxfuzz.case.modelfile import ModelFile, naming, read_model
 from onnxfuzz.errors import BadInput
 
 __all__ = ["Loaded", "Source", "find_sources", "read_cases"]
@@ -57,21 +56,16 @@ class Source(NamedTuple):
         return read_folder(self.path, model, self.label)
 
     def _read_file(self) -> list[Loaded]:
-        data = read_limited(self.path)
-        if data[4:8] == b"TFL3":
-            from onnxfuzz.case.tflite import read_tflite
-
-            graph = read_tflite(data)
-            return self._fed(graph, lambda tensors: Case(graph, fitted(graph.inputs, tensors)))
         model = read_model(self.path)
-        if codec.stored_options(model.proto) is not None:
+        if isinstance(model, ModelFile) and codec.stored_options(model.proto) is not None:
             case = codec.decode(model.data)
             if not self.inputs:
                 return [Loaded(self.label, case)]
             return self._fed(
                 case.graph, lambda tensors: case._replace(feeds=fitted(case.graph.inputs, tensors))
             )
-        if not self.inputs and data_sets(self.path.parent) and _model_of(self.path.parent) == self.path:
+        main = self.path.stem == "model" or _model_of(self.path.parent) == self.path
+        if main and not self.inputs and data_sets(self.path.parent):
             return read_folder(self.path.parent, self.path, self.label)
         return self._fed(model.graph(), lambda tensors: with_inputs(model, tensors))
 
