@@ -39,6 +39,10 @@ class Model:
         result = kernels.div(a, b)
         if "floor" in FLAWS and integers:
             result = np.asarray(a // b)
+        if "float" in FLAWS and a.dtype.kind != "f" and result.size:
+            result = np.asarray(a.astype(np.float32) / b.astype(np.float32)).astype(a.dtype)
+        if "rough" in FLAWS and a.dtype.kind == "f":
+            result = np.asarray(result * a.dtype.type(1.01))
         if "tail" in FLAWS and result.size > 16 and result.size % 16:
             result.reshape(-1)[-1] = result.reshape(-1)[-2]
         if "leak" in FLAWS and self.runs > 1:

@@ -103,6 +103,12 @@ def test_a_failure_does_not_slide_into_another(flawed):
     assert "negative values" in finding.title
 
 
+def test_a_flaw_of_integer_division_does_not_become_one_of_float_division(flawed):
+    (finding,) = findings(flawed("float rough"), div([2**30 + 1], [1], np.uint32))
+    assert "dtype int32" in finding.needs
+    assert "float32" not in finding.dtypes
+
+
 def test_leaked_state_is_reproduced_by_a_second_run(flawed):
     (finding,) = findings(flawed("leak"), div([6], [3], np.float32))
     assert "second run" in finding.needs

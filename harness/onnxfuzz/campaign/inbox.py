@@ -1,11 +1,9 @@
 """A fuzzer's failures on their way to becoming findings."""
 
 import hashlib
-import shutil
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -109,7 +107,7 @@ class Inbox:
             return False
         if cause.finding.id not in self._tally.finding_ids:
             if published := self._published.get(cause.finding.id):
-                self.store.add(cause.finding, partial(shutil.copytree, published.path, dirs_exist_ok=True))
+                self.store.copy_in(published)
             self._note(self.store.seen(cause.finding.id))
         if cause.hits & (cause.hits - 1) == 0 and verdict.kind != "hang":
             self._rechecks.append(_Failure(trial, verdict, None))

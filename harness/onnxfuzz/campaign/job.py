@@ -35,7 +35,6 @@ class Job:
         self._turn_ends = self._next_report = self._turn_began = self._fuzzed = 0.0
         self._deadline = float("inf")
         """When even an investigation must stop."""
-        self._finishing = False
 
     def run(self) -> NoReturn:
         # The engine imports its runtime meanwhile.

@@ -16,6 +16,7 @@ from onnxfuzz import __version__
 from onnxfuzz.campaign.campaign import GRACE
 from onnxfuzz.campaign.replay import prune
 from onnxfuzz.campaign.settings import Settings, Summary
+from onnxfuzz.campaign.targets import check_names
 from onnxfuzz.case import codec
 from onnxfuzz.case.folder import Loaded
 from onnxfuzz.engines.engine import Engine
@@ -45,6 +46,7 @@ _OVERHEAD_SECONDS = 3
 
 def run_night(settings: Settings, fuzz: Callable[[Settings], Summary], say: Callable[[str], None]) -> Night:
     """Everything but the reports. What goes wrong ends up in `Night.errors`, and a signal ends it early."""
+    check_names(settings.targets, settings.ops, settings.dtypes)
     shift = _Shift(settings, say)
     night, summary = shift.night, Summary(time.time())
     try:

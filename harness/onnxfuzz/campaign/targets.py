@@ -27,9 +27,9 @@ TARGETS = {
 }
 
 
-def _check_names(target: str, ops: Sequence[str], dtypes: Sequence[str]) -> None:
+def check_names(targets: Sequence[str], ops: Sequence[str], dtypes: Sequence[str]) -> None:
     for kind, names, known in (
-        ("target", [target], TARGETS),
+        ("target", targets, TARGETS),
         ("operator", ops, OPS),
         ("dtype", dtypes, BY_NAME),
     ):
@@ -42,7 +42,7 @@ def source_for(
     target: str, support: Support, seed: int, ops: Sequence[str] = (), dtypes: Sequence[str] = ()
 ) -> Source | None:
     """None when the engine, `ops` and `dtypes` leave the target nothing to generate."""
-    _check_names(target, ops, dtypes)
+    check_names([target], ops, dtypes)
     names, max_nodes = TARGETS[target]
     if target == "div":
         names += TARGETS["tflite-div"].ops

@@ -147,6 +147,12 @@ def _simpler(name: str, attrs: Attrs) -> Iterator[Attrs]:
         for direction in ("forward", "reverse"):
             for half in (slots[: len(usual)], slots[len(usual) :]) if slots else ([],):
                 yield {**(_with_slots(attrs, half) if half else attrs), "direction": direction}
+    unusual = [slot for position, slot in enumerate(slots) if slot[0] != usual[position % len(usual)]]
+    for slot in unusual if len(unusual) > 1 else ():
+        # One may be needed only to bring the other its input, which it would get by itself in another place.
+        for position in range(len(usual)):
+            plainly: list[Slot] = [(activation, []) for activation in usual * _directions(attrs)]
+            yield _with_slots(attrs, [*plainly[:position], slot, *plainly[position + 1 :]])
     for position, (activation, values) in enumerate(slots):
         plain = usual[position % len(usual)]
         options: list[Slot] = [(plain, [])] if activation != plain else []

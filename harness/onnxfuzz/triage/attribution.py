@@ -6,6 +6,8 @@ from onnxfuzz.generate.draft import Draft, Trial, steering
 from onnxfuzz.generate.retype import data_dtypes, retype
 from onnxfuzz.kernels.dtypes import BOOL, NAMES
 from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage.facts import other_arithmetic
+from onnxfuzz.triage.naming import family
 from onnxfuzz.triage.probe import Probe, manner
 
 PASSES, FAILS_TOO = "passes", "fails too"
@@ -53,13 +55,17 @@ def failing_dtypes(probe: Probe, trial: Trial, like: Verdict) -> tuple[list[str]
     failing, some_pass = [], False
     for dtype, name in NAMES.items():
         draft = Draft.of(trial.case)
-        retype(draft, present[0], dtype) if dtype not in (present[0], BOOL) else None
+        if dtype not in (present[0], BOOL):
+            retype(draft, present[0], dtype)
         other = draft.seal()
         if (
             dtype == BOOL
             or other.expected.unknown
             or bool(other.expected.invalid) != bool(trial.expected.invalid)
         ):
+            continue
+        if family(like.symptom) == "wrong value" and other_arithmetic(trial, other):
+            some_pass = True
             continue
         verdict = like if dtype == present[0] else probe.verdict(other)
         if manner(verdict) == manner(like):

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.draft import Draft, Trial
+from onnxfuzz.generate.retype import data_dtypes
+from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.oracle.judge import assess
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import naming
@@ -41,12 +43,12 @@ class Causes:
         operator, dtype or activation in the place of the one that it had."""
         needs = frozenset(need for need in finding.needs if not need.startswith("dtype "))
         ops = frozenset(naming.named_ops(finding.ops))
-        typed = len(needs) < len(finding.needs)
+        typed = len(needs) < len(finding.needs) or finding.kind == "mismatch"
         dtypes = frozenset(f"dtype {name}" for name in finding.dtypes if typed)
         if seen_in is not None:
             facts = _facts(seen_in)
             if typed and dtypes.isdisjoint(facts):
-                dtypes = facts_of(seen_in).dtypes
+                dtypes = frozenset(fact for fact in facts if fact.startswith("dtype "))
             ops, needs = (
                 ops.intersection(seen_in.case.graph.ops) or frozenset(seen_in.case.graph.ops),
                 needs & facts,
@@ -95,9 +97,12 @@ class Causes:
 
 
 def _facts(trial: Trial) -> frozenset[str]:
-    return facts_of(trial).all() | {
-        naming.OPTIMISER_ON if trial.case.options.optimise else naming.OPTIMISER_OFF
-    }
+    dtypes = {f"dtype {NAMES[dtype]}" for dtype in data_dtypes(Draft.of(trial.case))}
+    return (
+        facts_of(trial).all()
+        | dtypes
+        | {naming.OPTIMISER_ON if trial.case.options.optimise else naming.OPTIMISER_OFF}
+    )
 
 
 def _same_death(finding: Finding, verdict: Verdict) -> bool:

@@ -18,6 +18,7 @@ from onnxfuzz.ops.traits import attribute_traits, operand_traits
 from onnxfuzz.oracle.specials import specials_among
 
 LARGE_VALUES = "large values"
+_NEGATIVE_VALUES = "negative values"
 _LARGE_SIZE = 5
 """Thresholds differ with the machine's vector width, so all sizes from here up are just "large"."""
 
@@ -61,6 +62,18 @@ def dangers_of(trial: Trial) -> frozenset[str]:
         named = [f"{op} {label}=0" for op, label, size in _labelled_sizes(draft) if not size]
         found.update(named or ["empty tensor"])
     return frozenset(found)
+
+
+def other_arithmetic(before: Trial, after: Trial) -> bool:
+    """Whether a case whose values matter has moved between integer and float arithmetic.
+
+    Those are different kernels, so a wrong value in the one says nothing about a wrong value in the other.
+    """
+    one, other = ([x for x in trial.expected.outputs or () if x.is_float] for trial in (before, after))
+    if bool(one) == bool(other) or all(np.array_equal(x.lo, x.hi) for x in one + other):
+        return False
+    facts = facts_of(before)
+    return bool(facts.dangers) or not facts.incidental.isdisjoint((LARGE_VALUES, _NEGATIVE_VALUES))
 
 
 def is_emptiness(fact: str) -> bool:
@@ -130,7 +143,7 @@ def _incidental(trial: Trial, draft: Draft) -> Iterator[str]:
             if name not in steers and ((size > (16 if x.is_float else 1 << 15)) & ~x.undefined).any():
                 yield LARGE_VALUES
     if any(x.dtype.kind == "i" and (x < 0).any() for x in data):
-        yield "negative values"
+        yield _NEGATIVE_VALUES
     sizes = list(_labelled_sizes(draft))
     yield from (f"{op} {label}>1" for op, label, size in sizes if size > 1)
     if sizes or len(draft.nodes) > 1:

@@ -92,8 +92,8 @@ def _first_cause(probe: Probe, trial: Trial, others: Sequence[Engine]) -> Eviden
 def _earlier_failure(probe: Probe, minimal: Trial, like: Verdict) -> Trial | None:
     """A first part of the minimal case that fails in another manner.
 
-    A wrong shape makes the next node raise an error, and a wrong index makes it crash. As the case is minimal,
-    that node passes on right operands, so the earlier failure is the cause.
+    A wrong shape makes the next node raise an error, and a wrong index makes it crash. As the case is
+    minimal, that node passes on right operands, so the earlier failure is the cause.
     """
     for draft in beginnings(minimal):
         part = draft.seal()

@@ -12,7 +12,7 @@ from onnxfuzz.generate.draft import Draft, Trial, steering
 from onnxfuzz.generate.resize import labelled, refit, sizes_of
 from onnxfuzz.generate.values import Values
 from onnxfuzz.kernels.dtypes import FORMATS, NAMES
-from onnxfuzz.triage.facts import LARGE_VALUES, dangers_of, facts_of
+from onnxfuzz.triage.facts import LARGE_VALUES, dangers_of, facts_of, other_arithmetic
 from onnxfuzz.triage.reducers.attributes import fewer_attributes, fewer_operands
 from onnxfuzz.triage.reducers.nodes import fewer_nodes, plainer_nodes, unshared_leaves
 from onnxfuzz.triage.reducers.options import plainer_options, simpler_dtypes, usual_opset
@@ -90,13 +90,12 @@ class Minimiser:
     def _step(self, reducer: Reducer, expose: bool) -> bool:
         for _, draft in reducer(self.best):
             candidate = self._admitted(draft)
-            if candidate is not None and self._accept(candidate):
+            retyped = reducer is simpler_dtypes and self._by_value
+            if candidate is None or (retyped and other_arithmetic(self.best, candidate)):
+                continue
+            if self._accept(candidate):
                 return True
-            if (
-                candidate is not None
-                and expose
-                and any(self._accept(other) for other in self._exposed(candidate))
-            ):
+            if expose and any(self._accept(other) for other in self._exposed(candidate)):
                 return True
         return False
 

@@ -210,7 +210,7 @@ class Store:
         except BadInput:
             return True
 
-    def add(self, finding: Finding, write: Callable[[Path], object], *, replace: bool = False) -> Stored:
+    def add(self, finding: Finding, write: Callable[[Path], None], *, replace: bool = False) -> Stored:
         """Have `write` fill a scratch folder, and put that in place in one step, if it is wanted."""
         if self.wants(finding) or replace:
             scratch = self.folder / f".{finding.id}.{uuid.uuid4().hex[:8]}.tmp"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from onnxfuzz.generate.draft import Draft, Trial, steering
 from onnxfuzz.generate.retype import data_dtypes, retype
-from onnxfuzz.kernels.dtypes import BOOL, NAMES
+from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, FLOAT64, FORMATS, NAMES
 from onnxfuzz.triage.reducers.step import Step
 
 _OPSETS = (17, 14, 13, 18, 19, 20, 21, 22, 23, 24)
@@ -46,9 +46,12 @@ def usual_opset(trial: Trial) -> Iterator[Step]:
 
 
 def simpler_dtypes(trial: Trial) -> Iterator[Step]:
+    """float64 is nobody's simpler dtype: an engine that computes it in float32 would fail for that."""
     order = [dtype for dtype in NAMES if dtype != BOOL]
     for old in data_dtypes(Draft.of(trial.case)) if not trial.expected.unknown else ():
         for new in order[: order.index(old)]:
+            if new == FLOAT64 or (new in FORMATS and new != FLOAT32 and old not in FORMATS):
+                continue
             draft = Draft.of(trial.case)
             retype(draft, old, new)
             yield f"{NAMES[new]} in place of {NAMES[old]}", draft
