@@ -1,0 +1,39 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# Mul+Add+Tanh float32: error after FastGeluFusion (onnxruntime 1.32.0)
+import os
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+import onnxruntime as ort
+
+nodes = [helper.make_node("Mul", ["x1", "c2"], ["t4"]),
+         helper.make_node("Mul", ["x1", "t4"], ["t5"]),
+         helper.make_node("Add", ["t5", "c6"], ["t7"]),
+         helper.make_node("Mul", ["x1", "c3"], ["t8"]),
+         helper.make_node("Mul", ["t8", "t7"], ["t9"]),
+         helper.make_node("Tanh", ["t9"], ["t10"]),
+         helper.make_node("Add", ["t10", "c12"], ["t13"]),
+         helper.make_node("Mul", ["x1", "c11"], ["t14"]),
+         helper.make_node("Mul", ["t14", "t13"], ["t15"]),
+         helper.make_node("Neg", ["t15"], ["t16"])]
+graph_inputs = [helper.make_tensor_value_info("x1", TensorProto.FLOAT, [])]
+graph_outputs = [helper.make_tensor_value_info("t16", TensorProto.FLOAT, [])]
+constants = [numpy_helper.from_array(np.array(0.044715, np.float32), "c2"),
+             numpy_helper.from_array(np.array(0.7978846, np.float32), "c3"),
+             numpy_helper.from_array(np.array(1.0, np.float32), "c6"),
+             numpy_helper.from_array(np.array(0.5, np.float32), "c11"),
+             numpy_helper.from_array(np.array(1.0, np.float32), "c12")]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs, constants)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"x1": np.array(1.0, np.float32)}
+
+options = ort.SessionOptions()
+options.intra_op_num_threads = 1
+session = ort.InferenceSession(model, options, ['CPUExecutionProvider'])
+outputs = session.run(None, feeds)
+y = np.asarray(outputs[0])  # low and high allow for rounding
+low = np.array(-0.841193, np.float32)
+high = np.array(-0.84119093, np.float32)
+assert (y.dtype, y.shape) == (low.dtype, low.shape), f"got {y.dtype} {y.shape}"
+assert np.all((low <= y) & (y <= high)), f"got {y}, expected from {low} to {high}"
+print("passed")

@@ -1,0 +1,29 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# LSTM float32: unwritten output with seq_length=0 (onnxruntime 1.32.0)
+import ctypes, os
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper
+import onnxruntime as ort
+
+nodes = [helper.make_node("LSTM", ["X", "W", "R"], ["Y", "Y_h", "Y_c"], hidden_size=1)]
+graph_inputs = [helper.make_tensor_value_info("X", TensorProto.FLOAT, [0, 1, 1]),
+                helper.make_tensor_value_info("W", TensorProto.FLOAT, [1, 4, 1]),
+                helper.make_tensor_value_info("R", TensorProto.FLOAT, [1, 4, 1])]
+graph_outputs = [helper.make_tensor_value_info("Y", TensorProto.FLOAT, [0, 1, 1, 1]),
+                 helper.make_tensor_value_info("Y_h", TensorProto.FLOAT, [1, 1, 1]),
+                 helper.make_tensor_value_info("Y_c", TensorProto.FLOAT, [1, 1, 1])]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"X": np.zeros((0, 1, 1), np.float32),
+         "W": np.array([1.0, 1.0, 1.0, 1.0], np.float32).reshape(1, 4, 1),
+         "R": np.array([1.0, 1.0, 1.0, 1.0], np.float32).reshape(1, 4, 1)}
+
+ctypes.CDLL(None).mallopt(-6, 0x5A)  # M_PERTURB: makes glibc show uninitialised memory
+options = ort.SessionOptions()
+options.intra_op_num_threads = 1
+session = ort.InferenceSession(model, options, ['CPUExecutionProvider'])
+outputs = session.run(None, feeds)
+expected = np.array([0.0], np.float32).reshape(1, 1, 1)
+np.testing.assert_array_equal(outputs[2], expected, strict=True)
+print("passed")
