@@ -2,12 +2,14 @@ import numpy as np
 import onnx
 import pytest
 
+from making import div
 from onnxfuzz.campaign.targets import source_for
 from onnxfuzz.case import codec
 from onnxfuzz.engines.adapter import Support
-from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.draft import Draft, Trial
 from onnxfuzz.generate.mutate import cross, fresh, mutant
 from onnxfuzz.generate.siblings import siblings
+from onnxfuzz.generate.tweaks import change_size
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.triage.facts import facts_of
 
@@ -81,6 +83,14 @@ def test_the_rare_cases_are_reached(target, wanted):
         if not missing:
             break
     assert not missing
+
+
+def test_resizing_many_axes_at_once_keeps_a_case_small():
+    source, ones = source_for("div", SUPPORT, 0), np.ones((1,) * 6)
+    for _ in range(300):
+        draft = Draft.of(div(ones, ones, np.int32).case)
+        change_size(source, draft)
+        assert draft.tensors["a"].size <= 20_000
 
 
 def test_focus():

@@ -78,6 +78,14 @@ def test_an_omitted_state_need_not_be_multiplied_by_a_nan():
     assert judge(*lstm({**tensors, "initial_h": np.zeros((1, 2, 4), np.float32)}), outcome).kind == "mismatch"
 
 
+def test_omitted_peepholes_may_be_multiplied_by_an_infinite_cell():
+    tensors = lstm_tensors(steps=1)
+    tensors["initial_c"][:], tensors["P"][:] = np.inf, 0
+    outcome = Returned(list(kernels.lstm(**tensors)))
+    del tensors["P"]
+    assert judge(*lstm(tensors), outcome).detail == "under the reading absent-peepholes-zero"
+
+
 def test_regrouping_may_move_an_overflow_but_changes_no_ordinary_value():
     tensors = {"x": np.float32([1e-30, 2]), "a": np.float32([1e30, 3]), "b": np.float32([1e30, 4])}
     chain = trial([("Mul", ("x", "a"), ("t",)), ("Mul", ("t", "b"), ("y",))], tensors)

@@ -129,7 +129,7 @@ class Inbox:
             self._note(publish(self.store, evidence, self.engine))
             self.causes.learn(evidence.finding)
             if not confirmed:
-                self.causes.learn(evidence.finding, failure.trial)
+                self.causes.learn(evidence.finding, failure.trial, failure.verdict)
             confirmed = True
         if not confirmed and failure.file is not None and failure.verdict.is_finding:
             self._keep_unconfirmed(failure.file)

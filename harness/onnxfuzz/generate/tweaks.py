@@ -88,7 +88,8 @@ def change_size(source: Source, draft: Draft) -> bool:
     label, old = rng.choice(list(sizes.items()))
     new = max(old + rng.choice((-1, 1)), 1) if rng.random() < 0.3 else shapes.size(rng, 300)
     largest = max(x.size for x in draft.tensors.values())
-    if new == old or (new > old and largest * (new / max(old, 1)) ** (1 if axes else 2) > 20_000):
+    growing = 1 if axes else max(x.shape.count(old) for x in draft.tensors.values()) + (old == 1)
+    if new == old or (new > old and largest * (new / max(old, 1)) ** min(growing, 8) > 20_000):
         return False
     if label == "seq_length" and new > 3 and rng.random() < 0.9:
         return False

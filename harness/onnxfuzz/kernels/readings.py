@@ -16,6 +16,7 @@ ALTERNATIVES = {
     "unit-defaults": "Affine defaults to alpha = 1, and ScaledTanh to alpha = beta = 1",
     "threshold-inclusive": "ThresholdedRelu passes a value equal to alpha",
     "absent-state-skipped": "an omitted initial state is not multiplied, so a NaN in R may not show",
+    "absent-peepholes-zero": "omitted peepholes are zeros, which make NaN of an infinite cell",
     "empty-keeps-state": "a sequence of length 0 returns its initial state",
     "regrouped": "products and sums of several nodes are regrouped, which moves an overflow",
     "nan-open": "minimum, maximum and what is defined by them may give anything for NaN",

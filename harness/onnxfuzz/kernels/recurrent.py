@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from onnxfuzz.kernels.arithmetic import Terms, add, mul, sub
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.errors import require
@@ -41,6 +43,9 @@ def lstm(
     gate_i, gate_o, gate_f, gate_c = _columns(net.hidden, 4)
     one = Bounds.scalar(1, X.dtype)
     clips_cell = net.clip is not None and chosen("clip-cell")
+    unbounded = "activations" in attrs or (initial_c is not None and not np.isfinite(initial_c.lo).all())
+    if P is None and unbounded and chosen("absent-peepholes-zero"):
+        P = Bounds.exactly(np.zeros((len(net.backward), 3 * net.hidden), X.dtype))
     from_forget = bool(input_forget) and chosen("coupled-from-forget")
 
     def step_for(direction: int) -> Step:

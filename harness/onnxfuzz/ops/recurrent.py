@@ -173,6 +173,8 @@ def _traits(name: str, attrs: Attrs) -> Iterator[str]:
     if not attrs.get("hidden_size"):
         yield "no hidden_size"
     usual = USUAL_ACTIVATIONS[name]
+    if not any(values for _, values in _slots(attrs)):
+        yield from (f"unused {key}" for key in _PARAMETERS if key in attrs)
     for position, (activation, values) in enumerate(_slots(attrs)):
         if activation != usual[position % len(usual)]:
             yield "activations"

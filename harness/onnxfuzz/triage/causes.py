@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.outcome import Died
 from onnxfuzz.generate.draft import Draft, Trial
 from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.kernels.dtypes import NAMES
+from onnxfuzz.native.crash import Crash
 from onnxfuzz.oracle.judge import assess
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import naming
-from onnxfuzz.triage.facts import facts_of, is_danger
+from onnxfuzz.triage.facts import facts_of, is_danger, wording
 from onnxfuzz.triage.finding import Finding
 
 
@@ -18,11 +20,13 @@ class Cause:
     """The cases that a finding accounts for: those that fail in its way and have all that it needs."""
 
     finding: Finding
+    symptom: str
     ops: frozenset[str]
     needs: frozenset[str]
     dtypes: frozenset[str]
     """Any one of these, unless empty."""
-    dangerous: bool = False
+    words: str
+    dangerous: bool
     """It needs a hazard, an illegal operand or an empty tensor."""
     hits: int = 0
 
@@ -38,9 +42,11 @@ class Causes:
         self._causes: list[Cause] = []
         self._fatal: list[Cause] = []
 
-    def learn(self, finding: Finding, seen_in: Trial | None = None) -> None:
-        """`seen_in` is a case that was minimised to the finding. The minimiser may have put a plainer
-        operator, dtype or activation in the place of the one that it had."""
+    def learn(self, finding: Finding, seen_in: Trial | None = None, seen_as: Verdict | None = None) -> None:
+        """`seen_in` is a case, failing as `seen_as`, that was minimised to the finding.
+
+        The minimiser may have put a plainer operator, dtype or activation in the place of its own.
+        """
         needs = frozenset(need for need in finding.needs if not need.startswith("dtype "))
         ops = frozenset(naming.named_ops(finding.ops))
         typed = len(needs) < len(finding.needs) or finding.kind == "mismatch"
@@ -53,9 +59,13 @@ class Causes:
                 ops.intersection(seen_in.case.graph.ops) or frozenset(seen_in.case.graph.ops),
                 needs & facts,
             )
-        cause = Cause(finding, ops, needs, dtypes, any(map(is_danger, needs)))
-        key = (finding.id, ops, needs, dtypes)
-        if finding.minimal and all(key != (c.finding.id, c.ops, c.needs, c.dtypes) for c in self._causes):
+        symptom = naming.family((seen_as or finding).symptom)
+        words = _words_of(seen_as) if seen_as else _words(finding.kind, finding.detail, finding.crash)
+        cause = Cause(finding, symptom, ops, needs, dtypes, words, any(map(is_danger, needs)))
+        key = (finding.id, symptom, ops, needs, dtypes, words)
+        if finding.minimal and all(
+            key != (c.finding.id, c.symptom, c.ops, c.needs, c.dtypes, c.words) for c in self._causes
+        ):
             self._causes.append(cause)
             self._causes.sort(key=lambda c: -len(c.needs) - len(c.ops))
             if finding.kind in ("crash", "div-signal", "hang") and not finding.optimiser and needs:
@@ -63,7 +73,7 @@ class Causes:
 
     def explain(self, trial: Trial, verdict: Verdict) -> Cause | None:
         symptom = naming.family(verdict.symptom)
-        alike = [cause for cause in self._causes if naming.family(cause.finding.symptom) == symptom]
+        alike = [cause for cause in self._causes if cause.symptom == symptom]
         ops = frozenset(trial.case.graph.ops)
         facts = _facts(trial) if any(cause.ops <= ops for cause in alike) else frozenset()
         for cause in alike:
@@ -71,7 +81,7 @@ class Causes:
             if finding.optimiser:
                 fits = cause.ops <= ops and self._cured_without(trial, finding.optimiser)
             else:
-                fits = cause.covers(ops, facts) and _same_death(finding, verdict)
+                fits = cause.covers(ops, facts) and cause.words == _words_of(verdict)
             if fits:
                 cause.hits += 1
                 return cause
@@ -105,6 +115,14 @@ def _facts(trial: Trial) -> frozenset[str]:
     )
 
 
-def _same_death(finding: Finding, verdict: Verdict) -> bool:
-    crash = getattr(verdict.outcome, "crash", None)
-    return finding.crash is None or crash is None or crash.division == finding.crash.division
+def _words(kind: str, detail: str, crash: Crash | None) -> str:
+    """What the runtime said, which tells apart failures of one operator that need nothing in particular."""
+    if crash is not None:
+        return crash.division or ("" if crash.signal == "SIGSEGV" else wording(crash.reason))
+    return wording(detail.partition(": ")[2])[-60:] if kind == "error" else ""
+
+
+def _words_of(verdict: Verdict) -> str:
+    return _words(
+        verdict.kind, verdict.detail, verdict.outcome.crash if isinstance(verdict.outcome, Died) else None
+    )
