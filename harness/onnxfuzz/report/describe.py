@@ -101,7 +101,10 @@ def node_text(node: Node) -> str:
 def case_text(case: Case, limit: int = 40) -> str:
     """A line for each tensor and node, safe to print."""
     graph, options = case.graph, case.options
-    lines = [f"input {p.name}: {tensor_text(feed)}" for p, feed in zip(graph.inputs, case.feeds, strict=True)]
+    lines = []
+    for port, feed in zip(graph.inputs, case.feeds, strict=True):
+        declared = "" if port.shape in (feed.shape, None) else f"  # declared as {list(port.shape or ())}"
+        lines.append(f"input {port.name}: {tensor_text(feed)}{declared}")
     lines += [f"const {name}: {tensor_text(value)}" for name, value in list(graph.constants.items())[:limit]]
     lines += [node_text(node) for node in graph.nodes[:limit]]
     if len(graph.nodes) > limit:
