@@ -93,7 +93,7 @@ def draw_lstm(chooser: Chooser) -> Drawn:
             attrs[key] = chooser.tensor((chooser.integer(0, 6),), "float32").tolist()
     state = (batch, count, hidden) if layout else (count, batch, hidden)
     x = (batch, steps, width) if layout else (steps, batch, width)
-    shapes = {"x": x, "w": (count, 4 * hidden, width), "r": (count, 4 * hidden, hidden)}
+    shapes: dict[str, Shape] = {"x": x, "w": (count, 4 * hidden, width), "r": (count, 4 * hidden, hidden)}
     optional = {"b": (count, 8 * hidden), "h": state, "c": state, "p": (count, 3 * hidden)}
     shapes |= {name: shape for name, shape in optional.items() if chooser.integer(0, 1)}
     outputs = tuple(name if chooser.integer(0, 3) else "" for name in ("y", "y_h", "y_c"))

@@ -59,7 +59,7 @@ def features(case):
 
 
 def meets_a_litert_bug(case):
-    """The three that docs/litert.md describes."""
+    """An activation that is skipped, a state taken from the wrong row, or an overrun of scratch memory."""
     attrs, given = features(case)
     shapes = [value.shape for name, value in given.items() if name.endswith("recurrent_to_output")]
     return (
