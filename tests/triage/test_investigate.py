@@ -128,3 +128,9 @@ def test_the_minimiser_needs_only_a_predicate():
     minimiser = Minimiser(div(values, 3, np.int64), lambda t: any((x == 417).any() for x in t.case.feeds))
     assert minimiser.run()
     assert [feed.tolist() for feed in minimiser.best.case.feeds] == [[417], [1]]
+
+
+def test_a_small_value_is_not_rounded_to_zero():
+    minimiser = Minimiser(div([1], [0.123], np.float32), lambda t: any((x < 0.5).any() for x in t.case.feeds))
+    assert minimiser.run()
+    assert minimiser.best.case.feeds[1].tolist() == [np.float32(0.1)]

@@ -61,7 +61,8 @@ def _simpler(values: Array) -> Iterator[tuple[str, Array]]:
             rounded = np.where(np.abs(wide) < 1e6, wide.round(digits) + 0.0, wide).astype(values.dtype)
             if _same(values, rounded):
                 break
-            yield f"is rounded to {digits} decimals", rounded
+            # A zero is a case of its own: as a scale or a divisor, it would pass for the cause.
+            yield f"is rounded to {digits} decimals", np.where((rounded == 0) & (wide != 0), values, rounded)
     elif values.dtype.kind == "i":
         yield "is not negative", np.where(values < 0, ~values + (values == -1), values)
     if values.dtype not in FORMATS:
