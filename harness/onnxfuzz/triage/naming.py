@@ -40,6 +40,8 @@ def decisive(facts: Facts, kind: str, optimiser: str) -> list[str]:
     choices = sorted(
         c for c in facts.choices if not any(other.startswith(f"{c}=") for other in facts.choices)
     )
+    if any(map(is_emptiness, dangers)) and kind == "error":
+        return dangers  # Whichever operand is the first to be empty gets the complaint.
     if any(map(is_emptiness, dangers)):
         # Where an empty tensor comes from only decides what its pointer happens to be.
         choices = [choice for choice in choices if not {"constant", "fed", "large"} & set(choice.split())]
