@@ -78,6 +78,13 @@ def test_pooling_over_four_axes_is_a_declared_limit(engine, op, attrs):
     assert examine(engine, case).kind in ("ok", "unsupported")
 
 
+@pytest.mark.parametrize("mode", ["edge", "reflect"])
+def test_repeating_what_was_cropped_to_nothing_is_a_declared_limit(engine, mode):
+    pads = {"pads": np.array([1, 0, 1, -1])}
+    case = chain(np.ones((2, 1), np.float32), ("Pad", ("pads",), {"mode": mode}), constants=pads)
+    assert examine(engine, case).kind in ("ok", "unsupported")
+
+
 def test_an_optimiser_that_runs_at_two_levels_goes_off_under_one_name(engine):
     assert [name for name in engine.optimisers if "TransposeOptimizer" in name] == ["TransposeOptimizer"]
     case = chain(

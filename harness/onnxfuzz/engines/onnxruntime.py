@@ -41,6 +41,7 @@ class OnnxRuntime(Adapter):
         r"Dilation not supported for AutoPadType",
         r"Pad should be smaller than kernel",
         r"Unsupported pooling size",
+        r"Pad: invalid mode: \d+ with zero effective input extent",
         r"Invalid input shape\. Only N can be zero",
         r"is not defined for empty set with bool type",
         r"'(Linear|Cubic)' mode only support",
