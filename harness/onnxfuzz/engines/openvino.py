@@ -91,9 +91,9 @@ class OpenVino(Adapter):
         imported = self._core.read_model(model)
         self.enter("compile")
         compiled = self._core.compile_model(imported, "CPU", _config(options))
-        for port in (*compiled.inputs, *compiled.outputs):
-            if (element := port.element_type.get_type_name()) not in _PLAIN_TYPES:
-                raise Unsupported(f"OpenVINO's Python API does not pass {element} tensors as ONNX holds them")
+        elements = {port.element_type.get_type_name() for port in (*compiled.inputs, *compiled.outputs)}
+        if odd := elements - _PLAIN_TYPES:
+            raise Unsupported(f"OpenVINO's Python API does not pass {min(odd)} tensors as ONNX holds them")
         request = compiled.create_infer_request()
         # It may rename inputs, so they go by position, unless it has dropped ones that nothing reads.
         positions: Sequence[int] = range(len(inputs))
@@ -102,6 +102,8 @@ class OpenVino(Adapter):
 
         def run(feeds: Sequence[Array]) -> list[Array]:
             result = request.infer([feeds[position] for position in positions], share_inputs=False)
+            if "f64" in elements:  # Only now, so that a crash is still seen.
+                raise Unsupported("OpenVINO's CPU plugin has no float64: it computes in float32")
             return [result[output] for output in compiled.outputs]
 
         return run

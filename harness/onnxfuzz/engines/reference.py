@@ -20,6 +20,7 @@ class Reference(Adapter):
         r"^(NotImplementedError|RuntimeImplementationError|RuntimeContextError)",
         r"No implementation for operator|Unknown activation function",
         r"Reflect padding cannot exceed|ceil_mode is not supported with auto_pad",
+        r"activation_(alpha|beta) must have the same size as num_directions",
     )
 
     def reproducer(self, case: Case) -> tuple[str, str]:
