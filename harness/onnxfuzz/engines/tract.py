@@ -19,11 +19,17 @@ class Tract(Adapter):
         r"Unimplemented\(|unimplemented operation|Unknown DatumType",
         # Dtypes that an operator lacks. TDim, its type for sizes, is its own choice and so no excuse.
         r"does not support (F\d+|[IU]\d+|Bool)\b|only supports f32 and f16|\b(Bool|U\d+) is not a number",
+        r"Applying rule \w+\[\d\]\.datum_type == F32\s+\d: Impossible to unify F\d+ with F32",
         r"seq_len is not supported|seq_len only supported",
         # Operands that it takes only as constants, and sizes that it takes only as numbers.
         r"(Expect \w+|Need \w+|expected) to be (a )?const|must be (a )?const|Params are not const",
         r"typable only if \w+ is a const|shape input is variable|Expect constant integer",
         r"Can not compute a shape with square of symbols",
+        r"ToTypedTranslator\s+Caused by:\s+Undetermined symbol in expression",
+        # A symbolic dimension stands for every size, so a model that fits only some sizes is refused.
+        r"(Impossible to unify|Reshape volume mismatch:) .*\bSym\(",
+        # Without a node's name, this is the conversion of an output that it has left as a formula.
+        r"^TractError: Undetermined symbol in expression",
     )
 
     def environment(self) -> dict[str, str]:
@@ -49,7 +55,8 @@ class Tract(Adapter):
         return str(tract.version())
 
     def support(self) -> Support:
-        return Support(dtypes=DTYPES - {"bfloat16"})
+        lacks = frozenset(f"{op} input sequence_lens" for op in ("LSTM", "GRU", "RNN"))
+        return Support(dtypes=DTYPES - {"bfloat16"}, lacks=lacks)
 
     def libraries(self) -> list[str]:
         return [str(self._tract.bindings.dylib_path)]

@@ -19,13 +19,19 @@ class Tvm(Adapter):
     timeout = 30.0
     warms_up = True
     lacking = (
-        r"unknown dtype `object`",
         r"^(OpNotImplemented|NotImplementedError)",
         r"(is|are) (currently unsupported|not supported yet)|not yet supported|Dynamic .* not supported",
-        r"Only .* (is|are) supported|only supports",
-        r"only applies to float|requires the input tensor to have float dtype|Unsupported input dtype",
-        r"cannot handle ShapeExpr inputs",
-        r"runtime value of symbolic dimension is unknown at compile time",
+        r"[Oo]nly .* (is|are) supported|only supports|Scatter with .* is unsupported",
+        r"TopK sorted must be 1|Unsupported PRelu slope shape",
+        # Dtypes that an operator lacks.
+        r"unknown dtype `object`|Unsupported input dtype|Types .* are supported only",
+        r"only applies to float|requires the input tensor to have float dtype",
+        r"BatchNormalization requires \w+ and \w+ to have the same dtype",
+        # Operands that it takes only as constants, and sizes that it takes only as numbers.
+        r"Only constant \w+ (currently )?supported|TopK k must be a constant",
+        r"cannot handle ShapeExpr inputs|does not support ShapeExpr input",
+        r"requires a statically known|Dynamic Tile requires known",
+        r"Cannot broadcast symbolic dimension|has a symbolic extent that cannot be proven",
     )
 
     def companions(self, release: str) -> list[str]:
