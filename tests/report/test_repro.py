@@ -85,6 +85,13 @@ def test_a_clean_error_mends_a_crash_only_where_no_result_is_defined(toy, define
     assert toy.status(stored, "raise ValueError('refused')") == status
 
 
+def test_a_read_past_an_input_is_made_to_fault(toy):
+    overrun = f"import ctypes; ctypes.string_at(a.ctypes.data + a.nbytes, 4); {RIGHT}"
+    crash = Crash("SIGSEGV", "run", memory_error=True)
+    stored = toy.published(overrun, division(), kind="crash", crash=crash)
+    assert (stored.finding.repro_fails, toy.status(stored, RIGHT)) == (True, 0)
+
+
 def test_large_values_are_read_from_the_folder(toy):
     stored = toy.published("return [a / b + 1]", division(range(500), range(1, 501), "float32"))
     assert needs_files((stored.path / "repro.py").read_text())

@@ -21,14 +21,27 @@ FLAKY_TRIES = 50
 _MEMORY_GIB = 2
 _MAX_INLINE_MODEL = 1200
 _MAX_INLINE_SOURCE = 6000
+_GUARDED_FEEDS = """\
+def at_page_end(x):  # a copy whose next byte cannot be touched, so that an overrun faults
+    size = -(-x.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
+    ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + size), mmap.PAGESIZE, 0)
+    placed = np.ndarray(x.shape, x.dtype, memory, size - x.nbytes)
+    placed[...] = x
+    return placed
+
+feeds = {name: x if x.dtype == object else at_page_end(x) for name, x in feeds.items()}
+"""
 
 
 def scripts(evidence: Evidence, adapter: Adapter, timeout: float) -> Iterator[str]:
     """The plainest script first, then ones that come closer to how the case was run when it failed."""
-    from_files = _script(evidence, adapter, timeout, inline=False, poison=False)
-    plain = _script(evidence, adapter, timeout, inline=True, poison=False)
+    from_files = _script(evidence, adapter, timeout, inline=False)
+    plain = _script(evidence, adapter, timeout, inline=True)
     inline = len(plain) - len(from_files) <= _MAX_INLINE_SOURCE
     yield plain if inline else from_files
+    if evidence.finding.crash is not None and evidence.finding.crash.memory_error:
+        yield _script(evidence, adapter, timeout, inline=inline, guard=True)
     if evidence.finding.kind != "hang":
         yield _script(evidence, adapter, timeout, inline=inline, poison=True)
     if inline:
@@ -39,10 +52,20 @@ def needs_files(script: str) -> bool:
     return "\nhere = " in script
 
 
-def _script(evidence: Evidence, adapter: Adapter, timeout: float, inline: bool, poison: bool) -> str:
+def _script(
+    evidence: Evidence,
+    adapter: Adapter,
+    timeout: float,
+    *,
+    inline: bool,
+    poison: bool = False,
+    guard: bool = False,
+) -> str:
     finding, case = evidence.finding, evidence.case
     imports, _ = adapter.reproducer(case)
     setup = [*_model(case, adapter, inline), *_feeds(case, inline), ""]
+    if guard:
+        setup += _GUARDED_FEEDS.split("\n")
     if poison:
         setup.append(
             "ctypes.CDLL(None).mallopt(-6, 0x5A)  # M_PERTURB: makes glibc show uninitialised memory"
@@ -65,7 +88,9 @@ def _script(evidence: Evidence, adapter: Adapter, timeout: float, inline: bool, 
     def used(*names: str) -> list[str]:
         return [name for name in names if re.search(rf"(?<![\w.]){name}[.(]", code)]
 
-    standard = sorted(["os", *used("base64", "ctypes", "faulthandler", "pathlib", "resource", "zlib")])
+    standard = sorted(
+        ["os", *used("base64", "ctypes", "faulthandler", "mmap", "pathlib", "resource", "zlib")]
+    )
     from_onnx = used("TensorProto", "helper", "load_tensor", "numpy_helper")
     head = [
         '"""Fails while the bug is there, and exits 0 once it is fixed."""',
