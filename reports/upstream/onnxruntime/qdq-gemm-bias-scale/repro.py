@@ -6,29 +6,29 @@ import numpy as np
 from onnx import TensorProto, helper
 import onnxruntime as ort
 
-nodes = [helper.make_node("DequantizeLinear", ["x4", "c1", "c2"], ["t5"]),
-         helper.make_node("DequantizeLinear", ["c8", "c6", "c7"], ["t9"]),
-         helper.make_node("DequantizeLinear", ["c11", "c10"], ["t12"]),
-         helper.make_node("Gemm", ["t5", "t9", "t12"], ["t13"])]
-graph_inputs = [helper.make_tensor_value_info("c11", TensorProto.INT32, [1]),
-                helper.make_tensor_value_info("c10", TensorProto.FLOAT, []),
-                helper.make_tensor_value_info("c8", TensorProto.INT8, [1, 1]),
-                helper.make_tensor_value_info("c7", TensorProto.INT8, []),
-                helper.make_tensor_value_info("c6", TensorProto.FLOAT, []),
-                helper.make_tensor_value_info("c2", TensorProto.INT8, []),
-                helper.make_tensor_value_info("c1", TensorProto.FLOAT, []),
-                helper.make_tensor_value_info("x4", TensorProto.INT8, [1, 1])]
-graph_outputs = [helper.make_tensor_value_info("t13", TensorProto.FLOAT, [1, 1])]
+nodes = [helper.make_node("DequantizeLinear", ["a", "s", "z"], ["A"]),
+         helper.make_node("DequantizeLinear", ["b", "x1", "x2"], ["B"]),
+         helper.make_node("DequantizeLinear", ["c", "t"], ["C"]),
+         helper.make_node("Gemm", ["A", "B", "C"], ["y"])]
+graph_inputs = [helper.make_tensor_value_info("c", TensorProto.INT32, [1]),
+                helper.make_tensor_value_info("z", TensorProto.INT8, []),
+                helper.make_tensor_value_info("t", TensorProto.FLOAT, []),
+                helper.make_tensor_value_info("s", TensorProto.FLOAT, []),
+                helper.make_tensor_value_info("a", TensorProto.INT8, [1, 1]),
+                helper.make_tensor_value_info("b", TensorProto.INT8, [1, 1]),
+                helper.make_tensor_value_info("x1", TensorProto.FLOAT, []),
+                helper.make_tensor_value_info("x2", TensorProto.INT8, [])]
+graph_outputs = [helper.make_tensor_value_info("y", TensorProto.FLOAT, [1, 1])]
 graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
 model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
-feeds = {"c11": np.array([1], np.int32),
-         "c10": np.array(1.0, np.float32),
-         "c8": np.array([[1]], np.int8),
-         "c7": np.array(1, np.int8),
-         "c6": np.array(1.0, np.float32),
-         "c2": np.array(1, np.int8),
-         "c1": np.array(0.0, np.float32),
-         "x4": np.array([[1]], np.int8)}
+feeds = {"c": np.array([1], np.int32),
+         "z": np.array(1, np.int8),
+         "t": np.array(1.0, np.float32),
+         "s": np.array(1.0, np.float32),
+         "a": np.array([[1]], np.int8),
+         "b": np.array([[1]], np.int8),
+         "x1": np.array(0.5, np.float32),
+         "x2": np.array(1, np.int8)}
 
 options = ort.SessionOptions()
 options.intra_op_num_threads = 1

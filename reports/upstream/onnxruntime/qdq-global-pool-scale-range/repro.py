@@ -1,25 +1,23 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# DequantizeLinear+GlobalAveragePool+QuantizeLinear int8/float32: error after QDQSelectorActionTransformer (onnxruntime 1.32.0)
+# DequantizeLinear+GlobalAveragePool+QuantizeLinear uint8/float32: error after QDQSelectorActionTransformer (onnxruntime 1.32.0)
 import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper
 import onnxruntime as ort
 
-nodes = [helper.make_node("DequantizeLinear", ["x3", "x2"], ["t14"]),
-         helper.make_node("GlobalAveragePool", ["t14"], ["t15"]),
-         helper.make_node("QuantizeLinear", ["t15", "x4", "x5"], ["t16"])]
-graph_inputs = [helper.make_tensor_value_info("x2", TensorProto.FLOAT, []),
-                helper.make_tensor_value_info("x4", TensorProto.FLOAT, []),
-                helper.make_tensor_value_info("x5", TensorProto.INT8, []),
-                helper.make_tensor_value_info("x3", TensorProto.INT8, [1, 1, 1])]
-graph_outputs = [helper.make_tensor_value_info("t16", TensorProto.INT8, [1, 1, 1])]
+nodes = [helper.make_node("DequantizeLinear", ["a", "s"], ["A"]),
+         helper.make_node("GlobalAveragePool", ["A"], ["B"]),
+         helper.make_node("QuantizeLinear", ["B", "t"], ["y"])]
+graph_inputs = [helper.make_tensor_value_info("t", TensorProto.FLOAT, []),
+                helper.make_tensor_value_info("s", TensorProto.FLOAT, []),
+                helper.make_tensor_value_info("a", TensorProto.UINT8, [1, 1, 1])]
+graph_outputs = [helper.make_tensor_value_info("y", TensorProto.UINT8, [1, 1, 1])]
 graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
 model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
-feeds = {"x2": np.array(1.0, np.float32),
-         "x4": np.array(-1.7014117e+38, np.float32),
-         "x5": np.array(1, np.int8),
-         "x3": np.array([1], np.int8).reshape(1, 1, 1)}
+feeds = {"t": np.array(0.001, np.float32),
+         "s": np.array(1.0, np.float32),
+         "a": np.array([1], np.uint8).reshape(1, 1, 1)}
 
 options = ort.SessionOptions()
 options.intra_op_num_threads = 1
@@ -28,6 +26,6 @@ options.add_session_config_entry('session.qdq_matmulnbits_accuracy_level', '1')
 options.add_session_config_entry('session.disable_double_qdq_remover', '1')
 session = ort.InferenceSession(model, options, ['CPUExecutionProvider'], disabled_optimizers=['WeightBiasQuantization'])
 outputs = session.run(None, feeds)
-expected = np.array([1], np.int8).reshape(1, 1, 1)
+expected = np.array([255], np.uint8).reshape(1, 1, 1)
 np.testing.assert_array_equal(outputs[0], expected, strict=True)
 print("passed")

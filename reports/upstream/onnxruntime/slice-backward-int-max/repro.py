@@ -7,19 +7,19 @@ from onnx import TensorProto, helper, numpy_helper
 import onnxruntime as ort
 
 nodes = [helper.make_node("Slice", ["data", "starts", "ends", "", "steps"], ["output"])]
-graph_inputs = [helper.make_tensor_value_info("data", TensorProto.FLOAT, [1, 1, 1, 1, 1])]
-graph_outputs = [helper.make_tensor_value_info("output", TensorProto.FLOAT, [0, 1, 1, 0, 0])]
-constants = [numpy_helper.from_array(np.array([2, -1, 0, -1, 1], np.int64), "starts"),
-             numpy_helper.from_array(np.array([-3, -9223372036854775808, 1, 2147483647, 0], np.int64), "ends"),
-             numpy_helper.from_array(np.array([1, -2, 3, -1, -2], np.int64), "steps")]
+graph_inputs = [helper.make_tensor_value_info("data", TensorProto.FLOAT, [1])]
+graph_outputs = [helper.make_tensor_value_info("output", TensorProto.FLOAT, [0])]
+constants = [numpy_helper.from_array(np.array([-1], np.int64), "starts"),
+             numpy_helper.from_array(np.array([2147483647], np.int64), "ends"),
+             numpy_helper.from_array(np.array([-1], np.int64), "steps")]
 graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs, constants)
 model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
-feeds = {"data": np.array([1.0], np.float32).reshape(1, 1, 1, 1, 1)}
+feeds = {"data": np.array([1.0], np.float32)}
 
 options = ort.SessionOptions()
 options.intra_op_num_threads = 1
 session = ort.InferenceSession(model, options, ['CPUExecutionProvider'])
 outputs = session.run(None, feeds)
-expected = np.zeros((0, 1, 1, 0, 0), np.float32)
+expected = np.zeros((0,), np.float32)
 np.testing.assert_array_equal(outputs[0], expected, strict=True)
 print("passed")
