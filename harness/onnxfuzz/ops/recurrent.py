@@ -170,7 +170,7 @@ def _traits(name: str, attrs: Attrs) -> Iterator[str]:
     yield from plain_traits({key: value for key, value in attrs.items() if key not in skipped}, _DEFAULTS)
     if attrs.get("clip") == 0:
         yield "clip=0"
-    if not attrs.get("hidden_size"):
+    if "hidden_size" not in attrs:
         yield "no hidden_size"
     usual = USUAL_ACTIVATIONS[name]
     if not any(values for _, values in _slots(attrs)):
