@@ -1,0 +1,28 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# MaxPool+QuantizeLinear: wrong value after QDQPropagationTransformer (onnxruntime 1.32.0)
+import os
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+import onnxruntime as ort
+
+nodes = [helper.make_node("MaxPool", ["x3"], ["t7", "t8"], pads=[0, 0, 0, 1], kernel_shape=[2, 2]),
+         helper.make_node("QuantizeLinear", ["t7", "c4"], ["t9"])]
+graph_inputs = [helper.make_tensor_value_info("x3", TensorProto.FLOAT, [1, 1, 2, 1])]
+graph_outputs = [helper.make_tensor_value_info("t8", TensorProto.INT64, [1, 1, 1, 1]),
+                 helper.make_tensor_value_info("t9", TensorProto.UINT8, [1, 1, 1, 1])]
+constants = [numpy_helper.from_array(np.array(1.0, np.float32), "c4")]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs, constants)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"x3": np.array([-2.0, -1.0], np.float32).reshape(1, 1, 2, 1)}
+
+options = ort.SessionOptions()
+options.intra_op_num_threads = 1
+options.add_session_config_entry('session.x64quantprecision', '1')
+options.add_session_config_entry('session.qdq_matmulnbits_accuracy_level', '1')
+options.add_session_config_entry('session.disable_double_qdq_remover', '1')
+session = ort.InferenceSession(model, options, ['CPUExecutionProvider'], disabled_optimizers=['WeightBiasQuantization'])
+outputs = session.run(None, feeds)
+expected = np.array([1], np.int64).reshape(1, 1, 1, 1)
+np.testing.assert_array_equal(outputs[0], expected, strict=True)
+print("passed")
