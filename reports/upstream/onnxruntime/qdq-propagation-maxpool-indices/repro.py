@@ -6,15 +6,15 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 import onnxruntime as ort
 
-nodes = [helper.make_node("MaxPool", ["x3"], ["t7", "t8"], pads=[0, 0, 0, 1], kernel_shape=[2, 2]),
-         helper.make_node("QuantizeLinear", ["t7", "c4"], ["t9"])]
-graph_inputs = [helper.make_tensor_value_info("x3", TensorProto.FLOAT, [1, 1, 2, 1])]
-graph_outputs = [helper.make_tensor_value_info("t8", TensorProto.INT64, [1, 1, 1, 1]),
-                 helper.make_tensor_value_info("t9", TensorProto.UINT8, [1, 1, 1, 1])]
-constants = [numpy_helper.from_array(np.array(1.0, np.float32), "c4")]
+nodes = [helper.make_node("MaxPool", ["x2"], ["t3", "t4"], kernel_shape=[1, 2]),
+         helper.make_node("QuantizeLinear", ["t3", "c5"], ["t6"])]
+graph_inputs = [helper.make_tensor_value_info("x2", TensorProto.FLOAT, [1, 1, 1, 2])]
+graph_outputs = [helper.make_tensor_value_info("t4", TensorProto.INT64, [1, 1, 1, 1]),
+                 helper.make_tensor_value_info("t6", TensorProto.UINT8, [1, 1, 1, 1])]
+constants = [numpy_helper.from_array(np.array(1.0, np.float32), "c5")]
 graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs, constants)
 model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
-feeds = {"x3": np.array([-2.0, -1.0], np.float32).reshape(1, 1, 2, 1)}
+feeds = {"x2": np.array([0.3, 0.4], np.float32).reshape(1, 1, 1, 2)}
 
 options = ort.SessionOptions()
 options.intra_op_num_threads = 1
