@@ -97,6 +97,8 @@ def _fresh(source: Source) -> Trial | Proposal | None:
     if not dtypes:
         return None
     builder.dtype = rng.choice(dtypes)
+    if OPS[op].axes and rng.random() < 0.6:
+        builder.harsh = 0  # Among so many operands, one extreme value soon leaves the whole result unjudged.
     draft = builder.draft
     draft.nodes.append(builder.wire(op, *OPS[op].draw(builder)))
     draft.outputs = [name for name in draft.nodes[0].outputs if name]
@@ -109,7 +111,7 @@ def _mutant(source: Source, parent: Case) -> Trial | Proposal | None:
     rng, draft = source.rng, Draft.of(parent)
     if source.max_nodes > 1 and rng.random() < 0.5:
         return rng.choice(GRAPH_MUTATORS)(source, draft)
-    if len(draft.tensors) > 2 and len(draft.nodes) == 1 and rng.random() < 0.6:
+    if len(draft.tensors) > 2 and len(draft.nodes) == 1 and rng.random() < 0.8:
         tweaks.calm(source, draft)
     applied = [
         tweak for tweak in rng.choices(tweaks.TWEAKS, k=rng.choice((1, 1, 2, 3))) if tweak(source, draft)

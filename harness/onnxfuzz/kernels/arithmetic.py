@@ -37,15 +37,20 @@ def rounded(lo: Array, hi: Array, operation: str, *operands: Bounds, scale: Arra
         return Bounds(lo - error, hi + error, dtype, True)
 
     def error_at(end: Array) -> Array:
+        """Finite even at an infinite end, which so stays where it is."""
         base = np.abs(end) if scale is None else np.where(np.isfinite(scale), scale, np.abs(end))
-        return np.where(np.isfinite(end), base * relative + absolute, 0)
+        error: Array = np.minimum(base, np.finfo(base.dtype).max) * relative + absolute
+        return error
 
     low, high = lo - error_at(lo), hi + error_at(hi)
     largest = FORMATS[dtype].largest
     result = Bounds(np.where(low < -largest, -np.inf, low), np.where(high > largest, np.inf, high), dtype)
+    nan_out = np.isnan(lo) | np.isnan(hi)
+    if not np.count_nonzero(nan_out):
+        return result
     nan_in = reduce(np.logical_or, [np.isnan(x.lo) for x in operands])
     points = reduce(np.logical_and, [x.lo == x.hi for x in operands])
-    return result.undefined_where((np.isnan(lo) | np.isnan(hi)) & ~(nan_in | points))
+    return result.undefined_where(nan_out & ~(nan_in | points))
 
 
 def add(a: Bounds, b: Bounds) -> Bounds:

@@ -74,16 +74,17 @@ class Layer:
         zeros = Bounds(blank, blank, self.X.dtype, True)
         states = tuple(zeros if given is None else given[direction] for given in self.initial)
         outputs = [zeros] * steps
+        shortest = steps if self.lengths is None else int(self.lengths.min(initial=steps))
         for t in reversed(range(steps)) if self.backward[direction] else range(steps):
             after = step(t, states)
-            if self.lengths is None:
+            if t < shortest or self.lengths is None:
                 states, outputs[t] = after, after[0]
             else:
                 # A row past its length stands still, so the reverse walk covers just the valid prefix.
                 active = (t < self.lengths)[:, None]
                 states = tuple(select(active, new, old) for new, old in zip(after, states, strict=True))
                 outputs[t] = select(active, after[0], zeros)
-        if steps == 0 or (self.lengths is not None and not self.lengths.all()):
+        if not shortest:
             empty = np.ones(batch, bool) if self.lengths is None else self.lengths == 0
             if not chosen("empty-keeps-state"):
                 states = tuple(select(empty[:, None], zeros, state) for state in states)

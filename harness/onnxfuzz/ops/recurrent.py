@@ -57,7 +57,7 @@ def _draw(name: str, site: Site) -> Call:
     count, gates, batch_first = _directions(attrs), GATES[name], attrs.get("layout") == 1
     x = site.upstream(3, 3)
     if x is None:
-        steps, batch, width = site.size(3 if rng.random() < 0.93 else 40), site.size(70), site.size(300)
+        steps, batch, width = site.size(rng.choices((2, 3, 40), (9, 9, 1))[0]), site.size(70), site.size(300)
         width = min(width, max(4, 2000 // max(steps * batch, 1)))
         x = site.operand((batch, steps, width) if batch_first else (steps, batch, width))
     steps, batch, width = (x.shape[1], x.shape[0], x.shape[2]) if batch_first else x.shape

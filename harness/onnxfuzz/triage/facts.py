@@ -87,7 +87,10 @@ def is_danger(fact: str) -> bool:
 
 def wording(message: str) -> str:
     """A message without the names, numbers and types that vary from case to case."""
-    message = re.sub(r"""'[^']*'|"[^"]*"|\([^()a-zA-Z]*\)|\[[^\[\]a-zA-Z]*\]|\{[^{}]*\}""", " ", message)
+    # The apostrophe of "wasn't" opens no quotation.
+    message = re.sub(
+        r"""(?<![a-z])'[^']*'|"[^"]*"|\([^()a-zA-Z]*\)|\[[^\[\]a-zA-Z]*\]|\{[^{}]*\}""", " ", message
+    )
     message = re.sub(r"\b(\w*\d\w*|float|double|int|long|short|char|signed|unsigned|bool)\b", " ", message)
     return " ".join(re.findall(r"[A-Za-z_]+", message))
 
