@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from making import div, lstm, lstm_tensors
-from onnxfuzz.engines.engine import Engine
+from making import div, lstm, lstm_tensors, trial
+from onnxfuzz.engines.engine import Engine, small_case
 from onnxfuzz.oracle.judge import examine
+from onnxfuzz.triage.facts import wording
 from onnxfuzz.triage.investigate import investigate
 
 
@@ -23,6 +24,36 @@ def test_an_activation_that_it_lacks_is_unsupported(engine):
         examine(engine, lstm(lstm_tensors(), activations=("Sigmoid", "Elu", "Tanh")).case).kind
         == "unsupported"
     )
+
+
+ONES = np.ones((1, 1, 2, 2), np.float32)
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "fed", "attrs"),
+    [
+        ("Pad", [ONES, np.int64([0, 0, 0, 1, 0, 0, 0, 1])], "a", {"mode": "wrap"}),
+        ("Resize", [ONES.astype(np.uint32), None, np.float32([1, 1, 2, 2])], "a", {}),
+        ("Dropout", [ONES, np.float32(0.5), np.True_], "a", {}),
+        ("Squeeze", [ONES, np.int64([0])], "ab", {}),
+    ],
+)
+def test_a_limit_that_it_declares_is_no_error(engine, op, operands, fed, attrs):
+    names = tuple("" if x is None else name for name, x in zip("abc", operands, strict=False))
+    tensors = {name: x for name, x in zip(names, operands, strict=True) if name}
+    case = trial([(op, names, ("y",), attrs)], tensors, set(tensors) - set(fed), opset=19).case
+    assert examine(engine, case).kind in ("ok", "unsupported")
+
+
+def test_it_runs_under_address_sanitizer():
+    with Engine("openvino", asan=True) as sanitized:
+        assert examine(sanitized, small_case()).kind == "ok"
+
+
+def test_the_wording_of_an_error_leaves_out_the_node_that_it_quotes():
+    message = "Model wasn't fully converted. While validating node 'Add ({} x)': Types do not match."
+    assert wording(message.format("Parameter")) == wording(message.format("Constant"))
+    assert wording(message).endswith("Types do not match")
 
 
 def test_a_wrong_integer_quotient_is_named_as_one(engine):

@@ -33,7 +33,15 @@ class OpenVino(Adapter):
         r"OpenVINO does not support the following ONNX operations",
         r"Unsupported operation of type",
         r"(Unknown|Unsupported) activation function",
+        r"Unsupported padding mode",
+        r"CPU plug-in doesn't support \w+ operation with dynamic rank",
+        r"Input element type must be f32, ",
+        r"Training mode is not supported for Dropout",
     )
+
+    def environment(self) -> dict[str, str]:
+        """Unless told, oneTBB loads libraries with RTLD_DEEPBIND, on which AddressSanitizer aborts."""
+        return {"TBB_ENABLE_SANITIZERS": "1"} if self.asan else {}
 
     def lower(self, graph: Graph) -> bytes:
         """OpenVINO knows an ONNX model by its first three fields, so they must be in the usual order."""
