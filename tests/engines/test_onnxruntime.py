@@ -85,6 +85,11 @@ def test_repeating_what_was_cropped_to_nothing_is_a_declared_limit(engine, mode)
     assert examine(engine, case).kind in ("ok", "unsupported")
 
 
+def test_a_declared_limit_stays_one_when_the_optimiser_fails_first(engine):
+    case = chain(np.ones((1, 0, 1, 1), np.float32), ("AveragePool", (), {"kernel_shape": (1, 1)}))
+    assert examine(engine, case).kind in ("ok", "unsupported")
+
+
 def test_an_optimiser_that_runs_at_two_levels_goes_off_under_one_name(engine):
     assert [name for name in engine.optimisers if "TransposeOptimizer" in name] == ["TransposeOptimizer"]
     case = chain(

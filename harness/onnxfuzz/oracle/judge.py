@@ -34,17 +34,26 @@ def assess(
     if isinstance(outcome, TimedOut):
         outcome = engine.run(case, timeout=engine.timeout * HANG_FACTOR)
     verdict = judge(case, expected, outcome)
+    optimised = case.options.optimise and engine.support.optimiser
+    if verdict.kind == "error" and optimised:
+        # A rewritten graph may meet a declared limit in other words.
+        plain = _unoptimised(engine, case)
+        if isinstance(plain, Refused) and plain.unsupported:
+            return Verdict("unsupported", plain.message, outcome=plain)
     if expected.invalid or verdict.is_finding:
         return verdict
     if isinstance(outcome, Refused) and not expected.undefined:
         # Whatever the message says, a case that runs without the optimiser is valid and supported.
-        plain = case._replace(options=case.options._replace(optimise=False))
-        optimised = case.options.optimise and engine.support.optimiser and len(case.graph.nodes) > 1
-        if (optimised and isinstance(engine.run(plain), Returned)) or (given and not outcome.unsupported):
+        runs = optimised and len(case.graph.nodes) > 1 and isinstance(_unoptimised(engine, case), Returned)
+        if runs or (given and not outcome.unsupported):
             return _error(outcome, expected)
     if isinstance(outcome, Returned) and expected.outputs is None:
         return fallback.judge_without_kernels(engine, case, outcome, given, expected.unknown)
     return verdict
+
+
+def _unoptimised(engine: Engine, case: Case) -> Outcome:
+    return engine.run(case._replace(options=case.options._replace(optimise=False)))
 
 
 def judge(case: Case, expected: Expected, outcome: Outcome) -> Verdict:
