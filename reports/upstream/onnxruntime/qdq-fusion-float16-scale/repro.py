@@ -1,0 +1,33 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# DequantizeLinear+LeakyRelu+QuantizeLinear int8/float16/float32: error after QDQSelectorActionTransformer (onnxruntime 1.32.0)
+import os
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper
+import onnxruntime as ort
+
+nodes = [helper.make_node("DequantizeLinear", ["x2", "c9"], ["t10"], output_dtype=1),
+         helper.make_node("LeakyRelu", ["t10"], ["t11"]),
+         helper.make_node("QuantizeLinear", ["t11", "c7", "c8"], ["t12"])]
+graph_inputs = [helper.make_tensor_value_info("c9", TensorProto.FLOAT16, []),
+                helper.make_tensor_value_info("c8", TensorProto.INT8, []),
+                helper.make_tensor_value_info("c7", TensorProto.FLOAT, []),
+                helper.make_tensor_value_info("x2", TensorProto.INT8, [1])]
+graph_outputs = [helper.make_tensor_value_info("t12", TensorProto.INT8, [1])]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)], ir_version=11).SerializeToString()
+feeds = {"c9": np.array(1.0, np.float16),
+         "c8": np.array(1, np.int8),
+         "c7": np.array(1.0, np.float32),
+         "x2": np.array([1], np.int8)}
+
+options = ort.SessionOptions()
+options.intra_op_num_threads = 1
+options.add_session_config_entry('session.x64quantprecision', '1')
+options.add_session_config_entry('session.qdq_matmulnbits_accuracy_level', '1')
+options.add_session_config_entry('session.disable_double_qdq_remover', '1')
+session = ort.InferenceSession(model, options, ['CPUExecutionProvider'], disabled_optimizers=['WeightBiasQuantization'])
+outputs = session.run(None, feeds)
+expected = np.array([2], np.int8)
+np.testing.assert_array_equal(outputs[0], expected, strict=True)
+print("passed")
