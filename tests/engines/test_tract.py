@@ -24,6 +24,14 @@ LIMITS = {
     "a size needed as a number": node(
         "DepthToSpace", {"blocksize": 2}, x=ones(1, 4, 1, 1), symbolic={"x": (1,)}
     ),
+    "a symbol to scale by a fraction": node(
+        "Resize",
+        x=ones(2),
+        roi=ones(0),
+        scales=np.float32([1.5]),
+        constants=["roi", "scales"],
+        symbolic={"x": (0,)},
+    ),
     "an output left as a formula": node("Shape", x=ones(2), symbolic={"x": (0,)}),
     "a float16 scale": node("DequantizeLinear", x=np.ones(1, np.int8), scale=np.float16(1), opset=19),
     "sequence lengths": lstm({**lstm_tensors(), "sequence_lens": np.array([1, 2], np.int32)}).case,

@@ -24,7 +24,7 @@ class Tract(Adapter):
         # Operands that it takes only as constants, and sizes that it takes only as numbers.
         r"(Expect \w+|Need \w+|expected) to be (a )?const|must be (a )?const|Params are not const",
         r"typable only if \w+ is a const|shape input is variable|Expect constant integer",
-        r"Can not compute a shape with square of symbols",
+        r"Can not compute (a shape with square of symbols|output shape\. inputs are .*\bSym\()",
         r"ToTypedTranslator\s+Caused by:\s+Undetermined symbol in expression",
         # A symbolic dimension stands for every size, so a model that fits only some sizes is refused.
         r"(Impossible to unify|Reshape volume mismatch:) .*\bSym\(",
