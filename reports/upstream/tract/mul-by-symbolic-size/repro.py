@@ -1,0 +1,27 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# Size+Mul float32/int64: error with symbolic dimension (tract 0.23.9)
+import os
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper
+import tempfile
+import tract
+
+nodes = [helper.make_node("Size", ["x1"], ["t5"]), helper.make_node("Mul", ["t5", "x6"], ["t7"])]
+graph_inputs = [helper.make_tensor_value_info("x1", TensorProto.FLOAT, [1, 1, 1, 1, 'n1']),
+                helper.make_tensor_value_info("x6", TensorProto.INT64, [])]
+graph_outputs = [helper.make_tensor_value_info("t7", TensorProto.INT64, [])]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"x1": np.array([1.0], np.float32).reshape(1, 1, 1, 1, 1), "x6": np.array(1, np.int64)}
+
+with tempfile.NamedTemporaryFile(suffix=".onnx", buffering=0) as file:
+    file.write(model)
+    runnable = tract.onnx().load(file.name).into_model().into_runnable()
+tensors = runnable.run(list(feeds.values()))
+sizes = ["tdim" in str(fact).lower() for fact in runnable.output_facts()]
+tensors = [t.convert_to(tract.DatumType.I64) if s else t for t, s in zip(tensors, sizes)]
+outputs = [tensor.to_numpy() for tensor in tensors]
+expected = np.array(1, np.int64)
+np.testing.assert_array_equal(outputs[0], expected, strict=True)
+print("passed")
