@@ -36,6 +36,7 @@ ONES = np.ones((1, 1, 2, 2), np.float32)
         ("Resize", [ONES.astype(np.uint32), None, np.float32([1, 1, 2, 2])], "a", {}),
         ("Dropout", [ONES, np.float32(0.5), np.True_], "a", {}),
         ("Squeeze", [ONES, np.int64([0])], "ab", {}),
+        ("GatherElements", [ONES, np.zeros((1, 1, 1, 1), np.int64)], "a", {}),
     ],
 )
 def test_a_limit_that_it_declares_is_no_error(engine, op, operands, fed, attrs):

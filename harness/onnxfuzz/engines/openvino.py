@@ -37,6 +37,7 @@ class OpenVino(Adapter):
         r"CPU plug-in doesn't support \w+ operation with dynamic rank",
         r"Input element type must be f32, ",
         r"Training mode is not supported for Dropout",
+        r"`data` and `indices` must have equal or intersecting dimensions",
     )
 
     def environment(self) -> dict[str, str]:
