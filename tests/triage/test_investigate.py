@@ -77,6 +77,13 @@ def test_an_error_that_follows_from_a_wrong_shape_is_that_wrong_shape(onnxruntim
     assert (effect.id, effect.symptom) == (cause.id, "wrong shape")
 
 
+def test_a_stand_in_activation_does_not_wake_a_bug_of_its_own(onnxruntime):
+    tensors = lstm_tensors()
+    tensors["initial_c"][0, 0, 0] = 50
+    (finding,) = findings(onnxruntime, lstm(tensors, activations=("Sigmoid", "Tanh", "ThresholdedRelu")))
+    assert finding.title == "LSTM: wrong value with activations=ThresholdedRelu, default alpha or beta"
+
+
 def test_one_cause_has_one_id_whatever_made_it_visible(flawed):
     engine = flawed("input_forget")
     by_state = lstm(lstm_tensors(1, steps=1, dtype=np.float64), input_forget=1)

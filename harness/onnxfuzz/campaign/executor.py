@@ -29,6 +29,8 @@ class Executor:
         self.features = FeatureTable()
         self.lacked: Counter[tuple[str, str]] = Counter()
         """Per operator and dtype, the lone nodes that were refused as unsupported since one last ran."""
+        self.familiar: Callable[[Trial], bool] = lambda trial: False
+        """Whether a case that is outside its bounds is not worth judging, and so does not count."""
         self._on_failure = on_failure
 
     def execute(self, group: Siblings, expected: Expected | None) -> list[int]:
@@ -47,6 +49,8 @@ class Executor:
             trial = Trial(one, expected if expected is not None and not row else evaluate(one))
             if not row:
                 expected = trial.expected
+            if isinstance(outcome, Returned) and group.together is not None and self.familiar(trial):
+                break
             verdict = assess(self.engine, *trial, outcome)
             verdicts.append(verdict.kind)
             if verdict.is_finding:

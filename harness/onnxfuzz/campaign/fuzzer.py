@@ -37,9 +37,10 @@ FLAGS = [
 """The worker has limits of its own, and a smaller case does not reach the same one-shot blocks again."""
 
 _CACHE_BYTES = 1 << 24
+_CACHE_ENTRY = 8000
 _BULKY = 1 << 15
-_RETRY_FATAL = 0.03
-"""The share of cases that a known crash would end which are run all the same."""
+_RETRY = 0.03
+"""The share of cases with all that a frequent finding needs which are tried all the same."""
 _LACKED = 12
 
 
@@ -55,6 +56,9 @@ class Fuzzer:
         self.tally = Tally()
         self.inbox = Inbox(engine, settings.reports, self.tally, others)
         self.executor = Executor(engine, self.tally, self._failed)
+        self.executor.familiar = lambda trial: (
+            source.rng.random() > _RETRY and self.inbox.causes.familiar(trial)
+        )
         self.budget = 1 << 62
         """The number of cases that the tally may reach."""
         self.replays_failures = False
@@ -114,7 +118,7 @@ class Fuzzer:
                 continue
             key = hash(encoded)
             if len(encoded) <= max_size and (key not in self._recent or origin in ("credit", "failure")):
-                if len(self._recent) > 200_000:
+                if len(self._recent) > 50_000:
                     self._recent.clear()
                 self._recent.add(key)
                 self._proposed = (encoded, proposal, origin)
@@ -150,7 +154,7 @@ class Fuzzer:
             expected = evaluate(case)
         basis = group.together or expected
         assert basis is not None
-        if self.inbox.causes.surely_fatal(Trial(case, basis)) and self.source.rng.random() > _RETRY_FATAL:
+        if self.inbox.causes.surely_fatal(Trial(case, basis)) and self.source.rng.random() > _RETRY:
             return False
         self._current = case
         rows = self.executor.execute(group, expected)
@@ -210,10 +214,10 @@ class Fuzzer:
 
     def _remember(self, data: bytes, case: Case) -> None:
         self._decoded[data] = case
-        self._decoded_bytes += len(data) + 2000
+        self._decoded_bytes += len(data) + _CACHE_ENTRY
         while self._decoded_bytes > _CACHE_BYTES:
             oldest = next(iter(self._decoded))
-            self._decoded_bytes -= len(oldest) + 2000
+            self._decoded_bytes -= len(oldest) + _CACHE_ENTRY
             del self._decoded[oldest]
 
     def _avoid_what_is_lacked(self) -> None:

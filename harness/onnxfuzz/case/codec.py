@@ -150,7 +150,7 @@ def _names_read(attribute: AttributeProto) -> Iterator[str]:
                 yield from _names_read(inner)
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=1 << 12)
 def _varint(number: int) -> bytes:
     return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
 
@@ -186,7 +186,7 @@ def _value_name(name: str) -> bytes:
     return bytes(onnx.ValueInfoProto(name=name).SerializeToString())
 
 
-@lru_cache(maxsize=1 << 15)
+@lru_cache(maxsize=1 << 12)
 def _value_type(dtype: DType, shape: tuple[int | str | None, ...] | None) -> bytes:
     tensor = _element_type(dtype) + (
         b"" if shape is None else _field(_TYPE_SHAPE, b"".join(map(_dimension, shape)))
@@ -220,7 +220,7 @@ def _node(node: Node) -> bytes:
     return _field(_GRAPH_NODE, payload)
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=1 << 12)
 def _wiring(op: str, inputs: tuple[str, ...], outputs: tuple[str, ...], domain: str) -> bytes:
     node = onnx.NodeProto(op_type=op, input=inputs, output=outputs, domain=domain or None)
     return bytes(node.SerializeToString())
@@ -240,7 +240,7 @@ def _initializer(name: str, value: Array) -> bytes:
     return _field(_GRAPH_INITIALIZER, _dims(value.shape) + head + _field(_TENSOR_RAW_DATA, value.tobytes()))
 
 
-@lru_cache(maxsize=1 << 15)
+@lru_cache(maxsize=1 << 12)
 def _dims(shape: Shape) -> bytes:
     return bytes(onnx.TensorProto(dims=shape).SerializeToString())
 

@@ -23,7 +23,7 @@ __all__ = ["Batch", "Engine", "small_case"]
 
 MEMORY_LIMIT = 2 << 30
 """The bytes that one case may add to a worker."""
-_LEAK_LIMIT = 1 << 28
+_LEAK_LIMIT = 1 << 26
 """A worker that has grown by this much between cases is replaced."""
 
 

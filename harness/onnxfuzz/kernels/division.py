@@ -60,7 +60,7 @@ def check_operands(a: Bounds, b: Bounds) -> None:
     broadcast(a.shape, b.shape)
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=1 << 12)
 def broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
     """The shape that multidirectional broadcasting gives."""
     try:

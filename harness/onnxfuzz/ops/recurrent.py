@@ -148,9 +148,9 @@ def _simpler(name: str, attrs: Attrs) -> Iterator[Attrs]:
             for half in (slots[: len(usual)], slots[len(usual) :]) if slots else ([],):
                 yield {**(_with_slots(attrs, half) if half else attrs), "direction": direction}
     unusual = [slot for position, slot in enumerate(slots) if slot[0] != usual[position % len(usual)]]
-    for slot in unusual if len(unusual) > 1 else ():
-        # One may be needed only to bring the other its input, which it would get by itself in another place.
-        for position in range(len(usual)):
+    for slot in unusual:
+        # Something may be needed only to bring it its input, which it would get directly in an earlier place.
+        for position in range(min(slots.index(slot), len(usual)) if len(unusual) == 1 else len(usual)):
             plainly: list[Slot] = [(activation, []) for activation in usual * _directions(attrs)]
             yield _with_slots(attrs, [*plainly[:position], slot, *plainly[position + 1 :]])
     for position, (activation, values) in enumerate(slots):

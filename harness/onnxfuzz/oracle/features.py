@@ -78,7 +78,7 @@ def uses(case: Case, expected: Expected) -> list[Use]:
 
 
 class FeatureTable:
-    _MOST_USES = 20_000
+    _MOST_USES = 5000
 
     def __init__(self) -> None:
         self._uses: dict[Use, int] = {}

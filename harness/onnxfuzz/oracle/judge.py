@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died, Outcome, Refused, Returned, TimedOut
+from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.readings import reading
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import Expected, evaluate
@@ -79,15 +82,27 @@ def judge(case: Case, expected: Expected, outcome: Outcome) -> Verdict:
 
 
 def _under_other_readings(case: Case, outcome: Returned, usual: Verdict) -> Verdict:
-    """Try every combination of readings at the forks that the kernels meet."""
+    """Try the readings at the forks that the kernels meet, and every combination of those that matter."""
     waiting: list[frozenset[str]] = [frozenset()]
+    idle: set[str] = set()
     for alternatives in waiting:
+        if not idle.isdisjoint(alternatives):
+            continue
         with reading(alternatives) as forks:
             outputs = evaluate(case).outputs
-        if alternatives and outputs is not None and not (verdict := compare(outputs, outcome)).is_finding:
+        if outputs is None:
+            continue
+        if len(alternatives) == 1 and all(map(_same, outputs, usual.expected or ())):
+            idle |= alternatives
+            continue
+        if alternatives and not (verdict := compare(outputs, outcome)).is_finding:
             return replace(verdict, detail=f"under the reading {', '.join(sorted(alternatives))}")
         waiting += [more for fork in sorted(forks) if (more := alternatives | {fork}) not in waiting]
     return usual
+
+
+def _same(a: Bounds, b: Bounds) -> bool:
+    return all(np.array_equal(x, y, equal_nan=a.is_float) for x, y in ((a.lo, b.lo), (a.hi, b.hi)))
 
 
 def _error(outcome: Refused, expected: Expected) -> Verdict:

@@ -101,6 +101,12 @@ class Causes:
         facts = _facts(trial) if causes else frozenset()
         return any(cause.covers(ops, facts) for cause in causes)
 
+    def familiar(self, trial: Trial) -> bool:
+        """Whether the case has all that a wrong value needs which this campaign has met very often."""
+        causes = [c for c in self._causes if c.hits >= 20 and c.symptom == "wrong value" and c.needs]
+        ops, facts = frozenset(trial.case.graph.ops), _facts(trial) if causes else frozenset()
+        return any(not cause.finding.optimiser and cause.covers(ops, facts) for cause in causes)
+
     def _cured_without(self, trial: Trial, optimiser: str) -> bool:
         case = trial.case._replace(options=trial.case.options._replace(disabled=tuple(optimiser.split("+"))))
         return not assess(self._engine, case, trial.expected, self._engine.run(case)).is_finding

@@ -12,7 +12,7 @@ from onnxfuzz.generate.draft import Draft, Trial, steering
 from onnxfuzz.generate.resize import labelled, refit, sizes_of
 from onnxfuzz.generate.values import Values
 from onnxfuzz.kernels.dtypes import FORMATS, NAMES
-from onnxfuzz.triage.facts import LARGE_VALUES, dangers_of, facts_of, other_arithmetic
+from onnxfuzz.triage.facts import LARGE_VALUES, choices_of, dangers_of, facts_of, other_arithmetic
 from onnxfuzz.triage.reducers.attributes import fewer_attributes, fewer_operands
 from onnxfuzz.triage.reducers.nodes import fewer_nodes, plainer_nodes, unshared_leaves
 from onnxfuzz.triage.reducers.options import plainer_options, simpler_dtypes, usual_opset
@@ -126,7 +126,9 @@ class Minimiser:
         A forget gate's flaw shows with an initial cell state, or else from the second step on. Without this,
         the same cause would keep the operand in one run and the second step in another, and get two names.
         """
-        large = LARGE_VALUES in facts_of(self.best).incidental
+        facts = facts_of(self.best)
+        # Large values, given to a choice that the case did not have, may wake a flaw of that choice.
+        large = LARGE_VALUES in facts.incidental and choices_of(Draft.of(candidate.case)) <= facts.choices
         styles = ["unit", "small", "whole", *(["large", "huge", "huge", "wide"] if large else ["unit"])]
         for number, style in enumerate(styles):
             draft = Draft.of(candidate.case)
