@@ -14,7 +14,7 @@ OVERFLOW = "MIN / -1"
 
 
 def div(a: Bounds, b: Bounds) -> Bounds:
-    """Floats follow IEEE 754. Integers are exact and truncate toward zero; x / 0 and MIN / -1 are undefined."""
+    """Floats follow IEEE 754. Integers truncate toward zero, exactly; x / 0 and MIN / -1 are undefined."""
     check_operands(a, b)
     if a.is_float:
         return divide(a, b)

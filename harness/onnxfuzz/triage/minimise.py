@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from random import Random
 
 import numpy as np
@@ -93,11 +94,16 @@ class Minimiser:
             retyped = reducer is simpler_dtypes and self._by_value
             if candidate is None or (retyped and other_arithmetic(self.best, candidate)):
                 continue
-            if self._accept(candidate):
-                return True
-            if expose and any(self._accept(other) for other in self._exposed(candidate)):
+            versions: Iterator[Trial] = chain([candidate], self._exposed(candidate) if expose else ())
+            if reducer is fewer_attributes and self._by_value and not choices_of(draft) <= self._choices():
+                # Large values, given to a choice that the case did not have, may wake a flaw of that choice.
+                versions = (v for v in versions if LARGE_VALUES not in facts_of(v).incidental)
+            if any(map(self._accept, versions)):
                 return True
         return False
+
+    def _choices(self) -> frozenset[str]:
+        return choices_of(Draft.of(self.best.case))
 
     def _admitted(self, draft: Draft) -> Trial | None:
         draft.prune()
@@ -126,9 +132,7 @@ class Minimiser:
         A forget gate's flaw shows with an initial cell state, or else from the second step on. Without this,
         the same cause would keep the operand in one run and the second step in another, and get two names.
         """
-        facts = facts_of(self.best)
-        # Large values, given to a choice that the case did not have, may wake a flaw of that choice.
-        large = LARGE_VALUES in facts.incidental and choices_of(Draft.of(candidate.case)) <= facts.choices
+        large = LARGE_VALUES in facts_of(self.best).incidental
         styles = ["unit", "small", "whole", *(["large", "huge", "huge", "wide"] if large else ["unit"])]
         for number, style in enumerate(styles):
             draft = Draft.of(candidate.case)
