@@ -100,3 +100,9 @@ def test_a_panic_on_a_division_counts(message, division):
 )
 def test_a_reason_holds_no_number_or_path(stderr, reason):
     assert aborted(stderr).reason == reason
+
+
+def test_the_first_panic_is_kept_and_not_the_backtrace_of_the_second():
+    first = "thread 'main' panicked at ops/div.rs:9:5:\nattempt to divide by zero"
+    second = "\nthread 'main' panicked at core/panicking.rs:1:1:\ncannot unwind\n" + "  9: frame\n" * 900
+    assert anatomy.examine(-6, "run", bytes(anatomy.RECORD_SIZE), first + second).stderr == first

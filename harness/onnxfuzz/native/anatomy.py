@@ -54,7 +54,7 @@ def examine(ending: int, phase: str, record: bytes, stderr: str) -> Crash:
         crash = Crash(signal_name(-ending), phase)
     else:
         crash = Crash("exit", phase, code=str(ending))
-    changes: dict[str, object] = {"stderr": stderr[-_TAIL:]}
+    changes: dict[str, object] = {"stderr": _tail(stderr)}
     report = read_report(stderr, phase)
     if report is not None:
         # Of a fault, a sanitizer knows the place in the source, and we know the cause.
@@ -63,6 +63,15 @@ def examine(ending: int, phase: str, record: bytes, stderr: str) -> Crash:
     elif crash.signal in ("SIGABRT", "exit"):
         changes |= _from_last_words(stderr)
     return dataclasses.replace(crash, **changes)  # type: ignore[arg-type]
+
+
+def _tail(stderr: str) -> str:
+    """Rust panics again when the first panic cannot unwind, with a backtrace that would crowd that one out."""
+    if panic := _PANIC.search(stderr):
+        first = stderr[stderr.rfind("\n", 0, panic.start()) + 1 :]
+        stderr = re.split(r"\n(?:note: run with|stack backtrace:|\s*thread .* panicked)", first)[0]
+        stderr = re.sub(r"\S*/registry/src/[^/\s]+/", "", stderr)
+    return stderr[-_TAIL:]
 
 
 def _from_record(record: bytes, phase: str) -> Crash:
