@@ -2,7 +2,7 @@
 
 
 class OnnxfuzzError(Exception):
-    """The message is meant for the user as it stands: it names the cause and, where there is one, the file."""
+    """The message is meant for the user as it stands: it names the cause and any file concerned."""
 
 
 class BadInput(OnnxfuzzError):

@@ -1,4 +1,4 @@
-"""The case: a graph, the tensors fed to it, and the options it runs under. Nothing here is changed in place."""
+"""The case: a graph, the tensors fed to it, and the options it runs under. None is changed in place."""
 
 from __future__ import annotations
 

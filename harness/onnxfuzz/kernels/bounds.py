@@ -93,7 +93,7 @@ class Bounds:
         return np.asarray(self.lo)
 
     def pick(self) -> Array:
-        """One allowed result in the tensor's own dtype: the middle of each interval, and 0 where undefined."""
+        """One allowed result in the tensor's dtype: the middle of each interval, and 0 where undefined."""
         if not self.is_float:
             return np.where(self.undefined, self.dtype.type(0), self.lo)
         with np.errstate(all="ignore"):

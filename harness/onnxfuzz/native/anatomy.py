@@ -66,7 +66,7 @@ def examine(ending: int, phase: str, record: bytes, stderr: str) -> Crash:
 
 
 def _tail(stderr: str) -> str:
-    """Rust panics again when the first panic cannot unwind, with a backtrace that would crowd that one out."""
+    """Rust panics again when a panic cannot unwind, with a backtrace that would crowd that one out."""
     if panic := _PANIC.search(stderr):
         first = stderr[stderr.rfind("\n", 0, panic.start()) + 1 :]
         stderr = re.split(r"\n(?:note: run with|stack backtrace:|\s*thread .* panicked)", first)[0]

@@ -1,4 +1,4 @@
-"""A finding together with the cases and values that show it: what triage hands to the store and to reports."""
+"""A finding with the cases and values that show it: what triage hands to the store and to reports."""
 
 from dataclasses import dataclass
 
