@@ -214,9 +214,8 @@ def _node(node: Node) -> bytes:
             attribute = helper.make_attribute(name, numpy_helper.from_array(value))
             payload += _field(_NODE_ATTRIBUTE, attribute.SerializeToString())
         else:
-            payload += _attribute(
-                name, value, type(value[0] if value and isinstance(value, tuple) else value)
-            )
+            element = value[0] if value and isinstance(value, tuple) else value
+            payload += _attribute(name, value, type(element).__name__)
     return _field(_GRAPH_NODE, payload)
 
 
@@ -227,9 +226,9 @@ def _wiring(op: str, inputs: tuple[str, ...], outputs: tuple[str, ...], domain: 
 
 
 @lru_cache(maxsize=1 << 12)
-def _attribute(name: str, value: Any, element: object) -> bytes:
+def _attribute(name: str, value: Any, element: str) -> bytes:
     """`element` is part of the cache key, because 1 and 1.0 are equal keys but different attributes."""
-    kind = AttributeProto.INTS if element is tuple else None
+    kind = AttributeProto.INTS if element == "tuple" else None
     return _field(_NODE_ATTRIBUTE, helper.make_attribute(name, value, attr_type=kind).SerializeToString())
 
 

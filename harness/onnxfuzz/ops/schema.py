@@ -75,10 +75,7 @@ def _standard(name: str, opset: int) -> Signature | None:
         variadic=any(formal.option == option.Variadic for formal in schema.inputs),
         defaults={key: _default(attribute.default_value) for key, attribute in schema.attributes.items()},
         required=frozenset(key for key, attribute in schema.attributes.items() if attribute.required),
-        kinds={
-            key: onnx.AttributeProto.AttributeType.Name(int(attribute.type))
-            for key, attribute in schema.attributes.items()
-        },
+        kinds={key: str(attribute.type).rpartition(".")[2] for key, attribute in schema.attributes.items()},
     )
 
 
