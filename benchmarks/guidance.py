@@ -1,7 +1,7 @@
 """Guided against blind fuzzing at equal CPU: the native blocks that each reaches.
 
-Blind fuzzing generates every case afresh. Both start from an empty corpus, with the findings of a first
-campaign already stored, so that neither spends its time on triage.
+Blind fuzzing generates every case afresh. Both start from an empty corpus, and know the published
+bugs, so that neither spends its time on triage.
 """
 
 import argparse
@@ -21,11 +21,10 @@ from onnxfuzz.campaign.settings import Settings, Summary
 
 def compare(target: str, seconds: float, seeds: int) -> dict[str, list[Summary]]:
     runs: dict[str, list[Summary]] = {"guided": [], "blind": []}
-    with scratch(Settings((target,), seconds=seconds)) as settings:
-        run_campaign(settings)
+    with scratch(Settings((target,), seconds=seconds), published=True) as settings:
         for seed in range(1, seeds + 1):
             for mode, summaries in runs.items():
-                shutil.rmtree(settings.corpus)
+                shutil.rmtree(settings.corpus, ignore_errors=True)
                 summaries.append(run_campaign(replace(settings, seed=seed, guided=mode == "guided")))
     return runs
 

@@ -14,7 +14,7 @@ from onnxfuzz.campaign.settings import Settings, Summary
 def scaling(target: str, seconds: float) -> None:
     cases = []
     for jobs in (1, 2):
-        with scratch(Settings((target,), seconds=seconds, seed=1, jobs=jobs)) as settings:
+        with scratch(Settings((target,), seconds=seconds, seed=1, jobs=jobs), published=True) as settings:
             cases.append(run_campaign(settings).cases)
     print(
         f"{target}: {cases[0]:,} cases with one job, {cases[1]:,} with two: {cases[1] / cases[0]:.2f} times"
@@ -45,7 +45,7 @@ def main() -> None:
     arguments = parser.parse_args()
     scaling("div", arguments.seconds)
     if arguments.memory_seconds:
-        with scratch(Settings()) as settings:
+        with scratch(Settings(), published=True) as settings:
             memory(replace(settings, seconds=arguments.memory_seconds))
 
 

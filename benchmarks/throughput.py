@@ -1,6 +1,6 @@
 """Models and cases per CPU-second, beside a bare loop that opens a session on the same models and runs it.
 
-A first campaign stores the findings and fills the corpus. The second resumes from it, and is measured whole.
+The campaign starts from an empty corpus, knows the published bugs, and is measured whole, with its start-up.
 """
 
 import argparse
@@ -46,11 +46,10 @@ def bare_rate(cases: list[Case]) -> float:
     return done / (time.process_time() - began)
 
 
-def measure(target: str, warm_up: float, seconds: float) -> tuple[Summary, float]:
-    with scratch(Settings((target,), seconds=warm_up, seed=1)) as settings:
-        run_campaign(settings)
+def measure(target: str, seconds: float) -> tuple[Summary, float]:
+    with scratch(Settings((target,), seconds=seconds, seed=1), published=True) as settings:
         sample = settings.corpus / "sample"
-        summary = run_campaign(replace(settings, seconds=seconds, seed=2, sample=str(sample)))
+        summary = run_campaign(replace(settings, sample=str(sample)))
         cases = [codec.decode(path.read_bytes()) for path in sorted(sample.iterdir())]
     with Engine("onnxruntime") as engine:
         # The bare loop would not survive a crash, and an early refusal would flatter it.
@@ -73,12 +72,11 @@ def start_up() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", default=["div", "lstm", "graph"])
-    parser.add_argument("--warm-up", type=float, default=20)
-    parser.add_argument("--seconds", type=float, default=40)
+    parser.add_argument("--seconds", type=float, default=60)
     arguments = parser.parse_args()
     print("per CPU-second   bare loop   models  ratio     cases  ratio")
     for target in arguments.targets:
-        summary, bare = measure(target, arguments.warm_up, arguments.seconds)
+        summary, bare = measure(target, arguments.seconds)
         models, cases = summary.models / summary.cpu_seconds, summary.cases / summary.cpu_seconds
         ratios = f"{models:>9,.0f}{models / bare:>7.2f}{cases:>10,.0f}{cases / bare:>7.2f}"
         print(f"{target:<15}{bare:>11,.0f}{ratios}")
