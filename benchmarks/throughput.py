@@ -1,9 +1,10 @@
 """Models and cases per CPU-second, beside a bare loop that opens a session on the same models and runs it.
 
-The campaign starts from an empty corpus, knows the published bugs, and is measured whole, with its start-up.
+A first campaign stores the findings. The second starts from an empty corpus again, and is measured whole.
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
 import time
@@ -48,6 +49,8 @@ def bare_rate(cases: list[Case]) -> float:
 
 def measure(target: str, seconds: float) -> tuple[Summary, float]:
     with scratch(Settings((target,), seconds=seconds, seed=1), published=True) as settings:
+        run_campaign(replace(settings, seconds=seconds / 2, seed=2))
+        shutil.rmtree(settings.corpus)
         sample = settings.corpus / "sample"
         summary = run_campaign(replace(settings, sample=str(sample)))
         cases = [codec.decode(path.read_bytes()) for path in sorted(sample.iterdir())]

@@ -173,7 +173,7 @@ class Fuzzer:
         if expected is not None and expected.outputs is None:
             return alone(case)
         slow = self.engine.support.slow_load
-        most = min(48 if slow else 7, self.budget - self.tally.cases)
+        most = min(48 if slow else 6, self.budget - self.tally.cases)
         return siblings(self.source, case, most, 12 if slow else 1 + (self.source.rng.random() < 0.8))
 
     def _replay(self, data: bytes) -> bool:

@@ -28,6 +28,8 @@ _SHARE = 0.5
 """Of the time, the most that goes to failures that no known cause explains."""
 _RECHECK_SHARE = 0.04
 """And to explained ones, in case a known cause hides a new one."""
+_RECHECKS = 8
+_RECHECK_SECONDS = 0.5
 _ONE_FAILURE = 60.0
 
 
@@ -50,7 +52,7 @@ class Inbox:
         self._others = others
         self._folder = reports / "pending" / slug(engine.name)
         self._waiting: deque[_Failure] = deque()
-        self._rechecks: deque[_Failure] = deque(maxlen=8)
+        self._rechecks: deque[_Failure] = deque(maxlen=_RECHECKS)
         self._spent = self._rechecked = 0.0
         self._published = {stored.finding.id: stored for stored in self.store.upstream()}
         for stored in [*self.store.all(), *self._published.values()]:
@@ -96,9 +98,14 @@ class Inbox:
             else:
                 self._waiting.appendleft(failure)
             self._spent += time.monotonic() - started
-        if self._rechecks and fuzzed is not None and self._rechecked + 0.2 < fuzzed * _RECHECK_SHARE:
+        spare = 0 if fuzzed is None else fuzzed * _RECHECK_SHARE - self._rechecked
+        if self._rechecks and spare > _RECHECK_SECONDS:
             started = time.monotonic()
-            self._investigate(self._rechecks.pop(), stop)
+            failure = min(
+                self._rechecks, key=lambda one: sum(x.size for x in one.trial.case.tensors().values())
+            )
+            self._rechecks = deque((one for one in self._rechecks if one is not failure), _RECHECKS)
+            self._investigate(failure, lambda: stop() or time.monotonic() > started + 2 * spare)
             self._rechecked += time.monotonic() - started
 
     def _explained(self, trial: Trial, verdict: Verdict) -> bool:

@@ -1,6 +1,7 @@
 """The next case to try: a fresh one, a mutant or a cross."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import NamedTuple
 
 from onnxfuzz.case.model import Case
@@ -9,6 +10,7 @@ from onnxfuzz.generate.builder import Builder
 from onnxfuzz.generate.draft import Draft, Trial
 from onnxfuzz.generate.graphs import fresh_graph
 from onnxfuzz.generate.illegal import break_one
+from onnxfuzz.generate.resize import labelled, refit
 from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.generate.rewire import GRAPH_MUTATORS, splice
 from onnxfuzz.generate.source import Source
@@ -46,11 +48,13 @@ def mutant(source: Source, parent: Case) -> Proposal:
 def cross(source: Source, parent: Case, other: Case) -> Proposal:
     """One case with part of another: a subgraph, or else attributes and operands."""
 
-    def make() -> Trial | None:
+    def make() -> Trial | Proposal | None:
         draft = Draft.of(parent)
         if source.max_nodes > 1 and source.rng.random() < 0.8:
             return splice(source, draft, Draft.of(other))
-        return _valid(draft.seal()) if tweaks.borrow(source, draft, Draft.of(other)) else None
+        if not tweaks.borrow(source, draft, Draft.of(other)):
+            return None
+        return _after_borrowing(draft) if _sized(parent) else _valid(draft.seal())
 
     return _attempt(source, make) or mutant(source, parent)
 
@@ -118,11 +122,27 @@ def _mutant(source: Source, parent: Case) -> Trial | Proposal | None:
     ]
     if not applied:
         return None
-    # An invalid case declares no sizes for its outputs, and neither does one with symbolic dimensions.
-    sound = all(port.shape is not None and None not in port.shape for port in parent.graph.outputs)
-    if sound and parent.graph.outputs[0].shape and tweaks.borrow not in applied:
-        return _unevaluated(draft)
-    return _valid(draft.seal())
+    if not _sized(parent):
+        return _valid(draft.seal())
+    return _after_borrowing(draft) if tweaks.borrow in applied else _unevaluated(draft)
+
+
+def _sized(case: Case) -> bool:
+    """True only for a valid case: an invalid one declares no sizes for its outputs."""
+    return all(port.shape and None not in port.shape for port in case.graph.outputs)
+
+
+def _after_borrowing(draft: Draft) -> Trial | Proposal | None:
+    """A lone recurrent node shows whether it is valid on a sequence of no steps, at little cost."""
+    node = draft.nodes[0]
+    axes = labelled(draft, node) if len(draft.nodes) == 1 else None
+    if axes is None or "seq_length" not in axes[0]:
+        return _valid(draft.seal())
+    short = copy(draft)
+    short.nodes, short.tensors = [node], dict(draft.tensors)
+    refit(short, 0, node.attrs, {"seq_length": 0})
+    checked = short.evaluate()
+    return None if checked.invalid or checked.unknown else _unevaluated(draft)
 
 
 def _unevaluated(draft: Draft) -> Trial | Proposal | None:
