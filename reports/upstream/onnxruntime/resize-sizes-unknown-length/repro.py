@@ -1,0 +1,23 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# Resize: error with fed sizes, input sizes, symbolic dimension (onnxruntime 1.32.0)
+import os
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper
+import onnxruntime as ort
+
+nodes = [helper.make_node("Resize", ["X", "", "", "sizes"], ["Y"])]
+graph_inputs = [helper.make_tensor_value_info("X", TensorProto.FLOAT, [1, 1]),
+                helper.make_tensor_value_info("sizes", TensorProto.INT64, ['n2'])]
+graph_outputs = [helper.make_tensor_value_info("Y", TensorProto.FLOAT, [None, None])]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"X": np.array([[1.0]], np.float32), "sizes": np.array([2, 7], np.int64)}
+
+options = ort.SessionOptions()
+options.intra_op_num_threads = 1
+session = ort.InferenceSession(model, options, ['CPUExecutionProvider'])
+outputs = session.run(None, feeds)
+expected = np.full((2, 7), 1.0, np.float32)
+np.testing.assert_array_equal(outputs[0], expected, strict=True)
+print("passed")
