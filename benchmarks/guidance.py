@@ -1,7 +1,7 @@
 """Guided against blind fuzzing at equal CPU: the native blocks that each reaches.
 
-Blind fuzzing generates every case afresh. Both start from an empty corpus, and know the published
-bugs, so that neither spends its time on triage.
+Blind fuzzing generates every case afresh. Both start from an empty corpus, and know the bugs
+of a first campaign, so that neither spends its time on triage.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from onnxfuzz.campaign.settings import Settings, Summary
 def compare(target: str, seconds: float, seeds: int) -> dict[str, list[Summary]]:
     runs: dict[str, list[Summary]] = {"guided": [], "blind": []}
     with scratch(Settings((target,), seconds=seconds), published=True) as settings:
+        run_campaign(replace(settings, seconds=seconds / 2))
         for seed in range(1, seeds + 1):
             for mode, summaries in runs.items():
                 shutil.rmtree(settings.corpus, ignore_errors=True)
@@ -31,7 +32,7 @@ def compare(target: str, seconds: float, seeds: int) -> dict[str, list[Summary]]
 
 def plot(axes: Axes, target: str, runs: dict[str, list[Summary]]) -> None:
     end = min(summary.cpu_seconds for summaries in runs.values() for summary in summaries)
-    grid = np.linspace(end / 5, end, 60)
+    grid = np.linspace(end / 3, end, 60)
     for mode, summaries in runs.items():
         curves = [blocks_at(summary, grid) for summary in summaries]
         axes.plot(grid, np.median(curves, axis=0), label=mode)

@@ -118,7 +118,7 @@ def _mutant(source: Source, parent: Case) -> Trial | Proposal | None:
     if len(draft.tensors) > 2 and len(draft.nodes) == 1 and rng.random() < 0.8:
         tweaks.calm(source, draft)
     applied = [
-        tweak for tweak in rng.choices(tweaks.TWEAKS, k=rng.choice((1, 1, 2, 3))) if tweak(source, draft)
+        tweak for tweak in rng.choices(tweaks.TWEAKS, k=rng.choice((1, 2, 3, 4))) if tweak(source, draft)
     ]
     if not applied:
         return None

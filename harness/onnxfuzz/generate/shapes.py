@@ -26,6 +26,10 @@ def size(rng: Random, most: int = 1024, least: int = 0, empty: float = 0.015) ->
     return max(least, min(most, _SMALL[int(rng.random() * len(_SMALL))]))
 
 
+def threshold(rng: Random, most: int) -> int:
+    return rng.choice([size for size in _THRESHOLDS if size <= most])
+
+
 def shape(rng: Random, min_rank: int, max_rank: int, elements: int, empty: float = 0.015) -> Shape:
     rank = _RANKS[int(rng.random() * len(_RANKS))]
     if not min_rank <= rank <= max_rank:

@@ -74,8 +74,16 @@ def change_options(source: Source, draft: Draft) -> bool:
     return draft.options != old
 
 
-def change_size(source: Source, draft: Draft) -> bool:
-    """One dimension grows or shrinks, by one or to a newly drawn size."""
+def go_parallel(source: Source, draft: Draft) -> bool:
+    """Several threads, and sizes to match: a runtime splits only work that is large enough."""
+    if not source.support.threads:
+        return False
+    draft.options = draft.options._replace(threads=source.rng.choice((2, 3, 4)))
+    return sum(change_size(source, draft, large=True) for _ in range(2)) > 0
+
+
+def change_size(source: Source, draft: Draft, large: bool = False) -> bool:
+    """One dimension grows or shrinks: by one, to a newly drawn size, or to next to a threshold."""
     rng = source.rng
     index = rng.randrange(len(draft.nodes))
     node = draft.nodes[index]
@@ -87,6 +95,8 @@ def change_size(source: Source, draft: Draft) -> bool:
         return False
     label, old = rng.choice(list(sizes.items()))
     new = max(old + rng.choice((-1, 1)), 1) if rng.random() < 0.3 else shapes.size(rng, 300)
+    if large or rng.random() < 0.2:
+        new = shapes.threshold(rng, 300)
     largest = max(x.size for x in draft.tensors.values())
     growing = 1 if axes else max(x.shape.count(old) for x in draft.tensors.values()) + (old == 1)
     if new == old or (new > old and largest * (new / max(old, 1)) ** min(growing, 8) > 20_000):
@@ -181,7 +191,18 @@ def _toggle_operand(source: Source, draft: Draft, index: int, donor: Draft, thei
 
 
 TWEAKS: tuple[Tweak, ...] = (
-    *(redraw, change_size, borrow) * 2,
-    *(calm, change_size, plant, flip_source, change_options, change_outputs, change_opset, change_dtype),
+    *(change_size, borrow, flip_source) * 2,
+    redraw,
+    *(
+        calm,
+        go_parallel,
+        change_size,
+        plant,
+        flip_source,
+        change_options,
+        change_outputs,
+        change_opset,
+        change_dtype,
+    ),
 )
 """Only `borrow` can make a lone node invalid in a way that its schema and shapes do not show."""
