@@ -45,6 +45,12 @@ def engine():
         (div([7], [0], np.int32), Returned([np.int32([0])]), "unchecked", ""),
         (INVALID, REFUSED, "rejected", ""),
         (INVALID, Returned([np.int32([1])]), "unchecked", ""),
+        (
+            DEFINED,
+            Died(Crash("SIGSEGV", "run", reason="null pointer", stderr="Sanitizer")),
+            "crash",
+            "SIGSEGV",
+        ),
         (INVALID, Died(Crash("SIGABRT", "load")), "crash", "SIGABRT"),
     ],
 )

@@ -122,7 +122,9 @@ def _death(outcome: Died, expected: Expected) -> Verdict:
 def _symptom(crash: Crash) -> str:
     if crash.signal == "memory":
         return "runaway memory"
-    if "Sanitizer" in crash.stderr or "runtime error:" in crash.stderr:
+    sanitized = "Sanitizer" in crash.stderr or "runtime error:" in crash.stderr
+    # A plain fault has one name, whether or not a sanitizer was there to print it.
+    if sanitized and crash.reason not in ("null pointer", "invalid memory access"):
         return crash.reason or crash.signal
     # Which signal a stray access ends in depends on what happens to lie there.
     return "memory error" if crash.memory_error else crash.signal
