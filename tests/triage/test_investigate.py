@@ -84,6 +84,12 @@ def test_a_stand_in_activation_does_not_wake_a_bug_of_its_own(onnxruntime):
     assert finding.title == "LSTM: wrong value with activations=ThresholdedRelu, default alpha or beta"
 
 
+def test_a_size_that_only_adds_up_to_a_large_value_is_not_needed(onnxruntime):
+    tensors = {k: np.full_like(x, 2) for k, x in lstm_tensors(steps=1, width=40).items() if k in "XWR"}
+    (finding,) = findings(onnxruntime, lstm(tensors, activations=("Softplus", "Tanh", "Tanh")))
+    assert finding.id == "125e93c66aef"
+
+
 def test_one_cause_has_one_id_whatever_made_it_visible(flawed):
     engine = flawed("input_forget")
     by_state = lstm(lstm_tensors(1, steps=1, dtype=np.float64), input_forget=1)

@@ -19,7 +19,7 @@ from onnxfuzz.oracle.specials import specials_among
 
 LARGE_VALUES = "large values"
 _NEGATIVE_VALUES = "negative values"
-_LARGE_SIZE = 5
+LARGE_SIZE = 5
 """Thresholds differ with the machine's vector width, so all sizes from here up are just "large"."""
 
 
@@ -111,10 +111,10 @@ def _choices(draft: Draft) -> Iterator[str]:
         # Whether the axes are an attribute or an input is a matter of the opset.
         yield from (f"{node.op} {trait}".replace(" input axes", " axes") for trait in traits)
     sizes = list(_labelled_sizes(draft))
-    yield from (f"{op} large {label}" for op, label, size in sizes if size >= _LARGE_SIZE)
+    yield from (f"{op} large {label}" for op, label, size in sizes if size >= LARGE_SIZE)
     steers = steering(draft.nodes)
     shapes = [x.shape for name, x in draft.tensors.items() if name not in steers]
-    if not sizes and any(size >= _LARGE_SIZE for shape in shapes for size in shape):
+    if not sizes and any(size >= LARGE_SIZE for shape in shapes for size in shape):
         yield "large tensor"
     if draft.symbolic:
         yield "symbolic dimension"

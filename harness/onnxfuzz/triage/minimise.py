@@ -18,7 +18,7 @@ from onnxfuzz.triage.reducers.attributes import fewer_attributes, fewer_operands
 from onnxfuzz.triage.reducers.nodes import fewer_nodes, plainer_nodes, unshared_leaves
 from onnxfuzz.triage.reducers.options import plainer_options, simpler_dtypes, usual_opset
 from onnxfuzz.triage.reducers.redraw import leaner_calls
-from onnxfuzz.triage.reducers.sizes import smaller_shapes
+from onnxfuzz.triage.reducers.sizes import no_large_sizes, smaller_shapes
 from onnxfuzz.triage.reducers.step import Reducer
 from onnxfuzz.triage.reducers.values import ordinary_values, plainer_values
 
@@ -63,7 +63,7 @@ class Minimiser:
                 while self._step(leaner_calls, expose=False):
                     self._reduce((*structure, ordinary_values, *choices, smaller_shapes))
                 for _ in range(2):
-                    self._reduce((*choices, plainer_nodes, simpler_dtypes), self._by_value)
+                    self._reduce((no_large_sizes, *choices, plainer_nodes, simpler_dtypes), self._by_value)
                     self._reduce((*structure, ordinary_values, *choices, smaller_shapes))
                 self._reduce(
                     (plainer_values, smaller_shapes, *structure, *choices, simpler_dtypes, usual_opset)

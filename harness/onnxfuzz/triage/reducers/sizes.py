@@ -7,6 +7,7 @@ import numpy as np
 from onnxfuzz.generate.draft import Draft, Trial, steering
 from onnxfuzz.generate.resize import companions, labelled, refit, resize_alike, resized, sizes_of
 from onnxfuzz.ops.registry import OPS
+from onnxfuzz.triage.facts import LARGE_SIZE
 from onnxfuzz.triage.reducers.step import Step
 
 _LANDMARKS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)
@@ -58,6 +59,17 @@ def smaller_shapes(trial: Trial) -> Iterator[Step]:
             draft.tensors[name] = values[0]
             draft.symbolic.pop(name, None)
             yield f"{name} has rank {values.ndim - 1}", draft
+
+
+def no_large_sizes(trial: Trial) -> Iterator[Step]:
+    """A long sum may be needed only for its magnitude, which larger values give as well."""
+    start = Draft.of(trial.case)
+    for index, node in enumerate(start.nodes):
+        sizes = sizes_of(start, node, axes) if (axes := labelled(start, node)) else {}
+        for label in [label for label, size in sizes.items() if size >= LARGE_SIZE]:
+            draft = Draft.of(trial.case)
+            refit(draft, index, node.attrs, dict.fromkeys([label, *companions(node, sizes, label)], 3))
+            yield f"{label} is 3", draft
 
 
 def _flattened(trial: Trial, names: list[str]) -> Iterator[Step]:
