@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Graph, Node, Opaque, Options, Port
+from onnxfuzz.kernels.errors import affordable
 from onnxfuzz.ops.evaluate import Expected, check_schema
 from onnxfuzz.ops.registry import OPS
 
@@ -108,8 +109,10 @@ class Draft:
         self.prune()
         check_schema(node, self.opset, tuple([self.tensors[n].dtype if n else None for n in node.inputs]))
         given = [self.tensors[name] for name in node.inputs if name]
-        shapes = zip(node.outputs, op.shapes([values.shape for values in given], node.attrs), strict=False)
-        return self._case(tuple([Port(name, given[0].dtype, shape) for name, shape in shapes if name]))
+        shapes = op.shapes([values.shape for values in given], node.attrs)
+        affordable(shapes[0])
+        named = zip(node.outputs, shapes, strict=False)
+        return self._case(tuple([Port(name, given[0].dtype, shape) for name, shape in named if name]))
 
     def _case(self, outputs: tuple[Port, ...]) -> Case:
         inputs, feeds, constants = [], [], {}

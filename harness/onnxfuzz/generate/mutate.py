@@ -15,11 +15,13 @@ from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.generate.rewire import GRAPH_MUTATORS, splice
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.dtypes import NAMES
-from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
+from onnxfuzz.kernels.errors import MOST_ELEMENTS, CannotJudge, InvalidOperands
 from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.traits import attribute_traits, operand_traits
 
+LARGEST_RESULT = 1 << 18
+"""In elements. Bounds hold many copies of a result in a wider type, in a process that has no memory limit."""
 _ILLEGAL_SHARE = 0.03
 _LACKED_SHARE = 0.02
 """Of the cases with a trait that the engine says it lacks, this share is tried all the same."""
@@ -68,10 +70,16 @@ def in_focus(source: Source, case: Case) -> bool:
 
 
 def _attempt(source: Source, make: Callable[[], Trial | Proposal | None]) -> Proposal | None:
+    usual = MOST_ELEMENTS.set(LARGEST_RESULT)
     try:
-        made = make()
+        return _proposal(source, make())
     except (InvalidOperands, CannotJudge):
         return None
+    finally:
+        MOST_ELEMENTS.reset(usual)
+
+
+def _proposal(source: Source, made: Trial | Proposal | None) -> Proposal | None:
     if made is None or not made.case.graph.nodes or not in_focus(source, made.case):
         return None
     if source.support.lacks and _lacked(source, made.case) and source.rng.random() > _LACKED_SHARE:

@@ -13,10 +13,12 @@ from onnxfuzz.generate.retype import data_dtypes, retype
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.values import HARSH, ORDINARY, boundaries
 from onnxfuzz.kernels.dtypes import NAMES
+from onnxfuzz.kernels.errors import affordable, extent
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
 
 Tweak = Callable[[Source, Draft], bool]
+_LARGEST_GROWN = 20_000
 
 
 def _data(draft: Draft) -> list[str]:
@@ -97,9 +99,11 @@ def change_size(source: Source, draft: Draft, large: bool = False) -> bool:
     new = max(old + rng.choice((-1, 1)), 1) if rng.random() < 0.3 else shapes.size(rng, 300)
     if large or rng.random() < 0.2:
         new = shapes.threshold(rng, 300)
-    largest = max(x.size for x in draft.tensors.values())
-    growing = 1 if axes else max(x.shape.count(old) for x in draft.tensors.values()) + (old == 1)
-    if new == old or (new > old and largest * (new / max(old, 1)) ** min(growing, 8) > 20_000):
+    if axes:
+        grown = max([extent(x.shape) for x in draft.tensors.values()]) * new // max(old, 1)
+    else:
+        grown = max([extent([new if n == old else n for n in x.shape]) for x in draft.tensors.values()])
+    if new == old or (new > old and grown > _LARGEST_GROWN):
         return False
     if label == "seq_length" and new > 3 and rng.random() < 0.9:
         return False
@@ -182,6 +186,7 @@ def _toggle_operand(source: Source, draft: Draft, index: int, donor: Draft, thei
                 shape = shape_for(axes[position], sizes_of(draft, node, axes)) if axes else leaf.shape
             except KeyError:
                 continue
+            affordable(shape)
             inputs[position], changed = draft.name("x"), True
             draft.tensors[inputs[position]] = np.resize(leaf, shape)
             if theirs[position] in donor.fed:

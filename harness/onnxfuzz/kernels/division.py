@@ -12,6 +12,8 @@ from onnxfuzz.kernels.errors import InvalidOperands, affordable
 ZERO_DIVISOR = "zero divisor"
 OVERFLOW = "MIN / -1"
 
+_broadcast_shapes = lru_cache(maxsize=1 << 12)(np.broadcast_shapes)
+
 
 def div(a: Bounds, b: Bounds) -> Bounds:
     """Floats follow IEEE 754. Integers truncate toward zero, exactly; x / 0 and MIN / -1 are undefined."""
@@ -60,11 +62,10 @@ def check_operands(a: Bounds, b: Bounds) -> None:
     broadcast(a.shape, b.shape)
 
 
-@lru_cache(maxsize=1 << 12)
 def broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
     """The shape that multidirectional broadcasting gives."""
     try:
-        shape = np.broadcast_shapes(*shapes)
+        shape = _broadcast_shapes(*shapes)
     except ValueError:
         raise InvalidOperands(f"shapes {' and '.join(map(str, shapes))} do not broadcast") from None
     if shape not in shapes:

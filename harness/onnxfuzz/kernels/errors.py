@@ -1,9 +1,11 @@
 """What a kernel raises."""
 
 from collections.abc import Iterable
+from contextvars import ContextVar
 from math import prod
 
-MAX_ELEMENTS = 1 << 24
+MOST_ELEMENTS = ContextVar("most elements", default=1 << 24)
+"""The largest result that a kernel works out. A generator lowers it."""
 
 
 class InvalidOperands(ValueError):
@@ -23,7 +25,12 @@ def require(condition: object, message: str) -> None:
         raise InvalidOperands(message)
 
 
+def extent(shape: Iterable[int]) -> int:
+    """The number of elements with each empty axis taken as 1, which a reduction or a mutation can make it."""
+    return prod([int(size) or 1 for size in shape])
+
+
 def affordable(shape: Iterable[int]) -> None:
     """For a kernel whose result may be far larger than its operands."""
-    if prod(max(int(size), 1) for size in shape) > MAX_ELEMENTS:
-        raise CannotJudge(f"a result of more than {MAX_ELEMENTS} elements")
+    if extent(shape) > MOST_ELEMENTS.get():
+        raise CannotJudge(f"a result of more than {MOST_ELEMENTS.get()} elements")
