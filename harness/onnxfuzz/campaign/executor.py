@@ -34,9 +34,14 @@ class Executor:
         self._on_failure = on_failure
 
     def execute(self, group: Siblings, expected: Expected | None) -> list[int]:
+        return self.judge(group, expected, self.run(group))
+
+    def run(self, group: Siblings) -> Batch:
+        return self.engine.run_batch(group.case.graph, group.case.options, group.count, group.stacks)
+
+    def judge(self, group: Siblings, expected: Expected | None, batch: Batch) -> list[int]:
         """The rows that reached new coverage. `expected` is that of the first row, if it is known."""
         case, tally = group.case, self.tally
-        batch = self.engine.run_batch(case.graph, case.options, group.count, group.stacks)
         verdicts: list[str] = []
         rows = self._together(group, batch, verdicts) if group.together is not None else range(group.count)
         if group.together is not None:

@@ -1,11 +1,18 @@
-"""One target on one engine, as libFuzzer's three callbacks."""
+"""One target on one engine, as libFuzzer's three callbacks.
+
+Cases are queued, then all run, then all judged: a generator, a runtime and an oracle that take turns case by
+case drive each other out of the processor's caches. A case that proves worth keeping therefore comes round a
+second time as libFuzzer's input, only to be credited.
+"""
 
 import hashlib
+import math
+import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import atheris
 import numpy as np
@@ -14,6 +21,7 @@ from onnxfuzz.campaign.corpus import MAX_CASE_BYTES, put
 from onnxfuzz.campaign.executor import Executor
 from onnxfuzz.campaign.inbox import Inbox
 from onnxfuzz.campaign.libfuzzer import Novelty, instrument_kernels
+from onnxfuzz.campaign.proposer import Proposer
 from onnxfuzz.campaign.settings import Settings, Tally
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
@@ -24,7 +32,7 @@ from onnxfuzz.generate.draft import Trial
 from onnxfuzz.generate.mutate import Proposal
 from onnxfuzz.generate.siblings import Siblings, alone, siblings
 from onnxfuzz.generate.source import Source
-from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.oracle.verdict import Verdict
 
 FLAGS = [
@@ -36,12 +44,16 @@ FLAGS = [
 ]
 """The worker has limits of its own, and a smaller case does not reach the same one-shot blocks again."""
 
-_CACHE_BYTES = 1 << 24
-_CACHE_ENTRY = 8000
-_BULKY = 1 << 15
+_QUEUE = 32
 _RETRY = 0.03
 """The share of cases with all that a frequent finding needs which are tried all the same."""
 _LACKED = 12
+
+
+class _Queued(NamedTuple):
+    group: Siblings
+    expected: Expected | None
+    origin: str
 
 
 class Fuzzer:
@@ -51,7 +63,10 @@ class Fuzzer:
         engine: Engine,
         settings: Settings,
         others: Callable[[], Sequence[Engine]] = tuple,
+        *,
+        one_by_one: bool = False,
     ) -> None:
+        """With `one_by_one`, a case fails while it is libFuzzer's input, so that a crash file holds it."""
         self.source, self.engine, self.settings = source, engine, settings
         self.tally = Tally()
         self.inbox = Inbox(engine, settings.reports, self.tally, others)
@@ -61,21 +76,26 @@ class Fuzzer:
         )
         self.budget = 1 << 62
         """The number of cases that the tally may reach."""
-        self.replays_failures = False
-        """Whether a failing sibling comes round as libFuzzer's own input, so that a crash file holds it."""
+        self.yield_by = math.inf
+        """The time on the monotonic clock after which the rest of the queue must wait."""
+        self._one_by_one = one_by_one
+        self._proposer = Proposer(source, settings.guided)
+        self._queue: deque[_Queued] = deque()
+        self._queue_length = 1 if one_by_one or engine.support.slow_load else _QUEUE
+        self._queued_cases = 0
         self._novelty: Novelty | None = None
         self._proposed: tuple[bytes, Proposal, str] | None = None
         self._promoted: deque[tuple[Case, str]] = deque()
-        self._decoded: dict[bytes, Case] = {}
-        self._decoded_bytes = 0
-        self._latest: tuple[bytes, Case | None] = (b"", None)
-        """libFuzzer mutates the latest case again several times before it picks another from the corpus."""
         self._recent: set[int] = set()
-        self._yields = {"fresh": 0.5, "mutant": 0.5}
         self._current: Case | None = None
         self._faults = 0
         if engine.coverage_note:
             self._note(f"{engine.spec} has Python coverage only: {engine.coverage_note}")
+
+    @property
+    def owes_credit(self) -> bool:
+        """Whether a case that reached something new has yet to enter the corpus."""
+        return bool(self._promoted)
 
     def fuzz(self, arguments: list[str], callback: Callable[[bytes], None]) -> NoReturn:
         """Hand the process to libFuzzer. `callback` calls `execute`."""
@@ -122,7 +142,7 @@ class Fuzzer:
                     self._recent.clear()
                 self._recent.add(key)
                 self._proposed = (encoded, proposal, origin)
-                self._latest = (encoded, proposal.case)
+                self._proposer.latest = (encoded, proposal.case)
                 return encoded
         return b""
 
@@ -130,17 +150,7 @@ class Fuzzer:
         if self._promoted:
             case, origin = self._promoted.popleft()
             return Proposal(case, None), origin
-        source, yields = self.source, self._yields
-        share = min(max(yields["fresh"] / (yields["fresh"] + yields["mutant"]), 0.25), 0.8)
-        if len(data) > _BULKY:
-            share = 0.95
-        parent = self._decode(data) if self.settings.guided and source.rng.random() > share else None
-        if parent is None:
-            return mutate.fresh(source), "fresh"
-        donor = self._decode(other) if other and source.rng.random() < 0.3 else None
-        return mutate.mutant(source, parent) if donor is None else mutate.cross(
-            source, parent, donor
-        ), "mutant"
+        return self._proposer.next(data, other)
 
     def _try(self, proposal: Proposal, origin: str) -> bool:
         case, expected = proposal
@@ -149,32 +159,52 @@ class Fuzzer:
         if origin == "failure":
             self.executor.execute(alone(case), None)
             return False
-        group = self._with_siblings(proposal)
-        if group.together is None and expected is None:
-            expected = evaluate(case)
-        basis = group.together or expected
-        assert basis is not None
-        if self.inbox.causes.surely_fatal(Trial(case, basis)) and self.source.rng.random() > _RETRY:
-            return False
-        self._current = case
-        rows = self.executor.execute(group, expected)
-        self._current = None
-        self._yields[origin] += (bool(rows) + 1e-4 - self._yields[origin]) / 500
-        self.tally.kept += len(rows)
-        self._promoted.extend((group.at(row), "credit") for row in rows if row)
-        if self.tally.models % 64 == 0:
-            self._avoid_what_is_lacked()
-        if self.settings.sample and self.tally.models % 37 == 0:
-            put(Path(self.settings.sample), codec.encode(case))
-        return 0 in rows
+        if (room := self._room()) > 0:
+            self._enqueue(self._with_siblings(proposal, room), expected, origin)
+        if len(self._queue) >= self._queue_length or self._room() <= 0:
+            self._work_off()
+        return False
 
-    def _with_siblings(self, proposal: Proposal) -> Siblings:
+    def _room(self) -> int:
+        return self.budget - self.tally.cases - self._queued_cases
+
+    def _with_siblings(self, proposal: Proposal, room: int) -> Siblings:
         case, expected = proposal
         if expected is not None and expected.outputs is None:
             return alone(case)
-        slow = self.engine.support.slow_load
-        most = min(48 if slow else 6, self.budget - self.tally.cases)
-        return siblings(self.source, case, most, 12 if slow else 1 + (self.source.rng.random() < 0.8))
+        most, most_apart = (48, 12) if self.engine.support.slow_load else (6, 3)
+        return siblings(self.source, case, min(most, room), most_apart)
+
+    def _enqueue(self, group: Siblings, expected: Expected | None, origin: str) -> None:
+        if group.together is None and expected is None:
+            expected = evaluate(group.case)
+        basis = group.together or expected
+        assert basis is not None
+        if not self.inbox.causes.surely_fatal(Trial(group.case, basis)) or self.source.rng.random() < _RETRY:
+            self._queue.append(_Queued(group, expected, origin))
+            self._queued_cases += group.count
+
+    def _work_off(self) -> None:
+        """Run and judge the queue, up to the first case that kills or hangs the worker."""
+        ran = []
+        while self._queue:
+            queued = self._queue.popleft()
+            self._queued_cases -= queued.group.count
+            batch = self.executor.run(queued.group)
+            ran.append((queued, batch))
+            if batch.cut_short or time.monotonic() > self.yield_by:
+                break
+        for (group, expected, origin), batch in ran:
+            self._current = group.case
+            rows = self.executor.judge(group, expected, batch)
+            self._proposer.reward(origin, bool(rows))
+            self.tally.kept += len(rows)
+            self._promoted.extend((group.at(row), "credit") for row in rows)
+            if self.tally.models % 64 == 0:
+                self._avoid_what_is_lacked()
+            if self.settings.sample and self.tally.models % 37 == 0:
+                put(Path(self.settings.sample), codec.encode(group.case))
+        self._current = None
 
     def _replay(self, data: bytes) -> bool:
         """A corpus entry or a crash file. Bytes that are no case seed a fresh one."""
@@ -197,28 +227,10 @@ class Fuzzer:
 
     def _failed(self, trial: Trial, verdict: Verdict) -> None:
         sibling = self._current is not None and trial.case is not self._current
-        if self.replays_failures and sibling and self.inbox.causes.explain(trial, verdict) is None:
+        if self._one_by_one and sibling and self.inbox.causes.explain(trial, verdict) is None:
             self._promoted.append((trial.case, "failure"))
         else:
             self.inbox.add(trial, verdict)
-
-    def _decode(self, data: bytes) -> Case | None:
-        case = self._decoded.get(data) or (self._latest[1] if data == self._latest[0] else None)
-        if case is None:
-            try:
-                case = codec.decode(data)
-            except BadInput:
-                return None
-            self._remember(data, case)
-        return case if case.graph.nodes else None
-
-    def _remember(self, data: bytes, case: Case) -> None:
-        self._decoded[data] = case
-        self._decoded_bytes += len(data) + _CACHE_ENTRY
-        while self._decoded_bytes > _CACHE_BYTES:
-            oldest = next(iter(self._decoded))
-            self._decoded_bytes -= len(oldest) + _CACHE_ENTRY
-            del self._decoded[oldest]
 
     def _avoid_what_is_lacked(self) -> None:
         for (op, dtype), refusals in self.executor.lacked.items():

@@ -77,6 +77,8 @@ class Job:
         fuzzer = self._fuzzer
         try:
             fuzzer.execute(data)
+            if fuzzer.owes_credit:
+                return
             now = time.monotonic()
             if fuzzer.inbox and fuzzer.tally.cases:
                 self._triage(now)
@@ -90,6 +92,8 @@ class Job:
                 self._send(self._report("progress"))
                 if self._has_order():
                     self._await_turn()
+            if self.settings.seconds is not None:
+                fuzzer.yield_by = self._next_report + _REPORT_EVERY
         except Exception as error:
             self.fail(error)
 

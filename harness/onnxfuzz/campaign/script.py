@@ -44,10 +44,9 @@ def fuzz_main(target: str, argv: Sequence[str] | None = None) -> NoReturn:
         if source is None:
             raise BadInput(f"{engine.spec} has nothing for the target {target}")
         engine.self_test()
-        fuzzer = Fuzzer(source, engine, settings)
+        fuzzer = Fuzzer(source, engine, settings, one_by_one=True)
     except (OnnxfuzzError, OSError) as error:
         _fail(error)
-    fuzzer.replays_failures = True
     told: list[str] = []
 
     def test_one_input(data: bytes) -> None:

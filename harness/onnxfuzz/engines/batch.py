@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from onnxfuzz.case.model import Array
-from onnxfuzz.engines.outcome import Outcome, Returned
+from onnxfuzz.engines.outcome import Died, Outcome, Returned, TimedOut
 
 
 class Batch:
@@ -17,6 +17,11 @@ class Batch:
         self.news = news
         """Per run, the number of native blocks that it was the first to reach. The load counts as run 0."""
         self._outcomes = outcomes
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether the worker died or hung."""
+        return any(isinstance(outcome, Died | TimedOut) for outcome in self._outcomes)
 
     def outcome(self, index: int) -> Outcome | None:
         """None for a run that was lost to another's death or hang. A failed load is every run's outcome."""
