@@ -12,7 +12,7 @@ import pytest
 from findings import HOSTILE, add, cli, division, finding
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.native.crash import Crash
-from onnxfuzz.report.history import record_run
+from onnxfuzz.report.history import Run, record_run, timestamp
 from onnxfuzz.report.values import write_values
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.known import mark
@@ -56,9 +56,7 @@ def reports(tmp_path):
     mark(store.known_path, crash.finding.id, "known", issue="javascript:alert(1)", note=HOSTILE)
     timeline = [{"seconds": t, "cases": 90 * t, "blocks": 500 + t, "features": t} for t in range(1000)]
     features = {f"{HOSTILE}|int32|shape|empty": 4, "Div|float32|hazard|a|b": 2}
-    record_run(
-        store.reports, {"started": 0, "engines": {HOSTILE: "1"}, "timeline": timeline, "features": features}
-    )
+    record_run(store.reports, Run(timestamp(), engines={HOSTILE: "1"}, timeline=timeline, features=features))
     return store.reports
 
 

@@ -2,18 +2,16 @@
 
 import os
 import select
-import signal
-import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from onnxfuzz.campaign.handle import Handle
 from onnxfuzz.campaign.settings import Settings, Summary
+from onnxfuzz.campaign.signals import on_signals
 from onnxfuzz.errors import BadInput
-from onnxfuzz.report.history import record_run
+from onnxfuzz.report.history import record_run, timestamp
 from onnxfuzz.triage.store import FAILING, Store
 
 __all__ = ["Settings", "Summary", "run_campaign"]
@@ -48,14 +46,14 @@ def run_campaign(
     for folder in (settings.corpus, settings.reports):
         folder.mkdir(parents=True, exist_ok=True)
     campaign = _Campaign(settings, on_progress)
-    with interrupts(campaign.summary):
+    with on_signals(campaign.summary.interrupt):
         try:
             campaign.run()
         finally:
             campaign.close()
     summary = campaign.summary
     if summary.cases:
-        record_run(settings.reports, asdict(summary))
+        record_run(settings.reports, summary)
     return summary
 
 
@@ -63,7 +61,7 @@ class _Campaign:
     def __init__(self, settings: Settings, on_progress: Callable[[Summary], None]) -> None:
         self.settings, self.on_progress = settings, on_progress
         self.store = Store(settings.reports)
-        self.summary = Summary(time.time())
+        self.summary = Summary(timestamp())
         targets = dict.fromkeys(settings.targets or DEFAULT_TARGETS)
         self.lanes = [
             _Lane(target, engine) for engine in dict.fromkeys(settings.engines) for target in targets
@@ -213,20 +211,4 @@ class _Campaign:
                 reached.bit_count(), *(h.tally.blocks for h in self.handles if h.engine == engine)
             )
         summary.features = dict(features)
-        known = max([len(features), *(tally.features for tally in tallies)])
-        point = {"seconds": summary.seconds, "cases": summary.cases, "blocks": sum(summary.blocks.values())}
-        timeline.append({**point, "features": known})
-
-
-@contextmanager
-def interrupts(summary: Summary) -> Iterator[None]:
-    def interrupt(*_: object) -> None:
-        summary.interrupted = True
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, interrupt) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        summary.add_point(max([len(features), *(tally.features for tally in tallies)]))

@@ -17,12 +17,13 @@ from typing import Any, NamedTuple
 
 from onnxfuzz import __version__
 from onnxfuzz.campaign import corpus
-from onnxfuzz.campaign.campaign import interrupts, run_campaign
+from onnxfuzz.campaign.campaign import run_campaign
 from onnxfuzz.campaign.settings import Settings, Summary
 from onnxfuzz.campaign.shards import take_results
+from onnxfuzz.campaign.signals import on_signals
 from onnxfuzz.engines import registry
 from onnxfuzz.errors import BadInput, HarnessError
-from onnxfuzz.report.history import record_run
+from onnxfuzz.report.history import record_run, timestamp
 from onnxfuzz.triage.ingest import unpack
 from onnxfuzz.triage.store import FAILING, Store
 
@@ -61,7 +62,7 @@ def run_cluster(
         raise HarnessError(f"no Dask scheduler answers at {address}: {error}") from error
     with client:
         cluster = _Cluster(client, distributed.Event(f"onnxfuzz-{uuid.uuid4().hex}", client), settings, store)
-        with interrupts(cluster.summary):
+        with on_signals(cluster.summary.interrupt):
             while cluster.step():
                 on_progress(cluster.summary)
                 time.sleep(0.2)
@@ -69,14 +70,14 @@ def run_cluster(
         raise HarnessError(
             ": ".join([f"no worker at {address} finished a round", *cluster.summary.notes[:1]])
         )
-    record_run(settings.reports, dataclasses.asdict(cluster.summary))
+    record_run(settings.reports, cluster.summary)
     return cluster.summary
 
 
 class _Cluster:
     def __init__(self, client: Any, stop: Any, settings: Settings, store: Store) -> None:
         self.client, self.stop, self.settings, self.store = client, stop, settings, store
-        self.summary = Summary(time.time())
+        self.summary = Summary(timestamp())
         self.rounds: dict[str, _Round] = {}
         self.broken: set[str] = set()
         self.begun = 0
@@ -182,8 +183,7 @@ def _add(summary: Summary, one: Summary) -> None:
     summary.blocks = dict(Counter(summary.blocks) | Counter(one.blocks))
     summary.finding_ids = list(dict.fromkeys([*summary.finding_ids, *one.finding_ids]))
     summary.notes += one.notes
-    point = {"seconds": summary.seconds, "cases": summary.cases, "blocks": sum(summary.blocks.values())}
-    summary.timeline.append({**point, "features": len(summary.features)})
+    summary.add_point(len(summary.features))
 
 
 def run_round(version: str, settings: Settings, state: bytes, stop_name: str) -> tuple[Summary, bytes]:

@@ -6,16 +6,15 @@ import math
 import os
 import signal
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from types import FrameType
 
 from onnxfuzz import __version__
 from onnxfuzz.campaign.campaign import GRACE
 from onnxfuzz.campaign.replay import prune
 from onnxfuzz.campaign.settings import Settings, Summary
+from onnxfuzz.campaign.signals import on_signals
 from onnxfuzz.campaign.targets import check_names
 from onnxfuzz.case import codec
 from onnxfuzz.case.folder import Loaded
@@ -48,7 +47,7 @@ def run_night(settings: Settings, fuzz: Callable[[Settings], Summary], say: Call
     """Everything but the reports. What goes wrong ends up in `Night.errors`, and a signal ends it early."""
     check_names(settings.targets, settings.ops, settings.dtypes)
     shift = _Shift(settings, say)
-    night, summary = shift.night, Summary(time.time())
+    night, summary = shift.night, Summary(shift.night.started)
     try:
         with on_signals(signal.default_int_handler):
             if specs := shift.replay_all():
@@ -65,16 +64,6 @@ def run_night(settings: Settings, fuzz: Callable[[Settings], Summary], say: Call
     night.seconds = round(time.monotonic() - shift.began, 1)
     night.cpu_seconds = round(night.cpu_seconds + _cpu() - shift.cpu, 3)
     return night
-
-
-@contextmanager
-def on_signals(handler: Callable[[int, FrameType | None], object] | signal.Handlers) -> Iterator[None]:
-    previous = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, earlier in previous.items():
-            signal.signal(number, earlier)
 
 
 def conclude(reports: Path, night: Night, fail_on: str) -> list[Stored]:
@@ -107,7 +96,7 @@ def findings_of(store: Store, engine_names: Sequence[str]) -> list[Stored]:
 
 def begin(store: Store) -> Night:
     before = {stored.finding.id: stored.state for stored in (*store.all(), *store.upstream())}
-    return Night(datetime.now(UTC).isoformat(timespec="seconds"), before=before)
+    return Night(history.timestamp(), before=before)
 
 
 def _cpu() -> float:

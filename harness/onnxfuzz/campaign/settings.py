@@ -4,11 +4,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from onnxfuzz.report.history import Point, Run
+
 
 @dataclass(frozen=True)
 class Settings:
     targets: tuple[str, ...] = ()
-    """None means the default ones, less those that an engine has nothing for."""
+    """Empty means the default ones, less those that an engine has nothing for."""
     engines: tuple[str, ...] = ("onnxruntime",)
     seconds: float | None = 60
     runs: int | None = None
@@ -46,25 +48,21 @@ class Tally:
 
 
 @dataclass
-class Summary:
-    """A campaign so far. The fields that `report.history.Run` has too mean the same."""
+class Summary(Run):
+    """A campaign so far. What it adds to `Run` is not stored."""
 
-    started: float
-    seconds: float = 0
-    targets: tuple[str, ...] = ()
-    engines: dict[str, str] = field(default_factory=dict)
-    cases: int = 0
-    models: int = 0
-    cpu_seconds: float = 0
-    verdicts: dict[str, int] = field(default_factory=dict)
-    finding_ids: list[str] = field(default_factory=list)
-    blocks: dict[str, int] = field(default_factory=dict)
-    timeline: list[dict[str, float]] = field(default_factory=list)
-    features: dict[str, int] = field(default_factory=dict)
     kept: int = 0
     notes: list[str] = field(default_factory=list)
     """What the user should be told once."""
     interrupted: bool = False
+
+    def interrupt(self, *_: object) -> None:
+        """A signal handler."""
+        self.interrupted = True
+
+    def add_point(self, features: int) -> None:
+        blocks = sum(self.blocks.values())
+        self.timeline.append(Point(seconds=self.seconds, cases=self.cases, blocks=blocks, features=features))
 
     @property
     def tested(self) -> int:

@@ -5,7 +5,7 @@ import json
 import types
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints, is_typeddict
 
 from onnxfuzz.errors import BadInput, NewerFormat
 
@@ -40,7 +40,7 @@ def document_text(version: int, content: dict[str, Any], indent: int | None = 1)
 
 
 def build(kind: type[T], value: Any, path: Path) -> T:
-    """`value` as the dataclass, named tuple or container `kind`. Keys that `kind` lacks are ignored."""
+    """`value` as the record or container `kind`. Keys that `kind` lacks are ignored."""
     try:
         built: T = _convert(kind, value, "the document")
     except TypeError as error:
@@ -50,7 +50,8 @@ def build(kind: type[T], value: Any, path: Path) -> T:
 
 @cache
 def _fields(kind: type) -> dict[str, Any] | None:
-    return get_type_hints(kind) if dataclasses.is_dataclass(kind) or hasattr(kind, "_fields") else None
+    record = dataclasses.is_dataclass(kind) or is_typeddict(kind) or hasattr(kind, "_fields")
+    return get_type_hints(kind) if record else None
 
 
 def _convert(kind: Any, value: Any, name: str) -> Any:
@@ -64,5 +65,7 @@ def _convert(kind: Any, value: Any, name: str) -> Any:
     if origin is dict and isinstance(value, dict):
         return {key: _convert(arguments[1], item, name) for key, item in value.items()}
     if origin is None and isinstance(value, dict) and (fields := _fields(kind)):
+        if missing := getattr(kind, "__required_keys__", set()) - value.keys():
+            raise TypeError(f"{name} lacks {min(missing)}")
         return kind(**{key: _convert(fields[key], value[key], key) for key in value if key in fields})
     raise TypeError(f"{name} has the wrong type")

@@ -32,8 +32,9 @@ def ci_command(as_json: bool, cluster: str | None, fail_on: str, shards: Path | 
     """
     import signal
 
-    from onnxfuzz.campaign.night import conclude, on_signals, run_night
+    from onnxfuzz.campaign.night import conclude, run_night
     from onnxfuzz.campaign.shards import merge_shards
+    from onnxfuzz.campaign.signals import on_signals
     from onnxfuzz.case.text import printable
     from onnxfuzz.report import nightly
     from onnxfuzz.report.terminal import findings_table

@@ -27,7 +27,7 @@ def totals(summary: Summary) -> str:
 
 
 def coverage(summary: Summary) -> str:
-    features = int(summary.timeline[-1]["features"]) if summary.timeline else 0
+    features = summary.timeline[-1]["features"] if summary.timeline else 0
     blocks = sum(summary.blocks.values())
     return ", ".join(
         [f"{blocks:,} blocks"] * bool(blocks) + [f"{features:,} features", f"{summary.kept:,} cases kept"]

@@ -1,11 +1,10 @@
 """What earlier campaigns did: one small file each under `runs/`, of which only the latest are kept."""
 
 import uuid
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 from onnxfuzz.case.documents import build, document_text, read_document
 from onnxfuzz.errors import BadInput
@@ -17,20 +16,19 @@ _MAX_POINTS = 240
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(TypedDict):
     """Totals so far."""
 
     seconds: float
-    cases: int = 0
-    blocks: int = 0
-    features: int = 0
+    cases: int
+    blocks: int
+    features: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
     started: str
-    """ISO 8601, in UTC."""
+    """A `timestamp`."""
     seconds: float = 0
     targets: tuple[str, ...] = ()
     engines: dict[str, str] = field(default_factory=dict)
@@ -39,21 +37,21 @@ class Run:
     models: int = 0
     cpu_seconds: float = 0
     verdicts: dict[str, int] = field(default_factory=dict)
-    finding_ids: tuple[str, ...] = ()
+    finding_ids: list[str] = field(default_factory=list)
     blocks: dict[str, int] = field(default_factory=dict)
     """Native blocks reached, by engine."""
-    timeline: tuple[Point, ...] = ()
+    timeline: list[Point] = field(default_factory=list)
     features: dict[str, int] = field(default_factory=dict)
     """Cases judged, by "OP|dtype|aspect|value"."""
 
 
-def record_run(reports: Path, summary: Mapping[str, Any]) -> Path:
-    """`summary` has the fields of `Run`. `started` may be a Unix time too."""
-    content = {key: value for key, value in summary.items() if key in Run.__dataclass_fields__}
-    if isinstance(content["started"], int | float):
-        content["started"] = datetime.fromtimestamp(content["started"], UTC).isoformat(timespec="seconds")
-    points = list(content.get("timeline", ()))
-    content["timeline"] = points[:: -(len(points) // _MAX_POINTS + 1)][::-1]
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def record_run(reports: Path, run: Run) -> Path:
+    content = {one.name: getattr(run, one.name) for one in fields(Run)}
+    content["timeline"] = run.timeline[:: -(len(run.timeline) // _MAX_POINTS + 1)][::-1]
     return append(reports / "runs", content)
 
 

@@ -165,19 +165,20 @@ def _allowed(low: Array | None, high: Array | None, at: int) -> str:
 
 
 def _latest_charts(run: Run) -> list[drawing.Chart]:
-    points = run.timeline
-    if len(points) < 2:
+    if len(run.timeline) < 2:
         return []
-    ends = describe.duration(points[0].seconds), describe.duration(points[-1].seconds)
-    steps = [(a, b) for a, b in pairwise(points) if b.seconds > a.seconds]
-    rates = [(b.seconds, (b.cases - a.cases) / (b.seconds - a.seconds)) for a, b in steps]
+    first, last = run.timeline[0], run.timeline[-1]
+    ends = describe.duration(first["seconds"]), describe.duration(last["seconds"])
+    blocks = [(point["seconds"], point["blocks"]) for point in run.timeline]
+    features = [(point["seconds"], point["features"]) for point in run.timeline]
+    rates = [
+        (b["seconds"], (b["cases"] - a["cases"]) / (b["seconds"] - a["seconds"]))
+        for a, b in pairwise(run.timeline)
+        if b["seconds"] > a["seconds"]
+    ]
     charts = [
-        drawing.draw_chart(
-            "Native blocks reached", points[-1].blocks, [(p.seconds, p.blocks) for p in points], ends
-        ),
-        drawing.draw_chart(
-            "Features judged", points[-1].features, [(p.seconds, p.features) for p in points], ends
-        ),
+        drawing.draw_chart("Native blocks reached", last["blocks"], blocks, ends),
+        drawing.draw_chart("Features judged", last["features"], features, ends),
         drawing.draw_chart("Cases per second", run.cases / (run.seconds or 1), rates, ends),
     ]
     return [chart for chart in charts if chart]
