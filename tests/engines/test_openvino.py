@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -44,6 +46,15 @@ def test_a_limit_that_it_declares_is_no_error(engine, op, operands, fed, attrs):
     tensors = {name: x for name, x in zip(names, operands, strict=True) if name}
     case = trial([(op, names, ("y",), attrs)], tensors, set(tensors) - set(fed), opset=19).case
     assert examine(engine, case).kind in ("ok", "unsupported")
+
+
+def test_a_run_that_fails_leaves_the_next_model_unharmed(engine):
+    case = div([1, 1], [1, 1, 1], np.float32).case
+    ports = tuple(port._replace(shape=(port.name,)) for port in case.graph.inputs)
+    mismatched = case._replace(graph=replace(case.graph, inputs=ports))
+    for size in range(1, 4):
+        engine.run(mismatched)
+        assert examine(engine, div([1] * size, [2] * size, np.float32).case).kind == "ok"
 
 
 def test_it_runs_under_address_sanitizer():

@@ -6,6 +6,7 @@ import glob
 import os
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from onnxfuzz.case.model import Array, Case, Graph, Options
@@ -28,6 +29,7 @@ class OpenVino(Adapter):
     distribution = "openvino"
     extra = "openvino"
     timeout = 20.0
+    _caller: ThreadPoolExecutor | None = None
     lacking = (
         r"No conversion rule found for operations",
         r"OpenVINO does not support the following ONNX operations",
@@ -96,6 +98,11 @@ class OpenVino(Adapter):
         ]
 
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
+        # With one inference thread, a run that fails stays queued on the thread that asked for it, and
+        # the next model's run there calls into this one's freed request. So each model gets its own.
+        if self._caller is not None:
+            self._caller.shutdown()
+        caller = self._caller = ThreadPoolExecutor(1)
         self.enter("import")
         imported = self._core.read_model(model)
         self.enter("compile")
@@ -110,7 +117,8 @@ class OpenVino(Adapter):
             positions = [next(i for i, n in enumerate(inputs) if n in port.names) for port in compiled.inputs]
 
         def run(feeds: Sequence[Array]) -> list[Array]:
-            result = request.infer([feeds[position] for position in positions], share_inputs=False)
+            ordered = [feeds[position] for position in positions]
+            result = caller.submit(request.infer, ordered, share_inputs=False).result()
             if "f64" in elements:  # Only now, so that a crash is still seen.
                 raise Unsupported("OpenVINO's CPU plugin has no float64: it computes in float32")
             return [result[output] for output in compiled.outputs]
