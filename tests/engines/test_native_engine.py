@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from making import lstm_tensors, trial
 from onnxfuzz.case.model import Case, Graph, Node, Port
 from onnxfuzz.engines.adapter import NotInstalled
 from onnxfuzz.engines.engine import Engine
@@ -131,6 +132,7 @@ def reproduce(engine, case, folder):
     }
     script = [
         "import sys; sys.modules['onnxfuzz'] = None",
+        "import numpy as np",
         imports,
         f"model = {engine.adapter.lower(case.graph)!r}",
         f"feeds = {{name: np.array(*feed) for name, feed in {feeds!r}.items()}}",
@@ -146,6 +148,23 @@ def test_reproducers_work_without_onnxfuzz(clean, faulty, tmp_path):
     assert reproduce(clean, div("int16", [[7], [-7]], [2, 1]), tmp_path).stdout == "[[[3, 7], [-3, -7]]]\n"
     failed = reproduce(faulty, div("uint32", [2], [1]), tmp_path)
     assert failed.returncode < 0 and re.search(rf"{line_of('negation')}:\d+: runtime error", failed.stderr)
+
+
+@pytest.mark.parametrize(
+    ("case", "said"),
+    [(div("int8", [], []), "heap-buffer-overflow"), (div("int16", [1], [1]), "detected memory leaks")],
+)
+def test_a_reproducer_dies_of_what_only_a_sanitizer_sees(faulty, tmp_path, case, said):
+    failed = reproduce(faulty, case, tmp_path)
+    assert failed.returncode < 0 and said in failed.stderr
+
+
+def test_a_reproducer_takes_constants_and_omitted_operands_and_passes_on_a_status(clean, tmp_path):
+    tensors = {name: lstm_tensors(steps=1, batch=1, hidden=1)[name] for name in "XWR"}
+    node = Node("LSTM", ("X", "W", "R"), ("", "Y_h"), {"hidden_size": 1})
+    case = trial([node], tensors, constants=["W"], runs=2).case
+    assert reproduce(clean, case, tmp_path).stdout == f"{[clean.run(case).outputs[0].tolist()]}\n"
+    assert "the kernel returned status 3" in reproduce(clean, div("int32", 1, 0), tmp_path).stderr
 
 
 CXX = """\
@@ -191,6 +210,7 @@ def test_clang_on_the_path_comes_first(tmp_path, monkeypatch):
     monkeypatch.setenv("ONNXFUZZ_CACHE", str(tmp_path / "cache"))
     with Engine(f"native:{FAULTY}") as engine:
         assert engine.run(div("int8", [1], [1])).crash.source == line_of("overrun")
+        assert "heap-buffer-overflow" in reproduce(engine, div("int8", [1], [1]), tmp_path).stderr
 
 
 def test_without_a_compiler_the_install_command_is_given(monkeypatch):

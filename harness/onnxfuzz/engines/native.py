@@ -81,8 +81,10 @@ class Native(Adapter):
         except (ValueError, Unsupported) as error:
             return "", f"raise ValueError({f'the kernels cannot be called with this case: {error}'!r})"
         outputs = [port.name for port in graph.outputs]
-        body = reproducer.script(self._sources(), calls, specs, outputs, runs=case.options.runs, fill=POISON)
-        return f"{reproducer.IMPORTS}\n\nimport numpy as np", body
+        body = reproducer.script(
+            self._sources(), calls, specs, outputs, graph.constants, runs=case.options.runs, fill=POISON
+        )
+        return reproducer.imports() + ("\nimport json" if graph.constants else ""), body
 
     def start(self) -> str:
         path, fingerprint = json.loads(self.prepared)

@@ -52,7 +52,7 @@ class NoCompiler(HarnessError):
 
 def build(sources: Sequence[Path]) -> Path:
     """The library of `sources`. It loads only into a process that has `sanitizer_runtime()` preloaded."""
-    compiler, flags = _compiler(), user_flags()
+    compiler, flags = find_compiler(), user_flags()
     for source in sources:
         if source.suffix not in (".c", *_CXX_SUFFIXES):
             raise BadInput(f"{source} is not a C or C++ file: its name must end in .c, .cc, .cpp or .cxx")
@@ -144,7 +144,7 @@ def zig_commands(sources: Sequence[Path], home: str) -> tuple[list[str], list[st
     return ["c++", "-mcpu=baseline"], ["c++", "-mcpu=baseline", "-O1", "-g"]
 
 
-def _compiler() -> Path:
+def find_compiler() -> Path:
     if clang := shutil.which("clang"):
         return Path(clang).absolute()
     ziglang = importlib.util.find_spec("ziglang")

@@ -2,7 +2,8 @@
 
 import ctypes
 import math
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -10,93 +11,45 @@ from typing import Any
 from onnxfuzz.native import build
 from onnxfuzz.native.calls import Call, Spec
 
-IMPORTS = "\n".join(
-    f"import {name}" for name in ("importlib.util", "json", "os", "shutil", "subprocess", "sys", "tempfile")
-)
-
-_DRIVER = Template(r"""#include <math.h>
-#include <stdio.h>
+# The library is preloaded into a program that does nothing, so nothing need be linked with a sanitizer. With
+# LD_PRELOAD left set, the sanitizer's symbolizer would run the case too. `t` is static so that it is no leak.
+_SCRIPT = Template('''\
+tensors = [$tensors]
+driver = """#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-
 #include "onnxfuzz.h"
-
-/* A block of exactly `size` bytes, read from the file of that name if there is one. */
-static void *load(const char *name, size_t size) {
-    void *block = size ? memset(malloc(size), $fill, size) : (char *)malloc(8) + 8;
-    FILE *file = fopen(name, "rb");
-    if (file && (fread(block, 1, size, file) != size || fclose(file))) abort();
-    return block;
-}
-
-static void save(const char *name, void *block, size_t size) {
-    FILE *file = fopen(name, "wb");
-    if (!file || fwrite(block, 1, size, file) != size || fclose(file)) abort();
-    free(size ? block : (char *)block - 8);
-}
-
-/* The library is preloaded into a program that does nothing, so nothing need be linked with a sanitizer. */
 __attribute__((constructor)) static void reproduce(void) {
-    int status = 0;
-    unsetenv("LD_PRELOAD"); /* Or the sanitizer's symbolizer would run the case too. */
-$body
-    FILE *file = fopen("status", "w");
-    if (!file || fprintf(file, "%d", status) < 0 || fclose(file)) abort();
-}
-""")
-
-_SCRIPT = Template("""\
-DRIVER = $driver
-FILES = {$files}
-SOURCES = $sources
-FLAGS = $flags
-NAMES = $names
-
-# Needs clang on PATH or `pip install ziglang`, and `pip install atheris` for its sanitizer runtime.
-packages = os.path.dirname(os.path.dirname(importlib.util.find_spec("atheris").origin))
-c_compiler = compiler = linker = ["clang"]
-if not shutil.which("clang"):
-    home = os.path.dirname(importlib.util.find_spec("ziglang").origin)
-    c_compiler, compiler, linker = (
-        [f"{home}/zig", *(word.format(home=home) for word in command)]
-        for command in $zig
-    )
+    static void *t[$count]; size_t size[] = {$sizes}; int status = unsetenv("LD_PRELOAD");
+    FILE *in = fopen("in", "rb"), *out = fopen("out", "wb");
+    for (int i = 0; i < $count; i++) fread(t[i] = malloc(size[i] ? size[i] : 8), 1, size[i], in);
+$calls
+    for (int i = 0; i < $count; i++) fwrite(t[i], 1, size[i], out);
+    fclose(in), fclose(out), exit(status);
+}"""
+build = [$build]
 with tempfile.TemporaryDirectory() as folder:
-    contents = {name: bytes.fromhex(value[2]) for name, value in json.loads(model)["constants"].items()}
-    contents.update((name, feed.tobytes()) for name, feed in feeds.items())
-    files = {f"t{NAMES.index(name)}": content for name, content in contents.items()}
-    files.update((name, text.encode()) for name, text in {**FILES, "driver.c": DRIVER}.items())
-    for name, content in files.items():
-        with open(os.path.join(folder, name), "wb") as file:
-            file.write(content)
-    objects = []
-    for source in [*SOURCES, "driver.c"]:
-        objects.append(f"{len(objects)}.o")
-        command = c_compiler if source.endswith(".c") else compiler
-        if subprocess.call([*command, *FLAGS, "-I.", "-c", source, "-o", objects[-1]], cwd=folder):
-            sys.exit(f"{source} does not compile")
-    if subprocess.call([*linker, "-shared", *objects, "-o", "case.so"], cwd=folder):
-        sys.exit("the kernel does not link")
-    environment = {
-        **os.environ,
-        "LD_PRELOAD": "./runtime.so ./case.so",
-        "ASAN_OPTIONS": "abort_on_error=1:allow_addr2line=1:allocator_may_return_null=1",
-        "UBSAN_OPTIONS": "report_error_type=1",
-    }
-    os.symlink(os.path.join(packages, "asan_with_fuzzer.so"), os.path.join(folder, "runtime.so"))
-    ending = subprocess.run([shutil.which("true")], cwd=folder, env=environment).returncode
-    results = {}
-    for name in os.listdir(folder):
-        with open(os.path.join(folder, name), "rb") as file:
-            results[name] = file.read()
-if ending < 0:
-    os.kill(os.getpid(), -ending)
-if ending or results["status"] != b"0":
-    raise RuntimeError(f"the kernel returned status {results.get('status', b'?').decode()}")
-for name, feed in feeds.items():
-    if results[f"t{NAMES.index(name)}"] != contents[name]:
-        raise RuntimeError(f"the kernel wrote to its input {name!r}")
-outputs = [np.frombuffer(results[name], dtype).reshape(shape) for name, dtype, shape in $outputs]""")
+    pathlib.Path(folder, "driver.c").write_text(driver)
+    pathlib.Path(folder, "in").write_bytes(b"".join(tensor.tobytes() for tensor in tensors))
+    os.symlink(asan, f"{folder}/asan.so")
+    if subprocess.call(" && ".join(build), shell=True, cwd=folder): sys.exit("it does not compile")
+    preload = dict(LD_PRELOAD="./asan.so ./case.so", ASAN_OPTIONS="$asan_options")
+    status = subprocess.call("true", cwd=folder, env=os.environ | preload)
+    with open(f"{folder}/out", "rb") as out: [out.readinto(tensor) for tensor in tensors]
+if status < 0: os.kill(os.getpid(), -status)
+if status > 0: raise RuntimeError(f"the kernel returned status {status}")
+outputs = [$outputs]''')
+_ASAN_OPTIONS = "abort_on_error=1:allow_addr2line=1:allocator_may_return_null=1"
+_ZIG_HOME = "ZIG_HOME"
+
+
+def imports() -> str:
+    """What is missing must show here, and not further down, where an error may count as a refusal."""
+    lines = [
+        "import importlib.metadata, os, pathlib, subprocess, sys, tempfile",
+        'asan = importlib.metadata.distribution("atheris").locate_file("asan_with_fuzzer.so")',
+        *(["import ziglang", 'os.environ["ZIG"] = ziglang.__path__[0]'] if _uses_zig() else []),
+    ]
+    return "\n".join(lines)
 
 
 def script(
@@ -104,35 +57,66 @@ def script(
     calls: Sequence[Call],
     specs: Mapping[str, Spec],
     outputs: Sequence[str],
+    constants: Container[str],
     *,
     runs: int,
     fill: int,
 ) -> str:
-    """Our own kernels are copied into the script. A user's is read where it lies, so that a fix shows."""
-    variables = {name: f"t{number}" for number, name in enumerate(specs)}
-    copied = [build.HEADER, *(source for source in sources if source in build.OWN_SOURCES)]
-    files = {path.name: path.read_text() for path in copied} | {"ignored.txt": build.IGNORED}
-    flags = [*build.COMMON_FLAGS, *build.SANITIZER_FLAGS, "-Xclang", "-fsanitize-ignorelist=ignored.txt"]
+    """The kernel is compiled where it lies, so that a fix shows."""
+    names, tensors = list(specs), []
+    sizes = [math.prod(shape) * dtype.itemsize for dtype, shape in specs.values()]
+    for (name, (dtype, shape)), size in zip(specs.items(), sizes, strict=True):
+        data = f"bytearray([{fill:#x}] * {size})"
+        if name in constants:
+            data = f'bytearray.fromhex(json.loads(model)["constants"][{name!a}][2])'
+        fed = name not in constants and not any(name in call.outputs for call in calls)
+        tensors.append(f"feeds[{name!a}]" if fed else f"np.ndarray({shape}, np.{dtype.name}, {data})")
+    # ASan makes malloc(0) one byte long, so an empty tensor is put at the end of a block instead.
+    pointers = {name: f"t[{n}]" if sizes[n] else f"t[{n}] + 8" for n, name in enumerate(names)}
     return _SCRIPT.substitute(
-        driver=_literal(_DRIVER.substitute(fill=hex(fill), body=_body(calls, specs, variables, runs))),
-        files="".join(f"\n    {name!r}: {text!r}," for name, text in files.items()) + "\n",
-        sources=[source.name if source in copied else str(source.resolve()) for source in sources],
-        flags=[*flags, *build.user_flags()],
-        names=list(specs),
-        zig=(build.zig_commands([], "{home}")[0], *build.zig_commands(sources, "{home}")),
-        outputs=[(variables[name], specs[name][0].name, specs[name][1]) for name in outputs],
+        tensors=", ".join(tensors),
+        count=len(names),
+        sizes=", ".join(map(str, sizes)),
+        calls=_calls(calls, pointers, runs),
+        build=",\n         ".join(map(ascii, _commands(sources))),
+        asan_options=_ASAN_OPTIONS,
+        outputs=", ".join(f"tensors[{names.index(name)}]" for name in outputs),
     )
 
 
-def _body(calls: Sequence[Call], specs: Mapping[str, Spec], variables: Mapping[str, str], runs: int) -> str:
-    sizes = {variables[name]: math.prod(shape) * dtype.itemsize for name, (dtype, shape) in specs.items()}
-    lines = [f'void *{name} = load("{name}", {size});' for name, size in sizes.items()]
-    lines.append(f"for (int run = 0; run < {runs}; run++) {{")
-    for number, call in enumerate(calls):
-        tensors = ", ".join(variables.get(name, "NULL") for name in (*call.inputs, *call.outputs))
-        lines.append(f"    const {call.params.c_name} params{number} = {_initialiser(call.params)};")
-        lines.append(f"    if (!status) status = {call.symbol}(&params{number}, {tensors});")
-    lines += ["}", *(f'save("{name}", {name}, {size});' for name, size in sizes.items())]
+def _uses_zig() -> bool:
+    return build.find_compiler().name == "zig"
+
+
+def _commands(sources: Sequence[Path]) -> list[str]:
+    """Shell commands that leave `case.so` in the working folder. `$ZIG` is the folder of zig."""
+
+    def tool(files: Sequence[Path], linking: bool = False) -> str:
+        words = (
+            [f"{_ZIG_HOME}/zig", *build.zig_commands(files, _ZIG_HOME)[linking]] if _uses_zig() else ["clang"]
+        )
+        return " ".join(words).replace(_ZIG_HOME, '"$ZIG"')
+
+    include = ["-I", str(build.KERNELS)]
+    flags = [*build.COMMON_FLAGS, *build.SANITIZER_FLAGS, *build.user_flags(), *include]
+    commands = [f"{tool([])} {shlex.join(['-O1', '-fPIC', '-w', *include])} -c driver.c -o driver.o"]
+    if any(source.suffix != ".c" for source in sources):
+        commands.append(f"printf %s {shlex.quote(build.IGNORED)} >ignored.txt")
+        flags += ["-Xclang", "-fsanitize-ignorelist=ignored.txt"]
+    for number, source in enumerate(sources):
+        commands.append(f"{tool([source])} {shlex.join([*flags, '-c', str(source.resolve())])} -o {number}.o")
+    return [*commands, f"{tool(sources, linking=True)} -shared *.o -o case.so"]
+
+
+def _calls(calls: Sequence[Call], pointers: Mapping[str, str], runs: int) -> str:
+    """C statements. They hold no text from the case, and neither backslashes nor quotes."""
+    lines = []
+    for call in calls:
+        params = f"&({call.params.c_name}){_initialiser(call.params)}"
+        tensors = ", ".join(pointers.get(name, "NULL") for name in (*call.inputs, *call.outputs))
+        lines.append(f"if (!status) status = {call.symbol}({params}, {tensors});")
+    if runs > 1:
+        lines = [f"for (int run = 0; run < {runs}; run++) {{", *(f"    {line}" for line in lines), "}"]
     return "\n".join(f"    {line}" for line in lines)
 
 
@@ -145,9 +129,6 @@ def _initialiser(value: Any) -> str:
         while len(items) > 1 and repr(items[-1]) in ("0", "0.0"):
             items.pop()
         return f"{{{', '.join(map(_initialiser, items))}}}"
-    return repr(value).lower().replace("inf", "INFINITY").replace("nan", "NAN")
-
-
-def _literal(code: str) -> str:
-    """The driver holds no text from the case, and neither backslashes nor triple quotes."""
-    return f'"""\n{code}"""'
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"{0 if math.isnan(value) else math.copysign(1, value)} / 0.0"
+    return repr(value).lower()

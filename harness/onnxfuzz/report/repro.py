@@ -2,6 +2,7 @@
 
 import base64
 import re
+import sys
 import textwrap
 import zlib
 from collections.abc import Iterator
@@ -62,8 +63,9 @@ def _script(
     guard: bool = False,
 ) -> str:
     finding, case = evidence.finding, evidence.case
-    imports, _ = adapter.reproducer(case)
-    setup = [*_model(case, adapter, inline), *_feeds(case, inline), ""]
+    imports, run = adapter.reproducer(case)
+    model = _model(case, adapter, inline) if re.search(r"\bmodel\b", run) else []
+    setup = [*model, *_feeds(case, inline), ""]
     if guard:
         setup += _GUARDED_FEEDS.split("\n")
     if poison:
@@ -88,21 +90,26 @@ def _script(
     def used(*names: str) -> list[str]:
         return [name for name in names if re.search(rf"(?<![\w.]){name}[.(]", code)]
 
-    standard = sorted(
-        ["os", *used("base64", "ctypes", "faulthandler", "mmap", "pathlib", "resource", "zlib")]
-    )
+    standard = {"os", *used("base64", "ctypes", "faulthandler", "mmap", "pathlib", "resource", "zlib")}
+    own = []
+    for line in filter(None, imports.split("\n")):
+        names = line.removeprefix("import ").split(", ")
+        if all(re.fullmatch(r"[\w.]+", n) and n.partition(".")[0] in sys.stdlib_module_names for n in names):
+            standard.update(names)
+        else:
+            own.append(line)
     from_onnx = used("TensorProto", "helper", "load_tensor", "numpy_helper")
     head = [
         '"""Fails while the bug is there, and exits 0 once it is fixed."""',
         _comment(f"{finding.title} ({finding.engine} {finding.version})".replace(" )", ")")),
         *(["# Run it with AddressSanitizer's runtime in LD_PRELOAD."] if finding.asan else []),
-        f"import {', '.join(standard)}",
+        f"import {', '.join(sorted(standard))}",
         'os.environ["ORT_DISABLE_TELEMETRY"] = "1"',
         *(f"import {name}" for name in used("ml_dtypes")),
         "import numpy as np",
         *([f"from onnx import {', '.join(from_onnx)}"] if from_onnx else []),
     ]
-    head += [line for line in imports.strip("\n").split("\n") if line not in (*head, "import os", "")]
+    head += [line for line in own if line not in head]
     return "\n".join([*head, "", *body, ""])
 
 
