@@ -1,6 +1,7 @@
 """Whole nights against `moody.py`, whose bug comes and goes."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -10,8 +11,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from findings import cli, division, seed_a_zero_divisor
+from findings import add, cli, division, finding, seed_a_zero_divisor
+from onnxfuzz.campaign import corpus
+from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
+from onnxfuzz.report import history
+from onnxfuzz.triage.store import Store
 
 NIGHT = ["ci", "div", "--engine", "backend:moody", "--dtype", "int32", "--seed", "1", "--json"]
 OUTPUTS = ("summary.md", "junit.xml", "onnxfuzz.sarif", "index.html")
@@ -85,6 +90,30 @@ def test_shards_merge_and_a_regression_case_with_a_known_cause_passes(night):
     cli("mark", bug, "known")
     assert night("zero", "1.0") == (0, {bug: "known"})
     assert "Regression cases: 1 replayed, of which 1 failed" in read("summary.md")
+
+
+def test_what_a_shard_pruned_stays_out_of_the_merged_corpus(night):
+    work = Path("corpus/work/backend-moody/div")
+    for number in range(1, 6):
+        corpus.put(work, codec.encode(division(a=(number, 9))))
+    alike = set(work.iterdir())
+    shutil.copytree("corpus", "shards/a/corpus")
+    # A shard of another engine hands back these entries as it got them.
+    shutil.copytree("corpus", "shards/b/corpus")
+    assert night("", "1.0", "--corpus", "shards/a/corpus", "--reports", "shards/a/reports") == (0, {})
+    history.append(Path("shards/b/reports/nights"), {"started": history.timestamp()})
+    assert cli("ci", "--merge", "shards").exit_code == 0
+    assert len(alike & set(work.iterdir())) <= 1
+    assert sorted(os.listdir(work)) == sorted(os.listdir("shards/a" / work))
+
+
+def test_the_terminal_gets_the_news_and_not_every_known_finding():
+    store = Store(Path("reports"))
+    known, new = (add(store, finding(name, engine="backend:moody")).finding.id for name in "ab")
+    cli("mark", known, "known")
+    history.append(Path("shards/a/reports/nights"), {"started": "", "names": ["backend:moody"]})
+    said = cli("ci", "--merge", "shards").stdout
+    assert new in said and known not in said and "1 still new, 1 known" in said
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from onnxfuzz import __version__
+from onnxfuzz.campaign import corpus
 from onnxfuzz.campaign.campaign import GRACE
 from onnxfuzz.campaign.replay import prune
 from onnxfuzz.campaign.settings import Settings, Summary
@@ -110,6 +111,7 @@ class _Shift:
         self.seconds = math.inf if settings.seconds is None else settings.seconds
         self.store = Store(settings.reports)
         self.night = begin(self.store)
+        self._inherited = set(corpus.entries(settings.corpus / "work"))
         earlier = history.read_all(settings.reports / "nights", Night)
         self._causes = {one.key: one.causes for night in earlier for one in night.regressions if one.causes}
 
@@ -151,7 +153,9 @@ class _Shift:
                 self.night.notes.append(f"The corpus was not pruned: {error}")
             else:
                 self.night.notes += map(str, pruned.problems.values())
-                self.say(f"Pruned the corpus of {spec}: {pruned.kept} kept, {pruned.removed} removed.")
+                inherited = sorted(self._inherited.intersection(pruned.removed))
+                self.night.pruned += [str(path.relative_to(self.settings.corpus)) for path in inherited]
+                self.say(f"Pruned the corpus of {spec}: {pruned.kept} kept, {len(pruned.removed)} removed.")
 
     def _start(self, stack: ExitStack) -> list[Engine]:
         engines = []

@@ -12,7 +12,6 @@ from onnxfuzz.campaign.executor import Executor
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput, HarnessError, NewerFormat
-from onnxfuzz.generate.siblings import alone
 
 
 @dataclass
@@ -28,14 +27,14 @@ class Replay:
         """Each entry, and whether it reached a block or a feature that none before it had."""
         for path, case in corpus.read(paths, self.problems):
             with np.errstate(all="ignore"):
-                novel = bool(self.executor.execute(alone(case), None))
+                novel = self.executor.execute(case)
             yield path, novel
 
 
 @dataclass
 class Pruned:
     kept: int = 0
-    removed: int = 0
+    removed: list[Path] = field(default_factory=list)
     problems: dict[Path, BadInput] = field(default_factory=dict)
 
 
@@ -63,7 +62,7 @@ def prune(folder: Path, engines: Sequence[str], seconds: float | None = None) ->
         for path in removed:
             path.unlink(missing_ok=True)
         result.kept += len(work) - len(removed)
-        result.removed += len(removed)
+        result.removed += removed
         result.problems |= replay.problems
     return result
 

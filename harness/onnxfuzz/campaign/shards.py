@@ -22,6 +22,7 @@ def merge_shards(folder: Path, corpus_folder: Path, reports: Path) -> Night:
     if not shards:
         night.errors.append(f"{folder} holds no shards, so nothing was tested")
     merged = {name for one in history.read_all(reports / "nights", Night) for name in (one.id, *one.shards)}
+    pruned: set[str] = set()
     for shard in shards:
         problems: dict[Path, BadInput] = {}
         try:
@@ -30,10 +31,15 @@ def merge_shards(folder: Path, corpus_folder: Path, reports: Path) -> Night:
             if not theirs or theirs[-1].id in merged:
                 raise BadInput("it has no night that was not merged before")
             _add(night, theirs[-1])
+            pruned.update(theirs[-1].pruned)
         except BadInput as error:
             night.errors.append(f"{shard}: {error}")
         for problem in problems.values():
             (night.errors if isinstance(problem, NewerFormat) else night.notes).append(str(problem))
+    # Every shard prunes in the same order, smallest first, so no two drop entries in each other's favour.
+    for path in corpus.entries(corpus_folder / "work"):
+        if str(path.relative_to(corpus_folder)) in pruned:
+            path.unlink(missing_ok=True)
     night.passed = [name for name in night.passed if name not in night.failed]
     return night
 

@@ -57,7 +57,8 @@ def ci_command(as_json: bool, cluster: str | None, fail_on: str, shards: Path | 
         }
         print_json({**totals, "seed": settings.seed, "findings": [stored.as_json() for stored in findings]})
     else:
-        if findings:
-            click.echo(findings_table(findings) + "\n")
+        groups = nightly.groups(night, findings)
+        if news := [stored for name in groups if name not in nightly.SETTLED for stored in groups[name]]:
+            click.echo(findings_table(news) + "\n")
         click.echo(f"{nightly.headline(night, findings, fail_on)}. See {settings.reports / 'summary.md'}.")
     raise click.exceptions.Exit(nightly.exit_code(night, findings, fail_on))

@@ -59,7 +59,7 @@ def prune(engines: tuple[str, ...], corpus: Path, as_json: bool) -> None:
     from onnxfuzz.campaign import replay
 
     result = replay.prune(corpus, engines)
-    _done({"kept": result.kept, "removed": result.removed}, result.problems, as_json)
+    _done({"kept": result.kept, "removed": len(result.removed)}, result.problems, as_json)
 
 
 @corpus_command.command("merge")

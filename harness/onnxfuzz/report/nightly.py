@@ -10,6 +10,8 @@ from onnxfuzz.triage.finding import SEVERITIES
 from onnxfuzz.triage.store import FAILING, Stored
 
 _MAX_ROWS = 100
+SETTLED = ("Known", "Fixed earlier")
+"""The `groups` that nobody need look at."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Night:
     before: dict[str, str] = field(default_factory=dict)
     """The state of each finding as the night began."""
     regressions: list[Replay] = field(default_factory=list)
+    pruned: list[str] = field(default_factory=list)
+    """The entries that it began with and removed, as paths within the corpus, for a merge to remove too."""
     notes: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """Why the night does not count: an engine that could not start, or nothing tested."""
@@ -76,7 +80,7 @@ def groups(night: Night, findings: Sequence[Stored]) -> dict[str, list[Stored]]:
         return "Regressed" if stored.state == "regressed" else "Known"
 
     grouped: dict[str, list[Stored]] = {
-        name: [] for name in ("Regressed", "New", "Still new", "Fixed", "Known", "Fixed earlier")
+        name: [] for name in ("Regressed", "New", "Still new", "Fixed", *SETTLED)
     }
     for stored in findings:
         grouped[heading(stored)].append(stored)
@@ -96,7 +100,7 @@ def summary(night: Night, findings: Sequence[Stored], earlier: Sequence[Night], 
         rows = [_row(night, stored) for stored in members[:_MAX_ROWS]]
         listed = table(["Id", "Severity", "Engine", "Finding", "Tonight"], rows)
         listed += f"\n\nAnd {len(members) - _MAX_ROWS} more." if len(members) > _MAX_ROWS else ""
-        if name in ("Known", "Fixed earlier"):
+        if name in SETTLED:
             paragraphs.append(
                 f"<details><summary>{name} ({len(members)})</summary>\n\n{listed}\n\n</details>"
             )
