@@ -27,6 +27,7 @@ def structure(text):
             "onnxruntime",
             ["Describe the issue", "To reproduce", "ONNX Runtime Version or Commit ID", "Architecture"],
         ),
+        ("onnxruntime:CUDA", ["Describe the issue", "Execution Provider\n\nCUDA"]),
         ("tvm", ["Expected behavior", "Actual behavior", "Environment", "Steps to reproduce", "Triage"]),
         ("tract", ["What happens", "What should happen", "Steps to reproduce", "Environment"]),
     ],

@@ -25,7 +25,7 @@ class _Parts(NamedTuple):
 def bug_report(evidence: Evidence, script: str) -> str:
     finding = evidence.finding
     parts = _Parts(_expected(evidence), _actual(finding), _analysis(evidence), _steps(finding, script))
-    template = {"onnxruntime": _onnxruntime, "tvm": _tvm}.get(finding.engine, _general)
+    template = {"onnxruntime": _onnxruntime, "tvm": _tvm}.get(finding.engine.partition(":")[0], _general)
     paragraphs = [f"# {'[Bug] ' if finding.engine == 'tvm' else ''}{inline(finding.title)}"]
     if finding.crash is not None and finding.crash.memory_error:
         paragraphs.append(f"> **Do not file this in public.** {describe.DISCLOSURE}")
@@ -49,7 +49,7 @@ def _onnxruntime(finding: Finding, parts: _Parts) -> Sections:
         ("ONNX Runtime Version or Commit ID", [inline(finding.version)]),
         ("ONNX Runtime API", ["Python"]),
         ("Architecture", [{"x86_64": "X64", "aarch64": "ARM64"}.get(platform.machine(), "Other / Unknown")]),
-        ("Execution Provider", ["Default CPU"]),
+        ("Execution Provider", [inline(finding.engine.partition(":")[2] or "Default CPU")]),
     ]
 
 
