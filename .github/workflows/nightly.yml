@@ -35,6 +35,8 @@ jobs:
       matrix:
         engine: [onnxruntime, openvino, tract, tvm, litert]
         shard: [1, 2]
+        include:
+          - {engine: litert, targets: tflite-div tflite-lstm}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -52,7 +54,9 @@ jobs:
           key: onnxfuzz-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: onnxfuzz-
       - name: Fuzz
-        run: onnxfuzz ci --engine "$ENGINE" --time "$DURATION" --seed "$SEED" --jobs "$(nproc)" --fail-on never
+        run: >-
+          onnxfuzz ci ${{ matrix.targets }} --engine "$ENGINE" --time "$DURATION" --seed "$SEED" --jobs "$(nproc)"
+          --fail-on never
         env:
           ENGINE: ${{ matrix.engine }}
           DURATION: ${{ inputs.time || '30m' }}
@@ -103,8 +107,11 @@ jobs:
         with:
           name: reports
           path: reports
-      - uses: github/codeql-action/upload-sarif@v4
+      - name: Leave out the known findings, whose suppression code scanning ignores
         if: ${{ !cancelled() && hashFiles('reports/onnxfuzz.sarif') != '' }}
+        run: jq 'del(.runs[].results[] | select(.suppressions))' reports/onnxfuzz.sarif >alerts.sarif
+      - uses: github/codeql-action/upload-sarif@v4
+        if: ${{ !cancelled() && hashFiles('alerts.sarif') != '' }}
         with:
-          sarif_file: reports/onnxfuzz.sarif
+          sarif_file: alerts.sarif
           category: onnxfuzz
