@@ -1,7 +1,6 @@
-# Every target sets up .venv first. EXTRAS picks the runtimes that `make test` installs.
+# Every target sets up .venv first.
 PYTHON ?= python3
 TIME ?= 60s
-EXTRAS ?= all
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable
 export ORT_DISABLE_TELEMETRY := 1
@@ -11,15 +10,15 @@ export ORT_DISABLE_TELEMETRY := 1
 fuzz: .venv/.installed
 	$(BIN)/onnxfuzz run --time $(TIME) $(ARGS)
 
-test: .venv/.installed-dev-$(EXTRAS)
+test: .venv/.installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
-lint: .venv/.installed-dev-$(EXTRAS)
+lint: .venv/.installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-bench: .venv/.installed-dev-$(EXTRAS)
+bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/throughput.py
 	$(BIN)/python benchmarks/discovery.py
 	$(BIN)/python benchmarks/coverage_cost.py
@@ -30,6 +29,8 @@ bench: .venv/.installed-dev-$(EXTRAS)
 	$(BIN)/python benchmarks/planted.py
 
 $(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 14) else \
+	  "onnxfuzz needs Python 3.11 to 3.13: name one, as in `make fuzz PYTHON=python3.12`")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 
@@ -37,6 +38,6 @@ $(BIN)/uv:
 	$(INSTALL) .
 	touch $@
 
-.venv/.installed-dev-$(EXTRAS): pyproject.toml | $(BIN)/uv
-	$(INSTALL) ".[dev,$(EXTRAS)]"
+.venv/.installed-dev: pyproject.toml | $(BIN)/uv
+	$(INSTALL) ".[dev,all]"
 	touch $@
