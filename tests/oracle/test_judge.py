@@ -133,3 +133,9 @@ def test_an_operator_that_we_lack_is_judged_by_the_given_outputs(engine):
     assert examine(engine, case).kind == "unchecked"
     assert examine(engine, case, [np.arctanh(case.feeds[0])]).kind == "ok"
     assert examine(engine, case, [case.feeds[0]]).kind == "mismatch"
+
+
+def test_a_declared_limit_stays_one_where_the_unoptimised_graph_drops_the_node(engine):
+    nodes = [("Cast", ("c",), ("t",), {"to": 10, "saturate": 0}), ("Neg", ("t",), ("y",))]
+    case = trial(nodes, {"c": np.float32([1])}, ["c"], opset=19).case
+    assert examine(engine, case).kind in ("unsupported", "ok")

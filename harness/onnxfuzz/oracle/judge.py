@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Case
+from onnxfuzz.case.model import Array, Case, Port
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died, Outcome, Refused, Returned, TimedOut
 from onnxfuzz.kernels.bounds import Bounds
@@ -47,7 +47,7 @@ def assess(
         return verdict
     if isinstance(outcome, Refused) and not expected.undefined:
         # Whatever the message says, a case that runs without the optimiser is valid and supported.
-        runs = optimised and len(case.graph.nodes) > 1 and isinstance(_unoptimised(engine, case), Returned)
+        runs = optimised and len(case.graph.nodes) > 1 and _runs_as_written(engine, case, expected)
         if runs or (given and not outcome.unsupported):
             return _error(outcome, expected)
     if isinstance(outcome, Returned) and expected.outputs is None:
@@ -57,6 +57,18 @@ def assess(
 
 def _unoptimised(engine: Engine, case: Case) -> Outcome:
     return engine.run(case._replace(options=case.options._replace(optimise=False)))
+
+
+def _runs_as_written(engine: Engine, case: Case, expected: Expected) -> bool:
+    """Unoptimised, and with every result an output: a runtime may drop the node that it lacks even so."""
+    graph = case.graph
+    if not isinstance(_unoptimised(engine, case), Returned):
+        return False
+    inner = {name for node in graph.nodes for name in node.outputs} - {port.name for port in graph.outputs}
+    more = [Port(name, x.dtype, (None,) * x.ndim) for name, x in expected.values.items() if name in inner]
+    whole = replace(graph, outputs=(*graph.outputs, *more), serialised=None)
+    outcome = _unoptimised(engine, case._replace(graph=whole))
+    return not (isinstance(outcome, Refused) and outcome.unsupported)
 
 
 def judge(case: Case, expected: Expected, outcome: Outcome) -> Verdict:
