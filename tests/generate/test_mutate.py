@@ -6,10 +6,12 @@ from making import div
 from onnxfuzz.campaign.targets import source_for
 from onnxfuzz.case import codec
 from onnxfuzz.engines.adapter import Support
+from onnxfuzz.generate.cousins import cousins
 from onnxfuzz.generate.draft import Draft, Trial
-from onnxfuzz.generate.mutate import cross, fresh, mutant
+from onnxfuzz.generate.mutate import LARGEST_RESULT, cross, fresh, mutant
 from onnxfuzz.generate.siblings import siblings
 from onnxfuzz.generate.tweaks import change_size
+from onnxfuzz.kernels.errors import extent
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.triage.facts import facts_of
 
@@ -85,12 +87,41 @@ def test_the_rare_cases_are_reached(target, wanted):
     assert not missing
 
 
-def test_resizing_many_axes_at_once_keeps_a_case_small():
-    source, ones = source_for("div", SUPPORT, 0), np.ones((1,) * 6)
+@pytest.mark.parametrize("shape", [(1,) * 6, (0, 0, 0, 30, 30), (0, 140, 140)])
+def test_resizing_keeps_a_case_small_even_as_it_fills_an_empty_axis(shape):
+    source, ones = source_for("div", SUPPORT, 0), np.ones(shape)
     for _ in range(300):
         draft = Draft.of(div(ones, ones, np.int32).case)
         change_size(source, draft)
         assert draft.tensors["a"].size <= 20_000
+
+
+@pytest.mark.parametrize("target", ["div", "graph"])
+def test_no_result_outgrows_the_limit_though_its_operands_are_small(target):
+    source = source_for(target, SUPPORT, 0)
+    parent = div(np.ones((500, 1, 1)), np.ones((1, 500, 1)), np.float32).case
+    for _ in range(60):
+        values = evaluate(mutant(source, parent).case).values.values()
+        assert max(extent(x.shape) for x in values) <= LARGEST_RESULT
+
+
+@pytest.mark.parametrize("target", ["div", "lstm", "rnn", "graph"])
+def test_a_cousin_is_a_valid_model_for_which_the_borrowed_bounds_hold(target):
+    source, cases = lineage(target, 150)
+    rearranged = 0
+    for case in cases:
+        group = siblings(source, case, 4, 2)
+        if any(group.trial(row).expected.outputs is None for row in range(group.count)):
+            continue
+        for cousin in cousins(source, group):
+            rearranged += cousin.case.graph.inputs != case.graph.inputs
+            for row in range(cousin.count):
+                one, borrowed = cousin.trial(row)
+                own = evaluate(codec.decode(codec.encode(one))).outputs
+                for port, ours, theirs in zip(one.graph.outputs, own, borrowed.outputs, strict=True):
+                    assert port.shape in (ours.shape, (None,) * ours.ndim)
+                    np.testing.assert_array_equal((ours.lo, ours.hi), (theirs.lo, theirs.hi))
+    assert rearranged >= 10
 
 
 def test_focus():

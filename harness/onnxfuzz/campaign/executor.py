@@ -6,14 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from onnxfuzz.campaign.settings import Tally
-from onnxfuzz.case.model import Array
+from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Refused, Returned
 from onnxfuzz.generate.draft import Trial
-from onnxfuzz.generate.siblings import Siblings
+from onnxfuzz.generate.siblings import Siblings, alone
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.ops.evaluate import Expected, evaluate
+from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.features import FeatureTable, uses
 from onnxfuzz.oracle.judge import assess
 from onnxfuzz.oracle.verdict import Verdict
@@ -33,14 +33,16 @@ class Executor:
         """Whether a case that is outside its bounds is not worth judging, and so does not count."""
         self._on_failure = on_failure
 
-    def execute(self, group: Siblings, expected: Expected | None) -> list[int]:
-        return self.judge(group, expected, self.run(group))
+    def execute(self, case: Case) -> bool:
+        """Run and judge one case, and say whether it reached new coverage."""
+        group = alone(case)
+        return bool(self.judge(group, self.run(group)))
 
     def run(self, group: Siblings) -> Batch:
         return self.engine.run_batch(group.case.graph, group.case.options, group.count, group.stacks)
 
-    def judge(self, group: Siblings, expected: Expected | None, batch: Batch) -> list[int]:
-        """The rows that reached new coverage. `expected` is that of the first row, if it is known."""
+    def judge(self, group: Siblings, batch: Batch) -> list[int]:
+        """The rows that reached new coverage."""
         case, tally = group.case, self.tally
         verdicts: list[str] = []
         rows = self._together(group, batch, verdicts) if group.together is not None else range(group.count)
@@ -50,10 +52,7 @@ class Executor:
             outcome = batch.outcome(row)
             if outcome is None or (row and outcome is batch.outcome(0)):
                 continue
-            one = group.at(row)
-            trial = Trial(one, expected if expected is not None and not row else evaluate(one))
-            if not row:
-                expected = trial.expected
+            trial = group.trial(row)
             if isinstance(outcome, Returned) and group.together is not None and self.familiar(trial):
                 break
             verdict = assess(self.engine, *trial, outcome)
@@ -69,7 +68,7 @@ class Executor:
         tally.cases += len(verdicts)
         tally.verdicts.update(verdicts)
         news = [row for row, blocks in enumerate(batch.news) if blocks] if any(batch.news) else []
-        basis = group.together or expected
+        basis = group.together or group.evaluated.get(0)
         if basis is None or basis.invalid or not verdicts:
             return news
         used = uses(case, basis)

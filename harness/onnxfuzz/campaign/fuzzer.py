@@ -5,6 +5,7 @@ case drive each other out of the processor's caches. A case that proves worth ke
 second time as libFuzzer's input, only to be credited.
 """
 
+import gc
 import hashlib
 import math
 import time
@@ -12,7 +13,7 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import atheris
 import numpy as np
@@ -25,14 +26,14 @@ from onnxfuzz.campaign.proposer import Proposer
 from onnxfuzz.campaign.settings import Settings, Tally
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
-from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.engine import Batch, Engine
 from onnxfuzz.errors import BadInput, HarnessError, NewerFormat, OnnxfuzzError
 from onnxfuzz.generate import mutate
+from onnxfuzz.generate.cousins import cousins
 from onnxfuzz.generate.draft import Trial
 from onnxfuzz.generate.mutate import Proposal
 from onnxfuzz.generate.siblings import Siblings, alone, siblings
 from onnxfuzz.generate.source import Source
-from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.oracle.verdict import Verdict
 
 FLAGS = [
@@ -44,16 +45,11 @@ FLAGS = [
 ]
 """The worker has limits of its own, and a smaller case does not reach the same one-shot blocks again."""
 
-_QUEUE = 32
+_QUEUE = 64
+_RECENT = 50_000
 _RETRY = 0.03
 """The share of cases with all that a frequent finding needs which are tried all the same."""
 _LACKED = 12
-
-
-class _Queued(NamedTuple):
-    group: Siblings
-    expected: Expected | None
-    origin: str
 
 
 class Fuzzer:
@@ -80,7 +76,7 @@ class Fuzzer:
         """The time on the monotonic clock after which the rest of the queue must wait."""
         self._one_by_one = one_by_one
         self._proposer = Proposer(source, settings.guided)
-        self._queue: deque[_Queued] = deque()
+        self._queue: deque[tuple[Siblings, str]] = deque()
         self._queue_length = 1 if one_by_one or engine.support.slow_load else _QUEUE
         self._queued_cases = 0
         self._novelty: Novelty | None = None
@@ -101,6 +97,8 @@ class Fuzzer:
         """Hand the process to libFuzzer. `callback` calls `execute`."""
         np.seterr(all="ignore")
         instrument_kernels(self.source.ops)
+        gc.freeze()
+        gc.set_threshold(20_000)  # A queue of cases would set off several collections, and holds no cycle.
         atheris.Setup(arguments, callback, custom_mutator=self.mutate, custom_crossover=self.crossover)
         atheris.Fuzz()
         raise SystemExit(0)
@@ -136,11 +134,7 @@ class Fuzzer:
             except Exception:
                 self._fault(fatal=False)
                 continue
-            key = hash(encoded)
-            if len(encoded) <= max_size and (key not in self._recent or origin in ("credit", "failure")):
-                if len(self._recent) > 50_000:
-                    self._recent.clear()
-                self._recent.add(key)
+            if len(encoded) <= max_size and (self._is_new(encoded) or origin in ("credit", "failure")):
                 self._proposed = (encoded, proposal, origin)
                 self._proposer.latest = (encoded, proposal.case)
                 return encoded
@@ -153,14 +147,16 @@ class Fuzzer:
         return self._proposer.next(data, other)
 
     def _try(self, proposal: Proposal, origin: str) -> bool:
-        case, expected = proposal
         if origin == "credit":
             return True
         if origin == "failure":
-            self.executor.execute(alone(case), None)
+            self.executor.execute(proposal.case)
             return False
         if (room := self._room()) > 0:
-            self._enqueue(self._with_siblings(proposal, room), expected, origin)
+            group = self._with_siblings(proposal, room)
+            first = Trial(group.case, group.together) if group.together else group.trial(0)
+            if not self.inbox.causes.surely_fatal(first) or self.source.rng.random() < _RETRY:
+                self._enqueue(group, origin)
         if len(self._queue) >= self._queue_length or self._room() <= 0:
             self._work_off()
         return False
@@ -171,40 +167,54 @@ class Fuzzer:
     def _with_siblings(self, proposal: Proposal, room: int) -> Siblings:
         case, expected = proposal
         if expected is not None and expected.outputs is None:
-            return alone(case)
+            return alone(case, expected)
         most, most_apart = (48, 12) if self.engine.support.slow_load else (6, 3)
-        return siblings(self.source, case, min(most, room), most_apart)
+        return siblings(self.source, case, min(most, room), most_apart, expected)
 
-    def _enqueue(self, group: Siblings, expected: Expected | None, origin: str) -> None:
-        if group.together is None and expected is None:
-            expected = evaluate(group.case)
-        basis = group.together or expected
-        assert basis is not None
-        if not self.inbox.causes.surely_fatal(Trial(group.case, basis)) or self.source.rng.random() < _RETRY:
-            self._queue.append(_Queued(group, expected, origin))
-            self._queued_cases += group.count
+    def _enqueue(self, group: Siblings, origin: str) -> None:
+        self._queue.append((group, origin))
+        self._queued_cases += group.count
 
     def _work_off(self) -> None:
         """Run and judge the queue, up to the first case that kills or hangs the worker."""
         ran = []
         while self._queue:
-            queued = self._queue.popleft()
-            self._queued_cases -= queued.group.count
-            batch = self.executor.run(queued.group)
-            ran.append((queued, batch))
+            group, origin = self._queue.popleft()
+            self._queued_cases -= group.count
+            batch = self.executor.run(group)
+            ran.append((group, origin, batch))
             if batch.cut_short or time.monotonic() > self.yield_by:
                 break
-        for (group, expected, origin), batch in ran:
-            self._current = group.case
-            rows = self.executor.judge(group, expected, batch)
-            self._proposer.reward(origin, bool(rows))
-            self.tally.kept += len(rows)
-            self._promoted.extend((group.at(row), "credit") for row in rows)
-            if self.tally.models % 64 == 0:
-                self._avoid_what_is_lacked()
-            if self.settings.sample and self.tally.models % 37 == 0:
-                put(Path(self.settings.sample), codec.encode(group.case))
+        sound = [group for group, origin, batch in ran if self._judge(group, origin, batch)]
+        for group in sound if self._queue_length > 1 else ():
+            for cousin in cousins(self.source, group):
+                if cousin.count <= self._room() and self._is_new(codec.encode(cousin.case)):
+                    self._enqueue(cousin, "cousin")
+
+    def _judge(self, group: Siblings, origin: str, batch: Batch) -> bool:
+        """Whether the group should have cousins. Those of a failure would only show it again."""
+        tally = self.tally
+        self._current, passed = group.case, tally.verdicts["ok"]
+        rows = self.executor.judge(group, batch)
         self._current = None
+        tally.kept += len(rows)
+        self._promoted.extend((group.at(row), "credit") for row in rows)
+        if tally.models % 64 == 0:
+            self._avoid_what_is_lacked()
+        if self.settings.sample and tally.models % 37 == 0:
+            put(Path(self.settings.sample), codec.encode(group.case))
+        if origin == "cousin":
+            return False
+        self._proposer.reward(origin, bool(rows))
+        return tally.verdicts["ok"] - passed == group.count
+
+    def _is_new(self, encoded: bytes) -> bool:
+        """Note a case, and say whether it is none of the recent ones."""
+        if len(self._recent) > _RECENT:
+            self._recent.clear()
+        count = len(self._recent)
+        self._recent.add(hash(encoded))
+        return len(self._recent) > count
 
     def _replay(self, data: bytes) -> bool:
         """A corpus entry or a crash file. Bytes that are no case seed a fresh one."""
@@ -222,8 +232,8 @@ class Fuzzer:
             self.source.rng.setstate(state)
         if not case.graph.nodes or not mutate.in_focus(self.source, case):
             return False
-        self._recent.add(hash(data))
-        return bool(self.executor.execute(alone(case), None))
+        self._is_new(data)
+        return self.executor.execute(case)
 
     def _failed(self, trial: Trial, verdict: Verdict) -> None:
         sibling = self._current is not None and trial.case is not self._current

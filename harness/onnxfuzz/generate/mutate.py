@@ -16,6 +16,7 @@ from onnxfuzz.generate.rewire import GRAPH_MUTATORS, splice
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.kernels.errors import MOST_ELEMENTS, CannotJudge, InvalidOperands
+from onnxfuzz.ops.description import STEPS
 from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.traits import attribute_traits, operand_traits
@@ -144,11 +145,11 @@ def _after_borrowing(draft: Draft) -> Trial | Proposal | None:
     """A lone recurrent node shows whether it is valid on a sequence of no steps, at little cost."""
     node = draft.nodes[0]
     axes = labelled(draft, node) if len(draft.nodes) == 1 else None
-    if axes is None or "seq_length" not in axes[0]:
+    if axes is None or STEPS not in axes[0]:
         return _valid(draft.seal())
     short = copy(draft)
     short.nodes, short.tensors = [node], dict(draft.tensors)
-    refit(short, 0, node.attrs, {"seq_length": 0})
+    refit(short, 0, node.attrs, {STEPS: 0})
     checked = short.evaluate()
     return None if checked.invalid or checked.unknown else _unevaluated(draft)
 

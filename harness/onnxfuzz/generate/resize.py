@@ -6,7 +6,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Array, Attrs, Node, Shape
 from onnxfuzz.generate.draft import Draft, steering
-from onnxfuzz.ops.description import Axes
+from onnxfuzz.ops.description import STEPS, Axes
 from onnxfuzz.ops.registry import OPS
 
 
@@ -48,7 +48,7 @@ def refit(draft: Draft, index: int, attrs: Attrs, changes: Mapping[str, int], ta
     """Give node `index` these attributes and, where its axes are labelled, these sizes.
 
     An axis shrinks to its head (or `tail`), and grows by repeating. Its operands are reordered as needed,
-    and its lengths are kept within `seq_length`.
+    and its lengths are kept within its steps.
     """
     node = draft.nodes[index]
     old, describe = labelled(draft, node), OPS[node.op].axes if node.op in OPS else None
@@ -59,8 +59,8 @@ def refit(draft: Draft, index: int, attrs: Attrs, changes: Mapping[str, int], ta
         for position, (name, was, now) in enumerate(zip(node.inputs, old, describe(attrs), strict=False)):
             if name and all(isinstance(n, int) or _parts(n)[1] in sizes for n in now):
                 results[name] = _conformed(draft.tensors[name], was, now, sizes, tail)
-                if position in OPS[node.op].structural and "seq_length" in changes:
-                    results[name] = np.minimum(results[name], changes["seq_length"])
+                if position in OPS[node.op].structural and STEPS in changes:
+                    results[name] = np.minimum(results[name], changes[STEPS])
         draft.tensors.update(results)
     draft.nodes[index] = node._replace(attrs=attrs)
 

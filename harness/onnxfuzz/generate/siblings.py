@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Node
-from onnxfuzz.generate.draft import steering
+from onnxfuzz.generate.draft import Trial, steering
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.values import HARSH, ORDINARY
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import NAMES
-from onnxfuzz.ops.evaluate import Expected
+from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.ops.registry import OPS
 
 _ELEMENTS = 1500
@@ -30,19 +30,42 @@ class Siblings(NamedTuple):
     """Per input, the feeds along a new first axis."""
     together: Expected | None
     """The kernels' one pass over all the feeds, whose outputs have that first axis too; else None."""
+    varied: frozenset[str]
+    """The inputs whose feeds differ."""
+    evaluated: dict[int, Expected]
+    """By row, as far as they have been asked for."""
 
     def at(self, row: int) -> Case:
         if not row:
             return self.case
         return self.case._replace(feeds=tuple([np.asarray(stack[row]) for stack in self.stacks]))
 
+    def trial(self, row: int) -> Trial:
+        case = self.at(row)
+        if row not in self.evaluated:
+            self.evaluated[row] = evaluate(case)
+        return Trial(case, self.evaluated[row])
 
-def alone(case: Case) -> Siblings:
-    return Siblings(case, 1, [feed[None] for feed in case.feeds], None)
+
+def alone(case: Case, expected: Expected | None = None) -> Siblings:
+    stacks = [feed[None] for feed in case.feeds]
+    return Siblings(case, 1, stacks, None, frozenset(), {} if expected is None else {0: expected})
 
 
-def siblings(source: Source, case: Case, most: int, most_apart: int) -> Siblings:
-    """Up to `most` cases when they can be judged together, and up to `most_apart` when not."""
+def siblings(
+    source: Source, case: Case, most: int, most_apart: int, expected: Expected | None = None
+) -> Siblings:
+    """Up to `most` cases when they can be judged together, and up to `most_apart` when not.
+
+    `expected` is that of `case`, if it is known.
+    """
+    group = _siblings(source, case, most, most_apart)
+    if expected is not None:
+        group.evaluated[0] = expected
+    return group
+
+
+def _siblings(source: Source, case: Case, most: int, most_apart: int) -> Siblings:
     graph = case.graph
     shapes = [port.shape for port in graph.outputs]
     declared = all(shape is not None and None not in shape for shape in shapes)
@@ -54,7 +77,7 @@ def siblings(source: Source, case: Case, most: int, most_apart: int) -> Siblings
     ]
     if declared and most > 1 and any(free):
         size = max([prod(shape) for shape in shapes] + [1])  # type: ignore[arg-type]
-        count = min(most, max(_ELEMENTS // size, most_apart))
+        count = min(most, max(_ELEMENTS // size, most_apart - 1))
         if count > 1 and all(kind == "elementwise" for kind in kinds) and not steers:
             return _elementwise(source, case, count, free)
         if count > 1 and len(kinds) == 1 and callable(kinds[0]):
@@ -62,14 +85,10 @@ def siblings(source: Source, case: Case, most: int, most_apart: int) -> Siblings
                 source, case, min(count, max(most // 2 + 1, most_apart)), free, graph.nodes[0]
             )
     count = min(most, most_apart)
-    return (
-        Siblings(case, *_stacks(source, case, count, free, 0.15), None)
-        if count > 1 and any(free)
-        else alone(case)
-    )
+    return _apart(source, case, count, free, 0.15) if count > 1 and any(free) else alone(case)
 
 
-def _stacks(source: Source, case: Case, count: int, free: list[bool], wild: float) -> tuple[int, list[Array]]:
+def _apart(source: Source, case: Case, count: int, free: list[bool], wild: float) -> Siblings:
     """`wild` is the share of batches with extreme values, which soon leave a long computation unjudged."""
     rng, draw = source.rng, source.values.draw
     harsh = rng.random() < wild
@@ -95,13 +114,14 @@ def _stacks(source: Source, case: Case, count: int, free: list[bool], wild: floa
         )
         if len(rows) < count:
             rows.sort()
-            return len(rows), [stack[rows] for stack in stacks]
-    return count, stacks
+            count, stacks = len(rows), [stack[rows] for stack in stacks]
+    names = frozenset([port.name for port, redrawn in zip(case.graph.inputs, free, strict=True) if redrawn])
+    return Siblings(case, count, stacks, None, names, {})
 
 
 def _elementwise(source: Source, case: Case, count: int, free: list[bool]) -> Siblings:
-    count, stacks = _stacks(source, case, count, free, 0.35)
-    graph = case.graph
+    group = _apart(source, case, count, free, 0.35)
+    graph, count, stacks = case.graph, group.count, group.stacks
     rank = max([values.ndim for values in (*case.feeds, *graph.constants.values())])
     together = Expected(graph.opset)
     for name, values in graph.constants.items():
@@ -121,7 +141,7 @@ def _elementwise(source: Source, case: Case, count: int, free: list[bool]) -> Si
             for x, port in zip(together.outputs, graph.outputs, strict=True)
         ]
     )
-    return Siblings(case, count, stacks, together)
+    return group._replace(together=together)
 
 
 def _along_batch(source: Source, case: Case, count: int, free: list[bool], node: Node) -> Siblings:
@@ -133,7 +153,8 @@ def _along_batch(source: Source, case: Case, count: int, free: list[bool], node:
     free = [redrawn and port.name in axes for port, redrawn in zip(graph.inputs, free, strict=True)]
     if not any(free) or not shared.isdisjoint(axes):
         return alone(case)
-    count, stacks = _stacks(source, case, count, free, 0.05)
+    group = _apart(source, case, count, free, 0.05)
+    count, stacks = group.count, group.stacks
     stacked = {port.name: stack for port, stack in zip(graph.inputs, stacks, strict=True)}
     together = Expected(graph.opset)
     for name, values in case.tensors().items():
@@ -146,7 +167,7 @@ def _along_batch(source: Source, case: Case, count: int, free: list[bool], node:
         return alone(case)
     out = [output_axes[node.outputs.index(port.name)] for port in graph.outputs]
     together.outputs = tuple([_split(x, axis, count) for x, axis in zip(together.outputs, out, strict=True)])
-    return Siblings(case, count, stacks, together)
+    return group._replace(together=together)
 
 
 def _split(x: Bounds, axis: int, count: int) -> Bounds:

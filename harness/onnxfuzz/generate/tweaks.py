@@ -14,6 +14,7 @@ from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.values import HARSH, ORDINARY, boundaries
 from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.kernels.errors import affordable, extent
+from onnxfuzz.ops.description import STEPS
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
 
@@ -105,7 +106,7 @@ def change_size(source: Source, draft: Draft, large: bool = False) -> bool:
         grown = max([extent([new if n == old else n for n in x.shape]) for x in draft.tensors.values()])
     if new == old or (new > old and grown > _LARGEST_GROWN):
         return False
-    if label == "seq_length" and new > 3 and rng.random() < 0.9:
+    if label == STEPS and new > 3 and rng.random() < 0.9:
         return False
     if axes:
         refit(draft, index, node.attrs, dict.fromkeys([label, *companions(node, sizes, label)], new))

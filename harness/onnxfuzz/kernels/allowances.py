@@ -5,6 +5,8 @@ An entry has a reason that holds for any reasonable implementation. It is never 
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from onnxfuzz.kernels.dtypes import BFLOAT16, FLOAT16, FORMATS, DType, Format
 
 
@@ -49,7 +51,7 @@ TABLE = {
 
 
 class Error(NamedTuple):
-    """An allowance in plain numbers of the wide type."""
+    """An allowance in the wide type, as arrays of rank 0: NumPy is slower with scalars."""
 
     relative: Any
     absolute: Any
@@ -61,10 +63,8 @@ def _error(allowance: Allowance, dtype: DType, fmt: Format) -> Error:
     # The absolute error of an approximation does not grow with the 16-bit types' roundoff.
     absolute = min(allowance.absolute, 2) if dtype in (FLOAT16, BFLOAT16) else allowance.absolute
     underflow = fmt.smallest_normal if allowance.flushes else fmt.smallest
-    number = fmt.wide.type
-    if not fmt.unit:
-        return Error(number(0), number(0), number(fmt.largest))
-    return Error(allowance.relative * fmt.unit, absolute * fmt.unit + underflow, fmt.largest / 2)
+    numbers = (allowance.relative * fmt.unit, absolute * fmt.unit + underflow, fmt.largest / 2)
+    return Error(*(np.array(number, fmt.wide) for number in (numbers if fmt.unit else (0, 0, fmt.largest))))
 
 
 ERRORS = {

@@ -58,6 +58,9 @@ class Site(Protocol):
 
 Axes = Sequence[Sequence[str | int]]
 """Per operand, a label for each axis: a name, "4*name", or a size that the attributes fix."""
+STEPS = "seq_length"
+"""The label of an axis that a kernel walks step by step. Each step costs a pass, and the operator's
+structural inputs are lengths along it."""
 
 
 @dataclass(frozen=True)

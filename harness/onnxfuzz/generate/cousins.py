@@ -1,0 +1,65 @@
+"""More models for bounds that are worked out anyway: they cost more than a load.
+
+A runtime folds and packs constants, splits work among threads and walks a large batch, each by other code.
+None of that changes what the results must be.
+"""
+
+from copy import copy
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, Case, Graph, Port
+from onnxfuzz.generate.siblings import Siblings, alone
+from onnxfuzz.generate.source import Source
+from onnxfuzz.ops.registry import OPS
+
+_SHARE = 0.4
+"""Of the models that get a cousin, but for recurrent layers: their bounds cost the most, so each gets two."""
+
+
+def cousins(source: Source, group: Siblings) -> list[Siblings]:
+    """For a group whose rows have all been judged."""
+    if group.together is not None and group.count > 1 and callable(OPS[group.case.graph.nodes[0].op].batch):
+        return [_recast(source, group), _merged(source, group)]
+    return [_recast(source, group)] if source.rng.random() < _SHARE else []
+
+
+def _recast(source: Source, group: Siblings) -> Siblings:
+    """The same rows, with other operands as constants and other options."""
+    graph = group.case.graph
+    case = _arranged(source, group.case, group.case.tensors(), graph.outputs, group.varied)
+    stacks = {port.name: stack for port, stack in zip(graph.inputs, group.stacks, strict=True)}
+    for port, feed in zip(case.graph.inputs, case.feeds, strict=True):
+        if port.name not in stacks:
+            stacks[port.name] = np.repeat(feed[None], group.count, 0)
+    return group._replace(case=case, stacks=[stacks[port.name] for port in case.graph.inputs])
+
+
+def _merged(source: Source, group: Siblings) -> Siblings:
+    """All the rows as one larger batch, which is how the kernel saw them."""
+    assert group.together is not None
+    expected, ports = copy(group.together), group.case.graph.outputs
+    expected.finish([port.name for port in ports])
+    values = expected.values
+    tensors = {name: values[name].lo.astype(x.dtype) for name, x in group.case.tensors().items()}
+    outputs = tuple([Port(name, dtype, values[name].shape) for name, dtype, _ in ports])
+    return alone(_arranged(source, group.case, tensors, outputs, frozenset()), expected)
+
+
+def _arranged(
+    source: Source, like: Case, tensors: dict[str, Array], outputs: tuple[Port, ...], fed: frozenset[str]
+) -> Case:
+    """The nodes of `like` on `tensors`, of which one or two change between fed and constant."""
+    graph, random = like.graph, source.rng.random
+    chance = min(2 / max(len(tensors), 1), 0.5)
+    before = {port.name: (port, feed.shape) for port, feed in zip(graph.inputs, like.feeds, strict=True)}
+    inputs, feeds, constants = [], [], {}
+    for name, values in tensors.items():
+        if name in fed or (name in before) != (random() < chance):
+            port, shape = before.get(name, (None, None))
+            inputs.append(port if port and shape == values.shape else Port(name, values.dtype, values.shape))
+            feeds.append(values)
+        else:
+            constants[name] = values
+    arranged = Graph(graph.nodes, tuple(inputs), constants, outputs, graph.opset, graph.foreign)
+    return Case(arranged, tuple(feeds), source.options())
