@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -59,8 +60,11 @@ def test_a_worker_killed_in_mid_round_costs_only_that_round(dask, tmp_path, monk
 
     seed_a_zero_divisor(settings.corpus)
 
+    # The engine of the doomed worker never finishes starting, so its round cannot end before the kill.
+    (tmp_path / "a/moody.py").write_text("import signal\nopen('begun', 'w').close()\nsignal.pause()\n")
+
     def on_progress(summary):
-        if doomed.poll() is None and any((tmp_path / "a").glob("dask*/*/*/state/corpus/work/*/div")):
+        if (tmp_path / "a/begun").exists():
             doomed.kill()
 
     summary = cluster.run_cluster(settings, address, on_progress)
@@ -71,6 +75,14 @@ def test_a_worker_killed_in_mid_round_costs_only_that_round(dask, tmp_path, monk
     entries = [path.read_bytes() for path in corpus.stored(settings.corpus)]
     assert len(entries) == len(set(entries)) > 1
     assert [run.cases for run in read_runs(settings.reports)] == [800]
+
+    # A worker knows the published findings, as a local campaign does.
+    published = tmp_path / "published"
+    shutil.copytree(stored.path, published / "upstream/by-zero")
+    (published / "upstream/by-zero/report.md").write_text("as published")
+    seed_a_zero_divisor(tmp_path / "another")
+    cluster.run_cluster(replace(settings, runs=100, corpus=tmp_path / "another", reports=published), address)
+    assert (Store(published).folder / stored.finding.id / "report.md").read_text() == "as published"
 
     with pytest.raises(HarnessError, match=r"finished a round.*cannot start"):
         cluster.run_cluster(Settings(("div",), ("backend:absent",), None, 10, **folders), address)

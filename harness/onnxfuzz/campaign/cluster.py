@@ -141,9 +141,9 @@ class _Cluster:
         names = {registry.parse(spec).name for spec in settings.engines}
         cases = {path for name in names for path in corpus.stored(settings.corpus, name)}
         files = [reports / "known.toml", reports / "sightings.json", *pending]
-        files += [
-            p for one in self.store.all() if one.finding.engine in names for p in corpus.entries(one.path)
-        ]
+        for stored in (*self.store.all(), *self.store.upstream()):
+            if stored.finding.engine in names:
+                files += corpus.entries(stored.path)
         return _packed(
             [(path, Path("corpus", path.relative_to(settings.corpus))) for path in cases]
             + [(path, Path("reports", path.relative_to(reports))) for path in files]
