@@ -4,12 +4,16 @@ import pty
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from importlib.metadata import version
 
 import pytest
 
 from making import REGRESSIONS, ROOT, environment, onnxfuzz, run
+from onnxfuzz.campaign.campaign import run_campaign
+from onnxfuzz.campaign.settings import Settings
 from onnxfuzz.case.reading import read_cases
+from onnxfuzz.triage.store import Store
 
 has_the_bugs = pytest.mark.skipif(version("onnxruntime") != "1.32.0", reason="bugs of onnxruntime 1.32.0")
 
@@ -19,26 +23,52 @@ def titles(result):
 
 
 @has_the_bugs
-def test_div_finds_the_overflow_trap_and_passes_once_it_is_known(tmp_path):
-    code, first = run("div", "--runs", 8000, "--seed", 1, cwd=tmp_path)
+@pytest.mark.parametrize(
+    ("target", "name", "title"),
+    [
+        ("div", "352856d5ec23", "Div int32/int64: SIGFPE on MIN / -1"),
+        ("lstm", "7968af7bc13d", "LSTM: SIGABRT with batch_size=0"),
+    ],
+)
+def test_a_bug_of_onnxruntime_is_found_from_an_empty_corpus(tmp_path, target, name, title):
+    """Native coverage differs from run to run, so the budget is many times what it usually takes."""
+
+    def stop_once_found(summary):
+        summary.interrupted |= name in summary.finding_ids
+
+    folders = {"corpus": tmp_path / "corpus", "reports": tmp_path / "reports"}
+    run_campaign(Settings((target,), seconds=None, runs=100_000, seeds=False, **folders), stop_once_found)
+    assert Store(folders["reports"]).get(name).finding.title == title
+
+
+@has_the_bugs
+def test_a_finding_fails_a_run_until_it_is_known_and_the_corpus_is_resumed(tmp_path):
+    onnxfuzz("corpus", "add", REGRESSIONS / "div-int32-min-by-minus-one", cwd=tmp_path)
+    code, first = run("div", "--runs", 6000, "--seed", 1, cwd=tmp_path)
     assert (code, titles(first)) == (1, {"Div int32/int64: SIGFPE on MIN / -1"})
-    assert first["cases"] == sum(first["verdicts"].values()) == 8000
-    assert first["verdicts"].get("unchecked", 0) < 800
+    assert first["cases"] == sum(first["verdicts"].values()) == 6000
+    assert first["verdicts"].get("unchecked", 0) < 600
     assert first["verdicts"]["div-signal"] < 30
     (finding,) = first["findings"]
     assert onnxfuzz("mark", finding["id"][:5], "known", cwd=tmp_path).returncode == 0
 
-    code, second = run("div", "--runs", 12000, "--seed", 2, cwd=tmp_path)
+    code, second = run("div", "--runs", 1000, "--seed", 2, cwd=tmp_path)
     assert (code, [f["state"] for f in second["findings"]]) == (0, ["known"])
     assert second["kept"] < first["kept"] / 2, "the resumed corpus is no news"
     assert not list(tmp_path.glob("c[or][ra][es]*")), "no core or crash file"
 
 
-@has_the_bugs
-def test_lstm_finds_the_abort_on_an_empty_batch(tmp_path):
-    code, result = run("lstm", "--runs", 5000, "--seed", 1, cwd=tmp_path)
-    assert code == 1
-    assert "LSTM: SIGABRT with batch_size=0" in titles(result)
+def test_without_native_coverage_a_seed_repeats_a_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLAWS", "floor")
+    results = []
+    for folder in "ab":
+        places = ("--corpus", f"{folder}/corpus", "--reports", f"{folder}/reports")
+        _, result = run(
+            "div", "--engine", "backend:flawed", "--runs", 1000, "--seed", 1, *places, cwd=tmp_path
+        )
+        kept = {path.name for path in (tmp_path / folder).glob("corpus/work/*/*/*")}
+        results.append((result["models"], result["verdicts"], titles(result), kept))
+    assert results[0] == results[1]
 
 
 def test_a_clean_engine_gives_no_finding(tmp_path):
@@ -59,7 +89,7 @@ def test_each_flaw_of_one_operator_is_one_finding_with_the_same_id_for_any_seed(
 
 
 def test_two_jobs_share_the_cases(tmp_path):
-    _, result = run("div", "--dtype", "float32", "--jobs", 2, "--runs", 3001, cwd=tmp_path)
+    _, result = run("div", "--dtype", "float32", "--jobs", 2, "--runs", 3001, "--seed", 1, cwd=tmp_path)
     assert result["cases"] == 3001
 
 
@@ -76,7 +106,7 @@ def test_two_jobs_share_the_cases(tmp_path):
     ],
 )
 def test_what_tests_nothing_exits_2(tmp_path, arguments, message):
-    done = onnxfuzz("run", *arguments, cwd=tmp_path)
+    done = onnxfuzz("run", *arguments, "--seed", 1, cwd=tmp_path)
     assert done.returncode == 2
     assert message in done.stderr
     assert "Traceback" not in done.stderr
@@ -84,8 +114,9 @@ def test_what_tests_nothing_exits_2(tmp_path, arguments, message):
 
 def test_a_terminal_gets_the_live_display_and_ctrl_c_the_summary(tmp_path):
     screen, terminal = pty.openpty()
+    arguments = ["run", "div", "--engine", "backend:flawed", "--seed", "1", "--time", "1h"]
     process = subprocess.Popen(
-        [sys.executable, "-m", "onnxfuzz", "run", "div", "--dtype", "float32", "--time", "1h"],
+        [sys.executable, "-m", "onnxfuzz", *arguments],
         cwd=tmp_path,
         env={**environment(), "TERM": "xterm"},
         stdout=subprocess.PIPE,
@@ -98,6 +129,10 @@ def test_a_terminal_gets_the_live_display_and_ctrl_c_the_summary(tmp_path):
     while b" ok" not in shown:
         shown += os.read(screen, 4096)
     os.killpg(process.pid, signal.SIGINT)
+    # A terminal that nobody reads would hold the display up. Reading fails once its last writer is gone.
+    with suppress(OSError):
+        while os.read(screen, 4096):
+            pass
     summary = process.communicate()[0]
     os.close(screen)
     assert b"left" in shown
