@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from findings import HOSTILE, add, cli, division, finding
+from findings import HOSTILE, add, binary, cli, division, finding
 from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
 from onnxfuzz.triage.store import Store
@@ -37,6 +38,16 @@ def test_from_a_crash_file_to_a_fix(monkeypatch):
     assert cli("triage", "crash-1", *MOODY).exit_code == 0
     monkeypatch.setenv("MOODY_BUGS", "")
     assert cli("repro", found["id"]).exit_code == 0
+
+
+def test_a_case_that_never_ran_is_told_from_one_that_passed():
+    write_folder(division(), Path("fine"))
+    write_folder(binary("Add", np.int32([1]), np.int32([2])), Path("lacked"))
+    result = cli("triage", "fine", "lacked", *MOODY)
+    assert re.findall(r"^(\w+) +(\w+)", result.stdout, re.MULTILINE) == [
+        ("ok", "fine"),
+        ("unsupported", "lacked"),
+    ]
 
 
 def test_a_foreign_artifact_is_judged_anew_and_none_of_it_is_run():

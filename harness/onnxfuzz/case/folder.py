@@ -24,6 +24,9 @@ class Loaded(NamedTuple):
     made_up: bool = False
     """No inputs were given, so the feeds are ours."""
 
+    def qualified(self, detail: str) -> str:
+        return f"{detail} (on made-up inputs)".strip() if self.made_up else detail
+
 
 def write_folder(case: Case, path: Path, outputs: Sequence[Array] | None = None) -> None:
     data_set = path / "test_data_set_0"

@@ -35,7 +35,7 @@ def check_command(paths: tuple[str, ...], engines: tuple[str, ...], asan: bool, 
                 verdict = examine(engine, loaded.case, loaded.given)
                 tally.tested += 1
                 tally.failed |= verdict.is_finding
-                detail = f"{verdict.detail} (on made-up inputs)".strip() if loaded.made_up else verdict.detail
+                detail = loaded.qualified(verdict.detail)
                 results.append(
                     {"case": loaded.label, "engine": engine.spec, "verdict": verdict.kind, "detail": detail}
                 )

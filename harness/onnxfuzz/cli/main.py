@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from onnxfuzz import __version__
+from onnxfuzz.case.text import printable
 from onnxfuzz.errors import OnnxfuzzError
 
 # Command name to the module of this package that defines it, as NAME_command.
@@ -47,8 +48,7 @@ class _Commands(click.Group):
         except (KeyboardInterrupt, click.Abort):
             click.echo("onnxfuzz: interrupted", err=True)
         except (OnnxfuzzError, OSError) as error:
-            text = "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in str(error))
-            click.echo(f"onnxfuzz: {text}", err=True)
+            click.echo("onnxfuzz: " + printable(error, keep="\n\t"), err=True)
         except Exception:
             import traceback
 

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from onnxfuzz.case.text import printable
 from onnxfuzz.cli.findings import id_argument, other_engine_option
 from onnxfuzz.cli.options import DURATION, asan_option, engine_option, json_option, reports_option
 from onnxfuzz.cli.output import Tally, print_json, warn
 
 if TYPE_CHECKING:
+    from onnxfuzz.case.folder import Loaded
+    from onnxfuzz.engines.engine import Engine
+    from onnxfuzz.triage.finding import Finding
     from onnxfuzz.triage.store import Stored
 
 _time_option = click.option(
@@ -64,8 +66,7 @@ def triage_command(
                     for evidence in causes
                 )
                 if not as_json:
-                    outcome = ", ".join(evidence.finding.id for evidence in causes) or "no finding"
-                    click.echo(printable(f"{loaded.label}  [{engine.spec}]: {outcome}"))
+                    click.echo(_outcome(loaded, engine, [evidence.finding for evidence in causes]))
     tally.failed = any(stored.state in FAILING for stored in found.values())
     _print(ranked(found.values()), as_json)
     raise click.exceptions.Exit(tally.exit_code)
@@ -117,6 +118,21 @@ def minimize_command(
         if not old.minimal and stored.entry is None and stored.path.parent == store.folder:
             store.remove(old.id)
     _print(ranked(results.values()), as_json)
+
+
+def _outcome(loaded: Loaded, engine: Engine, findings: list[Finding]) -> str:
+    """Without a finding, the verdict tells a case that passed from one that never ran."""
+    from onnxfuzz.oracle.judge import examine
+    from onnxfuzz.report.terminal import verdict_line
+
+    if findings:
+        kind, detail = findings[0].kind, f"comes down to {', '.join(finding.id for finding in findings)}"
+    else:
+        verdict = examine(engine, loaded.case, loaded.given)
+        kind, detail = verdict.kind, loaded.qualified(verdict.detail)
+        if verdict.is_finding:
+            detail = f"no finding, as it does not fail again in a fresh process: {detail}"
+    return verdict_line(loaded.label, engine.spec, kind, detail, bool(findings))
 
 
 def _print(findings: list[Stored], as_json: bool) -> None:
