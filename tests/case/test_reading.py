@@ -1,3 +1,4 @@
+import gzip
 import io
 import zipfile
 
@@ -96,6 +97,16 @@ def test_a_model_alone_gets_the_same_inputs_each_time(model):
     assert feeds(model) == feeds(model)
 
 
+def test_a_made_up_image_has_room_for_a_convolution(tmp_path):
+    (tmp_path / "m.txt").write_text(
+        '<ir_version: 8, opset_import: ["" : 14]>'
+        "g (float[N, 3, H, W] x, float[4, 3, 7, 7] w, float[W] row) => (float[N, 4, ?, ?] y) {"
+        "t = Add(x, row) y = Conv(t, w) }"
+    )
+    (loaded,) = read_cases(tmp_path / "m.txt")
+    assert [feed.shape for feed in loaded.case.feeds] == [(2, 3, 64, 64), (4, 3, 7, 7), (64,)]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("syntax", ["onnxtxt", "textproto", "json"])
 def test_text_models(model, tmp_path, syntax, encoding):
@@ -124,13 +135,15 @@ def test_a_crash_file_of_any_name_keeps_its_options(tmp_path):
         (b"\x89PNG\r\n\x1a\n\0\0", "not an ONNX model"),
         (b"some notes", "not an ONNX model"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        (gzip.compress(TEXT.encode()), "unpack it first"),
+        (b"\x14\0\0\0ORTM\0\0", "onnxruntime's own format"),
         (TEXT.replace("Div(a, b)", "Div(a, b").encode(), "line: 4"),
         (b"g () => (" + b"seq(" * 50_000, "nests deeper"),
         (TEXT.replace("[N, 3] a", "[99999, 99999] a").encode(), "past the limit"),
         (TEXT.replace("[N, 3] a", f"[{'N,' * 29}N] a").encode(), "past the limit"),
         (TEXT.replace("float[3] b", "seq(float[3]) b").encode(), "not declared as a tensor"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_bad_model_is_named_with_the_cause(tmp_path, content, says):
     (tmp_path / "bad.onnx").write_bytes(content)

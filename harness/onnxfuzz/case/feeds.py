@@ -21,6 +21,8 @@ from onnxfuzz.errors import BadInput
 
 _SYMBOL_SIZE = 2
 """The size given to a symbolic dimension. At 1, broadcasting would hide mistakes."""
+_SPATIAL_SIZES = {3: 64, 4: 64, 5: 16}
+"""By rank, in a model with windows: a kernel must fit, also after several layers have halved the input."""
 
 
 class Named(NamedTuple):
@@ -137,9 +139,9 @@ def _is_size(dimension: int | str | None) -> bool:
     return isinstance(dimension, int) and dimension >= 0
 
 
-def made_up(graph: Graph, seed: int = 0) -> tuple[Array, ...]:
+def made_up(graph: Graph) -> tuple[Array, ...]:
     """Ordinary values, the same each time. Integers are 1 or more, as they often are divisors or sizes."""
-    shapes = [_made_up_shape(port) for port in graph.inputs]
+    shapes = _made_up_shapes(graph)
     for port, shape in zip(graph.inputs, shapes, strict=True):
         check_shape(f"input {port.name!r}", shape)
     sizes = [math.prod(shape) * port.dtype.itemsize for port, shape in zip(graph.inputs, shapes, strict=True)]
@@ -148,7 +150,7 @@ def made_up(graph: Graph, seed: int = 0) -> tuple[Array, ...]:
     # length, and 1 is the likeliest to be valid as both.
     arithmetic = {"Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", "Min", "Max", "Equal", "Less", "Greater"}
     indexing = not arithmetic.issuperset(graph.ops)
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     feeds = []
     for port, shape in zip(graph.inputs, shapes, strict=True):
         if port.dtype.kind == "b":
@@ -165,6 +167,16 @@ def made_up(graph: Graph, seed: int = 0) -> tuple[Array, ...]:
     return tuple(feeds)
 
 
-def _made_up_shape(port: Port) -> Shape:
-    declared = (None,) if port.shape is None else port.shape
-    return tuple(size if isinstance(size, int) and size >= 0 else _SYMBOL_SIZE for size in declared)
+def _made_up_shapes(graph: Graph) -> list[Shape]:
+    windows = any("Conv" in op or op.endswith("Pool") for op in graph.ops)
+    symbols: dict[str, int] = {}
+    shapes = []
+    for port in graph.inputs:
+        declared, shape = (None,) if port.shape is None else port.shape, []
+        for axis, dimension in enumerate(declared):
+            size = _SPATIAL_SIZES.get(len(declared), _SYMBOL_SIZE) if windows and axis else _SYMBOL_SIZE
+            if isinstance(dimension, str):
+                size = symbols.setdefault(dimension, size)
+            shape.append(dimension if isinstance(dimension, int) and dimension >= 0 else size)
+        shapes.append(tuple(shape))
+    return shapes

@@ -17,6 +17,11 @@ from onnxfuzz.case.text import decode_text, shortened
 from onnxfuzz.errors import BadInput
 
 _MAX_NESTING = 100
+_NEAR_MISSES = {
+    rb"version https://git-lfs": "a Git LFS pointer, not the model: run `git lfs pull`",
+    rb"\x1f\x8b|.{257}ustar": "a gzip or tar file: unpack it first",
+    rb".{4}ORTM": "a model in onnxruntime's own format: give the ONNX model that it was made from",
+}
 
 
 class ModelFile(NamedTuple):
@@ -118,8 +123,9 @@ def _binary(data: bytes) -> onnx.ModelProto | None:
 
 def _text(data: bytes) -> onnx.ModelProto:
     """ONNX's own syntax, protobuf's text format, or its JSON."""
-    if data.startswith(b"version https://git-lfs"):
-        raise BadInput("a Git LFS pointer, not the model: run `git lfs pull`")
+    for mark, what in _NEAR_MISSES.items():
+        if re.match(mark, data, re.DOTALL):
+            raise BadInput(what)
     try:
         text = decode_text(data)
     except UnicodeDecodeError:
