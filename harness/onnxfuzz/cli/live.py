@@ -55,6 +55,10 @@ class Progress:
     def __enter__(self) -> Self:
         if self._live:
             self._live.start()
+        else:
+            settings = self._settings
+            opening = f"[0:00] starting {', '.join(settings.engines)} with seed {settings.seed}"
+            self._console.print(Text(printable(opening)))
         return self
 
     def __exit__(self, *_: object) -> None:

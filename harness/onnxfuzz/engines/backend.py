@@ -38,11 +38,12 @@ class Backend(Adapter):
         imports = [
             "import importlib, sys",
             "import onnx",
+            "from onnx.backend.base import Backend",
             f"sys.path.insert(0, {self.prepared!r})",
             f"module = importlib.import_module({self.argument!r})",
         ]
         lines = [
-            "classes = [c for c in vars(module).values() if isinstance(c, type)]",
+            "classes = [c for c in vars(module).values() if isinstance(c, type) and c is not Backend]",
             'backend = [b for b in [*classes, module] if hasattr(b, "prepare")][-1]',
             "prepared = backend.prepare(onnx.load_from_string(model))",
             repeated("outputs = prepared.run(list(feeds.values()))", case.options),
@@ -72,7 +73,8 @@ class Backend(Adapter):
 
     def libraries(self) -> list[str]:
         """What importing the module loaded, apart from Python's and the system's own."""
-        common = ("/lib", "/usr/lib", os.path.join(sysconfig.get_path("stdlib"), "lib-dynload"), *np.__path__)
+        system = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
+        common = (*system, os.path.join(sysconfig.get_path("stdlib"), "lib-dynload"), *np.__path__)
         own = [path for path in self._libraries if not path.startswith(common)]
         return [path for path in own if os.path.getsize(path) < _LARGEST_LIBRARY]
 

@@ -19,7 +19,7 @@ _CLASSES = {
     "backend": "Backend",
 }
 NAMES = tuple(_CLASSES)
-_WITHOUT_ARGUMENT = ("reference", "tvm", "openvino", "tract")
+_WITH_ARGUMENT = ("onnxruntime", "litert", "native", "backend")
 
 _SPEC = re.compile(r"([^:@=]*)(?::(.*?))?(?:==([^/@]*)|@(.*))?", re.DOTALL)
 
@@ -42,7 +42,7 @@ def parse(spec: str) -> Spec:
     if match is None or match[1] not in _CLASSES:
         known = ", ".join(name for name in NAMES if name != "backend")
         raise BadInput(f"unknown engine {spec!r}; the engines are {known} and backend:MODULE")
-    if match[2] and match[1] in _WITHOUT_ARGUMENT:
+    if match[2] and match[1] not in _WITH_ARGUMENT:
         raise BadInput(f"engine {match[1]} takes nothing after a colon, but {spec!r} was given")
     if "" in match.groups():
         raise BadInput(f"engine {spec!r} has nothing after its ':', '==' or '@'")
