@@ -4,6 +4,10 @@ import pytest
 
 from making import ROOT
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.generate.draft import Trial
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage import naming
 from onnxfuzz.triage.replay import replay
 from onnxfuzz.triage.store import Store
 
@@ -14,11 +18,27 @@ def test_every_published_bug_opens_and_is_known_and_indexed():
     store, index = Store(REPORTS), (REPORTS / "upstream" / "README.md").read_text()
     published = store.upstream()
     assert not store.problems
-    assert len(published) == index.count("/report.md)") == len(list(REPORTS.glob("upstream/*/*/")))
+    bugs = {stored.path: stored for stored in published if stored.path.parents[1] == REPORTS / "upstream"}
+    assert len(bugs) == index.count("/report.md)")
+    assert bugs.keys() == {path for path in REPORTS.glob("upstream/*/*/") if path.name != "wontfix"}
     for stored in published:
-        assert store.known[stored.finding.id].state == "known"
-        assert f"({stored.path.relative_to(REPORTS / 'upstream')}/report.md)" in index
+        assert stored.state == ("wontfix" if stored.path.parent.name == "wontfix" else "known")
         assert stored.case().graph.nodes
+        if stored.path in bugs:
+            assert f"({stored.path.relative_to(REPORTS / 'upstream')}/report.md)" in index
+        elif stored.state == "known":
+            assert stored.finding.id in bugs[stored.path.parents[1]].entry.also
+
+
+def test_every_published_id_is_the_one_that_its_case_gets():
+    for stored in Store(REPORTS).upstream():
+        finding, case = stored.finding, stored.case()
+        verdict = Verdict(finding.kind, symptom=finding.symptom)
+        optimised = naming.OPTIMISER_ON in finding.needs
+        name = naming.name_of(
+            finding.engine, Trial(case, evaluate(case)), verdict, finding.optimiser, optimised
+        )
+        assert name.id == finding.id, stored.path
 
 
 def test_onnxruntimes_cases_fail_on_the_release_that_they_were_found_in():

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from making import trial
 from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.case.model import Case, Graph, Node, Options, Port
 from onnxfuzz.case.reading import read_cases
@@ -157,3 +158,10 @@ def test_under_asan_it_computes_and_throws():
     with Engine("onnxruntime", asan=True) as engine:
         assert engine.run(small_case()).outputs[0].tolist() == [3, 0.25]
         assert engine.run(binary("Frobnicate", "float32")).unsupported
+
+
+@pytest.mark.parametrize(("stash_type", "kind"), [(1, "ok"), (16, "unsupported")])
+def test_statistics_in_bfloat16_are_a_declared_limit_whatever_the_scale(engine, stash_type, kind):
+    node = ("LayerNormalization", ("x", "scale"), ("y", "mean"), {"stash_type": stash_type})
+    made = trial([node], {"x": np.float32([[1, 2], [3, 5]]), "scale": np.ones((2, 2), np.float32)})
+    assert examine(engine, made.case).kind == kind

@@ -26,7 +26,7 @@ _WAITING = 64
 _UNCONFIRMED = 20
 _SHARE = 0.5
 """Of the time, the most that goes to failures that no known cause explains."""
-_RECHECK_SHARE = 0.04
+_RECHECK_SHARE = 0.03
 """And to explained ones, in case a known cause hides a new one."""
 _RECHECKS = 8
 _RECHECK_SECONDS = 0.5
@@ -113,9 +113,7 @@ class Inbox:
         if cause is None:
             return False
         if cause.finding.id not in self._tally.finding_ids:
-            if published := self._published.get(cause.finding.id):
-                self.store.copy_in(published)
-            self._note(self.store.seen(cause.finding.id))
+            self._seen(cause.finding.id)
         if cause.hits & (cause.hits - 1) == 0 and verdict.kind != "hang":
             self._rechecks.append(_Failure(trial, verdict, None))
         return True
@@ -129,24 +127,37 @@ class Inbox:
             failure.trial.case,
             lambda: stop() or time.monotonic() > deadline,
             others=self._others(),
+            stored=self._is_stored,
         ):
             # Half minimised, it could get a name of its own. That beats silence, but not a later look.
             if not evidence.finding.minimal and stop() and (self._tally.finding_ids or failure.file is None):
                 return False
-            self._note(publish(self.store, evidence, self.engine))
-            self.causes.learn(evidence.finding)
+            if self._is_stored(evidence.finding.id):
+                finding = self._seen(evidence.finding.id).finding
+            else:
+                finding = self._note(publish(self.store, evidence, self.engine)).finding
+            self.causes.learn(finding)
             if not confirmed:
-                self.causes.learn(evidence.finding, failure.trial, failure.verdict)
+                self.causes.learn_variant(evidence.finding, evidence.case, failure.trial, failure.verdict)
             confirmed = True
         if not confirmed and failure.file is not None and failure.verdict.is_finding:
             self._keep_unconfirmed(failure.file)
         return True
 
-    def _note(self, stored: Stored) -> None:
+    def _is_stored(self, finding_id: str) -> bool:
+        return finding_id in self._published or self.store.has_minimal(finding_id)
+
+    def _seen(self, finding_id: str) -> Stored:
+        if published := self._published.get(finding_id):
+            self.store.copy_in(published)
+        return self._note(self.store.seen(finding_id))
+
+    def _note(self, stored: Stored) -> Stored:
         if stored.finding.id not in self._tally.finding_ids:
             self._tally.finding_ids.append(stored.finding.id)
             if stored.state in FAILING:
                 self.fresh.append(stored)
+        return stored
 
     def _keep_unconfirmed(self, file: Path) -> None:
         folder = self.store.reports / "unconfirmed"

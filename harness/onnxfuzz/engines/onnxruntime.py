@@ -6,11 +6,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from onnxfuzz.case.model import Case, Options
+from onnxfuzz.case.model import Case, Graph, Options
 from onnxfuzz.engines import ort_claims
-from onnxfuzz.engines.adapter import Adapter, Runner, Support, repeated
+from onnxfuzz.engines.adapter import Adapter, Runner, Support, Unsupported, repeated
 
 _CPU = "CPUExecutionProvider"
+_BFLOAT16 = 16
 
 # By default it trades the accuracy of quantised models for speed, on purpose. These ask it not to.
 _EXACT_SETTINGS = {
@@ -53,6 +54,15 @@ class OnnxRuntime(Adapter):
     def companions(self, release: str) -> list[str]:
         built_for_numpy_1 = tuple(map(int, re.findall(r"\d+", release)[:2])) < (1, 19)
         return ["numpy<2" if built_for_numpy_1 else "numpy"]
+
+    def lower(self, graph: Graph) -> bytes:
+        for node in graph.nodes:
+            # Its kernels are registered for float32 statistics only. It then expands the operator's function
+            # body, which may fail in other words before it gets to say that it lacks that too.
+            short = node.op == "LayerNormalization" and node.attrs.get("stash_type") == _BFLOAT16
+            if short and any(node.outputs[1:]) and self._providers() == [_CPU]:
+                raise Unsupported("LayerNormalization has no kernel that gives Mean or InvStdDev in bfloat16")
+        return super().lower(graph)
 
     def reproducer(self, case: Case) -> tuple[str, str]:
         options = case.options

@@ -3,72 +3,46 @@
 import platform
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 from onnxfuzz.case.model import Case
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died, Returned
-from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.draft import Draft, Trial
+from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.kernels.division import ZERO_DIVISOR
+from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.judge import examine
-from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import attribution, naming
 from onnxfuzz.triage.evidence import Evidence
-from onnxfuzz.triage.facts import facts_of
 from onnxfuzz.triage.finding import Finding
-from onnxfuzz.triage.minimise import Minimiser
-from onnxfuzz.triage.probe import Probe
+from onnxfuzz.triage.minimise import neighbours
+from onnxfuzz.triage.probe import Confirmed, Probe
 
 
-def evidence_of(
-    probe: Probe,
-    minimiser: Minimiser,
-    confirmed: tuple[Verdict, int, int],
-    minimal: bool,
-    others: Sequence[Engine],
-) -> Evidence:
-    trial, engine = minimiser.best, probe.engine
-    case, (verdict, reproduced, attempts) = trial.case, confirmed
+def named(probe: Probe, trial: Trial, confirmed: Confirmed, minimal: bool) -> Evidence:
+    """As much as it takes to tell which cause this is."""
+    engine, case, (verdict, reproduced, attempts) = probe.engine, trial.case, confirmed
     outcome = verdict.outcome
-    facts = facts_of(trial)
-    probing = verdict.kind != "hang" and reproduced == attempts
-    optimised = probing and attribution.needs_optimiser(probe, trial, verdict)
+    optimised = confirmed.steady and attribution.needs_optimiser(probe, trial, verdict)
     optimiser = "+".join(attribution.optimisers_at_fault(probe, trial, verdict)) if optimised else ""
-    setting = [naming.OPTIMISER_ON] if optimised else [] if case.options.optimise else [naming.OPTIMISER_OFF]
-    dtypes, dtype_matters = attribution.failing_dtypes(probe, trial, verdict)
-    matters = attribution.what_matters(probe, trial, verdict) if probing and minimal else {}
-
-    ops = naming.named_ops(list(dict.fromkeys(node.op for node in case.graph.nodes)))
-    if trial.expected.invalid:
-        ops = [op for op in ops if trial.expected.invalid.startswith(f"{op}:")] or ops
-    decisive = naming.decisive(facts, verdict.kind, optimiser)
-    special = naming.special_of(facts)
-    loose = optimiser or decisive[:1] == [special] or any(need.startswith("invalid ") for need in decisive)
-    cause = [
-        *decisive,
-        *(() if loose else facts.dtypes),
-        *([f"optimiser {optimiser}"] if optimiser else setting),
-    ]
-    words = [_with_source(need, case, matters) for need in decisive] + ([] if optimiser else setting)
-    passing = _nearest_passing(probe, minimiser) if minimal and verdict.kind != "hang" else None
+    name = naming.name_of(engine.name, trial, verdict, optimiser, optimised)
     finding = Finding(
-        id=naming.finding_id(engine.name, verdict.symptom, ops, cause),
+        id=name.id,
         kind=verdict.kind,
         engine=engine.name,
         ops=tuple(case.graph.ops),
-        title=naming.title(ops, dtypes if dtype_matters else (), verdict.symptom, words, optimiser),
+        title=naming.title(name.ops, (), verdict.symptom, name.decisive, optimiser),
         symptom=verdict.symptom,
-        needs=(*sorted(facts.all()), *setting),
+        needs=name.needs,
         detail=verdict.detail,
         version=engine.version,
-        platform=f"{platform.system()} {platform.machine()}, {' '.join(platform.libc_ver())}",
-        dtypes=tuple(dtypes),
-        special=special,
-        rule=_rule(trial, ops),
-        node=attribution.first_wrong_node(probe, trial, verdict) if probing else "",
+        platform=_platform(),
+        dtypes=tuple(NAMES[dtype] for dtype in data_dtypes(Draft.of(case))),
+        special=name.special,
+        rule=_rule(trial, name.ops),
         optimiser=optimiser,
-        matters=matters,
-        nearest_passing=passing[0] if passing else "",
         reproduced=reproduced,
         attempts=attempts,
         minimal=minimal,
@@ -76,14 +50,41 @@ def evidence_of(
         crash=outcome.crash if isinstance(outcome, Died) else None,
         worst=verdict.worst,
     )
-    if others := [other for other in others if other is not engine]:
-        verdicts = {other.spec: examine(other, case).kind for other in others}
-        finding = replace(finding, engines={engine.spec: verdict.kind, **verdicts})
     actual = tuple(outcome.outputs) if isinstance(outcome, Returned) else None
     defined = not trial.expected.invalid and not trial.expected.undefined
-    return Evidence(
-        finding, case, probe.original, verdict.expected, actual, defined, passing[1] if passing else None
+    return Evidence(finding, case, probe.original, verdict.expected, actual, defined)
+
+
+def described(
+    probe: Probe, trial: Trial, confirmed: Confirmed, evidence: Evidence, others: Sequence[Engine]
+) -> Evidence:
+    """With all that a report says. It takes many more runs than the name does."""
+    finding, verdict, engine = evidence.finding, confirmed.verdict, probe.engine
+    name = naming.name_of(
+        engine.name, trial, verdict, finding.optimiser, naming.OPTIMISER_ON in finding.needs
     )
+    dtypes, dtype_matters = attribution.failing_dtypes(probe, trial, verdict)
+    matters = attribution.what_matters(probe, trial, verdict) if confirmed.steady and finding.minimal else {}
+    words = [_with_source(need, trial.case, matters) for need in name.decisive]
+    passing = _nearest_passing(probe, trial) if finding.minimal and verdict.kind != "hang" else None
+    verdicts = {other.spec: examine(other, trial.case).kind for other in others if other is not engine}
+    finding = replace(
+        finding,
+        title=naming.title(
+            name.ops, dtypes if dtype_matters else (), verdict.symptom, words, finding.optimiser
+        ),
+        dtypes=tuple(dtypes),
+        node=attribution.first_wrong_node(probe, trial, verdict) if confirmed.steady else "",
+        matters=matters,
+        nearest_passing=passing[0] if passing else "",
+        engines={engine.spec: verdict.kind, **verdicts} if verdicts else {},
+    )
+    return replace(evidence, finding=finding, passing=passing[1] if passing else None)
+
+
+@cache
+def _platform() -> str:
+    return f"{platform.system()} {platform.machine()}, {' '.join(platform.libc_ver())}"
 
 
 def _with_source(need: str, case: Case, matters: dict[str, str]) -> str:
@@ -99,8 +100,8 @@ def _rule(trial: Trial, ops: Sequence[str]) -> str:
     return " ".join(f"{op}: {OPS[op].rule}" for op in ops if op in OPS)
 
 
-def _nearest_passing(probe: Probe, minimiser: Minimiser) -> tuple[str, Case] | None:
-    for words, neighbour in minimiser.neighbours():
+def _nearest_passing(probe: Probe, trial: Trial) -> tuple[str, Case] | None:
+    for words, neighbour in neighbours(trial, probe.ports):
         if probe.stop():
             break
         if probe.verdict(neighbour).kind == "ok":

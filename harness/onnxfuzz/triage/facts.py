@@ -1,7 +1,7 @@
 """What is true of a case, in words. The facts that survive minimisation are what a failure needs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from onnxfuzz.case.model import Node
 from onnxfuzz.generate.draft import Draft, Trial, steering
 from onnxfuzz.generate.resize import labelled, sizes_of
 from onnxfuzz.generate.retype import data_dtypes
-from onnxfuzz.kernels.division import OVERFLOW, ZERO_DIVISOR
+from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FLOAT32, NAMES
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
@@ -19,8 +19,15 @@ from onnxfuzz.oracle.specials import specials_among
 
 LARGE_VALUES = "large values"
 _NEGATIVE_VALUES = "negative values"
+QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
+SCALES = _SEVERAL_SCALES, _VECTOR_SCALE, _SHORT_SCALE = (
+    "several scales",
+    "one scale in a vector",
+    "16-bit scales",
+)
 LARGE_SIZE = 5
 """Thresholds differ with the machine's vector width, so all sizes from here up are just "large"."""
+_OPERATOR = re.compile(rf"\b(?:[A-Z]\w*)?(?:{'|'.join(OPS)})\b")
 
 
 class Facts(NamedTuple):
@@ -51,7 +58,8 @@ def choices_of(draft: Draft) -> frozenset[str]:
 def dangers_of(trial: Trial) -> frozenset[str]:
     case, expected = trial
     found = {f"{node.op} {hazard}" for node, hazard in expected.hazards}
-    found.update(specials_among(expected.values.values()))
+    if not _unremarkable(expected.values.values()):
+        found.update(specials_among(expected.values.values()))
     if expected.invalid:
         op, _, problem = expected.invalid.partition(": ")
         found.add(f"invalid {op}: {wording(problem)}")
@@ -80,11 +88,6 @@ def is_emptiness(fact: str) -> bool:
     return fact == "empty tensor" or fact.endswith(("size=0", "length=0"))
 
 
-def is_danger(fact: str) -> bool:
-    """Whether a stored need is one that a hazard, an illegal operand or an empty tensor gave."""
-    return is_emptiness(fact) or fact.startswith("invalid ") or fact.endswith((ZERO_DIVISOR, OVERFLOW))
-
-
 def wording(message: str) -> str:
     """A message without the names, numbers and types that vary from case to case."""
     # The apostrophe of "wasn't" opens no quotation.
@@ -93,6 +96,17 @@ def wording(message: str) -> str:
     )
     message = re.sub(r"\b(\w*\d\w*|float|double|int|long|short|char|signed|unsigned|bool)\b", " ", message)
     return " ".join(re.findall(r"[A-Za-z_]+", message))
+
+
+def complaint(message: str) -> str:
+    """The `wording` without operators, which a runtime names also when any of them would do."""
+    return " ".join(_OPERATOR.sub("", wording(message)).split())
+
+
+def _unremarkable(values: Iterable[Bounds]) -> bool:
+    """A quick proof that there is no special value: all are zero, or normal numbers in every format."""
+    sizes = np.abs(np.concatenate([[], *(x.lo.ravel() for x in values if x.is_float)]))
+    return bool(((sizes < 6e4) & ((sizes > 1e-4) | (sizes == 0))).all())
 
 
 def _labelled_sizes(draft: Draft) -> Iterator[tuple[str, str, int]]:
@@ -147,6 +161,12 @@ def _incidental(trial: Trial, draft: Draft) -> Iterator[str]:
                 yield LARGE_VALUES
     if any(x.dtype.kind == "i" and (x < 0).any() for x in data):
         yield _NEGATIVE_VALUES
+    for name in [name for node in draft.nodes if node.op in QUANTISERS for name in node.inputs[1:2]]:
+        if (scale := trial.expected.values.get(name)) is not None:
+            if scale.ndim and scale.size:
+                yield _SEVERAL_SCALES if scale.size > 1 else _VECTOR_SCALE
+            if scale.dtype.itemsize == 2:
+                yield _SHORT_SCALE
     sizes = list(_labelled_sizes(draft))
     yield from (f"{op} {label}>1" for op, label, size in sizes if size > 1)
     if sizes or len(draft.nodes) > 1:

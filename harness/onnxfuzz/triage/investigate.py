@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,13 +14,14 @@ from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import attribution, naming
-from onnxfuzz.triage.characterise import evidence_of
+from onnxfuzz.triage.characterise import described, named
 from onnxfuzz.triage.evidence import Evidence
-from onnxfuzz.triage.facts import facts_of
+from onnxfuzz.triage.facts import SCALES, dangers_of, facts_of
 from onnxfuzz.triage.finding import Finding
-from onnxfuzz.triage.minimise import Minimiser
-from onnxfuzz.triage.probe import Probe, manner
+from onnxfuzz.triage.minimise import Minimiser, admitted, neighbours
+from onnxfuzz.triage.probe import Confirmed, Probe, manner
 from onnxfuzz.triage.reducers.nodes import beginnings
+from onnxfuzz.triage.reducers.stand_ins import typical_nodes
 
 _ATTEMPTS = 3
 _FLAKY_ATTEMPTS = 12
@@ -46,23 +48,31 @@ def causes(
     *,
     given: Sequence[Array] | None = None,
     others: Sequence[Engine] = (),
+    stored: Callable[[str], bool] = lambda finding_id: False,
 ) -> Iterator[Evidence]:
-    """`investigate`, one cause at a time. When told to `stop`, it gives the cause as far as it got."""
+    """`investigate`, one cause at a time. When told to `stop`, it gives the cause as far as it got.
+
+    A cause that is `stored` already is only named, without what a report would need.
+    """
     probe = Probe(engine, case, given, stop)
     trial: Trial | None = Trial(case, evaluate(case))
     seen: set[str] = set()
     while trial is not None and len(seen) < _MOST_CAUSES:
         with np.errstate(all="ignore"):
-            evidence = _first_cause(probe, trial, others)
+            evidence = _first_cause(probe, trial, others, stored)
         if evidence is None or evidence.finding.id in seen or (seen and not evidence.finding.minimal):
             return
+        if not set(evidence.case.options.disabled) <= set(case.options.disabled):
+            return  # It fails only because the optimiser of an earlier cause was taken away.
         seen.add(evidence.finding.id)
         yield evidence
         with np.errstate(all="ignore"):
             trial = _without_cause(probe, trial, evidence.finding)
 
 
-def _first_cause(probe: Probe, trial: Trial, others: Sequence[Engine]) -> Evidence | None:
+def _first_cause(
+    probe: Probe, trial: Trial, others: Sequence[Engine], stored: Callable[[str], bool]
+) -> Evidence | None:
     confirmed = _confirm(probe, trial)
     if confirmed is None:
         # State that leaks from one run into the next shows only on a second run.
@@ -71,22 +81,64 @@ def _first_cause(probe: Probe, trial: Trial, others: Sequence[Engine]) -> Eviden
         confirmed = _confirm(probe, trial)
     if confirmed is None:
         return None
-    verdict, reproduced, attempts = confirmed
-    tries = 1 if reproduced == attempts else min(2 * attempts // reproduced + 1, 8)
     for fresh in (False, True):
         # The second round is for a failure that leaned on what earlier cases left in the process.
-        minimiser = _minimiser(probe, trial, verdict, tries, fresh)
-        minimal = minimiser.run()
-        root = _earlier_failure(probe, minimiser.best, verdict) if minimal else None
-        if root is not None and (evidence := _first_cause(probe, root, others)):
+        best, like, minimal = _minimised(probe, trial, confirmed, fresh)
+        root = _earlier_failure(probe, best, like) if minimal else None
+        if root is not None and (evidence := _first_cause(probe, root, others, stored)):
             return evidence
-        smallest = Trial(*_tidied(probe, minimiser.best, verdict))
-        again = confirmed if verdict.kind == "hang" and probe.stop() else _confirm(probe, smallest, verdict)
+        smallest = _tidied(probe, best, like)
+        again = confirmed if like.kind == "hang" and probe.stop() else _confirm(probe, smallest, like)
         if again is not None:
-            minimiser.best = smallest
-            return evidence_of(probe, minimiser, again, minimal, others)
-    minimiser.best = trial
-    return evidence_of(probe, minimiser, confirmed, False, others)
+            trial, confirmed = smallest, again
+            break
+    else:
+        minimal = False
+    evidence = named(probe, trial, confirmed, minimal)
+    return evidence if stored(evidence.finding.id) else described(probe, trial, confirmed, evidence, others)
+
+
+def _minimised(probe: Probe, trial: Trial, confirmed: Confirmed, fresh: bool) -> tuple[Trial, Verdict, bool]:
+    """The smallest case, how it fails, and whether minimisation came to its end."""
+    like, reproduced, attempts = confirmed
+    tries = 1 if reproduced == attempts else min(2 * attempts // reproduced + 1, 8)
+    optimised = confirmed.steady and attribution.needs_optimiser(probe, trial, like)
+    at_fault = attribution.optimisers_at_fault(probe, trial, like) if optimised else []
+    disabled = (*trial.case.options.disabled, *at_fault)
+
+    def still_fails(like: Verdict, candidate: Trial) -> bool:
+        if not probe.fails_like(candidate, like, tries=tries, fresh=fresh):
+            return False
+        if not at_fault or manner(probe.verdict(candidate, disabled=disabled)) != manner(like):
+            return True
+        # An optimiser that merely led to a faulty kernel, as constant folding does, is not the cause.
+        return like.kind != "mismatch" and not attribution.needs_optimiser(probe, candidate, like)
+
+    def minimise(start: Trial, like: Verdict) -> tuple[Trial, Verdict, bool]:
+        minimiser = Minimiser(
+            start,
+            partial(still_fails, like),
+            by_value=naming.family(like.symptom) == "wrong value",
+            rewritten=bool(at_fault),
+            ports=probe.ports,
+            observe=probe.observe,
+        )
+        minimal = minimiser.run()
+        return minimiser.best, like, minimal
+
+    best, _, minimal = result = minimise(trial, like)
+    scales = facts_of(best).incidental.intersection(SCALES)
+    # Each kernel has its own words for scales that the optimiser should not have handed it. It is the same
+    # cause if the optimiser does that to a stand-in too, and only with such scales.
+    for _, draft in typical_nodes(best) if minimal and at_fault and scales and like.kind == "error" else ():
+        other = admitted(draft, best, dangers_of(best))
+        if other is None or (verdict := probe.verdict(other)).kind != "error":
+            continue
+        if not probe.verdict(other, disabled=disabled).is_finding:
+            plainer = minimise(other, verdict)
+            if plainer[2] and facts_of(plainer[0]).incidental.intersection(SCALES) == scales:
+                return plainer
+    return result
 
 
 def _earlier_failure(probe: Probe, minimal: Trial, like: Verdict) -> Trial | None:
@@ -102,8 +154,7 @@ def _earlier_failure(probe: Probe, minimal: Trial, like: Verdict) -> Trial | Non
     return None
 
 
-def _confirm(probe: Probe, trial: Trial, like: Verdict | None = None) -> tuple[Verdict, int, int] | None:
-    """The failure as fresh processes show it, how many of them did, and how many were tried."""
+def _confirm(probe: Probe, trial: Trial, like: Verdict | None = None) -> Confirmed | None:
     failures: list[Verdict] = []
     attempts = 0
     while attempts < (_ATTEMPTS if len(failures) == attempts else _FLAKY_ATTEMPTS):
@@ -113,25 +164,7 @@ def _confirm(probe: Probe, trial: Trial, like: Verdict | None = None) -> tuple[V
             failures.append(verdict)
         if verdict.kind == "hang" or (probe.stop() and (failures or attempts >= _ATTEMPTS)):
             break
-    return (failures[0], len(failures), attempts) if failures else None
-
-
-def _minimiser(probe: Probe, trial: Trial, like: Verdict, tries: int, fresh: bool) -> Minimiser:
-    steady = tries == 1 and like.kind != "hang"
-    optimised = steady and attribution.needs_optimiser(probe, trial, like)
-    at_fault = attribution.optimisers_at_fault(probe, trial, like) if optimised else []
-    disabled = (*trial.case.options.disabled, *at_fault)
-
-    def still_fails(candidate: Trial) -> bool:
-        if not probe.fails_like(candidate, like, tries=tries, fresh=fresh):
-            return False
-        if not at_fault or manner(probe.verdict(candidate, disabled=disabled)) != manner(like):
-            return True
-        # An optimiser that merely led to a faulty kernel, as constant folding does, is not the cause.
-        return like.kind != "mismatch" and not attribution.needs_optimiser(probe, candidate, like)
-
-    by_value = naming.family(like.symptom) == "wrong value"
-    return Minimiser(trial, still_fails, by_value=by_value, ports=probe.ports, observe=probe.observe)
+    return Confirmed(failures[0], len(failures), attempts) if failures else None
 
 
 def _tidied(probe: Probe, trial: Trial, like: Verdict) -> Trial:
@@ -172,7 +205,7 @@ def _without_cause(probe: Probe, trial: Trial, finding: Finding) -> Trial | None
         return Trial(case, trial.expected) if probe.verdict(Trial(case, trial.expected)).is_finding else None
     facts = facts_of(trial)
     needs = (facts.dangers | facts.choices).intersection(finding.needs)
-    for _, other in Minimiser(trial, lambda _: False, ports=probe.ports).neighbours():
+    for _, other in neighbours(trial, probe.ports):
         if probe.stop():
             break
         remains = set(finding.ops) <= set(other.case.graph.ops) and needs <= facts_of(other).all()

@@ -5,6 +5,7 @@ import re
 import tomllib
 from dataclasses import dataclass, fields
 from datetime import UTC, date, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ class _Typo(Exception):
 
 def read_known(path: Path) -> dict[str, Entry]:
     """Entries by id, a variant's id included. A missing file has none."""
-    return _parse(path, _read(path)[1])
+    return dict(_parse(path, _read(path)[1]))
 
 
 def mark(path: Path, finding_id: str, state: str, **texts: str | None) -> Entry:
@@ -92,6 +93,7 @@ def _read(path: Path) -> tuple[bytes, str]:
         raise BadInput(f"{path}, line {line}: not UTF-8; save the file in that encoding") from error
 
 
+@lru_cache(maxsize=1)  # A campaign reads the file again whenever it meets a finding.
 def _parse(path: Path, text: str) -> dict[str, Entry]:
     try:
         document = tomllib.loads(text)

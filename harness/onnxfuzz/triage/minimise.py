@@ -7,7 +7,6 @@ from random import Random
 
 import numpy as np
 
-from onnxfuzz.case.codec import encode
 from onnxfuzz.case.model import Array, Port
 from onnxfuzz.generate.draft import Draft, Trial, steering
 from onnxfuzz.generate.resize import labelled, refit, sizes_of
@@ -15,12 +14,13 @@ from onnxfuzz.generate.values import Values
 from onnxfuzz.kernels.dtypes import FORMATS, NAMES
 from onnxfuzz.triage.facts import LARGE_VALUES, choices_of, dangers_of, facts_of, other_arithmetic
 from onnxfuzz.triage.reducers.attributes import fewer_attributes, fewer_operands
-from onnxfuzz.triage.reducers.nodes import fewer_nodes, plainer_nodes, unshared_leaves
+from onnxfuzz.triage.reducers.nodes import fewer_nodes, merged_nodes, unshared_leaves
 from onnxfuzz.triage.reducers.options import plainer_options, simpler_dtypes, usual_opset
 from onnxfuzz.triage.reducers.redraw import leaner_calls
-from onnxfuzz.triage.reducers.sizes import no_large_sizes, smaller_shapes
+from onnxfuzz.triage.reducers.sizes import no_large_sizes, one_scale, smaller_shapes
+from onnxfuzz.triage.reducers.stand_ins import plainer_nodes, typical_nodes
 from onnxfuzz.triage.reducers.step import Reducer
-from onnxfuzz.triage.reducers.values import ordinary_values, plainer_values
+from onnxfuzz.triage.reducers.values import ordinary_values, plainer_values, positive_steering
 
 _ROOMY = 3
 
@@ -42,20 +42,32 @@ class Minimiser:
         still_fails: Callable[[Trial], bool],
         *,
         by_value: bool = False,
+        rewritten: bool = False,
         ports: Mapping[str, Port] | None = None,
         observe: Callable[[Trial, str], Array | None] = lambda trial, name: None,
     ) -> None:
-        """`by_value` says that the failure is a wrong value, which plainer operands may merely hide."""
+        """`by_value` says that the failure is a wrong value, which plainer operands may merely hide.
+
+        `rewritten` says that it needs an optimiser, whose rules often take any operator of a kind.
+        """
         self.best = trial
         self._still_fails = still_fails
         self._by_value = by_value
+        self._stand_ins = (plainer_nodes, typical_nodes) if rewritten else (plainer_nodes,)
         self._fewer_nodes: Reducer = partial(fewer_nodes, ports=ports or {}, observe=observe)
         self._dangers = dangers_of(trial)
-        self._tried = {hash(encode(trial.case))}
+        self._tried = {_fingerprint(Draft.of(trial.case))}
 
     def run(self) -> bool:
         """Reduce `best`, and say whether that came to its end."""
-        structure = (self._fewer_nodes, plainer_options, unshared_leaves)
+        structure = (
+            self._fewer_nodes,
+            merged_nodes,
+            plainer_options,
+            unshared_leaves,
+            positive_steering,
+            one_scale,
+        )
         choices = (fewer_attributes, fewer_operands)
         try:
             with np.errstate(all="ignore"):
@@ -63,7 +75,7 @@ class Minimiser:
                 while self._step(leaner_calls, expose=False):
                     self._reduce((*structure, ordinary_values, *choices, smaller_shapes))
                 for _ in range(2):
-                    self._reduce((no_large_sizes, *choices, plainer_nodes, simpler_dtypes), self._by_value)
+                    self._reduce((no_large_sizes, *choices, *self._stand_ins, simpler_dtypes), self._by_value)
                     self._reduce((*structure, ordinary_values, *choices, smaller_shapes))
                 self._reduce(
                     (plainer_values, smaller_shapes, *structure, *choices, simpler_dtypes, usual_opset)
@@ -71,14 +83,6 @@ class Minimiser:
         except Stopped:
             return False
         return True
-
-    def neighbours(self) -> Iterator[tuple[str, Trial]]:
-        """Every valid case that is one step simpler than `best`, the smallest changes first."""
-        reducers = (ordinary_values, fewer_attributes, fewer_operands, plainer_options, smaller_shapes)
-        for reducer in (*reducers, plainer_values, self._fewer_nodes, simpler_dtypes):
-            for words, draft in reducer(self.best):
-                if candidate := self._admitted(draft):
-                    yield words, candidate
 
     def _reduce(self, reducers: Sequence[Reducer], expose: bool = False) -> None:
         progress = True
@@ -90,11 +94,17 @@ class Minimiser:
 
     def _step(self, reducer: Reducer, expose: bool) -> bool:
         for _, draft in reducer(self.best):
-            candidate = self._admitted(draft)
+            draft.prune()
+            key = _fingerprint(draft)
+            tried = key in self._tried
+            self._tried.add(key)
+            candidate = admitted(draft, self.best, self._dangers) if expose or not tried else None
             retyped = reducer is simpler_dtypes and self._by_value
             if candidate is None or (retyped and other_arithmetic(self.best, candidate)):
                 continue
-            versions: Iterator[Trial] = chain([candidate], self._exposed(candidate) if expose else ())
+            versions: Iterator[Trial] = chain(
+                [] if tried else [candidate], self._exposed(candidate) if expose else ()
+            )
             if reducer is fewer_attributes and self._by_value and not choices_of(draft) <= self._choices():
                 # Large values, given to a choice that the case did not have, may wake a flaw of that choice.
                 versions = (v for v in versions if LARGE_VALUES not in facts_of(v).incidental)
@@ -105,22 +115,7 @@ class Minimiser:
     def _choices(self) -> frozenset[str]:
         return choices_of(Draft.of(self.best.case))
 
-    def _admitted(self, draft: Draft) -> Trial | None:
-        draft.prune()
-        if not draft.nodes or not draft.outputs:
-            return None
-        candidate = draft.seal()
-        if candidate.expected.unknown and not self.best.expected.unknown:
-            return None
-        if self.best.expected.invalid and not candidate.expected.invalid:
-            return candidate  # The kernels never got as far as the hazards of the invalid one.
-        return candidate if dangers_of(candidate) <= self._dangers else None
-
     def _accept(self, candidate: Trial) -> bool:
-        key = hash(encode(candidate.case))
-        if key in self._tried:
-            return False
-        self._tried.add(key)
         if not self._still_fails(candidate):
             return False
         self.best, self._dangers = candidate, dangers_of(candidate)
@@ -148,8 +143,46 @@ class Minimiser:
                 kept = name in steers or (name not in draft.fed and len(draft.nodes) > 1)
                 if not kept and old.dtype in NAMES and (style != "wide" or old.dtype not in FORMATS):
                     draft.tensors[name] = _GENERIC[number].draw(old.shape, old.dtype, style)
-            if other := self._admitted(draft):
+            if other := admitted(draft, self.best, self._dangers):
+                self._tried.add(_fingerprint(draft))
                 yield other
+
+
+def neighbours(trial: Trial, ports: Mapping[str, Port]) -> Iterator[tuple[str, Trial]]:
+    """Every valid case that is one step simpler, the smallest changes first."""
+    dangers = dangers_of(trial)
+    nodes: Reducer = partial(fewer_nodes, ports=ports, observe=lambda trial, name: None)
+    reducers = (ordinary_values, fewer_attributes, fewer_operands, plainer_options, smaller_shapes)
+    for reducer in (*reducers, plainer_values, nodes, simpler_dtypes):
+        for words, draft in reducer(trial):
+            if candidate := admitted(draft, trial, dangers):
+                yield words, candidate
+
+
+def admitted(draft: Draft, before: Trial, dangers: frozenset[str]) -> Trial | None:
+    """The sealed draft, unless it has a danger besides `dangers`, which are those of the case `before`."""
+    draft.prune()
+    if not draft.nodes or not draft.outputs:
+        return None
+    candidate = draft.seal()
+    if candidate.expected.unknown and not before.expected.unknown:
+        return None
+    if before.expected.invalid and not candidate.expected.invalid:
+        return candidate  # The kernels never got as far as the hazards of the invalid one.
+    if candidate.expected.invalid and not before.expected.invalid:
+        return None
+    return candidate if dangers_of(candidate) <= dangers else None
+
+
+def _fingerprint(draft: Draft) -> int:
+    """Of a pruned draft. It is far cheaper than sealing, and reducers offer most drafts several times."""
+
+    def plain(value: object) -> object:
+        return (value.dtype, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else repr(value)
+
+    nodes = [(n.op, n.inputs, n.outputs, *((k, plain(v)) for k, v in n.attrs.items())) for n in draft.nodes]
+    leaves = [(k, plain(x), k in draft.fed, draft.symbolic.get(k)) for k, x in draft.tensors.items()]
+    return hash((*nodes, frozenset(leaves), *draft.outputs, draft.opset, draft.options))
 
 
 _GENERIC = [Values(Random(seed)) for seed in range(7)]

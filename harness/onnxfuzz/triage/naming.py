@@ -3,12 +3,15 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from onnxfuzz.generate.draft import Trial
 from onnxfuzz.oracle.specials import SPECIALS
-from onnxfuzz.triage.facts import Facts, is_emptiness
+from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage.facts import LARGE_VALUES, SCALES, Facts, facts_of, is_emptiness
+from onnxfuzz.triage.reducers.stand_ins import PLAIN
 
 OPTIMISER_ON, OPTIMISER_OFF = "optimiser on", "optimiser off"
-_STAND_INS = {"Neg", "Abs"}
 _SAME_CAUSE = {"unwritten output": "wrong value", "memory error": "SIGSEGV"}
 """Whether stale memory holds the poison is chance, and so is whether an empty tensor's pointer is null."""
 _SIGNED = frozenset(f"int{bits}" for bits in (8, 16, 32, 64))
@@ -16,26 +19,36 @@ _UNSIGNED = frozenset(f"u{name}" for name in _SIGNED)
 _DTYPE_GROUPS = {_SIGNED: "signed integers", _UNSIGNED: "unsigned integers", _SIGNED | _UNSIGNED: "integers"}
 
 
+class Name(NamedTuple):
+    id: str
+    ops: list[str]
+    decisive: list[str]
+    """The needs that the id and the title take."""
+    needs: tuple[str, ...]
+    special: str
+
+
 def family(symptom: str) -> str:
     return _SAME_CAUSE.get(symptom, symptom)
 
 
-def special_of(facts: Facts) -> str:
+def _special_of(facts: Facts) -> str:
     """A NaN is at the root even when infinities made it, and so is a subnormal that made an infinity."""
     return next((name for name in ("NaN", "subnormal", "infinity") if name in facts.dangers), "")
 
 
-def decisive(facts: Facts, kind: str, optimiser: str) -> list[str]:
+def _decisive(facts: Facts, kind: str, optimiser: str) -> list[str]:
     """The needs that name the cause. The others vary between cases that share it."""
     dangers = sorted(facts.dangers.difference(SPECIALS))
     if any(danger.startswith("invalid ") for danger in dangers):
         return [danger for danger in dangers if danger.startswith("invalid ")]
-    special = [special_of(facts)] if special_of(facts) else []
+    special = [_special_of(facts)] if _special_of(facts) else []
     if special and kind == "mismatch":
         return special
     if optimiser:
         integers = any("int" in dtype for dtype in facts.dtypes)
-        return [*dangers, *special, *(["integers"] if integers and kind == "mismatch" else [])]
+        scales = [fact for fact in SCALES if fact in facts.incidental]
+        return [*dangers, *special, *scales, *(["integers"] if integers and kind == "mismatch" else [])]
     # "activations" says nothing once the activation is named.
     choices = sorted(
         c for c in facts.choices if not any(other.startswith(f"{c}=") for other in facts.choices)
@@ -45,7 +58,27 @@ def decisive(facts: Facts, kind: str, optimiser: str) -> list[str]:
     if any(map(is_emptiness, dangers)):
         # Where an empty tensor comes from only decides what its pointer happens to be.
         choices = [choice for choice in choices if not {"constant", "fed", "large"} & set(choice.split())]
+    elif kind == "mismatch" and LARGE_VALUES in facts.incidental and any("=" in choice for choice in choices):
+        # A mode that goes wrong on large values can be brought them by a long sum or by one more term.
+        choices = [c for c in choices if "=" in c or not {"input", "large"} & set(c.split())]
     return [*dangers, *special, *choices] or sorted(facts.incidental)
+
+
+def name_of(engine: str, trial: Trial, verdict: Verdict, optimiser: str, optimised: bool) -> Name:
+    """`optimised` says that the minimal case needs optimisation, and `optimiser` which, if that is known."""
+    facts, invalid = facts_of(trial), trial.expected.invalid
+    setting = [OPTIMISER_ON] if optimised else [] if trial.case.options.optimise else [OPTIMISER_OFF]
+    ops = named_ops(list(dict.fromkeys(node.op for node in trial.case.graph.nodes)))
+    ops = [op for op in ops if invalid.startswith(f"{op}:")] or ops
+    needs = _decisive(facts, verdict.kind, optimiser)
+    special = _special_of(facts)
+    loose = optimiser or needs[:1] == [special] or invalid
+    cause = [*needs, *(() if loose else facts.dtypes)]
+    cause += [f"optimiser {'+'.join(sorted(optimiser.split('+')))}"] if optimiser else setting
+    words = [*needs, *(() if optimiser else setting)]
+    return Name(
+        finding_id(engine, verdict.symptom, ops, cause), ops, words, (*sorted(facts.all()), *setting), special
+    )
 
 
 def finding_id(engine: str, symptom: str, ops: Sequence[str], needs: Sequence[str]) -> str:
@@ -56,7 +89,7 @@ def finding_id(engine: str, symptom: str, ops: Sequence[str], needs: Sequence[st
 
 def named_ops(ops: Sequence[str]) -> list[str]:
     """Without the nodes that only stand in for "any node"."""
-    return [op for op in ops if op not in _STAND_INS] or list(ops)
+    return [op for op in ops if op not in PLAIN] or list(ops)
 
 
 def title(

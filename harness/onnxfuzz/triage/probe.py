@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import onnx
 
@@ -13,7 +14,7 @@ from onnxfuzz.generate.draft import Draft, Trial
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import assess, judge
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage.facts import wording
+from onnxfuzz.triage.facts import complaint, wording
 from onnxfuzz.triage.minimise import Stopped
 from onnxfuzz.triage.naming import family
 
@@ -29,8 +30,21 @@ def manner(verdict: Verdict) -> tuple[str, ...]:
         symptom = family(verdict.symptom)
         return verdict.kind, symptom, crash.division, "" if symptom == "SIGSEGV" else wording(crash.reason)
     if isinstance(outcome, Refused):
-        return verdict.kind, verdict.symptom, wording(outcome.message)[:400]
+        return verdict.kind, verdict.symptom, complaint(outcome.message)[:400]
     return verdict.kind, family(verdict.symptom)
+
+
+class Confirmed(NamedTuple):
+    """A failure as fresh processes show it, how many of them did, and how many were tried."""
+
+    verdict: Verdict
+    reproduced: int
+    attempts: int
+
+    @property
+    def steady(self) -> bool:
+        """One quick run tells whether a changed case still has it."""
+        return self.verdict.kind != "hang" and self.reproduced == self.attempts
 
 
 class Probe:

@@ -210,6 +210,11 @@ class Store:
         except BadInput:
             return True
 
+    def has_minimal(self, finding_id: str) -> bool:
+        """Whether nothing that has this id would be wanted."""
+        folder = self._folders().get(finding_id)
+        return any(stored.finding.minimal for stored in self._open_each([folder] if folder else []))
+
     def add(self, finding: Finding, write: Callable[[Path], None], *, replace: bool = False) -> Stored:
         """Have `write` fill a scratch folder, and put that in place in one step, if it is wanted."""
         if self.wants(finding) or replace:

@@ -1,15 +1,15 @@
-"""Fewer and plainer nodes."""
+"""Fewer nodes."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 
 import numpy as np
 
 from onnxfuzz.case.model import Array, Node, Port
 from onnxfuzz.generate.draft import Draft, Trial, reads, steering
+from onnxfuzz.generate.retype import data_dtypes, retype
+from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS
+from onnxfuzz.triage.reducers.stand_ins import PLAIN
 from onnxfuzz.triage.reducers.step import Step
-
-_PLAIN = ("Neg", "Abs")
-"""What stands in for a node where any node would do. Optimisers leave these in place."""
 
 
 def fewer_nodes(
@@ -72,43 +72,45 @@ def fewer_nodes(
             yield f"without the {node.op} node", draft
 
 
-def plainer_nodes(trial: Trial) -> Iterator[Step]:
-    """Where any producer or any consumer would do, the finding should not be named after the one it had."""
-    case, expected = trial
-    nodes = case.graph.nodes
-    for index, node in enumerate(nodes if len(nodes) > 1 else ()):
-        for result in [name for name in node.outputs if name in expected.values]:
-            values = np.asarray(expected.values[result].pick())
-            plain = _PLAIN[values.dtype.kind == "u"]
-            if node.op in _PLAIN[: _PLAIN.index(plain) + 1] or values.dtype.kind == "b":
-                continue
-            for source in [*dict.fromkeys(name for name in node.inputs if name in expected.values), ""]:
-                draft = Draft.of(case)
-                if not source:
-                    source = draft.name("x")
-                    draft.tensors[source] = np.asarray(-values if plain == "Neg" else values)
-                    draft.fed.add(source)
-                draft.nodes[index] = Node(plain, (source,), (result,), {})
-                draft.outputs = [name for name in draft.outputs if name == result or name not in node.outputs]
-                yield f"{plain} in place of {node.op}", draft
+def merged_nodes(trial: Trial) -> Iterator[Step]:
+    """Steps that take several changes at once, and that an optimiser would otherwise be needed for."""
+    nodes, known = trial.case.graph.nodes, trial.expected.values
+    for index, node in enumerate(nodes):
+        for twin in nodes[:index]:
+            if (twin.op, twin.inputs) == (node.op, node.inputs) and len(twin.outputs) == len(
+                node.outputs
+            ) == 1:
+                draft = Draft.of(trial.case)
+                draft.rewire(node.outputs[0], twin.outputs[0])
+                yield f"one {node.op} node for two", draft
+    casts = [node for node in nodes if node.op == "Cast" and {*node.inputs, *node.outputs} <= known.keys()]
+    casts = [node for node in casts if known[node.inputs[0]].is_float and known[node.outputs[0]].is_float]
+    if 0 < len(casts) < len(nodes):
+        draft = Draft.of(trial.case)
+        for node in reversed(casts):
+            draft.rewire(node.outputs[0], node.inputs[0])
+        draft.outputs = [name for name in draft.outputs if name not in draft.tensors]
+        for dtype in [dtype for dtype in data_dtypes(draft) if dtype in FORMATS]:
+            retype(draft, dtype, FLOAT32)
+        yield "float32 throughout, with no Cast", draft
 
 
-def beginnings(trial: Trial) -> Iterator[Draft]:
-    """The graph up to each inner result, the earliest first.
+def beginnings(trial: Trial, ends: Container[str] | None = None) -> Iterator[Draft]:
+    """The graph up to each inner result (of the operators `ends`), the earliest first.
 
     Optimisers spare a graph's outputs, so each is offered again with a plain node that reads the result.
     """
     values, nodes = trial.expected.values, trial.case.graph.nodes
     for node in nodes[:-1]:
-        for name in [name for name in node.outputs if name in values]:
+        for name in [name for name in node.outputs if name in values and (ends is None or node.op in ends)]:
             draft = Draft.of(trial.case)
             draft.outputs = [name]
             yield draft
-            if values[name].dtype.kind != "b" and nodes[-1].op not in _PLAIN:
+            if values[name].dtype.kind != "b" and not (node is nodes[-2] and nodes[-1].op in PLAIN):
                 draft = Draft.of(trial.case)
                 draft.outputs = [draft.name("y")]
                 draft.nodes.append(
-                    Node(_PLAIN[values[name].dtype.kind == "u"], (name,), (*draft.outputs,), {})
+                    Node(PLAIN[values[name].dtype.kind == "u"], (name,), (*draft.outputs,), {})
                 )
                 yield draft
 

@@ -7,7 +7,7 @@ import numpy as np
 from onnxfuzz.generate.draft import Draft, Trial, steering
 from onnxfuzz.generate.resize import companions, labelled, refit, resize_alike, resized, sizes_of
 from onnxfuzz.ops.registry import OPS
-from onnxfuzz.triage.facts import LARGE_SIZE
+from onnxfuzz.triage.facts import LARGE_SIZE, QUANTISERS
 from onnxfuzz.triage.reducers.step import Step
 
 _LANDMARKS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)
@@ -70,6 +70,25 @@ def no_large_sizes(trial: Trial) -> Iterator[Step]:
             draft = Draft.of(trial.case)
             refit(draft, index, node.attrs, dict.fromkeys([label, *companions(node, sizes, label)], 3))
             yield f"{label} is 3", draft
+
+
+def one_scale(trial: Trial) -> Iterator[Step]:
+    """Quantisation per tensor takes the scale, the zero point and the attributes to change together."""
+    leaves = trial.case.tensors()
+    nodes = [node for node in trial.case.graph.nodes if node.op in QUANTISERS and len(node.inputs) > 1]
+    scales = list(
+        dict.fromkeys(n.inputs[1] for n in nodes if n.inputs[1] in leaves and leaves[n.inputs[1]].ndim)
+    )
+    for chosen in [scales, *([name] for name in scales if len(scales) > 1)] if scales else ():
+        draft = Draft.of(trial.case)
+        for index, node in enumerate(draft.nodes):
+            if node.op in QUANTISERS and not set(chosen).isdisjoint(node.inputs[1:2]):
+                attrs = {key: value for key, value in node.attrs.items() if key not in ("axis", "block_size")}
+                draft.nodes[index] = node._replace(attrs=attrs)
+                for name in leaves.keys() & node.inputs[1:]:
+                    draft.tensors[name] = resized(leaves[name].reshape(-1), 0, 1).reshape(())
+                    draft.symbolic.pop(name, None)
+        yield f"a scalar for {', '.join(chosen)}", draft
 
 
 def _flattened(trial: Trial, names: list[str]) -> Iterator[Step]:

@@ -28,6 +28,18 @@ def ordinary_values(trial: Trial) -> Iterator[Step]:
             yield f"{words} in {', '.join(names)}", draft
 
 
+def positive_steering(trial: Trial) -> Iterator[Step]:
+    """A tensor may be empty only because of a negative pad, or a zero in a shape."""
+    if all(x.size for x in trial.expected.values.values()):
+        return
+    steers = steering(trial.case.graph.nodes)
+    for name, values in trial.case.tensors().items():
+        if name in steers and values.dtype.kind == "i" and (values <= 0).any():
+            draft = Draft.of(trial.case)
+            draft.tensors[name] = np.asarray(np.maximum(values, 1))
+            yield f"{name} is positive", draft
+
+
 def plainer_values(trial: Trial) -> Iterator[Step]:
     for name, values in _data(trial).items():
         for words, simpler in _simpler(values):

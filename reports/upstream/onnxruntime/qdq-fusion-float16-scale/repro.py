@@ -1,5 +1,5 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# DequantizeLinear+LeakyRelu+QuantizeLinear int8/float16/float32: error after QDQSelectorActionTransformer (onnxruntime 1.32.0)
+# DequantizeLinear+Sigmoid+QuantizeLinear int8/float16/float32: error with 16-bit scales after QDQSelectorActionTransformer (onnxruntime 1.32.0)
 import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
@@ -7,7 +7,7 @@ from onnx import TensorProto, helper
 import onnxruntime as ort
 
 nodes = [helper.make_node("DequantizeLinear", ["x2", "c9"], ["t10"], output_dtype=1),
-         helper.make_node("LeakyRelu", ["t10"], ["t11"]),
+         helper.make_node("Sigmoid", ["t10"], ["t11"]),
          helper.make_node("QuantizeLinear", ["t11", "c7", "c8"], ["t12"])]
 graph_inputs = [helper.make_tensor_value_info("c9", TensorProto.FLOAT16, []),
                 helper.make_tensor_value_info("c8", TensorProto.INT8, []),

@@ -1,5 +1,5 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# DequantizeLinear+Softmax+QuantizeLinear uint8/float32: wrong value after QDQSelectorActionTransformer (onnxruntime 1.32.0)
+# DequantizeLinear+Softmax+QuantizeLinear uint8/float32: wrong value with several scales after QDQSelectorActionTransformer (onnxruntime 1.32.0)
 import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np

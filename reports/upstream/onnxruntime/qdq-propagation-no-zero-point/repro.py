@@ -1,18 +1,20 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# DequantizeLinear+Transpose int32/float32: wrong value after QDQPropagationTransformer (onnxruntime 1.32.0)
+# DequantizeLinear+Reshape int32/float32: wrong value after QDQPropagationTransformer (onnxruntime 1.32.0)
 import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 import onnxruntime as ort
 
-nodes = [helper.make_node("DequantizeLinear", ["x", "s"], ["a"]), helper.make_node("Transpose", ["a"], ["y"])]
-graph_inputs = [helper.make_tensor_value_info("x", TensorProto.INT32, [1])]
-graph_outputs = [helper.make_tensor_value_info("y", TensorProto.FLOAT, [1])]
-constants = [numpy_helper.from_array(np.array(1.0, np.float32), "s")]
+nodes = [helper.make_node("DequantizeLinear", ["x1", "c2"], ["t3"]),
+         helper.make_node("Reshape", ["t3", "shape1"], ["t7"])]
+graph_inputs = [helper.make_tensor_value_info("x1", TensorProto.INT32, [1])]
+graph_outputs = [helper.make_tensor_value_info("t7", TensorProto.FLOAT, [1])]
+constants = [numpy_helper.from_array(np.array(1.0, np.float32), "c2"),
+             numpy_helper.from_array(np.array([-1], np.int64), "shape1")]
 graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs, constants)
 model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
-feeds = {"x": np.array([-9], np.int32)}
+feeds = {"x1": np.array([-9], np.int32)}
 
 options = ort.SessionOptions()
 options.intra_op_num_threads = 1

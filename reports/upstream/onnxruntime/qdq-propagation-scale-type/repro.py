@@ -1,15 +1,17 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# Transpose+QuantizeLinear float32/float16: error after QDQPropagationTransformer (onnxruntime 1.32.0)
+# Reshape+QuantizeLinear float32/float16: error with 16-bit scales after QDQPropagationTransformer (onnxruntime 1.32.0)
 import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 import onnxruntime as ort
 
-nodes = [helper.make_node("Transpose", ["x2"], ["t14"]), helper.make_node("QuantizeLinear", ["t14", "c15"], ["t17"])]
+nodes = [helper.make_node("Reshape", ["x2", "shape1"], ["t14"]),
+         helper.make_node("QuantizeLinear", ["t14", "c15"], ["t17"])]
 graph_inputs = [helper.make_tensor_value_info("x2", TensorProto.FLOAT, [1])]
 graph_outputs = [helper.make_tensor_value_info("t17", TensorProto.UINT8, [1])]
-constants = [numpy_helper.from_array(np.array(1.0, np.float16), "c15")]
+constants = [numpy_helper.from_array(np.array(1.0, np.float16), "c15"),
+             numpy_helper.from_array(np.array([-1], np.int64), "shape1")]
 graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs, constants)
 model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)], ir_version=11).SerializeToString()
 feeds = {"x2": np.array([1.0], np.float32)}

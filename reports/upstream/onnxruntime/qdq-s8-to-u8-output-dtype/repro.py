@@ -1,19 +1,21 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# DequantizeLinear+Squeeze int8/float32: error after QDQPropagationTransformer+QDQS8ToU8Transformer (onnxruntime 1.32.0)
+# DequantizeLinear+Reshape int8/float32: error after QDQPropagationTransformer+QDQS8ToU8Transformer (onnxruntime 1.32.0)
 import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 import onnxruntime as ort
 
-nodes = [helper.make_node("DequantizeLinear", ["x4", "c2", "c3"], ["t5"]), helper.make_node("Squeeze", ["t5"], ["t7"])]
-graph_inputs = [helper.make_tensor_value_info("x4", TensorProto.INT8, [1])]
-graph_outputs = [helper.make_tensor_value_info("t7", TensorProto.FLOAT, [])]
-constants = [numpy_helper.from_array(np.array(1.0, np.float32), "c2"),
-             numpy_helper.from_array(np.array(1, np.int8), "c3")]
+nodes = [helper.make_node("DequantizeLinear", ["x2", "c1", "c2"], ["t4"]),
+         helper.make_node("Reshape", ["t4", "c6"], ["t8"])]
+graph_inputs = [helper.make_tensor_value_info("x2", TensorProto.INT8, [1])]
+graph_outputs = [helper.make_tensor_value_info("t8", TensorProto.FLOAT, [1, 1, 1, 1, 1])]
+constants = [numpy_helper.from_array(np.array(1.0, np.float32), "c1"),
+             numpy_helper.from_array(np.array(1, np.int8), "c2"),
+             numpy_helper.from_array(np.full((5,), 1, np.int64), "c6")]
 graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs, constants)
 model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10).SerializeToString()
-feeds = {"x4": np.array([1], np.int8)}
+feeds = {"x2": np.array([1], np.int8)}
 
 options = ort.SessionOptions()
 options.intra_op_num_threads = 1
@@ -22,6 +24,6 @@ options.add_session_config_entry('session.qdq_matmulnbits_accuracy_level', '1')
 options.add_session_config_entry('session.disable_double_qdq_remover', '1')
 session = ort.InferenceSession(model, options, ['CPUExecutionProvider'], disabled_optimizers=['WeightBiasQuantization'])
 outputs = session.run(None, feeds)
-expected = np.array(0.0, np.float32)
+expected = np.array([0.0], np.float32).reshape(1, 1, 1, 1, 1)
 np.testing.assert_array_equal(outputs[0], expected, strict=True)
 print("passed")

@@ -8,13 +8,13 @@ import onnxruntime as ort
 
 nodes = [helper.make_node("DequantizeLinear", ["x3", "c4", "c5"], ["t6"]),
          helper.make_node("Transpose", ["t6"], ["t3"])]
-graph_inputs = [helper.make_tensor_value_info("c5", TensorProto.INT32, [1]),
-                helper.make_tensor_value_info("c4", TensorProto.FLOAT, [1]),
+graph_inputs = [helper.make_tensor_value_info("c5", TensorProto.INT32, []),
+                helper.make_tensor_value_info("c4", TensorProto.FLOAT, []),
                 helper.make_tensor_value_info("x3", TensorProto.INT32, [1])]
 graph_outputs = [helper.make_tensor_value_info("t3", TensorProto.FLOAT, [1])]
 graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
 model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
-feeds = {"c5": np.array([0], np.int32), "c4": np.array([1.0], np.float32), "x3": np.array([1], np.int32)}
+feeds = {"c5": np.array(0, np.int32), "c4": np.array(1.0, np.float32), "x3": np.array([1], np.int32)}
 
 options = ort.SessionOptions()
 options.intra_op_num_threads = 1

@@ -1,0 +1,30 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# GRU: SIGABRT with input_size=0 (onnxruntime 1.32.0)
+import os
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper
+import onnxruntime as ort
+
+nodes = [helper.make_node("GRU", ["X", "W", "R"], ["Y", "Y_h"], hidden_size=1)]
+graph_inputs = [helper.make_tensor_value_info("X", TensorProto.FLOAT, [1, 1, 0]),
+                helper.make_tensor_value_info("W", TensorProto.FLOAT, [1, 3, 0]),
+                helper.make_tensor_value_info("R", TensorProto.FLOAT, [1, 3, 1])]
+graph_outputs = [helper.make_tensor_value_info("Y", TensorProto.FLOAT, [1, 1, 1, 1]),
+                 helper.make_tensor_value_info("Y_h", TensorProto.FLOAT, [1, 1, 1])]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"X": np.zeros((1, 1, 0), np.float32),
+         "W": np.zeros((1, 3, 0), np.float32),
+         "R": np.array([1.0, 1.0, 1.0], np.float32).reshape(1, 3, 1)}
+
+options = ort.SessionOptions()
+options.intra_op_num_threads = 1
+session = ort.InferenceSession(model, options, ['CPUExecutionProvider'])
+outputs = session.run(None, feeds)
+y = np.asarray(outputs[0])  # low and high allow for rounding
+low = np.array([-5.6028495e-07], np.float32).reshape(1, 1, 1, 1)
+high = np.array([5.6028495e-07], np.float32).reshape(1, 1, 1, 1)
+assert (y.dtype, y.shape) == (low.dtype, low.shape), f"got {y.dtype} {y.shape}"
+assert np.all((low <= y) & (y <= high)), f"got {y}, expected from {low} to {high}"
+print("passed")

@@ -1,0 +1,27 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# Transpose+MatMul float16: SIGSEGV after MatmulTransposeFusion+NchwcTransformer+FuseFp16InitializerToFp32NodeTransformer (onnxruntime 1.32.0)
+import os
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+import onnxruntime as ort
+
+nodes = [helper.make_node("Transpose", ["x1"], ["t2"], perm=[1, 2, 0]),
+         helper.make_node("MatMul", ["t2", "c3"], ["t4"])]
+graph_inputs = [helper.make_tensor_value_info("x1", TensorProto.FLOAT16, [1, 1, 1])]
+graph_outputs = [helper.make_tensor_value_info("t4", TensorProto.FLOAT16, [1, 1])]
+constants = [numpy_helper.from_array(np.array([1.0], np.float16), "c3")]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs, constants)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"x1": np.array([1.0], np.float16).reshape(1, 1, 1)}
+
+options = ort.SessionOptions()
+options.intra_op_num_threads = 1
+session = ort.InferenceSession(model, options, ['CPUExecutionProvider'])
+outputs = session.run(None, feeds)
+y = np.asarray(outputs[0])  # low and high allow for rounding
+low = np.array([[0.9985]], np.float16)
+high = np.array([[1.001]], np.float16)
+assert (y.dtype, y.shape) == (low.dtype, low.shape), f"got {y.dtype} {y.shape}"
+assert np.all((low <= y) & (y <= high)), f"got {y}, expected from {low} to {high}"
+print("passed")
