@@ -84,7 +84,7 @@ def test_shards_merge_and_a_regression_case_with_a_known_cause_passes(night):
     entries = {path.name for path in Path("shards").glob("*/corpus/work/*/*/*")}
     assert entries and entries == {path.name for path in Path("corpus").glob("work/*/*/*")}
     again = cli("ci", "--merge", "shards")
-    assert again.exit_code == 2 and "not merged before" in again.stderr
+    assert again.exit_code == 2 and "was merged before" in again.stderr
 
     shutil.move("shards/a/corpus/regressions", "corpus/regressions")
     cli("mark", bug, "known")
@@ -124,6 +124,11 @@ def test_a_night_that_tested_nothing_exits_2_and_says_so_in_its_reports(argument
     result = cli("ci", *arguments)
     assert result.exit_code == 2 and says in result.stderr and says in read("summary.md")
     assert ElementTree.fromstring(read("junit.xml")).get("errors") == "1"
+
+
+def test_a_merge_refuses_the_options_that_it_would_ignore():
+    result = cli("ci", "--merge", "shards", "--engine", "tvm")
+    assert result.exit_code == 2 and "takes no '--engine'" in result.stderr and not Path("reports").exists()
 
 
 def test_sigterm_finishes_the_reports(monkeypatch):

@@ -157,6 +157,10 @@ def test_the_corpus_is_added_to_pruned_merged_exported_and_measured(tmp_path):
     pruned = command("corpus", "prune")
     (after,) = command("coverage")
     assert pruned["removed"] > 0
+    shown = onnxfuzz("coverage", cwd=tmp_path).stdout
+    assert (
+        shown.startswith(f"onnxruntime {after['version']}: {after['cases']} cases\n\n") and "uint64" in shown
+    )
     # A few blocks depend on timing and on the allocator's state.
     assert after["blocks"] >= 0.99 * before["blocks"] > 10_000
     assert after["features"][0]["judged"] == before["features"][0]["judged"]

@@ -57,6 +57,11 @@ def test_sarif_has_the_open_findings_under_their_ids():
     assert "\\[a\\](b) | {{x}}" in results[0]["message"]["text"]
 
 
+def test_an_error_keeps_its_lines_in_the_summary():
+    text = summary(Night("", errors=["it cannot start\nTraceback:\n  <here>"]), [], [], "low")
+    assert "> **Error:** it cannot start\n\n```text\nTraceback:\n  <here>\n```" in text
+
+
 def test_the_summary_compares_with_the_last_night_on_the_same_engine():
     earlier = [
         Night("2026-01-01T03:00", engines={"onnxruntime": "1.0"}, cases=4, blocks={"onnxruntime": 1400}),

@@ -29,7 +29,7 @@ def merge_shards(folder: Path, corpus_folder: Path, reports: Path) -> Night:
             take_results(shard / reports.name, shard / corpus_folder.name, store, corpus_folder, problems)
             theirs = history.read_all(shard / reports.name / "nights", Night, problems)
             if not theirs or theirs[-1].id in merged:
-                raise BadInput("it has no night that was not merged before")
+                raise BadInput("it holds no new night: it did not finish, or was merged before")
             _add(night, theirs[-1])
             pruned.update(theirs[-1].pruned)
         except BadInput as error:

@@ -65,7 +65,7 @@ def _convert(kind: Any, value: Any, name: str) -> Any:
     if origin is dict and isinstance(value, dict):
         return {key: _convert(arguments[1], item, name) for key, item in value.items()}
     if origin is None and isinstance(value, dict) and (fields := _fields(kind)):
-        if missing := getattr(kind, "__required_keys__", set()) - value.keys():
+        if missing := is_typeddict(kind) and fields.keys() - value.keys():
             raise TypeError(f"{name} lacks {min(missing)}")
         return kind(**{key: _convert(fields[key], value[key], key) for key in value if key in fields})
     raise TypeError(f"{name} has the wrong type")

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from onnxfuzz.cli.output import print_json, warn
 from onnxfuzz.cli.run import campaign_options, fuzz, settings_from
@@ -39,6 +40,8 @@ def ci_command(as_json: bool, cluster: str | None, fail_on: str, shards: Path | 
     from onnxfuzz.report import nightly
     from onnxfuzz.report.terminal import findings_table
 
+    if shards is not None:
+        _refuse_options_for_fuzzing()
     settings = settings_from(**options)
     if shards is None:
         night = run_night(
@@ -49,7 +52,7 @@ def ci_command(as_json: bool, cluster: str | None, fail_on: str, shards: Path | 
     with on_signals(signal.SIG_IGN):
         findings = conclude(settings.reports, night, fail_on)
     for message in (*night.notes, *night.errors):
-        warn(message)
+        warn(message, keep="\n")
     if as_json:
         totals = {
             key: getattr(night, key)
@@ -62,3 +65,13 @@ def ci_command(as_json: bool, cluster: str | None, fail_on: str, shards: Path | 
             click.echo(findings_table(news) + "\n")
         click.echo(f"{nightly.headline(night, findings, fail_on)}. See {settings.reports / 'summary.md'}.")
     raise click.exceptions.Exit(nightly.exit_code(night, findings, fail_on))
+
+
+def _refuse_options_for_fuzzing() -> None:
+    context = click.get_current_context()
+    for parameter in context.command.params:
+        given = context.get_parameter_source(parameter.name or "") is ParameterSource.COMMANDLINE
+        if given and parameter.name not in ("shards", "fail_on", "corpus", "reports", "as_json"):
+            raise click.UsageError(
+                f"--merge fuzzes nothing, so it takes no {parameter.get_error_hint(context)}"
+            )

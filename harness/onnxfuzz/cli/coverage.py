@@ -68,9 +68,8 @@ def _show(result: dict[str, Any]) -> None:
         return Table(*columns, box=None, pad_edge=False)
 
     console = Console(highlight=False, markup=False)
-    console.print(
-        printable(f"{result['engine']} {result['version']}: {result['cases']:,} cases\n"), style="bold"
-    )
+    heading = printable(f"{result['engine']} {result['version']}: {result['cases']:,} cases")
+    console.print(heading + "\n", style="bold")
     libraries = table("library", "blocks", "functions", "division instructions")
     for reach in result["libraries"]:
         parts = [

@@ -57,7 +57,9 @@ class Progress:
             self._live.start()
         else:
             settings = self._settings
-            opening = f"[0:00] starting {', '.join(settings.engines)} with seed {settings.seed}"
+            opening = (
+                f"[0:00] starting {', '.join(dict.fromkeys(settings.engines))} with seed {settings.seed}"
+            )
             self._console.print(Text(printable(opening)))
         return self
 

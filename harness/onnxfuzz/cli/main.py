@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from onnxfuzz import __version__
-from onnxfuzz.case.text import printable
+from onnxfuzz.cli.output import warn
 from onnxfuzz.errors import OnnxfuzzError
 
 # Command name to the module of this package that defines it, as NAME_command.
@@ -46,9 +46,9 @@ class _Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except (KeyboardInterrupt, click.Abort):
-            click.echo("onnxfuzz: interrupted", err=True)
+            warn("interrupted")
         except (OnnxfuzzError, OSError) as error:
-            click.echo("onnxfuzz: " + printable(error, keep="\n\t"), err=True)
+            warn(error, keep="\n\t")
         except Exception:
             import traceback
 

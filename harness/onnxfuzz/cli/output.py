@@ -18,8 +18,8 @@ def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2))
 
 
-def warn(message: object) -> None:
-    click.echo(f"onnxfuzz: {printable(message)}", err=True)
+def warn(message: object, keep: str = "") -> None:
+    click.echo(f"onnxfuzz: {printable(message, keep)}", err=True)
 
 
 def warn_of_problems(store: Store) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from onnxfuzz.report.describe import duration
-from onnxfuzz.report.markup import inline, table
+from onnxfuzz.report.markup import block, inline, table
 from onnxfuzz.triage.finding import SEVERITIES
 from onnxfuzz.triage.store import FAILING, Stored
 
@@ -95,7 +95,7 @@ def headline(night: Night, findings: Sequence[Stored], fail_on: str) -> str:
 
 def summary(night: Night, findings: Sequence[Stored], earlier: Sequence[Night], fail_on: str) -> str:
     paragraphs = [f"## onnxfuzz. {headline(night, findings, fail_on)}"]
-    paragraphs += [f"> **Error:** {inline(error)}" for error in night.errors]
+    paragraphs += [_remark("> **Error:**", error) for error in night.errors]
     for name, members in groups(night, findings).items():
         rows = [_row(night, stored) for stored in members[:_MAX_ROWS]]
         listed = table(["Id", "Severity", "Engine", "Finding", "Tonight"], rows)
@@ -109,7 +109,7 @@ def summary(night: Night, findings: Sequence[Stored], earlier: Sequence[Night], 
     paragraphs += ["### The campaign", _comparison(night, earlier)]
     if night.regressions:
         paragraphs.append(regressions_line(night))
-    paragraphs += [f"- {inline(note)}" for note in night.notes[:_MAX_ROWS]]
+    paragraphs += [_remark("-", note) for note in night.notes[:_MAX_ROWS]]
     return "\n\n".join(paragraphs) + "\n"
 
 
@@ -118,6 +118,11 @@ def regressions_line(night: Night) -> str:
     skipped = sum(not replay.verdict for replay in night.regressions)
     line = f"Regression cases: {len(night.regressions) - skipped} replayed, of which {failed} failed"
     return line + (f"; no time for {skipped} more." if skipped else ".")
+
+
+def _remark(mark: str, text: str) -> str:
+    first, _, rest = text.partition("\n")
+    return f"{mark} {inline(first)}" + (f"\n\n{block(rest)}" if rest.strip() else "")
 
 
 def _row(night: Night, stored: Stored) -> list[str]:
