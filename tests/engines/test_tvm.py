@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 from making import div
 from onnxfuzz.engines.engine import Engine
@@ -22,6 +23,8 @@ LIMITS = {
         "Squeeze", x=ones(1, 2), axes=np.array([0]), constants=["axes"], symbolic={"x": (0,)}
     ),
     "fed axes": node("ReduceSum", x=ones(2, 2), axes=np.array([0])),
+    "a dtype that a kernel lacks": node("LayerNormalization", x=np.ones(2), scale=np.ones(2)),
+    "a dtype that a step of a conversion lacks": node("Cast", {"to": 6}, x=np.ones(1, bfloat16)),
     "a fed k": node("TopK", x=ones(2), k=np.array([1]), outputs=("y", "i")),
     "an unsorted TopK": node(
         "TopK", {"sorted": 0}, x=ones(2), k=np.array([1]), constants=["k"], outputs=("y", "i")

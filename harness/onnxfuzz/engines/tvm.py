@@ -21,11 +21,11 @@ class Tvm(Adapter):
     lacking = (
         r"^(OpNotImplemented|NotImplementedError)",
         r"(is|are) (currently unsupported|not supported yet)|not yet supported|Dynamic .* not supported",
-        r"[Oo]nly .* (is|are) supported|only supports|Scatter with .* is unsupported",
+        r"[Oo]nly .* (is|are) supported|[Oo]nly supports? |Scatter with .* is unsupported",
         r"TopK sorted must be 1|Unsupported PRelu slope shape",
         # Dtypes that an operator lacks.
         r"unknown dtype `object`|Unsupported input dtype|Types .* are supported only",
-        r"only applies to float|requires the input tensor to have float dtype",
+        r"only applies to float|requires the input tensor to have float dtype|Data type \S+ not supported",
         r"BatchNormalization requires \w+ and \w+ to have the same dtype",
         # Operands that it takes only as constants, and sizes that it takes only as numbers.
         r"Only constant \w+ (currently )?supported|TopK k must be a constant",
