@@ -126,6 +126,18 @@ def test_a_night_that_tested_nothing_exits_2_and_says_so_in_its_reports(argument
     assert ElementTree.fromstring(read("junit.xml")).get("errors") == "1"
 
 
+def test_a_published_finding_that_regresses_is_listed_and_on_the_page():
+    stored = add(Store(Path("elsewhere")), finding())
+    shutil.copytree(stored.path, "reports/upstream/one")
+    name = stored.finding.id
+    cli("mark", name, "fixed")
+    history.append(
+        Path("shards/a/reports/nights"), {"started": "", "names": ["onnxruntime"], "failed": [name]}
+    )
+    assert cli("ci", "--merge", "shards").exit_code == 1
+    assert "regressed" in cli("list").stdout and name in read("index.html")
+
+
 def test_a_merge_refuses_the_options_that_it_would_ignore():
     result = cli("ci", "--merge", "shards", "--engine", "tvm")
     assert result.exit_code == 2 and "takes no '--engine'" in result.stderr and not Path("reports").exists()

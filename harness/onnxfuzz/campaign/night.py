@@ -72,7 +72,10 @@ def conclude(reports: Path, night: Night, fail_on: str) -> list[Stored]:
     store = Store(reports)
     for name in dict.fromkeys([*night.failed, *night.passed]):
         store.observe(name, fails=name in night.failed)
-    findings = findings_of(store, night.names)
+    # `list` and the page show only `findings/`, and must not lack a published one that fails the night.
+    findings = [
+        store.copy_in(one) if one.state in FAILING else one for one in findings_of(store, night.names)
+    ]
     earlier = history.read_all(reports / "nights", Night, store.problems)
     write_page(store)
     for problem in store.problems.values():
