@@ -88,6 +88,13 @@ def test_each_flaw_of_one_operator_is_one_finding_with_the_same_id_for_any_seed(
     assert len(ids[0]) == 3, ids
 
 
+def test_a_target_that_had_no_turn_is_named(tmp_path):
+    done = onnxfuzz(
+        "run", "div", "lstm", "--engine", "backend:flawed", "--runs", 1, "--seed", 1, cwd=tmp_path
+    )
+    assert "before lstm had a turn" in done.stderr and "before div" not in done.stderr
+
+
 def test_two_jobs_share_the_cases(tmp_path):
     _, result = run("div", "--dtype", "float32", "--jobs", 2, "--runs", 3001, "--seed", 1, cwd=tmp_path)
     assert result["cases"] == 3001

@@ -79,6 +79,11 @@ class _Campaign:
             self._listen()
         deadline = time.monotonic() + self._grace if self._end is None else self._end + self._grace
         self._finish(deadline)
+        for lane in () if self.summary.interrupted or self._found_enough() else self.lanes:
+            if not any(handle.tally.cases for handle in lane.handles):
+                self.summary.notes.append(
+                    f"the campaign ended before {lane.target} had a turn on {lane.engine}"
+                )
 
     def close(self) -> None:
         for handle in self.handles:
