@@ -27,7 +27,7 @@ def test_every_published_bug_opens_and_is_known_and_indexed():
         if stored.path in bugs:
             assert f"({stored.path.relative_to(REPORTS / 'upstream')}/report.md)" in index
         elif stored.state == "known":
-            assert stored.finding.id in bugs[stored.path.parents[1]].entry.also
+            assert stored.entry == bugs[stored.path.parents[1]].entry
 
 
 def test_every_published_id_is_the_one_that_its_case_gets():

@@ -168,6 +168,15 @@ def test_what_only_builds_up_a_large_value_is_left_out_of_the_id():
     assert name(short, "XWR") != name(short, "XWRB")
 
 
+def test_a_mode_that_an_optimisers_bug_needs_is_in_the_id():
+    def name(**attrs):
+        nodes = [("Transpose", ("x",), ("t",)), ("Resize", ("t", "", "s"), ("y",), attrs)]
+        made = trial(nodes, {"x": np.ones((2, 2), F), "s": F([1, 2])}, ["s"])
+        return naming.name_of("e", made, Verdict("error", symptom="error"), "A+B", True).id
+
+    assert name(cubic_coeff_a=0.5) == name() != name(mode="cubic")
+
+
 def test_a_complaint_leaves_out_operators_and_nothing_else():
     assert complaint("input (c9) of operator (QLinearLeakyRelu) is invalid") == "input of operator is invalid"
     assert complaint("Padding of Conv is negative") == "Padding of is negative"

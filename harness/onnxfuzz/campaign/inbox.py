@@ -54,8 +54,9 @@ class Inbox:
         self._waiting: deque[_Failure] = deque()
         self._rechecks: deque[_Failure] = deque(maxlen=_RECHECKS)
         self._spent = self._rechecked = 0.0
-        self._published = {stored.finding.id: stored for stored in self.store.upstream()}
-        for stored in [*self.store.all(), *self._published.values()]:
+        published = self.store.upstream()
+        self._published = {stored.finding.id: stored for stored in reversed(published)}
+        for stored in [*self.store.all(), *published]:
             # A fixed finding must be shown afresh before it counts as regressed.
             if stored.finding.engine == engine.name and stored.state != "fixed":
                 self.causes.learn(stored.finding)
@@ -137,7 +138,8 @@ class Inbox:
             else:
                 finding = self._note(publish(self.store, evidence, self.engine)).finding
             self.causes.learn(finding)
-            if not confirmed:
+            # A later cause had no say in the verdict, unless the case passes only without its optimiser too.
+            if not confirmed or finding.optimiser:
                 self.causes.learn_variant(evidence.finding, evidence.case, failure.trial, failure.verdict)
             confirmed = True
         if not confirmed and failure.file is not None and failure.verdict.is_finding:

@@ -13,7 +13,7 @@ from onnxfuzz.oracle.judge import assess
 from onnxfuzz.oracle.specials import SPECIALS
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import naming
-from onnxfuzz.triage.facts import SCALES, complaint, dangers_of, facts_of, is_emptiness, wording
+from onnxfuzz.triage.facts import SCALES, complaint, dangers_of, facts_of, is_emptiness, is_mode, wording
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.reducers.nodes import beginnings
 from onnxfuzz.triage.reducers.stand_ins import TYPICAL
@@ -162,7 +162,10 @@ def _described(finding: Finding) -> Cause:
     typed = len(needs) < len(finding.needs) or finding.kind == "mismatch"
     if finding.optimiser:
         # That the case passes without the optimiser says more than its attributes do.
-        needs, typed = frozenset(need for need in needs if is_emptiness(need) or need in SCALES), False
+        needs, typed = (
+            frozenset(need for need in needs if is_emptiness(need) or is_mode(need) or need in SCALES),
+            False,
+        )
         if finding.kind == "error":
             ops = ops.difference(TYPICAL)  # The runtime's words tell such causes apart.
     elif finding.special and finding.kind == "mismatch":

@@ -88,6 +88,11 @@ def is_emptiness(fact: str) -> bool:
     return fact == "empty tensor" or fact.endswith(("size=0", "length=0"))
 
 
+def is_mode(fact: str) -> bool:
+    """Whether it is an attribute's named value or a flag. The type that a Cast gives is just a dtype."""
+    return "=" in fact and not is_emptiness(fact) and not fact.startswith("Cast to=")
+
+
 def wording(message: str) -> str:
     """A message without the names, numbers and types that vary from case to case."""
     # The apostrophe of "wasn't" opens no quotation.

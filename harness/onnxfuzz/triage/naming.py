@@ -8,7 +8,7 @@ from typing import NamedTuple
 from onnxfuzz.generate.draft import Trial
 from onnxfuzz.oracle.specials import SPECIALS
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage.facts import LARGE_VALUES, SCALES, Facts, facts_of, is_emptiness
+from onnxfuzz.triage.facts import LARGE_VALUES, SCALES, Facts, facts_of, is_emptiness, is_mode
 from onnxfuzz.triage.reducers.stand_ins import PLAIN
 
 OPTIMISER_ON, OPTIMISER_OFF = "optimiser on", "optimiser off"
@@ -47,8 +47,8 @@ def _decisive(facts: Facts, kind: str, optimiser: str) -> list[str]:
         return special
     if optimiser:
         integers = any("int" in dtype for dtype in facts.dtypes)
-        scales = [fact for fact in SCALES if fact in facts.incidental]
-        return [*dangers, *special, *scales, *(["integers"] if integers and kind == "mismatch" else [])]
+        unusual = [*sorted(filter(is_mode, facts.choices)), *(s for s in SCALES if s in facts.incidental)]
+        return [*dangers, *special, *unusual, *(["integers"] if integers and kind == "mismatch" else [])]
     # "activations" says nothing once the activation is named.
     choices = sorted(
         c for c in facts.choices if not any(other.startswith(f"{c}=") for other in facts.choices)

@@ -140,8 +140,12 @@ class Store:
         return ranked(self._open_each(self._folders().values()))
 
     def upstream(self) -> list[Stored]:
-        """The findings that people keep under `upstream/`, in folders of any name."""
-        return ranked(self._open_each(path.parent for path in self.reports.glob("upstream/**/finding.json")))
+        """The findings that people keep under `upstream/`, in folders of any name.
+
+        Several cases may show one id in different ways. The one that lies least deep comes first.
+        """
+        found = ranked(self._open_each(path.parent for path in self.reports.glob("upstream/**/finding.json")))
+        return sorted(found, key=lambda stored: len(stored.path.parts))
 
     def get(self, prefix: str) -> Stored:
         """A stored finding, or else one under `upstream/`, by the start of its id."""

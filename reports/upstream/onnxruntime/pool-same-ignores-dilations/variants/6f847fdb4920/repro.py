@@ -1,5 +1,5 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# AveragePool float32: SIGFPE after NchwcTransformer (onnxruntime 1.32.0)
+# AveragePool float32: SIGFPE with auto_pad=SAME after NchwcTransformer (onnxruntime 1.32.0)
 import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np

@@ -1,5 +1,5 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# BatchNormalization float32/float16: wrong value after FuseFp16InitializerToFp32NodeTransformer (onnxruntime 1.32.0)
+# BatchNormalization float32/float16: wrong value with training_mode=1 after FuseFp16InitializerToFp32NodeTransformer (onnxruntime 1.32.0)
 import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
