@@ -3,6 +3,7 @@
 import argparse
 from contextlib import suppress
 from dataclasses import replace
+from statistics import median_high
 
 import psutil
 from campaigns import scratch
@@ -24,18 +25,22 @@ def scaling(target: str, seconds: float) -> None:
 def memory(settings: Settings) -> None:
     """The proportional set size of every process of the campaign, so that shared pages count once."""
     assert settings.seconds is not None
-    step, samples = settings.seconds / 10, list[str]()
+    samples: list[int] = []
 
     def sample(summary: Summary) -> None:
-        if summary.seconds >= (len(samples) + 0.98) * step:
+        if summary.seconds >= len(samples) + 1:
             total = 0
             for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
                 with suppress(psutil.NoSuchProcess):
                     total += process.memory_full_info().pss
-            samples.append(f"{total / 2**20:.0f}")
+            samples.append(total >> 20)
 
     run_campaign(settings, sample)
-    print(f"MiB at every tenth of {settings.seconds:g} s, one job: {', '.join(samples)}")
+    tenths = [samples[len(samples) * part // 10 : len(samples) * (part + 1) // 10] for part in range(10)]
+    medians = ", ".join(str(median_high(part)) for part in tenths)
+    print(
+        f"MiB of one job, each second for {settings.seconds:g} s: medians by tenth {medians}; peak {max(samples)}"
+    )
 
 
 def main() -> None:

@@ -1,13 +1,14 @@
 """Models and cases per CPU-second, beside a bare loop that opens a session on the same models and runs it.
 
-A first campaign stores the findings. The second starts from an empty corpus again, and is measured whole.
+A campaign from an empty corpus is measured whole, with its start-up and triage. It knows the published bugs,
+as one in a clone does, unless `--unpublished` has it minimise and store each of them anew.
 """
 
 import argparse
-import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from campaigns import scratch
 from onnxfuzz.campaign.campaign import run_campaign
 from onnxfuzz.campaign.settings import Settings, Summary
 from onnxfuzz.case import codec
-from onnxfuzz.case.model import Case
+from onnxfuzz.case.model import Array, Case, Options
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 
@@ -35,22 +36,29 @@ def bare_rate(cases: list[Case]) -> float:
         )
         for c in cases
     ]
+
+    def run(model: bytes, feeds: dict[str, Array], wanted: Options) -> None:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = wanted.threads
+        options.graph_optimization_level = levels[wanted.optimise]
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        ort.InferenceSession(model, options, ["CPUExecutionProvider"]).run(None, feeds)
+
+    runnable = []
+    for job in work:
+        with suppress(Exception):  # A rewrite that the adapter turns off may refuse the model.
+            run(*job)
+            runnable.append(job)
     done, began = 0, time.process_time()
-    while time.process_time() - began < 3:
-        for model, feeds, wanted in work:
-            options = ort.SessionOptions()
-            options.intra_op_num_threads = wanted.threads
-            options.graph_optimization_level = levels[wanted.optimise]
-            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-            ort.InferenceSession(model, options, ["CPUExecutionProvider"]).run(None, feeds)
-        done += len(work)
+    while time.process_time() - began < 5:
+        for job in runnable:
+            run(*job)
+        done += len(runnable)
     return done / (time.process_time() - began)
 
 
-def measure(target: str, seconds: float) -> tuple[Summary, float]:
-    with scratch(Settings((target,), seconds=seconds, seed=1), published=True) as settings:
-        run_campaign(replace(settings, seconds=seconds / 2, seed=2))
-        shutil.rmtree(settings.corpus)
+def measure(target: str, seconds: float, seed: int, published: bool) -> tuple[Summary, float]:
+    with scratch(Settings((target,), seconds=seconds, seed=seed), published) as settings:
         sample = settings.corpus / "sample"
         summary = run_campaign(replace(settings, sample=str(sample)))
         cases = [codec.decode(path.read_bytes()) for path in sorted(sample.iterdir())]
@@ -76,10 +84,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", default=["div", "lstm", "graph"])
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--unpublished", action="store_true")
     arguments = parser.parse_args()
     print("per CPU-second   bare loop   models  ratio     cases  ratio")
     for target in arguments.targets:
-        summary, bare = measure(target, arguments.seconds)
+        summary, bare = measure(target, arguments.seconds, arguments.seed, not arguments.unpublished)
         models, cases = summary.models / summary.cpu_seconds, summary.cases / summary.cpu_seconds
         ratios = f"{models:>9,.0f}{models / bare:>7.2f}{cases:>10,.0f}{cases / bare:>7.2f}"
         print(f"{target:<15}{bare:>11,.0f}{ratios}")
