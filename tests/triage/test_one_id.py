@@ -5,6 +5,8 @@ import pytest
 
 from making import lstm, lstm_tensors, trial
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.outcome import Died
+from onnxfuzz.native.crash import Crash
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import naming
@@ -175,6 +177,19 @@ def test_a_mode_that_an_optimisers_bug_needs_is_in_the_id():
         return naming.name_of("e", made, Verdict("error", symptom="error"), "A+B", True).id
 
     assert name(cubic_coeff_a=0.5) == name() != name(mode="cubic")
+
+
+def test_operands_that_only_move_the_heap_are_left_out_of_the_id():
+    def name(keys, reason, **sizes):
+        made = lstm({key: x for key, x in lstm_tensors(**sizes).items() if key in keys})
+        verdict = Verdict(
+            "crash", symptom="memory error", outcome=Died(Crash("SIGABRT", "run", reason=reason))
+        )
+        return naming.name_of("e", made, verdict, "", False).id
+
+    heap = "heap corruption"
+    assert name("XWR", heap, hidden=9) == name("XWRB", heap, hidden=9) != name("XWR", heap, width=9)
+    assert name("XWR", "stack smashing", hidden=9) != name("XWRB", "stack smashing", hidden=9)
 
 
 def test_a_complaint_leaves_out_operators_and_nothing_else():

@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from onnxfuzz.engines.outcome import Died
 from onnxfuzz.generate.draft import Trial
 from onnxfuzz.oracle.specials import SPECIALS
 from onnxfuzz.oracle.verdict import Verdict
@@ -37,9 +38,9 @@ def _special_of(facts: Facts) -> str:
     return next((name for name in ("NaN", "subnormal", "infinity") if name in facts.dangers), "")
 
 
-def _decisive(facts: Facts, kind: str, optimiser: str) -> list[str]:
+def _decisive(facts: Facts, verdict: Verdict, optimiser: str) -> list[str]:
     """The needs that name the cause. The others vary between cases that share it."""
-    dangers = sorted(facts.dangers.difference(SPECIALS))
+    kind, dangers = verdict.kind, sorted(facts.dangers.difference(SPECIALS))
     if any(danger.startswith("invalid ") for danger in dangers):
         return [danger for danger in dangers if danger.startswith("invalid ")]
     special = [_special_of(facts)] if _special_of(facts) else []
@@ -55,6 +56,9 @@ def _decisive(facts: Facts, kind: str, optimiser: str) -> list[str]:
     )
     if any(map(is_emptiness, dangers)) and kind == "error":
         return dangers  # Whichever operand is the first to be empty gets the complaint.
+    if isinstance(verdict.outcome, Died) and verdict.outcome.crash.reason == "heap corruption":
+        # Whether an overrun is noticed depends on the heap's layout, which every operand moves.
+        choices = [choice for choice in choices if "large" in choice.split()]
     if any(map(is_emptiness, dangers)):
         # Where an empty tensor comes from only decides what its pointer happens to be.
         choices = [choice for choice in choices if not {"constant", "fed", "large"} & set(choice.split())]
@@ -70,7 +74,7 @@ def name_of(engine: str, trial: Trial, verdict: Verdict, optimiser: str, optimis
     setting = [OPTIMISER_ON] if optimised else [] if trial.case.options.optimise else [OPTIMISER_OFF]
     ops = named_ops(list(dict.fromkeys(node.op for node in trial.case.graph.nodes)))
     ops = [op for op in ops if invalid.startswith(f"{op}:")] or ops
-    needs = _decisive(facts, verdict.kind, optimiser)
+    needs = _decisive(facts, verdict, optimiser)
     special = _special_of(facts)
     loose = optimiser or needs[:1] == [special] or invalid
     cause = [*needs, *(() if loose else facts.dtypes)]
