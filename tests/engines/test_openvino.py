@@ -48,6 +48,26 @@ def test_a_limit_that_it_declares_is_no_error(engine, op, operands, fed, attrs):
     assert examine(engine, case).kind in ("ok", "unsupported")
 
 
+def test_a_rank_that_it_needs_to_know_is_a_limit(engine):
+    nodes = [
+        ("MatMulInteger", ("a", "b", "", "zero"), ("product",)),
+        ("Cast", ("product",), ("x",), {"to": 1}),
+        ("Conv", ("x", "w"), ("y",)),
+    ]
+    tensors = {"a": np.int8([[[1]]]), "b": np.int8([[1]]), "zero": np.int8(1), "w": np.float32([[[1]]])}
+    case = trial(nodes, tensors).case
+    assert examine(engine, case).kind in ("ok", "unsupported")
+
+
+def test_an_axis_that_it_cannot_quantise_along_is_a_limit(engine):
+    nodes = [
+        ("DequantizeLinear", ("q", "scale", "zero"), ("x",)),
+        ("QuantizeLinear", ("x", "scales"), ("y",), {"axis": 2}),
+    ]
+    tensors = {"q": np.int8([[[1, 1]]]), "scale": np.float32(1), "zero": np.int8(1), "scales": ONES[0, 0, 0]}
+    assert examine(engine, trial(nodes, tensors, tensors).case).kind in ("ok", "unsupported")
+
+
 def test_a_run_that_fails_leaves_the_next_model_unharmed(engine):
     case = div([1, 1], [1, 1, 1], np.float32).case
     ports = tuple(port._replace(shape=(port.name,)) for port in case.graph.inputs)
