@@ -4,7 +4,7 @@ import pytest
 
 from making import ROOT
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.engines.outcome import Died
+from onnxfuzz.engines.outcome import Died, Refused
 from onnxfuzz.generate.draft import Trial
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.verdict import Verdict
@@ -34,9 +34,10 @@ def test_every_published_bug_opens_and_is_known_and_indexed():
 def test_every_published_id_is_the_one_that_its_case_gets():
     for stored in Store(REPORTS).upstream():
         finding, case = stored.finding, stored.case()
-        verdict = Verdict(
-            finding.kind, symptom=finding.symptom, outcome=finding.crash and Died(finding.crash)
-        )
+        phase = finding.detail.partition(":")[0].removeprefix("at ")
+        refused = Refused(phase, finding.detail, False) if finding.kind == "error" else None
+        outcome = Died(finding.crash) if finding.crash else refused
+        verdict = Verdict(finding.kind, symptom=finding.symptom, outcome=outcome)
         optimised = naming.OPTIMISER_ON in finding.needs
         name = naming.name_of(
             finding.engine, Trial(case, evaluate(case)), verdict, finding.optimiser, optimised

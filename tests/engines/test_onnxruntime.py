@@ -165,3 +165,9 @@ def test_statistics_in_bfloat16_are_a_declared_limit_whatever_the_scale(engine, 
     node = ("LayerNormalization", ("x", "scale"), ("y", "mean"), {"stash_type": stash_type})
     made = trial([node], {"x": np.float32([[1, 2], [3, 5]]), "scale": np.ones((2, 2), np.float32)})
     assert examine(engine, made.case).kind == kind
+
+
+def test_a_reduction_that_scatter_says_it_lacks_is_unsupported(engine):
+    node = ("ScatterND", ("data", "indices", "updates"), ("y",), {"reduction": "min"})
+    tensors = {"data": np.ones(2, np.float16), "indices": np.int64([[1]]), "updates": np.ones(1, np.float16)}
+    assert examine(engine, trial([node], tensors, opset=18).case).kind in ("unsupported", "ok")

@@ -96,7 +96,16 @@ def test_a_known_error_explains_only_the_same_complaint_of_its_optimiser(engine)
 
 def test_two_errors_of_one_fusion_stay_apart(engine):
     dilated = quantised("AveragePool", 1, kernel_shape=(1,), dilations=(1,))
-    assert finding(engine, dilated).id != finding(engine, quantised("AveragePool", [1], kernel_shape=(1,))).id
+    others = [quantised("AveragePool", scale, kernel_shape=(1,)) for scale in ([1], 1e-3)]
+    assert len({finding(engine, made).id for made in (dilated, *others)}) == 3
+
+
+def test_the_types_of_a_chain_of_casts_are_left_out_of_the_id(engine):
+    def chain(to):
+        nodes = [("Cast", ("x",), ("t",), {"to": 7}), ("Cast", ("t",), ("y",), {"to": to})]
+        return finding(engine, trial(nodes, {"x": F([-3007722240])}))
+
+    assert chain(5).id == chain(6).id
 
 
 def test_a_known_wrong_shape_explains_what_follows_from_it_and_no_other_error(engine):
@@ -156,7 +165,7 @@ def test_a_result_that_a_negative_pad_empties_is_not_needed(engine):
     tensors = {"x": np.ones((1, 7, 1, 1), F), "pads": [3, 0, 2, 5, -7, 0], "axes": [0, 1, 2]}
     made = trial(nodes, tensors, ["pads", "axes"], opset=18)
     assert "empty tensor" in dangers_of(made)
-    assert finding(engine, made).title == "Transpose+Pad: error after TransposeOptimizer"
+    assert finding(engine, made).title == "Transpose+Pad: error at run after TransposeOptimizer"
 
 
 def test_what_only_builds_up_a_large_value_is_left_out_of_the_id():

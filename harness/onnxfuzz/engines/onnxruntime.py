@@ -31,6 +31,7 @@ class OnnxRuntime(Adapter):
         r"NOT_IMPLEMENTED",
         r"Batchwise recurrent operations \(layout == 1\) are not supported",
         r"does not support double",
+        r"data type is not supported with Scatter",
         r"clip_ > 0\.f was false",
         r'GetAttr\("hidden_size", &\w+\)\.IsOK\(\)',
         r"only \*guarantees\* support for models stamped with official released onnx opset",

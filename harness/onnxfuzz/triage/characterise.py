@@ -33,7 +33,7 @@ def named(probe: Probe, trial: Trial, confirmed: Confirmed, minimal: bool) -> Ev
         kind=verdict.kind,
         engine=engine.name,
         ops=tuple(case.graph.ops),
-        title=naming.title(name.ops, (), verdict.symptom, name.decisive, optimiser),
+        title=naming.title(name.ops, (), name.symptom, name.decisive, optimiser),
         symptom=verdict.symptom,
         needs=name.needs,
         detail=verdict.detail,
@@ -70,9 +70,7 @@ def described(
     verdicts = {other.spec: examine(other, trial.case).kind for other in others if other is not engine}
     finding = replace(
         finding,
-        title=naming.title(
-            name.ops, dtypes if dtype_matters else (), verdict.symptom, words, finding.optimiser
-        ),
+        title=naming.title(name.ops, dtypes if dtype_matters else (), name.symptom, words, finding.optimiser),
         dtypes=tuple(dtypes),
         node=attribution.first_wrong_node(probe, trial, verdict) if confirmed.steady else "",
         matters=matters,

@@ -89,8 +89,12 @@ def is_emptiness(fact: str) -> bool:
 
 
 def is_mode(fact: str) -> bool:
-    """Whether it is an attribute's named value or a flag. The type that a Cast gives is just a dtype."""
-    return "=" in fact and not is_emptiness(fact) and not fact.startswith("Cast to=")
+    """Whether it is an attribute's named value or a flag."""
+    return "=" in fact and not is_emptiness(fact) and not is_cast_type(fact)
+
+
+def is_cast_type(fact: str) -> bool:
+    return fact.startswith("Cast to=")
 
 
 def wording(message: str) -> str:

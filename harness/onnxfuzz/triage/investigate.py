@@ -119,7 +119,8 @@ def _minimised(probe: Probe, trial: Trial, confirmed: Confirmed, fresh: bool) ->
             start,
             partial(still_fails, like),
             by_value=naming.family(like.symptom) == "wrong value",
-            rewritten=bool(at_fault),
+            # None is at fault as long as two optimisers would each do the harm.
+            rewritten=optimised and bool(probe.engine.optimisers),
             ports=probe.ports,
             observe=probe.observe,
         )

@@ -3,13 +3,14 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
-from onnxfuzz.engines.outcome import Died
+from onnxfuzz.engines.outcome import Died, Refused
 from onnxfuzz.generate.draft import Trial
 from onnxfuzz.oracle.specials import SPECIALS
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage.facts import LARGE_VALUES, SCALES, Facts, facts_of, is_emptiness, is_mode
+from onnxfuzz.triage.facts import LARGE_VALUES, SCALES, Facts, facts_of, is_cast_type, is_emptiness, is_mode
 from onnxfuzz.triage.reducers.stand_ins import PLAIN
 
 OPTIMISER_ON, OPTIMISER_OFF = "optimiser on", "optimiser off"
@@ -23,6 +24,7 @@ _DTYPE_GROUPS = {_SIGNED: "signed integers", _UNSIGNED: "unsigned integers", _SI
 class Name(NamedTuple):
     id: str
     ops: list[str]
+    symptom: str
     decisive: list[str]
     """The needs that the id and the title take."""
     needs: tuple[str, ...]
@@ -72,17 +74,22 @@ def name_of(engine: str, trial: Trial, verdict: Verdict, optimiser: str, optimis
     """`optimised` says that the minimal case needs optimisation, and `optimiser` which, if that is known."""
     facts, invalid = facts_of(trial), trial.expected.invalid
     setting = [OPTIMISER_ON] if optimised else [] if trial.case.options.optimise else [OPTIMISER_OFF]
+    every = (*sorted(facts.all()), *setting)
     ops = named_ops(list(dict.fromkeys(node.op for node in trial.case.graph.nodes)))
     ops = [op for op in ops if invalid.startswith(f"{op}:")] or ops
+    if len(trial.case.graph.nodes) > 1:
+        # Between other nodes, the type that a Cast gives varies as any dtype does.
+        facts = facts._replace(choices=frozenset(filterfalse(is_cast_type, facts.choices)))
+    # An optimiser that breaks the graph and one that hands a kernel too much have two bugs.
+    late = optimiser and isinstance(verdict.outcome, Refused) and verdict.outcome.phase == "run"
+    symptom = f"{verdict.symptom} at run" if late else verdict.symptom
     needs = _decisive(facts, verdict, optimiser)
     special = _special_of(facts)
     loose = optimiser or needs[:1] == [special] or invalid
     cause = [*needs, *(() if loose else facts.dtypes)]
     cause += [f"optimiser {'+'.join(sorted(optimiser.split('+')))}"] if optimiser else setting
     words = [*needs, *(() if optimiser else setting)]
-    return Name(
-        finding_id(engine, verdict.symptom, ops, cause), ops, words, (*sorted(facts.all()), *setting), special
-    )
+    return Name(finding_id(engine, symptom, ops, cause), ops, symptom, words, every, special)
 
 
 def finding_id(engine: str, symptom: str, ops: Sequence[str], needs: Sequence[str]) -> str:

@@ -1,5 +1,5 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# Mul+Add+Tanh float32: error after FastGeluFusion (onnxruntime 1.32.0)
+# Mul+Add+Tanh float32: error at run after FastGeluFusion (onnxruntime 1.32.0)
 import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np

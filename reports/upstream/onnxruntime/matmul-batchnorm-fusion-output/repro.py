@@ -1,5 +1,5 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# MatMul+Reshape+BatchNormalization: error after MatMul_BatchNormalization_Fusion (onnxruntime 1.32.0)
+# MatMul+Reshape+BatchNormalization: error at run after MatMul_BatchNormalization_Fusion (onnxruntime 1.32.0)
 import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np

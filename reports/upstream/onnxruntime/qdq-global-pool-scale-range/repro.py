@@ -1,5 +1,5 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# DequantizeLinear+GlobalAveragePool+QuantizeLinear uint8/float32: error after QDQSelectorActionTransformer (onnxruntime 1.32.0)
+# DequantizeLinear+GlobalAveragePool+QuantizeLinear uint8/float32: error at run after QDQSelectorActionTransformer (onnxruntime 1.32.0)
 import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np

@@ -1,21 +1,19 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# Concat+Reshape: error on an empty tensor after ReshapeFusion (onnxruntime 1.32.0)
+# Concat+Reshape: error at run on an empty tensor after ReshapeFusion (onnxruntime 1.32.0)
 import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 import onnxruntime as ort
 
-nodes = [helper.make_node("Neg", ["x1"], ["t8"]),
-         helper.make_node("Concat", ["t8", "x4"], ["t14"], axis=0),
-         helper.make_node("Reshape", ["x2", "t14"], ["t15"])]
+nodes = [helper.make_node("Concat", ["x1", "x4"], ["t14"], axis=0), helper.make_node("Reshape", ["x2", "t14"], ["t15"])]
 graph_inputs = [helper.make_tensor_value_info("x2", TensorProto.BOOL, ['n1', 'n0', 1, 1]),
                 helper.make_tensor_value_info("x1", TensorProto.INT64, [1])]
 graph_outputs = [helper.make_tensor_value_info("t15", TensorProto.BOOL, [None, None])]
 constants = [numpy_helper.from_array(np.array([0], np.int64), "x4")]
 graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs, constants)
 model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
-feeds = {"x2": np.zeros((1, 0, 1, 1), bool), "x1": np.array([-1], np.int64)}
+feeds = {"x2": np.zeros((1, 0, 1, 1), bool), "x1": np.array([1], np.int64)}
 
 options = ort.SessionOptions()
 options.intra_op_num_threads = 1

@@ -1,5 +1,5 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# Transpose+Tile+Resize float32: error with Resize mode=cubic after TransposeOptimizer (onnxruntime 1.32.0)
+# Transpose+Tile+Resize float32: error at run with Resize mode=cubic after TransposeOptimizer (onnxruntime 1.32.0)
 import os, pathlib
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np

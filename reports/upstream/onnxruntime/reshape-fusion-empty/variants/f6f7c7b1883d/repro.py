@@ -1,0 +1,26 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# Concat+Reshape: error on an empty tensor after ReshapeFusion (onnxruntime 1.32.0)
+import os
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+import onnxruntime as ort
+
+nodes = [helper.make_node("Neg", ["x1"], ["t5"]),
+         helper.make_node("Concat", ["t5", "c6"], ["t7"], axis=0),
+         helper.make_node("Reshape", ["x2", "t7"], ["t8"])]
+graph_inputs = [helper.make_tensor_value_info("x2", TensorProto.FLOAT, [1, 0]),
+                helper.make_tensor_value_info("x1", TensorProto.INT64, [1])]
+graph_outputs = [helper.make_tensor_value_info("t8", TensorProto.FLOAT, [1, 0, 2])]
+constants = [numpy_helper.from_array(np.array([0, 2], np.int64), "c6")]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs, constants)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"x2": np.zeros((1, 0), np.float32), "x1": np.array([-1], np.int64)}
+
+options = ort.SessionOptions()
+options.intra_op_num_threads = 1
+session = ort.InferenceSession(model, options, ['CPUExecutionProvider'])
+outputs = session.run(None, feeds)
+expected = np.zeros((1, 0, 2), np.float32)
+np.testing.assert_array_equal(outputs[0], expected, strict=True)
+print("passed")
