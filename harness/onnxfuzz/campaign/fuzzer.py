@@ -154,7 +154,12 @@ class Fuzzer:
             return False
         if (room := self._room()) > 0:
             group = self._with_siblings(proposal, room)
-            first = Trial(group.case, group.together) if group.together else group.trial(0)
+            # The kernels run now, so that libFuzzer gives their branches to this very input.
+            first, *_ = (
+                [Trial(group.case, group.together)]
+                if group.together
+                else map(group.trial, range(group.count))
+            )
             if not self.inbox.causes.surely_fatal(first) or self.source.rng.random() < _RETRY:
                 self._enqueue(group, origin)
         if len(self._queue) >= self._queue_length or self._room() <= 0:

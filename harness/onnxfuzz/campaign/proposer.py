@@ -7,7 +7,7 @@ from onnxfuzz.generate import mutate
 from onnxfuzz.generate.mutate import Proposal
 from onnxfuzz.generate.source import Source
 
-_CACHE_BYTES = 1 << 24
+_CACHE_BYTES = 1 << 23
 _CACHE_ENTRY = 8000
 _BULKY = 1 << 15
 """A case of more bytes is slow to run, and so would its mutants be."""
