@@ -38,9 +38,7 @@ def memory(settings: Settings) -> None:
     run_campaign(settings, sample)
     tenths = [samples[len(samples) * part // 10 : len(samples) * (part + 1) // 10] for part in range(10)]
     medians = ", ".join(str(median_high(part)) for part in tenths)
-    print(
-        f"MiB of one job, each second for {settings.seconds:g} s: medians by tenth {medians}; peak {max(samples)}"
-    )
+    print(f"MiB of one job over {settings.seconds:g} s: medians by tenth {medians}; peak {max(samples)}")
 
 
 def main() -> None:

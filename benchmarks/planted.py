@@ -21,7 +21,8 @@ from typing import NamedTuple
 
 import psutil
 
-from onnxfuzz.campaign.campaign import Settings, Summary, run_campaign
+from onnxfuzz.campaign.campaign import run_campaign
+from onnxfuzz.campaign.settings import Settings, Summary
 from onnxfuzz.engines.native import Native
 from onnxfuzz.native import build
 from onnxfuzz.oracle.verdict import FINDING_KINDS

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from onnxfuzz.campaign.campaign import Settings, run_campaign
+from onnxfuzz.campaign.campaign import run_campaign
+from onnxfuzz.campaign.settings import Settings
 from onnxfuzz.native import build
 from onnxfuzz.triage.store import Store
 

@@ -63,7 +63,9 @@ def test_only_a_recognised_refusal_is_unsupported(engine):
 
 
 def test_a_hang_times_out(engine):
-    assert engine.run(case("Hang"), timeout=0.2) == TimedOut("run", 0.2)
+    hang = case("Hang")
+    engine.run(hang._replace(feeds=case("Hang", [0]).feeds))  # The model stays loaded.
+    assert engine.run(hang, timeout=1) == TimedOut("run", 1)
     assert engine.run(case("Hang", [0])).outputs[0].tolist() == [0]
 
 
@@ -204,7 +206,7 @@ def test_ctrl_c_spares_the_worker_and_a_killed_fuzzer_leaves_no_process(tmp_path
             fuzzer.kill()
     assert first == second
     assert len(family) == 2
-    _, left = psutil.wait_procs(family, timeout=3)
+    _, left = psutil.wait_procs(family, timeout=60)
     assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
 
 

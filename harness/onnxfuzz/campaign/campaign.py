@@ -14,8 +14,6 @@ from onnxfuzz.errors import BadInput
 from onnxfuzz.report.history import record_run, timestamp
 from onnxfuzz.triage.store import FAILING, Store
 
-__all__ = ["Settings", "Summary", "run_campaign"]
-
 DEFAULT_TARGETS = ("div", "lstm", "graph")
 _TURN = 3.0
 _TURN_CASES = 2000

@@ -10,7 +10,6 @@ from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.ops.traits import attribute_traits, operand_traits
 
-SHAPE_CLASSES = ("empty", "scalar", "one element", "short", "vector multiple", "vector and tail", "large")
 SOURCES = ("fed", "constant", "computed")
 
 
