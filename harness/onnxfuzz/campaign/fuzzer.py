@@ -162,7 +162,8 @@ class Fuzzer:
             )
             if not self.inbox.causes.surely_fatal(first) or self.source.rng.random() < _RETRY:
                 self._enqueue(group, origin)
-        if len(self._queue) >= self._queue_length or self._room() <= 0:
+        # The queue starts short, so that even the briefest campaign runs something.
+        if len(self._queue) >= min(self._queue_length, self.tally.models) or self._room() <= 0:
             self._work_off()
         return False
 
