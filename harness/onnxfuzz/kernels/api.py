@@ -9,12 +9,13 @@ from onnxfuzz.kernels import division, recurrent
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FLOAT64, FORMATS, INT32, NAMES, UNROUNDED, Array
 from onnxfuzz.kernels.errors import InvalidOperands, UndefinedResult, require
+from onnxfuzz.kernels.operands import check_operands
 
 
 def div(a: ArrayLike, b: ArrayLike) -> Array:
     """ONNX Div. An integer zero divisor or MIN / -1 raises `UndefinedResult`."""
     dividend, divisor = _exact(a), _exact(b)
-    division.check_operands(dividend, divisor)
+    check_operands(dividend, divisor)
     with np.errstate(all="ignore"):
         if dividend.is_float:
             return np.asarray(np.divide(a, b), dividend.dtype)

@@ -1,18 +1,14 @@
 """Div, as the ONNX specification defines it."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from onnxfuzz.kernels.arithmetic import divide
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import BOOL, LIMITS, Array
-from onnxfuzz.kernels.errors import InvalidOperands, affordable
+from onnxfuzz.kernels.dtypes import LIMITS, Array
+from onnxfuzz.kernels.operands import check_operands
 
 ZERO_DIVISOR = "zero divisor"
 OVERFLOW = "MIN / -1"
-
-_broadcast_shapes = lru_cache(maxsize=1 << 12)(np.broadcast_shapes)
 
 
 def div(a: Bounds, b: Bounds) -> Bounds:
@@ -53,21 +49,3 @@ def may_overflow(a: Bounds, b: Bounds) -> Array:
     lowest = LIMITS[a.dtype][0]
     mask: Array = (a.lo == lowest) & may_be(b, -1) if lowest else np.zeros((), bool)
     return mask
-
-
-def check_operands(a: Bounds, b: Bounds) -> None:
-    """The operands of an arithmetic operator share a numeric dtype, and broadcast."""
-    if a.dtype != b.dtype or a.dtype == BOOL:
-        raise InvalidOperands(f"the operands must share a numeric dtype, not {a.dtype} and {b.dtype}")
-    broadcast(a.shape, b.shape)
-
-
-def broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
-    """The shape that multidirectional broadcasting gives."""
-    try:
-        shape = _broadcast_shapes(*shapes)
-    except ValueError:
-        raise InvalidOperands(f"shapes {' and '.join(map(str, shapes))} do not broadcast") from None
-    if shape not in shapes:
-        affordable(shape)
-    return shape

@@ -9,10 +9,9 @@ import numpy as np
 from onnxfuzz.kernels import arithmetic, integers
 from onnxfuzz.kernels.arithmetic import Terms, increasing, magnitude
 from onnxfuzz.kernels.bounds import Bounds, any_zero, either, select
-from onnxfuzz.kernels.division import broadcast, check_operands
 from onnxfuzz.kernels.dtypes import BOOL, FLOAT64, FORMATS, Array
 from onnxfuzz.kernels.errors import require
-from onnxfuzz.kernels.operands import present, scalar
+from onnxfuzz.kernels.operands import broadcast, check_operands, present, scalar
 
 
 def add(a: Bounds, b: Bounds) -> Bounds:
@@ -82,11 +81,15 @@ def _erf(values: Array) -> Array:
     return np.array(flat, values.dtype).reshape(values.shape)
 
 
-def mean(*operands: Bounds | None) -> Bounds:
+def total(*operands: Bounds | None) -> Bounds:
     given = present(operands)
     broadcast(*[x.shape for x in given])
-    total = reduce(Terms.plus, map(Terms.of, given)).total()
-    return arithmetic.divide(total, Bounds.scalar(len(given), total.dtype))
+    return reduce(Terms.plus, map(Terms.of, given)).total()
+
+
+def mean(*operands: Bounds | None) -> Bounds:
+    whole = total(*operands)
+    return arithmetic.divide(whole, Bounds.scalar(len(operands), whole.dtype))
 
 
 def minimum(*operands: Bounds | None) -> Bounds:

@@ -5,10 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.division import broadcast
 from onnxfuzz.kernels.dtypes import BOOL, Array
 from onnxfuzz.kernels.elementwise import equal, less
-from onnxfuzz.kernels.operands import uncertain
+from onnxfuzz.kernels.operands import broadcast, uncertain
 
 
 def invert(x: Bounds) -> Bounds:

@@ -6,10 +6,9 @@ from onnxfuzz.kernels.allowances import ERRORS
 from onnxfuzz.kernels.arithmetic import add, divide, increasing, magnitude, mul, rounded, sub
 from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.casting import convert, dtype_of
-from onnxfuzz.kernels.division import broadcast
 from onnxfuzz.kernels.dtypes import BFLOAT16, FLOAT32, FORMATS, Array, DType
 from onnxfuzz.kernels.errors import CannotJudge, require
-from onnxfuzz.kernels.operands import axis_of, flags
+from onnxfuzz.kernels.operands import axis_of, broadcast, flags
 from onnxfuzz.kernels.readings import chosen
 from onnxfuzz.kernels.reductions import Axes, mean
 from onnxfuzz.kernels.shapes import reshaped

@@ -1,14 +1,35 @@
 """Checks that the operands and attributes of many operators share."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import Array
+from onnxfuzz.kernels.dtypes import BOOL, Array
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, affordable, require
 
 MAX_RANK = 24
+
+_broadcast_shapes = lru_cache(maxsize=1 << 12)(np.broadcast_shapes)
+
+
+def check_operands(a: Bounds, b: Bounds) -> None:
+    """The operands of an arithmetic operator share a numeric dtype, and broadcast."""
+    if a.dtype != b.dtype or a.dtype == BOOL:
+        raise InvalidOperands(f"the operands must share a numeric dtype, not {a.dtype} and {b.dtype}")
+    broadcast(a.shape, b.shape)
+
+
+def broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape that multidirectional broadcasting gives."""
+    try:
+        shape = _broadcast_shapes(*shapes)
+    except ValueError:
+        raise InvalidOperands(f"shapes {' and '.join(map(str, shapes))} do not broadcast") from None
+    if shape not in shapes:
+        affordable(shape)
+    return shape
 
 
 def axis_of(axis: int, rank: int) -> int:

@@ -1,23 +1,15 @@
-"""Sum, rounding, and the activations that only stand alone, each composed of simpler kernels."""
+"""Rounding, and the activations that only stand alone, each composed of simpler kernels."""
 
-from functools import reduce
 from math import pi, sqrt
 
 import numpy as np
 
 from onnxfuzz.kernels import activations, elementwise
-from onnxfuzz.kernels.arithmetic import Terms, add, mul, open_for_nan
+from onnxfuzz.kernels.arithmetic import add, mul, open_for_nan
 from onnxfuzz.kernels.bounds import Bounds, any_zero
-from onnxfuzz.kernels.division import broadcast
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS
 from onnxfuzz.kernels.errors import require
-from onnxfuzz.kernels.operands import present
-
-
-def total(*operands: Bounds | None) -> Bounds:
-    given = present(operands)
-    broadcast(*[x.shape for x in given])
-    return reduce(Terms.plus, map(Terms.of, given)).total()
+from onnxfuzz.kernels.operands import broadcast
 
 
 def ceil(x: Bounds) -> Bounds:

@@ -7,7 +7,7 @@ from onnxfuzz.kernels.arithmetic import corners, divide, magnitude, mul, rounded
 from onnxfuzz.kernels.bounds import Bounds, any_zero, select
 from onnxfuzz.kernels.dtypes import FORMATS, Array
 from onnxfuzz.kernels.errors import require
-from onnxfuzz.kernels.operands import uncertain
+from onnxfuzz.kernels.operands import broadcast, check_operands, uncertain
 from onnxfuzz.kernels.readings import chosen
 
 _EXACT_IN_FLOAT32 = 2.0**24
@@ -15,7 +15,7 @@ _EXACT_IN_FLOAT32 = 2.0**24
 
 def mod(a: Bounds, b: Bounds, *, fmod: int = 0, opset: int) -> Bounds:
     """The remainder has the divisor's sign, or with `fmod` the dividend's."""
-    division.check_operands(a, b)
+    check_operands(a, b)
     require(fmod in (0, 1), f"fmod must be 0 or 1, not {fmod}")
     remainder = np.fmod if fmod else np.mod
     inexact = uncertain(a, b)
@@ -37,7 +37,7 @@ def mod(a: Bounds, b: Bounds, *, fmod: int = 0, opset: int) -> Bounds:
 
 
 def power(x: Bounds, y: Bounds) -> Bounds:
-    division.broadcast(x.shape, y.shape)
+    broadcast(x.shape, y.shape)
     return _float_power(x, y) if x.is_float else _integer_power(x, y)
 
 

@@ -8,10 +8,9 @@ import numpy as np
 from onnxfuzz.kernels import integers
 from onnxfuzz.kernels.arithmetic import Terms, divide, magnitude, open_for_nan
 from onnxfuzz.kernels.bounds import Bounds, any_zero
-from onnxfuzz.kernels.division import broadcast
 from onnxfuzz.kernels.dtypes import FORMATS, LIMITS, Array
 from onnxfuzz.kernels.errors import affordable, require
-from onnxfuzz.kernels.operands import axes_of, flags, listed
+from onnxfuzz.kernels.operands import axes_of, broadcast, flags, listed
 
 Axes = tuple[int, ...]
 Reduction = Callable[[Bounds, Axes], Bounds]

@@ -6,10 +6,9 @@ from math import prod
 import numpy as np
 
 from onnxfuzz.kernels.bounds import Bounds, joined
-from onnxfuzz.kernels.division import broadcast
 from onnxfuzz.kernels.dtypes import INT64
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
-from onnxfuzz.kernels.operands import axes_of, axis_of, flags, holdable, listed, present
+from onnxfuzz.kernels.operands import axes_of, axis_of, broadcast, flags, holdable, listed, present
 
 
 def reshaped(x: Bounds, shape: Sequence[int]) -> Bounds:

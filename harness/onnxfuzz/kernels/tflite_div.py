@@ -10,6 +10,7 @@ from onnxfuzz.kernels import division
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, INT8, INT16, INT32, LIMITS, UINT8
 from onnxfuzz.kernels.errors import CannotJudge, require
+from onnxfuzz.kernels.operands import check_operands
 
 QUANTISED = (INT8, UINT8, INT16)
 DTYPES = (FLOAT32, INT32, *QUANTISED)
@@ -36,7 +37,7 @@ def div(
     y_zero_point: int = 0,
 ) -> Bounds:
     """A raw value q of a narrow integer type stands for (q - zero_point) * scale."""
-    division.check_operands(a, b)
+    check_operands(a, b)
     require(activation in FUSED_LIMITS, f"{activation!r} is not a fused activation of DIV")
     if a.dtype not in DTYPES:
         raise CannotJudge(f"the kernel does not cover {a.dtype}")

@@ -1,15 +1,9 @@
 """Div."""
 
 from onnxfuzz.kernels import division
-from onnxfuzz.ops.description import Call, Op, Site
-
-
-def draw_binary(site: Site) -> Call:
-    """Two operands in any broadcast form, with the main one on either side."""
-    first = site.data()
-    pair = [first, site.partner(first)]
-    return Call(pair if site.rng.random() < 0.6 else pair[::-1], {})
-
+from onnxfuzz.kernels.operands import broadcast
+from onnxfuzz.ops.description import Op
+from onnxfuzz.ops.drawing import draw_binary
 
 OPS = [
     Op(
@@ -21,7 +15,7 @@ OPS = [
         "the process.",
         hazards=lambda inputs, _: division.hazards(*inputs),
         batch="elementwise",
-        shapes=lambda shapes, _: [division.broadcast(*shapes)],
+        shapes=lambda shapes, _: [broadcast(*shapes)],
         since=7,
     )
 ]

@@ -13,10 +13,18 @@ from onnxfuzz.ops.description import Call, Site
 
 INTEGER_OVERFLOW = "integer overflow"
 EMPTY_MEAN = "mean of no elements"
+EXACT_INTEGERS = " Integers are exact; signed overflow has no defined value."
 
 
 def draw_unary(site: Site) -> Call:
     return Call([site.data()], {})
+
+
+def draw_binary(site: Site) -> Call:
+    """Two operands in any broadcast form, with the main one on either side."""
+    first = site.data()
+    pair = [first, site.partner(first)]
+    return Call(pair if site.rng.random() < 0.6 else pair[::-1], {})
 
 
 def spelled(site: Site, axis: int, rank: int) -> int:

@@ -11,12 +11,10 @@ from onnxfuzz.kernels import activations, casting, division, elementwise, powers
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, FORMATS, INT32, INT64, NAMES
 from onnxfuzz.ops.description import Call, Op, Site, Value
-from onnxfuzz.ops.division import draw_binary
-from onnxfuzz.ops.drawing import draw_unary, integer_hazard, maybe, no_traits
+from onnxfuzz.ops.drawing import EXACT_INTEGERS, draw_binary, draw_unary, integer_hazard, maybe, no_traits
 
 _TARGETS = (*NAMES, FLOAT32, FLOAT32, FLOAT32, FLOAT16, FLOAT64, INT32, INT64)
 _EXPONENTS = (2, 2, 3, 1, 0, 4, 0.5, -1, -2, -0.5, 1.5)
-_OVERFLOW = " Integers are exact; signed overflow has no defined value."
 
 
 def _draw_positive(site: Site) -> Call:
@@ -113,7 +111,7 @@ _each = partial(Op, batch="elementwise")
 
 
 def _arithmetic(name: str, kernel: Callable[..., Bounds], draw: Callable[[Site], Call], rule: str) -> Op:
-    return _each(name, kernel, draw, rule + _OVERFLOW, hazards=integer_hazard(kernel), since=7)
+    return _each(name, kernel, draw, rule + EXACT_INTEGERS, hazards=integer_hazard(kernel), since=7)
 
 
 OPS = [
@@ -154,7 +152,7 @@ OPS = [
         "Pow",
         powers.power,
         _draw_pow,
-        "The result is X to the power Y, in the type of X." + _OVERFLOW,
+        "The result is X to the power Y, in the type of X." + EXACT_INTEGERS,
         hazards=integer_hazard(powers.power, "power that is no integer of the type"),
         since=7,
     ),

@@ -6,8 +6,7 @@ import numpy as np
 
 from onnxfuzz.kernels import logic
 from onnxfuzz.ops.description import Op
-from onnxfuzz.ops.division import draw_binary
-from onnxfuzz.ops.drawing import draw_unary
+from onnxfuzz.ops.drawing import draw_binary, draw_unary
 
 _each = partial(Op, batch="elementwise", since=7)
 _BITS = {"And": np.bitwise_and, "Or": np.bitwise_or, "Xor": np.bitwise_xor}

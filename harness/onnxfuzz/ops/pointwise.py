@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from onnxfuzz.kernels import activations, pointwise
+from onnxfuzz.kernels import activations, elementwise, pointwise
 from onnxfuzz.ops.description import Call, Op, Site
-from onnxfuzz.ops.division import draw_binary
-from onnxfuzz.ops.drawing import draw_unary, integer_hazard, maybe
+from onnxfuzz.ops.drawing import draw_binary, draw_unary, integer_hazard, maybe
 
 _FACTORS = (0.125, 0.25, 0.5, 1.0, 2.0, -0.5)
 
@@ -31,7 +30,7 @@ _each = partial(Op, batch="elementwise")
 _alpha = _with(alpha=_FACTORS)
 
 OPS = [
-    _each("Sum", pointwise.total, _draw_sum, "The result is the sum of the broadcast inputs."),
+    _each("Sum", elementwise.total, _draw_sum, "The result is the sum of the broadcast inputs."),
     _each("Ceil", pointwise.ceil, draw_unary, "The result is the smallest whole number >= x."),
     _each(
         "Round", pointwise.nearest, draw_unary, "The result is the nearest whole number; halves go to even."

@@ -9,7 +9,7 @@ from onnxfuzz.case.model import Attrs
 from onnxfuzz.kernels import reductions
 from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.ops.description import Call, Op, Role, Site, Value, plain_traits
-from onnxfuzz.ops.drawing import EMPTY_MEAN, integer_hazard, maybe, some_axes, spelled
+from onnxfuzz.ops.drawing import EMPTY_MEAN, EXACT_INTEGERS, integer_hazard, maybe, some_axes, spelled
 from onnxfuzz.ops.schema import NEWEST_OPSET
 
 _FACTORS = (1.0, 0.0, -1.0, 0.5, 2.0, 0.3)
@@ -79,14 +79,13 @@ def _draw_gemm(site: Site) -> Call:
 
 
 _NO_AXES = " Without axes it takes in all of them, or none if noop_with_empty_axes is set."
-_EXACT = " Integers are exact; signed overflow has no defined value."
 
 OPS = [
     _reduction(
         "ReduceSum",
         _sum,
         partial(_draw_reduction, 13),
-        "The result is the sum along the axes, and 0 for no elements." + _NO_AXES + _EXACT,
+        "The result is the sum along the axes, and 0 for no elements." + _NO_AXES + EXACT_INTEGERS,
         hazards=integer_hazard(_sum),
     ),
     _reduction(
@@ -116,7 +115,7 @@ OPS = [
         reductions.matmul,
         _draw_matmul,
         "The product follows numpy.matmul, with broadcast batch axes; an inner size of 0 gives zeros."
-        + _EXACT,
+        + EXACT_INTEGERS,
         hazards=integer_hazard(reductions.matmul),
         since=1,
     ),
@@ -124,7 +123,8 @@ OPS = [
         "Gemm",
         reductions.gemm,
         _draw_gemm,
-        "The result is alpha * A' * B' + beta * C, where C broadcasts to the product's shape." + _EXACT,
+        "The result is alpha * A' * B' + beta * C, where C broadcasts to the product's shape."
+        + EXACT_INTEGERS,
         hazards=integer_hazard(partial(reductions.gemm, opset=NEWEST_OPSET)),
         since=11,
     ),

@@ -10,10 +10,10 @@ from onnxfuzz.case import tflite_ops as ops
 from onnxfuzz.case.model import Attrs, DType
 from onnxfuzz.kernels import tflite_div, tflite_lstm
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.division import broadcast
 from onnxfuzz.kernels.dtypes import FLOAT32, LIMITS
+from onnxfuzz.kernels.operands import broadcast
 from onnxfuzz.ops.description import Axes, Call, Op, Site, plain_traits
-from onnxfuzz.ops.division import draw_binary
+from onnxfuzz.ops.drawing import draw_binary
 
 _MAX_WORK = 20_000
 """Multiplications per gate. One size at a time is large, so that cases stay cheap."""
