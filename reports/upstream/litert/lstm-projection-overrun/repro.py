@@ -1,5 +1,5 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# TfliteLSTM: memory error with input projection, large outputs (litert 2.4.1)
+# TfliteLSTM: memory error with large outputs (litert 2.4.1)
 import base64, os, zlib
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np

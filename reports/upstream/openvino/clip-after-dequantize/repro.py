@@ -1,10 +1,9 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
 # QuantizeLinear+DequantizeLinear+Clip: wrong value with Clip constant max, Clip input max, DequantizeLinear constant x_scale, QuantizeLinear constant y_scale (openvino 2026.5.1)
-import os
+import os, sys
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
-import sys
 sys.modules["openvino_telemetry"] = None  # sends nothing
 import openvino as ov
 

@@ -1,10 +1,9 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
 # Conv+QuantizeLinear+DequantizeLinear+Clip float32/int8: error with Clip constant max, Clip input max, Conv constant W, Conv constant X, DequantizeLinear constant x_scale, DequantizeLinear constant ...
-import os
+import os, sys
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
-import sys
 sys.modules["openvino_telemetry"] = None  # sends nothing
 import openvino as ov
 

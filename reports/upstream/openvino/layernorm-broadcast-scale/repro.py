@@ -1,20 +1,19 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
 # LayerNormalization: error (openvino 2026.5.1)
-import os
+import os, sys
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper
-import sys
 sys.modules["openvino_telemetry"] = None  # sends nothing
 import openvino as ov
 
-nodes = [helper.make_node("LayerNormalization", ["x1", "c9"], ["t11"])]
-graph_inputs = [helper.make_tensor_value_info("c9", TensorProto.FLOAT, [1, 1]),
-                helper.make_tensor_value_info("x1", TensorProto.FLOAT, [1, 2])]
-graph_outputs = [helper.make_tensor_value_info("t11", TensorProto.FLOAT, [1, 2])]
+nodes = [helper.make_node("LayerNormalization", ["X", "Scale"], ["Y"])]
+graph_inputs = [helper.make_tensor_value_info("X", TensorProto.FLOAT, [1, 2]),
+                helper.make_tensor_value_info("Scale", TensorProto.FLOAT, [1, 1])]
+graph_outputs = [helper.make_tensor_value_info("Y", TensorProto.FLOAT, [1, 2])]
 graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
 model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
-feeds = {"c9": np.array([[1.0]], np.float32), "x1": np.array([[1.0, 1.0]], np.float32)}
+feeds = {"X": np.array([[1.0, 1.0]], np.float32), "Scale": np.array([[1.0]], np.float32)}
 
 core = ov.Core()
 compiled = core.compile_model(core.read_model(model), "CPU", {'INFERENCE_PRECISION_HINT': 'f32', 'INFERENCE_NUM_THREADS': 1})

@@ -1,10 +1,9 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
 # DequantizeLinear+Conv+QuantizeLinear uint8/float32: error with DequantizeLinear constant x, DequantizeLinear constant x_scale, DequantizeLinear constant x_zero_point, DequantizeLinear input x_zero_...
-import os
+import os, sys
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
-import sys
 sys.modules["openvino_telemetry"] = None  # sends nothing
 import openvino as ov
 

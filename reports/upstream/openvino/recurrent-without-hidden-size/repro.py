@@ -1,24 +1,23 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
 # RNN: error with no hidden_size (openvino 2026.5.1)
-import os
+import os, sys
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper
-import sys
 sys.modules["openvino_telemetry"] = None  # sends nothing
 import openvino as ov
 
-nodes = [helper.make_node("RNN", ["x1", "c2", "c3"], ["t6", "t7"])]
-graph_inputs = [helper.make_tensor_value_info("c3", TensorProto.FLOAT, [1, 1, 1]),
-                helper.make_tensor_value_info("c2", TensorProto.FLOAT, [1, 1, 1]),
-                helper.make_tensor_value_info("x1", TensorProto.FLOAT, [1, 1, 1])]
-graph_outputs = [helper.make_tensor_value_info("t6", TensorProto.FLOAT, [1, 1, 1, 1]),
-                 helper.make_tensor_value_info("t7", TensorProto.FLOAT, [1, 1, 1])]
+nodes = [helper.make_node("RNN", ["X", "W", "R"], ["Y", "Y_h"])]
+graph_inputs = [helper.make_tensor_value_info("X", TensorProto.FLOAT, [1, 1, 1]),
+                helper.make_tensor_value_info("W", TensorProto.FLOAT, [1, 1, 1]),
+                helper.make_tensor_value_info("R", TensorProto.FLOAT, [1, 1, 1])]
+graph_outputs = [helper.make_tensor_value_info("Y", TensorProto.FLOAT, [1, 1, 1, 1]),
+                 helper.make_tensor_value_info("Y_h", TensorProto.FLOAT, [1, 1, 1])]
 graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
 model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
-feeds = {"c3": np.array([1.0], np.float32).reshape(1, 1, 1),
-         "c2": np.array([1.0], np.float32).reshape(1, 1, 1),
-         "x1": np.array([1.0], np.float32).reshape(1, 1, 1)}
+feeds = {"X": np.array([1.0], np.float32).reshape(1, 1, 1),
+         "W": np.array([1.0], np.float32).reshape(1, 1, 1),
+         "R": np.array([1.0], np.float32).reshape(1, 1, 1)}
 
 core = ov.Core()
 compiled = core.compile_model(core.read_model(model), "CPU", {'INFERENCE_PRECISION_HINT': 'f32', 'INFERENCE_NUM_THREADS': 1})

@@ -1,14 +1,13 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
 # RNN: wrong value with activations, direction=bidirectional (openvino 2026.5.1)
-import os
+import os, sys
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper
-import sys
 sys.modules["openvino_telemetry"] = None  # sends nothing
 import openvino as ov
 
-nodes = [helper.make_node("RNN", ["X", "W", "R"], ["Y", "Y_h"], direction="bidirectional", activations=["Tanh", "Sigmoid"], hidden_size=1)]
+nodes = [helper.make_node("RNN", ["X", "W", "R"], ["Y", "Y_h"], direction="bidirectional", activations=["Sigmoid", "Tanh"], hidden_size=1)]
 graph_inputs = [helper.make_tensor_value_info("X", TensorProto.FLOAT, [1, 1, 1]),
                 helper.make_tensor_value_info("W", TensorProto.FLOAT, [2, 1, 1]),
                 helper.make_tensor_value_info("R", TensorProto.FLOAT, [2, 1, 1])]
@@ -25,8 +24,8 @@ compiled = core.compile_model(core.read_model(model), "CPU", {'INFERENCE_PRECISI
 result = compiled(list(feeds.values()), share_inputs=False)
 outputs = [result[output] for output in compiled.outputs]
 y = np.asarray(outputs[0])  # low and high allow for rounding
-low = np.array([0.761593, 0.73105794], np.float32).reshape(1, 2, 1, 1)
-high = np.array([0.76159537, 0.7310592], np.float32).reshape(1, 2, 1, 1)
+low = np.array([0.73105794, 0.761593], np.float32).reshape(1, 2, 1, 1)
+high = np.array([0.7310592, 0.76159537], np.float32).reshape(1, 2, 1, 1)
 assert (y.dtype, y.shape) == (low.dtype, low.shape), f"got {y.dtype} {y.shape}"
 assert np.all((low <= y) & (y <= high)), f"got {y}, expected from {low} to {high}"
 print("passed")

@@ -1,10 +1,9 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
 # DequantizeLinear int32/float32: SIGABRT on invalid input (the scale and the zero point must have one shape) (tract 0.23.9)
-import os
+import os, tempfile
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
-import tempfile
 import tract
 
 nodes = [helper.make_node("DequantizeLinear", ["x", "x_scale", "x_zero_point"], ["y"])]

@@ -1,10 +1,9 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
 # Pow+ReduceMean float64: wrong value with Pow constant Y (tract 0.23.9)
-import os
+import os, tempfile
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
-import tempfile
 import tract
 
 nodes = [helper.make_node("Pow", ["x1", "c2"], ["t3"]), helper.make_node("ReduceMean", ["t3"], ["t4"])]

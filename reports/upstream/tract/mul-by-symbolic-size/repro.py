@@ -1,10 +1,9 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
 # Size+Mul float32/int64: error with symbolic dimension (tract 0.23.9)
-import os
+import os, tempfile
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper
-import tempfile
 import tract
 
 nodes = [helper.make_node("Size", ["x1"], ["t5"]), helper.make_node("Mul", ["t5", "x6"], ["t7"])]

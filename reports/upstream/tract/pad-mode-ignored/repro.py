@@ -1,10 +1,9 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
 # Pad: wrong value with constant constant_value, input constant_value, mode=edge (tract 0.23.9)
-import os
+import os, tempfile
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
-import tempfile
 import tract
 
 nodes = [helper.make_node("Pad", ["data", "pads", "constant_value"], ["output"], mode="edge")]

@@ -1,10 +1,9 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
 # Shape+Pow float32/float64/float16: SIGABRT (tract 0.23.9)
-import os
+import os, tempfile
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper
-import tempfile
 import tract
 
 nodes = [helper.make_node("Shape", ["c10"], ["t4"]), helper.make_node("Pow", ["t4", "x1"], ["t5"])]

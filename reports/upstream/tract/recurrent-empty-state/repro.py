@@ -1,10 +1,9 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
 # GRU float32/float16: error with batch_size=0 (tract 0.23.9)
-import os
+import os, tempfile
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper
-import tempfile
 import tract
 
 nodes = [helper.make_node("GRU", ["x1", "c2", "c3"], ["t5", "t6"], linear_before_reset=1, hidden_size=1)]

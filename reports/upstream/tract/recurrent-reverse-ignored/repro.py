@@ -1,10 +1,9 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
 # RNN float32: wrong value with direction=reverse (tract 0.23.9)
-import os
+import os, tempfile
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper
-import tempfile
 import tract
 
 nodes = [helper.make_node("RNN", ["X", "W", "R"], ["Y", "Y_h"], direction="reverse", hidden_size=1)]

@@ -1,10 +1,9 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
 # Slice: error with fed ends (tract 0.23.9)
-import os
+import os, tempfile
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
-import tempfile
 import tract
 
 nodes = [helper.make_node("Slice", ["data", "starts", "ends"], ["output"])]

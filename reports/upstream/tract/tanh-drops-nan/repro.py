@@ -1,23 +1,17 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# RNN float32: wrong value on NaN (tract 0.23.9)
-import os
+# Tanh float32: wrong value on NaN (tract 0.23.9)
+import os, tempfile
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper
-import tempfile
 import tract
 
-nodes = [helper.make_node("RNN", ["X", "W", "R"], ["Y", "Y_h"], hidden_size=1)]
-graph_inputs = [helper.make_tensor_value_info("X", TensorProto.FLOAT, [1, 1, 1]),
-                helper.make_tensor_value_info("W", TensorProto.FLOAT, [1, 1, 1]),
-                helper.make_tensor_value_info("R", TensorProto.FLOAT, [1, 1, 1])]
-graph_outputs = [helper.make_tensor_value_info("Y", TensorProto.FLOAT, [1, 1, 1, 1]),
-                 helper.make_tensor_value_info("Y_h", TensorProto.FLOAT, [1, 1, 1])]
+nodes = [helper.make_node("Tanh", ["input"], ["output"])]
+graph_inputs = [helper.make_tensor_value_info("input", TensorProto.FLOAT, [1])]
+graph_outputs = [helper.make_tensor_value_info("output", TensorProto.FLOAT, [1])]
 graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
 model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
-feeds = {"X": np.array([np.nan], np.float32).reshape(1, 1, 1),
-         "W": np.array([1.0], np.float32).reshape(1, 1, 1),
-         "R": np.array([1.0], np.float32).reshape(1, 1, 1)}
+feeds = {"input": np.array([np.nan], np.float32)}
 
 with tempfile.NamedTemporaryFile(suffix=".onnx", buffering=0) as file:
     file.write(model)
@@ -26,6 +20,6 @@ tensors = runnable.run(list(feeds.values()))
 sizes = ["tdim" in str(fact).lower() for fact in runnable.output_facts()]
 tensors = [t.convert_to(tract.DatumType.I64) if s else t for t, s in zip(tensors, sizes)]
 outputs = [tensor.to_numpy() for tensor in tensors]
-expected = np.array([np.nan], np.float32).reshape(1, 1, 1, 1)
+expected = np.array([np.nan], np.float32)
 np.testing.assert_array_equal(outputs[0], expected, strict=True)
 print("passed")

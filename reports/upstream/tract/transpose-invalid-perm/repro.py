@@ -1,10 +1,9 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
 # Transpose float32/float64/float16/int32/int64/int8/int16/uint8/uint16/uint32/uint64: SIGABRT on invalid input (perm must hold each axis once) (tract 0.23.9)
-import os
+import os, tempfile
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 from onnx import TensorProto, helper
-import tempfile
 import tract
 
 nodes = [helper.make_node("Transpose", ["data"], ["transposed"], perm=[2147483647, 3, 0, 2])]

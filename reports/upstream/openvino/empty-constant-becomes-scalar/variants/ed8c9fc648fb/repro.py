@@ -1,0 +1,26 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# GRU: memory error with hidden_size=0, linear_before_reset=1 (openvino 2026.5.1)
+import os, sys
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+sys.modules["openvino_telemetry"] = None  # sends nothing
+import openvino as ov
+
+nodes = [helper.make_node("GRU", ["X", "W", "R"], ["Y", "Y_h"], linear_before_reset=1, hidden_size=0)]
+graph_inputs = [helper.make_tensor_value_info("X", TensorProto.FLOAT, [1, 1, 1]),
+                helper.make_tensor_value_info("W", TensorProto.FLOAT, [1, 0, 1])]
+graph_outputs = [helper.make_tensor_value_info("Y", TensorProto.FLOAT, [1, 1, 1, 0]),
+                 helper.make_tensor_value_info("Y_h", TensorProto.FLOAT, [1, 1, 0])]
+constants = [numpy_helper.from_array(np.zeros((1, 0, 0), np.float32), "R")]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs, constants)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"X": np.array([1.0], np.float32).reshape(1, 1, 1), "W": np.zeros((1, 0, 1), np.float32)}
+
+core = ov.Core()
+compiled = core.compile_model(core.read_model(model), "CPU", {'INFERENCE_PRECISION_HINT': 'f32', 'INFERENCE_NUM_THREADS': 1})
+result = compiled(list(feeds.values()), share_inputs=False)
+outputs = [result[output] for output in compiled.outputs]
+expected = np.zeros((1, 1, 1, 0), np.float32)
+np.testing.assert_array_equal(outputs[0], expected, strict=True)
+print("passed")

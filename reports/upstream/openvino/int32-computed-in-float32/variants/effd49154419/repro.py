@@ -1,0 +1,24 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# Gemm int32/int64/uint32/uint64: wrong value with large values (openvino 2026.5.1)
+import os, sys
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper
+sys.modules["openvino_telemetry"] = None  # sends nothing
+import openvino as ov
+
+nodes = [helper.make_node("Gemm", ["A", "B"], ["Y"])]
+graph_inputs = [helper.make_tensor_value_info("A", TensorProto.INT32, [1, 1]),
+                helper.make_tensor_value_info("B", TensorProto.INT32, [1, 1])]
+graph_outputs = [helper.make_tensor_value_info("Y", TensorProto.INT32, [1, 1])]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"A": np.array([[18949]], np.int32), "B": np.array([[11994]], np.int32)}
+
+core = ov.Core()
+compiled = core.compile_model(core.read_model(model), "CPU", {'INFERENCE_PRECISION_HINT': 'f32', 'INFERENCE_NUM_THREADS': 1})
+result = compiled(list(feeds.values()), share_inputs=False)
+outputs = [result[output] for output in compiled.outputs]
+expected = np.array([[227274306]], np.int32)
+np.testing.assert_array_equal(outputs[0], expected, strict=True)
+print("passed")

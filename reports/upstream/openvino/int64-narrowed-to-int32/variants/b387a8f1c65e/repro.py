@@ -1,0 +1,24 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# Reshape int64/uint64: wrong value with large tensor (openvino 2026.5.1)
+import os, sys
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+sys.modules["openvino_telemetry"] = None  # sends nothing
+import openvino as ov
+
+nodes = [helper.make_node("Reshape", ["data", "shape"], ["reshaped"])]
+graph_inputs = [helper.make_tensor_value_info("data", TensorProto.INT64, [8])]
+graph_outputs = [helper.make_tensor_value_info("reshaped", TensorProto.INT64, [1, 2, 4])]
+constants = [numpy_helper.from_array(np.array([1, 2, 4], np.int64), "shape")]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs, constants)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"data": np.array([1, 1, 1, 1, 1, 1, 1, 185776999611817], np.int64)}
+
+core = ov.Core()
+compiled = core.compile_model(core.read_model(model), "CPU", {'INFERENCE_PRECISION_HINT': 'f32', 'INFERENCE_NUM_THREADS': 1})
+result = compiled(list(feeds.values()), share_inputs=False)
+outputs = [result[output] for output in compiled.outputs]
+expected = np.array([1, 1, 1, 1, 1, 1, 1, 185776999611817], np.int64).reshape(1, 2, 4)
+np.testing.assert_array_equal(outputs[0], expected, strict=True)
+print("passed")

@@ -1,0 +1,26 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# Slice: unwritten output with input steps (openvino 2026.5.1)
+import os, sys
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+sys.modules["openvino_telemetry"] = None  # sends nothing
+import openvino as ov
+
+nodes = [helper.make_node("Slice", ["data", "starts", "ends", "", "steps"], ["output"])]
+graph_inputs = [helper.make_tensor_value_info("data", TensorProto.FLOAT, [1])]
+graph_outputs = [helper.make_tensor_value_info("output", TensorProto.FLOAT, [1])]
+constants = [numpy_helper.from_array(np.array([-1], np.int64), "starts"),
+             numpy_helper.from_array(np.array([-9223372036854775808], np.int64), "ends"),
+             numpy_helper.from_array(np.array([-9223372036854775807], np.int64), "steps")]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs, constants)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"data": np.array([1.0], np.float32)}
+
+core = ov.Core()
+compiled = core.compile_model(core.read_model(model), "CPU", {'INFERENCE_PRECISION_HINT': 'f32', 'INFERENCE_NUM_THREADS': 1})
+result = compiled(list(feeds.values()), share_inputs=False)
+outputs = [result[output] for output in compiled.outputs]
+expected = np.array([1.0], np.float32)
+np.testing.assert_array_equal(outputs[0], expected, strict=True)
+print("passed")

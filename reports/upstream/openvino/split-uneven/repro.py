@@ -1,0 +1,24 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# Split: error with axis, num_outputs (openvino 2026.5.1)
+import os, sys
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper
+sys.modules["openvino_telemetry"] = None  # sends nothing
+import openvino as ov
+
+nodes = [helper.make_node("Split", ["x2"], ["t8", "t9"], axis=-1, num_outputs=2)]
+graph_inputs = [helper.make_tensor_value_info("x2", TensorProto.BOOL, [3])]
+graph_outputs = [helper.make_tensor_value_info("t8", TensorProto.BOOL, [2]),
+                 helper.make_tensor_value_info("t9", TensorProto.BOOL, [1])]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8).SerializeToString()
+feeds = {"x2": np.array([True, True, True], bool)}
+
+core = ov.Core()
+compiled = core.compile_model(core.read_model(model), "CPU", {'INFERENCE_PRECISION_HINT': 'f32', 'INFERENCE_NUM_THREADS': 1})
+result = compiled(list(feeds.values()), share_inputs=False)
+outputs = [result[output] for output in compiled.outputs]
+expected = np.array([True, True], bool)
+np.testing.assert_array_equal(outputs[0], expected, strict=True)
+print("passed")

@@ -1,0 +1,28 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# Mod: SIGABRT on a zero divisor (tract 0.23.9)
+import os, tempfile
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper
+import tract
+
+nodes = [helper.make_node("Mod", ["A", "B"], ["C"])]
+graph_inputs = [helper.make_tensor_value_info("A", TensorProto.INT32, [1]),
+                helper.make_tensor_value_info("B", TensorProto.INT32, [1])]
+graph_outputs = [helper.make_tensor_value_info("C", TensorProto.INT32, [1])]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"A": np.array([1], np.int32), "B": np.array([0], np.int32)}
+
+try:
+    with tempfile.NamedTemporaryFile(suffix=".onnx", buffering=0) as file:
+        file.write(model)
+        runnable = tract.onnx().load(file.name).into_model().into_runnable()
+    tensors = runnable.run(list(feeds.values()))
+    sizes = ["tdim" in str(fact).lower() for fact in runnable.output_facts()]
+    tensors = [t.convert_to(tract.DatumType.I64) if s else t for t, s in zip(tensors, sizes)]
+    outputs = [tensor.to_numpy() for tensor in tensors]
+except Exception as error:  # no result is defined, so a clean error is fine
+    print("refused:", error)
+    raise SystemExit(0)
+print("passed")

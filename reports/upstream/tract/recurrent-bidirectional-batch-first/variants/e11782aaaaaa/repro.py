@@ -1,0 +1,32 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# RNN float32: error with constant R, constant W, constant X, direction=bidirectional, layout=1 (tract 0.23.9)
+import os, tempfile
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+import tract
+
+nodes = [helper.make_node("RNN", ["X", "W", "R"], ["Y", "Y_h"], direction="bidirectional", layout=1, hidden_size=1)]
+graph_inputs = []
+graph_outputs = [helper.make_tensor_value_info("Y", TensorProto.FLOAT, [1, 1, 2, 1]),
+                 helper.make_tensor_value_info("Y_h", TensorProto.FLOAT, [1, 2, 1])]
+constants = [numpy_helper.from_array(np.array([1.0], np.float32).reshape(1, 1, 1), "X"),
+             numpy_helper.from_array(np.array([1.0, 1.0], np.float32).reshape(2, 1, 1), "W"),
+             numpy_helper.from_array(np.array([1.0, 1.0], np.float32).reshape(2, 1, 1), "R")]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs, constants)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {}
+
+with tempfile.NamedTemporaryFile(suffix=".onnx", buffering=0) as file:
+    file.write(model)
+    runnable = tract.onnx().load(file.name).into_model().into_runnable()
+tensors = runnable.run(list(feeds.values()))
+sizes = ["tdim" in str(fact).lower() for fact in runnable.output_facts()]
+tensors = [t.convert_to(tract.DatumType.I64) if s else t for t, s in zip(tensors, sizes)]
+outputs = [tensor.to_numpy() for tensor in tensors]
+y = np.asarray(outputs[0])  # low and high allow for rounding
+low = np.array([0.761593, 0.761593], np.float32).reshape(1, 1, 2, 1)
+high = np.array([0.76159537, 0.76159537], np.float32).reshape(1, 1, 2, 1)
+assert (y.dtype, y.shape) == (low.dtype, low.shape), f"got {y.dtype} {y.shape}"
+assert np.all((low <= y) & (y <= high)), f"got {y}, expected from {low} to {high}"
+print("passed")

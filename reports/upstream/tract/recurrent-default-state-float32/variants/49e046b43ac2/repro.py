@@ -1,0 +1,33 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# GRU float64/float16: error with hidden_size>1 (tract 0.23.9)
+import os, tempfile
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper
+import tract
+
+nodes = [helper.make_node("GRU", ["X", "W", "R"], ["Y", "Y_h"], hidden_size=2)]
+graph_inputs = [helper.make_tensor_value_info("X", TensorProto.DOUBLE, [1, 1, 1]),
+                helper.make_tensor_value_info("W", TensorProto.DOUBLE, [1, 6, 1]),
+                helper.make_tensor_value_info("R", TensorProto.DOUBLE, [1, 6, 2])]
+graph_outputs = [helper.make_tensor_value_info("Y", TensorProto.DOUBLE, [1, 1, 1, 2]),
+                 helper.make_tensor_value_info("Y_h", TensorProto.DOUBLE, [1, 1, 2])]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"X": np.array([1.0], np.float64).reshape(1, 1, 1),
+         "W": np.full((1, 6, 1), 1.0, np.float64),
+         "R": np.full((1, 6, 2), 1.0, np.float64)}
+
+with tempfile.NamedTemporaryFile(suffix=".onnx", buffering=0) as file:
+    file.write(model)
+    runnable = tract.onnx().load(file.name).into_model().into_runnable()
+tensors = runnable.run(list(feeds.values()))
+sizes = ["tdim" in str(fact).lower() for fact in runnable.output_facts()]
+tensors = [t.convert_to(tract.DatumType.I64) if s else t for t, s in zip(tensors, sizes)]
+outputs = [tensor.to_numpy() for tensor in tensors]
+y = np.asarray(outputs[0])  # low and high allow for rounding
+low = np.array([0.20482421480982285, 0.20482421480982285], np.float64).reshape(1, 1, 1, 2)
+high = np.array([0.20482421480982743, 0.20482421480982743], np.float64).reshape(1, 1, 1, 2)
+assert (y.dtype, y.shape) == (low.dtype, low.shape), f"got {y.dtype} {y.shape}"
+assert np.all((low <= y) & (y <= high)), f"got {y}, expected from {low} to {high}"
+print("passed")

@@ -1,0 +1,32 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# RNN: error with batch_size=0 (tract 0.23.9)
+import os, tempfile
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper
+import tract
+
+nodes = [helper.make_node("RNN", ["x1", "x2", "c3", "x4"], ["t5", "t6"], hidden_size=1)]
+graph_inputs = [helper.make_tensor_value_info("c3", TensorProto.FLOAT, [1, 1, 1]),
+                helper.make_tensor_value_info("x1", TensorProto.FLOAT, [1, 0, 1]),
+                helper.make_tensor_value_info("x2", TensorProto.FLOAT, [1, 1, 1]),
+                helper.make_tensor_value_info("x4", TensorProto.FLOAT, [1, 2])]
+graph_outputs = [helper.make_tensor_value_info("t5", TensorProto.FLOAT, [1, 1, 0, 1]),
+                 helper.make_tensor_value_info("t6", TensorProto.FLOAT, [1, 0, 1])]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"c3": np.array([1.0], np.float32).reshape(1, 1, 1),
+         "x1": np.zeros((1, 0, 1), np.float32),
+         "x2": np.array([1.0], np.float32).reshape(1, 1, 1),
+         "x4": np.array([[1.0, 1.0]], np.float32)}
+
+with tempfile.NamedTemporaryFile(suffix=".onnx", buffering=0) as file:
+    file.write(model)
+    runnable = tract.onnx().load(file.name).into_model().into_runnable()
+tensors = runnable.run(list(feeds.values()))
+sizes = ["tdim" in str(fact).lower() for fact in runnable.output_facts()]
+tensors = [t.convert_to(tract.DatumType.I64) if s else t for t, s in zip(tensors, sizes)]
+outputs = [tensor.to_numpy() for tensor in tensors]
+expected = np.zeros((1, 1, 0, 1), np.float32)
+np.testing.assert_array_equal(outputs[0], expected, strict=True)
+print("passed")

@@ -1,0 +1,27 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# Xor+And: error with symbolic dimension (tvm 0.27.0.post1)
+import os
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper
+import onnx
+import tvm
+from tvm.relax.frontend.onnx import from_onnx
+
+nodes = [helper.make_node("Xor", ["x2", "x1"], ["t3"]), helper.make_node("And", ["t3", "x4"], ["t5"])]
+graph_inputs = [helper.make_tensor_value_info("x1", TensorProto.BOOL, [1]),
+                helper.make_tensor_value_info("x2", TensorProto.BOOL, [2]),
+                helper.make_tensor_value_info("x4", TensorProto.BOOL, ['n1'])]
+graph_outputs = [helper.make_tensor_value_info("t5", TensorProto.BOOL, [None])]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"x1": np.array([True], bool), "x2": np.array([True, True], bool), "x4": np.array([True], bool)}
+
+module = from_onnx(onnx.load_from_string(model))
+machine = tvm.relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())
+result = machine["main"](*map(tvm.runtime.tensor, feeds.values()))
+results = [result]
+outputs = [r.numpy() if hasattr(r, "numpy") else np.array(r, np.int64) for r in results]
+expected = np.array([False, False], bool)
+np.testing.assert_array_equal(outputs[0], expected, strict=True)
+print("passed")

@@ -1,0 +1,27 @@
+"""Fails while the bug is there, and exits 0 once it is fixed."""
+# IsNaN+Where: error with Where constant X, symbolic dimension (tvm 0.27.0.post1)
+import os
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+import onnx
+import tvm
+from tvm.relax.frontend.onnx import from_onnx
+
+nodes = [helper.make_node("IsNaN", ["x1"], ["t2"]), helper.make_node("Where", ["c4", "c3", "t2"], ["t5"])]
+graph_inputs = [helper.make_tensor_value_info("c4", TensorProto.BOOL, []),
+                helper.make_tensor_value_info("x1", TensorProto.FLOAT, ['n1', 'n1'])]
+graph_outputs = [helper.make_tensor_value_info("t5", TensorProto.BOOL, [None, None])]
+constants = [numpy_helper.from_array(np.array([[True], [True]], bool), "c3")]
+graph = helper.make_graph(nodes, "repro", graph_inputs, graph_outputs, constants)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+feeds = {"c4": np.array(True, bool), "x1": np.array([[1.0]], np.float32)}
+
+module = from_onnx(onnx.load_from_string(model))
+machine = tvm.relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())
+result = machine["main"](*map(tvm.runtime.tensor, feeds.values()))
+results = [result]
+outputs = [r.numpy() if hasattr(r, "numpy") else np.array(r, np.int64) for r in results]
+expected = np.array([[True], [True]], bool)
+np.testing.assert_array_equal(outputs[0], expected, strict=True)
+print("passed")
