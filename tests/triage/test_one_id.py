@@ -201,6 +201,36 @@ def test_operands_that_only_move_the_heap_are_left_out_of_the_id():
     assert name("XWR", "stack smashing", hidden=9) != name("XWRB", "stack smashing", hidden=9)
 
 
+def test_any_reader_that_minds_a_shape_gives_one_id(engine):
+    def read_by(op, operand):
+        most = np.iinfo(np.int64).max
+        tensors = {"start": np.int64(-3), "limit": most, "delta": most, "b": np.int64(operand)}
+        nodes = [("Range", ("start", "limit", "delta"), ("r",)), (op, ("r", "b"), ("y",))]
+        return finding(engine, trial(nodes, tensors, tensors))
+
+    assert read_by("Greater", [1, 1]).id == read_by("Expand", [5, 1, 2]).id
+
+
+def test_a_quantiser_that_only_turns_int8_into_uint8_is_not_needed(engine):
+    nodes = [
+        ("QuantizeLinear", ("x", "s", "zero"), ("q",)),
+        ("DequantizeLinear", ("q", "s", "zero"), ("d",)),
+        ("GlobalAveragePool", ("d",), ("p",)),
+        ("QuantizeLinear", ("p", "t"), ("y",)),
+    ]
+    made = trial(nodes, {"x": F([[[1]]]), "s": F(1), "zero": np.int8(3), "t": F(1e-3)}, ["s", "zero", "t"])
+    assert finding(engine, made).id == finding(engine, quantised("GlobalAveragePool", 1e-3)).id
+
+
+def test_a_shared_operand_is_named_but_not_its_roles():
+    def name(*inputs):
+        node = ("BatchNormalization", inputs, ("y",))
+        made = trial([node], dict.fromkeys(inputs, F([1])), ["v"])
+        return naming.name_of("e", made, Verdict("mismatch", symptom="wrong value"), "", False).id
+
+    assert name(*"xvbmv") == name(*"xsvmv") != name(*"xsbmv")
+
+
 def test_a_complaint_leaves_out_operators_and_nothing_else():
     assert complaint("input (c9) of operator (QLinearLeakyRelu) is invalid") == "input of operator is invalid"
     assert complaint("Padding of Conv is negative") == "Padding of is negative"

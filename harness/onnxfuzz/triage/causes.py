@@ -13,7 +13,16 @@ from onnxfuzz.oracle.judge import assess
 from onnxfuzz.oracle.specials import SPECIALS
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import naming
-from onnxfuzz.triage.facts import SCALES, complaint, dangers_of, facts_of, is_emptiness, is_mode, wording
+from onnxfuzz.triage.facts import (
+    LARGE_VALUES,
+    SCALES,
+    complaint,
+    dangers_of,
+    facts_of,
+    is_emptiness,
+    is_mode,
+    wording,
+)
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.reducers.nodes import beginnings
 from onnxfuzz.triage.reducers.stand_ins import TYPICAL
@@ -170,6 +179,8 @@ def _described(finding: Finding) -> Cause:
             ops = ops.difference(TYPICAL)  # The runtime's words tell such causes apart.
     elif finding.special and finding.kind == "mismatch":
         needs, typed = frozenset([finding.special]), False
+    elif finding.kind == "mismatch" and LARGE_VALUES in needs and any(map(is_mode, needs)):
+        needs = frozenset(need for need in needs if not need.endswith(">1"))  # They built up the value.
     dtypes = frozenset(f"dtype {name}" for name in finding.dtypes if typed)
     words = _words(finding.kind, finding.detail, finding.crash)
     return Cause(finding, naming.family(finding.symptom), ops, needs, dtypes, words)

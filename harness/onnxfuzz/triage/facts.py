@@ -18,6 +18,7 @@ from onnxfuzz.ops.traits import attribute_traits, operand_traits
 from onnxfuzz.oracle.specials import specials_among
 
 LARGE_VALUES = "large values"
+SHARED_OPERAND = "a shared operand"
 _NEGATIVE_VALUES = "negative values"
 QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 SCALES = _SEVERAL_SCALES, _VECTOR_SCALE, _SHORT_SCALE = (
@@ -139,6 +140,11 @@ def _choices(draft: Draft) -> Iterator[str]:
     shapes = [x.shape for name, x in draft.tensors.items() if name not in steers]
     if not sizes and any(size >= LARGE_SIZE for shape in shapes for size in shape):
         yield "large tensor"
+    leaves = [
+        name for node in draft.nodes for name in node.inputs if name in draft.tensors and name not in steers
+    ]
+    if len(set(leaves)) < len(leaves):
+        yield SHARED_OPERAND
     if draft.symbolic:
         yield "symbolic dimension"
     if draft.options.threads > 1:
@@ -173,7 +179,7 @@ def _incidental(trial: Trial, draft: Draft) -> Iterator[str]:
     for name in [name for node in draft.nodes if node.op in QUANTISERS for name in node.inputs[1:2]]:
         if (scale := trial.expected.values.get(name)) is not None:
             if scale.ndim and scale.size:
-                yield _SEVERAL_SCALES if scale.size > 1 else _VECTOR_SCALE
+                yield _VECTOR_SCALE if scale.shape == (1,) else _SEVERAL_SCALES
             if scale.dtype.itemsize == 2:
                 yield _SHORT_SCALE
     sizes = list(_labelled_sizes(draft))

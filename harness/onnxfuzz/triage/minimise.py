@@ -15,10 +15,15 @@ from onnxfuzz.kernels.dtypes import FORMATS, NAMES
 from onnxfuzz.triage.facts import LARGE_VALUES, choices_of, dangers_of, facts_of, other_arithmetic
 from onnxfuzz.triage.reducers.attributes import fewer_attributes, fewer_operands
 from onnxfuzz.triage.reducers.nodes import fewer_nodes, merged_nodes, unshared_leaves
-from onnxfuzz.triage.reducers.options import plainer_options, simpler_dtypes, usual_opset
+from onnxfuzz.triage.reducers.options import (
+    plainer_options,
+    simpler_dtypes,
+    unsigned_quantisation,
+    usual_opset,
+)
 from onnxfuzz.triage.reducers.redraw import leaner_calls
 from onnxfuzz.triage.reducers.sizes import no_large_sizes, one_scale, smaller_shapes
-from onnxfuzz.triage.reducers.stand_ins import plainer_nodes, typical_nodes
+from onnxfuzz.triage.reducers.stand_ins import plain_reader, plainer_nodes, typical_nodes
 from onnxfuzz.triage.reducers.step import Reducer
 from onnxfuzz.triage.reducers.values import ordinary_values, plainer_values, positive_steering
 
@@ -53,21 +58,16 @@ class Minimiser:
         self.best = trial
         self._still_fails = still_fails
         self._by_value = by_value
-        self._stand_ins = (plainer_nodes, typical_nodes) if rewritten else (plainer_nodes,)
+        self._stand_ins = (plainer_nodes, typical_nodes if rewritten else plain_reader)
+        self._retyping = (unsigned_quantisation,) if rewritten else ()
         self._fewer_nodes: Reducer = partial(fewer_nodes, ports=ports or {}, observe=observe)
         self._dangers = dangers_of(trial)
         self._tried = {_fingerprint(Draft.of(trial.case))}
 
     def run(self) -> bool:
         """Reduce `best`, and say whether that came to its end."""
-        structure = (
-            self._fewer_nodes,
-            merged_nodes,
-            plainer_options,
-            unshared_leaves,
-            positive_steering,
-            one_scale,
-        )
+        nodes = (self._fewer_nodes, merged_nodes, *self._retyping)
+        structure = (*nodes, plainer_options, unshared_leaves, positive_steering, one_scale)
         choices = (fewer_attributes, fewer_operands)
         try:
             with np.errstate(all="ignore"):

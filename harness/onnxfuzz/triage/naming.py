@@ -10,7 +10,16 @@ from onnxfuzz.engines.outcome import Died, Refused
 from onnxfuzz.generate.draft import Trial
 from onnxfuzz.oracle.specials import SPECIALS
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage.facts import LARGE_VALUES, SCALES, Facts, facts_of, is_cast_type, is_emptiness, is_mode
+from onnxfuzz.triage.facts import (
+    LARGE_VALUES,
+    SCALES,
+    SHARED_OPERAND,
+    Facts,
+    facts_of,
+    is_cast_type,
+    is_emptiness,
+    is_mode,
+)
 from onnxfuzz.triage.reducers.stand_ins import PLAIN
 
 OPTIMISER_ON, OPTIMISER_OFF = "optimiser on", "optimiser off"
@@ -56,6 +65,9 @@ def _decisive(facts: Facts, verdict: Verdict, optimiser: str) -> list[str]:
     choices = sorted(
         c for c in facts.choices if not any(other.startswith(f"{c}=") for other in facts.choices)
     )
+    if SHARED_OPERAND in choices:
+        # One tensor has several roles, and which they are varies.
+        choices = [choice for choice in choices if "constant" not in choice.split()]
     if any(map(is_emptiness, dangers)) and kind == "error":
         return dangers  # Whichever operand is the first to be empty gets the complaint.
     if isinstance(verdict.outcome, Died) and verdict.outcome.crash.reason == "heap corruption":
@@ -80,8 +92,10 @@ def name_of(engine: str, trial: Trial, verdict: Verdict, optimiser: str, optimis
     if len(trial.case.graph.nodes) > 1:
         # Between other nodes, the type that a Cast gives varies as any dtype does.
         facts = facts._replace(choices=frozenset(filterfalse(is_cast_type, facts.choices)))
-    # An optimiser that breaks the graph and one that hands a kernel too much have two bugs.
-    late = optimiser and isinstance(verdict.outcome, Refused) and verdict.outcome.phase == "run"
+    # An optimiser that breaks the graph and one that hands a kernel too much have two bugs. Unusual scales
+    # name the cause themselves, and are refused at load or at run as they are constant or fed.
+    late = isinstance(verdict.outcome, Refused) and verdict.outcome.phase == "run"
+    late = late and bool(optimiser) and facts.incidental.isdisjoint(SCALES)
     symptom = f"{verdict.symptom} at run" if late else verdict.symptom
     needs = _decisive(facts, verdict, optimiser)
     special = _special_of(facts)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from onnxfuzz.generate.draft import Draft, Trial, steering
 from onnxfuzz.generate.retype import data_dtypes, retype
 from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, FLOAT64, FORMATS, NAMES
@@ -43,6 +45,15 @@ def usual_opset(trial: Trial) -> Iterator[Step]:
         draft = Draft.of(trial.case)
         draft.opset = opset
         yield f"opset {opset}", draft
+
+
+def unsigned_quantisation(trial: Trial) -> Iterator[Step]:
+    """uint8 is the default. A QuantizeLinear may be needed only for an optimiser to turn int8 into that."""
+    draft = Draft.of(trial.case)
+    quantised = {name for node in draft.nodes if node.op == "QuantizeLinear" for name in node.outputs}
+    if any(not quantised.isdisjoint(node.inputs) for node in draft.nodes):
+        retype(draft, np.dtype(np.int8), np.dtype(np.uint8))
+        yield "uint8 in place of int8", draft
 
 
 def simpler_dtypes(trial: Trial) -> Iterator[Step]:

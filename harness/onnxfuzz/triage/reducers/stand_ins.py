@@ -34,7 +34,8 @@ def plainer_nodes(trial: Trial) -> Iterator[Step]:
                 draft.fed.add(source)
             yield _replaced(draft, index, Node(plain, (source,), (result,), {}))
         draft = Draft.of(trial.case)
-        inner = [name for name in operands if name not in draft.tensors]
+        read = {name for other in draft.nodes if other is not node for name in other.inputs}
+        inner = [name for name in operands if name not in draft.tensors or name in read]
         if len(inner) > 1 and result in draft.outputs:
             draft.outputs.remove(result)
             for name in inner:
@@ -57,6 +58,18 @@ def typical_nodes(trial: Trial) -> Iterator[Step]:
             for source in dict.fromkeys(sources):
                 for draft, operands in _calls(trial, op, source, values):
                     yield _replaced(draft, index, Node(op, operands, (result,), {}))
+
+
+def plain_reader(trial: Trial) -> Iterator[Step]:
+    """Where any node would do that minds its operand's shape: an Add with a tensor of that shape."""
+    known = trial.expected.values
+    draft = Draft.of(trial.case)
+    node, other = draft.nodes[-1], draft.name("x")
+    inner = [name for name in node.inputs if name in known and name not in draft.tensors]
+    if len(inner) == 1 and any(node.outputs[:1]) and node.op not in (*PLAIN, *TYPICAL):
+        draft.tensors[other] = np.ones(known[inner[0]].shape, known[inner[0]].dtype)
+        draft.fed.add(other)
+        yield _replaced(draft, len(draft.nodes) - 1, Node("Add", (inner[0], other), node.outputs[:1], {}))
 
 
 def _calls(trial: Trial, op: str, source: str, values: Array) -> Iterator[tuple[Draft, tuple[str, ...]]]:

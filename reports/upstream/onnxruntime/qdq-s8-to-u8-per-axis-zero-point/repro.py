@@ -1,5 +1,5 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# DequantizeLinear int8/float32: error at run with several scales after QDQS8ToU8Transformer (onnxruntime 1.32.0)
+# DequantizeLinear int8/float32: error with several scales after QDQS8ToU8Transformer (onnxruntime 1.32.0)
 import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np

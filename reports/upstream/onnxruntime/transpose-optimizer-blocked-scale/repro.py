@@ -1,5 +1,5 @@
 """Fails while the bug is there, and exits 0 once it is fixed."""
-# Transpose+QuantizeLinear: error at run with several scales after TransposeOptimizer (onnxruntime 1.32.0)
+# Transpose+QuantizeLinear: error with several scales after TransposeOptimizer (onnxruntime 1.32.0)
 import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
