@@ -56,7 +56,9 @@ def instrument_kernels(ops: Iterable[str]) -> None:
     """Take Python coverage from the operators' own kernels, whose branches are the specification's cases.
 
     The interval arithmetic under them and the generators are left alone: they cost much and tell little.
+    Comparisons are not traced: our mutators cannot use them, and atheris leaks the result of each, which
+    for NumPy is an array.
     """
     kernels = {inspect.unwrap(OPS[name].kernel) for name in ops}
     for kernel in sorted((k for k in kernels if isinstance(k, FunctionType)), key=lambda k: k.__qualname__):
-        atheris.instrument_func(kernel)
+        kernel.__code__ = atheris.patch_code(kernel.__code__, trace_dataflow=False)
