@@ -68,6 +68,12 @@ def test_scales_cannot_keep_the_aspect_ratio():
         result("Resize", floats(0, 4), None, floats(2), keep_aspect_ratio_policy="not_larger")
 
 
+@pytest.mark.parametrize(("reduction", "opset"), [("max", 17), ("mean", 28), ("sum", 21)])
+def test_a_reduction_that_the_opset_lacks_is_invalid(reduction, opset):
+    with pytest.raises(InvalidOperands, match="unknown reduction"):
+        result("ScatterND", floats(1), np.array([[0]]), floats(2), reduction=reduction, opset=opset)
+
+
 def test_two_updates_of_one_element_are_judged_only_with_a_reduction():
     operands = floats(1, 2), [0, -2], floats(3, 4)
     assert result("ScatterElements", *operands, reduction="mul").contains(floats(12, 2)).all()

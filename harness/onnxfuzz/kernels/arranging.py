@@ -105,12 +105,13 @@ _COMBINE: dict[str, reductions.Reduction] = {
     "min": ranking.least,
     "mean": reductions.mean,
 }
+_SINCE = {"none": 0, "add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
 _MAX_TARGETS = 4096
 
 
-def _scattered(x: Bounds, places: Array, updates: Bounds, reduction: str) -> Bounds:
+def _scattered(x: Bounds, places: Array, updates: Bounds, reduction: str, opset: int) -> Bounds:
     require(updates.shape == places.shape, "updates has the wrong shape")
-    require(reduction == "none" or reduction in _COMBINE, f"unknown reduction {reduction!r}")
+    require(_SINCE.get(reduction, opset + 1) <= opset, f"unknown reduction {reduction!r}")
     targets = np.unique(places)
     if not targets.size:
         return x
@@ -142,10 +143,10 @@ def gather_nd(x: Bounds, indices: Bounds, *, batch_dims: int = 0) -> Bounds:
 
 
 def scatter_elements(
-    x: Bounds, indices: Bounds, updates: Bounds, *, axis: int = 0, reduction: str = "none"
+    x: Bounds, indices: Bounds, updates: Bounds, *, axis: int = 0, reduction: str = "none", opset: int
 ) -> Bounds:
-    return _scattered(x, _along(x, indices, axis), updates, reduction)
+    return _scattered(x, _along(x, indices, axis), updates, reduction, opset)
 
 
-def scatter_nd(x: Bounds, indices: Bounds, updates: Bounds, *, reduction: str = "none") -> Bounds:
-    return _scattered(x, _tuples(x, indices), updates, reduction)
+def scatter_nd(x: Bounds, indices: Bounds, updates: Bounds, *, reduction: str = "none", opset: int) -> Bounds:
+    return _scattered(x, _tuples(x, indices), updates, reduction, opset)
