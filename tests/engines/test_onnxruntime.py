@@ -171,3 +171,11 @@ def test_a_reduction_that_scatter_says_it_lacks_is_unsupported(engine):
     node = ("ScatterND", ("data", "indices", "updates"), ("y",), {"reduction": "min"})
     tensors = {"data": np.ones(2, np.float16), "indices": np.int64([[1]]), "updates": np.ones(1, np.float16)}
     assert examine(engine, trial([node], tensors, opset=18).case).kind in ("unsupported", "ok")
+
+
+@pytest.mark.parametrize("opset", [14, 17])
+def test_a_dtype_without_a_kernel_is_unsupported_whatever_its_function_body_meets(engine, opset):
+    nodes = [("Cast", (name,), (name.upper(),), {"to": 16}) for name in "xm"]
+    nodes += [("Clip", ("X", "M"), ("c",)), ("Cast", ("c",), ("y",), {"to": 1})]
+    made = trial(nodes, {"x": np.float32([1]), "m": np.float32(0)}, opset=opset)
+    assert examine(engine, made.case).kind in ("unsupported", "ok")

@@ -236,6 +236,15 @@ def test_a_complaint_leaves_out_operators_and_nothing_else():
     assert complaint("Padding of Conv is negative") == "Padding of is negative"
 
 
+def test_a_second_cause_is_minimised_unless_it_is_explained(engine):
+    nodes = [("DequantizeLinear", ("x", "s"), ("d",)), ("Squeeze", ("d",), ("y",))]
+    nodes += [("Div", ("one", "a"), ("r",)), ("Mul", ("r", "b"), ("z",))]
+    tensors = {"x": np.int32([[-9, 4]]), "s": F(1), "one": F([1]), "a": F(2), "b": F(3)}
+    case = trial(nodes, tensors, ["s", "one"], ["z", "y"]).case
+    assert len(list(causes(engine, case, lambda: False, explained=lambda *_: False))) == 2
+    assert len(list(causes(engine, case, lambda: False, explained=lambda *_: True))) == 1
+
+
 def test_a_stored_cause_is_only_named(engine):
     (brief,) = causes(engine, moved("Squeeze").case, lambda: False, stored=lambda finding_id: True)
     whole = finding(engine, moved("Squeeze"))

@@ -129,6 +129,7 @@ class Inbox:
             lambda: stop() or time.monotonic() > deadline,
             others=self._others(),
             stored=self._is_stored,
+            explained=self._explained,
         ):
             # Half minimised, it could get a name of its own. That beats silence, but not a later look.
             if not evidence.finding.minimal and stop() and (self._tally.finding_ids or failure.file is None):

@@ -36,6 +36,8 @@ class OnnxRuntime(Adapter):
         r'GetAttr\("hidden_size", &\w+\)\.IsOK\(\)',
         r"only \*guarantees\* support for models stamped with official released onnx opset",
         r"Unsupported model IR version",
+        # An operator with no kernel for the dtype is expanded from its function body, into nameless nodes.
+        r"Type 'tensor\(bfloat16\)' of input parameter .* in node \(\) is invalid",
         r"is not a registered function/op",
         r"No Op registered for",
         r"Attribute (saturate|round_mode) is only used for cast to float",

@@ -176,11 +176,11 @@ def _incidental(trial: Trial, draft: Draft) -> Iterator[str]:
                 yield LARGE_VALUES
     if any(x.dtype.kind == "i" and (x < 0).any() for x in data):
         yield _NEGATIVE_VALUES
-    for name in [name for node in draft.nodes if node.op in QUANTISERS for name in node.inputs[1:2]]:
+    for name in [name for node in draft.nodes if node.op in QUANTISERS for name in node.inputs[1:3]]:
         if (scale := trial.expected.values.get(name)) is not None:
             if scale.ndim and scale.size:
                 yield _VECTOR_SCALE if scale.shape == (1,) else _SEVERAL_SCALES
-            if scale.dtype.itemsize == 2:
+            if scale.is_float and scale.dtype.itemsize == 2:
                 yield _SHORT_SCALE
     sizes = list(_labelled_sizes(draft))
     yield from (f"{op} {label}>1" for op, label, size in sizes if size > 1)

@@ -16,7 +16,7 @@ from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import attribution, naming
 from onnxfuzz.triage.characterise import described, named
 from onnxfuzz.triage.evidence import Evidence
-from onnxfuzz.triage.facts import SCALES, dangers_of, facts_of
+from onnxfuzz.triage.facts import SCALES, choices_of, dangers_of, facts_of
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.minimise import Minimiser, admitted, neighbours
 from onnxfuzz.triage.probe import Confirmed, Probe, manner
@@ -49,10 +49,12 @@ def causes(
     given: Sequence[Array] | None = None,
     others: Sequence[Engine] = (),
     stored: Callable[[str], bool] = lambda finding_id: False,
+    explained: Callable[[Trial, Verdict], bool] | None = None,
 ) -> Iterator[Evidence]:
     """`investigate`, one cause at a time. When told to `stop`, it gives the cause as far as it got.
 
-    A cause that is `stored` already is only named, without what a report would need.
+    A cause that is `stored` already is only named, without what a report would need. What the case
+    still shows without a cause is not minimised if it is `explained`.
     """
     probe = Probe(engine, case, given, stop)
     trial: Trial | None = Trial(case, evaluate(case))
@@ -68,6 +70,8 @@ def causes(
         yield evidence
         with np.errstate(all="ignore"):
             trial = _without_cause(probe, trial, evidence.finding)
+        if trial is not None and explained is not None and explained(trial, probe.verdict(trial)):
+            return
 
 
 def _first_cause(
@@ -204,12 +208,17 @@ def _without_cause(probe: Probe, trial: Trial, finding: Finding) -> Trial | None
             options=options._replace(disabled=(*options.disabled, *finding.optimiser.split("+")))
         )
         return Trial(case, trial.expected) if probe.verdict(Trial(case, trial.expected)).is_finding else None
-    facts = facts_of(trial)
-    needs = (facts.dangers | facts.choices).intersection(finding.needs)
-    for _, other in neighbours(trial, probe.ports):
+    dangers = dangers_of(trial).intersection(finding.needs)
+    choices = choices_of(Draft.of(trial.case)).intersection(finding.needs)
+
+    def lacks_a_choice(draft: Draft) -> bool:
+        return not ({node.op for node in draft.nodes} >= set(finding.ops) and choices <= choices_of(draft))
+
+    # Only the kernels tell whether a danger is gone, and running them is most of the cost.
+    for _, other in neighbours(trial, probe.ports, lambda draft: bool(dangers) or lacks_a_choice(draft)):
         if probe.stop():
             break
-        remains = set(finding.ops) <= set(other.case.graph.ops) and needs <= facts_of(other).all()
-        if not remains and probe.verdict(other).is_finding:
+        gone = lacks_a_choice(Draft.of(other.case)) or not dangers <= dangers_of(other)
+        if gone and probe.verdict(other).is_finding:
             return other
     return None

@@ -1,5 +1,6 @@
 """The minimiser. It takes a predicate, and knows nothing of engines."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
@@ -62,6 +63,7 @@ class Minimiser:
         self._retyping = (unsigned_quantisation,) if rewritten else ()
         self._fewer_nodes: Reducer = partial(fewer_nodes, ports=ports or {}, observe=observe)
         self._dangers = dangers_of(trial)
+        self._exposures: Counter[int] = Counter()
         self._tried = {_fingerprint(Draft.of(trial.case))}
 
     def run(self) -> bool:
@@ -89,7 +91,7 @@ class Minimiser:
         while progress:
             progress = False
             for reducer in reducers:
-                while self._step(reducer, expose):
+                while self._step(reducer, expose and reducer not in (typical_nodes, plain_reader)):
                     progress = True
 
     def _step(self, reducer: Reducer, expose: bool) -> bool:
@@ -98,12 +100,15 @@ class Minimiser:
             key = _fingerprint(draft)
             tried = key in self._tried
             self._tried.add(key)
-            candidate = admitted(draft, self.best, self._dangers) if expose or not tried else None
+            # New values get a second chance on a lone node, where they are cheap.
+            exposing = expose and self._exposures[key] < (2 if len(draft.nodes) == 1 else 1)
+            self._exposures[key] += exposing
+            candidate = admitted(draft, self.best, self._dangers) if exposing or not tried else None
             retyped = reducer is simpler_dtypes and self._by_value
             if candidate is None or (retyped and other_arithmetic(self.best, candidate)):
                 continue
             versions: Iterator[Trial] = chain(
-                [] if tried else [candidate], self._exposed(candidate) if expose else ()
+                [] if tried else [candidate], self._exposed(candidate) if exposing else ()
             )
             if reducer is fewer_attributes and self._by_value and not choices_of(draft) <= self._choices():
                 # Large values, given to a choice that the case did not have, may wake a flaw of that choice.
@@ -148,14 +153,17 @@ class Minimiser:
                 yield other
 
 
-def neighbours(trial: Trial, ports: Mapping[str, Port]) -> Iterator[tuple[str, Trial]]:
-    """Every valid case that is one step simpler, the smallest changes first."""
+def neighbours(
+    trial: Trial, ports: Mapping[str, Port], wanted: Callable[[Draft], bool] = lambda draft: True
+) -> Iterator[tuple[str, Trial]]:
+    """Every valid and `wanted` case that is one step simpler, the smallest changes first."""
     dangers = dangers_of(trial)
     nodes: Reducer = partial(fewer_nodes, ports=ports, observe=lambda trial, name: None)
     reducers = (ordinary_values, fewer_attributes, fewer_operands, plainer_options, smaller_shapes)
     for reducer in (*reducers, plainer_values, nodes, simpler_dtypes):
         for words, draft in reducer(trial):
-            if candidate := admitted(draft, trial, dangers):
+            draft.prune()
+            if wanted(draft) and (candidate := admitted(draft, trial, dangers)):
                 yield words, candidate
 
 

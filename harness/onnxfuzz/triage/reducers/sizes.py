@@ -76,9 +76,8 @@ def one_scale(trial: Trial) -> Iterator[Step]:
     """Quantisation per tensor takes the scale, the zero point and the attributes to change together."""
     leaves = trial.case.tensors()
     nodes = [node for node in trial.case.graph.nodes if node.op in QUANTISERS and len(node.inputs) > 1]
-    scales = list(
-        dict.fromkeys(n.inputs[1] for n in nodes if n.inputs[1] in leaves and leaves[n.inputs[1]].ndim)
-    )
+    shaped = [node for node in nodes if any(leaves[name].ndim for name in leaves.keys() & node.inputs[1:])]
+    scales = list(dict.fromkeys(node.inputs[1] for node in shaped if node.inputs[1] in leaves))
     for chosen in [scales, *([name] for name in scales if len(scales) > 1)] if scales else ():
         draft = Draft.of(trial.case)
         for index, node in enumerate(draft.nodes):
