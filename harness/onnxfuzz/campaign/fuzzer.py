@@ -98,7 +98,7 @@ class Fuzzer:
         np.seterr(all="ignore")
         instrument_kernels(self.source.ops)
         gc.freeze()
-        gc.set_threshold(20_000)  # A queue of cases would set off several collections, and holds no cycle.
+        gc.set_threshold(20_000)  # Or each queue of cases would set off several collections in vain.
         atheris.Setup(arguments, callback, custom_mutator=self.mutate, custom_crossover=self.crossover)
         atheris.Fuzz()
         raise SystemExit(0)
@@ -155,11 +155,9 @@ class Fuzzer:
         if (room := self._room()) > 0:
             group = self._with_siblings(proposal, room)
             # The kernels run now, so that libFuzzer gives their branches to this very input.
-            first, *_ = (
-                [Trial(group.case, group.together)]
-                if group.together
-                else map(group.trial, range(group.count))
-            )
+            for row in () if group.together else range(group.count):
+                group.trial(row)
+            first = Trial(group.case, group.together or group.evaluated[0])
             if not self.inbox.causes.surely_fatal(first) or self.source.rng.random() < _RETRY:
                 self._enqueue(group, origin)
         # The queue starts short, so that even the briefest campaign runs something.
