@@ -99,7 +99,8 @@ def main() -> int:
             folder.mkdir(exist_ok=True)
             before, _ = whole_findings(folder / "reports")
             unfinished = set(folder.glob("reports/findings/.*"))
-            lingering += kill_one(folder, options or ["div", "lstm"], number, chance.uniform(0, 1.5))
+            delay = 1.5 * chance.random() ** 3  # Mostly short, since a write is soon over.
+            lingering += kill_one(folder, options or ["div", "lstm"], number, delay)
             after, broken = whole_findings(folder / "reports")
             mid_write += bool(set(folder.glob("reports/findings/.*")) - unfinished)
             stored, lost, damaged = stored + len(after - before), lost + len(before - after), damaged + broken
