@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from findings import division, seed_a_zero_divisor
@@ -94,3 +95,18 @@ def test_a_disk_that_fills_while_a_finding_is_written(tmp_path):
     assert done.returncode == 2 and "File too large" in done.stderr and "Traceback" not in done.stderr
     assert list(Path("reports/findings").iterdir()) == []
     assert ids_found(start(1)) == whole()
+
+
+def test_nothing_lingers_when_a_campaign_is_killed_while_its_engine_is_stuck_starting(tmp_path):
+    os.mkfifo(tmp_path / "began")
+    (tmp_path / "stuck.py").write_text(
+        f"import signal\nopen({str(tmp_path / 'began')!r}, 'w').close()\nsignal.pause()\n"
+    )
+    command = [sys.executable, "-m", "onnxfuzz", "run", "div", "--engine", "backend:stuck"]
+    with subprocess.Popen(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(tmp_path)}) as campaign:
+        (tmp_path / "began").read_bytes()
+        family = psutil.Process(campaign.pid).children(recursive=True)
+        campaign.kill()
+    assert len(family) >= 2
+    left = psutil.wait_procs(family, timeout=20)[1]
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in left)

@@ -10,6 +10,7 @@ import os
 import select
 import signal
 import sys
+import threading
 import time
 import traceback
 import zlib
@@ -23,6 +24,8 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import OnnxfuzzError
 
 _REPORT_EVERY = 0.25
+_LAST_SECONDS = 5
+"""How long it may take to finish once the campaign is gone."""
 
 
 class Job:
@@ -170,7 +173,17 @@ def _read_order() -> dict[str, Any]:
     return order
 
 
+def _end_with_the_campaign() -> None:
+    """For a fuzzer that cannot read its input, because it waits for an engine that is stuck."""
+    hang_up = select.poll()
+    hang_up.register(0, 0)
+    hang_up.poll()
+    time.sleep(_LAST_SECONDS)
+    os._exit(0)
+
+
 def main() -> None:
+    threading.Thread(target=_end_with_the_campaign, daemon=True).start()
     # The campaign decides what an interrupt means.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
