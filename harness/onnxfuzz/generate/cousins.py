@@ -14,7 +14,7 @@ from onnxfuzz.generate.source import Source
 from onnxfuzz.ops.registry import OPS
 
 _SHARE = 0.4
-"""Of the models that get a cousin, but for recurrent layers: their bounds cost the most, so each gets two."""
+"""The share of models that get a cousin. A recurrent layer, whose bounds cost the most, always gets two."""
 
 
 def cousins(source: Source, group: Siblings) -> list[Siblings]:

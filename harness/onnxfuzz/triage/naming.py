@@ -54,7 +54,7 @@ def _decisive(facts: Facts, verdict: Verdict, optimiser: str) -> list[str]:
     kind, dangers = verdict.kind, sorted(facts.dangers.difference(SPECIALS))
     if any(danger.startswith("invalid ") for danger in dangers):
         return [danger for danger in dangers if danger.startswith("invalid ")]
-    special = [_special_of(facts)] if _special_of(facts) else []
+    special = [name] if (name := _special_of(facts)) else []
     if special and kind == "mismatch":
         return special
     if optimiser:
