@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from onnxfuzz.campaign.targets import operator_keys
 from onnxfuzz.case import codec
 from onnxfuzz.case import tflite_ops as ops
 from onnxfuzz.case.model import Case, Graph, Node, Options, Port
@@ -41,7 +42,7 @@ def binary(op, dtype, a, b, **attrs):
 
 
 def drawn(engine, names, count, dtypes=()):
-    source = Source(3, names, engine.support, dtypes=dtypes)
+    source = Source(3, operator_keys(names), engine.support, dtypes=dtypes)
     with np.errstate(all="ignore"):
         cases = []
         while len(cases) < count:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from making import lstm_tensors, trial
+from onnxfuzz.campaign.targets import operator_keys
 from onnxfuzz.case.model import Case, Graph, Node, Port
 from onnxfuzz.engines.adapter import NotInstalled
 from onnxfuzz.engines.engine import Engine
@@ -50,7 +51,7 @@ def faulty():
 
 @pytest.mark.parametrize("op", ["Div", "TfliteDiv", "LSTM"])
 def test_the_clean_kernels_stay_inside_the_bounds(clean, op):
-    source, verdicts = Source(7, [op], clean.support), Counter()
+    source, verdicts = Source(7, operator_keys([op]), clean.support), Counter()
     with np.errstate(all="ignore"):
         for _ in range(300):
             try:

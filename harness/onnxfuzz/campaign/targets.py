@@ -21,16 +21,25 @@ TARGETS = {
     "div": Target(("Div",)),
     "lstm": Target(("LSTM",)),
     "rnn": Target(("GRU", "RNN")),
-    "tflite-div": Target(("TfliteDiv",)),
-    "tflite-lstm": Target(tuple(name for name in OPS if name.startswith("Tflite") and "LSTM" in name)),
+    "tflite-div": Target(("tflite.TfliteDiv",)),
+    "tflite-lstm": Target(tuple(name for name in OPS if name.startswith("tflite.") and "LSTM" in name)),
     "graph": Target(_ONNX_OPS, 12),
 }
+
+
+def operator_keys(names: Sequence[str]) -> list[str]:
+    """What `--op` means by each name: the standard operator, or else that of any domain."""
+    return [
+        key
+        for name in names
+        for key in ([name] if name in OPS else [op.key for op in OPS.values() if op.name == name] or [name])
+    ]
 
 
 def check_names(targets: Sequence[str], ops: Sequence[str], dtypes: Sequence[str]) -> None:
     for kind, names, known in (
         ("target", targets, TARGETS),
-        ("operator", ops, OPS),
+        ("operator", operator_keys(ops), OPS),
         ("dtype", dtypes, BY_NAME),
     ):
         for name in names:
@@ -48,7 +57,7 @@ def source_for(
         names += TARGETS["tflite-div"].ops
     # An engine that claims all of ONNX does not claim other domains.
     usable = [name for name in names if name in OPS and (not OPS[name].domain or name in (support.ops or ()))]
-    source = Source(seed, usable, support, focus=ops, dtypes=dtypes, max_nodes=max_nodes)
+    source = Source(seed, usable, support, focus=operator_keys(ops), dtypes=dtypes, max_nodes=max_nodes)
     return source if source.ops and (source.focus or not ops) else None
 
 

@@ -19,6 +19,7 @@ from onnxfuzz.errors import BadInput, NewerFormat
 
 FORMAT = 1
 METADATA_KEY = "onnxfuzz"
+_FIRST_OPTIONS = ("optimise", "threads", "disabled", "runs")
 _ONNX_DOMAINS = ("", "ai.onnx")
 
 # Tags of the length-delimited fields in onnx.proto.
@@ -77,7 +78,9 @@ def stored_options(model: onnx.ModelProto) -> Options | None:
                 f"case format {fields['format']} is from a newer onnxfuzz; this one reads {FORMAT}"
             )
         threads, runs = (min(max(int(fields[key]), 1), 64) for key in ("threads", "runs"))
-        return Options(bool(fields["optimise"]), threads, tuple(map(str, fields["disabled"])), runs)
+        disabled, settings = (tuple(map(str, fields.get(key, ()))) for key in ("disabled", "settings"))
+        lossy, cpu = bool(fields.get("lossy")), str(fields.get("cpu", ""))
+        return Options(bool(fields["optimise"]), threads, disabled, runs, lossy, settings, cpu)
     except (KeyError, ValueError, TypeError) as error:
         raise BadInput(f"damaged onnxfuzz metadata: {error}") from error
 
@@ -172,7 +175,9 @@ def _header(opset: int, domains: tuple[str, ...]) -> bytes:
 
 @lru_cache(maxsize=256)
 def _metadata(options: Options) -> bytes:
-    text = json.dumps({"format": FORMAT, **options._asdict()}, separators=(",", ":"))
+    # A corpus names its files by their content, so a key that format 1 began without is left out when unset.
+    fields = {key: value for key, value in options._asdict().items() if value or key in _FIRST_OPTIONS}
+    text = json.dumps({"format": FORMAT, **fields}, separators=(",", ":"))
     entry = onnx.StringStringEntryProto(key=METADATA_KEY, value=text)
     return bytes(onnx.ModelProto(metadata_props=[entry]).SerializeToString())
 

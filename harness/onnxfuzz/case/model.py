@@ -24,6 +24,11 @@ class Opaque(NamedTuple):
     """Names that a subgraph may take from the scope around it."""
 
 
+def operator_key(domain: str, name: str) -> str:
+    """An operator's domain and name as ONNX's text syntax joins them: "Div", "com.microsoft.Attention"."""
+    return f"{domain}.{name}" if domain else name
+
+
 class Node(NamedTuple):
     """One operator. An omitted optional input or output is named ""."""
 
@@ -32,6 +37,11 @@ class Node(NamedTuple):
     outputs: tuple[str, ...]
     attrs: Attrs
     domain: str = ""
+
+    @property
+    def key(self) -> str:
+        """What the operator is registered under."""
+        return operator_key(self.domain, self.op)
 
 
 class Port(NamedTuple):
@@ -51,6 +61,12 @@ class Options(NamedTuple):
     """Single optimisers turned off, by the runtime's own names."""
     runs: int = 1
     """How often the loaded model is run on the same feeds. The last result counts, so leaked state shows."""
+    lossy: bool = False
+    """Leave on the rewrites that trade accuracy for speed by design, as the runtime's defaults do."""
+    settings: tuple[str, ...] = ()
+    """Further session options that change the graph, each as "name=value" in the runtime's own words."""
+    cpu: str = ""
+    """The newest instruction set that the runtime may see, such as "avx2". Empty for the machine's own."""
 
 
 @dataclass(eq=False, slots=True)

@@ -45,7 +45,7 @@ def add(paths: tuple[str, ...], corpus: Path, as_json: bool) -> None:
             )
             continue
         tally.tested += 1
-        added += put(corpus / "seeds" / target_of([node.op for node in graph.nodes]), data, ".onnx")
+        added += put(corpus / "seeds" / target_of([node.key for node in graph.nodes]), data, ".onnx")
     _done({"added": added, "present": tally.tested - added}, {}, as_json)
     raise SystemExit(tally.exit_code)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnxfuzz.case import tflite_ops as ops
-from onnxfuzz.case.model import Array, Case, Graph, Options
+from onnxfuzz.case.model import Array, Case, Graph, Options, operator_key
 from onnxfuzz.engines.adapter import Adapter, Runner, Support, Unsupported
 from onnxfuzz.errors import BadInput
 
@@ -98,8 +98,8 @@ class LiteRT(Adapter):
 
     def support(self) -> Support:
         claims = {op: frozenset(dtypes) for op, dtypes in ops.FROM_ONNX.items()}
-        claims[ops.DIV] = claims["Div"].union(ops.QUANTISED)
-        claims.update(dict.fromkeys(ops.SIDES, frozenset({"float32"})))
+        claims[operator_key(ops.DOMAIN, ops.DIV)] = claims["Div"].union(ops.QUANTISED)
+        claims.update({operator_key(ops.DOMAIN, op): frozenset({"float32"}) for op in ops.SIDES})
         lacks = frozenset({"Mod fmod=1"})
         switches = tuple(self.optimisers())
         return Support(
@@ -194,7 +194,7 @@ def _has_empty_batch(case: Case) -> bool:
     return any(
         tensors[node.inputs[0]].shape[bool(node.attrs.get("time_major", 1)) :][:1] == (0,)
         for node in case.graph.nodes
-        if node.op in ops.SIDES and node.inputs[0] in tensors
+        if node.key in ops.SIDES and node.inputs[0] in tensors
     )
 
 

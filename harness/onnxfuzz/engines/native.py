@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Case, Graph, Node, Options
+from onnxfuzz.case.model import Array, Case, Graph, Node, Options, operator_key
 from onnxfuzz.case.tflite_ops import DIV, DOMAIN
 from onnxfuzz.engines.adapter import Adapter, NotInstalled, Runner, Support, Unsupported
 from onnxfuzz.engines.outcome import POISON
@@ -95,7 +95,8 @@ class Native(Adapter):
         ops: dict[str, frozenset[str]] = {}
         for (op, dtype), symbol in SYMBOLS.items():
             if symbol in self._library.functions:
-                ops[op] = ops.get(op, frozenset()) | {dtype}
+                key = operator_key(DOMAIN if op == DIV else "", op)
+                ops[key] = ops.get(key, frozenset()) | {dtype}
         return Support(ops, range(14, 23), max_nodes=3)
 
     def counters(self) -> Array | None:

@@ -54,7 +54,7 @@ class Builder:
         names = [self.draft.name("t") if wanted else "" for wanted in outputs]
         given = [value.name if value else "" for value in inputs]
         stored = {key: as_attribute(value) for key, value in attrs.items()}
-        return Node(op, trimmed(given), trimmed(names), stored, OPS[op].domain)
+        return Node(OPS[op].name, trimmed(given), trimmed(names), stored, OPS[op].domain)
 
     def value(self, name: str) -> Value:
         bounds = self.expected.values[name]

@@ -19,7 +19,7 @@ _SHARE = 0.4
 
 def cousins(source: Source, group: Siblings) -> list[Siblings]:
     """For a group whose rows have all been judged."""
-    if group.together is not None and group.count > 1 and callable(OPS[group.case.graph.nodes[0].op].batch):
+    if group.together is not None and group.count > 1 and callable(OPS[group.case.graph.nodes[0].key].batch):
         return [_recast(source, group), _merged(source, group)]
     return [_recast(source, group)] if source.rng.random() < _SHARE else []
 

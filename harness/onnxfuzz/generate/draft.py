@@ -102,7 +102,7 @@ class Draft:
     def sketch(self) -> Case | None:
         """The case of a lone node without the cost of its kernel; else None. Only its schema is checked."""
         node = self.nodes[0]
-        op = OPS.get(node.op)
+        op = OPS.get(node.key)
         if len(self.nodes) > 1 or op is None or op.shapes is None or self.symbolic:
             return None
         self.outputs = [name for name in node.outputs if name]
@@ -148,7 +148,7 @@ def steering(nodes: list[Node] | tuple[Node, ...]) -> set[str]:
     """The tensors whose values steer some node, such as axes, and those that they are computed from."""
     names: set[str] = set()
     for node in reversed(nodes):
-        op = OPS.get(node.op)
+        op = OPS.get(node.key)
         if node.op != "Shape" and not names.isdisjoint(node.outputs):
             names.update(filter(None, node.inputs))
         elif op is not None and op.structural:

@@ -32,7 +32,7 @@ def fresh_graph(source: Source) -> Trial:
         s.limit += 1
         _grow_to(s, len(nodes) + 1, source.focus)
     _grow_to(s, length)
-    if not nodes or (source.focus and not any(node.op in source.focus for node in nodes)):
+    if not nodes or (source.focus and not any(node.key in source.focus for node in nodes)):
         raise DeadEnd("no wanted operator could be added")
     if len(nodes) > 1 and rng.random() < 0.12:
         s.expose(rng.choice(results(s)))
@@ -75,7 +75,7 @@ def grow(s: Sketch, start: Value | None, *, template: bool, ops: Sequence[str] =
         else:
             result = _operator(s, start, ops)
         added = s.draft.nodes[count:]
-        if not added or (ops and not any(node.op in ops for node in added)):
+        if not added or (ops and not any(node.key in ops for node in added)):
             raise DeadEnd("nothing wanted was added")
         # Undefined results are where runtimes die, so some stay.
         if s.rng.random() < 0.85 - s.harsh and not s.informative(result):

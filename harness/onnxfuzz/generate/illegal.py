@@ -107,7 +107,7 @@ def _wrong_list(rng: Random, name: str, old: Sequence[Any], node: Node, expected
 
 
 def _attribute(source: Source, node: Node, expected: Expected) -> Change | None:
-    rng, sig = source.rng, signature(OPS[node.op], expected.opset)
+    rng, sig = source.rng, signature(OPS[node.key], expected.opset)
     defaults = (sig and sig.defaults) or {}
     attrs: dict[str, Any] = {key: value for key, value in defaults.items() if isinstance(value, int | str)}
     for key in _PER_AXIS:
@@ -128,7 +128,7 @@ def _attribute(source: Source, node: Node, expected: Expected) -> Change | None:
 
 
 def _steering_value(source: Source, node: Node, expected: Expected) -> Change | None:
-    op = OPS[node.op]
+    op = OPS[node.key]
     sig = signature(op, expected.opset)
     positions = [i for i in op.structural if i < len(node.inputs) and node.inputs[i]]
     if not positions or sig is None:

@@ -64,7 +64,7 @@ def cross(source: Source, parent: Case, other: Case) -> Proposal:
 
 def in_focus(source: Source, case: Case) -> bool:
     """Whether the case is one that `--op` and `--dtype` ask for."""
-    if source.focus and not any(node.op in source.focus for node in case.graph.nodes):
+    if source.focus and not any(node.key in source.focus for node in case.graph.nodes):
         return False
     wanted = source.wanted_dtypes
     return not wanted or any(NAMES[dtype] in wanted for dtype in data_dtypes(Draft.of(case)))
@@ -94,9 +94,9 @@ def _proposal(source: Source, made: Trial | Proposal | None) -> Proposal | None:
 def _lacked(source: Source, case: Case) -> bool:
     lacks, opset = source.support.lacks, case.graph.opset
     return any(
-        f"{node.op} {trait}" in lacks
+        f"{node.key} {trait}" in lacks
         for node in case.graph.nodes
-        if node.op in source.limited
+        if node.key in source.limited
         for trait in (*attribute_traits(node, opset), *operand_traits(node, opset))
     )
 
@@ -161,5 +161,5 @@ def _unevaluated(draft: Draft) -> Trial | Proposal | None:
 
 def _valid(trial: Trial) -> Trial | None:
     """A user's seed may hold operators that we lack, and its mutants can still crash an engine."""
-    foreign = any(node.op not in OPS for node in trial.case.graph.nodes)
+    foreign = any(node.key not in OPS for node in trial.case.graph.nodes)
     return None if trial.expected.invalid or (trial.expected.unknown and not foreign) else trial

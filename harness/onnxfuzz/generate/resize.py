@@ -12,7 +12,7 @@ from onnxfuzz.ops.registry import OPS
 
 def labelled(draft: Draft, node: Node) -> Axes | None:
     """The node's axis labels, if it has them and its operands are leaves of the labelled ranks."""
-    op = OPS.get(node.op)
+    op = OPS.get(node.key)
     if op is None or op.axes is None:
         return None
     axes = op.axes(node.attrs)
@@ -34,7 +34,7 @@ def sizes_of(draft: Draft, node: Node, axes: Axes) -> dict[str, int]:
 
 def companions(node: Node, sizes: Mapping[str, int], label: str) -> list[str]:
     """The labels that may have to change with `label`, for the node to stay valid."""
-    groups = [group for group in OPS[node.op].tied if label in group]
+    groups = [group for group in OPS[node.key].tied if label in group]
     return [
         other for group in groups for other in group if other != label and sizes.get(other) == sizes[label]
     ]
@@ -51,7 +51,7 @@ def refit(draft: Draft, index: int, attrs: Attrs, changes: Mapping[str, int], ta
     and its lengths are kept within its steps.
     """
     node = draft.nodes[index]
-    old, describe = labelled(draft, node), OPS[node.op].axes if node.op in OPS else None
+    old, describe = labelled(draft, node), OPS[node.key].axes if node.key in OPS else None
     if old is not None and describe is not None:
         sizes = {**sizes_of(draft, node, old), **changes}
         attrs = {**attrs, **{key: size for key, size in sizes.items() if key in attrs}}
@@ -59,7 +59,7 @@ def refit(draft: Draft, index: int, attrs: Attrs, changes: Mapping[str, int], ta
         for position, (name, was, now) in enumerate(zip(node.inputs, old, describe(attrs), strict=False)):
             if name and all(isinstance(n, int) or _parts(n)[1] in sizes for n in now):
                 results[name] = _conformed(draft.tensors[name], was, now, sizes, tail)
-                if position in OPS[node.op].structural and STEPS in changes:
+                if position in OPS[node.key].structural and STEPS in changes:
                     results[name] = np.minimum(results[name], changes[STEPS])
         draft.tensors.update(results)
     draft.nodes[index] = node._replace(attrs=attrs)

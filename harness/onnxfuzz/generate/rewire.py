@@ -95,20 +95,20 @@ def _replay(s: Sketch, node: Node, renamed: dict[str, str]) -> bool:
     with suppress(InvalidOperands, CannotJudge):
         inputs = [s.value(name) if name else None for name in node.inputs if not name or name in known]
         if len(inputs) == len(node.inputs):
-            made = s.add(node.op, inputs, node.attrs, tuple(map(bool, node.outputs)))
+            made = s.add(node.key, inputs, node.attrs, tuple(map(bool, node.outputs)))
             renamed.update(zip(filter(None, node.outputs), (value.name for value in made), strict=True))
             return True
     operands = [s.value(name) for name in node.inputs if name in known]
     start = next((x for x in operands if x.name not in s.draft.tensors), operands[0] if operands else None)
-    result = grow(s, start, template=False, ops=[node.op]) if node.op in s.source.ops else None
+    result = grow(s, start, template=False, ops=[node.key]) if node.key in s.source.ops else None
     if result is not None:
         renamed.update(dict.fromkeys(filter(None, node.outputs), result.name))
     return result is not None
 
 
 def _foreign(node: Node) -> bool:
-    op = OPS.get(node.op)
-    return op is None or op.domain != node.domain or any(isinstance(v, Opaque) for v in node.attrs.values())
+    op = OPS.get(node.key)
+    return op is None or any(isinstance(v, Opaque) for v in node.attrs.values())
 
 
 def _pinned(nodes: list[Node]) -> set[str]:
@@ -126,7 +126,7 @@ def _accepted(source: Source, trial: Trial, size: int, foreign: bool) -> Trial |
     nodes, expected = trial.case.graph.nodes, trial.expected
     if expected.invalid or (expected.unknown and not foreign):
         return None
-    focused = not source.focus or any(node.op in source.focus for node in nodes)
+    focused = not source.focus or any(node.key in source.focus for node in nodes)
     return trial if focused and 0 < len(nodes) <= max(source.max_nodes, size) else None
 
 
@@ -188,12 +188,12 @@ def replace_node(source: Source, draft: Draft) -> Trial | None:
     node, old = taken
     operands, new = cut.data(node), None
     if not node.attrs and len(operands) == len(node.inputs) and rng.random() < 0.4:
-        peers = [op for op in source.ops if OPS[op].batch == "elementwise" and op != node.op]
+        peers = [op for op in source.ops if OPS[op].batch == "elementwise" and op != node.key]
         for op in rng.sample(peers, min(len(peers), 6)):
             with s.tentatively():
                 new = new or s.add(op, operands, {})[0]
     if new is None:
-        same = [node.op] if node.op in source.ops and rng.random() < 0.5 else []
+        same = [node.key] if node.key in source.ops and rng.random() < 0.5 else []
         new = grow(s, operands[0] if operands else None, template=False, ops=same)
     if new is None or not cut.fits(old, new):
         return None

@@ -69,7 +69,7 @@ def _siblings(source: Source, case: Case, most: int, most_apart: int) -> Sibling
     graph = case.graph
     shapes = [port.shape for port in graph.outputs]
     declared = all(shape is not None and None not in shape for shape in shapes)
-    kinds = [op and op.batch for op in (OPS.get(node.op) for node in graph.nodes)]
+    kinds = [op and op.batch for op in (OPS.get(node.key) for node in graph.nodes)]
     steers = steering(graph.nodes)
     free = [
         p.name not in steers and f.size > 0 and f.dtype in NAMES
@@ -145,7 +145,7 @@ def _elementwise(source: Source, case: Case, count: int, free: list[bool]) -> Si
 
 
 def _along_batch(source: Source, case: Case, count: int, free: list[bool], node: Node) -> Siblings:
-    graph, describe = case.graph, OPS[node.op].batch
+    graph, describe = case.graph, OPS[node.key].batch
     assert callable(describe)
     input_axes, output_axes = describe(node.attrs)
     axes = {name: input_axes[i] for i, name in enumerate(node.inputs) if name and i in input_axes}

@@ -118,7 +118,7 @@ def change_size(source: Source, draft: Draft, large: bool = False) -> bool:
 def change_outputs(source: Source, draft: Draft) -> bool:
     """Another subset of a lone node's optional outputs."""
     node = draft.nodes[0]
-    sig = signature(OPS[node.op], draft.opset) if node.op in OPS else None
+    sig = signature(OPS[node.key], draft.opset) if node.key in OPS else None
     if len(draft.nodes) > 1 or sig is None or not any(output.optional for output in sig.outputs):
         return False
     names = [
@@ -137,7 +137,7 @@ def change_opset(source: Source, draft: Draft) -> bool:
 
 
 def change_dtype(source: Source, draft: Draft) -> bool:
-    present, op = data_dtypes(draft), source.rng.choice(draft.nodes).op
+    present, op = data_dtypes(draft), source.rng.choice(draft.nodes).key
     choices = source.dtypes(op, draft.opset) if op in OPS else []
     if not present or not choices or (new := source.rng.choice(choices)) in present or new.kind == "b":
         return False
@@ -150,17 +150,17 @@ def borrow(source: Source, draft: Draft, donor: Draft | None = None) -> bool:
     rng = source.rng
     index = rng.randrange(len(draft.nodes))
     node, present = draft.nodes[index], data_dtypes(draft)
-    if node.op not in OPS or not present or present[0] not in source.dtypes(node.op, draft.opset):
+    if node.key not in OPS or not present or present[0] not in source.dtypes(node.key, draft.opset):
         return False
-    sig = signature(OPS[node.op], draft.opset)
+    sig = signature(OPS[node.key], draft.opset)
     if sig is None or (sig.defaults == {} and not any(operand.optional for operand in sig.inputs)):
         return False
     if donor is None:
         builder = Builder(source, Draft(draft.opset, draft.options))
         builder.dtype = present[0]
         donor = builder.draft
-        donor.nodes.append(builder.wire(node.op, *OPS[node.op].draw(builder)))
-    other = next((candidate for candidate in donor.nodes if candidate.op == node.op), None)
+        donor.nodes.append(builder.wire(node.key, *OPS[node.key].draw(builder)))
+    other = next((candidate for candidate in donor.nodes if candidate.key == node.key), None)
     if other is None:
         return False
     # Attributes that share a stem, such as activations and activation_alpha, only make sense together.
@@ -173,7 +173,7 @@ def borrow(source: Source, draft: Draft, donor: Draft | None = None) -> bool:
 
 def _toggle_operand(source: Source, draft: Draft, index: int, donor: Draft, theirs: tuple[str, ...]) -> bool:
     node = draft.nodes[index]
-    sig, axes = signature(OPS[node.op], draft.opset), labelled(draft, node)
+    sig, axes = signature(OPS[node.key], draft.opset), labelled(draft, node)
     inputs = [*node.inputs, *[""] * (len(theirs) - len(node.inputs))]
     changed = False
     for position, name in enumerate(inputs):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, Literal, NamedTuple, Protocol
 
-from onnxfuzz.case.model import Attrs, DType, Shape
+from onnxfuzz.case.model import Attrs, DType, Shape, operator_key
 from onnxfuzz.kernels.bounds import Bounds
 
 Role = Literal["data", "weight", "positive"]
@@ -96,6 +96,10 @@ class Op:
     dtypes: tuple[DType, ...] = ()
     operands: tuple[str, ...] = ()
     """Data dtypes and input names (optional ones end in "?") of an operator that has no ONNX schema."""
+
+    @property
+    def key(self) -> str:
+        return operator_key(self.domain, self.name)
 
 
 def plain_traits(attrs: Attrs, defaults: Mapping[str, Any]) -> Iterator[str]:

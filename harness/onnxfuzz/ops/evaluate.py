@@ -47,8 +47,8 @@ class Expected:
 
     def apply(self, node: Node) -> None:
         """Add a node's results. Raises `InvalidOperands` or `CannotJudge`, and then adds nothing."""
-        op = OPS.get(node.op)
-        if op is None or op.domain != node.domain:
+        op = OPS.get(node.key)
+        if op is None:
             raise CannotJudge("there is no kernel for it")
         try:
             inputs = [self.values[name] if name else None for name in node.inputs]
@@ -106,7 +106,7 @@ def evaluate(case: Case) -> Expected:
 def check_schema(node: Node, opset: int, dtypes: tuple[DType | None, ...]) -> tuple[str, ...]:
     """Check a call against its schema, and say which of `opset` and `outputs` its kernel wants."""
     return _checked(
-        node.op, opset, dtypes, tuple(node.attrs), tuple(map(attribute_kind, node.attrs.values()))
+        node.key, opset, dtypes, tuple(node.attrs), tuple(map(attribute_kind, node.attrs.values()))
     )
 
 

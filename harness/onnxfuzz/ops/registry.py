@@ -1,4 +1,4 @@
-"""Every operator, by name. A family is a module of this package that defines `OPS`."""
+"""Every operator, by domain and name. A family is a module of this package that defines `OPS`."""
 
 import importlib
 import pkgutil
@@ -12,7 +12,7 @@ _FRAMEWORK = {"description", "evaluate", "registry", "schema", "traits"}
 def _gather() -> dict[str, Op]:
     names = sorted(module.name for module in pkgutil.iter_modules(onnxfuzz.ops.__path__))
     modules = [importlib.import_module(f"onnxfuzz.ops.{name}") for name in names if name not in _FRAMEWORK]
-    return {op.name: op for module in modules for op in getattr(module, "OPS", ())}
+    return {op.key: op for module in modules for op in getattr(module, "OPS", ())}
 
 
 OPS = _gather()

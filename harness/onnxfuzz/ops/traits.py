@@ -11,7 +11,7 @@ from onnxfuzz.ops.schema import signature
 
 def attribute_traits(node: Node, opset: int) -> list[str]:
     """The attributes that differ from their defaults, without the operator's name."""
-    op = OPS.get(node.op)
+    op = OPS.get(node.key)
     if op is not None and op.traits is not None:
         return list(op.traits(node.attrs))
     sig = None if op is None else signature(op, opset)
@@ -21,7 +21,7 @@ def attribute_traits(node: Node, opset: int) -> list[str]:
 
 def operand_traits(node: Node, opset: int) -> list[str]:
     """The optional inputs that are given."""
-    op = OPS.get(node.op)
+    op = OPS.get(node.key)
     sig = None if op is None else signature(op, opset)
     if sig is None:
         return []

@@ -63,7 +63,7 @@ def uses(case: Case, expected: Expected) -> list[Use]:
             shapes.append("unlike shapes")
         data = operands[node.op == "Where"] if len(operands) > (node.op == "Where") else None
         return Use(
-            node.op,
+            node.key,
             "none" if data is None else NAMES.get(data.dtype, "other"),
             (*attribute_traits(node, graph.opset), *operand_traits(node, graph.opset)),
             tuple(shapes),

@@ -95,7 +95,8 @@ def _with_source(need: str, case: Case, matters: dict[str, str]) -> str:
 def _rule(trial: Trial, ops: Sequence[str]) -> str:
     if trial.expected.invalid:
         return f"The model is invalid ({trial.expected.invalid}). A runtime should reject it with an error."
-    return " ".join(f"{op}: {OPS[op].rule}" for op in ops if op in OPS)
+    keys = {node.op: node.key for node in trial.case.graph.nodes}
+    return " ".join(f"{op}: {OPS[key].rule}" for op in ops if (key := keys.get(op, op)) in OPS)
 
 
 def _nearest_passing(probe: Probe, trial: Trial) -> tuple[str, Case] | None:

@@ -28,7 +28,7 @@ SCALES = _SEVERAL_SCALES, _VECTOR_SCALE, _SHORT_SCALE = (
 )
 LARGE_SIZE = 5
 """Thresholds differ with the machine's vector width, so all sizes from here up are just "large"."""
-_OPERATOR = re.compile(rf"\b(?:[A-Z]\w*)?(?:{'|'.join(OPS)})\b")
+_OPERATOR = re.compile(rf"\b(?:[A-Z]\w*)?(?:{'|'.join(op.name for op in OPS.values())})\b")
 
 
 class Facts(NamedTuple):
@@ -154,8 +154,8 @@ def _choices(draft: Draft) -> Iterator[str]:
 
 
 def _wiring(draft: Draft, node: Node) -> Iterator[str]:
-    sig = signature(OPS[node.op], draft.opset) if node.op in OPS else None
-    steers = OPS[node.op].structural if sig else ()
+    sig = signature(OPS[node.key], draft.opset) if node.key in OPS else None
+    steers = OPS[node.key].structural if sig else ()
     for position, name in enumerate(node.inputs):
         # A steering operand is a constant as a rule, and data is fed.
         if name in draft.tensors and (name in draft.fed) == (position in steers):
@@ -186,7 +186,7 @@ def _incidental(trial: Trial, draft: Draft) -> Iterator[str]:
     yield from (f"{op} {label}>1" for op, label, size in sizes if size > 1)
     if sizes or len(draft.nodes) > 1:
         return
-    if draft.nodes[0].op in OPS and OPS[draft.nodes[0].op].batch == "elementwise":
+    if draft.nodes[0].key in OPS and OPS[draft.nodes[0].key].batch == "elementwise":
         if len({x.shape for x in data}) > 1:
             yield "broadcasting"
         elif any(x.size > 1 for x in data):

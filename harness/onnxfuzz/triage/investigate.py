@@ -176,7 +176,7 @@ def _tidied(probe: Probe, trial: Trial, like: Verdict) -> Trial:
     """With no optimiser left disabled, and a lone node's operands named as the specification names them."""
     case = trial.case._replace(options=trial.case.options._replace(disabled=()))
     node = case.graph.nodes[0]
-    sig = signature(OPS[node.op], case.graph.opset) if node.op in OPS else None
+    sig = signature(OPS[node.key], case.graph.opset) if node.key in OPS else None
     if len(case.graph.nodes) == 1 and sig is not None and sig.outputs and not sig.variadic:
         formal = [*zip(node.inputs, sig.inputs, strict=False), *zip(node.outputs, sig.outputs, strict=False)]
         names = {"": ""} | {name: operand.name for name, operand in formal if name}

@@ -16,7 +16,7 @@ from onnxfuzz.triage.reducers.step import Step
 def fewer_attributes(trial: Trial) -> Iterator[Step]:
     case = trial.case
     for index, node in enumerate(case.graph.nodes):
-        if node.op not in OPS:
+        if node.key not in OPS:
             continue
         axes = labelled(Draft.of(case), node)
         sizes = sizes_of(Draft.of(case), node, axes) if axes else {}
@@ -35,7 +35,7 @@ def fewer_attributes(trial: Trial) -> Iterator[Step]:
 def fewer_operands(trial: Trial) -> Iterator[Step]:
     case = trial.case
     for index, node in enumerate(case.graph.nodes):
-        sig = signature(OPS[node.op], case.graph.opset) if node.op in OPS else None
+        sig = signature(OPS[node.key], case.graph.opset) if node.key in OPS else None
         if sig is None:
             continue
         for position, name in reversed(list(enumerate(node.inputs))):
@@ -69,7 +69,7 @@ def _usual_outputs(trial: Trial, index: int, node: Node, optional: list[bool]) -
 
 
 def _simpler(node: Node, sizes: dict[str, int], opset: int) -> Iterator[Attrs]:
-    op = OPS[node.op]
+    op = OPS[node.key]
     if op.simpler is not None:
         yield from op.simpler(node.attrs)
     for key in node.attrs:

@@ -23,19 +23,19 @@ _DRAWS = 600
 def leaner_calls(trial: Trial) -> Iterator[Step]:
     start = Draft.of(trial.case)
     node, dtypes, choices = start.nodes[0], data_dtypes(start), choices_of(start)
-    op = OPS.get(node.op)
+    op = OPS.get(node.key)
     # Labelled axes let the other reducers do all of this.
     if len(start.nodes) > 1 or op is None or op.axes or trial.expected.invalid or len(choices) < 2:
         return
-    source = Source(0, [node.op], Support(ops={node.op: frozenset(dtype.name for dtype in dtypes)}))
-    if not source.dtypes(node.op, start.opset):
+    source = Source(0, [node.key], Support(ops={node.key: frozenset(dtype.name for dtype in dtypes)}))
+    if not source.dtypes(node.key, start.opset):
         return
     for _ in range(_DRAWS):
         builder = Builder(source, Draft(start.opset, start.options))
-        builder.dtype, builder.elements, builder.harsh = source.dtypes(node.op, start.opset)[0], 64, 0
+        builder.dtype, builder.elements, builder.harsh = source.dtypes(node.key, start.opset)[0], 64, 0
         builder.empty = 0.2 if any(not x.size for x in start.tensors.values()) else 0
         try:
-            drawn = builder.wire(node.op, *op.draw(builder))
+            drawn = builder.wire(node.key, *op.draw(builder))
         except (InvalidOperands, CannotJudge):
             continue
         draft = builder.draft
@@ -49,7 +49,7 @@ def leaner_calls(trial: Trial) -> Iterator[Step]:
             if ours in draft.tensors and theirs and (ours in draft.fed) != (theirs in start.fed)
         }
         if draft.outputs and choices_of(draft) < choices:
-            yield f"another {node.op} that uses less", draft
+            yield f"another {node.key} that uses less", draft
 
 
 def _trimmed_to(drawn: Node, node: Node) -> Node:

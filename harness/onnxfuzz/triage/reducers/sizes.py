@@ -93,7 +93,7 @@ def one_scale(trial: Trial) -> Iterator[Step]:
 def _flattened(trial: Trial, names: list[str]) -> Iterator[Step]:
     """Elementwise operators do not mind the shape: vectors of one length are the plainest."""
     draft = Draft.of(trial.case)
-    if not all(node.op in OPS and OPS[node.op].batch == "elementwise" for node in draft.nodes):
+    if not all(node.key in OPS and OPS[node.key].batch == "elementwise" for node in draft.nodes):
         return
     leaves = [draft.tensors[name] for name in names]
     if trial.expected.invalid or (all(x.ndim == 1 for x in leaves) and len({x.shape for x in leaves}) == 1):

@@ -52,7 +52,7 @@ def typical_nodes(trial: Trial) -> Iterator[Step]:
         sources = [name for name in node.inputs if name in known and known[name].dtype == values.dtype]
         for op in TYPICAL[: TYPICAL.index(node.op)] if node.op in TYPICAL else TYPICAL:
             if op == "Add":
-                if len(sources) == 2 and node.op in OPS and OPS[node.op].batch == "elementwise":
+                if len(sources) == 2 and node.key in OPS and OPS[node.key].batch == "elementwise":
                     yield _replaced(Draft.of(trial.case), index, Node(op, tuple(sources), (result,), {}))
                 continue
             for source in dict.fromkeys(sources):
