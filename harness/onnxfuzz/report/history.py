@@ -1,7 +1,7 @@
 """What earlier campaigns did: one small file each under `runs/`, of which only the latest are kept."""
 
 import uuid
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar
@@ -26,6 +26,19 @@ class Point(TypedDict):
 
 
 @dataclass
+class EngineRun:
+    """One engine's part of a campaign."""
+
+    timeline: list[Point] = field(default_factory=list)
+    features: dict[str, int] = field(default_factory=dict)
+    """Cases judged, by "OP|dtype|aspect|value"."""
+    supported: dict[str, list[str]] = field(default_factory=dict)
+    """By operator, the dtypes that we can generate and the engine claims: what there is to test."""
+    code: dict[str, dict[str, list[int]]] = field(default_factory=dict)
+    """By "kernels", "optimisers" or "divisions", then by name: [parts reached, parts in all]."""
+
+
+@dataclass
 class Run:
     started: str
     """A `timestamp`."""
@@ -42,7 +55,12 @@ class Run:
     """Native blocks reached, by engine."""
     timeline: list[Point] = field(default_factory=list)
     features: dict[str, int] = field(default_factory=dict)
-    """Cases judged, by "OP|dtype|aspect|value"."""
+    """As in `EngineRun`, for all engines together."""
+    by_engine: dict[str, EngineRun] = field(default_factory=dict)
+
+    def parts(self) -> dict[str, EngineRun]:
+        """By engine. The first release stored only the sums, which then stand under all the names at once."""
+        return self.by_engine or {" + ".join(self.engines): EngineRun(self.timeline, self.features)}
 
 
 def timestamp() -> str:
@@ -51,8 +69,15 @@ def timestamp() -> str:
 
 def record_run(reports: Path, run: Run) -> Path:
     content = {one.name: getattr(run, one.name) for one in fields(Run)}
-    content["timeline"] = run.timeline[:: -(len(run.timeline) // _MAX_POINTS + 1)][::-1]
+    content["timeline"] = _thinned(run.timeline)
+    content["by_engine"] = {
+        name: {**asdict(part), "timeline": _thinned(part.timeline)} for name, part in run.by_engine.items()
+    }
     return append(reports / "runs", content)
+
+
+def _thinned(timeline: list[Point]) -> list[Point]:
+    return timeline[:: -(len(timeline) // _MAX_POINTS + 1)][::-1]
 
 
 def read_runs(reports: Path, problems: dict[Path, BadInput] | None = None) -> list[Run]:
