@@ -6,11 +6,11 @@ from making import div
 from onnxfuzz.campaign.targets import source_for
 from onnxfuzz.case import codec
 from onnxfuzz.engines.adapter import Support
-from onnxfuzz.generate.cousins import cousins
 from onnxfuzz.generate.draft import Draft, Trial
+from onnxfuzz.generate.feeds import more_feeds
 from onnxfuzz.generate.mutate import LARGEST_RESULT, cross, fresh, mutant
-from onnxfuzz.generate.siblings import siblings
 from onnxfuzz.generate.tweaks import change_size
+from onnxfuzz.generate.variants import variants
 from onnxfuzz.kernels.errors import extent
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.triage.facts import facts_of
@@ -49,11 +49,11 @@ def test_mutants_and_crosses_are_valid_and_declare_their_outputs_rightly(target)
 
 
 @pytest.mark.parametrize("target", ["div", "lstm", "rnn", "graph"])
-def test_one_pass_over_siblings_gives_each_its_own_bounds(target):
+def test_one_pass_over_the_feeds_gives_each_its_own_bounds(target):
     source, cases = lineage(target, 240)
     alike = []
     for case in cases:
-        group = siblings(source, case, 4, 1)
+        group = more_feeds(source, case, 4, 1)
         if group.together is None:
             continue
         assert len({codec.encode(group.at(row)) for row in range(group.count)}) == group.count
@@ -80,7 +80,7 @@ def test_the_rare_cases_are_reached(target, wanted):
     source, missing = source_for(target, SUPPORT, 2), set(wanted)
     for _ in range(3000):
         case = fresh(source).case
-        group = siblings(source, case, 8, 1)
+        group = more_feeds(source, case, 8, 1)
         missing -= facts_of(Trial(case, group.together or evaluate(case))).all()
         if not missing:
             break
@@ -106,17 +106,17 @@ def test_no_result_outgrows_the_limit_though_its_operands_are_small(target):
 
 
 @pytest.mark.parametrize("target", ["div", "lstm", "rnn", "graph"])
-def test_a_cousin_is_a_valid_model_for_which_the_borrowed_bounds_hold(target):
+def test_a_variant_is_a_valid_model_for_which_the_borrowed_bounds_hold(target):
     source, cases = lineage(target, 150)
     rearranged = 0
     for case in cases:
-        group = siblings(source, case, 4, 2)
+        group = more_feeds(source, case, 4, 2)
         if any(group.trial(row).expected.outputs is None for row in range(group.count)):
             continue
-        for cousin in cousins(source, group):
-            rearranged += cousin.case.graph.inputs != case.graph.inputs
-            for row in range(cousin.count):
-                one, borrowed = cousin.trial(row)
+        for variant in variants(source, group):
+            rearranged += variant.case.graph.inputs != case.graph.inputs
+            for row in range(variant.count):
+                one, borrowed = variant.trial(row)
                 own = evaluate(codec.decode(codec.encode(one))).outputs
                 for port, ours, theirs in zip(one.graph.outputs, own, borrowed.outputs, strict=True):
                     assert port.shape in (ours.shape, (None,) * ours.ndim)

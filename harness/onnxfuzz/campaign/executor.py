@@ -11,7 +11,7 @@ from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Refused, Returned
 from onnxfuzz.generate.draft import Trial
-from onnxfuzz.generate.siblings import Siblings, alone
+from onnxfuzz.generate.feeds import Feeds, alone
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.features import FeatureTable, uses
@@ -38,10 +38,10 @@ class Executor:
         group = alone(case)
         return bool(self.judge(group, self.run(group)))
 
-    def run(self, group: Siblings) -> Batch:
+    def run(self, group: Feeds) -> Batch:
         return self.engine.run_batch(group.case.graph, group.case.options, group.count, group.stacks)
 
-    def judge(self, group: Siblings, batch: Batch) -> list[int]:
+    def judge(self, group: Feeds, batch: Batch) -> list[int]:
         """The rows that reached new coverage."""
         case, tally = group.case, self.tally
         verdicts: list[str] = []
@@ -79,7 +79,7 @@ class Executor:
             return [0, *(row for row in news if row)]
         return news
 
-    def _together(self, group: Siblings, batch: Batch, verdicts: list[str]) -> list[int]:
+    def _together(self, group: Feeds, batch: Batch, verdicts: list[str]) -> list[int]:
         """Pass the rows that plainly are right, and return the others."""
         assert group.together is not None and group.together.outputs is not None
         bounds = group.together.outputs

@@ -29,11 +29,11 @@ from onnxfuzz.case.model import Case
 from onnxfuzz.engines.engine import Batch, Engine
 from onnxfuzz.errors import BadInput, HarnessError, NewerFormat, OnnxfuzzError
 from onnxfuzz.generate import mutate
-from onnxfuzz.generate.cousins import cousins
 from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.feeds import Feeds, alone, more_feeds
 from onnxfuzz.generate.mutate import Proposal
-from onnxfuzz.generate.siblings import Siblings, alone, siblings
 from onnxfuzz.generate.source import Source
+from onnxfuzz.generate.variants import variants
 from onnxfuzz.oracle.verdict import Verdict
 
 FLAGS = [
@@ -76,7 +76,7 @@ class Fuzzer:
         """The time on the monotonic clock after which the rest of the queue must wait."""
         self._one_by_one = one_by_one
         self._proposer = Proposer(source, settings.guided)
-        self._queue: deque[tuple[Siblings, str]] = deque()
+        self._queue: deque[tuple[Feeds, str]] = deque()
         self._queue_length = 1 if one_by_one or engine.support.slow_load else _QUEUE
         self._queued_cases = 0
         self._novelty: Novelty | None = None
@@ -153,7 +153,7 @@ class Fuzzer:
             self.executor.execute(proposal.case)
             return False
         if (room := self._room()) > 0:
-            group = self._with_siblings(proposal, room)
+            group = self._with_feeds(proposal, room)
             # The kernels run now, so that libFuzzer gives their branches to this very input.
             for row in () if group.together else range(group.count):
                 group.trial(row)
@@ -168,14 +168,14 @@ class Fuzzer:
     def _room(self) -> int:
         return self.budget - self.tally.cases - self._queued_cases
 
-    def _with_siblings(self, proposal: Proposal, room: int) -> Siblings:
+    def _with_feeds(self, proposal: Proposal, room: int) -> Feeds:
         case, expected = proposal
         if expected is not None and expected.outputs is None:
             return alone(case, expected)
         most, most_apart = (48, 12) if self.engine.support.slow_load else (6, 3)
-        return siblings(self.source, case, min(most, room), most_apart, expected)
+        return more_feeds(self.source, case, min(most, room), most_apart, expected)
 
-    def _enqueue(self, group: Siblings, origin: str) -> None:
+    def _enqueue(self, group: Feeds, origin: str) -> None:
         self._queue.append((group, origin))
         self._queued_cases += group.count
 
@@ -191,12 +191,12 @@ class Fuzzer:
                 break
         sound = [group for group, origin, batch in ran if self._judge(group, origin, batch)]
         for group in sound if self._queue_length > 1 else ():
-            for cousin in cousins(self.source, group):
-                if cousin.count <= self._room() and self._is_new(codec.encode(cousin.case)):
-                    self._enqueue(cousin, "cousin")
+            for variant in variants(self.source, group):
+                if variant.count <= self._room() and self._is_new(codec.encode(variant.case)):
+                    self._enqueue(variant, "variant")
 
-    def _judge(self, group: Siblings, origin: str, batch: Batch) -> bool:
-        """Whether the group should have cousins. Those of a failure would only show it again."""
+    def _judge(self, group: Feeds, origin: str, batch: Batch) -> bool:
+        """Whether the group should have variants. Those of a failure would only show it again."""
         tally = self.tally
         self._current, passed = group.case, tally.verdicts["ok"]
         rows = self.executor.judge(group, batch)
@@ -207,7 +207,7 @@ class Fuzzer:
             self._avoid_what_is_lacked()
         if self.settings.sample and tally.models % 37 == 0:
             put(Path(self.settings.sample), codec.encode(group.case))
-        if origin == "cousin":
+        if origin == "variant":
             return False
         self._proposer.reward(origin, bool(rows))
         return tally.verdicts["ok"] - passed == group.count

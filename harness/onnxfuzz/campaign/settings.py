@@ -20,12 +20,20 @@ class Settings:
     reports: Path = Path("reports")
     ops: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    """A user's own models, whose regions become seeds, and whose operators and dtypes the focus."""
+    baseline: str = ""
+    """An engine whose failures are inherited, and fail nothing."""
+    cpus: tuple[str, ...] = ()
+    """The instruction sets to fuzz each engine under. Empty for the machine's own."""
     asan: bool = False
     native_coverage: bool = True
     seeds: bool = True
     """Whether to start from the seeds that ship with the package."""
     guided: bool = True
-    """False generates every case afresh and only measures coverage: the baseline of a benchmark."""
+    """False generates every case afresh, and only measures coverage."""
+    triage: bool = True
+    """False only counts failures, so that a benchmark measures the fuzzing alone."""
     stop_at_first: bool = False
     """End at the first new or regressed finding."""
     sample: str = ""

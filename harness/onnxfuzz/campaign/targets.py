@@ -15,7 +15,7 @@ class Target(NamedTuple):
     max_nodes: int = 1
 
 
-_ONNX_OPS = tuple(name for name, op in OPS.items() if not op.domain)
+_ONNX_OPS = tuple(name for name, op in OPS.items() if op.domain != "tflite")
 
 TARGETS = {
     "div": Target(("Div",)),

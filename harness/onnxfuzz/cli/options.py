@@ -39,4 +39,14 @@ corpus_option = click.option(
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
 )
+baseline_option = click.option(
+    "--baseline", default="", metavar="ENGINE", help="Fail only for what this engine does not do too."
+)
+cpu_option = click.option(
+    "--cpu",
+    "cpus",
+    multiple=True,
+    type=click.Choice(["avx512", "avx2", "avx", "sse"]),
+    help="Hide newer instruction sets from the runtime; repeat for several.",
+)
 asan_option = click.option("--asan", is_flag=True, help="Run the engine under AddressSanitizer's runtime.")

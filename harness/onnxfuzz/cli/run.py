@@ -10,7 +10,9 @@ import click
 from onnxfuzz.cli.options import (
     DURATION,
     asan_option,
+    baseline_option,
     corpus_option,
+    cpu_option,
     engine_option,
     json_option,
     reports_option,
@@ -33,6 +35,11 @@ _OPTIONS = (
     click.option(
         "--dtype", "dtypes", multiple=True, metavar="T", help="Only data of this dtype, such as int32."
     ),
+    click.option(
+        "--from", "models", multiple=True, metavar="MODEL", help="Fuzz around the regions of your own model."
+    ),
+    baseline_option,
+    cpu_option,
     click.option("--cluster", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
     asan_option,
     corpus_option,
@@ -113,7 +120,8 @@ def summary_text(summary: Summary, settings: Settings, findings: list[Stored]) -
 
 @click.command("run")
 @campaign_options
-def run_command(as_json: bool, cluster: str | None, **options: Any) -> None:
+@click.option("--blind", is_flag=True, help="Use the same generators with no feedback, for comparison.")
+def run_command(as_json: bool, cluster: str | None, blind: bool, **options: Any) -> None:
     """Fuzz, and store what is found.
 
     The targets are div, lstm, rnn, graph, tflite-div and tflite-lstm. The default is div, lstm and graph.
@@ -121,7 +129,7 @@ def run_command(as_json: bool, cluster: str | None, **options: Any) -> None:
     from onnxfuzz.cli.output import print_json, warn
     from onnxfuzz.triage.store import FAILING, Store
 
-    settings = settings_from(**options)
+    settings = settings_from(guided=not blind, **options)
     summary = fuzz(settings, cluster)
     findings = [
         stored for stored in Store(settings.reports).all() if stored.finding.id in summary.finding_ids

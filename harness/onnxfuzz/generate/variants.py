@@ -9,22 +9,22 @@ from copy import copy
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Graph, Port
-from onnxfuzz.generate.siblings import Siblings, alone
+from onnxfuzz.generate.feeds import Feeds, alone
 from onnxfuzz.generate.source import Source
 from onnxfuzz.ops.registry import OPS
 
 _SHARE = 0.4
-"""The share of models that get a cousin. A recurrent layer, whose bounds cost the most, always gets two."""
+"""The share of models that get a variant. A recurrent layer, whose bounds cost the most, always gets two."""
 
 
-def cousins(source: Source, group: Siblings) -> list[Siblings]:
+def variants(source: Source, group: Feeds) -> list[Feeds]:
     """For a group whose rows have all been judged."""
     if group.together is not None and group.count > 1 and callable(OPS[group.case.graph.nodes[0].key].batch):
         return [_recast(source, group), _merged(source, group)]
     return [_recast(source, group)] if source.rng.random() < _SHARE else []
 
 
-def _recast(source: Source, group: Siblings) -> Siblings:
+def _recast(source: Source, group: Feeds) -> Feeds:
     """The same rows, with other operands as constants and other options."""
     graph = group.case.graph
     case = _arranged(source, group.case, group.case.tensors(), graph.outputs, group.varied)
@@ -35,7 +35,7 @@ def _recast(source: Source, group: Siblings) -> Siblings:
     return group._replace(case=case, stacks=[stacks[port.name] for port in case.graph.inputs])
 
 
-def _merged(source: Source, group: Siblings) -> Siblings:
+def _merged(source: Source, group: Feeds) -> Feeds:
     """All the rows as one larger batch, which is how the kernel saw them."""
     assert group.together is not None
     expected, ports = copy(group.together), group.case.graph.outputs

@@ -21,7 +21,7 @@ _ELEMENTS = 1500
 """A batch holds about this many output elements at most, unless loading is slow."""
 
 
-class Siblings(NamedTuple):
+class Feeds(NamedTuple):
     """`count` cases that differ only in their feeds. The first is `case` itself."""
 
     case: Case
@@ -47,25 +47,25 @@ class Siblings(NamedTuple):
         return Trial(case, self.evaluated[row])
 
 
-def alone(case: Case, expected: Expected | None = None) -> Siblings:
+def alone(case: Case, expected: Expected | None = None) -> Feeds:
     stacks = [feed[None] for feed in case.feeds]
-    return Siblings(case, 1, stacks, None, frozenset(), {} if expected is None else {0: expected})
+    return Feeds(case, 1, stacks, None, frozenset(), {} if expected is None else {0: expected})
 
 
-def siblings(
+def more_feeds(
     source: Source, case: Case, most: int, most_apart: int, expected: Expected | None = None
-) -> Siblings:
+) -> Feeds:
     """Up to `most` cases when they can be judged together, and up to `most_apart` when not.
 
     `expected` is that of `case`, if it is known.
     """
-    group = _siblings(source, case, most, most_apart)
+    group = _more_feeds(source, case, most, most_apart)
     if expected is not None:
         group.evaluated[0] = expected
     return group
 
 
-def _siblings(source: Source, case: Case, most: int, most_apart: int) -> Siblings:
+def _more_feeds(source: Source, case: Case, most: int, most_apart: int) -> Feeds:
     graph = case.graph
     shapes = [port.shape for port in graph.outputs]
     declared = all(shape is not None and None not in shape for shape in shapes)
@@ -88,7 +88,7 @@ def _siblings(source: Source, case: Case, most: int, most_apart: int) -> Sibling
     return _apart(source, case, count, free, 0.15) if count > 1 and any(free) else alone(case)
 
 
-def _apart(source: Source, case: Case, count: int, free: list[bool], wild: float) -> Siblings:
+def _apart(source: Source, case: Case, count: int, free: list[bool], wild: float) -> Feeds:
     """`wild` is the share of batches with extreme values, which soon leave a long computation unjudged."""
     rng, draw = source.rng, source.values.draw
     harsh = rng.random() < wild
@@ -116,10 +116,10 @@ def _apart(source: Source, case: Case, count: int, free: list[bool], wild: float
             rows.sort()
             count, stacks = len(rows), [stack[rows] for stack in stacks]
     names = frozenset([port.name for port, redrawn in zip(case.graph.inputs, free, strict=True) if redrawn])
-    return Siblings(case, count, stacks, None, names, {})
+    return Feeds(case, count, stacks, None, names, {})
 
 
-def _elementwise(source: Source, case: Case, count: int, free: list[bool]) -> Siblings:
+def _elementwise(source: Source, case: Case, count: int, free: list[bool]) -> Feeds:
     group = _apart(source, case, count, free, 0.35)
     graph, count, stacks = case.graph, group.count, group.stacks
     rank = max([values.ndim for values in (*case.feeds, *graph.constants.values())])
@@ -144,7 +144,7 @@ def _elementwise(source: Source, case: Case, count: int, free: list[bool]) -> Si
     return group._replace(together=together)
 
 
-def _along_batch(source: Source, case: Case, count: int, free: list[bool], node: Node) -> Siblings:
+def _along_batch(source: Source, case: Case, count: int, free: list[bool], node: Node) -> Feeds:
     graph, describe = case.graph, OPS[node.key].batch
     assert callable(describe)
     input_axes, output_axes = describe(node.attrs)
