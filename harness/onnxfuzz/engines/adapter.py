@@ -44,7 +44,7 @@ class Support:
     """What an engine claims, so that the generator spends little on the rest. It never decides a verdict."""
 
     ops: Mapping[str, frozenset[str]] | None = None
-    """Operator to the names of its dtypes (those of its first data operand). None claims all of ONNX."""
+    """An operator's key to the names of the dtypes of its first data operand. None claims all of ONNX."""
     opsets: range = range(13, 22)
     lacks: frozenset[str] = frozenset()
     """Traits that it refuses, as `ops.traits` spells them: "LSTM layout=1"."""
@@ -58,6 +58,12 @@ class Support:
     """Loading compiles, so each model is given many more feeds."""
     dtypes: frozenset[str] = DTYPES
     """The dtypes of every operator, when `ops` is None."""
+    lossy: bool = False
+    """Whether its defaults hold rewrites that give up accuracy, which `Options.lossy` leaves on."""
+    settings: tuple[str, ...] = ()
+    """What `Options.settings` may hold without changing a result. Of two with one name, the last counts."""
+    lossy_settings: tuple[str, ...] = ()
+    """Further ones, which give up accuracy by design."""
 
     def allows(self, op: str, dtype: str) -> bool:
         return dtype in (self.dtypes if self.ops is None else self.ops.get(op, ()))
@@ -110,6 +116,10 @@ class Adapter(ABC):
 
         return model_bytes(graph)
 
+    def as_default(self, options: Options) -> Options:
+        """The options nearest to these that `reproducer` turns into the runtime's own defaults."""
+        return options
+
     def is_unsupported(self, message: str) -> bool:
         return any(re.search(pattern, message) for pattern in self.lacking)
 
@@ -145,6 +155,10 @@ class Adapter(ABC):
     @abstractmethod
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
         """Load what `lower` gave. `inputs` are the names of the feeds."""
+
+    def save_optimised(self, model: bytes, options: Options, path: str) -> None:
+        """Write the ONNX model that the optimiser makes of this one. Its weights may be left out."""
+        raise Unsupported("the runtime does not show its optimised model")
 
     def optimisers(self) -> list[str]:
         """The names that `Options.disabled` accepts."""

@@ -1,14 +1,17 @@
 """A runtime as the fuzzer sees it: cases go in and outcomes come out, whatever the runtime does with them."""
 
 import signal
+import tempfile
 from collections.abc import Sequence
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
+import onnx
 
 from onnxfuzz.case.model import Array, Case, Graph, Node, Options, Port
-from onnxfuzz.engines import environments, registry, wire
-from onnxfuzz.engines.adapter import NotInstalled, Support, Unsupported
+from onnxfuzz.engines import environments, needs, registry, wire
+from onnxfuzz.engines.adapter import Adapter, NotInstalled, Support, Unsupported
 from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.handshake import NotStarted, Started, shake_hands
 from onnxfuzz.engines.outcome import Died, Outcome, Refused, Returned, TimedOut
@@ -22,7 +25,7 @@ from onnxfuzz.native.crash import Crash
 __all__ = ["Batch", "Engine", "small_case"]
 
 MEMORY_LIMIT = 2 << 30
-"""The bytes that one case may add to a worker."""
+"""The bytes that a case may add to a worker, besides what its own tensors call for."""
 _LEAK_LIMIT = 1 << 26
 """A worker that has grown by this much between cases is replaced."""
 
@@ -37,7 +40,7 @@ class Engine:
         self.spec, self.name, self.asan = spec, parsed.name, asan
         self.adapter = adapter = registry.adapter_for(spec)
         self.timeout = adapter.timeout * (4 if asan else 1) if timeout is None else timeout
-        self.memory_limit = MEMORY_LIMIT
+        self.memory_limit, self.memory_ceiling = MEMORY_LIMIT, needs.CEILING
         self.suspects: list[Case] = []
         """Cases that returned, but killed their worker when their model was freed to make room for the next.
 
@@ -103,6 +106,28 @@ class Engine:
         """One load and `count` runs. `stacks` holds, per input, all its feeds along a first axis."""
         return self._run(graph, options, count, stacks, None, False)
 
+    def surviving(self, case: Case) -> frozenset[str] | None:
+        """The names of the tensors that the optimiser leaves in the graph. None if the engine cannot tell.
+
+        Making only these further outputs keeps every fusion on.
+        """
+        self._ready()
+        if type(self.adapter).save_optimised is Adapter.save_optimised:
+            return None
+        with tempfile.TemporaryDirectory(prefix="onnxfuzz-") as folder:
+            path = Path(folder, "optimised.onnx")
+            try:
+                request = ("optimise", self.adapter.lower(case.graph), tuple(case.options), str(path))
+            except Unsupported:
+                return None
+            reply = self._exchange(request, self.timeout, case.graph, [[feed] for feed in case.feeds])
+            self._loaded = None
+            if reply[0] != "saved":
+                return None
+            left = onnx.load(path, load_external_data=False).graph
+        written = {name for node in case.graph.nodes for name in node.outputs if name}
+        return frozenset(written.intersection(name for node in left.node for name in node.output))
+
     def refresh(self) -> None:
         """Have the next case run in a newly forked process."""
         self._refreshed = True
@@ -111,8 +136,8 @@ class Engine:
     def self_test(self) -> None:
         """Prove that a crash is seen."""
         self._ready()
-        reply = self._exchange(("crash",), 30)
-        outcome = self._failure(reply, 30) if reply[0] == "died" else None
+        reply = self._exchange(("crash",), 30, small_case().graph, [[f] for f in small_case().feeds])
+        outcome = self._failure(reply) if reply[0] == "died" else None
         if not isinstance(outcome, Died) or outcome.crash.phase != "run":
             raise HarnessError(f"engine {self.spec}: a deliberate crash of its worker went unseen")
         if self.coverage is not None:
@@ -145,7 +170,7 @@ class Engine:
         except Unsupported as error:
             return Batch(None, [Refused("load", str(error), True)] * count, (0,) * count)
         had_worker = self._process.worker
-        reply = self._exchange(request, seconds)
+        reply = self._exchange(request, seconds, graph, stacks)
         self._refreshed = False
         kind = reply[0]
         if kind in ("died", "timeout", "memory"):
@@ -157,7 +182,7 @@ class Engine:
                 return self._run(graph, options, count, stacks, timeout, release)
             if reply == ("died", -signal.SIGTRAP) and self._give_up_breakpoints():
                 return self._run(graph, options, count, stacks, timeout, release)
-            failure = self._failure(reply, seconds)
+            failure = self._failure(reply)
             culprit = self._process.status[STATUS_RUN] if phase == wire.RUN else None
             stacked, outcomes = None, [failure if culprit in (None, run) else None for run in range(count)]
         else:
@@ -189,11 +214,11 @@ class Engine:
     def _refused(self, phase: str, message: str, unsupported: bool) -> Refused:
         return Refused(phase, message, unsupported or self.adapter.is_unsupported(message))
 
-    def _failure(self, reply: Message, seconds: float) -> Outcome:
+    def _failure(self, reply: Message) -> Outcome:
         process = self._process
         phase = wire.PHASES[max(process.status[STATUS_PHASE], wire.LOAD)]
         if reply[0] == "timeout":
-            return TimedOut(phase, seconds)
+            return TimedOut(phase, reply[1])
         if reply[0] == "memory":
             return Died(Crash("memory", phase, reason="out of memory"))
         started = self._ready()
@@ -211,8 +236,14 @@ class Engine:
         self._started = started._replace(coverage_note=note)
         return True
 
-    def _exchange(self, request: Message, seconds: float) -> Message:
-        process = self._process
+    def _exchange(self, request: Message, seconds: float, graph: Graph, stacks: Sequence[Any]) -> Message:
+        process, wanted = self._process, needs.Needs(0, 0)
+
+        def more() -> tuple[float, int]:
+            nonlocal wanted
+            wanted = needs.needs_of(graph, [stack[0] for stack in stacks])
+            return (0, 0) if wanted.memory > self.memory_ceiling else wanted
+
         if self._broken:
             raise HarnessError(self._broken)
         try:
@@ -220,7 +251,7 @@ class Engine:
                 process.fork()
                 self._baseline = process.resident()
             process.channel.send(request)
-            reply = process.wait(seconds, self._baseline + self.memory_limit)
+            reply = process.wait(seconds, self._baseline + self.memory_limit, more)
         except (EOFError, ConnectionError):
             raise self._break(f"its process {process.ending()}\n{process.output()[-2000:]}") from None
         except BaseException:
@@ -231,6 +262,9 @@ class Engine:
             process.worker, self._loaded = 0, None
         elif kind in ("timeout", "memory"):
             self._end_worker()
+            if wanted.memory > self.memory_ceiling:
+                why = f"it may need {wanted.memory >> 20:,} MiB, of at most {self.memory_ceiling >> 20:,}"
+                return "refused", "run", why, True
         elif kind == "failed":
             raise self._break(reply[1])
         return reply

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from onnxfuzz.case.model import Case, Graph, Options
-from onnxfuzz.engines import ort_claims
+from onnxfuzz.engines import ort_claims, ort_settings, ort_values
 from onnxfuzz.engines.adapter import Adapter, Runner, Support, Unsupported, repeated
 
 _CPU = "CPUExecutionProvider"
 _BFLOAT16 = 16
 
-# By default it trades the accuracy of quantised models for speed, on purpose. These ask it not to.
-_EXACT_SETTINGS = {
-    "session.x64quantprecision": "1",
-    "session.qdq_matmulnbits_accuracy_level": "1",
-    "session.disable_double_qdq_remover": "1",
-}
-_INEXACT_OPTIMISER = "WeightBiasQuantization"
+_LAYOUT_OPTIMISERS = ("NchwcTransformer", "NhwcTransformer")
+_SMALL_TYPE = re.compile(r"tensor\((bfloat16|float[48]e\w+|u?int[24])\)")
 _QUANTISED = re.compile(r"[Qq]uantize|Integer|NBits|^Q[A-Z]")
 
 
@@ -67,29 +65,42 @@ class OnnxRuntime(Adapter):
                 raise Unsupported("LayerNormalization has no kernel that gives Mean or InvStdDev in bfloat16")
         return super().lower(graph)
 
+    def as_default(self, options: Options) -> Options:
+        return Options(threads=0, runs=options.runs, lossy=True, cpu=options.cpu)
+
     def reproducer(self, case: Case) -> tuple[str, str]:
         options = case.options
+        if not any(_QUANTISED.search(op) for op in case.graph.ops):
+            options = options._replace(lossy=True)  # There is nothing for those rewrites to lose.
         imports = 'import os\n\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"\nimport onnxruntime as ort'
-        lines = ["options = ort.SessionOptions()", f"options.intra_op_num_threads = {options.threads}"]
-        if not options.optimise:
-            lines.append("options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL")
+        lines = [setting.source() for setting in ort_settings.settings_of(options)]
+        if options.threads:
+            lines.append(f"options.intra_op_num_threads = {options.threads}  # as when it was found")
         if self.asan:
-            lines.append("options.enable_cpu_mem_arena = options.enable_mem_pattern = False")
-        off = ort_claims.own_names(options.disabled)
-        if any(_QUANTISED.search(op) for op in case.graph.ops):
-            lines += [f"options.add_session_config_entry{entry!r}" for entry in _EXACT_SETTINGS.items()]
-            off.append(_INEXACT_OPTIMISER)
-        disabled = f", disabled_optimizers={off!r}" if off else ""
-        lines.append(f"session = ort.InferenceSession(model, options, {self._providers()!r}{disabled})")
-        lines.append(repeated("outputs = session.run(None, feeds)", options))
-        return imports, "\n".join(lines)
+            lines.append(
+                "options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # pools hide overruns"
+            )
+        arguments = f"model, {'options, ' if lines else ''}providers={self._providers()!r}"
+        lines[:0] = ["options = ort.SessionOptions()"] * bool(lines)
+        if off := ort_settings.disabled_by(options):
+            why = "it shows with these optimisers off" if options.disabled else "it rounds weights, by design"
+            lines.append(f"off = {off!r}  # {why}")
+            arguments += ", disabled_optimizers=off"
+        lines.append(f"session = ort.InferenceSession({arguments})")
+        run = "outputs = session.run(None, feeds)"
+        ports = (*case.graph.inputs, *case.graph.outputs)
+        if any(getattr(port.dtype, "name", "") in ort_values.SMALL_DTYPES for port in ports):
+            imports += "\nimport ctypes, math"
+            lines += [ort_values.source(), "values = {name: to_ort(ort, x) for name, x in feeds.items()}"]
+            run = "outputs = [from_ort(y) for y in session.run_with_ort_values(None, values)]"
+        return imports, "\n".join([*lines, repeated(run, options)])
 
     def start(self) -> str:
         import onnxruntime
         from onnxruntime.capi import _pybind_state
 
         self._ort, self._core = onnxruntime, _pybind_state
-        self._settings: dict[tuple[bool, int], Any] = {}
+        self._settings: dict[Options, tuple[Any, set[str]]] = {}
         self._chosen = self._providers()
         available = onnxruntime.get_available_providers()
         if self._chosen[0] not in available:
@@ -101,9 +112,18 @@ class OnnxRuntime(Adapter):
         lacks = frozenset(
             f"{op} {trait}" for op in ("LSTM", "GRU", "RNN") for trait in ("layout=1", "no hidden_size")
         ) | frozenset({"LSTM clip=0", "GRU clip=0"})
-        newest = ort_claims.newest_opset(lambda model: self._open(model, Options()), 21)
+        newest = ort_claims.newest_opset(lambda model: self.load(model, (), Options()), 21)
         ops = ort_claims.kernels(self._core, self._chosen)
-        return Support(ops, range(13, newest + 1), lacks, threads=True, optimiser=True)
+        return Support(
+            ops,
+            range(7, newest + 1),
+            lacks,
+            threads=True,
+            optimiser=True,
+            lossy=True,
+            settings=tuple(ort_settings.EXACT),
+            lossy_settings=tuple(ort_settings.LOSSY),
+        )
 
     def optimisers(self) -> list[str]:
         settings = self._ort.SessionOptions()
@@ -111,43 +131,87 @@ class OnnxRuntime(Adapter):
         names = ort_claims.optimisers(
             lambda: self._ort.InferenceSession(ort_claims.SMALL_MODEL, settings, providers=[_CPU])
         )
-        return [name for name in names if name not in (_INEXACT_OPTIMISER, "DoubleQDQPairsRemover")]
+        return [
+            name for name in names if name not in (ort_settings.INEXACT_OPTIMISER, "DoubleQDQPairsRemover")
+        ]
 
     def libraries(self) -> list[str]:
         return [self._ort.capi.onnxruntime_pybind11_state.__file__]
 
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
+        known = self._settings.get(options)
+        if known is None:
+            known = self._settings[options] = (
+                self._new_settings(options),
+                set(ort_settings.disabled_by(options)),
+            )
+        session = self._open(model, *known)
+        outputs = [(output.name, output.type) for output in session.outputs_meta]
+        small = [name for name, kind in outputs if _SMALL_TYPE.fullmatch(kind)]
+        run, names = session.run, [name for name, _ in outputs]
+        if not small and not any(_SMALL_TYPE.fullmatch(port.type) for port in session.inputs_meta):
+            return lambda feeds: run(names, dict(zip(inputs, feeds)), None)  # noqa: B905
+        return lambda feeds: self._run_small(session, dict(zip(inputs, feeds, strict=True)), names, small)
+
+    def save_optimised(self, model: bytes, options: Options, path: str) -> None:
+        """Without the changes of layout, which rename tensors and go on working when one is exposed."""
+        settings = self._new_settings(options)
+        settings.optimized_model_filepath = path
+        os.symlink(os.devnull, os.path.join(os.path.dirname(path), "weights"))
+        settings.add_session_config_entry(
+            "session.optimized_model_external_initializers_file_name", "weights"
+        )
+        settings.add_session_config_entry("session.disable_prepacking", "1")
+        self._open(model, settings, {*ort_settings.disabled_by(options), *_LAYOUT_OPTIMISERS})
+
+    def _run_small(
+        self, session: Any, feeds: dict[str, Any], names: list[str], small: list[str]
+    ) -> list[Any]:
+        """Only `run` passes strings and sequences, and only `run_with_ort_values` returns small dtypes."""
+        if not hasattr(self._core.OrtValue, "ortvalue_from_shape_and_onnx_type"):
+            raise Unsupported("this release's Python API passes only NumPy's own dtypes")
+        numeric = {name: x for name, x in feeds.items() if isinstance(x, np.ndarray) and x.dtype != object}
+        values = {name: ort_values.to_ort(self._ort, x) for name, x in numeric.items()}
+        results = {}
+        if plain := [name for name in names if name not in small]:
+            results.update(zip(plain, session.run(plain, feeds | values, None), strict=True))
+        if small:
+            if len(values) < len(feeds):
+                raise Unsupported(
+                    "its Python API cannot take a string or a sequence and return a small dtype"
+                )
+            given = session.run_with_ort_values(
+                {name: x._ortvalue for name, x in values.items()}, small, None
+            )
+            results.update(zip(small, map(ort_values.from_ort, given), strict=True))
+        return [results[name] for name in names]
+
+    def _open(self, model: bytes, settings: Any, disabled: set[str]) -> Any:
+        """The session under `InferenceSession`, which would cost time and fall back to the CPU on errors."""
         try:
-            session = self._open(model, options)
+            session = self._core.InferenceSession(settings, model, False, False)
         except Exception as error:
             newest = re.search(r"max supported IR version: (\d+)", str(error))
             if newest is None:
                 raise
             # Of two values of a field the last one counts, and field 1 is the IR version.
-            session = self._open(model + bytes([0x08, int(newest[1])]), options)
-        run, names = session.run, [output.name for output in session.outputs_meta]
-        return lambda feeds: run(names, dict(zip(inputs, feeds)), None)  # noqa: B905
-
-    def _open(self, model: bytes, options: Options) -> Any:
-        """The session under `InferenceSession`, which would cost time and fall back to the CPU on errors."""
-        settings = self._settings.get(options[:2]) or self._new_settings(options)
-        session = self._core.InferenceSession(settings, model, False, False)
-        disabled = {_INEXACT_OPTIMISER, *(options.disabled and ort_claims.own_names(options.disabled))}
+            session = self._core.InferenceSession(
+                settings, model + bytes([0x08, int(newest[1])]), False, False
+            )
         session.initialize_session(self._chosen, [{}] * len(self._chosen), disabled)
         return session
 
     def _new_settings(self, options: Options) -> Any:
-        settings = self._settings[options[:2]] = self._ort.SessionOptions()
-        settings.intra_op_num_threads, settings.inter_op_num_threads = options.threads, 1
+        settings = self._ort.SessionOptions()
+        settings.intra_op_num_threads = settings.inter_op_num_threads = options.threads
         settings.log_severity_level = 4
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        for entry in _EXACT_SETTINGS.items():
-            settings.add_session_config_entry(*entry)
+        settings.add_session_config_entry("session.inter_op.allow_spinning", "0")
+        for setting in ort_settings.settings_of(options):
+            setting.apply(self._ort, settings)
         # Pooled memory is not poisoned, and hides overruns.
         settings.enable_cpu_mem_arena = False
         settings.enable_mem_pattern = not self.asan
-        if not options.optimise:
-            settings.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         return settings
 
     def _providers(self) -> list[str]:

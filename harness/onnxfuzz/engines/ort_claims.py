@@ -7,12 +7,21 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from onnxfuzz.case.model import operator_key
+
 # y = Abs(x) in float32, serialised, as the worker may have no onnx to build it with.
 _GRAPH = bytes.fromhex("3a260a0b0a017812017922034162731201675a090a017812040a02080162090a017912040a020801")
 SMALL_MODEL = b"\x08\x07\x42\x02\x10\x0d" + _GRAPH  # IR version 7, opset 13
 _FUTURE_MODEL = b"\x08\x07\x42\x02\x10\x7f" + _GRAPH  # opset 127
 
-_NUMPY_NAMES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+_NUMPY_NAMES = {
+    "float": "float32",
+    "double": "float64",
+    "string": "object",
+    "float8e8m0": "float8_e8m0fnu",
+    "float4e2m1": "float4_e2m1fn",
+}
+_DOMAINS = ("", "ai.onnx.ml", "com.microsoft")
 
 # Rules run inside one transformer, so the log does not name them. A release ignores a name that it lacks.
 _REWRITE_RULES = (
@@ -52,19 +61,29 @@ def kernels(core: Any, providers: Sequence[str]) -> dict[str, frozenset[str]] | 
     if not hasattr(core, "get_all_opkernel_def"):
         return None
     types: dict[str, set[str]] = {}
+    schemas = sorted(core.get_all_operator_schema(), key=lambda schema: schema.since_version)
+    # The name of the type of each operator's first input, in its newest form.
+    variables = {(s.domain, s.name): [port.typeStr for port in (*s.inputs, *s.outputs)][:1] for s in schemas}
     for kernel in core.get_all_opkernel_def():
-        if kernel.provider in providers and not kernel.domain and kernel.version_range[1] >= 13:
+        if kernel.provider in providers and kernel.domain in _DOMAINS:
             constraints = kernel.type_constraints
-            first = constraints.get("T") or constraints.get("T1") or next(iter(constraints.values()), ())
-            types.setdefault(kernel.op_name, set()).update(first)
-    for schema in core.get_all_operator_schema():
+            names = ("T", *variables.get((kernel.domain, kernel.op_name), ()), "T1", *constraints)
+            first = next((constraints[name] for name in names if name in constraints), ["tensor(float)"])
+            types.setdefault(operator_key(kernel.domain, kernel.op_name), set()).update(first)
+    for schema in schemas:
         if not schema.domain:  # An operator without a kernel is expanded from its function body.
             types.setdefault(schema.name, {"tensor(float)"})
     types["LSTM"].discard("tensor(double)")  # It is registered, only to be refused when it runs.
     for found in types.values():
         if "tensor(float)" in found:  # Casts to float32 and back are inserted.
             found.add("tensor(float16)")
-    return {op: frozenset(_NUMPY_NAMES.get(t, t[7:-1]) for t in found) for op, found in types.items()}
+    return {op: frozenset(map(_element, found)) for op, found in types.items()}
+
+
+def _element(kind: str) -> str:
+    """NumPy's name for the elements of a type such as "seq(tensor(float))"; of a map, for its values."""
+    name = re.split(r"[(,]", kind.rstrip(")"))[-1].strip()
+    return _NUMPY_NAMES.get(name) or re.sub(r"(?<=float[48])e", "_e", name)
 
 
 def newest_opset(load: Callable[[bytes], object], default: int) -> int:

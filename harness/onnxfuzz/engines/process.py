@@ -8,8 +8,8 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Channel, Message
 from onnxfuzz.errors import HarnessError
 from onnxfuzz.native.anatomy import RECORD_SIZE, signal_name
 from onnxfuzz.native.handlers import COUNTERS_AT, DEATH_AT
+
+More = Callable[[], tuple[float, int]]
 
 _STATUS_SIZE = 1 << 21
 _TICK_MS = 50
@@ -76,8 +78,11 @@ class Process:
             os.close(theirs)
             os.close(lifeline)
 
-    def wait(self, seconds: float, memory: int | None = None) -> Message:
-        """The next message; or ("timeout",) once one load or run has taken `seconds`; or ("memory",)."""
+    def wait(self, seconds: float, memory: int | None = None, more: More | None = None) -> Message:
+        """The next message; or ("timeout", seconds) once one load or run has taken that long; or ("memory",).
+
+        When a limit is first reached, `more` is asked for the seconds and bytes to add to both.
+        """
         poll = self._poll.poll
         if not poll(_TICK_MS):
             spent, step, then = _TICK_MS / 1000, self._step(), time.monotonic()
@@ -87,11 +92,29 @@ class Process:
                 spent, then = spent + min(now - then, 1.0), now
                 if step != self._step():
                     spent, step = 0.0, self._step()
-                if memory is not None and self.resident() > memory:
+                full = memory is not None and self.resident() > memory
+                if more and memory is not None and (full or spent >= seconds):
+                    with self._paused():
+                        added = more()
+                    seconds, memory, more, then = (
+                        seconds + added[0],
+                        memory + added[1],
+                        None,
+                        time.monotonic(),
+                    )
+                elif full:
                     return ("memory",)
-                if spent >= seconds:
-                    return ("timeout",)
+                elif spent >= seconds:
+                    return ("timeout", seconds)
         return self.channel.receive()
+
+    @contextmanager
+    def _paused(self) -> Iterator[None]:
+        os.kill(self.worker, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(self.worker, signal.SIGCONT)
 
     def fork(self) -> None:
         self._shared[: DEATH_AT + RECORD_SIZE] = bytes(DEATH_AT + RECORD_SIZE)

@@ -35,7 +35,18 @@ class Server:
             if request[0] == "crash":
                 self._status[STATUS_PHASE] = wire.RUN
                 self._guarded.place(0, 0)[0].read_byte()  # The first byte is in a guard page.
-            channel.send(self.answer(*request[1:]))
+            channel.send((self.optimise if request[0] == "optimise" else self.answer)(*request[1:]))
+
+    def optimise(self, model: bytes, options: tuple[Any, ...], path: str) -> Message:
+        self._runner = None
+        self._status[STATUS_PHASE] = wire.LOAD
+        reply: Message = ("saved",)
+        try:
+            self._adapter.save_optimised(model, Options(*options), path)
+        except Exception as error:
+            reply = self._refusal(error)
+        self._status[STATUS_PHASE] = wire.IDLE
+        return reply
 
     def answer(
         self,
