@@ -38,4 +38,4 @@ def test_other_bytes_are_refused():
         with pytest.raises(BadInput):
             codec.decode(data[:cut])
     with pytest.raises(NewerFormat):
-        codec.decode(data.replace(b'"format":1', b'"format":2'))
+        codec.decode(data.replace(b'"format":1', b'"format":3'))

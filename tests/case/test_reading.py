@@ -141,7 +141,7 @@ def test_a_crash_file_of_any_name_keeps_its_options(tmp_path):
         (b"g () => (" + b"seq(" * 50_000, "nests deeper"),
         (TEXT.replace("[N, 3] a", "[99999, 99999] a").encode(), "past the limit"),
         (TEXT.replace("[N, 3] a", f"[{'N,' * 29}N] a").encode(), "past the limit"),
-        (TEXT.replace("float[3] b", "seq(float[3]) b").encode(), "not declared as a tensor"),
+        (TEXT.replace("float[3] b", "sparse_tensor(float[3]) b").encode(), "not declared as a tensor"),
     ],
     ids=range(11),
 )

@@ -13,10 +13,11 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from onnxfuzz.case.codec import to_array
+from onnxfuzz.case.containers import is_container
 from onnxfuzz.case.limits import check_bytes, check_shape, read_limited
 from onnxfuzz.case.model import Array, Graph, Port, Shape
 from onnxfuzz.case.modelfile import inline_external, naming
+from onnxfuzz.case.protos import parse_value, to_array
 from onnxfuzz.errors import BadInput
 
 _SYMBOL_SIZE = 2
@@ -32,8 +33,17 @@ class Named(NamedTuple):
     path: Path
 
 
-def read_tensors(path: Path) -> list[Named]:
-    """From an `.npz`, an `.npy` or a serialised `TensorProto`."""
+def read_files(paths: Sequence[Path], ports: Sequence[Port]) -> list[Named]:
+    """The file of a sequence, an optional or a map does not say what it is: the port in its place does."""
+    return [
+        named
+        for position, path in enumerate(paths)
+        for named in read_tensors(path, ports[position] if position < len(ports) else None)
+    ]
+
+
+def read_tensors(path: Path, port: Port | None = None) -> list[Named]:
+    """From an `.npz`, an `.npy`, a serialised `TensorProto`, or the message of the container `port`."""
     with naming(path):
         data = read_limited(path)
         try:
@@ -43,6 +53,8 @@ def read_tensors(path: Path) -> list[Named]:
                 return [Named(path.stem, _npy(io.BytesIO(data), "the array", 0), path)]
             if path.suffix.lower() in (".npz", ".npy"):
                 raise BadInput("not a NumPy file")
+            if port is not None and is_container(port.dtype):
+                return [Named(port.name, parse_value(data, port.dtype), path)]
             tensor = onnx.TensorProto.FromString(data)
             check_shape("the tensor", tensor.dims)
             if tensor.data_location == onnx.TensorProto.EXTERNAL:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import onnx.defs
 from onnx import helper
 
-from onnxfuzz.case.model import DType, Opaque
+from onnxfuzz.case.model import DType, Graph, Opaque
 from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.ops.description import Op
 
 NEWEST_OPSET = onnx.defs.onnx_opset_version()
-_KINDS = {int: "INT", float: "FLOAT", str: "STRING", Opaque: "OPAQUE"}
+_KINDS = {int: "INT", float: "FLOAT", str: "STRING", Graph: "GRAPH", Opaque: "OPAQUE"}
 _SPELLINGS = {"float32": "float", "float64": "double"}
 _TYPES = {f"tensor({_SPELLINGS.get(name, name)})": dtype for dtype, name in NAMES.items()}
 
