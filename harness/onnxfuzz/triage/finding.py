@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.oracle.verdict import Worst
+from onnxfuzz.triage.cause import Cause
 
 SEVERITIES = ("low", "medium", "high", "critical")
 
@@ -14,7 +15,7 @@ SEVERITIES = ("low", "medium", "high", "critical")
 @dataclass(frozen=True)
 class Finding:
     id: str
-    """Twelve hex digits from the engine's name, `symptom`, `ops` and `needs`."""
+    """Twelve hex digits. It is a label: `causes` decide which failures are this finding."""
     kind: str
     """The verdict."""
     engine: str
@@ -58,6 +59,30 @@ class Finding:
     """The verdict of each engine of the campaign on the minimal case."""
     repro_fails: bool | None = None
     """Whether `repro.py` failed when it was run in a fresh process."""
+    causes: tuple[Cause, ...] = ()
+    """That of the minimal case, then those of any cases that are known to be the same bug. Empty in a finding
+    that an older release stored."""
+    aliases: tuple[str, ...] = ()
+    """The other ids that its cases have given."""
+    releases: dict[str, str] = field(default_factory=dict)
+    """The release of each of `engines`."""
+    cpu: str = ""
+    """The level of `--cpu` that it needs, if the machine's own does not show it."""
+    stray_access: bool = False
+    """It is known to read or write out of bounds, although its symptom does not say so."""
+
+    @property
+    def cause(self) -> Cause | None:
+        return self.causes[0] if self.causes else None
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return (self.id, *self.aliases)
+
+    @property
+    def memory_error(self) -> bool:
+        crashed = self.crash is not None and self.crash.memory_error
+        return crashed or self.symptom == "unwritten output" or self.stray_access
 
     @property
     def flaky(self) -> bool:
@@ -65,7 +90,7 @@ class Finding:
 
     @property
     def severity(self) -> str:
-        if self.crash is not None and self.crash.memory_error:
+        if self.memory_error:
             return "critical"
         if self.special and self.kind == "mismatch":
             return "low"

@@ -13,14 +13,23 @@ from onnxfuzz.case.text import decode_text, printable
 from onnxfuzz.errors import BadInput, NewerFormat
 from onnxfuzz.files import locked, write_atomic
 
-FORMAT = 1
+FORMAT = 2
 STATES = ("known", "wontfix", "fixed")
 ID = re.compile(r"[0-9a-f]{12}")
 
-_FRESH = f"""\
+_FRESH = """\
 # Findings that do not fail a run. Edit this by hand or with `onnxfuzz mark`.
-format = {FORMAT}
+format = 1
 """
+
+WITH_CATALOGUE = """\
+# Findings that do not fail a run. Edit this by hand or with `onnxfuzz mark`.
+format = 2
+
+# The bugs that onnxfuzz has published count as known.
+catalogue = true
+"""
+"""What `init` writes."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +124,7 @@ def _parse(path: Path, text: str) -> dict[str, Entry]:
 
 def _entries(document: dict[str, Any]) -> dict[str, Entry]:
     for key, value in document.items():
-        if key != "format" and not (key == "findings" and isinstance(value, dict)):
+        if key not in ("format", "catalogue") and not (key == "findings" and isinstance(value, dict)):
             raise _Typo(f"unexpected {key!r}: an entry starts with [findings.ID]", key)
     entries: dict[str, Entry] = {}
     for key, table in document.get("findings", {}).items():

@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 from onnxfuzz.case.documents import FINDING_FORMAT, build, document_text, read_document
 from onnxfuzz.errors import BadInput, NewerFormat
 from onnxfuzz.files import locked, write_atomic
+from onnxfuzz.triage.catalogue import Record, record_of
 from onnxfuzz.triage.finding import SEVERITIES, Finding
 from onnxfuzz.triage.known import ID, Entry, read_known
 
@@ -41,6 +42,11 @@ class Stored:
     """What `known.toml` says of it."""
     defined: bool = False
     """The case is valid and its result is defined, so that a clean error is a failure too."""
+
+    @property
+    def record(self) -> Record | None:
+        """The published bug that it is."""
+        return record_of(self.finding)
 
     def as_json(self) -> dict[str, Any]:
         finding = self.finding

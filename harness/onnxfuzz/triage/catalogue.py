@@ -1,0 +1,116 @@
+"""The published bugs, which ship in the package: per bug `ENGINE/NAME.json` and its case, `ENGINE/NAME.onnx`.
+
+`onnxfuzz list` reads the records, so NumPy is imported only when a case is asked for.
+"""
+
+from __future__ import annotations
+
+import base64
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from onnxfuzz.case.documents import build, document_text, read_document
+from onnxfuzz.files import write_atomic
+from onnxfuzz.triage.finding import Finding
+
+if TYPE_CHECKING:
+    from onnxfuzz.case.model import Case
+    from onnxfuzz.triage.evidence import Evidence
+
+FORMAT = 1
+FOLDER = Path(__file__).parents[1] / "catalogue"
+
+
+@dataclass(frozen=True)
+class Record:
+    name: str
+    """Such as "relu-clip-fusion-bound". It is unique within its engine."""
+    title: str
+    explanation: str
+    """The cause, in a sentence or two."""
+    finding: Finding
+    """The failure as it was seen, with its id, aliases and causes."""
+    releases: str = ""
+    """Those that were tried and fail: "1.15.0 to 1.32.0"."""
+    link: str = ""
+    """The upstream thread."""
+    minor: bool = False
+    memory_error: bool = False
+    """A bad read or write, or uninitialised output."""
+    deliberate: bool = False
+    """A deviation that its makers intend or would not mend. It is recognised, but not counted as a bug."""
+    actual: tuple[str, ...] = ()
+    """What the engine returned: each output as a TensorProto in base64."""
+
+    @property
+    def private(self) -> bool:
+        """Its case does not ship, as upstream has not been told of it in public."""
+        return self.memory_error and not self.link
+
+    def case_path(self, reports: Path) -> Path:
+        """A private case is kept in the project's own reports folder."""
+        if self.private:
+            return reports / "upstream" / self.finding.engine / self.name / "case.onnx"
+        return FOLDER / self.finding.engine / f"{self.name}.onnx"
+
+    def case(self, reports: Path) -> Case | None:
+        from onnxfuzz.case import codec
+
+        path = self.case_path(reports)
+        return codec.decode(path.read_bytes()) if path.is_file() else None
+
+    def evidence(self, reports: Path) -> Evidence | None:
+        """All that a report needs, without the engine. None where the case is not at hand."""
+        from onnx import TensorProto, numpy_helper
+
+        from onnxfuzz.ops.evaluate import evaluate
+        from onnxfuzz.triage.evidence import Evidence
+
+        if (case := self.case(reports)) is None:
+            return None
+        expected = evaluate(case)
+        actual = tuple(
+            numpy_helper.to_array(TensorProto.FromString(base64.b64decode(x))) for x in self.actual
+        )
+        defined = not expected.invalid and not expected.undefined
+        return Evidence(self.finding, case, case, expected.outputs, actual or None, defined)
+
+
+def records(engine: str | None = None) -> list[Record]:
+    """Of one engine, or of all."""
+    engines = [folder.name for folder in sorted(FOLDER.glob("*/")) if engine in (None, folder.name)]
+    return [record for name in engines for record in _read(FOLDER / name)]
+
+
+def record_of(finding: Finding) -> Record | None:
+    """The published bug that a finding is. One from before findings had causes is looked up by its id."""
+    by_id = _by_id(FOLDER, finding.engine)
+    record = by_id.get(finding.id)
+    return record if record and (not finding.causes or record.finding.id == finding.id) else None
+
+
+def save(record: Record, case: Case | None, reports: Path) -> Path:
+    """Write a record, and its case if one is given."""
+    from onnxfuzz.case import codec
+
+    path = FOLDER / record.finding.engine / f"{record.name}.json"
+    if case is not None:
+        write_atomic(record.case_path(reports), codec.encode(case))
+    write_atomic(path, document_text(FORMAT, asdict(record)))
+    _read.cache_clear()
+    _by_id.cache_clear()
+    return path
+
+
+@cache
+def _read(folder: Path) -> list[Record]:
+    return [build(Record, read_document(path, FORMAT), path) for path in sorted(folder.glob("*.json"))]
+
+
+@cache
+def _by_id(folder: Path, engine: str) -> dict[str, Record]:
+    own = records(engine)
+    aliases = {name: record for record in own for name in record.finding.aliases}
+    return aliases | {record.finding.id: record for record in own}
