@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from onnxfuzz.kernels.dtypes import FORMATS, LIMITS, Array, DType
+from onnxfuzz.case import containers
+from onnxfuzz.kernels.dtypes import FORMATS, LIMITS, STRING, Array, DType
 from onnxfuzz.kernels.errors import CannotJudge
+
+_SPANS: dict[DType, tuple[Any, Any]] = {**LIMITS, STRING: ("", "\U0010ffff" * 4)}
+"""The ends of each type that is held as it is. U+10FFFF is the last code point, and no character."""
 
 
 class Bounds:
     """Per element, the closed interval from `lo` to `hi`, for a tensor of `dtype`.
 
-    Integers and booleans keep their own dtype, and are exact where `lo == hi`. Floats are held in a wider
-    type, where a finite end may lie beyond the dtype's range: an engine may keep wider intermediates too.
+    Integers, booleans and strings (in the order of their code points) keep their own dtype, and are exact
+    where `lo == hi`. Floats are held in a wider type, where a finite end may lie beyond the dtype's range: an
+    engine may keep wider intermediates too.
 
     An element that spans the whole type (for floats, -inf to +inf) is *undefined*: any value is accepted, NaN
     included. Where both ends are NaN, only NaN is. A zero of unknown sign runs from -0.0 to +0.0.
@@ -37,7 +42,9 @@ class Bounds:
         fmt = FORMATS.get(dtype)
         if fmt is not None:
             values = values.astype(fmt.wide)
-        elif dtype not in LIMITS:
+        elif dtype.names:
+            return Parts(dtype, [Bounds.exactly(part) for part in containers.parts(values)])
+        elif dtype not in _SPANS:
             raise CannotJudge(f"no kernel handles {dtype}")
         return Bounds(values, values, dtype)
 
@@ -51,7 +58,9 @@ class Bounds:
     @staticmethod
     def anything(shape: tuple[int, ...], dtype: DType) -> Bounds:
         fmt = FORMATS.get(dtype)
-        low, high = LIMITS[dtype] if fmt is None else (-np.inf, np.inf)
+        if fmt is None and dtype not in _SPANS:
+            raise CannotJudge(f"nothing is known of a value of type {containers.spelling(dtype)}")
+        low, high = _SPANS[dtype] if fmt is None else (-np.inf, np.inf)
         held = dtype if fmt is None else fmt.wide
         return Bounds(np.full(shape, low, held), np.full(shape, high, held), dtype)
 
@@ -74,7 +83,7 @@ class Bounds:
     @property
     def undefined(self) -> Array:
         """Where any value is accepted."""
-        low, high = LIMITS.get(self.dtype, (-np.inf, np.inf))
+        low, high = _SPANS.get(self.dtype, (-np.inf, np.inf))
         return np.asarray((self.lo == low) & (self.hi == high))
 
     def contains(self, values: Array) -> Array:
@@ -95,7 +104,7 @@ class Bounds:
     def pick(self) -> Array:
         """One allowed result in the tensor's dtype: the middle of each interval, and 0 where undefined."""
         if not self.is_float:
-            return np.where(self.undefined, self.dtype.type(0), self.lo)
+            return np.where(self.undefined, np.array("" if self.dtype == STRING else 0, self.dtype), self.lo)
         with np.errstate(all="ignore"):
             lo, hi = self.lo, self.hi
             middle = np.where(np.isinf(hi), lo, np.where(np.isinf(lo), hi, lo / 2 + hi / 2))
@@ -104,11 +113,16 @@ class Bounds:
     def moved(self, move: Callable[[Array], Array]) -> Bounds:
         """The result of an operation that only selects or rearranges elements."""
         lo = move(self.lo)
-        return Bounds(lo, lo if self.lo is self.hi else move(self.hi), self.dtype, self.finite)
+        return self._like(lo, lo if self.lo is self.hi else move(self.hi))
 
     def __getitem__(self, index: Any) -> Bounds:
         lo = self.lo[index]
-        return Bounds(lo, lo if self.lo is self.hi else self.hi[index], self.dtype, self.finite)
+        return self._like(lo, lo if self.lo is self.hi else self.hi[index])
+
+    def _like(self, lo: Any, hi: Any) -> Bounds:
+        if type(lo) is str:  # NumPy has no scalar for an object.
+            return strings(lo, hi)
+        return Bounds(lo, hi, self.dtype, self.finite)
 
     def undefined_where(self, mask: Array) -> Bounds:
         if not np.count_nonzero(mask):
@@ -120,11 +134,74 @@ class Bounds:
         return f"Bounds(lo={self.lo!r}, hi={self.hi!r}, dtype={self.dtype})"
 
 
+class Parts(Bounds):
+    """A sequence, an optional or a map. Its elements are its parts, each with bounds of its own."""
+
+    __slots__ = ("parts",)
+
+    def __init__(self, dtype: DType, parts: Sequence[Bounds]) -> None:
+        self.parts = tuple(parts)
+        lo = containers.container(dtype, [part.lo for part in parts])
+        exact = all(part.lo is part.hi for part in parts)
+        super().__init__(lo, lo if exact else containers.container(dtype, [part.hi for part in parts]), dtype)
+
+    @property
+    def undefined(self) -> Array:
+        return np.array([part.size > 0 and part.undefined.all() for part in self.parts], bool)
+
+    def contains(self, values: Array) -> Array:
+        pairs = zip(self.parts, containers.parts(values), strict=True)
+        return np.array([_alike(part, value) and part.contains(value).all() for part, value in pairs], bool)
+
+    def known(self) -> Array:
+        return containers.container(self.dtype, [part.known().astype(part.dtype) for part in self.parts])
+
+    def pick(self) -> Array:
+        return containers.container(self.dtype, [part.pick() for part in self.parts])
+
+    def undefined_where(self, mask: Array) -> Bounds:
+        pairs = zip(self.parts, np.broadcast_to(mask, self.shape), strict=True)
+        return Parts(self.dtype, [part.undefined_where(np.full(part.shape, open_)) for part, open_ in pairs])
+
+
+def strings(lo: Any, hi: Any) -> Bounds:
+    """From what NumPy gives for an operation on strings, which at rank 0 is no array."""
+    low = np.asarray(lo, STRING)
+    return Bounds(low, low if lo is hi else np.asarray(hi, STRING), STRING)
+
+
+def tensors_in(x: Bounds) -> Iterator[Bounds]:
+    """A tensor itself, or every tensor inside a container."""
+    if isinstance(x, Parts):
+        for part in x.parts:
+            yield from tensors_in(part)
+    else:
+        yield x
+
+
+def tensor_pairs(expected: Bounds, actual: Array, place: str = "") -> Iterator[tuple[str, Bounds, Array]]:
+    """Each tensor's place, such as "[2].values", with its bounds and its value.
+
+    A container whose type or length is wrong is given whole: its dtype or its shape then differs.
+    """
+    if not (isinstance(expected, Parts) and _alike(expected, actual)):
+        yield place, expected, actual
+        return
+    is_map = containers.kind_of(expected.dtype) == "map"
+    for index, pair in enumerate(zip(expected.parts, containers.parts(actual), strict=True)):
+        yield from tensor_pairs(*pair, place + ((".keys", ".values")[index] if is_map else f"[{index}]"))
+
+
+def _alike(a: Bounds, b: Bounds | Array) -> bool:
+    return a.dtype == b.dtype and a.shape == b.shape
+
+
 def joined(join: Callable[[list[Array]], Array], parts: list[Bounds]) -> Bounds:
     """The result of an operation that only selects or rearranges the elements of several tensors."""
     lo = join([part.lo for part in parts])
     exact = all(part.lo is part.hi for part in parts)
-    return Bounds(lo, lo if exact else join([part.hi for part in parts]), parts[0].dtype)
+    hi = lo if exact else join([part.hi for part in parts])
+    return strings(lo, hi) if parts[0].dtype == STRING else Bounds(lo, hi, parts[0].dtype)
 
 
 def select(condition: Array, a: Bounds, b: Bounds) -> Bounds:
@@ -135,9 +212,13 @@ def select(condition: Array, a: Bounds, b: Bounds) -> Bounds:
 
 def either(a: Bounds, b: Bounds) -> Bounds:
     """Bounds that hold both. A number or NaN can only be written as undefined."""
+    if isinstance(a, Parts) and isinstance(b, Parts):
+        if not (_alike(a, b) and all(map(_alike, a.parts, b.parts))):
+            raise CannotJudge("the shapes inside a container are not certain")
+        return Parts(a.dtype, list(map(either, a.parts, b.parts)))
     lo, hi = np.minimum(a.lo, b.lo), np.maximum(a.hi, b.hi)
     if not a.is_float:
-        return Bounds(lo, hi, a.dtype)
+        return strings(lo, hi) if a.dtype == STRING else Bounds(lo, hi, a.dtype)
     return any_zero(Bounds(lo, hi, a.dtype)).undefined_where(np.isnan(a.lo) != np.isnan(b.lo))
 
 

@@ -6,6 +6,8 @@ import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
+from onnxfuzz.case import containers
+
 Array = npt.NDArray[Any]
 DType = np.dtype[Any]
 
@@ -14,6 +16,18 @@ FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 INT8, INT16, INT32, INT64 = np.dtype(np.int8), np.dtype(np.int16), np.dtype(np.int32), np.dtype(np.int64)
 UINT8, UINT16, UINT32, UINT64 = (np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64))
+STRING = containers.STRING
+
+SMALL_INTEGERS: tuple[DType, ...] = tuple(map(np.dtype, ("int4", "uint4", "int2", "uint2")))
+INT4, UINT4, INT2, UINT2 = SMALL_INTEGERS
+FLOAT8S: tuple[DType, ...] = tuple(
+    np.dtype(f"float8_{k}") for k in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")
+)
+E8M0: DType = np.dtype("float8_e8m0fnu")
+"""A power of two, with no sign and no zero."""
+SMALL_FLOATS = (*FLOAT8S, *map(np.dtype, ("float4_e2m1fn", "float6_e2m3fn", "float6_e3m2fn")), E8M0)
+RARE: tuple[DType, ...] = (STRING, *SMALL_INTEGERS, *SMALL_FLOATS)
+"""The types that have no arithmetic: operators convert them, or move them about."""
 
 
 class Format(NamedTuple):
@@ -45,9 +59,23 @@ INTEGERS = (INT32, INT64, INT8, INT16, UINT8, UINT16, UINT32, UINT64)
 LIMITS: dict[DType, tuple[int, int]] = {d: (int(np.iinfo(d).min), int(np.iinfo(d).max)) for d in INTEGERS}
 LIMITS[BOOL] = (0, 1)
 
-NAMES: dict[DType, str] = {dtype: dtype.name for dtype in (*FORMATS, *INTEGERS, BOOL)}
-"""Every dtype, the simplest first. `dtype.name` itself is slow."""
-BY_NAME = {name: dtype for dtype, name in NAMES.items()}
+
+class _Names(dict[DType, str]):
+    def __missing__(self, dtype: DType) -> str:
+        if containers.is_container(dtype):
+            return self[containers.held_by(dtype)[-1]]
+        return "string" if dtype == STRING else dtype.name
+
+
+NAMES = _Names({dtype: dtype.name for dtype in (*FORMATS, *INTEGERS, BOOL)})
+"""Holds every dtype that has arithmetic or logic, the simplest first. `dtype.name` itself is slow.
+
+Indexing also names any other dtype, and a container after the tensors in it.
+"""
+BY_NAME = {NAMES[dtype]: dtype for dtype in (*NAMES, *RARE)}
+
+FORMATS.update({dtype: _format(dtype, FLOAT64) for dtype in SMALL_FLOATS})
+LIMITS.update({INT4: (-8, 7), UINT4: (0, 15), INT2: (-2, 1), UINT2: (0, 3)})
 
 UNROUNDED = np.dtype(np.longdouble)
 """Not a tensor type: bounds of this dtype get no allowance, so a kernel run on them gives plain values."""

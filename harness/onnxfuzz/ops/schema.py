@@ -4,26 +4,31 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import onnx.defs
 from onnx import helper
 
-from onnxfuzz.case.model import DType, Graph, Opaque
-from onnxfuzz.kernels.dtypes import NAMES
+from onnxfuzz.case.containers import is_container, spelled
+from onnxfuzz.case.model import ML, DType, Graph, Opaque, usual_version
+from onnxfuzz.kernels.dtypes import BY_NAME, NAMES
 from onnxfuzz.ops.description import Op
 
 NEWEST_OPSET = onnx.defs.onnx_opset_version()
 _KINDS = {int: "INT", float: "FLOAT", str: "STRING", Graph: "GRAPH", Opaque: "OPAQUE"}
-_SPELLINGS = {"float32": "float", "float64": "double"}
-_TYPES = {f"tensor({_SPELLINGS.get(name, name)})": dtype for dtype, name in NAMES.items()}
+_ORDER = {name: position for position, name in enumerate(BY_NAME)}
 
 
 class Operand(NamedTuple):
     name: str
     optional: bool
     dtypes: tuple[DType, ...]
-    """The simplest first."""
+    """Those that have arithmetic, the simplest first; or all that are allowed, where none has."""
     group: str
     """Operands of one group share a dtype."""
+    rare: tuple[DType, ...] = ()
+    """What is allowed besides: strings, the small types, and containers."""
+    mixed: bool = False
+    """It repeats, and each repetition may have another type."""
 
 
 class Signature(NamedTuple):
@@ -41,15 +46,37 @@ class Signature(NamedTuple):
         return self.inputs[min(position, len(self.inputs) - 1)]
 
     @property
+    def data(self) -> int | None:
+        """The position of the data: the first input that has a choice of dtypes. None where only the output
+        has a choice of tensors, or there is no input."""
+        for position, operand in enumerate(self.inputs):
+            if len(operand.dtypes) > 1:
+                return position
+        free = any(len(out.dtypes) > 1 and not is_container(out.dtypes[0]) for out in self.outputs)
+        return None if free or not self.inputs else 0
+
+    @property
+    def main(self) -> Operand:
+        """The operand whose dtype is said to be the node's."""
+        position = self.data
+        if position is None:
+            return next((out for out in self.outputs if len(out.dtypes) > 1), self.outputs[0])
+        return self.inputs[position]
+
+    @property
     def dtypes(self) -> tuple[DType, ...]:
-        """Of the data: the first input that has a choice, else the output."""
-        choices = [operand.dtypes for operand in (*self.inputs, *self.outputs)]
-        return next((dtypes for dtypes in choices if len(dtypes) > 1), choices[0])
+        return self.main.dtypes
 
 
-def signature(op: Op, opset: int) -> Signature | None:
-    """None where the opset lacks the operator."""
-    return _foreign(op.operands, op.dtypes) if op.domain else _standard(op.name, min(opset, NEWEST_OPSET))
+def signature(op: Op, opset: int, version: int | None = None) -> Signature | None:
+    """None where the opset lacks the operator. `version` is that of its own domain, if a model states it."""
+    if (own := getattr(op, "schema", None)) is not None:
+        return _signature(own)
+    if not op.domain:
+        return _registered(op.name, min(opset, NEWEST_OPSET), "")
+    if op.domain == ML:
+        return _registered(op.name, version or usual_version(ML, opset), ML)
+    return _foreign(op.operands, op.dtypes)
 
 
 @cache
@@ -59,15 +86,25 @@ def _foreign(operands: tuple[str, ...], dtypes: tuple[DType, ...]) -> Signature:
 
 
 @cache
-def _standard(name: str, opset: int) -> Signature | None:
-    if not onnx.defs.has(name, opset):
+def _registered(name: str, version: int, domain: str) -> Signature | None:
+    if not onnx.defs.has(name, version, domain):
         return None
-    schema = onnx.defs.get_schema(name, opset)
+    schema = onnx.defs.get_schema(name, version, domain)
+    return None if schema.deprecated else _signature(schema)
+
+
+@cache
+def _signature(schema: onnx.defs.OpSchema) -> Signature:
     option = onnx.defs.OpSchema.FormalParameterOption
+    constraints = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
 
     def operand(formal: Any) -> Operand:
-        dtypes = tuple(dtype for spelling, dtype in _TYPES.items() if spelling in formal.types)
-        return Operand(formal.name, formal.option == option.Optional, dtypes, formal.type_str)
+        types = [spelled(text) for text in constraints.get(formal.type_str, [formal.type_str])]
+        allowed = sorted((dtype for dtype in types if NAMES[dtype] in _ORDER), key=_simplicity)
+        dtypes = tuple(dtype for dtype in allowed if dtype in NAMES) or tuple(allowed)
+        rare = tuple(dtype for dtype in allowed if dtype not in dtypes)
+        optional = formal.option == option.Optional
+        return Operand(formal.name, optional, dtypes, formal.type_str, rare, not formal.is_homogeneous)
 
     return Signature(
         inputs=tuple(map(operand, schema.inputs)),
@@ -79,6 +116,11 @@ def _standard(name: str, opset: int) -> Signature | None:
     )
 
 
+def _simplicity(dtype: DType) -> tuple[int, int, str]:
+    nesting = "".join(dtype.names or ())
+    return nesting.count("("), _ORDER[NAMES[dtype]], nesting
+
+
 def _default(attribute: onnx.AttributeProto) -> Any:
     value = helper.get_attribute_value(attribute) if attribute.type else None
     return value.decode() if isinstance(value, bytes) else value
@@ -87,7 +129,7 @@ def _default(attribute: onnx.AttributeProto) -> Any:
 def attribute_kind(value: Any) -> str:
     if type(value) is tuple:
         return _KINDS.get(type(value[0]), "") + "S" if value else "EMPTY"
-    return _KINDS.get(type(value), "TENSOR")
+    return _KINDS.get(type(value)) or ("TYPE_PROTO" if isinstance(value, np.dtype) else "TENSOR")
 
 
 def violation(sig: Signature, dtypes: tuple[DType | None, ...], attributes: Mapping[str, str]) -> str:
@@ -102,10 +144,11 @@ def violation(sig: Signature, dtypes: tuple[DType | None, ...], attributes: Mapp
     groups: dict[str, DType] = {}
     for position, dtype in enumerate(dtypes):
         operand = sig.input(position)
-        if dtype is not None and (
-            dtype not in operand.dtypes or groups.setdefault(operand.group, dtype) != dtype
-        ):
-            return f"input {operand.name} cannot be {dtype}"
+        if dtype is None:
+            continue
+        allowed = dtype in operand.dtypes or dtype in operand.rare
+        if not allowed or not (operand.mixed or groups.setdefault(operand.group, dtype) == dtype):
+            return f"input {operand.name} cannot be {dtype.names[0] if dtype.names else NAMES[dtype]}"
     if unknown := set(attributes) - sig.defaults.keys():
         return f"there is no attribute {min(unknown)}"
     for name, kind in attributes.items():
