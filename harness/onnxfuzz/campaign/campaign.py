@@ -8,13 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from onnxfuzz.campaign.handle import Handle
+from onnxfuzz.campaign.messages import Start, State, Turn
 from onnxfuzz.campaign.settings import Settings, Summary
 from onnxfuzz.campaign.signals import on_signals
 from onnxfuzz.errors import BadInput
-from onnxfuzz.report.history import record_run, timestamp
+from onnxfuzz.report.history import EngineRun, Point, record_run, timestamp
 from onnxfuzz.triage.store import FAILING, Store
 
 DEFAULT_TARGETS = ("div", "lstm", "graph")
+_AT_WORK = (State.PAUSED, State.RUNNING, State.FINISHING)
 _TURN = 3.0
 _TURN_CASES = 2000
 _FOREVER = 1e9
@@ -26,10 +28,11 @@ _START_UP = 3.0
 
 @dataclass
 class _Lane:
-    """One target on one engine."""
+    """One target on one engine, under one instruction set."""
 
     target: str
     engine: str
+    cpu: str
     handles: list[Handle] = field(default_factory=list)
     used: float = 0
     """The seconds or cases that it has had, discounted while it found new coverage."""
@@ -62,7 +65,10 @@ class _Campaign:
         self.summary = Summary(timestamp())
         targets = dict.fromkeys(settings.targets or DEFAULT_TARGETS)
         self.lanes = [
-            _Lane(target, engine) for engine in dict.fromkeys(settings.engines) for target in targets
+            _Lane(target, engine, cpu)
+            for engine in dict.fromkeys(settings.engines)
+            for cpu in dict.fromkeys(settings.cpus or ("",))
+            for target in targets
         ]
         self.handles: list[Handle] = []
         self._turns: dict[Handle, tuple[int, int]] = {}
@@ -96,7 +102,7 @@ class _Campaign:
         if (
             self._end is None
             and settings.seconds is not None
-            and any(h.state == "paused" for h in self.handles)
+            and any(h.state is State.PAUSED for h in self.handles)
         ):
             self._end = now + max(
                 settings.seconds - min(now - self._began, _START_UP), min(settings.seconds, 1) / 2
@@ -105,15 +111,17 @@ class _Campaign:
         reserve = min(sum(handle.waiting for handle in self.handles), (settings.seconds or 0) / 8, 30)
         if (self._end is not None and now >= self._end - reserve) or self._found_enough():
             return False
-        while self.lanes and self._count("starting", "running") < settings.jobs and self._give_turn(now):
+        while (
+            self.lanes and self._count(State.STARTING, State.RUNNING) < settings.jobs and self._give_turn(now)
+        ):
             pass
-        return self._count("starting", "running") > 0
+        return self._count(State.STARTING, State.RUNNING) > 0
 
     def _give_turn(self, now: float) -> bool:
         settings = self.settings
         cases = 1 << 60
         if settings.runs is not None:
-            spent = sum(h.allowed if h.state == "running" else h.tally.cases for h in self.handles)
+            spent = sum(h.allowed if h.state is State.RUNNING else h.tally.cases for h in self.handles)
             share = -(-settings.runs // (len(self.lanes) * settings.jobs))
             cases = min(settings.runs - spent, share, _TURN_CASES)
             if cases <= 0:
@@ -122,32 +130,32 @@ class _Campaign:
 
         def claim(lane: _Lane) -> tuple[bool, float]:
             """A lane with no process to spare comes last, unless it has had no turn at all."""
-            free = not lane.handles or any(h.state == "paused" for h in lane.handles)
-            return not free, lane.used + sum(h.state != "paused" for h in lane.handles)
+            free = not lane.handles or any(h.state is State.PAUSED for h in lane.handles)
+            return not free, lane.used + sum(h.state is not State.PAUSED for h in lane.handles)
 
         lane = min(self.lanes, key=claim)
-        handle = next((h for h in lane.handles if h.state == "paused"), None)
+        handle = next((h for h in lane.handles if h.state is State.PAUSED), None)
         if handle is None:
             seed = settings.seed + 1_000_003 * len(lane.handles)
-            lane.handles.append(Handle(settings, lane.target, lane.engine, seed))
+            lane.handles.append(Handle(Start(settings, lane.target, lane.engine, lane.cpu, seed)))
             self.handles.append(lane.handles[-1])
             return True
         left = _FOREVER if self._end is None else self._end - now
         self._turns[handle] = (handle.tally.cases, handle.tally.kept)
-        handle.take_turn(min(seconds, left), cases, left + self._grace)
+        handle.take_turn(Turn(min(seconds, left), cases, left + self._grace))
         return True
 
     def _settle(self, now: float) -> None:
         """Charge finished turns to their lanes, and drop the lanes that have nothing to generate."""
         for lane in list(self.lanes):
             for handle in lane.handles:
-                if handle.state == "paused" and handle in self._turns:
+                if handle.state is State.PAUSED and handle in self._turns:
                     cases, kept = self._turns.pop(handle)
                     cases, kept = handle.tally.cases - cases, handle.tally.kept - kept
                     lane.rate = (lane.rate + min(kept / 20, 1)) / 2
                     cost = cases if self.settings.seconds is None else now - handle.since
                     lane.used += cost / (1 + 3 * lane.rate)
-            if any(handle.state == "idle" for handle in lane.handles):
+            if any(handle.state is State.IDLE for handle in lane.handles):
                 self.lanes.remove(lane)
                 focus = " with that --op and --dtype" if self.settings.ops or self.settings.dtypes else ""
                 note = f"{lane.engine} has nothing for the target {lane.target}{focus}"
@@ -165,27 +173,27 @@ class _Campaign:
     def _finish(self, deadline: float) -> None:
         """Let the fuzzers look into the failures that still wait, as many at a time as there are jobs."""
         hurried: set[Handle] = set()
-        while self._count("paused", "running", "finishing") and time.monotonic() < deadline + 20:
+        while self._count(*_AT_WORK) and time.monotonic() < deadline + 20:
             hurry = self.summary.interrupted or self._found_enough()
             for handle in self.handles:
-                if hurry and handle not in hurried and handle.state in ("paused", "running", "finishing"):
+                if hurry and handle not in hurried and handle.state in _AT_WORK:
                     hurried.add(handle)
                     handle.finish(0)
                     deadline = min(deadline, time.monotonic() - 15)
-                elif handle.state == "paused" and (
-                    not handle.waiting or self._count("finishing") < self.settings.jobs
+                elif handle.state is State.PAUSED and (
+                    not handle.waiting or self._count(State.FINISHING) < self.settings.jobs
                 ):
                     handle.finish(deadline - time.monotonic())
             self._listen()
 
     def _listen(self) -> None:
-        alive = [handle for handle in self.handles if handle.state not in ("done", "idle")]
+        alive = [handle for handle in self.handles if handle.state not in (State.DONE, State.IDLE)]
         for handle in select.select(alive, [], [], 0.2)[0]:
             handle.read()
         self._add_up()
         self.on_progress(self.summary)
 
-    def _count(self, *states: str) -> int:
+    def _count(self, *states: State) -> int:
         return sum(handle.state in states for handle in self.handles)
 
     def _add_up(self) -> None:
@@ -202,16 +210,41 @@ class _Campaign:
             summary.notes += [note for note in tally.notes if note not in summary.notes]
         timeline = summary.timeline
         due = not timeline or summary.seconds >= timeline[-1]["seconds"] + max(0.5, summary.seconds / 200)
-        if not due and self._count("paused", "running", "finishing"):
+        if not due and self._count(*_AT_WORK):
             return
         features: Counter[str] = Counter()
         for engine in summary.engines:
-            reached = 0
-            for handle in (handle for handle in self.handles if handle.engine == engine):
-                reached |= handle.reached
-                features.update(handle.features)
-            summary.blocks[engine] = max(
-                reached.bit_count(), *(h.tally.blocks for h in self.handles if h.engine == engine)
-            )
+            part = summary.by_engine.setdefault(engine, EngineRun())
+            _unite([handle for handle in self.handles if handle.engine == engine], part, summary.seconds)
+            summary.blocks[engine] = part.timeline[-1]["blocks"]
+            features.update(part.features)
         summary.features = dict(features)
         summary.add_point(max([len(features), *(tally.features for tally in tallies)]))
+
+
+def _unite(handles: list[Handle], part: EngineRun, seconds: float) -> None:
+    """Bring an engine's part up to date. A tally is newer than what its process last said it had reached."""
+    features: Counter[str] = Counter()
+    blocks = 0
+    code: dict[str, dict[str, tuple[int, int]]] = {}
+    for reached in (handle.reached for handle in handles):
+        features.update(reached.features)
+        blocks |= reached.blocks
+        part.supported = reached.supported or part.supported
+        for group, names in reached.code.items():
+            for name, (bits, total) in names.items():
+                code.setdefault(group, {})[name] = bits | code.get(group, {}).get(name, (0, 0))[0], total
+    part.features = dict(features)
+    part.code = {
+        group: {name: [bits.bit_count(), total] for name, (bits, total) in names.items()}
+        for group, names in code.items()
+    }
+    tallies = [handle.tally for handle in handles]
+    part.timeline.append(
+        Point(
+            seconds=seconds,
+            cases=sum(tally.cases for tally in tallies),
+            blocks=max(blocks.bit_count(), *(tally.blocks for tally in tallies)),
+            features=max(len(features), *(tally.features for tally in tallies)),
+        )
+    )

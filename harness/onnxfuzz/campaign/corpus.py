@@ -5,6 +5,7 @@ engine, and so does the cost of replaying.
 """
 
 import hashlib
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -51,9 +52,51 @@ def read(paths: Iterable[Path], problems: dict[Path, BadInput]) -> Iterator[tupl
             continue  # Another process pruned it.
 
 
+def size_of(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+class Shelf:
+    """The folders of one fuzzer, which other processes write to as well."""
+
+    def __init__(self, folders: list[Path]) -> None:
+        self._folders, self._work = folders, folders[0]
+        self._known: set[str] = set()
+        self.unread: list[Path] = []
+        """The next to read comes last: seeds before work, and the small before the large."""
+
+    def scan(self) -> None:
+        """Look for entries that have not been seen yet."""
+        for folder in self._folders:
+            new = sorted(name for name in os.listdir(folder) if name not in self._known and name[0] != ".")
+            self._known.update(new)
+            paths = [folder / name for name in new]
+            self.unread += sorted(
+                (file for path in paths for file in (entries(path) if path.is_dir() else [path])),
+                key=size_of,
+                reverse=True,
+            )
+
+    def is_work(self, path: Path) -> bool:
+        return path.parent == self._work
+
+    def keep(self, data: bytes) -> Path:
+        path = self._work / _name(data)
+        self._known.add(path.name)
+        write_atomic(path, data)
+        return path
+
+
+def _name(data: bytes) -> str:
+    return hashlib.sha1(data).hexdigest()
+
+
 def put(folder: Path, data: bytes, suffix: str = "") -> bool:
     """Store an encoded case, and say whether it was new."""
-    path = folder / (hashlib.sha1(data).hexdigest() + suffix)
+    path = folder / (_name(data) + suffix)
     new = not path.exists()
     if new:
         write_atomic(path, data)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,62 +23,80 @@ _SLOW_ROWS = 2
 """Of one batch's runs that need a closer look, this many get it. The rest are not counted as cases."""
 
 
+class Result(NamedTuple):
+    failures: list[tuple[Trial, Verdict]]
+    passed: bool
+    """Whether every run was judged, and nothing was wrong with any."""
+    new_blocks: int
+    new_rows: list[int]
+    """The feeds that were the first to reach a block or a feature."""
+
+
 class Executor:
-    def __init__(self, engine: Engine, tally: Tally, on_failure: Callable[[Trial, Verdict], None]) -> None:
-        self.engine = engine
-        self.tally = tally
+    def __init__(self, engine: Engine, tally: Tally, skip: Callable[[Trial], bool] | None = None) -> None:
+        """`skip` says whether a case outside its bounds is not worth judging, and so does not count."""
+        self.engine, self.tally, self._skip = engine, tally, skip
         self.features = FeatureTable()
         self.lacked: Counter[tuple[str, str]] = Counter()
-        """Per operator and dtype, the lone nodes that were refused as unsupported since one last ran."""
-        self.familiar: Callable[[Trial], bool] = lambda trial: False
-        """Whether a case that is outside its bounds is not worth judging, and so does not count."""
-        self._on_failure = on_failure
+        """Per operator and dtype, the lone nodes that were refused as unsupported, if none has ever run."""
 
-    def execute(self, case: Case) -> bool:
-        """Run and judge one case, and say whether it reached new coverage."""
-        group = alone(case)
-        return bool(self.judge(group, self.run(group)))
+    def execute(self, case: Case) -> Result:
+        feeds = alone(case)
+        return self.judge(feeds, self.run(feeds))
 
-    def run(self, group: Feeds) -> Batch:
-        return self.engine.run_batch(group.case.graph, group.case.options, group.count, group.stacks)
+    def run(self, feeds: Feeds) -> Batch:
+        return self.engine.run_batch(feeds.case.graph, feeds.case.options, feeds.count, feeds.stacks)
 
-    def judge(self, group: Feeds, batch: Batch) -> list[int]:
-        """The rows that reached new coverage."""
-        case, tally = group.case, self.tally
+    def judge(self, feeds: Feeds, batch: Batch) -> Result:
+        tally = self.tally
         verdicts: list[str] = []
-        rows = self._together(group, batch, verdicts) if group.together is not None else range(group.count)
-        if group.together is not None:
+        failures = []
+        rows = self._together(feeds, batch, verdicts) if feeds.together is not None else range(feeds.count)
+        if feeds.together is not None:
             rows = rows[:_SLOW_ROWS]
         for row in rows:
             outcome = batch.outcome(row)
             if outcome is None or (row and outcome is batch.outcome(0)):
                 continue
-            trial = group.trial(row)
-            if isinstance(outcome, Returned) and group.together is not None and self.familiar(trial):
+            trial = feeds.trial(row)
+            if (
+                isinstance(outcome, Returned)
+                and feeds.together is not None
+                and self._skip
+                and self._skip(trial)
+            ):
                 break
             verdict = assess(self.engine, *trial, outcome)
             verdicts.append(verdict.kind)
             if verdict.is_finding:
-                self._on_failure(trial, verdict)
+                failures.append((trial, verdict))
                 break  # The other feeds of a model that fails would mostly show the same again.
         for suspect in self.engine.suspects:
-            self._on_failure(Trial(suspect, evaluate(suspect)), Verdict("crash", symptom="death on release"))
+            failures.append((Trial(suspect, evaluate(suspect)), Verdict("crash", symptom="death on release")))
         self.engine.suspects.clear()
 
         tally.models += 1
         tally.cases += len(verdicts)
-        tally.verdicts.update(verdicts)
-        news = [row for row, blocks in enumerate(batch.news) if blocks] if any(batch.news) else []
-        basis = group.together or group.evaluated.get(0)
-        if basis is None or basis.invalid or not verdicts:
-            return news
-        used = uses(case, basis)
+        for kind in verdicts:
+            tally.verdicts[kind] += 1
+        blocks = sum(batch.news)
+        new_rows = [row for row, count in enumerate(batch.news) if count] if blocks else []
+        if verdicts and self._has_new_feature(feeds, verdicts) and 0 not in new_rows:
+            new_rows.insert(0, 0)
+        passed = verdicts.count("ok") + verdicts.count("unchecked") == feeds.count
+        return Result(failures, passed, blocks, new_rows)
+
+    def _has_new_feature(self, feeds: Feeds, verdicts: list[str]) -> bool:
+        basis = feeds.together or feeds.evaluated.get(0)
+        if basis is None or basis.invalid:
+            return False
+        used = uses(feeds.case, basis)
         if verdicts[0] == "unsupported":
             self.lacked.update((use.op, use.dtype) for use in used if len(used) == 1)
-        elif self.features.add(used, len(verdicts)):
+            return False
+        if new := self.features.add(used, len(verdicts)):
             self.lacked.update({(use.op, use.dtype): -(10**9) for use in used})
-            return [0, *(row for row in news if row)]
-        return news
+        return new
 
     def _together(self, group: Feeds, batch: Batch, verdicts: list[str]) -> list[int]:
         """Pass the rows that plainly are right, and return the others."""

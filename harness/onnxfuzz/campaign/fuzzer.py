@@ -1,264 +1,198 @@
-"""One target on one engine, as libFuzzer's three callbacks.
+"""The fuzzing loop of one target on one engine: propose, run, judge, keep.
 
-Cases are queued, then all run, then all judged: a generator, a runtime and an oracle that take turns case by
-case drive each other out of the processor's caches. A case that proves worth keeping therefore comes round a
-second time as libFuzzer's input, only to be credited.
+A queue of cases takes each step together: a generator, a runtime and an oracle that take turns case by case
+drive each other out of the processor's caches.
 """
 
-import gc
-import hashlib
 import math
 import time
-import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
 
-import atheris
-import numpy as np
-
-from onnxfuzz.campaign.corpus import MAX_CASE_BYTES, put
-from onnxfuzz.campaign.executor import Executor
+from onnxfuzz.campaign import corpus
+from onnxfuzz.campaign.branches import Branches
+from onnxfuzz.campaign.executor import Executor, Result
+from onnxfuzz.campaign.faults import Faults
 from onnxfuzz.campaign.inbox import Inbox
-from onnxfuzz.campaign.libfuzzer import Novelty, instrument_kernels
-from onnxfuzz.campaign.proposer import Proposer
+from onnxfuzz.campaign.schedule import Credit, Schedule
 from onnxfuzz.campaign.settings import Settings, Tally
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
 from onnxfuzz.engines.engine import Batch, Engine
-from onnxfuzz.errors import BadInput, HarnessError, NewerFormat, OnnxfuzzError
+from onnxfuzz.errors import BadInput
 from onnxfuzz.generate import mutate
 from onnxfuzz.generate.draft import Trial
 from onnxfuzz.generate.feeds import Feeds, alone, more_feeds
-from onnxfuzz.generate.mutate import Proposal
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.variants import variants
-from onnxfuzz.oracle.verdict import Verdict
-
-FLAGS = [
-    f"-max_len={MAX_CASE_BYTES}",
-    "-len_control=0",
-    "-timeout=1000000",
-    "-rss_limit_mb=0",
-    "-reduce_inputs=0",
-]
-"""The worker has limits of its own, and a smaller case does not reach the same one-shot blocks again."""
+from onnxfuzz.ops.evaluate import Expected
 
 _QUEUE = 64
 _RECENT = 50_000
 _RETRY = 0.03
 """The share of cases with all that a frequent finding needs which are tried all the same."""
 _LACKED = 12
+_RESCAN_SECONDS = 2
+_USUAL_SECONDS = 0.002
+"""What one model takes, roughly: the unit in which costs are given to the schedule."""
+
+
+@dataclass(slots=True)
+class _Queued:
+    feeds: Feeds
+    credit: Credit = ()
+    """The choices that led to it. A variant and a corpus entry have none."""
+    stored: Path | None = None
+    """Where it is, if it comes from the corpus."""
+    new_branch: bool = False
+    seconds: float = 0
 
 
 class Fuzzer:
     def __init__(
         self,
+        target: str,
         source: Source,
         engine: Engine,
         settings: Settings,
         others: Callable[[], Sequence[Engine]] = tuple,
-        *,
-        one_by_one: bool = False,
     ) -> None:
-        """With `one_by_one`, a case fails while it is libFuzzer's input, so that a crash file holds it."""
         self.source, self.engine, self.settings = source, engine, settings
         self.tally = Tally()
         self.inbox = Inbox(engine, settings.reports, self.tally, others)
-        self.executor = Executor(engine, self.tally, self._failed)
-        self.executor.familiar = lambda trial: (
-            source.rng.random() > _RETRY and self.inbox.causes.familiar(trial)
-        )
-        self.budget = 1 << 62
-        """The number of cases that the tally may reach."""
-        self.yield_by = math.inf
-        """The time on the monotonic clock after which the rest of the queue must wait."""
-        self._one_by_one = one_by_one
-        self._proposer = Proposer(source, settings.guided)
-        self._queue: deque[tuple[Feeds, str]] = deque()
-        self._queue_length = 1 if one_by_one or engine.support.slow_load else _QUEUE
-        self._queued_cases = 0
-        self._novelty: Novelty | None = None
-        self._proposed: tuple[bytes, Proposal, str] | None = None
-        self._promoted: deque[tuple[Case, str]] = deque()
+        self.executor = Executor(engine, self.tally, self._familiar)
+        self._faults = Faults(self.tally)
+        self._branches = Branches()
+        self._schedule = Schedule(source, settings.guided)
+        self._choices = iter(self._schedule)
+        self._corpus = corpus.Shelf(corpus.folders(settings.corpus, engine.name, target, settings.seeds))
+        self._next_scan = 0.0
+        self._queue: deque[_Queued] = deque()
         self._recent: set[int] = set()
-        self._current: Case | None = None
-        self._faults = 0
         if engine.coverage_note:
-            self._note(f"{engine.spec} has Python coverage only: {engine.coverage_note}")
+            self.tally.note(f"{engine.spec} has Python coverage only: {engine.coverage_note}")
 
-    @property
-    def owes_credit(self) -> bool:
-        """Whether a case that reached something new has yet to enter the corpus."""
-        return bool(self._promoted)
-
-    def fuzz(self, arguments: list[str], callback: Callable[[bytes], None]) -> NoReturn:
-        """Hand the process to libFuzzer. `callback` calls `execute`."""
-        np.seterr(all="ignore")
-        instrument_kernels(self.source.ops)
-        gc.freeze()
-        gc.set_threshold(20_000)  # Or each queue of cases would set off several collections in vain.
-        atheris.Setup(arguments, callback, custom_mutator=self.mutate, custom_crossover=self.crossover)
-        atheris.Fuzz()
-        raise SystemExit(0)
-
-    def mutate(self, data: bytes, max_size: int, seed: int) -> bytes:
-        return self._propose(data, b"", max_size)
-
-    def crossover(self, data: bytes, other: bytes, max_size: int, seed: int) -> bytes:
-        return self._propose(data, other, max_size)
-
-    def execute(self, data: bytes) -> None:
-        if self._novelty is None:
-            self._novelty = Novelty()
-        proposed, self._proposed = self._proposed, None
-        try:
-            if proposed is not None and proposed[0] == data:
-                novel = self._try(*proposed[1:])
-            else:
-                novel = self._replay(data)
-        except (OnnxfuzzError, OSError):
-            raise
-        except Exception:
-            return self._fault()
-        if novel and self.settings.guided:
-            self._novelty.signal()
-
-    def _propose(self, data: bytes, other: bytes, max_size: int) -> bytes:
-        """Never raises and never returns too much: either would hang libFuzzer."""
-        for _ in range(20):
-            try:
-                proposal, origin = self._next(data, other)
-                encoded = codec.encode(proposal.case)
-            except Exception:
-                self._fault(fatal=False)
-                continue
-            if len(encoded) <= max_size and (self._is_new(encoded) or origin in ("credit", "failure")):
-                self._proposed = (encoded, proposal, origin)
-                self._proposer.latest = (encoded, proposal.case)
-                return encoded
-        return b""
-
-    def _next(self, data: bytes, other: bytes) -> tuple[Proposal, str]:
-        if self._promoted:
-            case, origin = self._promoted.popleft()
-            return Proposal(case, None), origin
-        return self._proposer.next(data, other)
-
-    def _try(self, proposal: Proposal, origin: str) -> bool:
-        if origin == "credit":
-            return True
-        if origin == "failure":
-            self.executor.execute(proposal.case)
-            return False
-        if (room := self._room()) > 0:
-            group = self._with_feeds(proposal, room)
-            # The kernels run now, so that libFuzzer gives their branches to this very input.
-            for row in () if group.together else range(group.count):
-                group.trial(row)
-            first = Trial(group.case, group.together or group.evaluated[0])
-            if not self.inbox.causes.surely_fatal(first) or self.source.rng.random() < _RETRY:
-                self._enqueue(group, origin)
-        # The queue starts short, so that even the briefest campaign runs something.
-        if len(self._queue) >= min(self._queue_length, self.tally.models) or self._room() <= 0:
-            self._work_off()
-        return False
-
-    def _room(self) -> int:
-        return self.budget - self.tally.cases - self._queued_cases
-
-    def _with_feeds(self, proposal: Proposal, room: int) -> Feeds:
-        case, expected = proposal
-        if expected is not None and expected.outputs is None:
-            return alone(case, expected)
-        most, most_apart = (48, 12) if self.engine.support.slow_load else (6, 3)
-        return more_feeds(self.source, case, min(most, room), most_apart, expected)
-
-    def _enqueue(self, group: Feeds, origin: str) -> None:
-        self._queue.append((group, origin))
-        self._queued_cases += group.count
-
-    def _work_off(self) -> None:
-        """Run and judge the queue, up to the first case that kills or hangs the worker."""
-        ran = []
-        while self._queue:
-            group, origin = self._queue.popleft()
-            self._queued_cases -= group.count
-            batch = self.executor.run(group)
-            ran.append((group, origin, batch))
-            if batch.cut_short or time.monotonic() > self.yield_by:
-                break
-        sound = [group for group, origin, batch in ran if self._judge(group, origin, batch)]
-        for group in sound if self._queue_length > 1 else ():
-            for variant in variants(self.source, group):
-                if variant.count <= self._room() and self._is_new(codec.encode(variant.case)):
-                    self._enqueue(variant, "variant")
-
-    def _judge(self, group: Feeds, origin: str, batch: Batch) -> bool:
-        """Whether the group should have variants. Those of a failure would only show it again."""
-        tally = self.tally
-        self._current, passed = group.case, tally.verdicts["ok"]
-        rows = self.executor.judge(group, batch)
-        self._current = None
-        tally.kept += len(rows)
-        self._promoted.extend((group.at(row), "credit") for row in rows)
-        if tally.models % 64 == 0:
-            self._avoid_what_is_lacked()
-        if self.settings.sample and tally.models % 37 == 0:
-            put(Path(self.settings.sample), codec.encode(group.case))
-        if origin == "variant":
-            return False
-        self._proposer.reward(origin, bool(rows))
-        return tally.verdicts["ok"] - passed == group.count
-
-    def _is_new(self, encoded: bytes) -> bool:
-        """Note a case, and say whether it is none of the recent ones."""
-        if len(self._recent) > _RECENT:
-            self._recent.clear()
-        count = len(self._recent)
-        self._recent.add(hash(encoded))
-        return len(self._recent) > count
-
-    def _replay(self, data: bytes) -> bool:
-        """A corpus entry or a crash file. Bytes that are no case seed a fresh one."""
-        try:
-            case = codec.decode(data)
-        except NewerFormat as error:
-            self._note(f"some corpus entries were left alone: {error}")
-            return False
-        except BadInput:
-            if not data:
-                return False
-            state = self.source.rng.getstate()
-            self.source.rng.seed(hashlib.sha1(data).digest())
-            case = mutate.fresh(self.source).case
-            self.source.rng.setstate(state)
-        if not case.graph.nodes or not mutate.in_focus(self.source, case):
-            return False
-        self._is_new(data)
-        return self.executor.execute(case)
-
-    def _failed(self, trial: Trial, verdict: Verdict) -> None:
-        sibling = self._current is not None and trial.case is not self._current
-        if self._one_by_one and sibling and self.inbox.causes.explain(trial, verdict) is None:
-            self._promoted.append((trial.case, "failure"))
-        else:
-            self.inbox.add(trial, verdict)
-
-    def _avoid_what_is_lacked(self) -> None:
+    def step(self, room: int, until: float = math.inf) -> None:
+        """Take one queue through, of at most `room` cases. What has not run by `until` waits for the next."""
+        self._fill(room, until)
+        for queued, batch in self._run(until):
+            began = time.perf_counter()
+            with self._faults:
+                result = self.executor.judge(queued.feeds, batch)
+                for failure in result.failures if self.settings.triage else ():
+                    self.inbox.add(*failure)
+                queued.seconds += time.perf_counter() - began
+                self._learn(queued, result)
         for (op, dtype), refusals in self.executor.lacked.items():
             if refusals >= _LACKED:
                 self.source.avoid(op, dtype)
 
-    def _fault(self, fatal: bool = True) -> None:
-        """A bug of our own on one case must not end a night's fuzzing, nor pass in silence."""
-        self._faults += 1
-        if self._faults <= 3:
-            self._note(f"onnxfuzz itself failed on a case, and went on:\n{traceback.format_exc(limit=-4)}")
-        if fatal and self._faults > 20 + self.tally.models // 100:
-            raise HarnessError(f"onnxfuzz itself keeps failing:\n{traceback.format_exc()}")
+    def _fill(self, room: int, until: float) -> None:
+        queue = self._queue
+        while (room_left := room - sum([queued.feeds.count for queued in queue])) < 0:
+            queue.pop()
+        # The queue starts short, so that even the briefest campaign runs something.
+        length = 1 if self.engine.support.slow_load else min(_QUEUE, self.tally.models + 1)
+        if time.monotonic() >= self._next_scan:
+            self._corpus.scan()
+            self._next_scan = time.monotonic() + _RESCAN_SECONDS if self.settings.jobs > 1 else math.inf
+        for _ in range(4 * _QUEUE):
+            if len(queue) >= length or not room_left or time.monotonic() > until:
+                break
+            with self._faults:
+                if queued := self._stored() if self._corpus.unread else self._proposed(room_left):
+                    queue.append(queued)
+                    room_left -= queued.feeds.count
 
-    def _note(self, note: str) -> None:
-        if note not in self.tally.notes:
-            self.tally.notes.append(note)
+    def _stored(self) -> _Queued | None:
+        """The next corpus entry that this process has not run yet."""
+        problems: dict[Path, BadInput] = {}
+        for path, case in corpus.read([self._corpus.unread.pop()], problems):
+            if case.graph.nodes and mutate.in_focus(self.source, case) and self._is_new(case):
+                return _Queued(alone(case), stored=path)
+        for path, problem in problems.items():
+            self.tally.note(f"the corpus entry {path} was passed over: {problem}", most=5)
+        return None
+
+    def _proposed(self, room: int) -> _Queued | None:
+        began, branches = time.perf_counter(), len(self._branches)
+        try:
+            proposal, credit = next(self._choices)
+        except Exception:
+            self._choices = iter(self._schedule)
+            raise
+        feeds = self._feeds(*proposal, room) if proposal and self._is_new(proposal.case) else None
+        queued = feeds and _Queued(feeds, credit, None, len(self._branches) > branches)
+        seconds = time.perf_counter() - began
+        if queued:
+            queued.seconds = seconds
+        else:
+            self._reward(credit, 0, seconds)
+        return queued
+
+    def _feeds(self, case: Case, expected: Expected | None, room: int) -> Feeds | None:
+        """None for a case that is all but sure to meet a crash that we know."""
+        if expected is not None and expected.outputs is None:
+            feeds = alone(case, expected)
+        else:
+            most, most_apart = (48, 12) if self.engine.support.slow_load else (6, 3)
+            feeds = more_feeds(self.source, case, min(most, room), most_apart, expected)
+        # The kernels run now, so that their branches are this case's.
+        for row in () if feeds.together else range(feeds.count):
+            feeds.trial(row)
+        first = Trial(feeds.case, feeds.together or feeds.evaluated[0])
+        return None if self.inbox.causes.surely_fatal(first) and self.source.rng.random() > _RETRY else feeds
+
+    def _run(self, until: float) -> list[tuple[_Queued, Batch]]:
+        """Up to the first case that kills or hangs the worker, which must be looked into first."""
+        ran = []
+        while self._queue:
+            queued, began = self._queue.popleft(), time.perf_counter()
+            with self._faults:
+                batch = self.executor.run(queued.feeds)
+                queued.seconds += time.perf_counter() - began
+                ran.append((queued, batch))
+                if batch.cut_short or time.monotonic() > until:
+                    break
+        return ran
+
+    def _learn(self, queued: _Queued, result: Result) -> None:
+        feeds, settings = queued.feeds, self.settings
+        rows = result.new_rows or [0] * queued.new_branch
+        gain = math.log2(1 + result.new_blocks) + 0.3 * bool(rows)
+        self._reward(queued.credit, gain, queued.seconds)
+        if queued.stored is not None:
+            if rows or not self._corpus.is_work(queued.stored):
+                self._schedule.add_parent(queued.stored, len(codec.encode(feeds.case)), max(gain, 1))
+            return
+        for row in rows if settings.guided else ():
+            if len(data := codec.encode(feeds.at(row))) <= corpus.MAX_CASE_BYTES:
+                self._schedule.add_parent(self._corpus.keep(data), len(data), gain / len(rows))
+                self.tally.kept += 1
+        if settings.sample and self.tally.models % 37 == 0:
+            corpus.put(Path(settings.sample), codec.encode(feeds.case))
+        # The variants of a failure would only show it again.
+        if queued.credit and result.passed and not self.engine.support.slow_load:
+            self._branches.count(feeds.case)
+            new = [variant for variant in variants(self.source, feeds) if self._is_new(variant.case)]
+            self._queue.extend(map(_Queued, new))
+
+    def _reward(self, credit: Credit, gain: float, seconds: float) -> None:
+        # A campaign that is bounded by cases alone does not look at the clock, so that it can be repeated.
+        cost = 1 if self.settings.seconds is None else min(seconds / _USUAL_SECONDS, 30)
+        for arm in credit:
+            arm.reward(gain, cost)
+
+    def _familiar(self, trial: Trial) -> bool:
+        return self.source.rng.random() > _RETRY and self.inbox.causes.familiar(trial)
+
+    def _is_new(self, case: Case) -> bool:
+        """Note a case, and say whether it is none of the recent ones."""
+        if len(self._recent) > _RECENT:
+            self._recent.clear()
+        count = len(self._recent)
+        feeds = [(feed.shape, feed.tobytes()) for feed in case.feeds]
+        self._recent.add(hash((codec.model_bytes(case.graph), case.options, *feeds)))
+        return len(self._recent) > count

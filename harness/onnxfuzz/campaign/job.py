@@ -1,25 +1,23 @@
-"""A fuzzing process. libFuzzer never returns, so each target and engine gets its own, and takes turns.
+"""A fuzzing process: one target on one engine, taking turns with the others.
 
-It reads orders from standard input and writes reports to standard output, one JSON object a line. It ends
-when its input does, so it cannot outlive the campaign.
+Its standard input is a socket to the campaign. It ends when that closes, so it cannot outlive the campaign.
 """
 
-import base64
-import json
+import gc
+import math
 import os
 import select
 import signal
-import sys
 import threading
 import time
 import traceback
-import zlib
-from pathlib import Path
-from typing import Any, NoReturn
+from multiprocessing.connection import Connection
+from typing import Any
 
 import numpy as np
 
-from onnxfuzz.campaign.settings import Settings
+from onnxfuzz.campaign.messages import Failed, Finish, Reached, Report, Start, State, Turn
+from onnxfuzz.campaign.signals import STOPPING
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import OnnxfuzzError
 
@@ -29,148 +27,97 @@ _LAST_SECONDS = 5
 
 
 class Job:
-    def __init__(self, settings: Settings, target: str, spec: str, seed: int) -> None:
-        self.settings, self.target, self.seed = settings, target, seed
-        self._out = os.fdopen(os.dup(1), "w")
-        os.dup2(2, 1)
-        self._engine = Engine(spec, coverage=settings.native_coverage, asan=settings.asan)
+    def __init__(self, start: Start, channel: "Connection[Any, Any]") -> None:
+        self._start, self._settings, self._channel = start, start.settings, channel
+        self._engine = Engine(start.engine, coverage=start.settings.native_coverage, asan=start.settings.asan)
         self._others: list[Engine] | None = None
-        self._turn_ends = self._next_report = self._turn_began = self._fuzzed = 0.0
-        self._deadline = float("inf")
-        """When even an investigation must stop."""
+        self._state = State.STARTING
+        self._next_report = self._fuzzed = 0.0
+        self._deadline = math.inf
+        """When even looking into a failure must stop."""
 
-    def run(self) -> NoReturn:
+    def run(self) -> Report:
+        """Take turns until told to finish, and give the last report."""
         # The engine imports its runtime meanwhile.
-        from onnxfuzz.campaign import corpus
-        from onnxfuzz.campaign.fuzzer import FLAGS, Fuzzer
+        from onnxfuzz.campaign.fuzzer import Fuzzer
+        from onnxfuzz.campaign.reach import code_reached, supported
         from onnxfuzz.campaign.targets import source_for
 
-        settings, engine = self.settings, self._engine
-        source = source_for(self.target, engine.support, self.seed, settings.ops, settings.dtypes)
+        start, settings, engine = self._start, self._settings, self._engine
+        source = source_for(start.target, engine.support, start.seed, settings.ops, settings.dtypes)
         if source is None:
-            self.end({"event": "idle", "version": engine.version})
+            return Report(State.IDLE, engine.version)
         engine.self_test()
-        self._fuzzer = fuzzer = Fuzzer(source, engine, settings, self._other_engines)
-        folders = corpus.folders(settings.corpus, engine.name, self.target, shipped=settings.seeds)
-        self._send({"event": "ready", "version": engine.version})
-        self._await_turn()
+        self._fuzzer = fuzzer = Fuzzer(start.target, source, engine, settings, self._other_engines)
+        np.seterr(all="ignore")
+        gc.enable()
+        gc.freeze()
+        gc.set_threshold(20_000)  # Or each queue of cases would set off several collections in vain.
+        order = self._pause()
         fuzzer.inbox.resume()
-        quiet = [
-            "-verbosity=0",
-            f"-exact_artifact_path={os.devnull}",
-            "-handle_int=0",
-            "-handle_term=0",
-            f"-reload={int(settings.jobs > 1)}",
-        ]
-        fuzzer.fuzz(
-            ["onnxfuzz", *FLAGS, *quiet, f"-seed={self.seed % 2**31 + 1}", *map(str, folders)], self._step
-        )
+        while isinstance(order, Turn):
+            self._take_turn(order)
+            order = self._pause()
+        fuzzer.inbox.work(None, self._must_stop)
+        if fuzzer.inbox.waiting:
+            fuzzer.tally.note(
+                f"some failures wait in {settings.reports / 'pending'}; the next run looks into them"
+            )
+        reached = self._reached()
+        reached.supported, reached.code = supported(engine.support), code_reached(engine)
+        return self._report(State.DONE, reached)
 
-    def fail(self, error: BaseException) -> NoReturn:
-        known = isinstance(error, OnnxfuzzError | OSError)
-        self.end({"event": "error", "message": str(error) if known else traceback.format_exc()})
-
-    def end(self, event: dict[str, Any]) -> NoReturn:
+    def close(self) -> None:
         for engine in [self._engine, *(self._others or ())]:
             engine.close()
-        self._send(event)
-        os._exit(0)
 
-    def _step(self, data: bytes) -> None:
-        fuzzer = self._fuzzer
-        try:
-            fuzzer.execute(data)
-            if fuzzer.owes_credit:
-                return
-            now = time.monotonic()
-            if fuzzer.inbox and fuzzer.tally.cases:
-                self._triage(now)
-                now = time.monotonic()
-            if now >= self._turn_ends or fuzzer.tally.cases >= fuzzer.budget or self._found_enough():
-                self._fuzzed += now - self._turn_began
-                self._send(self._report("paused", whole=True))
-                self._await_turn()
-            elif now >= self._next_report:
-                self._next_report = now + _REPORT_EVERY
-                self._send(self._report("progress"))
-                if self._has_order():
-                    self._await_turn()
-            if self.settings.seconds is not None:
-                fuzzer.yield_by = self._next_report + _REPORT_EVERY
-        except Exception as error:
-            self.fail(error)
-
-    def _triage(self, now: float) -> None:
+    def _take_turn(self, turn: Turn) -> None:
+        fuzzer, tally = self._fuzzer, self._fuzzer.tally
         # A campaign that is bounded by cases alone does not look at the clock, so that it can be repeated.
-        timed = self.settings.seconds is not None
-        known = len(self._fuzzer.tally.finding_ids)
-        self._fuzzer.inbox.work(self._fuzzed + now - self._turn_began if timed else None, self._must_stop)
-        self._turn_began += time.monotonic() - now
-        if len(self._fuzzer.tally.finding_ids) > known:
-            self._next_report = 0
-
-    def _found_enough(self) -> bool:
-        return self.settings.stop_at_first and bool(self._fuzzer.inbox.fresh)
+        timed = self._settings.seconds is not None
+        ends, budget = time.monotonic() + turn.seconds, tally.cases + turn.cases
+        while True:
+            began = time.monotonic()
+            fuzzer.step(budget - tally.cases, began + _REPORT_EVERY if timed else math.inf)
+            self._fuzzed += time.monotonic() - began
+            if fuzzer.inbox:
+                known = len(tally.finding_ids)
+                fuzzer.inbox.work(self._fuzzed if timed else None, self._must_stop)
+                self._next_report *= len(tally.finding_ids) == known
+            found = self._settings.stop_at_first and fuzzer.inbox.fresh
+            if found or tally.cases >= budget or time.monotonic() >= ends or self._must_stop():
+                return
 
     def _must_stop(self) -> bool:
+        """Asked often during any long work, so it also keeps the campaign informed."""
         now = time.monotonic()
         if now >= self._next_report:
             self._next_report = now + _REPORT_EVERY
-            self._send(self._report("progress"))
-        return now > self._deadline or self._has_order()
+            self._channel.send(self._report(self._state))
+        return now > self._deadline or bool(select.select([self._channel], [], [], 0)[0])
 
-    def _has_order(self) -> bool:
-        return bool(select.select([0], [], [], 0)[0])
-
-    def _await_turn(self) -> None:
-        order = _read_order()
-        now = time.monotonic()
-        self._turn_began = now
-        self._deadline = now + order.get("grace", 0)
-        if "seconds" in order:
-            self._turn_ends = now + order["seconds"]
-            self._fuzzer.budget = self._fuzzer.tally.cases + order["cases"]
-            return
-        inbox = self._fuzzer.inbox
-        inbox.work(None, self._must_stop)
-        if inbox.waiting:
-            note = f"some failures wait in {self.settings.reports / 'pending'}; the next run looks into them"
-            self._fuzzer.tally.notes.append(note)
-        self.end(self._report("done", whole=True))
+    def _pause(self) -> Turn | Finish:
+        self._channel.send(self._report(State.PAUSED, self._reached()))
+        order: Turn | Finish = self._channel.recv()
+        self._deadline = time.monotonic() + order.grace
+        self._state = State.RUNNING if isinstance(order, Turn) else State.FINISHING
+        return order
 
     def _other_engines(self) -> list[Engine]:
         if self._others is None:
-            self._others = [Engine(spec) for spec in self.settings.engines if spec != self._engine.spec]
+            self._others = [Engine(spec) for spec in self._settings.engines if spec != self._engine.spec]
         return self._others
 
-    def _report(self, event: str, whole: bool = False) -> dict[str, Any]:
-        tally, coverage = self._fuzzer.tally, self._engine.coverage
-        tally.blocks = coverage.blocks if coverage else 0
-        tally.features = len(self._fuzzer.executor.features)
-        report = {"event": event, "tally": vars(tally), "waiting": self._fuzzer.inbox.waiting}
-        if whole:
-            report["features"] = self._fuzzer.executor.features.counts()
-        if whole and coverage:
-            report["reached"] = base64.b64encode(
-                zlib.compress(np.packbits(coverage.reached()).tobytes(), 1)
-            ).decode()
-        return report
+    def _reached(self) -> Reached:
+        coverage = self._engine.coverage
+        blocks = int.from_bytes(np.packbits(coverage.reached()).tobytes()) if coverage else 0
+        return Reached(self._fuzzer.executor.features.counts(), blocks)
 
-    def _send(self, event: dict[str, Any]) -> None:
-        try:
-            self._out.write(json.dumps(event) + "\n")
-            self._out.flush()
-        except BrokenPipeError:
-            os._exit(0)
-
-
-def _read_order() -> dict[str, Any]:
-    """Unbuffered, so that `select` tells the truth. The end of input is the order to finish at once."""
-    line = b""
-    while not line.endswith(b"\n") and (byte := os.read(0, 1)):
-        line += byte
-    order: dict[str, Any] = json.loads(line) if line.endswith(b"\n") else {}
-    return order
+    def _report(self, state: State, reached: Reached | None = None) -> Report:
+        fuzzer, coverage = self._fuzzer, self._engine.coverage
+        fuzzer.tally.blocks = coverage.blocks if coverage else 0
+        fuzzer.tally.features = len(fuzzer.executor.features)
+        return Report(state, self._engine.version, fuzzer.tally, fuzzer.inbox.waiting, reached)
 
 
 def _end_with_the_campaign() -> None:
@@ -183,24 +130,25 @@ def _end_with_the_campaign() -> None:
 
 
 def main() -> None:
+    gc.disable()  # Imports make no garbage.
+    for number in STOPPING:  # The campaign decides what they mean.
+        signal.signal(number, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPPING)
     threading.Thread(target=_end_with_the_campaign, daemon=True).start()
-    # The campaign decides what an interrupt means.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    fields, target, spec, seed = json.loads(sys.argv[1])
-    fields = {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
-    settings = Settings(**{**fields, "corpus": Path(fields["corpus"]), "reports": Path(fields["reports"])})
-    out = os.dup(1)
+    channel: Connection[Any, Any] = Connection(0)
+    job = None
+    last: Report | Failed
     try:
-        job = Job(settings, target, spec, seed)
-    except (OnnxfuzzError, OSError) as error:
-        os.write(out, json.dumps({"event": "error", "message": str(error)}).encode() + b"\n")
-        return
-    os.close(out)
-    try:
-        job.run()
+        job = Job(channel.recv(), channel)
+        last = job.run()
     except Exception as error:
-        job.fail(error)
+        last = Failed(str(error) if isinstance(error, OnnxfuzzError | OSError) else traceback.format_exc())
+    try:
+        if job:
+            job.close()
+        channel.send(last)
+    finally:
+        os._exit(0)  # Whether or not the campaign is still there to be told.
 
 
 if __name__ == "__main__":

@@ -2,15 +2,9 @@
 
 import ctypes
 import importlib
-import inspect
 import sys
-from collections.abc import Iterable
-from types import FunctionType
-
-import atheris
 
 from onnxfuzz.errors import HarnessError
-from onnxfuzz.ops.registry import OPS
 
 _COUNTERS = 1 << 16
 
@@ -50,15 +44,3 @@ class Novelty:
         for register, array in ((self._add_counters, counters), (self._add_table, table)):
             start = ctypes.addressof(array)
             register(ctypes.c_void_p(start), ctypes.c_void_p(start + ctypes.sizeof(array)))
-
-
-def instrument_kernels(ops: Iterable[str]) -> None:
-    """Take Python coverage from the operators' own kernels, whose branches are the specification's cases.
-
-    The interval arithmetic under them and the generators are left alone: they cost much and tell little.
-    Comparisons are not traced: our mutators cannot use them, and atheris leaks the result of each, which
-    for NumPy is an array.
-    """
-    kernels = {inspect.unwrap(OPS[name].kernel) for name in ops}
-    for kernel in sorted((k for k in kernels if isinstance(k, FunctionType)), key=lambda k: k.__qualname__):
-        kernel.__code__ = atheris.patch_code(kernel.__code__, trace_dataflow=False)

@@ -21,13 +21,13 @@ class Replay:
     tally: Tally = field(default_factory=Tally)
 
     def __post_init__(self) -> None:
-        self.executor = Executor(self.engine, self.tally, lambda trial, verdict: None)
+        self.executor = Executor(self.engine, self.tally)
 
     def run(self, paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
         """Each entry, and whether it reached a block or a feature that none before it had."""
         for path, case in corpus.read(paths, self.problems):
             with np.errstate(all="ignore"):
-                novel = self.executor.execute(case)
+                novel = bool(self.executor.execute(case).new_rows)
             yield path, novel
 
 
@@ -53,7 +53,7 @@ def prune(folder: Path, engines: Sequence[str], seconds: float | None = None) ->
                 )
             work = corpus.entries(folder / "work" / corpus.slug(engine.name))
             replay, removed = Replay(engine), []
-            for path, novel in replay.run(sorted(work, key=_size)):
+            for path, novel in replay.run(sorted(work, key=corpus.size_of)):
                 if not novel:
                     removed.append(path)
                 if time.monotonic() > deadline:
@@ -65,10 +65,3 @@ def prune(folder: Path, engines: Sequence[str], seconds: float | None = None) ->
         result.removed += removed
         result.problems |= replay.problems
     return result
-
-
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except FileNotFoundError:
-        return 0

@@ -54,6 +54,11 @@ class Tally:
     features: int = 0
     notes: list[str] = field(default_factory=list)
 
+    def note(self, note: str, most: int = 100) -> None:
+        """Have the user told once, unless there are `most` notes already."""
+        if note not in self.notes and len(self.notes) < most:
+            self.notes.append(note)
+
 
 @dataclass
 class Summary(Run):

@@ -5,11 +5,13 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+STOPPING = (signal.SIGINT, signal.SIGTERM)
+
 
 @contextmanager
 def on_signals(handler: Callable[..., object] | signal.Handlers) -> Iterator[None]:
     """Only the main thread gets signals, so elsewhere, as in a round on a cluster, this does nothing."""
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = STOPPING if threading.current_thread() is threading.main_thread() else ()
     previous = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield

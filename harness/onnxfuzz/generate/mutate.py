@@ -4,8 +4,9 @@ from collections.abc import Callable
 from copy import copy
 from typing import NamedTuple
 
-from onnxfuzz.case.model import Case
+from onnxfuzz.case.model import Case, DType
 from onnxfuzz.generate import tweaks
+from onnxfuzz.generate.aims import Aim, aimed_graph
 from onnxfuzz.generate.builder import Builder
 from onnxfuzz.generate.draft import Draft, Trial
 from onnxfuzz.generate.graphs import fresh_graph
@@ -39,6 +40,10 @@ def fresh(source: Source) -> Proposal:
         if proposal := _attempt(source, lambda: _fresh(source)):
             return proposal
     raise CannotJudge("no valid case can be made from these operators and dtypes")
+
+
+def aimed(source: Source, aim: Aim, dtype: DType) -> Proposal | None:
+    return _attempt(source, lambda: aimed_graph(source, aim, dtype))
 
 
 def mutant(source: Source, parent: Case) -> Proposal:

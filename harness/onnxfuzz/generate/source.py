@@ -47,6 +47,9 @@ class Source:
             found = self._dtypes[op, opset] = [d for d in usable for _ in range(weights.get(d, 1))]
         return found
 
+    def opsets_of(self, op: str) -> list[int]:
+        return [opset for opset in self.opsets if self.dtypes(op, opset)]
+
     def avoid(self, op: str, dtype: str) -> None:
         """Stop drawing a dtype that the engine turned out to lack, as long as anything else is left."""
         for (name, _), dtypes in self._dtypes.items():

@@ -6,7 +6,7 @@ from making import environment
 SCRIPT = """
 import sys
 from making import trial
-from onnxfuzz.campaign.libfuzzer import instrument_kernels
+from onnxfuzz.campaign.branches import instrument_kernels
 from onnxfuzz.ops.registry import OPS
 
 before = OPS["Less"].kernel.__code__

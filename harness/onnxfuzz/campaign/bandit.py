@@ -1,0 +1,54 @@
+"""Choosing among options in proportion to what each has lately yielded for its cost."""
+
+from bisect import bisect
+from itertools import accumulate
+from random import Random
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Arm(Generic[T]):
+    """One option of a bandit, and its record."""
+
+    __slots__ = ("_bandit", "_cost", "_gain", "_index", "_pulls", "option")
+
+    def __init__(self, bandit: "Bandit[T]", index: int, option: T, promise: float) -> None:
+        self.option = option
+        self._bandit, self._index = bandit, index
+        self._gain, self._cost, self._pulls = promise, 1.0, 0
+
+    def reward(self, gain: float, cost: float) -> None:
+        """Coverage comes ever more slowly, so the n-th result counts n times as much as the first."""
+        self._pulls += 1
+        fading = self._pulls / (self._pulls + 1)
+        self._gain = self._gain * fading + gain
+        self._cost = self._cost * fading + cost
+        self._bandit.weigh(self._index, self._gain / self._cost)
+
+
+class Bandit(Generic[T]):
+    def __init__(self, rng: Random, least: float = 0) -> None:
+        """`least` is the share of the choices that are made evenly, whatever the records."""
+        self._rng, self._least = rng, least
+        self.arms: list[Arm[T]] = []
+        self._weights: list[float] = []
+        self._sums: list[float] = []
+
+    def add(self, option: T, promise: float = 1) -> Arm[T]:
+        """`promise` is the gain that its first try is expected to bring."""
+        self.arms.append(Arm(self, len(self.arms), option, promise))
+        self._weights.append(promise)
+        self._sums = []
+        return self.arms[-1]
+
+    def weigh(self, index: int, weight: float) -> None:
+        self._weights[index] = weight
+        self._sums = []
+
+    def choose(self) -> Arm[T]:
+        random = self._rng.random
+        if random() < self._least:
+            return self.arms[int(random() * len(self.arms))]
+        sums = self._sums = self._sums or list(accumulate(self._weights))
+        return self.arms[bisect(sums, random() * sums[-1], hi=len(sums) - 1)]

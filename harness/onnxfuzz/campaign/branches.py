@@ -1,0 +1,48 @@
+"""Python coverage, by atheris, of the operators' own kernels, whose branches are the specification's cases.
+
+The interval arithmetic under them and the generators are left alone: they cost much and tell little.
+"""
+
+import inspect
+from collections import Counter
+from collections.abc import Iterable
+from types import FunctionType
+
+from onnxfuzz.case.model import Case
+from onnxfuzz.ops.registry import OPS
+
+_WORTH_IT = 100
+"""Instrumenting a kernel costs as much as several models, so it waits until this many have used it."""
+_instrumented: set[FunctionType] = set()
+
+
+def instrument_kernels(ops: Iterable[str]) -> None:
+    """Comparisons are not traced: atheris leaks the result of each, which for NumPy is an array."""
+    import atheris
+
+    for kernel in (inspect.unwrap(OPS[name].kernel) for name in ops):
+        if isinstance(kernel, FunctionType) and kernel not in _instrumented:
+            _instrumented.add(kernel)
+            kernel.__code__ = atheris.patch_code(kernel.__code__, trace_dataflow=False)
+
+
+class Branches:
+    """The branches taken so far, in a process that does not run libFuzzer."""
+
+    def __init__(self) -> None:
+        self._taken: set[int] = set()
+        self._uses: Counter[str] = Counter()
+
+    def __len__(self) -> int:
+        return len(self._taken)
+
+    def count(self, case: Case) -> None:
+        """Note the operators of a case, and start to measure those that have become frequent."""
+        for key in [node.key for node in case.graph.nodes]:
+            self._uses[key] += 1
+            if self._uses[key] == _WORTH_IT and key in OPS:
+                import atheris
+
+                # Instrumented code looks this function up by name at each branch.
+                atheris._trace_branch = self._taken.add
+                instrument_kernels([key])
