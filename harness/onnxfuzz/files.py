@@ -15,6 +15,9 @@ def write_atomic(path: Path, content: bytes | str) -> None:
     try:
         scratch.write_bytes(content.encode("utf-8", "replace") if isinstance(content, str) else content)
         scratch.replace(path)
+    except OSError as error:
+        # A full disk names no file, and any other error the scratch file.
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         scratch.unlink(missing_ok=True)
 

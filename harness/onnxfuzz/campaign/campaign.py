@@ -28,11 +28,10 @@ _START_UP = 3.0
 
 @dataclass
 class _Lane:
-    """One target on one engine, under one instruction set."""
+    """One target on one engine."""
 
     target: str
     engine: str
-    cpu: str
     handles: list[Handle] = field(default_factory=list)
     used: float = 0
     """The seconds or cases that it has had, discounted while it found new coverage."""
@@ -65,10 +64,7 @@ class _Campaign:
         self.summary = Summary(timestamp())
         targets = dict.fromkeys(settings.targets or DEFAULT_TARGETS)
         self.lanes = [
-            _Lane(target, engine, cpu)
-            for engine in dict.fromkeys(settings.engines)
-            for cpu in dict.fromkeys(settings.cpus or ("",))
-            for target in targets
+            _Lane(target, engine) for engine in dict.fromkeys(settings.engines) for target in targets
         ]
         self.handles: list[Handle] = []
         self._turns: dict[Handle, tuple[int, int]] = {}
@@ -137,7 +133,7 @@ class _Campaign:
         handle = next((h for h in lane.handles if h.state is State.PAUSED), None)
         if handle is None:
             seed = settings.seed + 1_000_003 * len(lane.handles)
-            lane.handles.append(Handle(Start(settings, lane.target, lane.engine, lane.cpu, seed)))
+            lane.handles.append(Handle(Start(settings, lane.target, lane.engine, seed)))
             self.handles.append(lane.handles[-1])
             return True
         left = _FOREVER if self._end is None else self._end - now

@@ -23,7 +23,6 @@ class Start:
     settings: Settings
     target: str
     engine: str
-    cpu: str
     seed: int
 
 

@@ -30,6 +30,8 @@ class Source:
         self.limited = {trait.partition(" ")[0] for trait in support.lacks}
         """The operators of which the engine lacks some trait."""
         self.wanted_dtypes = frozenset(dtypes)
+        self.cpus: Sequence[str] = ()
+        """The instruction sets to run cases under. Empty for the machine's own."""
         self.opsets = [opset for opset in support.opsets if 13 <= opset <= NEWEST_OPSET]
         self._dtypes: dict[tuple[str, int], list[DType]] = {}
         self.ops = [name for name in ops if any(self.dtypes(name, opset) for opset in self.opsets)]
@@ -62,4 +64,7 @@ class Source:
         optimise = not support.optimiser or rng.random() < (0.85 if self.max_nodes > 1 else 0.5)
         threads = rng.choice((2, 3, 4)) if support.threads and rng.random() < 0.06 else 1
         switched = optimise and support.switches and rng.random() < 0.5
-        return Options(optimise, threads, (rng.choice(support.switches),) if switched else ())
+        disabled = (rng.choice(support.switches),) if switched else ()
+        settings = (rng.choice(support.settings),) if support.settings and rng.random() < 0.1 else ()
+        cpu = rng.choice(self.cpus) if self.cpus else ""
+        return Options(optimise, threads, disabled, settings=settings, cpu=cpu)

@@ -5,10 +5,11 @@ None of that changes what the results must be.
 """
 
 from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Case, Graph, Port
+from onnxfuzz.case.model import Array, Case, Port
 from onnxfuzz.generate.feeds import Feeds, alone
 from onnxfuzz.generate.source import Source
 from onnxfuzz.ops.registry import OPS
@@ -19,6 +20,8 @@ _SHARE = 0.4
 
 def variants(source: Source, group: Feeds) -> list[Feeds]:
     """For a group whose rows have all been judged."""
+    if group.case.earlier:
+        return []
     if group.together is not None and group.count > 1 and callable(OPS[group.case.graph.nodes[0].key].batch):
         return [_recast(source, group), _merged(source, group)]
     return [_recast(source, group)] if source.rng.random() < _SHARE else []
@@ -61,5 +64,5 @@ def _arranged(
             feeds.append(values)
         else:
             constants[name] = values
-    arranged = Graph(graph.nodes, tuple(inputs), constants, outputs, graph.opset, graph.foreign)
+    arranged = replace(graph, inputs=tuple(inputs), constants=constants, outputs=outputs, serialised=None)
     return Case(arranged, tuple(feeds), source.options())
