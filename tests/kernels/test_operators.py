@@ -176,13 +176,6 @@ def test_what_the_specification_leaves_open_is_accepted():
             {"kernel_shape": (1,), "strides": (3,), "auto_pad": "SAME_UPPER"},
             f32(2),
         ),
-        (
-            "overhang-counts",
-            "AveragePool",
-            (f32([[[0, 0, 4]]]),),
-            {"kernel_shape": (2,), "strides": (2,), "ceil_mode": 1, "count_include_pad": 1},
-            f32([0, 2]),
-        ),
     ],
 )
 def test_another_reading_holds_only_when_chosen(alternative, op, operands, attrs, value):

@@ -43,6 +43,11 @@ TABLE = {
     "softsign": Allowance(6),
     # The textbook form 1 - p(x)^-16 multiplies the roundings of p by 16, on top of its own error of 5u.
     "erf": Allowance(8, 48),
+    # As exp. Near a zero of the result, the usual formulas subtract numbers of about 1: pi/2 - asin(x),
+    # (exp(x) - exp(-x)) / 2, log(x + sqrt(x² + 1)).
+    "trigonometric": Allowance(8, 8),
+    # Of the operand of sin, cos and tan: taking off whole periods rounds at the size of the operand.
+    "period": Allowance(2),
     # As exp; the kernel scales it by the error that the route through a logarithm amplifies.
     "pow": Allowance(8),
     # Converting, then scaling, the value and the zero point apart: relative to (|x| + |zero point|)·scale.

@@ -15,6 +15,11 @@ from onnxfuzz.kernels.bounds import Bounds, any_zero
 from onnxfuzz.kernels.dtypes import FORMATS, Array, DType
 from onnxfuzz.kernels.readings import chosen
 
+_LONG = 64
+"""From this many terms on, a sum is worth a closer look."""
+_PER_TERM = 16
+"""The roundings of a long sum that are no additions: of each product, its factors and the total."""
+
 
 def magnitude(x: Bounds) -> Array:
     """The largest absolute value in each interval."""
@@ -170,10 +175,23 @@ class Terms(NamedTuple):
         if other.radius is not None:
             spread = product(np.abs(self.middle), other.radius)
             radius = spread if radius is None else radius + spread
-        length = self.middle.shape[-1] if length < 0 else length
+        if length < 0:
+            length = self.middle.shape[-1]
+            if length >= _LONG:
+                # Adding a zero rounds nothing, and half of what follows a Relu is zeros.
+                rows, columns = (
+                    _most_nonzero(self.size, -1),
+                    _most_nonzero(other.size, -min(other.size.ndim, 2)),
+                )
+                length = max(min(rows, columns), _LONG)
         return Terms(
             product(self.middle, other.middle), radius, product(self.size, other.size), length, self.dtype
         )
+
+    def changed(self, change: Callable[[Array], Array], length: int) -> "Terms":
+        """After a linear `change` with no negative weight, such as a sum along an axis."""
+        radius = None if self.radius is None else change(self.radius)
+        return Terms(change(self.middle), radius, change(self.size), length, self.dtype)
 
     def at(self, index: object) -> "Terms":
         radius = None if self.radius is None else self.radius[index]  # type: ignore[call-overload]
@@ -186,7 +204,13 @@ class Terms(NamedTuple):
             return Bounds(middle, middle, self.dtype)
         steps = self.length + 2
         growth = np.expm1(steps * relative)
-        error = self.size * growth + steps * absolute
+        if self.length < _LONG:
+            error = self.size * growth + steps * absolute
+        else:
+            # In no order does a partial sum exceed the sum of the terms of one sign.
+            whole = np.abs(middle) if self.radius is None else np.abs(middle) + self.radius
+            one_sign = (self.size + np.minimum(whole, self.size)) / 2
+            error = one_sign * growth + self.size * (_PER_TERM * relative) + steps * absolute
         if self.radius is not None:
             error = error + self.radius
         fits = self.size < safe / (1 + growth)
@@ -195,6 +219,10 @@ class Terms(NamedTuple):
         # Partial sums may overflow either way. Only a NaN among exact terms survives every order.
         nan = np.isnan(middle) if self.radius is None else np.zeros(fits.shape, bool)
         return Bounds(middle - error, middle + error, self.dtype).undefined_where(~fits & ~nan)
+
+
+def _most_nonzero(values: Array, axis: int) -> int:
+    return int(np.max(np.count_nonzero(values, axis), initial=0))
 
 
 def matmul(a: Bounds, b: Bounds) -> Bounds:

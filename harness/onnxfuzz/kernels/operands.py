@@ -7,7 +7,7 @@ import numpy as np
 
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import BOOL, Array
-from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, affordable, require
+from onnxfuzz.kernels.errors import MOST_ELEMENTS, CannotJudge, InvalidOperands, affordable, extent, require
 
 MAX_RANK = 24
 
@@ -78,6 +78,13 @@ def holdable(shape: Sequence[int]) -> None:
     if len(shape) > MAX_RANK:
         raise CannotJudge(f"a result of rank above {MAX_RANK}")
     affordable(shape)
+
+
+def tractable(*sizes: int) -> None:
+    """For a kernel with more multiplications than results: at most those of the largest square product."""
+    most = int(MOST_ELEMENTS.get() ** 1.5)
+    if extent(sizes) > most:
+        raise CannotJudge(f"more than {most} multiplications")
 
 
 def uncertain(*operands: Bounds) -> Array:

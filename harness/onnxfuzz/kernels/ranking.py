@@ -1,9 +1,11 @@
 """Further reductions, running sums, and the operators that rank elements."""
 
+from functools import partial
+
 import numpy as np
 
 from onnxfuzz.kernels import integers, reductions
-from onnxfuzz.kernels.arithmetic import Terms, neg
+from onnxfuzz.kernels.arithmetic import neg
 from onnxfuzz.kernels.bounds import Bounds, any_zero
 from onnxfuzz.kernels.dtypes import INT64, Array
 from onnxfuzz.kernels.errors import CannotJudge, require
@@ -73,14 +75,16 @@ def cum_sum(x: Bounds, axis: Bounds, *, exclusive: int = 0, reverse: int = 0) ->
     flags(exclusive=exclusive, reverse=reverse)
     along = axis_of(int(scalar(axis, "axis").known()), x.ndim)
 
-    def running(values: Array) -> Array:
-        values = np.moveaxis(values, along, 0)[:: -1 if reverse else 1]
-        sums = np.cumsum(values, 0)
-        if exclusive:
-            sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
-        return np.moveaxis(sums[:: -1 if reverse else 1], 0, along)
-
-    each = reductions.terms_of(x)
-    radius = None if each.radius is None else running(each.radius)
-    terms = Terms(running(each.middle), radius, running(each.size), x.shape[along], x.dtype)
+    terms = reductions.terms_of(x).changed(
+        partial(running, np.add, along, exclusive, reverse), x.shape[along]
+    )
     return terms.total() if x.is_float else integers.total(terms)
+
+
+def running(operation: np.ufunc, axis: int, exclusive: int, reverse: int, values: Array) -> Array:
+    """The running sums or products along the axis."""
+    values = np.moveaxis(values, axis, 0)[:: -1 if reverse else 1]
+    results = operation.accumulate(values, 0, values.dtype)
+    if exclusive:
+        results = np.concatenate([np.full_like(results[:1], operation.identity), results[:-1]])
+    return np.moveaxis(results[:: -1 if reverse else 1], 0, axis)

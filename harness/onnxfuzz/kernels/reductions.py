@@ -8,9 +8,9 @@ import numpy as np
 from onnxfuzz.kernels import integers
 from onnxfuzz.kernels.arithmetic import Terms, divide, magnitude, open_for_nan
 from onnxfuzz.kernels.bounds import Bounds, any_zero
-from onnxfuzz.kernels.dtypes import FORMATS, LIMITS, Array
+from onnxfuzz.kernels.dtypes import FORMATS, LIMITS
 from onnxfuzz.kernels.errors import affordable, require
-from onnxfuzz.kernels.operands import axes_of, broadcast, flags, listed
+from onnxfuzz.kernels.operands import axes_of, broadcast, flags, listed, tractable
 
 Axes = tuple[int, ...]
 Reduction = Callable[[Bounds, Axes], Bounds]
@@ -21,17 +21,14 @@ def terms_of(x: Bounds) -> Terms:
     return Terms.of(x if x.is_float else integers.widened(x))
 
 
-def _each(terms: Terms, change: Callable[[Array], Array], length: int) -> Terms:
-    radius = None if terms.radius is None else change(terms.radius)
-    return Terms(change(terms.middle), radius, change(terms.size), length, terms.dtype)
-
-
 def summed(x: Bounds, axes: Axes) -> Terms:
     count = prod([x.shape[axis] for axis in axes])
-    return _each(terms_of(x), lambda values: np.add.reduce(values, axes, keepdims=True), count)
+    return terms_of(x).changed(lambda values: np.add.reduce(values, axes, keepdims=True), count)
 
 
 def total(x: Bounds, axes: Axes) -> Bounds:
+    if not axes:
+        return x
     terms = summed(x, axes)
     return (
         terms.total() if x.is_float else integers.total(terms, lambda: x.lo.sum(axes, x.dtype, keepdims=True))
@@ -40,6 +37,8 @@ def total(x: Bounds, axes: Axes) -> Bounds:
 
 def mean(x: Bounds, axes: Axes) -> Bounds:
     """The mean of nothing is undefined. An integer mean may round either way."""
+    if not axes:
+        return x
     terms = summed(x, axes)
     if not terms.length:
         return Bounds.anything(terms.middle.shape, x.dtype)
@@ -52,6 +51,8 @@ def mean(x: Bounds, axes: Axes) -> Bounds:
 
 
 def greatest(x: Bounds, axes: Axes) -> Bounds:
+    if not axes:
+        return x
     lowest = -np.inf if x.is_float else LIMITS[x.dtype][0]
     result = x.moved(lambda values: np.maximum.reduce(values, axes, keepdims=True, initial=lowest))
     result.finite = x.finite and x.size > 0
@@ -74,9 +75,8 @@ def reduce_with(
     """The axes are an attribute in older opsets, and an input in newer ones."""
     flags(keepdims=keepdims, noop_with_empty_axes=noop_with_empty_axes)
     named = axes_of(axes if given is None else listed(given, "axes"), x.ndim)
-    if not named and noop_with_empty_axes:
-        return x
-    named = named or tuple(range(x.ndim))
+    if not named and not noop_with_empty_axes:
+        named = tuple(range(x.ndim))
     result = reduction(x, named)
     return result if keepdims else result.moved(lambda values: values.squeeze(named))
 
@@ -89,7 +89,9 @@ def global_average_pool(x: Bounds) -> Bounds:
 def matmul(a: Bounds, b: Bounds) -> Bounds:
     require(a.ndim and b.ndim, "an operand must not be a scalar")
     require(a.shape[-1] == b.shape[-min(b.ndim, 2)], "the inner sizes differ")
-    affordable(broadcast(a.shape[:-2], b.shape[:-2]) + a.shape[-2:-1] + b.shape[-2:])
+    shape = broadcast(a.shape[:-2], b.shape[:-2]) + a.shape[-2:-1] + b.shape[1:][-1:]
+    affordable(shape)
+    tractable(*shape, a.shape[-1])
     terms = terms_of(a).times(terms_of(b))
     return terms.total() if a.is_float else integers.total(terms, lambda: np.matmul(a.lo, b.lo))
 
@@ -111,7 +113,8 @@ def gemm(
     require(a.shape[-1] == b.shape[0], "the inner sizes differ")
     shape = (*a.shape[:-1], b.shape[1])
     require(c is None or broadcast(c.shape, shape) == shape, "C must broadcast to the shape of the product")
-    affordable(a.shape + b.shape[1:])
+    affordable(shape)
+    tractable(*shape, a.shape[-1])
     if beta == 0 and opset >= 29:
         c = None
     if not a.is_float and (alpha != 1 or (beta != 1 and c is not None)):
@@ -136,5 +139,5 @@ def _scaled(terms: Terms, factor: float) -> Terms:
     """Two more roundings: of the factor, and of the product."""
     if factor == 1:
         return terms
-    grown = _each(terms, lambda values: values * abs(factor), terms.length + 2)
+    grown = terms.changed(lambda values: values * abs(factor), terms.length + 2)
     return grown._replace(middle=-grown.middle) if factor < 0 else grown

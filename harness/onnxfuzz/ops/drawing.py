@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from onnxfuzz.case.model import Attrs, DType
+from onnxfuzz.case.model import Attrs, DType, Shape
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import INT32, INT64
+from onnxfuzz.kernels.dtypes import INT32, INT64, Array
 from onnxfuzz.ops.description import Call, Site
 
 INTEGER_OVERFLOW = "integer overflow"
 EMPTY_MEAN = "mean of no elements"
 EXACT_INTEGERS = " Integers are exact; signed overflow has no defined value."
+ORDERS = (1, 2, 2, 3, 4)
+"""Of a p-norm."""
 
 
 def draw_unary(site: Site) -> Call:
@@ -42,6 +44,12 @@ def some_axes(site: Site, rank: int, least: int = 1) -> list[int]:
 
 def index_dtype(site: Site) -> DType:
     return INT32 if site.rng.random() < 0.25 else INT64
+
+
+def uniform(site: Site, shape: Shape, low: float, high: float) -> Array:
+    """Values for a literal operand. At times they are multiples of 1/4, which meet edges and ties."""
+    values = np.random.default_rng(site.rng.getrandbits(32)).uniform(low, high, shape)
+    return np.clip(np.round(values * 4) / 4, low, high) if site.rng.random() < 0.3 else values
 
 
 def maybe(site: Site, share: float, **choices: Sequence[Any]) -> dict[str, Any]:

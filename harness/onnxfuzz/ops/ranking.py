@@ -1,15 +1,9 @@
 """Further reductions, running sums, and the operators that rank elements."""
 
-from dataclasses import replace
-from functools import partial
-
 from onnxfuzz.kernels import ranking
-from onnxfuzz.kernels.reductions import reduce_with
 from onnxfuzz.ops.description import Call, Op, Site, Value
 from onnxfuzz.ops.drawing import index_dtype, integer_hazard, maybe, simpler_axis, spelled
-from onnxfuzz.ops.reductions import OPS as REDUCTIONS
-
-_MAX = next(op for op in REDUCTIONS if op.name == "ReduceMax")
+from onnxfuzz.ops.reductions import reduction
 
 
 def _with_axis(site: Site, min_rank: int = 1) -> tuple[Value, int]:
@@ -30,7 +24,7 @@ def _draw_top_k(site: Site) -> Call:
     return Call([x, k], {"axis": axis, **maybe(site, 0.5, largest=(0, 0, 1), sorted=(1,))}, (True, True))
 
 
-def _draw_cum_sum(site: Site) -> Call:
+def draw_running(site: Site) -> Call:
     x, axis = _with_axis(site)
     return Call(
         [x, site.literal(axis, index_dtype(site))], maybe(site, 0.5, exclusive=(0, 1), reverse=(0, 1))
@@ -38,11 +32,11 @@ def _draw_cum_sum(site: Site) -> Call:
 
 
 OPS = [
-    replace(
-        _MAX,
-        name="ReduceMin",
-        kernel=partial(reduce_with, ranking.least),
-        rule="The result is the smallest element along the axes, and +inf or the type's largest for none.",
+    reduction(
+        "ReduceMin",
+        ranking.least,
+        "The result is the smallest element along the axes, and +inf or the type's largest for none.",
+        hazard=None,
     ),
     *(
         Op(
@@ -74,7 +68,7 @@ OPS = [
     Op(
         "CumSum",
         ranking.cum_sum,
-        _draw_cum_sum,
+        draw_running,
         "Each element is the sum of those up to it along the axis; signed overflow has no defined value.",
         hazards=integer_hazard(ranking.cum_sum),
         structural=(1,),

@@ -1,6 +1,7 @@
 """Reductions along axes, and matrix products."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -9,7 +10,15 @@ from onnxfuzz.case.model import Attrs
 from onnxfuzz.kernels import reductions
 from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.ops.description import Call, Op, Role, Site, Value, plain_traits
-from onnxfuzz.ops.drawing import EMPTY_MEAN, EXACT_INTEGERS, integer_hazard, maybe, some_axes, spelled
+from onnxfuzz.ops.drawing import (
+    EMPTY_MEAN,
+    EXACT_INTEGERS,
+    INTEGER_OVERFLOW,
+    integer_hazard,
+    maybe,
+    some_axes,
+    spelled,
+)
 from onnxfuzz.ops.schema import NEWEST_OPSET
 
 _FACTORS = (1.0, 0.0, -1.0, 0.5, 2.0, 0.3)
@@ -34,11 +43,22 @@ def _reduction_traits(attrs: Attrs) -> Iterator[str]:
     return plain_traits(flags, {"keepdims": 1, "noop_with_empty_axes": 0})
 
 
-_sum, _mean, _max = (
-    partial(reductions.reduce_with, reduction)
-    for reduction in (reductions.total, reductions.mean, reductions.greatest)
-)
-_reduction = partial(Op, structural=(1,), traits=_reduction_traits, since=11)
+def reduction(name: str, step: reductions.Reduction, rule: str, hazard: str | None = INTEGER_OVERFLOW) -> Op:
+    """A Reduce operator. `hazard` says why an integer result may be undefined."""
+    kernel = partial(reductions.reduce_with, step)
+    return Op(
+        name,
+        kernel,
+        partial(_draw_reduction, 13 if name == "ReduceSum" else 18),
+        rule + " Without axes it takes in all of them, or with noop_with_empty_axes each element by itself.",
+        hazards=integer_hazard(kernel, hazard) if hazard else None,
+        structural=(1,),
+        traits=_reduction_traits,
+        since=1,
+    )
+
+
+_mean = partial(reductions.reduce_with, reductions.mean)
 
 
 def _mean_hazards(inputs: Sequence[Any], attrs: Attrs) -> Iterable[str]:
@@ -78,29 +98,25 @@ def _draw_gemm(site: Site) -> Call:
     return Call([a, b, c], attrs)
 
 
-_NO_AXES = " Without axes it takes in all of them, or none if noop_with_empty_axes is set."
-
 OPS = [
-    _reduction(
+    reduction(
         "ReduceSum",
-        _sum,
-        partial(_draw_reduction, 13),
-        "The result is the sum along the axes, and 0 for no elements." + _NO_AXES + EXACT_INTEGERS,
-        hazards=integer_hazard(_sum),
+        reductions.total,
+        "The result is the sum along the axes, and 0 for no elements." + EXACT_INTEGERS,
     ),
-    _reduction(
-        "ReduceMean",
-        _mean,
-        partial(_draw_reduction, 18),
-        "The result is the mean along the axes; an integer one may round either way." + _NO_AXES,
+    replace(
+        reduction(
+            "ReduceMean",
+            reductions.mean,
+            "The result is the mean along the axes; an integer one may round either way.",
+        ),
         hazards=_mean_hazards,
     ),
-    _reduction(
+    reduction(
         "ReduceMax",
-        _max,
-        partial(_draw_reduction, 18),
-        "The result is the largest element along the axes, and -inf or the type's lowest for none."
-        + _NO_AXES,
+        reductions.greatest,
+        "The result is the largest element along the axes, and -inf or the type's lowest for none.",
+        hazard=None,
     ),
     Op(
         "GlobalAveragePool",

@@ -8,15 +8,15 @@ from typing import Any
 from onnxfuzz.case.model import Attrs, Shape
 from onnxfuzz.kernels import windows
 from onnxfuzz.ops.description import Call, Op, Site, Value, plain_traits
-from onnxfuzz.ops.drawing import maybe
+from onnxfuzz.ops.drawing import ORDERS, maybe
 
-_NEUTRAL = {"strides": 1, "dilations": 1, "pads": 0}
+_NEUTRAL = {"strides": 1, "dilations": 1, "pads": 0, "output_padding": 0}
 _DEFAULTS = {"auto_pad": "NOTSET", "ceil_mode": 0, "count_include_pad": 0, "storage_order": 0}
 _MAX_WORK = 60_000
 """Multiplications in a convolution."""
 
 
-def _image(site: Site) -> Value:
+def image(site: Site) -> Value:
     x = site.upstream(3, 5)
     if x is not None and 0 not in x.shape[2:]:
         return x
@@ -27,13 +27,13 @@ def _image(site: Site) -> Value:
     return site.operand((site.size(3) if channels * prod(sizes) < 200 else 1, channels, *sizes))
 
 
-def _placement(site: Site, sizes: Shape, dilates: bool, pool: bool) -> dict[str, Any]:
+def placement(site: Site, sizes: Shape, *, dilates: bool, ceils: bool = False, pool: bool) -> dict[str, Any]:
     """A kernel shape, and attributes under which each of its windows holds an element of the input."""
     rng = site.rng
     auto_pad = rng.choice(("VALID", "SAME_UPPER", "SAME_LOWER", "NOTSET")) if rng.random() < 0.3 else ""
     same, padded = auto_pad.startswith("SAME"), auto_pad in ("", "NOTSET") and rng.random() < 0.55
     strided, dilated = rng.random() < 0.5, dilates and rng.random() < 0.25
-    ceil_mode = int(pool and rng.random() < 0.3)
+    ceil_mode = int(ceils and rng.random() < 0.3)
     uniform = rng.choice((0, 0, 0, 1, 3))
     rows = []
     for size in sizes:
@@ -50,9 +50,8 @@ def _placement(site: Site, sizes: Shape, dilates: bool, pool: bool) -> dict[str,
             before, after = min(before, kernel - 1), min(after, kernel - 1)
             kernel = kernel if same else min(kernel, (size + before + after - 1) // dilation + 1)
         room = size + before + after - (kernel - 1) * dilation - 1
-        # The specification is unclear on these two uses of ceil_mode.
-        starts_outside = -(-room // stride) * stride >= size + before
-        if (starts_outside and (site.opset < 22 or same)) or (auto_pad == "VALID" and room % stride):
+        # Before opset 22, ONNX's checker counts a last window that starts in the padding.
+        if -(-room // stride) * stride >= size + before and (site.opset < 22 or same):
             ceil_mode = 0
         rows.append((kernel, stride, dilation, before, after))
     kernels, strides, dilations, befores, afters = zip(*rows, strict=True)
@@ -63,32 +62,54 @@ def _placement(site: Site, sizes: Shape, dilates: bool, pool: bool) -> dict[str,
     return attrs | {"kernel_shape": kernels} | {name: value for name, value in optional.items() if value}
 
 
-def _draw_conv(site: Site) -> Call:
-    rng, x = site.rng, _image(site)
-    attrs = _placement(site, x.shape[2:], dilates=True, pool=False)
+def draw_group(site: Site, x: Value, attrs: dict[str, Any]) -> int:
+    """The number of groups, which is at times added to `attrs`."""
+    channels = x.shape[1]
+    if channels and site.rng.random() < 0.35:
+        attrs["group"] = site.rng.choice([channels, *(n for n in (1, 2, 3, 4) if channels % n == 0)])
+    return int(attrs.get("group", 1))
+
+
+def convolution(site: Site) -> tuple[Value, Shape, dict[str, Any]]:
+    """The input, the shape of the weights, and the attributes."""
+    rng, x = site.rng, image(site)
+    attrs = placement(site, x.shape[2:], dilates=True, pool=False)
     kernel = attrs["kernel_shape"] if rng.random() < 0.5 else attrs.pop("kernel_shape")
-    channels, group = x.shape[1], 1
-    if channels and rng.random() < 0.35:
-        group = attrs["group"] = rng.choice([channels, *(n for n in (1, 2, 3, 4) if channels % n == 0)])
+    channels, group = x.shape[1], draw_group(site, x, attrs)
     most = max(_MAX_WORK // max(prod(x.shape) * prod(kernel), 1), 1)
     maps = group * (1 if group == channels and rng.random() < 0.6 else site.size(min(most, 33), 1))
-    weights = site.operand((maps, channels // group, *kernel), role="weight")
-    return Call([x, weights, site.operand((maps,), role="weight") if rng.random() < 0.6 else None], attrs)
+    return x, (maps, channels // group, *kernel), attrs
+
+
+def _draw_conv(site: Site) -> Call:
+    x, shape, attrs = convolution(site)
+    weights = site.operand(shape, role="weight")
+    return Call(
+        [x, weights, site.operand(shape[:1], role="weight") if site.rng.random() < 0.6 else None], attrs
+    )
 
 
 def _draw_average_pool(site: Site) -> Call:
-    x = _image(site)
-    attrs = _placement(site, x.shape[2:], dilates=site.opset >= 19, pool=True)
+    x = image(site)
+    attrs = placement(site, x.shape[2:], dilates=site.opset >= 19, ceils=site.opset >= 10, pool=True)
     return Call([x], attrs | maybe(site, 0.5, count_include_pad=(0, 1, 1)))
 
 
+def _draw_lp_pool(site: Site) -> Call:
+    x = image(site)
+    attrs = placement(site, x.shape[2:], dilates=site.opset >= 18, ceils=site.opset >= 18, pool=True)
+    return Call([x], attrs | maybe(site, 0.6, p=ORDERS))
+
+
 def _draw_max_pool(site: Site) -> Call:
-    x, indices = _image(site), site.rng.random() < 0.3
-    attrs = _placement(site, x.shape[2:], dilates=True, pool=True)
-    return Call([x], attrs | maybe(site, 0.4 if indices else 0.05, storage_order=(0, 1, 1)), (True, indices))
+    x, indices = image(site), site.opset >= 8 and site.rng.random() < 0.3
+    attrs = placement(site, x.shape[2:], dilates=site.opset >= 10, ceils=site.opset >= 10, pool=True)
+    if site.opset >= 8:
+        attrs |= maybe(site, 0.4 if indices else 0.05, storage_order=(0, 1, 1))
+    return Call([x], attrs, (True, indices))
 
 
-def _traits(attrs: Attrs) -> Iterator[str]:
+def window_traits(attrs: Attrs) -> Iterator[str]:
     chosen = {name: value for name, value in attrs.items() if name in _DEFAULTS}
     # Which end gets the odd element is seldom a cause of its own.
     yield from (
@@ -101,7 +122,7 @@ def _traits(attrs: Attrs) -> Iterator[str]:
         yield "group"
 
 
-def _simpler(attrs: Attrs) -> Iterator[Attrs]:
+def simpler_window(attrs: Attrs) -> Iterator[Attrs]:
     if attrs.get("auto_pad") == "SAME_LOWER":
         yield {**attrs, "auto_pad": "SAME_UPPER"}
     for name, neutral in (*_NEUTRAL.items(), ("kernel_shape", 1)):
@@ -112,7 +133,7 @@ def _simpler(attrs: Attrs) -> Iterator[Attrs]:
 
 
 _PLACEMENT = " Strides, dilations and pads place the windows; SAME padding gives ceil(size / stride) of them."
-_window = partial(Op, simpler=_simpler, traits=_traits, since=11)
+_window = partial(Op, simpler=simpler_window, traits=window_traits, since=1)
 
 OPS = [
     _window(
@@ -128,6 +149,13 @@ OPS = [
         _draw_average_pool,
         "Each output is the mean of a window, in which padding counts only with count_include_pad."
         + _PLACEMENT,
+    ),
+    _window(
+        "LpPool",
+        windows.lp_pool,
+        _draw_lp_pool,
+        "Each output is the p-th root of the sum of |x| to the power p over a window." + _PLACEMENT,
+        since=2,
     ),
     _window(
         "MaxPool",

@@ -1,0 +1,122 @@
+"""Reductions with a step before or after the sum, and products along an axis."""
+
+from collections.abc import Callable
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from onnxfuzz.kernels import elementwise, integers, reductions
+from onnxfuzz.kernels.allowances import ERRORS
+from onnxfuzz.kernels.arithmetic import Terms, rounded
+from onnxfuzz.kernels.bounds import Bounds, any_zero
+from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, Array
+from onnxfuzz.kernels.errors import CannotJudge, require
+from onnxfuzz.kernels.operands import axis_of, flags, scalar
+from onnxfuzz.kernels.powers import power
+from onnxfuzz.kernels.ranking import running
+from onnxfuzz.kernels.reductions import Axes
+
+_LARGEST_ORDER = 64
+
+
+def l1(x: Bounds, axes: Axes) -> Bounds:
+    return reductions.total(elementwise.absolute(x), axes)
+
+
+def sum_square(x: Bounds, axes: Axes) -> Bounds:
+    size = elementwise.absolute(x)
+    return reductions.total(elementwise.mul(size, size), axes)
+
+
+def l2(x: Bounds, axes: Axes) -> Bounds:
+    if x.is_float:
+        return elementwise.sqrt(_not_negative(sum_square(x, axes)))
+    each = reductions.terms_of(x)
+    squares = each.times(each, lambda a, b: np.add.reduce(a * b, axes, keepdims=True), 1)
+    return _through_floats(elementwise.sqrt, integers.total(squares))
+
+
+def norm(x: Bounds, axes: Axes, p: int) -> Bounds:
+    """The p-th root of the sum of the p-th powers of the magnitudes."""
+    if not 0 < p <= _LARGEST_ORDER:
+        raise CannotJudge(f"p is not from 1 to {_LARGEST_ORDER}")
+    powers = reductions.total(power(elementwise.absolute(x), Bounds.scalar(p, x.dtype)), axes)
+    return power(_not_negative(powers), elementwise.reciprocal(Bounds.scalar(p, x.dtype)))
+
+
+def global_lp_pool(x: Bounds, *, p: int = 2) -> Bounds:
+    require(x.ndim >= 3, "X must have a spatial axis")
+    return norm(x, tuple(range(2, x.ndim)), p)
+
+
+def _not_negative(x: Bounds) -> Bounds:
+    """No rounding takes a sum of magnitudes below 0."""
+    return Bounds(np.maximum(x.lo, 0) + 0.0, x.hi + 0.0, x.dtype, x.finite).undefined_where(x.undefined)
+
+
+def log_sum(x: Bounds, axes: Axes) -> Bounds:
+    sums = reductions.total(x, axes)
+    if not x.is_float:
+        return _through_floats(elementwise.log, sums)
+    return elementwise.log(sums if x.size else sums.moved(np.zeros_like))
+
+
+def log_sum_exp(x: Bounds, axes: Axes) -> Bounds:
+    if not x.is_float:
+        return _through_floats(partial(log_sum_exp, axes=axes), x)
+    count = prod([x.shape[axis] for axis in axes])
+    return _log_of_exponentials(x, lambda ufunc, v: ufunc.reduce(v, axes, keepdims=True), count)
+
+
+def log_cum_sum_exp(x: Bounds, *, axis: int = 0) -> Bounds:
+    along = axis_of(axis, x.ndim)
+    return _log_of_exponentials(x, lambda ufunc, v: ufunc.accumulate(v, along), x.shape[along])
+
+
+def _log_of_exponentials(x: Bounds, gather: Callable[[np.ufunc, Array], Array], count: int) -> Bounds:
+    """With the largest element taken out first, or pair by pair. A relative error of the sum is an absolute
+    one of its logarithm, and each pair rounds at the size of the result."""
+    exact = x.moved(partial(gather, np.logaddexp))
+    step = (count + 2) * ERRORS["sum", x.dtype].relative + 2 * ERRORS["exp", x.dtype].relative
+    lo, hi = (
+        np.where(np.isfinite(end), end + sign * step * (1 + np.abs(end)), end)
+        for end, sign in ((exact.lo, -1), (exact.hi, 1))
+    )
+    return rounded(lo, hi, "log", exact).undefined_where(gather(np.logical_or, x.undefined))
+
+
+def _through_floats(kernel: Callable[[Bounds], Bounds], x: Bounds) -> Bounds:
+    """A real function of integers, in float32 or better. The specification does not say how it is rounded."""
+    wide = x.moved(lambda values: values.astype(np.float64))
+    y = kernel(
+        rounded(wide.lo, wide.hi, "round", Bounds(wide.lo, wide.hi, FLOAT32)).undefined_where(x.undefined)
+    )
+    return integers.narrowed(np.floor(y.lo), np.ceil(y.hi), x.dtype)
+
+
+def product(x: Bounds, axes: Axes) -> Bounds:
+    count = prod([x.shape[axis] for axis in axes])
+    return _product(x, lambda values: np.multiply.reduce(values, axes, values.dtype, keepdims=True), count)
+
+
+def cum_prod(x: Bounds, axis: Bounds, *, exclusive: int = 0, reverse: int = 0) -> Bounds:
+    flags(exclusive=exclusive, reverse=reverse)
+    along = axis_of(int(scalar(axis, "axis").known()), x.ndim)
+    return _product(x, partial(running, np.multiply, along, exclusive, reverse), x.shape[along])
+
+
+def _product(x: Bounds, multiply: Callable[[Array], Array], count: int) -> Bounds:
+    """In any order, so the large factors may meet first and overflow, or the small ones and underflow."""
+    each = reductions.terms_of(x)
+    middle, size, large = map(multiply, (each.middle, each.size, np.fmax(each.size, 1)))
+    radius = None if each.radius is None else size - np.abs(middle)
+    if not x.is_float:
+        unsure = np.zeros((), bool) if radius is None else multiply(x.lo == x.hi) == 0
+        terms = Terms(middle, None, large, count, x.dtype)
+        return integers.total(terms, lambda: multiply(x.lo)).undefined_where(unsure)
+    fmt = FORMATS[x.dtype]
+    underflow = np.where(multiply(np.fmin(each.size, 1)) < fmt.smallest_normal * 2, large, 0)
+    spread = underflow * (count * fmt.smallest) + (0 if radius is None else np.abs(radius))
+    result = Terms(middle, spread, size, count, x.dtype).total()
+    return any_zero(result).undefined_where(~(large < fmt.largest / 2))
