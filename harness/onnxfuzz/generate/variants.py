@@ -45,7 +45,7 @@ def _merged(source: Source, group: Feeds) -> Feeds:
     expected.finish([port.name for port in ports])
     values = expected.values
     tensors = {name: values[name].lo.astype(x.dtype) for name, x in group.case.tensors().items()}
-    outputs = tuple([Port(name, dtype, values[name].shape) for name, dtype, _ in ports])
+    outputs = tuple([port._replace(shape=values[port.name].shape) for port in ports])
     return alone(_arranged(source, group.case, tensors, outputs, frozenset()), expected)
 
 
