@@ -189,8 +189,11 @@ def test_missing_huge_and_empty_paths(tmp_path):
     refused("no such file", tmp_path / "absent.onnx")
     refused("holds no model", tmp_path)
     with (tmp_path / "huge.onnx").open("wb") as handle:
+        handle.truncate((1 << 32) + 1)
+    refused("past the limit of 4 GiB", tmp_path / "huge.onnx")
+    with (tmp_path / "zeros.onnx").open("wb") as handle:
         handle.truncate(1 << 32)
-    refused("past the limit of 256 MiB", tmp_path / "huge.onnx")
+    refused("not an ONNX model", tmp_path / "zeros.onnx")
 
 
 @pytest.mark.parametrize(

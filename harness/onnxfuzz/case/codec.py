@@ -12,12 +12,21 @@ from functools import lru_cache
 import onnx
 from google.protobuf.message import DecodeError
 
-from onnxfuzz.case import fragments
+from onnxfuzz.case import fragments, weights
 from onnxfuzz.case.model import Array, Case, Graph, Options
 from onnxfuzz.case.protos import parse_value, to_array, to_graph, to_port, value_proto
 from onnxfuzz.errors import BadInput, NewerFormat
 
-__all__ = ["decode", "encode", "model_bytes", "stored_options", "to_array", "to_graph", "to_port"]
+__all__ = [
+    "decode",
+    "encode",
+    "mapped_model_bytes",
+    "model_bytes",
+    "stored_options",
+    "to_array",
+    "to_graph",
+    "to_port",
+]
 
 FORMAT = 2
 METADATA_KEY = "onnxfuzz"
@@ -25,9 +34,17 @@ _FIRST_OPTIONS = ("optimise", "threads", "disabled", "runs")
 
 
 def model_bytes(graph: Graph) -> bytes:
-    """The plain ONNX model, with all its weights inside."""
+    """The plain ONNX model, with all its weights inside. Raises `BadInput` past protobuf's 2 GiB."""
+    return weights.whole(mapped_model_bytes(graph))
+
+
+def mapped_model_bytes(graph: Graph) -> bytes:
+    """The same model, but a `weights.Skeleton` if any of its constants is mapped from a file."""
     if graph.serialised is None:
-        graph.serialised = fragments.model(graph)
+        if any(map(weights.mapped_from, graph.constants.values())):
+            graph.serialised = weights.Skeleton(fragments.model(graph, weights.referring))
+        else:
+            graph.serialised = fragments.model(graph)
     return graph.serialised
 
 

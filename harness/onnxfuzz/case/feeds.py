@@ -1,4 +1,4 @@
-"""A user's input tensors: reading them, matching them to a model's inputs, or making them up."""
+"""A user's input tensors: reading them, and matching them to a model's inputs."""
 
 import io
 import math
@@ -15,15 +15,11 @@ from google.protobuf.message import DecodeError
 
 from onnxfuzz.case.containers import is_container
 from onnxfuzz.case.limits import check_bytes, check_shape, read_limited
-from onnxfuzz.case.model import Array, Graph, Port, Shape
-from onnxfuzz.case.modelfile import inline_external, naming
+from onnxfuzz.case.model import Array, Port, Shape
+from onnxfuzz.case.modelfile import external_extent, naming
 from onnxfuzz.case.protos import parse_value, to_array
+from onnxfuzz.case.weights import inline
 from onnxfuzz.errors import BadInput
-
-_SYMBOL_SIZE = 2
-"""The size given to a symbolic dimension. At 1, broadcasting would hide mistakes."""
-_SPATIAL_SIZES = {3: 64, 4: 64, 5: 16}
-"""By rank, in a model with windows: a kernel must fit, also after several layers have halved the input."""
 
 
 class Named(NamedTuple):
@@ -58,7 +54,9 @@ def read_tensors(path: Path, port: Port | None = None) -> list[Named]:
             tensor = onnx.TensorProto.FromString(data)
             check_shape("the tensor", tensor.dims)
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
-                inline_external(tensor, path.parent)
+                extent = external_extent(tensor, path)
+                check_bytes("the tensor", extent.length)
+                inline(tensor, extent)
             return [Named(tensor.name, to_array(tensor), path)]
         except (DecodeError, KeyError, ValueError, TypeError, EOFError, SyntaxError, TokenError) as error:
             raise BadInput(f"not a tensor, or cut short: {error}") from error
@@ -149,46 +147,3 @@ def _fits(shape: Shape, port: Port) -> bool:
 def _is_size(dimension: int | str | None) -> bool:
     """Some exporters write -1 for a dimension that is free."""
     return isinstance(dimension, int) and dimension >= 0
-
-
-def made_up(graph: Graph) -> tuple[Array, ...]:
-    """Ordinary values, the same each time. Integers are 1 or more, as they often are divisors or sizes."""
-    shapes = _made_up_shapes(graph)
-    for port, shape in zip(graph.inputs, shapes, strict=True):
-        check_shape(f"input {port.name!r}", shape)
-    sizes = [math.prod(shape) * port.dtype.itemsize for port, shape in zip(graph.inputs, shapes, strict=True)]
-    check_bytes("the set of inputs", sum(sizes))
-    # Where an integer is only an operand of arithmetic, any value is valid. Elsewhere it may be an index or a
-    # length, and 1 is the likeliest to be valid as both.
-    arithmetic = {"Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", "Min", "Max", "Equal", "Less", "Greater"}
-    indexing = not arithmetic.issuperset(graph.ops)
-    random = np.random.default_rng(0)
-    feeds = []
-    for port, shape in zip(graph.inputs, shapes, strict=True):
-        if port.dtype.kind == "b":
-            values = random.integers(0, 2, shape, dtype=np.int8)
-        elif port.dtype.hasobject:
-            values = random.integers(0, 10, shape, dtype=np.int8).astype(str)
-        elif "int" in port.dtype.name:
-            values = random.integers(
-                1, 2 if indexing and port.dtype.itemsize > 2 else 8, shape, dtype=np.int8
-            )
-        else:
-            values = random.standard_normal(shape, dtype=np.float32)  # type: ignore[assignment]
-        feeds.append(np.asarray(values).astype(port.dtype))
-    return tuple(feeds)
-
-
-def _made_up_shapes(graph: Graph) -> list[Shape]:
-    windows = any("Conv" in op or op.endswith("Pool") for op in graph.ops)
-    symbols: dict[str, int] = {}
-    shapes = []
-    for port in graph.inputs:
-        declared, shape = (None,) if port.shape is None else port.shape, []
-        for axis, dimension in enumerate(declared):
-            size = _SPATIAL_SIZES.get(len(declared), _SYMBOL_SIZE) if windows and axis else _SYMBOL_SIZE
-            if isinstance(dimension, str):
-                size = symbols.setdefault(dimension, size)
-            shape.append(dimension if isinstance(dimension, int) and dimension >= 0 else size)
-        shapes.append(tuple(shape))
-    return shapes

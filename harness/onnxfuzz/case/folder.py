@@ -4,14 +4,17 @@ The inputs of the runs that come before it on the same session are in a data set
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from onnxfuzz.case import codec
 from onnxfuzz.case.documents import FINDING_FORMAT, build, read_document
-from onnxfuzz.case.feeds import Named, fitted, made_up, match, read_files
-from onnxfuzz.case.model import Array, Case, Options, Port
+from onnxfuzz.case.examples import made_up
+from onnxfuzz.case.feeds import Named, fitted, match, read_files
+from onnxfuzz.case.model import Array, Case, Graph, Options, Port
 from onnxfuzz.case.modelfile import ModelFile, TfliteFile, naming, read_model
 from onnxfuzz.case.protos import value_proto
 from onnxfuzz.errors import BadInput
@@ -28,6 +31,13 @@ class Loaded(NamedTuple):
 
     def qualified(self, detail: str) -> str:
         return f"{detail} (on made-up inputs)".strip() if self.made_up else detail
+
+
+Reader = Callable[[], Loaded]
+"""Reads one case of a model that may have several, so that a bad one does not stop the others."""
+
+USERS_OPTIONS = Options()
+"""For a model that states none."""
 
 
 def write_folder(case: Case, path: Path, outputs: Sequence[Array] | None = None) -> None:
@@ -48,11 +58,17 @@ def _write_values(folder: Path, side: str, ports: Sequence[Port], values: Sequen
 
 
 def _read_values(folder: Path, side: str, ports: Sequence[Port]) -> list[Named]:
-    return read_files(sorted(folder.glob(f"{side}_*.pb"), key=natural), ports)
+    return read_files(files_like(folder, f"{side}_*.pb"), ports)
 
 
 def data_sets(folder: Path) -> list[Path]:
-    return sorted((path for path in folder.glob("test_data_set*") if path.is_dir()), key=natural)
+    return [path for path in files_like(folder, "test_data_set*") if path.is_dir()]
+
+
+def files_like(folder: Path, pattern: str) -> list[Path]:
+    """In natural order, whatever the case of their names, and without hidden ones."""
+    found = (path for path in folder.glob("[!.]*") if fnmatchcase(path.name.lower(), pattern))
+    return sorted(found, key=natural)
 
 
 def natural(path: Path) -> list[int | str]:
@@ -62,38 +78,39 @@ def natural(path: Path) -> list[int | str]:
 
 def read_folder(folder: Path, model_path: Path | None = None, label: str = "") -> list[Loaded]:
     """One case per data set, under the run options of a `finding.json` if there is one."""
-    label = label or str(folder)
-    options = _options(folder / "finding.json")
-    model_path = model_path or folder / "model.onnx"
-    model = read_model(model_path)
-    sets = data_sets(folder)
-    with naming(model_path):
-        graph = model.graph()
-        if not sets:
-            return [Loaded(label, Case(graph, made_up(graph), options), made_up=bool(graph.inputs))]
-    loaded = []
-    for data_set in sets:
-        inputs = _read_values(data_set, "input", graph.inputs)
+    model = read_model(model_path or folder / "model.onnx", lasting=False)
+    with naming(model_path or folder):
+        return [read() for read in folder_readers(folder, model, label or str(folder))]
+
+
+def folder_readers(folder: Path, model: ModelFile | TfliteFile, label: str) -> list[Reader]:
+    options, graph, sets = _options(folder / "finding.json"), model.graph(), data_sets(folder)
+
+    def read(data_set: Path) -> Loaded:
         outputs = _read_values(data_set, "output", graph.outputs)
-        before = sorted(data_set.glob("earlier_*"), key=natural)
-        with naming(folder):
-            case = with_inputs(model, inputs)
+        with naming(data_set):
+            case = with_inputs(model, _read_values(data_set, "input", graph.inputs))
             ports = case.graph.inputs
-            earlier = tuple(fitted(ports, _read_values(run, "input", ports)) for run in before)
-            case = case._replace(options=options, earlier=earlier)
-            given = tuple(t.value for t in match(case.graph.outputs, outputs, "output")) if outputs else None
-        loaded.append(Loaded(label if len(sets) == 1 else str(Path(label, data_set.name)), case, given))
-    return loaded
+            runs = [_read_values(run, "input", ports) for run in files_like(data_set, "earlier_*")]
+            case = case._replace(options=options, earlier=tuple(fitted(ports, run) for run in runs))
+            given = tuple(t.value for t in match(graph.outputs, outputs, "output")) if outputs else None
+        return Loaded(label if len(sets) == 1 else str(Path(label, data_set.name)), case, given)
+
+    return [partial(read, data_set) for data_set in sets] or [partial(without_inputs, label, graph, options)]
 
 
 def with_inputs(model: ModelFile | TfliteFile, inputs: Sequence[Named]) -> Case:
     graph = model.graph(frozenset(tensor.name for tensor in inputs))
-    return Case(graph, fitted(graph.inputs, inputs))
+    return Case(graph, fitted(graph.inputs, inputs), USERS_OPTIONS)
+
+
+def without_inputs(label: str, graph: Graph, options: Options = USERS_OPTIONS) -> Loaded:
+    return Loaded(label, Case(graph, made_up(graph), options), made_up=bool(graph.inputs))
 
 
 def _options(path: Path) -> Options:
     if not path.exists():
-        return Options()
+        return USERS_OPTIONS
     options = build(Options, read_document(path, FINDING_FORMAT).get("options", {}), path)
     if not (1 <= options.threads <= 64 and 1 <= options.runs <= 64):
         raise BadInput(f"{path}: damaged: threads and runs must be from 1 to 64")

@@ -36,11 +36,16 @@ _GRAPH_NODE, _GRAPH_INITIALIZER, _GRAPH_INPUT, _GRAPH_OUTPUT = b"\x0a", b"\x2a",
 _VALUE_TYPE, _TYPE_TENSOR, _TYPE_SHAPE = b"\x12", b"\x0a", b"\x12"
 
 
+def is_raw(dtype: DType) -> bool:
+    """Whether an array's memory is its tensor's raw data. Not so for strings and packed types."""
+    return (dtype.isbuiltin == 1 and dtype.kind in "biuf") or dtype.name.startswith(("bfloat16", "float8"))
+
+
 def tensor(name: str, value: Array) -> bytes:
     head = _tensor_head(name, value.dtype)
     if head is None:
         return bytes(numpy_helper.from_array(value, name).SerializeToString())
-    return _dims(value.shape) + head + _field(_TENSOR_RAW_DATA, value.tobytes())
+    return _dims(value.shape) + head + field(_TENSOR_RAW_DATA, value.tobytes())
 
 
 def model(graph: Graph, stored: Callable[[str, Array], bytes] = tensor) -> bytes:
@@ -50,25 +55,25 @@ def model(graph: Graph, stored: Callable[[str, Array], bytes] = tensor) -> bytes
     """
     used = {node.domain for node in graph.all_nodes() if node.domain}
     data = _header(graph.opset, tuple(sorted(used - graph.opsets.keys())))
-    data += _field(_MODEL_GRAPH, _graph("case", graph, stored))
+    data += field(_MODEL_GRAPH, _graph("case", graph, stored))
     if graph.opsets:
         data += onnx.ModelProto(opset_import=_imports(graph.opsets)).SerializeToString()
     if graph.functions:
         ir_version = max(_ir_version(graph.opset), *map(_ir_version_for, graph.functions))
         data += onnx.ModelProto(ir_version=ir_version).SerializeToString()
-        data += b"".join(_field(_MODEL_FUNCTION, _function(f, graph)) for f in graph.functions)
+        data += b"".join(field(_MODEL_FUNCTION, _function(f, graph)) for f in graph.functions)
     return data + graph.foreign
 
 
 def initializers(named: Iterable[tuple[str, Array]]) -> bytes:
     """What, appended to a model, adds these to its graph."""
-    return _field(_MODEL_GRAPH, b"".join([_field(_GRAPH_INITIALIZER, tensor(*item)) for item in named]))
+    return field(_MODEL_GRAPH, b"".join([field(_GRAPH_INITIALIZER, tensor(*item)) for item in named]))
 
 
 def _graph(name: str, graph: Graph, stored: Callable[[str, Array], bytes] = tensor) -> bytes:
     parts = [_graph_name(name)]
-    parts += [_field(_GRAPH_NODE, _node(node)) for node in graph.nodes]
-    parts += [_field(_GRAPH_INITIALIZER, stored(*item)) for item in graph.constants.items()]
+    parts += [field(_GRAPH_NODE, _node(node)) for node in graph.nodes]
+    parts += [field(_GRAPH_INITIALIZER, stored(*item)) for item in graph.constants.items()]
     parts += [_port(_GRAPH_INPUT, port) for port in graph.inputs]
     parts += [_port(_GRAPH_OUTPUT, port) for port in graph.outputs]
     return b"".join(parts)
@@ -91,8 +96,8 @@ def _function(function: Function, graph: Graph) -> bytes:
         attribute=[name for name, default in function.attrs.items() if default is None],
         opset_import=_imports(opsets),
     )
-    parts = [_field(_FUNCTION_NODE, _node(node)) for node in function.nodes]
-    parts += [_field(_FUNCTION_DEFAULT, _attribute(*a)) for a in function.attrs.items() if a[1] is not None]
+    parts = [field(_FUNCTION_NODE, _node(node)) for node in function.nodes]
+    parts += [field(_FUNCTION_DEFAULT, _attribute(*a)) for a in function.attrs.items() if a[1] is not None]
     return bytes(head.SerializeToString()) + b"".join(parts)
 
 
@@ -101,7 +106,7 @@ def _varint(number: int) -> bytes:
     return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
 
 
-def _field(tag: bytes, payload: bytes) -> bytes:
+def field(tag: bytes, payload: bytes) -> bytes:
     return tag + _varint(len(payload)) + payload
 
 
@@ -129,7 +134,7 @@ def _ir_version_for(function: Function) -> int:
 
 
 def _port(tag: bytes, port: Port) -> bytes:
-    return _field(tag, _value_name(port.name) + _value_type(port.dtype, port.shape, port.element_shape))
+    return field(tag, _value_name(port.name) + _value_type(port.dtype, port.shape, port.element_shape))
 
 
 @lru_cache(maxsize=1 << 10)
@@ -142,11 +147,11 @@ def _value_type(dtype: DType, shape: Declared, element_shape: Declared) -> bytes
     if dtype == UNTYPED:
         return b""
     if dtype.names:
-        return _field(_VALUE_TYPE, type_proto(dtype, element_shape).SerializeToString())
+        return field(_VALUE_TYPE, type_proto(dtype, element_shape).SerializeToString())
     tensor = _element_type(dtype) + (
-        b"" if shape is None else _field(_TYPE_SHAPE, b"".join(map(_dimension, shape)))
+        b"" if shape is None else field(_TYPE_SHAPE, b"".join(map(_dimension, shape)))
     )
-    return _field(_VALUE_TYPE, _field(_TYPE_TENSOR, tensor))
+    return field(_VALUE_TYPE, field(_TYPE_TENSOR, tensor))
 
 
 @lru_cache(maxsize=64)
@@ -165,7 +170,7 @@ def _node(node: Node) -> bytes:
     if node.name or node.overload:
         payload += onnx.NodeProto(name=node.name or None, overload=node.overload or None).SerializeToString()
     for name, value in node.attrs.items():
-        payload += _field(_NODE_ATTRIBUTE, _attribute(name, value))
+        payload += field(_NODE_ATTRIBUTE, _attribute(name, value))
     return payload
 
 
@@ -180,7 +185,7 @@ def _attribute(name: str, value: Any) -> bytes:
         return value.proto
     if isinstance(value, Graph):
         head = AttributeProto(name=name, type=AttributeProto.GRAPH)
-        return bytes(head.SerializeToString()) + _field(_ATTRIBUTE_GRAPH, _graph(name, value))
+        return bytes(head.SerializeToString()) + field(_ATTRIBUTE_GRAPH, _graph(name, value))
     if isinstance(value, np.ndarray):
         return bytes(helper.make_attribute(name, numpy_helper.from_array(value)).SerializeToString())
     if isinstance(value, np.dtype):
@@ -205,8 +210,7 @@ def _dims(shape: Shape) -> bytes:
 
 @lru_cache(maxsize=1 << 12)
 def _tensor_head(name: str, dtype: DType) -> bytes | None:
-    """None for strings and packed types, whose memory is not their raw data."""
-    if not (dtype.isbuiltin == 1 and dtype.kind in "biuf") and dtype.name != "bfloat16":
+    if not is_raw(dtype):
         return None
     return bytes(
         onnx.TensorProto(name=name, data_type=helper.np_dtype_to_tensor_dtype(dtype)).SerializeToString()

@@ -7,14 +7,23 @@ from pathlib import Path
 from onnxfuzz.errors import BadInput
 
 MAX_BYTES = 256 << 20
-"""Of a file, of a model with its external data, and of the inputs of one case."""
+"""Of the inputs of one case, of a file of tensors, and of a model that is text."""
+MAX_MODEL_BYTES = 4 << 30
+"""Of a model with its external data."""
+MAX_MESSAGE_BYTES = 2 << 30
+"""Protobuf's own limit."""
 MAX_ELEMENTS = 1 << 26
-"""Of one tensor, stored or declared."""
+"""Of one input or output. A weight is limited by its bytes."""
 MAX_RANK = 32
 MAX_NODES = 20_000
 
 
 def read_limited(path: Path) -> bytes:
+    checked_size(path, MAX_BYTES)
+    return path.read_bytes()
+
+
+def checked_size(path: Path, most: int) -> int:
     if not path.exists():
         raise BadInput("no such file")
     if not path.is_file():
@@ -22,20 +31,22 @@ def read_limited(path: Path) -> bytes:
     size = path.stat().st_size
     if size == 0:
         raise BadInput("the file is empty")
-    check_bytes("the file", size)
-    return path.read_bytes()
+    check_bytes("the file", size, most)
+    return size
 
 
-def check_bytes(what: str, size: int) -> None:
-    if size > MAX_BYTES:
-        raise BadInput(f"{what} takes {size:,} bytes, past the limit of {MAX_BYTES >> 20} MiB")
+def check_bytes(what: str, size: int, most: int = MAX_BYTES) -> None:
+    if size > most:
+        limit = f"{most >> 30} GiB" if most >> 30 else f"{most >> 20} MiB"
+        raise BadInput(f"{what} takes {size:,} bytes, past the limit of {limit}")
 
 
-def check_shape(what: str, shape: Sequence[int]) -> None:
+def check_shape(what: str, shape: Sequence[int], most: int = MAX_ELEMENTS) -> None:
     if len(shape) > MAX_RANK:
         raise BadInput(f"{what} has rank {len(shape)}, past the limit of {MAX_RANK}")
     if any(size < 0 for size in shape):
         raise BadInput(f"{what} has a negative dimension: {list(shape)}")
     # An empty tensor with a vast dimension makes runtimes and kernels allocate vast intermediates.
-    if math.prod(max(size, 1) for size in shape) > MAX_ELEMENTS:
-        raise BadInput(f"{what} has shape {list(shape)}, past the limit of {MAX_ELEMENTS:,} elements")
+    most = most if all(shape) else MAX_ELEMENTS
+    if math.prod(max(size, 1) for size in shape) > most:
+        raise BadInput(f"{what} has shape {list(shape)}, past the limit of {most:,} elements")

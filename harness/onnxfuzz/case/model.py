@@ -141,7 +141,7 @@ class Graph:
     foreign: bytes = b""
     """A serialised partial model with what a user's file held besides: sparse initializers."""
     serialised: bytes | None = field(default=None, repr=False)
-    """The ONNX model: a user's own bytes, or the cache of `codec.model_bytes`."""
+    """The ONNX model: a user's own bytes, or the cache of `codec.mapped_model_bytes`."""
     functions: tuple[Function, ...] = ()
     opsets: Mapping[str, int] = field(default_factory=dict)
     """The versions of other domains. One that is left out has its `usual_version`."""

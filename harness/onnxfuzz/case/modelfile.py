@@ -1,19 +1,23 @@
 """Reading a model as people have it: ONNX in binary or text, perhaps with external weights, or LiteRT's."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
+import numpy as np
 import onnx
 from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 
-from onnxfuzz.case import codec
-from onnxfuzz.case.limits import MAX_NODES, check_bytes, check_shape, read_limited
-from onnxfuzz.case.model import Graph
+from onnxfuzz.case import fragments, limits, protos, weights
+from onnxfuzz.case.limits import MAX_MODEL_BYTES, MAX_NODES, check_bytes, check_shape
+from onnxfuzz.case.model import Array, DType, Graph
 from onnxfuzz.case.text import decode_text, shortened
+from onnxfuzz.case.weights import Extent, MappedFile
 from onnxfuzz.errors import BadInput
 
 _MAX_NESTING = 100
@@ -27,7 +31,8 @@ _NEAR_MISSES = {
 class ModelFile(NamedTuple):
     proto: onnx.ModelProto
     data: bytes
-    """The binary model with nothing external: the file's own bytes where it was that already."""
+    """The binary model: a `weights.Skeleton` if any weight is mapped, and else has nothing external."""
+    mapped: Mapping[str, Array] = MappingProxyType({})
 
     def graph(self, overridden: frozenset[str] = frozenset()) -> Graph:
         """An input that has an initializer counts as a constant, unless it is in `overridden`."""
@@ -35,7 +40,7 @@ class ModelFile(NamedTuple):
         defaults.update(sparse.values.name for sparse in self.proto.graph.sparse_initializer)
         fed = {value.name for value in self.proto.graph.input} - (defaults - overridden)
         try:
-            graph = codec.to_graph(self.proto, fed)
+            graph = protos.to_graph(self.proto, fed, self.mapped)
         except KeyError as error:
             raise BadInput(f"unknown element type {error}") from error
         except (ValueError, TypeError) as error:
@@ -64,36 +69,52 @@ def naming(path: Path | str) -> Iterator[None]:
         raise BadInput(f"{path}: {error.strerror or error}") from error
 
 
-def read_model(path: Path) -> ModelFile | TfliteFile:
-    """The kind of file is told from its content, whatever its name."""
+def read_model(path: Path, *, lasting: bool = True) -> ModelFile | TfliteFile:
+    """The kind of file is told from its content, whatever its name.
+
+    Large weights are mapped, unless their files are not `lasting` as long as the model is in use.
+    """
     with naming(path):
-        data = read_limited(path)
+        size = limits.checked_size(path, MAX_MODEL_BYTES)
+        data, extents = _content(path, size)
         if data[4:8] == b"TFL3":
             from onnxfuzz.case.tflite import read_tflite
 
             return TfliteFile(read_tflite(data))
-        proto = _binary(data)
-        changed = proto is None
-        if proto is None:
-            proto = _text(data)
+        binary = _binary(data)
+        proto = _text(data) if binary is None else binary
         _check_structure(proto)
-        size = len(data)
+        external = []
         for tensor in _tensors(proto):
-            check_shape(f"tensor {tensor.name!r}", tensor.dims)
+            check_shape(f"tensor {tensor.name!r}", tensor.dims, MAX_MODEL_BYTES)
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
-                size += inline_external(tensor, path.parent, size)
-                changed = True
-        return ModelFile(proto, proto.SerializeToString() if changed else data)
+                external.append((tensor, external_extent(tensor, path)))
+        size += sum(extent.length for _, extent in external)
+        check_bytes("the model with its external data", size, MAX_MODEL_BYTES)
+        absent = external + [(proto.graph.initializer[index], extent) for index, extent in extents.items()]
+        if binary is not None and not absent:
+            return ModelFile(proto, data)
+        mapped = _map_or_inline(proto, absent, lasting)
+        data = proto.SerializeToString()
+        return ModelFile(proto, weights.Skeleton(data) if mapped else data, mapped)
 
 
-def inline_external(tensor: onnx.TensorProto, folder: Path, size_so_far: int = 0) -> int:
-    """Move a tensor's external data into it, and return its size."""
+def external_extent(tensor: onnx.TensorProto, file: Path) -> Extent:
+    """Where the external data of a tensor of `file` lies: in that file's folder, or below it.
+
+    A download cache keeps all its files in one folder under their hashes, and links to them by their names.
+    So a link may also lead to the folder where `file` itself really is.
+    """
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
     what = f"the external data {location!r} of tensor {tensor.name!r}"
     try:
-        source = (folder / location).resolve()
-        if not source.is_relative_to(folder.resolve()):
+        named, folder = Path(location), file.parent.resolve()
+        source = (folder / named).resolve()
+        cached = (
+            source.parent == file.resolve().parent and not named.is_absolute() and ".." not in named.parts
+        )
+        if not (source.is_relative_to(folder) or cached):
             raise BadInput(f"{what} lies outside the model's folder")
         if not source.is_file():
             raise BadInput(f"{what} is missing")
@@ -104,13 +125,61 @@ def inline_external(tensor: onnx.TensorProto, folder: Path, size_so_far: int = 0
         raise BadInput(f"{what} is described wrongly: {error}") from error
     if offset < 0 or not 0 <= length <= available:
         raise BadInput(f"{what} is cut short")
-    check_bytes("the model with its external data", size_so_far + length)
-    with source.open("rb") as handle:
-        handle.seek(offset)
-        tensor.raw_data = handle.read(length)
-    tensor.ClearField("external_data")
-    tensor.ClearField("data_location")
-    return length
+    return Extent(source, offset, length)
+
+
+def _content(path: Path, size: int) -> tuple[bytes, dict[int, Extent]]:
+    """The file's bytes, less those of its large initializers if it is a large binary model."""
+    if size < weights.LARGE_FILE:
+        return path.read_bytes(), {}
+    with MappedFile.of(path) as file:
+        if file[4:8] == b"TFL3":
+            return limits.read_limited(path), {}
+        try:
+            return weights.without_weights(file)
+        except ValueError:
+            if size <= limits.MAX_BYTES:
+                return file[:], {}
+            _refuse_near_misses(file[:512])
+            raise BadInput("not an ONNX model in binary, or cut short") from None
+
+
+def _map_or_inline(
+    proto: onnx.ModelProto, absent: list[tuple[onnx.TensorProto, Extent]], lasting: bool
+) -> dict[str, Array]:
+    """Give tensors the bytes that the message lacks: by reference for a large initializer, else as a copy."""
+    initializers = {tensor.name: tensor for tensor in proto.graph.initializer}
+    files: dict[Path, MappedFile] = {}
+    mapped, copied = {}, []
+    for tensor, extent in absent:
+        large = extent.length >= weights.LARGE_TENSOR and extent.path.stat().st_size >= weights.LARGE_FILE
+        dtype = _raw_dtype(tensor, extent.length)
+        if lasting and large and dtype is not None and initializers.get(tensor.name) is tensor:
+            if extent.path not in files:
+                files[extent.path] = MappedFile.of(extent.path)
+            mapped[tensor.name] = files[extent.path].view(extent.offset, tuple(tensor.dims), dtype)
+            weights.refer(tensor, extent)
+        else:
+            copied.append((tensor, extent))
+    size = proto.ByteSize() + sum(extent.length for _, extent in copied)
+    check_bytes("what cannot be mapped of the model", size, limits.MAX_MESSAGE_BYTES)
+    for tensor, extent in copied:
+        weights.inline(tensor, extent)
+    return mapped
+
+
+def _raw_dtype(tensor: onnx.TensorProto, length: int) -> DType | None:
+    """The tensor's dtype, if `length` bytes are an array of it as they stand."""
+    if tensor.data_type not in onnx.helper.get_all_tensor_dtypes():
+        return None
+    dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type))
+    return dtype if fragments.is_raw(dtype) and math.prod(tensor.dims) * dtype.itemsize == length else None
+
+
+def _refuse_near_misses(data: bytes) -> None:
+    for mark, what in _NEAR_MISSES.items():
+        if re.match(mark, data, re.DOTALL):
+            raise BadInput(what)
 
 
 def _binary(data: bytes) -> onnx.ModelProto | None:
@@ -123,9 +192,7 @@ def _binary(data: bytes) -> onnx.ModelProto | None:
 
 def _text(data: bytes) -> onnx.ModelProto:
     """ONNX's own syntax, protobuf's text format, or its JSON."""
-    for mark, what in _NEAR_MISSES.items():
-        if re.match(mark, data, re.DOTALL):
-            raise BadInput(what)
+    _refuse_near_misses(data)
     try:
         text = decode_text(data)
     except UnicodeDecodeError:

@@ -3,12 +3,23 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from onnxfuzz.case import codec
-from onnxfuzz.case.feeds import Named, fitted, made_up, read_tensors
-from onnxfuzz.case.folder import Loaded, data_sets, natural, read_folder, with_inputs
+from onnxfuzz.case import codec, weights
+from onnxfuzz.case.feeds import Named, fitted, read_files
+from onnxfuzz.case.folder import (
+    Loaded,
+    Reader,
+    data_sets,
+    files_like,
+    folder_readers,
+    natural,
+    with_inputs,
+    without_inputs,
+)
 from onnxfuzz.case.model import Case, Graph
 from onnxfuzz.case.modelfile import ModelFile, naming, read_model
 from onnxfuzz.errors import BadInput
@@ -38,49 +49,70 @@ class Source(NamedTuple):
     label: str
     inputs: tuple[Path, ...] = ()
     """Files of input tensors that were named after it."""
+    lasting: bool = True
+    """Its files stay where they are for as long as its cases are in use."""
 
     def read(self) -> list[Loaded]:
+        """Raises `BadInput` for the first thing that is wrong."""
         with naming(self.path):
-            if self.path.is_dir():
-                return self._read_folder()
+            return [read() for read in self._readers()]
+
+    def each(self, on_problem: Callable[[BadInput], None]) -> Iterator[Loaded]:
+        """A bad set of inputs goes to `on_problem`, and the model's other sets are still read."""
+        readers: list[Reader] = []
+        with self._reporting(on_problem):
+            readers = self._readers()
+        for read in readers:
+            loaded = None
+            with self._reporting(on_problem):
+                loaded = read()
+            if loaded is not None:
+                yield loaded
+
+    @contextmanager
+    def _reporting(self, on_problem: Callable[[BadInput], None]) -> Iterator[None]:
+        try:
+            with naming(self.path):
+                yield
+        except BadInput as error:
+            on_problem(error)
+
+    def _readers(self) -> list[Reader]:
+        if not self.path.is_dir():
             if _is_tensors(self.path) and self.path.exists():
                 raise BadInput("these are inputs: name their model before them")
-            return self._read_file()
-
-    def _read_folder(self) -> list[Loaded]:
+            return self._file_readers()
         model = _model_of(self.path)
         if model is None:
             raise BadInput("the folder holds no model, test folder or crash file")
         if self.inputs or not (data_sets(self.path) or (self.path / "finding.json").exists()):
-            return self._replace(path=model)._read_file()
-        return read_folder(self.path, model, self.label)
+            return self._replace(path=model)._file_readers()
+        return folder_readers(self.path, read_model(model, lasting=self.lasting), self.label)
 
-    def _read_file(self) -> list[Loaded]:
-        model = read_model(self.path)
+    def _file_readers(self) -> list[Reader]:
+        model = read_model(self.path, lasting=self.lasting)
         if isinstance(model, ModelFile) and codec.stored_options(model.proto) is not None:
-            case = codec.decode(model.data)
+            case = codec.decode(weights.whole(model.data))
             if not self.inputs:
-                return [Loaded(self.label, case)]
+                return [partial(Loaded, self.label, case)]
             return self._fed(
                 case.graph, lambda tensors: case._replace(feeds=fitted(case.graph.inputs, tensors))
             )
-        main = self.path.stem == "model" or _model_of(self.path.parent) == self.path
+        main = self.path.stem.lower() == "model" or _model_of(self.path.parent) == self.path
         if main and not self.inputs and data_sets(self.path.parent):
-            return read_folder(self.path.parent, self.path, self.label)
-        return self._fed(model.graph(), lambda tensors: with_inputs(model, tensors))
+            return folder_readers(self.path.parent, model, self.label)
+        return self._fed(model.graph(), partial(with_inputs, model))
 
-    def _fed(self, graph: Graph, feed: Callable[[list[Named]], Case]) -> list[Loaded]:
-        sets = self._input_sets([port.name for port in graph.inputs])
-        if not sets:
-            return [Loaded(self.label, Case(graph, made_up(graph)), made_up=bool(graph.inputs))]
-        return [Loaded(label, feed(tensors)) for label, tensors in sets]
-
-    def _input_sets(self, names: list[str]) -> list[tuple[str, list[Named]]]:
+    def _fed(self, graph: Graph, feed: Callable[[list[Named]], Case]) -> list[Reader]:
         """Each `.npz` is a whole set of inputs, unless single tensors are given as well."""
-        files = self.inputs or _inputs_beside(self.path, names)
+
+        def read(label: str, *paths: Path) -> Loaded:
+            return Loaded(label, feed(read_files(paths, graph.inputs)))
+
+        files = self.inputs or _inputs_beside(self.path, [port.name for port in graph.inputs])
         if len(files) > 1 and all(path.suffix.lower() == ".npz" for path in files):
-            return [(f"{self.label} with {path.name}", read_tensors(path)) for path in files]
-        return [(self.label, [tensor for path in files for tensor in read_tensors(path)])] if files else []
+            return [partial(read, f"{self.label} with {path.name}", path) for path in files]
+        return [partial(read, self.label, *files) if files else partial(without_inputs, self.label, graph)]
 
 
 def read_cases(path: Path | str, *inputs: Path | str) -> list[Loaded]:
@@ -109,7 +141,7 @@ def find_sources(arguments: Sequence[Path | str]) -> list[Source]:
 def _within(source: Source) -> list[Source]:
     if source.inputs or not source.path.is_dir():
         return [source]
-    if data_sets(source.path.parent) and source.path.name.startswith("test_data_set"):
+    if data_sets(source.path.parent) and source.path.name.lower().startswith("test_data_set"):
         return [source._replace(path=source.path.parent)]
     paths = list(_walk(source.path))
     if paths == [source.path] or not paths:
@@ -147,7 +179,7 @@ def _is_model(path: Path) -> bool:
 
 def _is_tensors(path: Path) -> bool:
     suffix = path.suffix.lower()
-    return suffix in _TENSOR_SUFFIXES or (suffix == ".pb" and path.name.startswith("input"))
+    return suffix in _TENSOR_SUFFIXES or (suffix == ".pb" and path.name.lower().startswith("input"))
 
 
 def _models_in(folder: Path) -> list[Path]:
@@ -159,21 +191,23 @@ def _models_in(folder: Path) -> list[Path]:
 def _model_of(folder: Path) -> Path | None:
     if (folder / "model.onnx").exists():
         return folder / "model.onnx"
-    models = _models_in(folder)
+    models = files_like(folder, "model.onnx") or _models_in(folder)
     return models[0] if len(models) == 1 else None
 
 
 def _inputs_beside(model: Path, names: list[str]) -> tuple[Path, ...]:
     """Files whose names say that they are this model's inputs. A guess might judge the wrong values."""
     folder = model.parent
-    files = sorted((path for path in folder.glob("*.np[yz]") if path.name[0] != "."), key=natural)
+    files = files_like(folder, "*.np[yz]")
     if not files or not names:
         return ()
-    own = [
-        path for path in files if re.fullmatch(rf"{re.escape(model.stem)}([._-]inputs?(_?\d+)?)?", path.stem)
-    ]
-    by_name = [path for path in files if path.suffix == ".npy" and path.stem in names]
-    general = [path for path in files if re.fullmatch(r"(inputs?|feeds?)([._-]?\d+)?", path.stem)]
+
+    def called(pattern: str) -> list[Path]:
+        return [path for path in files if re.fullmatch(pattern, path.stem, re.IGNORECASE)]
+
+    own = called(rf"{re.escape(model.stem)}([._-]inputs?(_?\d+)?)?")
     if own or len(_models_in(folder)) > 1:
         return tuple(own)
-    return tuple(by_name or general or (files if len(files) == 1 and files[0].suffix == ".npz" else ()))
+    by_name = [path for path in files if path.suffix.lower() == ".npy" and path.stem in names]
+    lone = files if len(files) == 1 and files[0].suffix.lower() == ".npz" else ()
+    return tuple(by_name or called(r"(inputs?|feeds?)([._-]?\d+)?") or lone)

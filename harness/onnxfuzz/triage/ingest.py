@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from onnxfuzz.case.limits import check_bytes
 from onnxfuzz.case.modelfile import naming
 from onnxfuzz.case.reading import Loaded, Source, find_sources
 from onnxfuzz.errors import BadInput
@@ -24,7 +23,9 @@ def each_case(paths: Sequence[Path | str], on_problem: OnProblem) -> Iterator[Lo
     """One at a time, so that memory holds one file. A bad file goes to `on_problem`, and the rest go on."""
     for source in find_sources(paths):
         try:
-            yield from _from_archive(source, on_problem) if _is_archive(source.path) else source.read()
+            yield from (
+                _from_archive(source, on_problem) if _is_archive(source.path) else source.each(on_problem)
+            )
         except BadInput as error:
             on_problem(error)
 
@@ -62,7 +63,6 @@ def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, folder: Path) ->
         raise BadInput("a symbolic link, which was skipped")
     if name.endswith("/"):
         return
-    check_bytes("the file", member.file_size)
     target = folder / relative
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -83,11 +83,10 @@ def _is_archive(path: Path) -> bool:
 def _from_archive(source: Source, on_problem: OnProblem) -> Iterator[Loaded]:
     with tempfile.TemporaryDirectory(prefix="onnxfuzz-") as scratch:
         unpack(source.path, Path(scratch), on_problem)
+
+        def relabelled(error: BadInput) -> None:
+            on_problem(type(error)(str(error).replace(scratch, source.label)))
+
         for inner in find_sources([scratch]):
-            try:
-                cases = inner.read()
-            except BadInput as error:
-                on_problem(type(error)(str(error).replace(scratch, source.label)))
-                continue
-            for loaded in cases:
+            for loaded in inner._replace(lasting=False).each(relabelled):
                 yield loaded._replace(label=loaded.label.replace(scratch, source.label))
