@@ -12,8 +12,21 @@ from onnxfuzz.generate.draft import Draft, Trial, reads
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.values import HARSH, ORDINARY
 from onnxfuzz.kernels.dtypes import FLOAT32, INT64
+from onnxfuzz.kernels.errors import CannotJudge, NoKernel, TooLarge
 from onnxfuzz.ops.description import Role, Value
 from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.versions import (
+    NEGATIVE_AXES_SINCE,
+    added_later,
+    attribute_for,
+    from_the_front,
+    has_negative_axis,
+    moved,
+)
+
+
+class DeadEnd(CannotJudge):
+    """The node is legal, but not wanted: the campaign excludes it, or the graph has no room for it."""
 
 
 class Builder:
@@ -40,6 +53,18 @@ class Builder:
         """Add a drawn call of `op` on data of `self.dtype`."""
         return self.add(op, *OPS[op].draw(self))
 
+    def last_node(self, op: str) -> list[Value]:
+        """`node`, but a call that the kernel declines stays in the draft, and gives no value to build on."""
+        call = OPS[op].draw(self)
+        try:
+            return self.add(op, *call)
+        except (NoKernel, TooLarge, DeadEnd):
+            raise
+        except CannotJudge:
+            self.draft.nodes.append(self.wire(op, *call))
+            self.expected.attempt(self.draft.nodes[-1])
+            return []
+
     def add(
         self, op: str, inputs: Sequence[Value | None], attrs: Attrs, outputs: tuple[bool, ...] = (True,)
     ) -> list[Value]:
@@ -54,7 +79,23 @@ class Builder:
         names = [self.draft.name("t") if wanted else "" for wanted in outputs]
         given = [value.name if value else "" for value in inputs]
         stored = {key: as_attribute(value) for key, value in attrs.items()}
-        return Node(OPS[op].name, trimmed(given), trimmed(names), stored, OPS[op].domain)
+        return self._fitted(Node(OPS[op].name, trimmed(given), trimmed(names), stored, OPS[op].domain))
+
+    def _fitted(self, node: Node) -> Node:
+        """A call in the newest form as this opset spells it, without the options that came later."""
+        key, opset = node.key, self.opset
+        inputs, attrs = list(node.inputs), dict(node.attrs)
+        for name, move in moved(key, opset).items():
+            if move.position < len(inputs) and inputs[move.position]:
+                value = attribute_for(move, self.expected.values[inputs[move.position]].pick())
+                attrs |= {} if value is None else {name: value}
+                inputs[move.position] = ""
+        later_attrs, count = added_later(key, opset)
+        attrs = {name: value for name, value in attrs.items() if name not in later_attrs}
+        if opset < NEGATIVE_AXES_SINCE and has_negative_axis(attrs):
+            rank = self.expected.values[inputs[0]].ndim
+            attrs = from_the_front(attrs, rank + len(attrs["axes"]) if key == "Unsqueeze" else rank)
+        return node._replace(inputs=trimmed(inputs[:count]), attrs=attrs)
 
     def value(self, name: str) -> Value:
         bounds = self.expected.values[name]

@@ -9,6 +9,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Graph, Node, Opaque, Options, Port
 from onnxfuzz.kernels.errors import affordable
+from onnxfuzz.ops.bodies import inferred
 from onnxfuzz.ops.evaluate import Expected, check_schema
 from onnxfuzz.ops.registry import OPS
 
@@ -97,7 +98,7 @@ class Draft:
             with np.errstate(all="ignore"):
                 expected = self.evaluate()
         expected.finish(self.outputs)
-        return Trial(self._case(tuple([self._output(name, expected) for name in self.outputs])), expected)
+        return Trial(self._case(self._outputs(expected)), expected)
 
     def sketch(self) -> Case | None:
         """The case of a lone node without the cost of its kernel; else None. Only its schema is checked."""
@@ -129,12 +130,32 @@ class Draft:
         graph = Graph(tuple(self.nodes), tuple(inputs), constants, outputs, self.opset, self.foreign)
         return Case(graph, tuple(feeds), self.options)
 
-    def _output(self, name: str, expected: Expected) -> Port:
-        value = expected.values.get(name)
-        if value is None:
-            port = self.declared.get(name) or Port(name, np.dtype(np.float32), None)
-            return port._replace(shape=port.shape and (None,) * len(port.shape))
-        return Port(name, value.dtype, (None,) * value.ndim if self.symbolic else value.shape)
+    def _outputs(self, expected: Expected) -> tuple[Port, ...]:
+        known = expected.values
+        sized = not self.symbolic and not any(OPS[n.key].dynamic for n in self.nodes if n.key in OPS)
+        ports = []
+        for name in self.outputs:
+            if (value := known.get(name)) is not None:
+                ports.append(Port(name, value.dtype, value.shape if sized else (None,) * value.ndim))
+            else:
+                port = self.declared.get(name) or self._inferred(name, expected)
+                ports.append(port._replace(shape=port.shape and (None,) * len(port.shape)))
+        return tuple(ports)
+
+    def _inferred(self, name: str, expected: Expected) -> Port:
+        """A result that our kernels do not give, as ONNX infers it, or else with the dtype of its data."""
+        known = expected.values
+        for node in self.nodes:
+            if name in node.outputs:
+                given = [
+                    Port(n, known[n].dtype, known[n].shape) for n in dict.fromkeys(node.inputs) if n in known
+                ]
+                for port in inferred(node, given, self.opset):
+                    if port.name == name:
+                        return port
+                if given:
+                    return Port(name, given[0].dtype, None)
+        return Port(name, np.dtype(np.float32), None)
 
 
 def reads(node: Node) -> Iterator[str]:

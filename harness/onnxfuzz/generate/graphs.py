@@ -34,8 +34,8 @@ def fresh_graph(source: Source) -> Trial:
     _grow_to(s, length)
     if not nodes or (source.focus and not any(node.key in source.focus for node in nodes)):
         raise DeadEnd("no wanted operator could be added")
-    if len(nodes) > 1 and rng.random() < 0.12:
-        s.expose(rng.choice(results(s)))
+    if len(nodes) > 1 and rng.random() < 0.12 and (known := results(s)):
+        s.expose(rng.choice(known))
     if rng.random() < 0.15:
         loosen(source, s.draft)
     return s.seal()
@@ -43,7 +43,7 @@ def fresh_graph(source: Source) -> Trial:
 
 def _grow_to(s: Sketch, length: int, ops: Sequence[str] = ()) -> None:
     for _ in range(length + 6):
-        if len(s.draft.nodes) >= length:
+        if len(s.draft.nodes) >= length or s.expected.declined:
             break
         earlier = results(s)
         roll = s.rng.random()
@@ -60,7 +60,7 @@ def results(s: Sketch) -> list[Value]:
 def grow(s: Sketch, start: Value | None, *, template: bool, ops: Sequence[str] = ()) -> Value | None:
     """Add one operator or one template, on `start` where that fits, and with one of `ops` if any are named.
 
-    Gives the last result, or None if nothing came of it.
+    Gives the last result. That is None if nothing came of it, or a node that its kernel declines.
     """
     count = len(s.draft.nodes)
     with s.tentatively():
@@ -73,7 +73,10 @@ def grow(s: Sketch, start: Value | None, *, template: bool, ops: Sequence[str] =
             # Many rewrites leave a node alone if its result is an output.
             result = maybe(s, 0.3, ("Neg", "Abs"), result)
         else:
-            result = _operator(s, start, ops)
+            made = _operator(s, start, ops)
+            if not made:
+                return None
+            result = made[0]
         added = s.draft.nodes[count:]
         if not added or (ops and not any(node.key in ops for node in added)):
             raise DeadEnd("nothing wanted was added")
@@ -84,20 +87,21 @@ def grow(s: Sketch, start: Value | None, *, template: bool, ops: Sequence[str] =
     return None
 
 
-def _operator(s: Sketch, start: Value | None, ops: Sequence[str]) -> Value:
+def _operator(s: Sketch, start: Value | None, ops: Sequence[str]) -> list[Value]:
     ops = ops or s.source.ops
     if start is not None:
         op = ""
         with suppress(DeadEnd):
             op = one_of(s, ops, start.dtype)
         if op:
-            return s.on(op, start)
+            s.dtype = start.dtype
+            return s.last_node(op)
     op = s.rng.choice(ops)
     dtypes = s.source.dtypes(op, s.opset)
     if not dtypes:
         raise DeadEnd(f"opset {s.opset} does not have {op}")
     s.dtype = s.pick_dtype(dtypes)
-    return s.node(op)[0]
+    return s.last_node(op)
 
 
 def _template(s: Sketch, start: Value | None, ops: Sequence[str]) -> Usable | None:

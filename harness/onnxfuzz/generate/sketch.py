@@ -8,6 +8,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Array, Attrs, DType, Shape
 from onnxfuzz.generate.builder import Builder
+from onnxfuzz.generate.builder import DeadEnd as DeadEnd
 from onnxfuzz.generate.draft import Draft
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.bounds import Bounds
@@ -19,10 +20,6 @@ from onnxfuzz.ops.schema import signature
 
 _GROWTH = 8
 """How many times larger than a new tensor a result may be."""
-
-
-class DeadEnd(CannotJudge):
-    """The node is legal, but not wanted: the campaign excludes it, or the graph has no room for it."""
 
 
 class Sketch(Builder):

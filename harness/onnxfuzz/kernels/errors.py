@@ -20,6 +20,14 @@ class CannotJudge(Exception):
     """The operands may be legal, but no bounds can be given: an uncertain shape operand, an unknown dtype."""
 
 
+class NoKernel(CannotJudge):
+    """We lack the operator, or this version of it. Nothing casts doubt on the call itself."""
+
+
+class TooLarge(CannotJudge):
+    """The result is past what we work out. An engine may not hold it either, so it is never drawn."""
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InvalidOperands(message)
@@ -33,4 +41,4 @@ def extent(shape: Iterable[int]) -> int:
 def affordable(shape: Iterable[int]) -> None:
     """For a kernel whose result may be far larger than its operands."""
     if extent(shape) > MOST_ELEMENTS.get():
-        raise CannotJudge(f"a result of more than {MOST_ELEMENTS.get()} elements")
+        raise TooLarge(f"a result of more than {MOST_ELEMENTS.get()} elements")

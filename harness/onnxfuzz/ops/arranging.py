@@ -79,7 +79,7 @@ def _draw_elements(scatter: bool, site: Site) -> Call:
 
 def _draw_tuples(scatter: bool, site: Site) -> Call:
     rng, x = site.rng, _filled(site)
-    batch = 0 if scatter or rng.random() < 0.6 else rng.randrange(len(x.shape))
+    batch = 0 if scatter or site.opset < 12 or rng.random() < 0.6 else rng.randrange(len(x.shape))
     sizes = x.shape[batch : rng.randint(batch + 1, len(x.shape))]
     places = rng.sample(range(prod(sizes)), site.size(min(prod(sizes), 4)))
     tuples = np.stack(np.unravel_index(np.array(places, np.intp), sizes), -1)

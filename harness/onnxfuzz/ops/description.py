@@ -5,8 +5,13 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, Literal, NamedTuple, Protocol
 
+from onnx.defs import OpSchema
+
 from onnxfuzz.case.model import Attrs, DType, Shape, operator_key
 from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.errors import NoKernel
+
+OLDEST_OPSET = 7
 
 Role = Literal["data", "weight", "positive"]
 """What an operand is for. A weight is usually a well-scaled constant; "positive" is a scale or a variance."""
@@ -63,14 +68,21 @@ STEPS = "seq_length"
 structural inputs are lengths along it."""
 
 
+def function_body(*inputs: Any, **attrs: Any) -> Bounds:
+    """Stands for the kernel of an operator that is evaluated through the function body that ONNX gives it."""
+    raise NoKernel("ONNX has no function body for it")
+
+
 @dataclass(frozen=True)
 class Op:
     name: str
     kernel: Callable[..., Bounds | Sequence[Bounds]]
     """Takes the inputs by position (None if omitted) and the attributes by name, and raises `InvalidOperands`
-    for illegal ones. It also gets `opset`, or the number of `outputs`, if it has a parameter of that name."""
+    for illegal ones. It also gets `opset`, or the number of `outputs`, if it has a parameter of that name.
+    At every opset it gets the newest form, in which attributes that became inputs are inputs."""
     draw: Callable[[Site], Call]
-    """A legal call."""
+    """A legal call in the newest form. The builder fits it to the opset, and runs it even if the kernel
+    declines it."""
     rule: str
     """What the specification says, in one sentence of our own, for reports."""
     hazards: Callable[[Sequence[Any], Attrs], Iterable[str]] | None = None
@@ -90,8 +102,16 @@ class Op:
     """Simpler attribute sets than dropping one attribute reaches."""
     traits: Callable[[Attrs], Iterable[str]] | None = None
     """What is notable about the attributes, where `plain_traits` would not say it well."""
-    since: int = 13
+    since: int = OLDEST_OPSET
     """The oldest opset whose meaning the kernel has."""
+    dynamic: bool = False
+    """The shape of a result depends on the values of the data, so a model cannot declare it."""
+    random: bool = False
+    """Two runs may differ. The kernel gives the range of each element."""
+    defined_by: str = ""
+    """The vendor's text that is the operator's only definition, where no standard has it."""
+    schema: OpSchema | None = None
+    """Of an operator that ONNX does not know."""
     domain: str = ""
     dtypes: tuple[DType, ...] = ()
     operands: tuple[str, ...] = ()

@@ -6,7 +6,8 @@ import pkgutil
 import onnxfuzz.ops
 from onnxfuzz.ops.description import Op
 
-_FRAMEWORK = {"description", "evaluate", "registry", "schema", "traits"}
+_FRAMEWORK = {"evaluate", "registry", "traits"}
+"""The modules that import this one."""
 
 
 def _gather() -> dict[str, Op]:

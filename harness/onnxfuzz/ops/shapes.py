@@ -120,7 +120,8 @@ def _draw_constant(site: Site) -> Call:
     shape = tuple(site.size(5) for _ in range(rng.choice((0, 0, 1, 1, 2, 3))))
     choices: tuple[float, ...] = (0, 1, 2, 3, *LIMITS[dtype]) if dtype in LIMITS else (0, 1, -1, 2, 0.5, -0.1)
     values = np.array(rng.choices(choices, k=prod(shape)), dtype).reshape(shape)
-    if dtype in (FLOAT32, INT64) and values.ndim < 2 and values.size and rng.random() < 0.5:
+    plain = dtype in (FLOAT32, INT64) and values.ndim < 2 and values.size
+    if plain and site.opset >= 12 and rng.random() < 0.5:
         name = "value_" + ("float" if dtype == FLOAT32 else "int") + "s" * values.ndim
         return Call([], {name: values.tolist()})
     return Call([], {"value": values})
@@ -159,7 +160,6 @@ OPS = [
         _draw_reshape,
         "Elements keep their order. A size of -1 is inferred, and without allowzero 0 copies the input's.",
         structural=(1,),
-        since=5,
     ),
     Op(
         "Squeeze",
@@ -181,7 +181,6 @@ OPS = [
         _draw_expand,
         "The input and the shape broadcast with each other, so 1 against 0 gives 0.",
         structural=(1,),
-        since=8,
     ),
     Op(
         "Transpose",
@@ -189,7 +188,6 @@ OPS = [
         _draw_transpose,
         "Axis i of the result is axis perm[i] of the input; without perm the axes are reversed.",
         traits=no_traits,
-        since=1,
     ),
     Op(
         "Concat",
@@ -198,14 +196,12 @@ OPS = [
         "The inputs are joined in order along the axis.",
         simpler=simpler_axis,
         traits=no_traits,
-        since=11,
     ),
     Op(
         "Shape",
         shapes.shape_of,
         _draw_shape,
         "The result is the input's sizes from start up to end, which are clamped to the rank.",
-        since=1,
     ),
     Op(
         "Constant",
@@ -214,7 +210,6 @@ OPS = [
         "The result is the value of the one attribute.",
         simpler=_simpler_constant,
         traits=lambda attrs: [name for name in attrs if name != "value"],
-        since=1,
     ),
     Op(
         "Range",
@@ -222,6 +217,5 @@ OPS = [
         _draw_range,
         "There are max(ceil((limit - start) / delta), 0) elements, and element i is start + i * delta.",
         structural=(0, 1, 2),
-        since=11,
     ),
 ]

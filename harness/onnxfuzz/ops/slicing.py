@@ -120,7 +120,6 @@ OPS = [
         "A negative start or end counts from the back. Then both are clamped to [0, size] for a positive "
         "step; for a negative step, the start to [0, size - 1] and the end to [-1, size - 1].",
         structural=(1, 2, 3, 4),
-        since=11,
     ),
     Op(
         "Split",
@@ -137,7 +136,6 @@ OPS = [
         "The axis is replaced by the shape of the indices; a negative index counts from the back.",
         structural=(1,),
         simpler=simpler_axis,
-        since=11,
     ),
     Op(
         "ReverseSequence",
@@ -147,7 +145,6 @@ OPS = [
         structural=(1,),
         simpler=lambda attrs: iter([{}] if attrs else []),
         traits=lambda attrs: ["batch_axis=0"] if attrs.get("batch_axis") == 0 else [],
-        since=10,
     ),
     Op(
         "Pad",
@@ -157,6 +154,5 @@ OPS = [
         "if the pad is negative.",
         structural=(1, 3),
         simpler=_simpler_pad,
-        since=11,
     ),
 ]

@@ -1,0 +1,92 @@
+"""Older forms of an operator. Kernels and draws are written for the newest, and converted here.
+
+Many operands were attributes once, such as the axes of Squeeze or the limits of Clip. ONNX's schemas say
+which: an attribute that the newest version lacks, and that has the name of one of its inputs.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx.defs
+
+from onnxfuzz.case.model import Array, Attrs, DType
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import FLOAT32, INT64
+
+NEGATIVE_AXES_SINCE = 11
+_RENAMED = {("Pad", "value"): "constant_value", ("TopK", "k"): "K"}
+_Kind = onnx.defs.OpSchema.AttrType
+
+
+class Moved(NamedTuple):
+    """An attribute that later became an input."""
+
+    position: int
+    is_list: bool
+    dtype: DType | None
+    """Of the input; None for that of the operator's data."""
+    rank: int
+    """Of the input."""
+    default: Any
+
+
+@cache
+def moved(key: str, opset: int) -> Mapping[str, Moved]:
+    """The attributes of an operator at `opset` that are inputs in its newest version."""
+    if not onnx.defs.has(key, opset):
+        return {}
+    inputs = onnx.defs.get_schema(key).inputs
+    positions = {formal.name: position for position, formal in enumerate(inputs)}
+    found = {}
+    for name, attribute in onnx.defs.get_schema(key, opset).attributes.items():
+        position = positions.get(_RENAMED.get((key, name), name))
+        if position is not None:
+            is_list, whole = (attribute.type in pair for pair in _KINDS)
+            dtype = INT64 if whole else None if inputs[position].type_str == inputs[0].type_str else FLOAT32
+            given = attribute.default_value
+            default = onnx.helper.get_attribute_value(given) if given.type else None
+            found[name] = Moved(position, is_list, dtype, int(is_list or key == "TopK"), default)
+    return found
+
+
+_KINDS = ((_Kind.INTS, _Kind.FLOATS), (_Kind.INTS, _Kind.INT))
+
+
+def newest_form(moves: Mapping[str, Moved], inputs: Sequence[Any], attrs: Attrs) -> tuple[list[Any], Attrs]:
+    """The operands and attributes of a call, with the attributes in `moves` made operands."""
+    operands = list(inputs)
+    for name, move in moves.items():
+        value = attrs.get(name, move.default)
+        if value is not None:
+            operands += [None] * (move.position + 1 - len(operands))
+            dtype = inputs[0].dtype if move.dtype is None else move.dtype
+            operands[move.position] = Bounds.exactly(np.array(value, dtype, ndmin=move.rank))
+    return operands, {name: value for name, value in attrs.items() if name not in moves}
+
+
+def attribute_for(move: Moved, values: Array) -> Any:
+    """The attribute that says what an operand with these values does. None where it is left out."""
+    numbers = values.astype(INT64 if move.dtype == INT64 else FLOAT32).ravel().tolist()
+    return None if not numbers else tuple(numbers) if move.is_list else numbers[0]
+
+
+def has_negative_axis(attrs: Attrs) -> bool:
+    return bool(np.min(attrs.get("axes", attrs.get("axis", 0)), initial=0) < 0)
+
+
+def from_the_front(attrs: Attrs, rank: int) -> dict[str, Any]:
+    if "axes" in attrs:
+        return {**attrs, "axes": tuple(axis + rank * (axis < 0) for axis in attrs["axes"])}
+    return {**attrs, "axis": attrs["axis"] + rank}
+
+
+@cache
+def added_later(key: str, opset: int) -> tuple[frozenset[str], int | None]:
+    """The attributes that the operator got after `opset`, and how many inputs it had then if it got more."""
+    if not onnx.defs.has(key, opset):
+        return frozenset(), None
+    old, new = onnx.defs.get_schema(key, opset), onnx.defs.get_schema(key)
+    count = old.max_input if old.max_input < new.max_input else None
+    return frozenset(new.attributes) - frozenset(old.attributes), count
