@@ -1,4 +1,4 @@
-"""How soon each planted bug is found, by onnxfuzz and by two baselines.
+"""How soon each planted bug is found, by onnxfuzz, by onnxfuzz with no feedback, and by two baselines.
 
     python benchmarks/planted.py [BUG...] [--seeds 5] [--limit 60] [--tool NAME]...
 
@@ -16,6 +16,7 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,8 @@ from onnxfuzz.oracle.verdict import FINDING_KINDS
 
 PATCHES = Path(__file__).with_name("planted")
 BASELINES = Path(__file__).with_name("planted_baselines.py")
-TOOLS = ("onnxfuzz", "bytes", "normal")
+OURS = ("onnxfuzz", "blind")
+TOOLS = (*OURS, "bytes", "normal")
 DETECTED = 77
 """The exit status of a baseline that saw a wrong result. A sanitizer's report ends it too."""
 
@@ -71,7 +73,7 @@ def _cpu(processes: Iterable[psutil.Process]) -> float:
     return total
 
 
-def run_onnxfuzz(bug: str, source: Path, seed: int, limit: float) -> Result:
+def run_onnxfuzz(tool: str, bug: str, source: Path, seed: int, limit: float) -> Result:
     ourselves = psutil.Process()
     before = _cpu([ourselves])
     results = []
@@ -88,9 +90,9 @@ def run_onnxfuzz(bug: str, source: Path, seed: int, limit: float) -> Result:
             raise _Over
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, suppress(_Over):
-        places = {"corpus": Path(folder, "corpus"), "reports": Path(folder, "reports")}
-        settings = Settings((target_of(bug),), (f"native:{source}",), None, seed=seed, seeds=False, **places)  # type: ignore[arg-type]
-        run_campaign(settings, watch)
+        settings = Settings((target_of(bug),), (f"native:{source}",), 100 * limit, seed=seed, seeds=False)
+        places = replace(settings, corpus=Path(folder, "corpus"), reports=Path(folder, "reports"))
+        run_campaign(replace(places, guided=tool != "blind"), watch)
     if not results:
         raise KeyboardInterrupt
     return results[0]
@@ -125,7 +127,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5, help="runs per bug and tool")
     parser.add_argument("--first-seed", type=int, default=1)
     parser.add_argument("--limit", type=float, default=60, help="CPU seconds per run")
-    parser.add_argument("--tool", action="append", choices=TOOLS, help="all three unless given")
+    parser.add_argument("--tool", action="append", choices=TOOLS, help="all unless given")
     arguments = parser.parse_args()
     chosen = [bug for bug in bugs() if any(fnmatch.fnmatch(bug, pattern) for pattern in arguments.bugs)]
     if not chosen:
@@ -150,15 +152,11 @@ def main() -> None:
             source = plant(bug, Path(folder))
             build.build([source])
             for tool in tools:
-                results = [
-                    run_onnxfuzz(bug, source, seed, arguments.limit)
-                    if tool == "onnxfuzz"
-                    else run_baseline(tool, bug, source, seed, arguments.limit)
-                    for seed in seeds
-                ]
+                run = run_onnxfuzz if tool in OURS else run_baseline
+                results = [run(tool, bug, source, seed, arguments.limit) for seed in seeds]
                 reliable[tool] += sum(result.seconds is not None for result in results) >= 0.8 * len(seeds)
                 row += f"{_cell(results):18}"
-                remarks += [result.remark for result in results if result.remark]
+                remarks += [result.remark for result in results if tool == "onnxfuzz"]
         print(row + " ".join(remarks), flush=True)
     print(
         f"{'found in 4 runs of 5':32}" + "".join(f"{f'{reliable[tool]}/{len(chosen)}':18}" for tool in tools)

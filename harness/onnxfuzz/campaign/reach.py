@@ -12,10 +12,7 @@ def supported(support: Support) -> dict[str, list[str]]:
     source = Source(
         0, [key for key, op in OPS.items() if not op.domain or key in (support.ops or ())], support
     )
-    return {
-        op: sorted({NAMES[dtype] for dtype in source.dtypes(op, source.opsets_of(op)[-1])})
-        for op in source.ops
-    }
+    return {op: sorted({NAMES[dtype] for dtype in source.newest_dtypes(op)}) for op in source.ops}
 
 
 def code_reached(engine: Engine) -> dict[str, dict[str, tuple[int, int]]]:

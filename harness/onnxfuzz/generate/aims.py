@@ -20,7 +20,9 @@ def aims(source: Source) -> list[Aim]:
 
 
 def dtypes(source: Source, aim: Aim) -> list[DType]:
-    return list(dict.fromkeys(dtype for opset in source.opsets for dtype in _dtypes(source, aim, opset)))
+    if isinstance(aim, str):
+        return source.newest_dtypes(aim)
+    return list(dict.fromkeys(_dtypes(source, aim, source.opsets[-1])))
 
 
 def aimed_graph(source: Source, aim: Aim, dtype: DType) -> Trial | None:
@@ -33,13 +35,13 @@ def aimed_graph(source: Source, aim: Aim, dtype: DType) -> Trial | None:
     s.dtype = dtype
     if isinstance(aim, str):
         s.elements = rng.choice((s.elements, s.elements, 300, 1100))
-        result = s.node(aim)[0]
+        made = s.last_node(aim)
     else:
         s.variety = min(3 / aim.nodes, 1)
-        result = maybe(s, 0.3, ("Neg", "Abs"), aim.build(s))
+        made = [maybe(s, 0.3, ("Neg", "Abs"), aim.build(s))]
         s.frozen, s.variety = False, 1
-    if rng.random() < 0.15:
-        grow(s, result, template=rng.random() < 0.5)
+    if made and rng.random() < 0.15:
+        grow(s, made[0], template=rng.random() < 0.5)
     if rng.random() < 0.15:
         loosen(source, s.draft)
     return s.seal()

@@ -1,6 +1,7 @@
 """The next case to try: a fresh one, a mutant or a cross."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from copy import copy
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from onnxfuzz.generate.builder import Builder
 from onnxfuzz.generate.draft import Draft, Trial
 from onnxfuzz.generate.graphs import fresh_graph
 from onnxfuzz.generate.illegal import break_one
+from onnxfuzz.generate.integers import Integer
 from onnxfuzz.generate.resize import labelled, refit
 from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.generate.rewire import GRAPH_MUTATORS, splice
@@ -67,6 +69,23 @@ def cross(source: Source, parent: Case, other: Case) -> Proposal:
     return _attempt(source, make) or mutant(source, parent)
 
 
+def changed(source: Source, case: Case, changes: Mapping[Integer, int]) -> Proposal | None:
+    """The case with these integers set, whether or not it is valid then."""
+    draft = Draft.of(case)
+    with _small_results():
+        for integer, value in changes.items():
+            integer.put(draft, value)
+        trial = draft.seal()
+        if trial.expected.invalid and source.rng.random() < 0.7:
+            # Declared sizes let the loader refuse the model. Without them it is up to the kernel.
+            draft.symbolic = {
+                name: tuple(range(x.ndim)) for name, x in draft.tensors.items() if name in draft.fed
+            }
+            trial = draft.seal(trial.expected)
+        return Proposal(*trial) if not trial.expected.too_large else None
+    return None
+
+
 def in_focus(source: Source, case: Case) -> bool:
     """Whether the case is one that `--op` and `--dtype` ask for."""
     if source.focus and not any(node.key in source.focus for node in case.graph.nodes):
@@ -76,11 +95,19 @@ def in_focus(source: Source, case: Case) -> bool:
 
 
 def _attempt(source: Source, make: Callable[[], Trial | Proposal | None]) -> Proposal | None:
+    with _small_results():
+        return _proposal(source, make())
+    return None
+
+
+@contextmanager
+def _small_results() -> Iterator[None]:
+    """Leave the block, without an error, if the case turns out too large or impossible."""
     usual = MOST_ELEMENTS.set(LARGEST_RESULT)
     try:
-        return _proposal(source, make())
+        yield
     except (InvalidOperands, CannotJudge):
-        return None
+        pass
     finally:
         MOST_ELEMENTS.reset(usual)
 
@@ -167,4 +194,6 @@ def _unevaluated(draft: Draft) -> Trial | Proposal | None:
 def _valid(trial: Trial) -> Trial | None:
     """A user's seed may hold operators that we lack, and its mutants can still crash an engine."""
     foreign = any(node.key not in OPS for node in trial.case.graph.nodes)
-    return None if trial.expected.invalid or (trial.expected.unknown and not foreign) else trial
+    expected = trial.expected
+    unknown = expected.unknown and not (foreign or expected.declined)
+    return None if expected.invalid or expected.too_large or unknown else trial

@@ -7,8 +7,11 @@ from onnxfuzz.case.model import DType, Options
 from onnxfuzz.engines.adapter import Support
 from onnxfuzz.generate.values import Values
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, INT32, INT64, NAMES
+from onnxfuzz.ops.description import OLDEST_OPSET
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import NEWEST_OPSET, signature
+
+_COMMON_OPSET = 13
 
 
 class Source:
@@ -32,9 +35,11 @@ class Source:
         self.wanted_dtypes = frozenset(dtypes)
         self.cpus: Sequence[str] = ()
         """The instruction sets to run cases under. Empty for the machine's own."""
-        self.opsets = [opset for opset in support.opsets if 13 <= opset <= NEWEST_OPSET]
+        usable = [opset for opset in support.opsets if OLDEST_OPSET <= opset <= NEWEST_OPSET]
+        self.opsets = [opset for opset in usable for _ in range(1 if opset < _COMMON_OPSET else 3)]
+        """To draw from, the common ones repeated. The newest comes last."""
         self._dtypes: dict[tuple[str, int], list[DType]] = {}
-        self.ops = [name for name in ops if any(self.dtypes(name, opset) for opset in self.opsets)]
+        self.ops = [name for name in ops if any(self.dtypes(name, opset) for opset in reversed(usable))]
         """The operators that the engine has, in a wanted dtype."""
         self.focus = [name for name in focus if name in self.ops]
 
@@ -42,15 +47,17 @@ class Source:
         """The data dtypes to draw from, the common ones repeated. Empty if the operator cannot be used."""
         found = self._dtypes.get((op, opset))
         if found is None:
-            sig = signature(OPS[op], opset)
+            sig = signature(OPS[op], opset) if opset >= OPS[op].since else None
             usable = [d for d in (sig.dtypes if sig else ()) if self.support.allows(op, NAMES[d])]
             usable = [d for d in usable if not self.wanted_dtypes or NAMES[d] in self.wanted_dtypes]
             weights = {FLOAT32: 4 if any(d not in FORMATS for d in usable) else 8, INT32: 2, INT64: 2}
             found = self._dtypes[op, opset] = [d for d in usable for _ in range(weights.get(d, 1))]
         return found
 
-    def opsets_of(self, op: str) -> list[int]:
-        return [opset for opset in self.opsets if self.dtypes(op, opset)]
+    def newest_dtypes(self, op: str) -> list[DType]:
+        """Those of the newest opset that has the operator, once each."""
+        found = (self.dtypes(op, opset) for opset in reversed(self.opsets))
+        return list(dict.fromkeys(next(filter(None, found), ())))
 
     def avoid(self, op: str, dtype: str) -> None:
         """Stop drawing a dtype that the engine turned out to lack, as long as anything else is left."""

@@ -1,0 +1,106 @@
+"""The integers of a case that can be set one at a time: its sizes, and those in attributes and operands."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxfuzz.generate.draft import Draft, steering
+from onnxfuzz.generate.resize import companions, labelled, refit, resize_alike, shape_for, sizes_of
+from onnxfuzz.kernels.errors import CannotJudge, affordable
+
+_ELEMENTS = 6
+"""Of one operand or attribute, only the first few count."""
+_LARGEST_STEERING = 70_000
+"""A runtime may allocate as much as an attribute or a shape says."""
+
+
+class Size(NamedTuple):
+    """A labelled dimension of a node; or, without a label, every axis of this size."""
+
+    value: int
+    node: int = 0
+    label: str = ""
+
+    def put(self, draft: Draft, new: int) -> None:
+        if new < 0:
+            raise CannotJudge("a size cannot be negative")
+        node = draft.nodes[self.node]
+        if self.label and (axes := labelled(draft, node)):
+            sizes = sizes_of(draft, node, axes)
+            changes = dict.fromkeys([self.label, *companions(node, sizes, self.label)], new)
+            for name, labels in zip(node.inputs, axes, strict=False):
+                affordable(shape_for(labels, sizes | changes) if name else ())
+            refit(draft, self.node, node.attrs, changes)
+        else:
+            for leaf in draft.tensors.values():
+                affordable(tuple([new if n == self.value else n for n in leaf.shape]))
+            resize_alike(draft, self.value, new)
+
+
+class Attribute(NamedTuple):
+    value: int
+    node: int
+    name: str
+    position: int | None = None
+
+    def put(self, draft: Draft, new: int) -> None:
+        if not -(2**63) <= new <= _LARGEST_STEERING:
+            raise CannotJudge("out of range")
+        node, at = draft.nodes[self.node], self.position
+        old = node.attrs[self.name]
+        attribute = new if at is None else (*old[:at], new, *old[at + 1 :])
+        draft.nodes[self.node] = node._replace(attrs={**node.attrs, self.name: attribute})
+
+
+class Element(NamedTuple):
+    value: int
+    leaf: str
+    position: int
+
+    def put(self, draft: Draft, new: int) -> None:
+        values = draft.tensors[self.leaf].copy()
+        limits = np.iinfo(values.dtype)
+        if not limits.min <= new <= limits.max or (
+            new > _LARGEST_STEERING and self.leaf in steering(draft.nodes)
+        ):
+            raise CannotJudge("out of range")
+        values.flat[self.position] = new
+        draft.tensors[self.leaf] = values
+
+
+Integer = Size | Attribute | Element
+"""Its `put` raises `CannotJudge` for a value that it cannot have, or that would make the case too large."""
+
+
+def integers(draft: Draft) -> list[Integer]:
+    return [*_sizes(draft), *_attributes(draft), *_elements(draft)]
+
+
+def _sizes(draft: Draft) -> list[Size]:
+    sizes = [
+        Size(size, index, label)
+        for index, node in enumerate(draft.nodes)
+        if (axes := labelled(draft, node))
+        for label, size in sizes_of(draft, node, axes).items()
+    ]
+    if sizes and len(draft.nodes) == 1:
+        return sizes
+    return sizes + [Size(n) for n in sorted({n for leaf in draft.tensors.values() for n in leaf.shape})]
+
+
+def _attributes(draft: Draft) -> Iterator[Attribute]:
+    for index, node in enumerate(draft.nodes):
+        for name, value in node.attrs.items():
+            if isinstance(value, int):
+                yield Attribute(value, index, name)
+            elif type(value) is tuple and value and isinstance(value[0], int):
+                yield from (Attribute(n, index, name, at) for at, n in enumerate(value[:_ELEMENTS]))
+
+
+def _elements(draft: Draft) -> Iterator[Element]:
+    steers = steering(draft.nodes)
+    for name, values in draft.tensors.items():
+        if values.dtype.kind in "iu":
+            first = values.flat[: _ELEMENTS if name in steers else 1].tolist()
+            yield from (Element(n, name, at) for at, n in enumerate(first))
