@@ -70,7 +70,7 @@ def test_a_hang_times_out(engine):
 
 
 def test_runaway_memory_is_a_death(engine, monkeypatch):
-    monkeypatch.setattr(engine, "memory_limit", 32 << 20)
+    monkeypatch.setattr(engine.supervisor, "memory_limit", 32 << 20)
     assert engine.run(case("Grow", [64]), timeout=60).crash.signal == "memory"
 
 
@@ -205,7 +205,7 @@ def test_ctrl_c_spares_the_worker_and_a_killed_fuzzer_leaves_no_process(tmp_path
         finally:
             fuzzer.kill()
     assert first == second
-    assert len(family) == 2
+    assert len(family) == 3
     _, left = psutil.wait_procs(family, timeout=60)
     assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
 

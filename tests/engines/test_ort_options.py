@@ -100,7 +100,7 @@ def test_small_dtypes_go_in_and_come_out(engine, name, shape):
 
 def test_other_domains_and_small_dtypes_are_claimed(engine):
     assert engine.support.allows("com.microsoft.Attention", "float32")
-    assert engine.support.allows("ai.onnx.ml.LabelEncoder", "object")
+    assert engine.support.allows("ai.onnx.ml.LabelEncoder", "string")
     assert engine.support.allows("SequenceAt", "float32") and engine.support.allows("Cast", "float8_e4m3fn")
     assert 7 in engine.support.opsets
 
@@ -113,8 +113,8 @@ def expanded(size):
 
 
 def test_a_large_but_legal_case_is_given_the_memory_and_time_that_it_needs(engine, monkeypatch):
-    monkeypatch.setattr(engine, "memory_limit", 16 << 20)
+    monkeypatch.setattr(engine.supervisor, "memory_limit", 16 << 20)
     assert engine.run(expanded(1 << 15), timeout=0.05).outputs[0].item() == 1
-    monkeypatch.setattr(engine, "memory_ceiling", 64 << 20)
+    monkeypatch.setattr(engine.supervisor, "memory_ceiling", 64 << 20)
     outcome = engine.run(expanded(1 << 15), timeout=0.05)
     assert outcome.unsupported and "512 MiB" in outcome.message

@@ -83,6 +83,8 @@ class Adapter(ABC):
     """Patterns of the messages with which the runtime says that it lacks something."""
     timeout: ClassVar[float] = 5.0
     """The seconds that one load or one run may take."""
+    cpuid_readers: ClassVar[tuple[str, ...]] = ()
+    """Globs, from a folder of `sys.path`, of the libraries that pick their kernels by `cpuid`."""
     warms_up: ClassVar[bool] = False
     """Whether the parent runs a trivial model before it forks. Not for a runtime that starts threads then."""
 
@@ -123,6 +125,12 @@ class Adapter(ABC):
     def is_unsupported(self, message: str) -> bool:
         return any(re.search(pattern, message) for pattern in self.lacking)
 
+    def at_level(self, imports: str, options: Options) -> str:
+        """A reproducer's imports, after the lines that hide the instruction sets newer than `options.cpu`."""
+        from onnxfuzz.native import cpuid
+
+        return f"{cpuid.source(self.cpuid_readers, options.cpu)}\n{imports}" if options.cpu else imports
+
     @abstractmethod
     def reproducer(self, case: Case) -> tuple[str, str]:
         """Source text for `repro.py`: its import lines, and the lines that run the case.
@@ -152,6 +160,9 @@ class Adapter(ABC):
         """A writable uint8 view of the runtime's inline coverage counters, if it was built with them."""
         return None
 
+    def watch_operands(self, log: memoryview | None) -> None:  # noqa: B027
+        """A runtime with `counters` logs its comparisons and divisions there, until it is given None."""
+
     @abstractmethod
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
         """Load what `lower` gave. `inputs` are the names of the feeds."""
@@ -159,6 +170,10 @@ class Adapter(ABC):
     def save_optimised(self, model: bytes, options: Options, path: str) -> None:
         """Write the ONNX model that the optimiser makes of this one. Its weights may be left out."""
         raise Unsupported("the runtime does not show its optimised model")
+
+    def fired(self, model: bytes, options: Options) -> list[str]:
+        """Those of `optimisers` that say that they change this model."""
+        return []
 
     def optimisers(self) -> list[str]:
         """The names that `Options.disabled` accepts."""

@@ -1,27 +1,30 @@
 """The fuzzer's half of an engine's start: learn what the runtime offers, and have its coverage set up."""
 
+import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from onnxfuzz.case.model import Array
 from onnxfuzz.engines.adapter import Support
 from onnxfuzz.engines.process import Process
 from onnxfuzz.engines.wire import Message
 from onnxfuzz.errors import HarnessError
-from onnxfuzz.native.blocks import BLOCK, blocks_of
-from onnxfuzz.native.coverage import Coverage
+from onnxfuzz.native.blocks import BLOCK, Blocks, blocks_of
+from onnxfuzz.native.coverage import NO_BLOCKS, Coverage, Part
 from onnxfuzz.native.hits import Hits
 
-_START_SECONDS = 300
+_START_VARIABLE, _START_SECONDS = "ONNXFUZZ_START_SECONDS", "30"
+_FRAME = re.compile(r'File "([^<].*)", line (\d+) in (\S+)')
 
 
 class Started(NamedTuple):
     version: str
     support: Support
     optimisers: list[str]
+    libraries: list[Path]
     coverage: Coverage | None
     coverage_note: str
     counters: int
@@ -33,37 +36,45 @@ class NotStarted(Exception):
 
 
 def shake_hands(
-    process: Process, coverage: bool, no_handlers: str, warm_up: Callable[[], Message | None]
+    process: Process, hits: int | None, no_handlers: str, warm_up: Callable[[Process], Message | None]
 ) -> Started:
-    """`no_handlers` says why the worker lacks our signal handlers, if it does."""
-    _, version, claims, optimisers, libraries, counters, scripts = _expect(process, "started")
-    support = Support(**{**claims, "opsets": range(*claims["opsets"])})
-    own = [("inline counters", counters)] if counters else []
-    parts: list[tuple[str, Array]] = [(name, np.full(size, BLOCK, np.uint8)) for name, size in own + scripts]
-    note = no_handlers if libraries else ""
-    breakpoints = []
-    for library in () if note else libraries:
+    """`hits` is where to record coverage, if it is wanted. `no_handlers` says why ours are missing."""
+    _, version, claims, optimisers, paths, counters, scripts = _expect(process, "started", "its import")
+    support, libraries = Support(**{**claims, "opsets": range(*claims["opsets"])}), list(map(Path, paths))
+    parts: list[Part] = []
+
+    def total() -> int:
+        return parts[-1].span.stop if parts else 0
+
+    for name, size in [("inline counters", counters)] * bool(counters) + scripts:
+        parts.append(Part(name, Blocks(NO_BLOCKS, np.full(size, BLOCK, np.uint8)), total()))
+    note = no_handlers if libraries and hits is not None else ""
+    for library in () if note or hits is None else libraries:
         try:
-            blocks = blocks_of(Path(library))
+            parts.append(Part(library.name, blocks_of(library), total(), library))
         except HarnessError as error:
             note = str(error)
-            continue
-        breakpoints.append((library, blocks.offsets.tobytes(), sum(len(kinds) for _, kinds in parts)))
-        parts.append((Path(library).name, blocks.kinds))
-    total = sum(len(kinds) for _, kinds in parts)
-    process.channel.send(("arm", total, breakpoints, warm_up()))
-    _, refusal = _expect(process, "ready")
-    if coverage and not total:
+    breakpoints = [(str(p.library), p.blocks.offsets.tobytes(), p.first) for p in parts if p.library]
+    process.channel.send(("arm", total(), breakpoints, warm_up(process)))
+    _, refusal = _expect(process, "ready", "its first model")
+    if hits is not None and not total():
         note = note or "the engine names no library"
-    usable = total and not (refusal and len(parts) == len(breakpoints))
-    reached = Coverage(Hits(process.hits, total), parts) if usable else None
-    return Started(version, support, optimisers, reached, refusal or note, counters)
+    usable = total() and not (refusal and len(parts) == len(breakpoints))
+    reached = Coverage(Hits(hits, total()), parts) if hits is not None and usable else None
+    return Started(version, support, optimisers, libraries, reached, refusal or note, counters)
 
 
-def _expect(process: Process, kind: str) -> Message:
-    message = process.wait(_START_SECONDS)
+def _expect(process: Process, kind: str, what: str) -> Message:
+    given = os.environ.get(_START_VARIABLE, _START_SECONDS)
+    if not given.isdigit():
+        raise NotStarted(f"{_START_VARIABLE} must be a number of seconds, not {given!r}", False)
+    message = process.wait(int(given))
     if message[0] == "failed":
         raise NotStarted(*message[1:])
     if message[0] != kind:
-        raise NotStarted(f"it was not ready after {_START_SECONDS} s", False)
+        frame = _FRAME.search(process.stuck_at())
+        place = f", at line {frame[2]} of {frame[1]}" if frame else ""
+        raise NotStarted(
+            f"{what} had not finished after {given} s{place}. {_START_VARIABLE} allows more", False
+        )
     return message

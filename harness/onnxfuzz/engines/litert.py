@@ -27,6 +27,7 @@ class LiteRT(Adapter):
     distribution = "ai-edge-litert"
     extra = "litert"
     model_file = "model.tflite"
+    cpuid_readers = ("ai_edge_litert/libpywrap_litert_common.so",)
     lacking = (
         r"Didn't find op for builtin opcode",
         r"Encountered unresolved custom op",
@@ -84,9 +85,8 @@ class LiteRT(Adapter):
         if options.runs > 1:
             run = [f"for _ in range({options.runs}):", *(f"    {line}" for line in run)]
         last = 'outputs = [interpreter.get_tensor(t["index"]) for t in interpreter.get_output_details()]'
-        return "from ai_edge_litert.interpreter import Interpreter, OpResolverType", "\n".join(
-            [*lines, *run, last]
-        )
+        imports = "from ai_edge_litert.interpreter import Interpreter, OpResolverType"
+        return self.at_level(imports, options), "\n".join([*lines, *run, last])
 
     def start(self) -> str:
         from importlib.metadata import version

@@ -102,6 +102,9 @@ class Native(Adapter):
     def counters(self) -> Array | None:
         return self._library.counters()
 
+    def watch_operands(self, log: memoryview | None) -> None:
+        self._library.watch_operands(log)
+
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
         fields, library = json.loads(model), self._library
         nodes = [Node(op, tuple(ins), tuple(outs), attrs) for op, ins, outs, attrs in fields["nodes"]]

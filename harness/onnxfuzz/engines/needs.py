@@ -8,7 +8,6 @@ import math
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from typing import NamedTuple
 import onnx
 
 from onnxfuzz.case.codec import model_bytes
-from onnxfuzz.case.model import Array, Graph, Port
+from onnxfuzz.case.model import Case, Port
 
 CEILING = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
 """No case is given more bytes than this."""
@@ -35,10 +34,10 @@ class Needs(NamedTuple):
     memory: int
 
 
-def needs_of(graph: Graph, feeds: Sequence[Array]) -> Needs:
+def needs_of(case: Case) -> Needs:
     """What to allow besides the usual limits. A tensor whose shape cannot be inferred counts for nothing."""
-    given = {**graph.constants, **{port.name: feed for port, feed in zip(graph.inputs, feeds, strict=True)}}
-    tensors = {name: x for name, x in given.items() if hasattr(x, "nbytes")}
+    graph = case.graph
+    tensors = {name: x for name, x in case.tensors().items() if not x.dtype.names}
     small = {name: x for name, x in tensors.items() if x.size <= _SHAPE_LIKE}
     large = tuple(Port(name, x.dtype, x.shape) for name, x in tensors.items() if name not in small)
     others = tuple(port for port in graph.inputs if port.name not in tensors)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from onnxfuzz.case import containers
 from onnxfuzz.case.model import Case, Graph, Options
 from onnxfuzz.engines import ort_claims, ort_settings, ort_values
 from onnxfuzz.engines.adapter import Adapter, Runner, Support, Unsupported, repeated
@@ -25,6 +27,7 @@ class OnnxRuntime(Adapter):
     name = "onnxruntime"
     distribution = "onnxruntime"
     warms_up = True
+    cpuid_readers = ("onnxruntime/capi/onnxruntime_pybind11_state*.so",)
     lacking = (
         r"NOT_IMPLEMENTED",
         r"Batchwise recurrent operations \(layout == 1\) are not supported",
@@ -93,7 +96,7 @@ class OnnxRuntime(Adapter):
             imports += "\nimport ctypes, math"
             lines += [ort_values.source(), "values = {name: to_ort(ort, x) for name, x in feeds.items()}"]
             run = "outputs = [from_ort(y) for y in session.run_with_ort_values(None, values)]"
-        return imports, "\n".join([*lines, repeated(run, options)])
+        return self.at_level(imports, options), "\n".join([*lines, repeated(run, options)])
 
     def start(self) -> str:
         import onnxruntime
@@ -126,14 +129,19 @@ class OnnxRuntime(Adapter):
         )
 
     def optimisers(self) -> list[str]:
-        settings = self._ort.SessionOptions()
-        settings.intra_op_num_threads, settings.log_severity_level = 1, 1
-        names = ort_claims.optimisers(
-            lambda: self._ort.InferenceSession(ort_claims.SMALL_MODEL, settings, providers=[_CPU])
+        """With those that only a setting, or `lossy`, turns on."""
+        everything = Options(lossy=True, settings=(*ort_settings.LOSSY, ort_settings.MATMUL_NBITS_FUSION))
+        return [*ort_claims.REWRITE_RULES, *self._transformers(ort_claims.SMALL_MODEL, everything)]
+
+    def fired(self, model: bytes, options: Options) -> list[str]:
+        return [name for name, changed in self._transformers(model, options).items() if changed]
+
+    def _transformers(self, model: bytes, options: Options) -> dict[str, bool]:
+        settings = self._new_settings(options)
+        settings.log_severity_level = 1
+        return ort_claims.transformers(
+            lambda: self._open(model, settings, set(ort_settings.disabled_by(options)))
         )
-        return [
-            name for name in names if name not in (ort_settings.INEXACT_OPTIMISER, "DoubleQDQPairsRemover")
-        ]
 
     def libraries(self) -> list[str]:
         return [self._ort.capi.onnxruntime_pybind11_state.__file__]
@@ -149,9 +157,13 @@ class OnnxRuntime(Adapter):
         outputs = [(output.name, output.type) for output in session.outputs_meta]
         small = [name for name, kind in outputs if _SMALL_TYPE.fullmatch(kind)]
         run, names = session.run, [name for name, _ in outputs]
+        if any(not kind.startswith("tensor") for _, kind in outputs):
+            run = partial(_with_containers, run, dict(outputs))
         if not small and not any(_SMALL_TYPE.fullmatch(port.type) for port in session.inputs_meta):
             return lambda feeds: run(names, dict(zip(inputs, feeds)), None)  # noqa: B905
-        return lambda feeds: self._run_small(session, dict(zip(inputs, feeds, strict=True)), names, small)
+        return lambda feeds: self._run_small(
+            session, run, dict(zip(inputs, feeds, strict=True)), names, small
+        )
 
     def save_optimised(self, model: bytes, options: Options, path: str) -> None:
         """Without the changes of layout, which rename tensors and go on working when one is exposed."""
@@ -165,16 +177,18 @@ class OnnxRuntime(Adapter):
         self._open(model, settings, {*ort_settings.disabled_by(options), *_LAYOUT_OPTIMISERS})
 
     def _run_small(
-        self, session: Any, feeds: dict[str, Any], names: list[str], small: list[str]
+        self, session: Any, run: Any, feeds: dict[str, Any], names: list[str], small: list[str]
     ) -> list[Any]:
         """Only `run` passes strings and sequences, and only `run_with_ort_values` returns small dtypes."""
         if not hasattr(self._core.OrtValue, "ortvalue_from_shape_and_onnx_type"):
             raise Unsupported("this release's Python API passes only NumPy's own dtypes")
-        numeric = {name: x for name, x in feeds.items() if isinstance(x, np.ndarray) and x.dtype != object}
+        numeric = {
+            name: x for name, x in feeds.items() if isinstance(x, np.ndarray) and not x.dtype.hasobject
+        }
         values = {name: ort_values.to_ort(self._ort, x) for name, x in numeric.items()}
         results = {}
         if plain := [name for name in names if name not in small]:
-            results.update(zip(plain, session.run(plain, feeds | values, None), strict=True))
+            results.update(zip(plain, run(plain, feeds | values, None), strict=True))
         if small:
             if len(values) < len(feeds):
                 raise Unsupported(
@@ -217,3 +231,9 @@ class OnnxRuntime(Adapter):
     def _providers(self) -> list[str]:
         chosen = self.argument.removesuffix("ExecutionProvider") or "CPU"
         return list(dict.fromkeys([f"{chosen}ExecutionProvider", _CPU]))
+
+
+def _with_containers(run: Any, kinds: dict[str, str], names: list[str], *arguments: Any) -> list[Any]:
+    """The session knows the type of an output that the model does not declare."""
+    results = zip(names, run(names, *arguments), strict=True)
+    return [containers.from_python(value, containers.spelled(kinds[name])) for name, value in results]

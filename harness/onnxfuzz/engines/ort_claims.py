@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from onnxfuzz.case.model import operator_key
@@ -17,14 +18,13 @@ _FUTURE_MODEL = b"\x08\x07\x42\x02\x10\x7f" + _GRAPH  # opset 127
 _NUMPY_NAMES = {
     "float": "float32",
     "double": "float64",
-    "string": "object",
     "float8e8m0": "float8_e8m0fnu",
     "float4e2m1": "float4_e2m1fn",
 }
 _DOMAINS = ("", "ai.onnx.ml", "com.microsoft")
 
 # Rules run inside one transformer, so the log does not name them. A release ignores a name that it lacks.
-_REWRITE_RULES = (
+REWRITE_RULES = (
     "CastChainElimination",
     "CastElimination",
     "ClipQuantRewrite",
@@ -48,6 +48,13 @@ _REWRITE_RULES = (
     "ReluQuantRewrite",
     "UnsqueezeElimination",
 )
+RULE_NAMES = {
+    "ClipQuantFusion": "ClipQuantRewrite",
+    "MatmulBNFusion": "MatMul_BatchNormalization_Fusion",
+    "PadFusion": "Pad_Fusion",
+    "ReluQuantFusion": "ReluQuantRewrite",
+}
+"""By the name of its class, each rule that is disabled under another."""
 # These run at two levels under two names, and either does the other's work.
 _AT_TWO_LEVELS = {
     "GeluFusion": ("GeluFusionL1", "GeluFusionL2"),
@@ -95,15 +102,20 @@ def newest_opset(load: Callable[[bytes], object], default: int) -> int:
     return default
 
 
-def optimisers(load_with_log: Callable[[], object]) -> list[str]:
-    """The rewrite rules, and the transformers that a session reports on standard error, which is a file."""
+def transformers(load_with_log: Callable[[], object]) -> dict[str, bool]:
+    """Those that a session reports on standard error, which is a file, and whether each changed the graph."""
     start = os.lseek(2, 0, os.SEEK_CUR)
-    load_with_log()
-    log = os.pread(2, 1 << 20, start).decode("utf-8", "replace")
+    with suppress(Exception):  # What fired before a load failed did fire.
+        load_with_log()
+    log = os.pread(2, 1 << 24, start).decode("utf-8", "replace")
     os.ftruncate(2, os.lseek(2, start, os.SEEK_SET))
     shared = {own: name for name, owns in _AT_TWO_LEVELS.items() for own in owns}
-    names = [shared.get(name, name) for name in re.findall(r"GraphTransformer (\w+) modif", log)]
-    return [name for name in dict.fromkeys([*_REWRITE_RULES, *names]) if "RuleBased" not in name]
+    changed: dict[str, bool] = {}
+    for own, modified in re.findall(r"GraphTransformer (\w+) modified: (\d)", log):
+        if "RuleBased" not in own:
+            name = shared.get(own, own)
+            changed[name] = changed.get(name, False) or modified == "1"
+    return changed
 
 
 def own_names(disabled: Sequence[str]) -> list[str]:

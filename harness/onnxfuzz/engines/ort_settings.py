@@ -15,6 +15,8 @@ _ENUMS = {
     "execution_order": "ExecutionOrder",
 }
 
+MATMUL_NBITS_FUSION = "session.enable_dq_matmulnbits_fusion=1"
+
 # A stored case may come from anywhere, and some options write files. So these are all that a case can set.
 EXACT = {
     f"{_LEVEL}=ORT_ENABLE_BASIC": "only the optimisers that every provider gets",
@@ -27,7 +29,7 @@ EXACT = {
     "session.qdqisint8allowed=1": "int8 stays int8, as it does by default on Arm",
     "session.disable_aot_function_inlining=1": "functions are inlined late",
     "session.graph_optimizations_loop_level=2": "all optimisers run again until nothing changes",
-    "session.enable_dq_matmulnbits_fusion=1": "turns DQMatMulNBitsFusion on",
+    MATMUL_NBITS_FUSION: "turns DQMatMulNBitsFusion on",
 }
 """Settings that must not change a result, and what each means."""
 LOSSY = {

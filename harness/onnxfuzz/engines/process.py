@@ -14,14 +14,15 @@ from pathlib import Path
 from typing import Any
 
 import onnxfuzz
-from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Channel, Message
+from onnxfuzz.engines import keeper
+from onnxfuzz.engines.wire import STATUS_PARENT, STATUS_PHASE, STATUS_RUN, Channel, Message
 from onnxfuzz.errors import HarnessError
 from onnxfuzz.native.anatomy import RECORD_SIZE, signal_name
-from onnxfuzz.native.handlers import COUNTERS_AT, DEATH_AT
+from onnxfuzz.native.handlers import COUNTERS_AT, DEATH_AT, OPERANDS_AT, STATUS_SIZE
+from onnxfuzz.native.operands import logged
 
 More = Callable[[], tuple[float, int]]
 
-_STATUS_SIZE = 1 << 21
 _TICK_MS = 50
 _OUTPUT_TAIL = 1 << 16
 _PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -31,33 +32,37 @@ _BOOT = """
 import sys
 sys.path[:] = filter(None, sys.path)
 import ast, importlib.util
+settings = ast.literal_eval(sys.argv[2])
 spec = importlib.util.spec_from_file_location("onnxfuzz", sys.argv[1])
 sys.modules["onnxfuzz"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules["onnxfuzz"])
+from onnxfuzz.engines.keeper import fork_below_keeper
+fork_below_keeper(settings["socket"])
 from onnxfuzz.engines.worker import main
-main(ast.literal_eval(sys.argv[2]))
+main(settings)
 """
 
 
 class Process:
     def __init__(self, python: str, settings: Mapping[str, Any], environment: Mapping[str, str]) -> None:
+        """`settings["hits"]` is the descriptor of the record of coverage, which is not closed here."""
         self.worker = 0
         """The id of the live worker, or 0."""
         self._last_worker = 0
         self._final_cpu: float | None = None
         ours, theirs = (end.detach() for end in socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET))
         lifeline, held = os.pipe()
-        spill, status, self.hits, self._output = (os.memfd_create("onnxfuzz") for _ in range(4))
-        self._descriptors = [ours, held, spill, status, self.hits, self._output]
-        os.ftruncate(status, _STATUS_SIZE)
-        self._shared = mmap.mmap(status, _STATUS_SIZE)
+        status, self._output = os.memfd_create("onnxfuzz"), os.memfd_create("onnxfuzz")
+        self._descriptors = [held, status, self._output]
+        os.ftruncate(status, STATUS_SIZE)
+        self._shared = mmap.mmap(status, STATUS_SIZE)
         self.status = memoryview(self._shared).cast("I")
-        self.channel = Channel(ours, spill)
+        self.channel = Channel(ours)
         self._poll = select.poll()
         self._poll.register(ours, select.POLLIN)
-        passed = {"socket": theirs, "spill": spill, "status": status, "hits": self.hits}
+        passed = {"socket": theirs, "status": status, "hits": settings["hits"]}
         try:
-            self._parent = subprocess.Popen(
+            self._keeper = subprocess.Popen(
                 [python, "-c", _BOOT, onnxfuzz.__file__, repr({**settings, **passed})],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
@@ -70,9 +75,9 @@ class Process:
             self._close_descriptors()
             raise HarnessError(f"cannot run {python}: {error.strerror}") from error
         else:
-            # However we end, `held` closes, and the kernel then kills the parent's whole group.
-            fcntl.fcntl(lifeline, fcntl.F_SETOWN, -self._parent.pid)
-            fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+            # However we end, `held` closes, and the kernel then tells the keeper.
+            fcntl.fcntl(lifeline, fcntl.F_SETOWN, self._keeper.pid)
+            fcntl.fcntl(lifeline, fcntl.F_SETSIG, keeper.END)
             fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
         finally:
             os.close(theirs)
@@ -85,11 +90,11 @@ class Process:
         """
         poll = self._poll.poll
         if not poll(_TICK_MS):
-            spent, step, then = _TICK_MS / 1000, self._step(), time.monotonic()
+            spent, step, then = _TICK_MS / 1000, self._step(), self._clock()
             while not poll(_TICK_MS):
-                now = time.monotonic()
+                now = self._clock()
                 # A long gap means that we were suspended, which is not the worker's fault.
-                spent, then = spent + min(now - then, 1.0), now
+                spent, then = spent + min(max(now - then, -spent), 1.0), now
                 if step != self._step():
                     spent, step = 0.0, self._step()
                 full = memory is not None and self.resident() > memory
@@ -100,13 +105,33 @@ class Process:
                         seconds + added[0],
                         memory + added[1],
                         None,
-                        time.monotonic(),
+                        self._clock(),
                     )
                 elif full:
                     return ("memory",)
                 elif spent >= seconds:
                     return ("timeout", seconds)
         return self.channel.receive()
+
+    def _clock(self) -> float:
+        """It stands still while the runtime waits for a processor, so that a busy machine is no hang."""
+        waited = 0
+        with suppress(OSError, IndexError):
+            waited = int(Path(f"/proc/{self.worker or self._importer()}/schedstat").read_text().split()[1])
+        return time.monotonic() - waited / 1e9
+
+    def _importer(self) -> int:
+        return self.status[STATUS_PARENT] or self._keeper.pid
+
+    def stuck_at(self) -> str:
+        """The Python frames of a parent that has not finished starting, the innermost first."""
+        before = len(self.output())
+        os.kill(self._importer(), signal.SIGUSR1)
+        for _ in range(40):
+            time.sleep(_TICK_MS / 1000)
+            if "in main" in self.output()[before:]:
+                break
+        return self.output()[before:]
 
     @contextmanager
     def _paused(self) -> Iterator[None]:
@@ -117,7 +142,8 @@ class Process:
             os.kill(self.worker, signal.SIGCONT)
 
     def fork(self) -> None:
-        self._shared[: DEATH_AT + RECORD_SIZE] = bytes(DEATH_AT + RECORD_SIZE)
+        self.status[STATUS_PHASE] = self.status[STATUS_RUN] = 0
+        self._shared[DEATH_AT : DEATH_AT + RECORD_SIZE] = bytes(RECORD_SIZE)
         self.channel.send(("fork",))
         message = self.wait(60)
         if message[0] != "forked":
@@ -152,10 +178,14 @@ class Process:
         """The inline counters of the last worker that a handler saw die."""
         return bytearray(self._shared[COUNTERS_AT : COUNTERS_AT + count])
 
+    def take_operands(self) -> bytes:
+        with memoryview(self._shared) as shared:
+            return logged(shared[OPERANDS_AT:])
+
     def ending(self) -> str:
         """How the parent ended, once the channel has."""
         try:
-            code = self._parent.wait(2)
+            code = self._keeper.wait(2)
         except subprocess.TimeoutExpired:
             return "stopped answering"
         return f"ended with status {code}" if code >= 0 else f"was killed by {signal_name(-code)}"
@@ -164,7 +194,7 @@ class Process:
         if self._final_cpu is not None:
             return self._final_cpu
         ticks = 0
-        for pid in filter(None, (self._parent.pid, self._last_worker)):
+        for pid in filter(None, (self._keeper.pid, self.status[STATUS_PARENT], self._last_worker)):
             with suppress(OSError):
                 # User and system time, of the process and of the children that it has waited for.
                 ticks += sum(
@@ -176,18 +206,9 @@ class Process:
         if self._final_cpu is not None:
             return
         self._final_cpu = self.cpu_seconds()
-        if self._last_worker:
-            # Let the parent wait for its worker, so that the system's accounts of CPU time are whole.
-            with suppress(OSError, EOFError, subprocess.TimeoutExpired):
-                self.kill_worker()
-                with socket.socket(fileno=os.dup(self.channel.socket)) as end:
-                    end.shutdown(socket.SHUT_RDWR)
-                self._parent.wait(1)
-        if self._parent.returncode is None:
-            with suppress(ProcessLookupError):
-                os.killpg(self._parent.pid, signal.SIGKILL)
+        self._keeper.send_signal(keeper.END)
         self._close_descriptors()
-        self._parent.wait()
+        self._keeper.wait()
         self.worker = 0
 
     def _step(self) -> tuple[int, int]:
@@ -196,5 +217,6 @@ class Process:
     def _close_descriptors(self) -> None:
         self.status.release()
         self._shared.close()
+        self.channel.socket.close()
         while self._descriptors:
             os.close(self._descriptors.pop())

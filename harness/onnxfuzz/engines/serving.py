@@ -4,89 +4,98 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from onnxfuzz.case import containers
 from onnxfuzz.case.model import Array, Options
 from onnxfuzz.engines import wire
 from onnxfuzz.engines.adapter import Adapter, Runner, Unsupported
-from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Channel, Message, Packed
+from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Channel, Message, Packed, Request
 from onnxfuzz.native.guard import Guarded
 
 _MESSAGE_LIMIT = 4000
 
 
 class Server:
-    def __init__(self, adapter: Adapter, status: memoryview) -> None:
+    def __init__(self, adapter: Adapter, status: memoryview, channel: Channel) -> None:
         self.after_run: Callable[[int], None] | None = None
-        self._adapter, self._status = adapter, status
+        self.watch: Callable[[bytes | None], None] = lambda sites: None
+        """Starts logging operands at these sites, or with None stops."""
+        self._adapter, self._status, self._channel = adapter, status, channel
         self._runner: Runner | None = None
         self._guarded = Guarded()
         adapter.enter = self._enter
 
-    def serve(self, channel: Channel) -> None:
+    def serve(self) -> None:
         """Answer requests until the channel ends, which raises EOFError."""
+        channel = self._channel
         while True:
-            request = channel.receive()
+            kind, *request = channel.receive()
             if os.lseek(2, 0, os.SEEK_CUR):  # What a crash leaves there must be its own case's.
                 os.ftruncate(2, 0)
                 os.lseek(2, 0, os.SEEK_SET)
-            if request[0] == "crash":
+            if kind == "crash":
                 self._status[STATUS_PHASE] = wire.RUN
                 self._guarded.place(0, 0)[0].read_byte()  # The first byte is in a guard page.
-            channel.send((self.optimise if request[0] == "optimise" else self.answer)(*request[1:]))
+            channel.send(self.answer(Request(*request)) if kind == "run" else self._ask(kind, *request))
 
-    def optimise(self, model: bytes, options: tuple[Any, ...], path: str) -> Message:
-        self._runner = None
-        self._status[STATUS_PHASE] = wire.LOAD
-        reply: Message = ("saved",)
+    def answer(self, request: Request) -> Message:
+        status = self._status
+        status[STATUS_RUN] = 0
         try:
-            self._adapter.save_optimised(model, Options(*options), path)
+            if request.model is not None:
+                status[STATUS_PHASE] = wire.RELEASE
+                self._runner = None
+                status[STATUS_PHASE] = wire.LOAD
+                if request.sites is not None:
+                    self.watch(request.sites)
+                runner = self._adapter.load(request.model, request.inputs, Options(*request.options))
+                self._runner = _with_containers(runner, request.outputs) if request.outputs else runner
+            status[STATUS_PHASE] = wire.RUN
+            reply = self._run(request)
+        except BaseException as error:
+            reply = self._refusal(error)
+            if self.after_run:
+                self.after_run(0)
+        if request.sites is not None:
+            self.watch(None)
+        if request.release:
+            self._runner = None
+        status[STATUS_PHASE] = wire.IDLE
+        return reply
+
+    def _ask(self, method: str, model: bytes, options: tuple[Any, ...], *more: Any) -> Message:
+        """Call a method of the adapter that takes a model and does not run it."""
+        self._status[STATUS_PHASE] = wire.LOAD
+        self._runner = None
+        try:
+            reply: Message = ("answer", getattr(self._adapter, method)(model, Options(*options), *more))
         except Exception as error:
             reply = self._refusal(error)
         self._status[STATUS_PHASE] = wire.IDLE
         return reply
 
-    def answer(
-        self,
-        model: bytes | None,
-        names: Sequence[str],
-        options: tuple[Any, ...],
-        count: int,
-        stacks: Sequence[Packed],
-        release: bool,
-    ) -> Message:
-        """Load `model`, or keep the last one if it is None, and run it on each of `count` sets of feeds."""
-        status = self._status
-        status[STATUS_RUN] = 0
-        try:
-            if model is not None:
-                status[STATUS_PHASE] = wire.RELEASE
-                self._runner = None
-                status[STATUS_PHASE] = wire.LOAD
-                self._runner = self._adapter.load(model, names, Options(*options))
-            status[STATUS_PHASE] = wire.RUN
-            reply = self._run(count, stacks, options[3])
-        except BaseException as error:
-            reply = self._refusal(error)
-            if self.after_run:
-                self.after_run(0)
-        if release:
-            self._runner = None
-        status[STATUS_PHASE] = wire.IDLE
-        return reply
-
-    def _run(self, count: int, stacks: Sequence[Packed], repeats: int) -> Message:
+    def _run(self, request: Request) -> Message:
         runner, status, after_run = self._runner, self._status, self.after_run
+        count, repeats = request.runs, request.options[3]
+        pack, unpack = self._channel.pack, self._channel.unpack
         assert runner is not None
+        for earlier in request.earlier:
+            given = [unpack(*packed).copy() for packed in earlier]
+            with suppress(Exception):  # A session must outlive a run that it refuses.
+                runner(given)
         feeds: list[Array] = []
-        slots, strings = [], []
-        for position, (code, shape, data) in enumerate(stacks):
-            if code == "|O":
-                strings.append((position, wire.unpack(code, shape, data)))
-                feeds.append(strings[-1][1])
+        slots, objects = [], []
+        for position, (code, shape, data) in enumerate(request.stacks):
+            if type(data) is list:
+                objects.append((position, unpack(code, shape, data)))
+                feeds.append(objects[-1][1])
                 continue
+            if type(data) is int:
+                data = unpack(code, shape, data).tobytes()
             size = len(data) // count
             memory, start, end = self._guarded.place(position, size)
             feeds.append(np.ndarray(shape[1:], wire.dtype_of(code), memory, start))
@@ -94,13 +103,12 @@ class Server:
 
         results: list[Any] = []
         clobbered: dict[int, tuple[int, ...]] = {}
-        clean = not strings
-        pack = wire.pack
+        clean = True
         for run in range(count):
             status[STATUS_RUN] = run
             for _, memory, span, data, size in slots:
                 memory[span] = data[run * size : run * size + size]
-            for position, stack in strings:
+            for position, stack in objects:
                 feeds[position] = stack[run, ...]
             try:
                 if repeats > 1:
@@ -130,6 +138,27 @@ class Server:
         return "refused", wire.PHASES[self._status[STATUS_PHASE]], text, isinstance(error, Unsupported)
 
 
+def _with_containers(runner: Runner, codes: Sequence[str]) -> Runner:
+    """A runtime takes and gives sequences, optionals and maps as lists, None and dicts."""
+    declared = [wire.dtype_of(code) if code else None for code in codes]
+
+    def run(feeds: Sequence[Array]) -> list[Array]:
+        outputs = list(runner([containers.to_python(_own(feed)) for feed in feeds]))
+        for position, (output, dtype) in enumerate(zip(outputs, declared)):  # noqa: B905
+            if dtype is not None and getattr(getattr(output, "dtype", None), "names", None) is None:
+                outputs[position] = containers.from_python(output, dtype)
+        return outputs
+
+    return run
+
+
+def _own(feed: Array) -> Array:
+    """The tensors in a container arrive read-only, which some runtimes refuse."""
+    if not containers.is_container(feed.dtype):
+        return feed
+    return containers.container(feed.dtype, [_own(part.copy()) for part in containers.parts(feed)])
+
+
 def _tensor(output: object) -> Array:
     if output is None or isinstance(output, (list, tuple, dict)):
         raise TypeError(f"an output is {'None' if output is None else type(output).__name__}, not a tensor")
@@ -137,14 +166,18 @@ def _tensor(output: object) -> Array:
 
 
 def _stack(results: list[list[Packed]]) -> list[Packed] | None:
-    """Per output, all runs' values as one array; None if they differ in number, dtype or shape."""
+    """Per output, all runs' values as one array; None unless all are small and alike in dtype and shape."""
     count = len(results)
     if len(set(map(len, results))) != 1:
         return None
     stacked = []
     for column in zip(*results):  # noqa: B905
         codes, shapes, data = zip(*column)  # noqa: B905
-        if codes[0] == "|O" or codes.count(codes[0]) != count or shapes.count(shapes[0]) != count:
+        if (
+            set(map(type, data)) != {bytes}
+            or codes.count(codes[0]) != count
+            or shapes.count(shapes[0]) != count
+        ):
             return None
         stacked.append((codes[0], (count, *shapes[0]), b"".join(data)))
     return stacked

@@ -15,6 +15,7 @@ class Tract(Adapter):
     oldest = "0.23"
     extra = "tract"
     warms_up = True
+    cpuid_readers = ("tract/*.so",)
     lacking = (
         r"Unimplemented\(|unimplemented operation|Unknown DatumType",
         # Dtypes that an operator lacks. TDim, its type for sizes, is its own choice and so no excuse.
@@ -45,7 +46,7 @@ class Tract(Adapter):
             "tensors = [t.convert_to(tract.DatumType.I64) if s else t for t, s in zip(tensors, sizes)]",
             "outputs = [tensor.to_numpy() for tensor in tensors]",
         ]
-        return "import tempfile\nimport tract", "\n".join(lines)
+        return self.at_level("import tempfile\nimport tract", case.options), "\n".join(lines)
 
     def start(self) -> str:
         import tract

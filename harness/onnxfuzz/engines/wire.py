@@ -5,106 +5,161 @@ from __future__ import annotations
 import marshal
 import mmap
 import os
-from typing import Any
+import socket
+import struct
+from collections.abc import Sequence
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from onnxfuzz.case import containers
 from onnxfuzz.case.model import Array, DType, Shape
 from onnxfuzz.engines.adapter import Unsupported
 
 Message = tuple[Any, ...]
 """Its first item says what it is."""
 Packed = tuple[str, Shape, Any]
-"""An array as its dtype's code, its shape, and its bytes (a list, for strings)."""
+"""An array as its dtype's code, its shape, and its bytes, or their offset in the message's attachment.
+
+Strings are a list, and so are the packed parts of a container.
+"""
 
 PHASES = ("idle", "release", "load", "import", "compile", "run")
 IDLE, RELEASE, LOAD, _, _, RUN = range(len(PHASES))
 
-# Words of the status page. The worker writes them as it goes, so they outlive it.
-STATUS_RUN, STATUS_PHASE = 0, 1
+# Words of the status page. The worker writes the first two as it goes, so they outlive it.
+STATUS_RUN, STATUS_PHASE, STATUS_PARENT = range(3)
 
 _MARSHAL_VERSION = 4  # Read by every Python since 3.4.
 _INLINE = 1 << 16
+_ATTACHED = 1 << 20
+"""An array of this many bytes is written once, and mapped by the other end."""
+_DESCRIPTOR = struct.Struct("i")
 _CODES: dict[DType, str] = {}
 _DTYPES: dict[str, DType] = {}
+
+
+class Request(NamedTuple):
+    """To load a model and run it. It crosses as a plain tuple, after the word "run"."""
+
+    model: bytes | None
+    """None keeps the last one."""
+    inputs: Sequence[str]
+    options: tuple[Any, ...]
+    runs: int
+    stacks: Sequence[Packed]
+    """Per input, the feeds of all runs along a first axis."""
+    release: bool
+    """Whether to free the model before answering."""
+    outputs: Sequence[str]
+    """If any input or output is a container: per output, the code of its type, or "" for a tensor."""
+    earlier: Sequence[Sequence[Packed]]
+    sites: bytes | None
+    """The instructions whose operands to log, if any are to be."""
 
 
 class Channel:
     """One end of a packet socket. A message arrives whole or not at all, whenever its sender dies.
 
-    One that is too large for a packet goes through the `spill` file, which the two ends use in turns.
+    What is too large for a packet goes with it, in a file in memory.
     """
 
-    def __init__(self, socket: int, spill: int) -> None:
-        self.socket, self._spill = socket, spill
+    def __init__(self, descriptor: int) -> None:
+        self.socket = socket.socket(fileno=descriptor)
+        self._outgoing: BinaryIO | None = None
+        self._incoming: mmap.mmap | None = None
 
     def send(self, message: Message) -> None:
         data = marshal.dumps(message, _MARSHAL_VERSION)
         if len(data) > _INLINE:
-            os.ftruncate(self._spill, len(data))
-            rest = memoryview(data)
-            while rest:
-                rest = rest[os.pwrite(self._spill, rest, len(data) - len(rest)) :]
-            data = marshal.dumps(len(data), _MARSHAL_VERSION)
-        os.write(self.socket, data)
+            data = marshal.dumps(self._attach(data), _MARSHAL_VERSION)
+        attachment, self._outgoing, self._incoming = self._outgoing, None, None
+        if attachment is None:
+            self.socket.send(data)
+            return
+        with attachment:
+            attachment.flush()
+            socket.send_fds(self.socket, [data], [attachment.fileno()])
 
     def receive(self) -> Message:
-        """Raises EOFError once the other end has gone."""
-        message = self._packet()
+        """Raises EOFError once the other end has gone. Unpack its arrays before the channel is used again."""
+        try:
+            packet, attached, _, _ = self.socket.recvmsg(_INLINE, socket.CMSG_LEN(_DESCRIPTOR.size))
+        except ConnectionError as error:
+            raise EOFError from error
+        message: Message | int = marshal.loads(packet)
+        if attached:
+            with open(_DESCRIPTOR.unpack(attached[0][2])[0], "rb", buffering=0) as file:
+                self._incoming = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
         if isinstance(message, int):
-            with mmap.mmap(self._spill, message, prot=mmap.PROT_READ) as spilled:
-                whole: Message = marshal.loads(spilled)
+            assert self._incoming is not None
+            whole: Message = marshal.loads(memoryview(self._incoming)[message:])
             return whole
         return message
 
     def skip_one(self) -> str:
-        """Drop the next message and return its kind. A spilled one is not read, and has none."""
-        message = self._packet()
-        return "" if isinstance(message, int) else str(message[0])
-
-    def _packet(self) -> Message | int:
+        """Drop the next message and return its kind. A large one is not read, and has none."""
         try:
-            packet: Message | int = marshal.loads(os.read(self.socket, _INLINE))
+            message = marshal.loads(self.socket.recv(_INLINE))
         except ConnectionError as error:
             raise EOFError from error
-        return packet
+        return "" if isinstance(message, int) else str(message[0])
+
+    def pack(self, array: Array) -> Packed:
+        """For the next message that is sent."""
+        dtype = array.dtype
+        if dtype.hasobject:
+            if dtype.names:
+                return code_of(dtype), array.shape, list(map(self.pack, containers.parts(array.ravel())))
+            return code_of(dtype), array.shape, list(map(_string, array.ravel().tolist()))
+        if dtype.kind == "U":
+            return self.pack(array.astype(containers.STRING))
+        if array.nbytes < _ATTACHED:
+            return code_of(dtype), array.shape, array.tobytes()
+        return (
+            code_of(dtype),
+            array.shape,
+            self._attach(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data),
+        )
+
+    def unpack(self, code: str, shape: Shape, data: Any) -> Array:
+        dtype = dtype_of(code)
+        if type(data) is bytes:
+            return np.ndarray(shape, dtype, data)
+        if type(data) is int:
+            return np.ndarray(shape, dtype, self._incoming, data)
+        if dtype.names:
+            return containers.container(dtype, [self.unpack(*part) for part in data]).reshape(shape)
+        return np.array(data, dtype).reshape(shape)
+
+    def _attach(self, data: bytes | memoryview) -> int:
+        if self._outgoing is None:
+            self._outgoing = open(os.memfd_create("onnxfuzz"), "wb")  # noqa: SIM115
+        offset = self._outgoing.seek(-self._outgoing.tell() % 64, os.SEEK_CUR)
+        self._outgoing.write(data)
+        return offset
+
+
+def _string(item: object) -> str | bytes:
+    if not isinstance(item, (str, bytes)):
+        raise TypeError("an array of objects holds something other than strings")
+    return bytes(item) if isinstance(item, bytes) else str(item)
 
 
 def code_of(dtype: DType) -> str:
     code = _CODES.get(dtype)
     if code is None:
-        code = _CODES[dtype] = dtype.name if dtype.isbuiltin == 2 else dtype.str
+        code = _CODES[dtype] = (
+            containers.spelling(dtype) if dtype.names or dtype.isbuiltin == 2 else dtype.str
+        )
     return code
 
 
 def dtype_of(code: str) -> DType:
     dtype = _DTYPES.get(code)
     if dtype is None:
-        dtype = _DTYPES[code] = np.dtype(code) if code[0] in "<>|" else _extension_dtype(code)
+        try:
+            dtype = _DTYPES[code] = np.dtype(code) if code[0] in "<>|" else containers.spelled(code)
+        except (ImportError, TypeError) as error:
+            raise Unsupported(f"{code} needs a recent ml_dtypes beside the runtime") from error
     return dtype
-
-
-def _extension_dtype(name: str) -> DType:
-    try:
-        import ml_dtypes
-
-        dtype: DType = np.dtype(getattr(ml_dtypes, name))
-    except (ImportError, AttributeError) as error:
-        raise Unsupported(f"{name} tensors need ml_dtypes beside the runtime") from error
-    return dtype
-
-
-def pack(array: Array) -> Packed:
-    code = code_of(array.dtype)
-    if code != "|O":
-        return code, array.shape, array.tobytes()
-    items = array.ravel().tolist()
-    if not all(isinstance(item, (str, bytes)) for item in items):
-        raise TypeError("an array of objects holds something other than strings")
-    return code, array.shape, [bytes(item) if isinstance(item, bytes) else str(item) for item in items]
-
-
-def unpack(code: str, shape: Shape, data: Any) -> Array:
-    if code == "|O":
-        return np.array(data, dtype=object).reshape(shape)
-    return np.ndarray(shape, dtype_of(code), data)

@@ -5,48 +5,43 @@ It may run under another interpreter, from Python 3.10 on, that holds only NumPy
 
 from __future__ import annotations
 
-import ctypes
+import faulthandler
 import gc
 import importlib
 import mmap
 import os
-import resource
 import signal
 import traceback
 from contextlib import suppress
 from typing import Any
 
 from onnxfuzz.engines.adapter import Adapter
+from onnxfuzz.engines.keeper import die_with_parent
 from onnxfuzz.engines.serving import Server
-from onnxfuzz.engines.wire import Channel, Message
-from onnxfuzz.native.handlers import Handlers
+from onnxfuzz.engines.wire import STATUS_PARENT, Channel, Message, Request
+from onnxfuzz.native import cpuid
+from onnxfuzz.native.handlers import OPERANDS_AT, Handlers
 from onnxfuzz.native.hits import Hits
 from onnxfuzz.native.lines import Lines
 
-_PR_SET_PDEATHSIG = 1
-
 
 def main(settings: dict[str, Any]) -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(OSError), open("/proc/self/coredump_filter", "w") as contents:
-        contents.write("0")  # The limit does not bind a kernel that pipes cores to a program.
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    channel = Channel(settings["socket"], settings["spill"])
+    channel = Channel(settings["socket"])
     with suppress(EOFError, BrokenPipeError):
         _Parent(settings, channel).serve()
-    with suppress(ChildProcessError):
-        os.wait()  # So that the last worker's CPU time reaches whoever waits for us.
     os._exit(0)
 
 
 class _Parent:
     def __init__(self, settings: dict[str, Any], channel: Channel) -> None:
         self._settings, self._channel = settings, channel
-        self._libc = ctypes.CDLL(None)
         self._status = memoryview(mmap.mmap(settings["status"], 0)).cast("I")
+        self._status[STATUS_PARENT] = os.getpid()
+        self._operand_log = self._status.cast("B")[OPERANDS_AT:]
 
     def serve(self) -> None:
         try:
+            faulthandler.register(signal.SIGUSR1, all_threads=False)  # To learn where an import is stuck.
             self._channel.send(self._start())
             self._channel.send(self._arm(*self._channel.receive()[1:]))
         except (EOFError, BrokenPipeError):
@@ -72,18 +67,21 @@ class _Parent:
             # It stays a zombie until the next fork, so the fuzzer can never signal a reused id.
             end = os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
             assert end is not None
+            with suppress(OSError):
+                os.killpg(worker, signal.SIGKILL)  # What it started goes with it.
             self._channel.send(("died", end.si_status if end.si_code == os.CLD_EXITED else -end.si_status))
 
     def _start(self) -> Message:
         module, name = self._settings["adapter"]
         adapter: Adapter = getattr(importlib.import_module(module), name)(self._settings["argument"])
         adapter.asan, adapter.prepared = self._settings["asan"], self._settings["prepared"]
+        self._masks = [cpuid.mask_cpuid(*library) for library in self._settings["cpuid"]]
         version = adapter.start()
-        self._adapter, self._server = adapter, Server(adapter, self._status)
+        self._adapter, self._server = adapter, Server(adapter, self._status, self._channel)
         covered = self._settings["coverage"]
         self._counters = adapter.counters() if covered else None
         self._lines = Lines(adapter.scripts() if covered else [])
-        libraries = adapter.libraries() if covered else []
+        libraries = adapter.libraries()
         support = adapter.support()
         claims = {
             **vars(support),
@@ -95,7 +93,7 @@ class _Parent:
 
     def _arm(self, total: int, breakpoints: list[tuple[str, bytes, int]], warm_up: Message | None) -> Message:
         path, counters, refusal = self._settings["handlers"], self._counters, ""
-        self._handlers = handlers = Handlers(path, self._status) if path else None
+        self._handlers = handlers = Handlers(path, self._status, bool(self._masks)) if path else None
         if total:
             hits = Hits(self._settings["hits"], total)
             if counters is not None:
@@ -103,24 +101,31 @@ class _Parent:
                 self._server.after_run = lambda run: hits.fold(counters, run)
                 if handlers:
                     handlers.keep_counters(counters)
+                log = self._operand_log
+                self._server.watch = lambda sites: self._adapter.watch_operands(
+                    None if sites is None else log
+                )
             try:
                 for library in breakpoints:
                     assert handlers is not None
                     handlers.arm(hits, *library)
+                if handlers and breakpoints:
+                    self._server.watch = lambda sites: handlers.watch(sites or b"")
             except OSError as error:
                 refusal = f"the system does not allow breakpoints ({error})"
             if self._lines.parts:
                 self._lines.trace(hits, 0 if counters is None else len(counters), self._status)
         if warm_up is not None:
-            self._server.answer(*warm_up[1:])
+            self._server.answer(Request(*warm_up[1:]))
         return "ready", refusal
 
     def _work(self) -> None:
         code = 0
         try:
-            self._libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL.value, 0, 0, 0)
+            die_with_parent()
+            os.setpgid(0, 0)
             self._channel.send(("forked", os.getpid()))
-            self._server.serve(self._channel)
+            self._server.serve()
         except (EOFError, BrokenPipeError):
             pass
         except BaseException:

@@ -4,12 +4,6 @@ A breakpoint on anything but the first byte of an instruction would change resul
 gets none.
 """
 
-import hashlib
-import io
-import struct
-import zipfile
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,16 +11,11 @@ import numpy as np
 
 from onnxfuzz.case.model import Array
 from onnxfuzz.errors import HarnessError
-from onnxfuzz.files import cache_dir, locked, write_atomic
+from onnxfuzz.native import elf
 
-FORMAT = 1
-"""Part of the cache's path, so releases never read each other's files. It changes with the method."""
 BLOCK, FUNCTION, DIVISION = 1, 2, 4
 
 _INT3 = 0xCC
-_BUILD_ID_NOTE = b"\x03\0\0\0GNU\0"
-# Version 1, with a relative pointer, a 32-bit count, and a table of 32-bit offsets: what every linker writes.
-_INDEX_HEADER = b"\x01\x1b\x03\x3b"
 
 
 class Blocks(NamedTuple):
@@ -38,35 +27,11 @@ class Blocks(NamedTuple):
 
 def blocks_of(library: Path) -> Blocks:
     """Raises `HarnessError` for a file that the method does not fit."""
-    try:
-        cached = cache_dir(f"blocks-{FORMAT}") / f"{library.name}-{_build_key(library)}.npz"
-        with locked(cached.with_suffix(".lock")):
-            # The archive's checksums tell a damaged file, which is then made anew.
-            damage = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
-            with suppress(*damage), cached.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-                return Blocks(stored["offsets"], stored["kinds"])
-            blocks = find_blocks(library)
-            content = io.BytesIO()
-            np.savez(content, offsets=blocks.offsets, kinds=blocks.kinds)
-            with suppress(OSError):
-                write_atomic(cached, content.getvalue())
-            return blocks
-    except OSError:
-        return find_blocks(library)  # The cache cannot be used.
-
-
-def _build_key(library: Path) -> str:
-    with library.open("rb") as file:
-        digest = hashlib.sha256(head := file.read(1 << 16))
-        digest.update(str(library.stat().st_size).encode())
-        while _BUILD_ID_NOTE not in head and (chunk := file.read(1 << 20)):
-            digest.update(chunk)
-    return digest.hexdigest()[:24]
+    return Blocks(**elf.cached("blocks-1", library, lambda path: find_blocks(path)._asdict()))
 
 
 def find_blocks(library: Path) -> Blocks:
-    image, index = _load_image(library)
-    functions = sorted(_functions(image, index))
+    image, functions = elf.image_of(library)
     marks = _Marks(len(image))
     for start, end in functions:
         marks.decode(bytes(image[start:end]), start)
@@ -83,38 +48,6 @@ def find_blocks(library: Path) -> Blocks:
     if not len(offsets):
         raise HarnessError(f"{library.name} has no code that its unwind tables describe")
     return Blocks(offsets.astype(np.uint32), kinds[offsets])
-
-
-def _load_image(library: Path) -> tuple[bytearray, int]:
-    """The library as it lies in memory, and the address of its unwind index."""
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
-    try:
-        with library.open("rb") as file:
-            elf = ELFFile(file)
-            if elf["e_machine"] != "EM_X86_64":
-                raise HarnessError(f"{library.name} is not x86-64 code")
-            loads = list(elf.iter_segments("PT_LOAD"))
-            image = bytearray(max((load["p_vaddr"] + load["p_filesz"] for load in loads), default=0))
-            for load in loads:
-                image[load["p_vaddr"] : load["p_vaddr"] + load["p_filesz"]] = load.data()
-            indexes = [segment["p_vaddr"] for segment in elf.iter_segments("PT_GNU_EH_FRAME")]
-    except (OSError, ELFError) as error:
-        raise HarnessError(f"cannot read {library}: {error}") from error
-    if not indexes or image[indexes[0] : indexes[0] + 4] != _INDEX_HEADER:
-        raise HarnessError(f"{library.name} has no unwind index (.eh_frame_hdr)")
-    return image, indexes[0]
-
-
-def _functions(image: bytearray, index: int) -> Iterator[tuple[int, int]]:
-    """Start and end of each function. pyelftools would interpret every unwind rule, which is slow."""
-    (count,) = struct.unpack_from("<I", image, index + 8)
-    for start, entry in struct.iter_unpack("<ii", image[index + 12 : index + 12 + 8 * count]):
-        field = index + entry + 8
-        relative, size = struct.unpack_from("<iI", image, field)
-        if field + relative == index + start and size:  # Else the entry has an unusual encoding.
-            yield index + start, index + start + size
 
 
 class _Marks:

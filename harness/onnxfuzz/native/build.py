@@ -37,7 +37,7 @@ COMMON_FLAGS = ("-O1", "-gdwarf-4", "-fPIC", "-fno-inline", "-fno-omit-frame-poi
 SANITIZER_FLAGS = ("-fno-optimize-sibling-calls", "-Xclang", f"-fsanitize={_CHECKS}")
 """zig's driver drops some of the checks without a word, so they go straight to the compiler."""
 _FUZZING_FLAGS = (
-    "-fsanitize-coverage=inline-8bit-counters",
+    "-fsanitize-coverage=inline-8bit-counters,trace-cmp,trace-div",
     *("-Xclang", "-fsanitize-address-use-after-scope"),
     *("-Xclang", "-fsanitize-undefined-strip-path-components=-1"),
 )

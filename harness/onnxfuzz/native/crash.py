@@ -27,3 +27,7 @@ class Crash:
     backtrace: tuple[str, ...] = ()
     stderr: str = ""
     """The tail of standard error."""
+    site: str = ""
+    """The kernel or optimiser nearest the fault on the stack, by the name of its class: "Conv"."""
+    function: int = 0
+    """Where the function that holds `offset` starts, in a runtime whose classes are named."""

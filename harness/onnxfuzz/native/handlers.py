@@ -14,7 +14,8 @@ from onnxfuzz.errors import HarnessError
 from onnxfuzz.native.hits import Hits
 
 # Offsets in the status memory, which the fuzzer shares with its workers.
-DEATH_AT, COUNTERS_AT = 64, 1 << 14
+DEATH_AT, COUNTERS_AT, OPERANDS_AT, STATUS_SIZE = 64, 1 << 14, 1 << 21, 3 << 20
+_SITE_SIZE = 48
 
 _SOURCE = Path(__file__).with_name("traps.c")
 
@@ -54,17 +55,26 @@ def _compile(digest: str) -> str:
 
 
 class Handlers:
-    def __init__(self, path: str, status: memoryview) -> None:
+    def __init__(self, path: str, status: memoryview, masked: bool) -> None:
+        """`masked` says that SIGILL belongs to the handler that answers `cpuid`."""
         self._library = ctypes.CDLL(path, mode=os.RTLD_NOW)
         self._status = ctypes.addressof(ctypes.c_char.from_buffer(status))
-        self._room = status.nbytes - COUNTERS_AT
         self._alive: list[Any] = []
         self.catch_up, self.disarm = self._library.onnxfuzz_catch_up, self._library.onnxfuzz_disarm
-        self._library.onnxfuzz_watch(ctypes.c_void_p(self._status), ctypes.c_void_p(self._status + DEATH_AT))
+        run, death = ctypes.c_void_p(self._status), ctypes.c_void_p(self._status + DEATH_AT)
+        self._library.onnxfuzz_watch(run, death, masked)
 
     def keep_counters(self, counters: Array) -> None:
-        count, shared = min(len(counters), self._room), ctypes.c_void_p(self._status + COUNTERS_AT)
+        count, shared = (
+            min(len(counters), OPERANDS_AT - COUNTERS_AT),
+            ctypes.c_void_p(self._status + COUNTERS_AT),
+        )
         self._library.onnxfuzz_keep_counters(_pointer(counters), ctypes.c_size_t(count), shared)
+
+    def watch(self, sites: bytes) -> None:
+        """Log operands at these sites from now on, and at no others."""
+        count, log = ctypes.c_size_t(len(sites) // _SITE_SIZE), ctypes.c_void_p(self._status + OPERANDS_AT)
+        self._library.onnxfuzz_watch_operands(sites, count, log, ctypes.c_size_t(STATUS_SIZE - OPERANDS_AT))
 
     def arm(self, hits: Hits, path: str, offsets: bytes, first: int) -> None:
         """Put breakpoints at the uint32 `offsets` of a library. Raises OSError where that is forbidden."""

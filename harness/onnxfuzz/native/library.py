@@ -32,6 +32,10 @@ class Library:
         start = self._library.onnxfuzz_counters(ctypes.byref(count))
         return np.ctypeslib.as_array((ctypes.c_uint8 * count.value).from_address(start))
 
+    def watch_operands(self, log: memoryview | None) -> None:
+        address = None if log is None else ctypes.byref(ctypes.c_char.from_buffer(log))
+        self._library.onnxfuzz_watch_operands(address, c_size_t(len(log or b"")))
+
     def call(self, call: Call, values: dict[str, Array], specs: Mapping[str, Spec]) -> int:
         """Add the outputs to `values` and return the status. An input that the kernel wrote to is changed."""
         inputs: dict[str, tuple[int, bytes]] = {}

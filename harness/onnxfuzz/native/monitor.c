@@ -1,4 +1,4 @@
-/* Linked, without instrumentation, into every build of the kernels. It finds their counters and their leaks.
+/* Linked, without instrumentation, into every build of the kernels. It finds their counters, operands and leaks.
  *
  * LeakSanitizer cannot be used inside Python, whose own allocator hides the pointers to much of the heap. So the
  * blocks allocated during a call are noted, and one that the library's code allocated is a leak if afterwards
@@ -10,6 +10,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 int __sanitizer_install_malloc_and_free_hooks(void (*)(const void *, size_t), void (*)(const void *));
 size_t __asan_get_alloc_stack(const void *block, void **trace, size_t size, int *thread);
@@ -23,6 +24,66 @@ extern uint8_t __stop___sancov_cntrs[] __attribute__((weak, visibility("hidden")
 uint8_t *onnxfuzz_counters(size_t *count) {
     *count = (size_t)(__stop___sancov_cntrs - __start___sancov_cntrs);
     return __start___sancov_cntrs;
+}
+
+/* The layout is known to operands.py. */
+static struct {
+    uint32_t count, unused;
+    struct {
+        uint32_t site, form;
+        uint64_t left, right;
+    } entry[];
+} *operand_log;
+static size_t log_capacity;
+enum { DIVIDES = 1 << 8, SIGNED = 1 << 9, HITS_PER_SITE = 4 };
+static uint8_t site_hits[1 << 16];
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+
+/* Log the operands of comparisons and divisions from now on, or with NULL no longer. */
+void onnxfuzz_watch_operands(void *log, size_t bytes) {
+    memset(site_hits, 0, sizeof site_hits);
+    operand_log = log;
+    log_capacity = (bytes - sizeof *operand_log) / sizeof *operand_log->entry;
+}
+
+static void log_operands(const void *caller, uint32_t form, uint64_t left, uint64_t right, size_t limit) {
+    const uint32_t site = (uint32_t)((const char *)caller - __ehdr_start);
+    uint8_t *hits = &site_hits[site / 4 % sizeof site_hits];
+    if (*hits >= limit) {
+        return;
+    }
+    ++*hits;
+    const uint32_t slot = __atomic_fetch_add(&operand_log->count, 1, __ATOMIC_RELAXED);
+    if (slot < log_capacity) {
+        operand_log->entry[slot].site = site;
+        operand_log->entry[slot].left = left;
+        operand_log->entry[slot].right = right;
+        operand_log->entry[slot].form = form | SIGNED;
+    }
+}
+
+/* What -fsanitize-coverage=trace-cmp,trace-div calls. Of a comparison with a constant, that comes first. */
+#define TRACE(name, parameters, form, left, right)                                          \
+    __attribute__((visibility("hidden"))) void __sanitizer_cov_trace_##name parameters {   \
+        if (operand_log) {                                                                  \
+            log_operands(__builtin_return_address(0), form, left, right, HITS_PER_SITE);    \
+        }                                                                                   \
+    }
+#define TRACE_CMP(bytes, bits)                                              \
+    TRACE(cmp##bytes, (uint##bits##_t a, uint##bits##_t b), bits, a, b)     \
+    TRACE(const_cmp##bytes, (uint##bits##_t a, uint##bits##_t b), bits, b, a)
+TRACE_CMP(1, 8)
+TRACE_CMP(2, 16)
+TRACE_CMP(4, 32)
+TRACE_CMP(8, 64)
+TRACE(div4, (uint32_t divisor), 32 | DIVIDES, 0, divisor)
+TRACE(div8, (uint64_t divisor), 64 | DIVIDES, 0, divisor)
+
+/* `cases` holds their number, their width in bits, and then their values. */
+__attribute__((visibility("hidden"))) void __sanitizer_cov_trace_switch(uint64_t value, const uint64_t *cases) {
+    for (uint64_t i = 0; operand_log && i < cases[0]; i++) {
+        log_operands(__builtin_return_address(0), cases[1], value, cases[2 + i], cases[0] < 64 ? cases[0] : 64);
+    }
 }
 
 enum { CAPACITY = 1024, DEPTH = 16 };

@@ -1,4 +1,4 @@
-/* The signal handlers of a worker: one-shot breakpoints for coverage, and a record of how it died.
+/* The signal handlers of a worker: breakpoints for coverage and for operands, and a record of how it died.
  *
  * This is loaded with ctypes and uses nothing of Python, so a worker under any interpreter can have it.
  */
@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -24,6 +25,7 @@
 const char onnxfuzz_source[] = TEXT_OF(SOURCE_DIGEST);
 
 enum { INT3 = 0xCC, PAGE = 4096, MAX_LIBRARIES = 64, MAX_FRAMES = 32 };
+enum { NO_REGISTER = -1, LIBRARY_BASE = 16, HITS_PER_SITE = 4, SINGLE_STEP = 0x100 };
 enum { NO_DIVISION, ZERO_DIVISOR, OVERFLOW };
 
 /* The layout is known to anatomy.py. */
@@ -46,6 +48,33 @@ struct hits {
     } log[];
 };
 
+/* These three layouts are known to operands.py. */
+struct operand {
+    int8_t base, index; /* a register's number, NO_REGISTER or LIBRARY_BASE */
+    uint8_t scale, size; /* `size` bytes are read at the sum; with 0, the sum itself is the value */
+    int64_t displacement;
+};
+struct site {
+    uint32_t library, offset, block, form;
+    struct operand left, right;
+};
+struct operand_log {
+    uint32_t count, unused;
+    struct {
+        uint32_t block, form;
+        uint64_t left, right;
+    } entry[];
+};
+
+static struct watch {
+    struct site site;
+    uint8_t *address, original, armed, hits;
+} *watches; /* sorted by address */
+static size_t watch_count, log_capacity;
+static struct operand_log *operand_log;
+static const int by_number[16] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
+                                  REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+
 static struct library {
     uint8_t *base;
     const uint32_t *offsets; /* sorted */
@@ -65,8 +94,6 @@ static struct sigaction next_action[NSIG];
 
 /* The r/m operand of the DIV or IDIV at `code`, or 1 for anything that cannot be decoded. */
 static uint64_t divisor(const uint8_t *code, const greg_t *gregs) {
-    static const int by_number[16] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
-                                      REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
     size_t size = 4;
     uint64_t segment = 0, mask = UINT64_MAX, value = 0;
     for (;; code++) {
@@ -153,8 +180,61 @@ static void on_death(int number, siginfo_t *info, void *context) {
     if (info->si_code <= 0 || number == SIGTRAP) raise(number);
 }
 
+static uint64_t value_of(const struct operand *operand, const greg_t *gregs, const uint8_t *library) {
+    uint64_t sum = operand->displacement, value = 0;
+    if (operand->base == LIBRARY_BASE) sum += (uint64_t)library;
+    else if (operand->base != NO_REGISTER) sum += gregs[by_number[operand->base]];
+    if (operand->index != NO_REGISTER) sum += gregs[by_number[operand->index]] * operand->scale;
+    if (!operand->size) return sum;
+    /* Where this fails, the instruction itself is about to fault, as it should. */
+    process_vm_readv(getpid(), &(struct iovec){&value, operand->size}, 1, &(struct iovec){(void *)sum, operand->size}, 1, 0);
+    return value;
+}
+
+static int by_address(const void *a, const void *b) {
+    const uint8_t *left = ((const struct watch *)a)->address, *right = ((const struct watch *)b)->address;
+    return (left > right) - (left < right);
+}
+
+static void arm_watch(struct watch *watch) {
+    watch->original = *watch->address;
+    watch->armed = 1;
+    __atomic_store_n(watch->address, INT3, __ATOMIC_SEQ_CST);
+}
+
+static void log_operands(const struct site *site, const greg_t *gregs) {
+    uint32_t slot = __atomic_fetch_add(&operand_log->count, 1, __ATOMIC_RELAXED);
+    if (slot >= log_capacity) return;
+    operand_log->entry[slot].block = site->block;
+    operand_log->entry[slot].left = value_of(&site->left, gregs, libraries[site->library].base);
+    operand_log->entry[slot].right = value_of(&site->right, gregs, libraries[site->library].base);
+    operand_log->entry[slot].form = site->form;
+}
+
+/* A watched instruction is logged, restored, run as a single step, and then given its breakpoint again. */
 static void on_trap(int number, siginfo_t *info, void *context) {
-    greg_t *pc = &((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+    static _Thread_local __attribute__((tls_model("initial-exec"))) struct watch *stepped;
+    greg_t *gregs = ((ucontext_t *)context)->uc_mcontext.gregs, *pc = &gregs[REG_RIP];
+    if (info->si_code == TRAP_TRACE && stepped) {
+        gregs[REG_EFL] &= ~SINGLE_STEP;
+        arm_watch(stepped);
+        stepped = NULL;
+        return;
+    }
+    struct watch key = {.address = (uint8_t *)*pc - 1};
+    struct watch *watch = info->si_code > 0 ? bsearch(&key, watches, watch_count, sizeof key, by_address) : NULL;
+    if (watch && __atomic_exchange_n(&watch->armed, 0, __ATOMIC_SEQ_CST)) {
+        int error = errno;
+        *watch->address = watch->original; /* This may be a breakpoint for coverage, which comes next. */
+        *pc -= 1;
+        log_operands(&watch->site, gregs);
+        if (++watch->hits < HITS_PER_SITE) {
+            gregs[REG_EFL] |= SINGLE_STEP;
+            stepped = watch;
+        }
+        errno = error;
+        return;
+    }
     for (struct library *library = libraries; library < libraries + library_count; library++) {
         uint64_t offset = *pc - 1 - (uint64_t)library->base;
         uint32_t low = 0, high = library->count;
@@ -174,10 +254,11 @@ static void on_trap(int number, siginfo_t *info, void *context) {
         }
         return;
     }
-    on_death(number, info, context);
+    if (watch) *pc -= 1; /* Another thread has just taken the breakpoint away. */
+    else on_death(number, info, context);
 }
 
-void onnxfuzz_watch(const uint32_t *run, struct death *shared) {
+void onnxfuzz_watch(const uint32_t *run, struct death *shared, int cpuid_masked) {
     static const int fatal[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGSYS, SIGTRAP};
     static char spare_stack[1 << 18];
     void *frame;
@@ -188,6 +269,7 @@ void onnxfuzz_watch(const uint32_t *run, struct death *shared) {
     /* A sanitizer's handler adds its report. Any other would only delay the end. */
     int sanitized = dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") != NULL;
     for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) {
+        if (fatal[i] == SIGILL && cpuid_masked) continue;
         struct sigaction action = {.sa_flags = SA_SIGINFO | SA_ONSTACK};
         action.sa_sigaction = fatal[i] == SIGTRAP ? on_trap : on_death;
         sigaction(fatal[i], &action, sanitized ? &next_action[fatal[i]] : NULL);
@@ -227,6 +309,24 @@ void onnxfuzz_catch_up(void) {
             uint32_t i = hits->log[done].block - library->first;
             if (i < library->count) library->base[library->offsets[i]] = library->original[i];
         }
+}
+
+/* Log the operands at these sites, in libraries that are armed, in place of those watched so far. */
+void onnxfuzz_watch_operands(const struct site *sites, size_t count, struct operand_log *log, size_t bytes) {
+    for (struct watch *watch = watches; watch < watches + watch_count; watch++)
+        if (watch->armed) *watch->address = watch->original;
+    watch_count = 0;
+    free(watches);
+    if (!(watches = calloc(count, sizeof *watches))) return;
+    operand_log = log;
+    log_capacity = (bytes - sizeof *log) / sizeof *log->entry;
+    for (size_t i = 0; i < count; i++) {
+        watches[i].site = sites[i];
+        watches[i].address = libraries[sites[i].library].base + sites[i].offset;
+    }
+    qsort(watches, count, sizeof *watches, by_address);
+    watch_count = count;
+    for (size_t i = 0; i < count; i++) arm_watch(&watches[i]);
 }
 
 void onnxfuzz_disarm(void) {

@@ -1,0 +1,164 @@
+"""The kernel or optimiser that each function of a stripped onnxruntime belongs to.
+
+A class owns its virtual functions, those that make its objects, and whatever only they lead to.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxfuzz.case.model import Array
+from onnxfuzz.native import elf
+from onnxfuzz.native.crash import Crash
+from onnxfuzz.native.rtti import Class, classes_of
+
+KERNEL, RULE, TRANSFORMER = (
+    "onnxruntime::OpKernel",
+    "onnxruntime::RewriteRule",
+    "onnxruntime::GraphTransformer",
+)
+_ENTRY_SLOTS = {KERNEL: 2, RULE: 4, TRANSFORMER: 3}
+"""The virtual function that does each kind's work: `Compute`, `Apply` and `ApplyImpl`."""
+_KINDS = list(_ENTRY_SLOTS)
+_SHARED = ""
+
+
+class Names(NamedTuple):
+    labels: Array
+    """The names of the classes, after "" for none."""
+    starts: Array
+    """Of all functions, sorted, after a 0. A library with no such classes has only that."""
+    owners: Array
+    """Per function, its label."""
+    instances: Array
+    """A row for each kernel or optimiser: its label, its kind, and the function that does its work."""
+
+    def function_at(self, offset: int) -> int:
+        """Where the function that holds an offset starts, or 0."""
+        return int(self.starts[self.starts.searchsorted(offset, "right") - 1])
+
+    def owners_at(self, offsets: Array) -> list[str]:
+        labels = self.labels.tolist()
+        return [
+            labels[owner] for owner in self.owners[self.starts.searchsorted(offsets, "right") - 1].tolist()
+        ]
+
+    def entries_of(self, kind: str) -> dict[str, list[int]]:
+        """Per class, the function that does the work in each instance of its template."""
+        found = defaultdict(list)
+        for label, own_kind, entry in sorted(self.instances.tolist()):
+            if _KINDS[own_kind] == kind:
+                found[str(self.labels[label])].append(entry)
+        return found
+
+
+@cache
+def names_of(library: Path) -> Names:
+    return Names(**elf.cached("names-1", library, lambda path: find_names(path)._asdict()))
+
+
+def find_names(library: Path) -> Names:
+    image = elf.image_of(library)
+    classes = [c for c in classes_of(library, image) if not c.ancestors.isdisjoint(_ENTRY_SLOTS)]
+    owners = {0: _SHARED} | (_owners(image, classes) if classes else {})
+    labels = {name: label for label, name in enumerate(sorted({_SHARED, *(c.name for c in classes)}))}
+    instances = [
+        (labels[c.name], kind, entry)
+        for c in classes
+        for kind, (base, slot) in enumerate(_ENTRY_SLOTS.items())
+        if base in c.ancestors and (entry := sum(c.methods[slot : slot + 1]))
+    ]
+    return Names(
+        np.array([name.removeprefix("onnxruntime::") for name in labels]),
+        np.array(list(owners), np.uint32),
+        np.array([labels[name] for name in owners.values()], np.uint16),
+        np.array(instances, np.uint32).reshape(-1, 3),
+    )
+
+
+def locate(crash: Crash, libraries: Iterable[Path]) -> Crash:
+    """With the function that faulted, and the nearest kernel or optimiser on the stack."""
+    site, function, frames = "", 0, []
+    paths = {library.name: library for library in libraries}
+    for frame in crash.backtrace:
+        module, _, offset = frame.partition(" ")[0].rpartition("+")
+        owner = ""
+        if module in paths:
+            # A return address may lie just past the end of a function whose last call never returns.
+            names, place = names_of(paths[module]), int(offset, 16) - bool(frames)
+            (owner,) = names.owners_at(np.array([place]))
+            if not function and module == crash.module:
+                function = names.function_at(place)
+        site = site or owner
+        frames.append(f"{frame} in {owner}" if owner else frame)
+    return replace(crash, site=site, function=function, backtrace=tuple(frames))
+
+
+def _owners(image: elf.Image, classes: list[Class]) -> dict[int, str]:
+    leads_to, makes = _references(image, {c.table - part: c for c in classes if c.table for part in (0, 16)})
+    holders = defaultdict(list)
+    for c in classes:
+        for method in filter(None, c.methods):
+            holders[method].append(c)
+    # An inherited function is its base's. A constructor also sets up the tables of the class's bases.
+    roots = {function: _most_derived(made) for function, made in makes.items()}
+    roots |= {function: _common_base(having, classes) for function, having in holders.items()}
+
+    owners = {function: owner for function, owner in roots.items() if owner}
+    fixed = set(owners)
+
+    def spread(functions: Iterable[int]) -> None:
+        waiting = list(functions)
+        while waiting:
+            owner = owners[caller := waiting.pop()]
+            for callee in leads_to[caller] - fixed:
+                joined = owner if owners.get(callee, owner) == owner else _SHARED
+                if owners.get(callee) != joined:
+                    owners[callee] = joined
+                    waiting.append(callee)
+
+    spread(fixed)
+    others = [start for start in leads_to if start not in owners]
+    owners |= dict.fromkeys(others, _SHARED)
+    spread(others)
+    return dict(sorted(owners.items()))
+
+
+def _most_derived(classes: list[Class]) -> str:
+    names = {c.name for c in classes}.difference(*(c.ancestors for c in classes))
+    return names.pop() if len(names) == 1 else _SHARED
+
+
+def _common_base(having: list[Class], classes: list[Class]) -> str:
+    common = frozenset.intersection(*(c.ancestors | {c.name} for c in having))
+    return _most_derived([c for c in classes if c.name in common])
+
+
+def _references(
+    image: elf.Image, tables: dict[int, Class]
+) -> tuple[dict[int, set[int]], dict[int, list[Class]]]:
+    """Per function, those that it calls, jumps into or takes the address of; and whose tables it takes."""
+    from iced_x86 import Decoder, Instruction
+
+    starts = np.array([start for start, _ in image.functions])
+    known, instruction = set(starts.tolist()), Instruction()
+    leads_to, makes = {}, defaultdict(list)
+    for start, end in image.functions:
+        decoder, targets = Decoder(64, bytes(image.memory[start:end]), ip=start), set()
+        while decoder.can_decode:
+            decoder.decode_out(instruction)
+            if target := instruction.near_branch_target:
+                if starts[0] <= target < start or target >= end:
+                    targets.add(target)
+            elif instruction.is_ip_rel_memory_operand:
+                if (address := instruction.ip_rel_memory_address) in known:
+                    targets.add(address)
+                elif address in tables:
+                    makes[start].append(tables[address])
+        leads_to[start] = set(starts[np.searchsorted(starts, list(targets), "right") - 1].tolist())
+    return leads_to, makes
