@@ -1,19 +1,32 @@
 """Softmax and the normalisations."""
 
+from collections.abc import Callable, Sequence
+from math import prod
+
 import numpy as np
 
 from onnxfuzz.kernels.allowances import ERRORS
-from onnxfuzz.kernels.arithmetic import add, divide, increasing, magnitude, mul, rounded, sub
-from onnxfuzz.kernels.bounds import Bounds, either
+from onnxfuzz.kernels.arithmetic import Terms, add, divide, increasing, magnitude, mul, rounded, sub
+from onnxfuzz.kernels.bounds import Bounds, either, select
 from onnxfuzz.kernels.casting import convert, dtype_of
 from onnxfuzz.kernels.dtypes import BFLOAT16, FLOAT32, FORMATS, Array, DType
-from onnxfuzz.kernels.errors import CannotJudge, require
-from onnxfuzz.kernels.operands import axis_of, broadcast, flags
+from onnxfuzz.kernels.elementwise import absolute
+from onnxfuzz.kernels.errors import CannotJudge, affordable, require
+from onnxfuzz.kernels.operands import axes_of, axis_of, broadcast, flags
+from onnxfuzz.kernels.powers import power
 from onnxfuzz.kernels.readings import chosen
-from onnxfuzz.kernels.reductions import Axes, mean
+from onnxfuzz.kernels.reductions import Axes, mean, total
 from onnxfuzz.kernels.shapes import reshaped
 
 _EPSILON = 1e-5
+
+
+def by_opset(function: Callable[..., Bounds], x: Bounds, *, axis: int | None = None, opset: int) -> Bounds:
+    """Softmax or LogSoftmax. Before opset 13, they take the axis and all after it as one."""
+    if opset >= 13:
+        return function(x, axis=-1 if axis is None else axis)
+    axis = axis_of(1 if axis is None else axis, x.ndim)
+    return reshaped(function(reshaped(x, (prod(x.shape[:axis]), prod(x.shape[axis:]))), axis=1), x.shape)
 
 
 def softmax(x: Bounds, *, axis: int = -1) -> Bounds:
@@ -68,6 +81,71 @@ def layer_normalization(
     return _scale_and_shift(x, centre, inverse, convert(normalised, X.dtype), Scale, B), centre, inverse
 
 
+def rms_normalization(
+    X: Bounds, scale: Bounds, *, axis: int = -1, epsilon: float = _EPSILON, stash_type: int = 1
+) -> Bounds:
+    return root_mean_square(X, scale, axis, epsilon, _stash(stash_type))[0]
+
+
+def root_mean_square(X: Bounds, scale: Bounds, axis: int, epsilon: float, stash: DType) -> list[Bounds]:
+    """X over its root mean square, times the scale; and the inverse of that root."""
+    require(broadcast(X.shape, scale.shape) == X.shape, "the scale must broadcast to the shape of X")
+    x = convert(X, stash)
+    inverse = _inverse_deviation(mean(_square(x), tuple(range(axis_of(axis, x.ndim), x.ndim))), epsilon)
+    # The standard's text casts the quotient to the type of the scale, and its function body to that of X.
+    normalised = convert(convert(mul(x, inverse), X.dtype), scale.dtype)
+    y = _scale_and_shift(x, Bounds.scalar(0, stash), inverse, normalised, scale, None)
+    return [y.undefined_where(np.isinf(magnitude(normalised))), inverse]
+
+
+def group_normalization(
+    X: Bounds, scale: Bounds, bias: Bounds, *, num_groups: int, epsilon: float = _EPSILON, stash_type: int = 1
+) -> Bounds:
+    require(X.ndim >= 2, "X must have a channel axis")
+    require(num_groups > 0 and X.shape[1] % num_groups == 0, "num_groups must divide the channels")
+    affordable((X.shape[0], num_groups, *X.shape[2:]))
+    grouped = (X.shape[0], num_groups, X.shape[1] // num_groups, *X.shape[2:])
+    x = reshaped(convert(X, _stash(stash_type)), grouped)
+    scale, bias = (reshaped(p, (*grouped[1:3], *p.shape[1:])) for p in _per_channel(X, scale, bias))
+    centre, variance = _moments(x, tuple(range(2, x.ndim)))
+    inverse = _inverse_deviation(variance, epsilon)
+    normalised = convert(mul(sub(x, centre), inverse), X.dtype)
+    return reshaped(_scale_and_shift(x, centre, inverse, normalised, scale, bias), X.shape)
+
+
+def mean_variance_normalization(
+    X: Bounds, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9
+) -> Bounds:
+    centre, variance = _moments(X, axes_of(axes, X.ndim) or tuple(range(X.ndim)))
+    deviation = add(increasing(np.sqrt, "sqrt", variance), _attribute(epsilon, X.dtype))
+    return divide(sub(X, centre), deviation)
+
+
+def lp_normalization(x: Bounds, *, axis: int = -1, p: int = 2) -> Bounds:
+    require(p in (1, 2), "p must be 1 or 2")
+    axes = (axis_of(axis, x.ndim),)
+    norm = total(absolute(x), axes) if p == 1 else increasing(np.sqrt, "sqrt", total(_square(x), axes))
+    zeros = np.logical_and.reduce((x.lo == 0) & (x.hi == 0), axes, keepdims=True)
+    return select(zeros, Bounds.scalar(0, x.dtype), divide(x, norm))
+
+
+def lrn(X: Bounds, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Bounds:
+    require(X.ndim >= 2 and size > 0, "X must have a channel axis, and size be positive")
+    channels = X.shape[1]
+    affordable((channels, channels))
+    offsets = np.arange(channels) - np.arange(channels)[:, None]
+    region = Bounds.exactly(((-((size - 1) // 2) <= offsets) & (offsets <= size // 2)).astype(X.dtype))
+    squares = Terms.of(reshaped(_square(X), (*X.shape[:2], prod(X.shape[2:]))))
+    sums = reshaped(Terms.of(region).times(squares).total(), X.shape)
+    factor = divide(_attribute(alpha, X.dtype), Bounds.scalar(size, X.dtype))
+    base = add(Bounds.scalar(bias, X.dtype), mul(factor, sums))
+    # A running sum, which adds a channel and drops another, keeps the rounding of all that it has held.
+    held = np.add.accumulate(magnitude(X) ** 2, 1) + magnitude(sums)
+    drift = (magnitude(factor) * held + abs(bias)) * (2 * channels + 2) * ERRORS["sum", X.dtype].relative
+    base = Bounds(base.lo - drift, base.hi + drift, X.dtype).undefined_where(~np.isfinite(drift + base.lo))
+    return divide(X, power(base, Bounds.scalar(beta, X.dtype)))
+
+
 def instance_normalization(x: Bounds, scale: Bounds, B: Bounds, *, epsilon: float = _EPSILON) -> Bounds:
     require(x.ndim >= 3, "the input must have a spatial axis")
     scale, B = _per_channel(x, scale, B)
@@ -86,19 +164,22 @@ def batch_normalization(
     epsilon: float = _EPSILON,
     momentum: float = 0.9,
     training_mode: int = 0,
+    spatial: int = 1,
     opset: int,
     outputs: int,
 ) -> tuple[Bounds, ...]:
-    flags(training_mode=training_mode)
+    flags(training_mode=training_mode, spatial=spatial)
     require(X.ndim, "X must not be a scalar")
     require(opset < 14 or outputs == (3 if training_mode else 1), "training has 3 outputs, and inference 1")
+    parameters = [scale, B, input_mean, input_var]
+    require(spatial or all(p.shape == X.shape[1:] for p in parameters), "each activation needs its values")
     dtypes = {X.dtype, scale.dtype, input_mean.dtype}
     if sum(dtype.itemsize == 2 for dtype in dtypes) > 1:
         raise CannotJudge("float16 and bfloat16 are mixed")
     # With mixed types, any step may be done in the coarsest of them.
     work = min(dtypes, key=lambda dtype: dtype.itemsize)
     x, scale, B, centre, variance = (
-        convert(operand, work) for operand in (X, *_per_channel(X, scale, B, input_mean, input_var))
+        convert(operand, work) for operand in (X, *(_per_channel(X, *parameters) if spatial else parameters))
     )
     running = []
     if training_mode:
@@ -113,6 +194,18 @@ def batch_normalization(
     inverse = _inverse_deviation(variance, epsilon)
     y = _scale_and_shift(x, centre, inverse, mul(sub(x, centre), inverse), scale, B)
     return convert(y, X.dtype), *running
+
+
+def _stash(code: int) -> DType:
+    dtype = dtype_of(code)
+    if dtype not in FORMATS:
+        raise CannotJudge("stash_type is not a float type")
+    return dtype
+
+
+def _square(x: Bounds) -> Bounds:
+    size = absolute(x)
+    return mul(size, size)
 
 
 def _wide_moments(x: Bounds, axes: Axes) -> list[Bounds]:

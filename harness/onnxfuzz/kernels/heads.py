@@ -1,0 +1,122 @@
+"""The steps that every kind of attention is made of, on tensors of (batch, head, step, element)."""
+
+from math import sqrt
+
+import numpy as np
+
+from onnxfuzz.kernels.activations import tanh
+from onnxfuzz.kernels.arithmetic import add, divide, magnitude, matmul, mul, sub
+from onnxfuzz.kernels.bounds import Bounds, joined, select
+from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, Array, DType
+from onnxfuzz.kernels.errors import CannotJudge, affordable, require
+from onnxfuzz.kernels.normalisation import softmax
+from onnxfuzz.kernels.shapes import reshaped
+
+
+def split(x: Bounds, heads: int | None) -> Bounds:
+    """From (batch, step, head * element)."""
+    require(x.ndim == 3, "an operand with its heads side by side must have rank 3")
+    require(
+        heads and heads > 0 and x.shape[2] % heads == 0, "the number of heads must divide the hidden size"
+    )
+    if not x.shape[2] or heads is None:
+        raise CannotJudge("a head has no elements")
+    return reshaped(x, (*x.shape[:2], heads, x.shape[2] // heads)).moved(lambda values: values.swapaxes(1, 2))
+
+
+def merged(x: Bounds) -> Bounds:
+    batch, heads, steps, size = x.shape
+    return x.moved(lambda values: values.swapaxes(1, 2).reshape(batch, steps, heads * size))
+
+
+def concatenated(parts: list[Bounds], axis: int) -> Bounds:
+    return joined(lambda values: np.concatenate(values, axis), parts)
+
+
+def appended(past: Bounds | None, new: Bounds) -> Bounds:
+    if past is None:
+        return new
+    require(
+        past.ndim == 4 and past[:, :, :0].shape == new[:, :, :0].shape, "the past does not fit the new steps"
+    )
+    return concatenated([past, new], 2)
+
+
+def repeated(x: Bounds, heads: int, axis: int = 1) -> Bounds:
+    """Each head of `x`, for as many neighbouring heads as share it."""
+    own = x.shape[axis]
+    require(own and heads % own == 0, "the heads do not form groups of one size")
+    return x if own == heads else x.moved(lambda values: values.repeat(heads // own, axis))
+
+
+def factor(scale: float | None, size: int, dtype: DType) -> Bounds:
+    """The scale, by default 1 / sqrt(size). Its root may be rounded, and be applied to both operands."""
+    if not size:
+        raise CannotJudge("a head has no elements")
+    value, fmt = 1 / sqrt(size) if scale is None else scale, FORMATS[dtype]
+    if not 2.0**-12 < abs(value) < 2.0**12:
+        raise CannotJudge("the scale is too far from 1 to be applied in any order")
+    error = abs(value) * 8 * max(fmt.unit, FORMATS[FLOAT32].unit)
+    return Bounds(np.array(value - error, fmt.wide), np.array(value + error, fmt.wide), dtype, True)
+
+
+def scores(q: Bounds, k: Bounds, scale: float | None) -> Bounds:
+    require((q.shape[0], q.shape[3]) == (k.shape[0], k.shape[3]), "the queries and the keys do not fit")
+    affordable((*q.shape, k.shape[2]))
+    q, k = _moderate(q), _moderate(repeated(k, q.shape[1]))
+    return mul(matmul(q, k.moved(np.matrix_transpose)), factor(scale, q.shape[3], q.dtype))
+
+
+def capped(x: Bounds, softcap: float) -> Bounds:
+    if not softcap:
+        return x
+    if not softcap > 0:
+        raise CannotJudge("softcap is not positive")
+    cap = Bounds.scalar(softcap, x.dtype)
+    return mul(tanh(divide(x, cap)), cap)
+
+
+def masked(x: Bounds, seen: Array) -> Bounds:
+    """-inf for a key that is not seen. Adding that, and skipping the key, differ if its score is no number."""
+    hidden = Bounds.scalar(-np.inf, x.dtype)
+    return select(seen, x, hidden).undefined_where(~seen & ~(x.hi < np.inf))
+
+
+def shares(x: Bounds) -> Bounds:
+    """Softmax over the keys, and zeros for a query that sees none."""
+    blind = np.logical_and.reduce(x.hi == -np.inf, -1, keepdims=True)
+    return select(blind, Bounds.scalar(0, x.dtype), softmax(x))
+
+
+def mixed(weights: Bounds, v: Bounds) -> Bounds:
+    require(
+        (v.shape[0], v.shape[2]) == (weights.shape[0], weights.shape[3]), "the keys and values do not fit"
+    )
+    affordable((*weights.shape[:3], v.shape[3]))
+    # The values may be summed before they are divided by the sum of the weights.
+    return matmul(weights, _moderate(repeated(v, weights.shape[1])))
+
+
+def rotated(x: Bounds, cos: Bounds, sin: Bounds, interleaved: int) -> Bounds:
+    """Turns pairs of the first elements of each head, by angles of (batch, step, pair)."""
+    pairs, cos, sin = cos.shape[2], cos[:, None], sin[:, None]
+    require(2 * pairs <= x.shape[3], "more elements are to be rotated than a head has")
+    first, second = (
+        x[..., half : 2 * pairs : 2] if interleaved else x[..., half * pairs : (half + 1) * pairs]
+        for half in (0, 1)
+    )
+    turned = [sub(mul(cos, first), mul(sin, second)), add(mul(sin, first), mul(cos, second))]
+    both = joined(lambda halves: np.stack(halves, -1 if interleaved else -2), turned)
+    return concatenated([reshaped(both, (*x.shape[:3], 2 * pairs)), x[..., 2 * pairs :]], 3)
+
+
+def angles(cos: Bounds, sin: Bounds, positions: Array) -> tuple[Bounds, Bounds]:
+    """The rows of both caches at the positions."""
+    require(cos.ndim == 2 and cos.shape == sin.shape, "the caches must have one shape, of rank 2")
+    require(((positions >= 0) & (positions < cos.shape[0])).all(), "a position lies outside the caches")
+    return cos[positions], sin[positions]
+
+
+def _moderate(x: Bounds) -> Bounds:
+    """Undefined where the order of the products and sums decides whether one overflows."""
+    return x.undefined_where(~(magnitude(x) < np.sqrt(FORMATS[x.dtype].largest)))
