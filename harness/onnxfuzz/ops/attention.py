@@ -104,8 +104,8 @@ OPS = [
         "LinearAttention",
         attention.linear_attention,
         draw_linear,
-        "At each step the state decays by exp(decay) and gains the outer product of the key and the value, or "
-        "beta times the value's error; the output is scale * query * state.",
+        "At each step the state decays by exp(decay) and gains the outer product of the key and the value, "
+        "or beta times the value's error; the output is scale * query * state.",
         since=27,
     ),
 ]

@@ -119,8 +119,8 @@ OPS = [
         "DynamicQuantizeLinear",
         integer_products.dynamic_quantize,
         lambda site: draw_unary(site)._replace(outputs=(True, True, True)),
-        "The scale is the range of x and 0 over 255, or 1 if that is empty; the zero point is the level of 0; "
-        "and y is x quantised with them.",
+        "The scale is the range of x and 0 over 255, or 1 if that is empty; the zero point is the level of "
+        "0; and y is x quantised with them.",
         since=11,
     ),
     Op(

@@ -164,7 +164,8 @@ OPS = [
         "RMSNormalization",
         normalisation.rms_normalization,
         _draw_rms,
-        "The result is x / sqrt(mean(x * x) + epsilon) * scale, with the mean over the axis and all after it.",
+        "The result is x / sqrt(mean(x * x) + epsilon) * scale, with the mean over the axis and all after "
+        "it.",
         simpler=_simpler_axis,
         hazards=trailing_hazards,
         since=23,
@@ -197,7 +198,8 @@ OPS = [
         "LRN",
         normalisation.lrn,
         _draw_lrn,
-        "The result is x / (bias + alpha / size * s) ^ beta, where s sums the squares of size channels around x.",
+        "The result is x / (bias + alpha / size * s) ^ beta, where s sums the squares of size channels "
+        "around x.",
         since=1,
     ),
 ]
