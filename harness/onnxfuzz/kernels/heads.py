@@ -77,7 +77,7 @@ def capped(x: Bounds, softcap: float) -> Bounds:
 
 
 def masked(x: Bounds, seen: Array) -> Bounds:
-    """-inf for a key that is not seen. Adding that, and skipping the key, differ if its score is no number."""
+    """-inf for a key that is not seen. Adding that differs from skipping it if its score is no number."""
     hidden = Bounds.scalar(-np.inf, x.dtype)
     return select(seen, x, hidden).undefined_where(~seen & ~(x.hi < np.inf))
 
