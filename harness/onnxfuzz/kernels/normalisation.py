@@ -114,11 +114,15 @@ def group_normalization(
 
 
 def mean_variance_normalization(
-    X: Bounds, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9
+    X: Bounds, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9, opset: int
 ) -> Bounds:
-    centre, variance = _moments(X, axes_of(axes, X.ndim) or tuple(range(X.ndim)))
-    deviation = add(increasing(np.sqrt, "sqrt", variance), _attribute(epsilon, X.dtype))
-    return divide(sub(X, centre), deviation)
+    x = _wide(X) if opset >= 29 else X
+    centre, variance = _moments(x, axes_of(axes, X.ndim) or tuple(range(X.ndim)))
+    if opset >= 29:
+        # Before, it is defined as E[x²] - E[x]², which may round to less than 0.
+        variance = variance.moved(lambda values: np.maximum(values, 0)).undefined_where(variance.undefined)
+    deviation = add(increasing(np.sqrt, "sqrt", variance), _attribute(epsilon, x.dtype))
+    return convert(divide(sub(x, centre), deviation), X.dtype)
 
 
 def lp_normalization(x: Bounds, *, axis: int = -1, p: int = 2) -> Bounds:
@@ -130,7 +134,15 @@ def lp_normalization(x: Bounds, *, axis: int = -1, p: int = 2) -> Bounds:
 
 
 def lrn(X: Bounds, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Bounds:
+    """Where the squares of 16-bit floats overflow, ONNX's test cases have them computed in float32."""
     require(X.ndim >= 2 and size > 0, "X must have a channel axis, and size be positive")
+    y = _lrn(X, size, alpha, beta, bias)
+    if y.finite or X.dtype.itemsize > 2:
+        return y
+    return select(y.undefined, convert(_lrn(_wide(X), size, alpha, beta, bias), X.dtype), y)
+
+
+def _lrn(X: Bounds, size: int, alpha: float, beta: float, bias: float) -> Bounds:
     channels = X.shape[1]
     affordable((channels, channels))
     offsets = np.arange(channels) - np.arange(channels)[:, None]
@@ -208,10 +220,13 @@ def _square(x: Bounds) -> Bounds:
     return mul(size, size)
 
 
+def _wide(x: Bounds) -> Bounds:
+    return convert(x, FLOAT32) if x.dtype.itemsize == 2 else x
+
+
 def _wide_moments(x: Bounds, axes: Axes) -> list[Bounds]:
     """ONNX asks for the moments of 16-bit floats to be computed in float32, where squares do not overflow."""
-    wide = convert(x, FLOAT32) if x.dtype.itemsize == 2 else x
-    return [convert(moment, x.dtype) for moment in _moments(wide, axes)]
+    return [convert(moment, x.dtype) for moment in _moments(_wide(x), axes)]
 
 
 def _per_channel(x: Bounds, *operands: Bounds) -> list[Bounds]:

@@ -51,6 +51,8 @@ def _draw_group(site: Site) -> Call:
 
 
 def _draw_mean_variance(site: Site) -> Call:
+    if site.opset < 29:
+        site.dtype = FLOAT32  # ONNX's checker refuses the others, as the function body adds a float32.
     x = site.data(4, 5) if site.rng.random() < 0.4 else site.data(1)
     rank = len(x.shape)
     attrs = maybe(site, 0.3, epsilon=_EPSILONS) if site.opset >= 29 else {}
