@@ -39,7 +39,7 @@ def dynamic_quantize(x: Bounds) -> tuple[Bounds, Bounds, Bounds]:
 def matmul_integer(
     a: Bounds, b: Bounds, a_zero: Bounds | None = None, b_zero: Bounds | None = None
 ) -> Bounds:
-    return _unstacked(matmul_sums(a, b, a_zero, b_zero), a, b)
+    return unstacked(matmul_sums(a, b, a_zero, b_zero), a, b)
 
 
 def qlinear_matmul(
@@ -55,7 +55,7 @@ def qlinear_matmul(
     paired((a_scale, a_zero), (b_scale, b_zero), (y_scale, y_zero))
     sums = matmul_sums(a, b, a_zero, b_zero)
     scale = mul(per_line(a_scale, a, ROWS), per_line(b_scale, b, COLUMNS))
-    return _unstacked(requantised(sums, scale, y_scale, y_zero), a, b)
+    return unstacked(requantised(sums, scale, y_scale, y_zero), a, b)
 
 
 def conv_integer(
@@ -157,7 +157,7 @@ def _plus(sums: Bounds, more: Bounds) -> Bounds:
     return total.undefined_where(sums.undefined)
 
 
-def _unstacked(y: Bounds, a: Bounds, b: Bounds) -> Bounds:
+def unstacked(y: Bounds, a: Bounds, b: Bounds) -> Bounds:
     """Without the axes that operands of rank 1 were given."""
     axes = tuple(axis for axis, x in ((ROWS, a), (COLUMNS, b)) if x.ndim == 1)
     return y.moved(lambda values: values.squeeze(axes))

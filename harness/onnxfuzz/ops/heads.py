@@ -34,12 +34,12 @@ def length(site: Site, least: int = 0) -> int:
     return 1 if roll < 0.25 else site.size(8 if roll < 0.95 else 40, least)
 
 
-def queries(site: Site, *, rank: int = 3, multiple: int = 1) -> tuple[Value, Heads]:
+def queries(site: Site, *, rank: int = 3, multiple: int = 1, empty: bool = True) -> tuple[Value, Heads]:
     """The main operand, whose head size is a `multiple`, with its heads side by side (rank 3) or apart."""
     rng, x = site.rng, site.upstream(rank, rank)
-    if x is None or x.shape[-1] % multiple or not x.shape[-1] * x.shape[1]:
+    if x is None or x.shape[-1] % multiple or not prod(x.shape):
         size = multiple * site.size(max(17 // multiple, 2), 1)
-        batch, heads, steps = site.size(3), rng.choice((1, 2, 2, 3, 4, 6)), length(site)
+        batch, heads, steps = site.size(3, not empty), rng.choice((1, 2, 2, 3, 4, 6)), length(site, not empty)
         x = site.operand((batch, steps, heads * size) if rank == 3 else (batch, heads, steps, size))
     elif rank == 3:
         batch, steps, hidden = x.shape

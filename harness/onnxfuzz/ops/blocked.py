@@ -1,0 +1,94 @@
+"""onnxruntime's operators on weights of a few bits."""
+
+from math import prod
+
+import numpy as np
+
+from onnxfuzz.case.model import DType, Shape
+from onnxfuzz.kernels import blocked
+from onnxfuzz.kernels.dtypes import FLOAT16, FLOAT32, UINT8
+from onnxfuzz.ops.description import Call, Site, Value
+from onnxfuzz.ops.drawing import index_dtype, maybe, spelled
+from onnxfuzz.ops.heads import whole_numbers
+from onnxfuzz.ops.integer_products import scale
+from onnxfuzz.ops.vendor import FLOATS, vendor
+
+_BLOCKS = (16, 16, 32, 32, 64, 128, 256)
+
+
+def packed(site: Site, shape: Shape, dtype: DType = UINT8) -> Value:
+    """Any bits. A type of four takes the lowest of each byte."""
+    return site.literal(
+        np.frombuffer(site.rng.randbytes(prod(shape)), UINT8).reshape(shape).astype(dtype), dtype
+    )
+
+
+def _blocked_size(site: Site, block: int) -> int:
+    """Whole blocks, or a few elements more or less."""
+    rng = site.rng
+    return max(block * rng.randint(1, 1 + 64 // block) + rng.choice((0, 0, 0, 1, -1, 8, -block // 2)), 1)
+
+
+def _draw_matmul(site: Site) -> Call:
+    rng, a = site.rng, site.upstream(1, 4)
+    block, bits = rng.choice(_BLOCKS), rng.choice((4, 4, 8, 2))
+    if a is None or not a.shape[-1]:
+        a = site.operand(
+            (*(site.size(5) for _ in range(rng.choice((0, 1, 1, 2)))), _blocked_size(site, block))
+        )
+    inner, columns = a.shape[-1], site.size(17, 1)
+    blocks, roll = -(-inner // block), rng.random()
+    zero = None
+    if roll < 0.4:
+        zero = packed(site, (columns, -(-blocks * bits // 8)))
+    elif roll < 0.5:
+        zero = site.literal(whole_numbers(site, (columns, blocks), 0, 2**bits) / 2, a.dtype)
+    weights = packed(site, (columns, blocks, block * bits // 8))
+    scales = scale(site, (columns, blocks), rng.choice((1, 1, -1)) / 2**bits, a.dtype)
+    bias = site.operand((columns,), role="weight") if rng.random() < 0.4 else None
+    attrs = {"K": inner, "N": columns, "block_size": block} | maybe(site, 0.7 + (bits != 4), bits=(bits,))
+    return Call(
+        [a, weights, scales, zero, None, bias], attrs | maybe(site, 0.6, accuracy_level=(0, 1, 2, 3, 4, 4, 4))
+    )
+
+
+def _draw_gather(site: Site) -> Call:
+    rng, in_bytes = site.rng, site.dtype == UINT8
+    rank, block = rng.choice((2, 2, 3)), rng.choice(_BLOCKS[:5])
+    bits = rng.choice(blocked.BITS) if in_bytes else 4
+    gathered, quantised = (0, rank - 1) if in_bytes else rng.choices(range(rank), k=2)
+    shape = [_blocked_size(site, block) if axis == quantised else site.size(5, 1) for axis in range(rank)]
+    grid = [-(-size // block) if axis == quantised else size for axis, size in enumerate(shape)]
+    data, zero = (
+        packed(site, (*sizes[:-1], -(-sizes[-1] * bits // 8) if in_bytes else sizes[-1]), site.dtype)
+        for sizes in (shape, grid)
+    )
+    rows, places = shape[gathered], tuple(site.size(4) for _ in range(rng.randint(0, 2)))
+    indices = site.literal(whole_numbers(site, places, -rows, rows - 1), index_dtype(site))
+    scales = scale(site, tuple(grid), 1, rng.choice((FLOAT32, FLOAT32, FLOAT16)))
+    attrs = {"gather_axis": spelled(site, gathered, rank), "quantize_axis": spelled(site, quantised, rank)}
+    attrs |= {"block_size": block} | ({} if bits == 4 else {"bits": bits})
+    return Call([data, indices, scales, zero if rng.random() < 0.6 else None], attrs)
+
+
+OPS = [
+    vendor(
+        "MatMulNBits",
+        blocked.matmul_nbits,
+        _draw_matmul,
+        "The result is A times (B - zero point) * scale, plus the bias, with a scale and a zero point for "
+        "each block. At accuracy_level 4, each block of A may first be rounded to int8.",
+        "A:T1 B:uint8 scales:T1 zero_points?:T3 g_idx?:int32 bias?:T1 -> Y:T1",
+        {"T1": FLOATS, "T3": f"{FLOATS} uint8"},
+        structural=(1, 3, 4),
+    ),
+    vendor(
+        "GatherBlockQuantized",
+        blocked.gather_block_quantized,
+        _draw_gather,
+        "The result is Gather of (data - zero point) * scale, with a scale and a zero point for each block.",
+        "data:T1 indices:Tind scales:T2 zero_points?:T1 -> output:T2",
+        {"T1": "uint8 int4 uint4", "T2": FLOATS, "Tind": "int32 int64"},
+        structural=(0, 1, 3),
+    ),
+]
