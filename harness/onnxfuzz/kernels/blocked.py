@@ -9,7 +9,7 @@ from onnxfuzz.kernels.bounds import Bounds, either, select
 from onnxfuzz.kernels.casting import convert
 from onnxfuzz.kernels.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FORMATS, UINT8, Array
 from onnxfuzz.kernels.elementwise import absolute
-from onnxfuzz.kernels.errors import CannotJudge, affordable, require
+from onnxfuzz.kernels.errors import CannotJudge, NoKernel, affordable, require
 from onnxfuzz.kernels.operands import axis_of
 from onnxfuzz.kernels.reductions import greatest
 from onnxfuzz.kernels.shapes import reshaped
@@ -39,7 +39,7 @@ def matmul_nbits(
     require(bias is None or bias.shape == (N,), "the bias must have one value per column")
     blocks = -(-K // block_size)
     if not B.size or g_idx is not None:
-        raise CannotJudge("the kernel does not cover empty weights or g_idx")
+        raise NoKernel("the kernel does not cover empty weights or g_idx")
     require(B.shape == (N, blocks, block_size * bits // 8), "B has the wrong shape")
     require(scales.shape in ((N, blocks), (N * blocks,)), "there must be one scale per block")
     affordable((*A.shape[:-1], N))

@@ -8,7 +8,7 @@ from onnxfuzz.kernels import heads, reductions
 from onnxfuzz.kernels.arithmetic import add
 from onnxfuzz.kernels.bounds import Bounds, joined, select
 from onnxfuzz.kernels.dtypes import Array
-from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, affordable, require
+from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, NoKernel, affordable, require
 from onnxfuzz.kernels.operands import flags
 from onnxfuzz.kernels.qlinear import matmul_to_float
 
@@ -179,7 +179,7 @@ def _parts(x: Bounds, sizes: Sequence[int]) -> list[Bounds]:
 def _declined(**forms: object) -> None:
     for name, given in forms.items():
         if given:
-            raise CannotJudge(f"the kernel does not cover {name}")
+            raise NoKernel(f"the kernel does not cover {name}")
 
 
 def group_query_attention(
@@ -266,7 +266,7 @@ def _cached(past: Bounds | None, new: Bounds, lengths: Array, total: int) -> Bou
     both = heads.appended(past, new)
     room, earlier = both.shape[2] - new.shape[2], np.maximum(lengths - new.shape[2], 0)[:, None, None, None]
     require((earlier <= room).all(), "the past is shorter than seqlens_k says")
-    affordable((*new.shape, max(total, room)))
+    affordable((*new.shape[:2], max(total, room), new.shape[3]))
     rows = np.arange(max(total, room))[:, None]
     unused = rows >= lengths[:, None, None, None]
     source = np.where(unused, 0, np.where(rows < earlier, rows, rows - earlier + room))

@@ -219,7 +219,7 @@ def fused_conv(
     activation_params: Sequence[float] = (),
     **attrs: Any,
 ) -> Bounds:
-    y = windows.conv(X, W, B, opset=STANDARD_OPSET, **attrs)
+    y = windows.conv(X, W, B, **attrs)
     if Z is not None:
         require(Z.shape == y.shape, "Z must have the shape of the result")
         # The products may be added to Z one by one.

@@ -62,7 +62,7 @@ def factor(scale: float | None, size: int, dtype: DType) -> Bounds:
 
 def scores(q: Bounds, k: Bounds, scale: float | None) -> Bounds:
     require((q.shape[0], q.shape[3]) == (k.shape[0], k.shape[3]), "the queries and the keys do not fit")
-    affordable((*q.shape, k.shape[2]))
+    affordable((*q.shape[:3], k.shape[2]))
     q, k = _moderate(q), _moderate(repeated(k, q.shape[1]))
     return mul(matmul(q, k.moved(np.matrix_transpose)), factor(scale, q.shape[3], q.dtype))
 

@@ -12,12 +12,12 @@ from onnxfuzz.kernels.arithmetic import Terms, corners, divide, magnitude, mul, 
 from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.casting import convert
 from onnxfuzz.kernels.dtypes import FLOAT32, INT32
-from onnxfuzz.kernels.errors import CannotJudge, affordable, require
+from onnxfuzz.kernels.errors import CannotJudge, NoKernel, affordable, require
 from onnxfuzz.kernels.operands import broadcast
 from onnxfuzz.kernels.quantisation import quantize
 from onnxfuzz.kernels.saturation import conv_loss, matmul_loss, may_saturate
 from onnxfuzz.kernels.shapes import reshaped
-from onnxfuzz.kernels.windows import unfolded
+from onnxfuzz.kernels.windows import convolve
 
 ROWS, COLUMNS = -2, -1
 
@@ -63,16 +63,13 @@ def conv_integer(
     w: Bounds,
     x_zero: Bounds | None = None,
     w_zero: Bounds | None = None,
-    *,
-    opset: int,
     **attrs: Any,
 ) -> Bounds:
     require(x.ndim == w.ndim >= 3, "x and w must have one rank, of 3 or more")
     x_zero = per_tensor(x_zero or Bounds.scalar(0, x.dtype))
     w_zero = w_zero and _per_map(w_zero, w, w.ndim)
-    weights, patches, shape = unfolded(centred(x, x_zero), centred(w, w_zero), opset=opset, **attrs)
-    sums = reshaped(integers.total(Terms.of(weights).times(Terms.of(patches))), shape)
-    return _plus(sums, conv_loss(x, x_zero, w, opset=opset, **attrs)) if may_saturate(x, w) else sums
+    sums = convolve(centred(x, x_zero), centred(w, w_zero), _product, **attrs)
+    return _plus(sums, conv_loss(x, x_zero, w, **attrs)) if may_saturate(x, w) else sums
 
 
 def qlinear_conv(
@@ -85,12 +82,10 @@ def qlinear_conv(
     y_scale: Bounds,
     y_zero: Bounds,
     B: Bounds | None = None,
-    *,
-    opset: int,
     **attrs: Any,
 ) -> Bounds:
     paired((x_scale, x_zero), (w_scale, w_zero), (y_scale, y_zero))
-    sums = conv_integer(x, w, x_zero, w_zero, opset=opset, **attrs)
+    sums = conv_integer(x, w, x_zero, w_zero, **attrs)
     if B is not None:
         require(B.shape == w.shape[:1], "B must have one value per output channel")
         sums = _plus(sums, _per_map(B, w, w.ndim - 1))
@@ -102,11 +97,11 @@ def matmul_sums(a: Bounds, b: Bounds, a_zero: Bounds | None, b_zero: Bounds | No
     require(a.ndim and b.ndim, "an operand must not be a scalar")
     require(a.shape[-1] == b.shape[-min(b.ndim, 2)], "the inner sizes differ")
     if a.is_float or b.is_float:
-        raise CannotJudge("the product of 8-bit floats is not defined")
-    affordable(broadcast(a.shape[:-2], b.shape[:-2]) + a.shape[-2:-1] + b.shape[-2:])
+        raise NoKernel("the kernel does not cover 8-bit floats")
+    affordable(broadcast(a.shape[:-2], b.shape[:-2]) + a.shape[-2:-1] + b.shape[-1:])
     a_zero, b_zero = a_zero and per_line(a_zero, a, ROWS), b_zero and per_line(b_zero, b, COLUMNS)
     a, b = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
-    sums = integers.total(Terms.of(centred(a, a_zero)).times(Terms.of(centred(b, b_zero))))
+    sums = _product(centred(a, a_zero), centred(b, b_zero))
     return _plus(sums, matmul_loss(a, b)) if may_saturate(a, b) else sums
 
 
@@ -150,6 +145,10 @@ def per_line(x: Bounds, matrices: Bounds, axis: int) -> Bounds:
 def _per_map(x: Bounds, w: Bounds, rank: int) -> Bounds:
     require(x.shape in ((), (1,), w.shape[:1]), "there must be one value, or one per output channel")
     return reshaped(x, (x.size,) + (1,) * (rank - 1))
+
+
+def _product(a: Bounds, b: Bounds) -> Bounds:
+    return integers.total(Terms.of(a).times(Terms.of(b)))
 
 
 def _plus(sums: Bounds, more: Bounds) -> Bounds:

@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from onnxfuzz.kernels import norms
 from onnxfuzz.kernels.allowances import ERRORS
 from onnxfuzz.kernels.arithmetic import Terms, add, divide, increasing, magnitude, mul, rounded, sub
 from onnxfuzz.kernels.bounds import Bounds, either, select
@@ -15,7 +16,7 @@ from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.operands import axes_of, axis_of, broadcast, flags
 from onnxfuzz.kernels.powers import power
 from onnxfuzz.kernels.readings import chosen
-from onnxfuzz.kernels.reductions import Axes, mean, total
+from onnxfuzz.kernels.reductions import Axes, mean
 from onnxfuzz.kernels.shapes import reshaped
 
 _EPSILON = 1e-5
@@ -128,7 +129,7 @@ def mean_variance_normalization(
 def lp_normalization(x: Bounds, *, axis: int = -1, p: int = 2) -> Bounds:
     require(p in (1, 2), "p must be 1 or 2")
     axes = (axis_of(axis, x.ndim),)
-    norm = total(absolute(x), axes) if p == 1 else increasing(np.sqrt, "sqrt", total(_square(x), axes))
+    norm = norms.l1(x, axes) if p == 1 else norms.l2(x, axes)
     zeros = np.logical_and.reduce((x.lo == 0) & (x.hi == 0), axes, keepdims=True)
     return select(zeros, Bounds.scalar(0, x.dtype), divide(x, norm))
 

@@ -1,4 +1,4 @@
-"""onnxruntime's operators on 8-bit tensors. Most dequantise, do what a standard operator does, and quantise."""
+"""onnxruntime's operators on 8-bit tensors. Most dequantise, apply a standard operator, and quantise."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +19,6 @@ from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.casting import convert
 from onnxfuzz.kernels.dtypes import FLOAT32, INT16, DType
 from onnxfuzz.kernels.errors import CannotJudge, require
-from onnxfuzz.kernels.fusions import STANDARD_OPSET
 from onnxfuzz.kernels.integer_products import (
     COLUMNS,
     matmul_sums,
@@ -85,7 +84,7 @@ def softmax(*operands: Any, axis: int = -1, **version: int) -> Bounds:
 
 def average_pool(*operands: Any, channels_last: int = 0, **attrs: Any) -> Bounds:
     def pool(x: Bounds) -> Bounds:
-        return windows.average_pool(x, opset=STANDARD_OPSET, **attrs)
+        return windows.average_pool(x, **attrs)
 
     return _unary(lambda x: _in_layout(channels_last, pool, x), *operands)
 
@@ -95,13 +94,11 @@ def global_average_pool(*operands: Any, channels_last: int = 0) -> Bounds:
 
 
 def conv(x: Bounds, *operands: Any, channels_last: int = 0, **attrs: Any) -> Bounds:
-    return _in_layout(
-        channels_last, lambda x: integer_products.qlinear_conv(x, *operands, opset=STANDARD_OPSET, **attrs), x
-    )
+    return _in_layout(channels_last, lambda x: integer_products.qlinear_conv(x, *operands, **attrs), x)
 
 
 def nhwc_max_pool(x: Bounds, **attrs: Any) -> Bounds:
-    return _in_layout(1, lambda x: windows.max_pool(x, opset=STANDARD_OPSET, outputs=1, **attrs)[0], x)
+    return _in_layout(1, lambda x: windows.max_pool(x, outputs=1, **attrs)[0], x)
 
 
 def _in_layout(channels_last: int, function: Callable[[Bounds], Bounds], x: Bounds) -> Bounds:

@@ -10,7 +10,7 @@ from onnxfuzz.kernels.arithmetic import corners
 from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.dtypes import FLOAT64, INT8, INT16, LIMITS, UINT8
 from onnxfuzz.kernels.readings import chosen
-from onnxfuzz.kernels.windows import unfolded
+from onnxfuzz.kernels.windows import convolve
 
 _LEAST, _MOST = LIMITS[INT16]
 
@@ -49,11 +49,12 @@ def matmul_loss(a: Bounds, b: Bounds) -> Bounds:
 def conv_loss(x: Bounds, zero: Bounds, w: Bounds, **attrs: Any) -> Bounds:
     """The same for a convolution, whose terms run by channel or by position. Padding holds the zero point."""
     centred = Bounds(x.lo - zero.lo.astype(FLOAT64), x.hi - zero.hi.astype(FLOAT64), x.dtype)
-    weights, patches, shape = unfolded(centred, w, **attrs)
-    patches = Bounds(patches.lo + zero.lo, patches.hi + zero.hi, x.dtype).moved(np.matrix_transpose)
-    weights = weights.moved(np.matrix_transpose)
     by_position = np.arange(prod(w.shape[1:])).reshape(w.shape[1], prod(w.shape[2:])).T.ravel()
-    loss = either(
-        matmul_loss(patches, weights), matmul_loss(patches[..., by_position], weights[:, by_position])
-    )
-    return loss.moved(lambda values: np.matrix_transpose(values).reshape(shape))
+
+    def loss(weights: Bounds, patches: Bounds) -> Bounds:
+        a = Bounds(patches.lo + zero.lo, patches.hi + zero.hi, x.dtype).moved(np.matrix_transpose)
+        b = weights.moved(np.matrix_transpose)
+        both = either(matmul_loss(a, b), matmul_loss(a[..., by_position], b[:, by_position]))
+        return both.moved(np.matrix_transpose)
+
+    return convolve(centred, w, loss, **attrs)

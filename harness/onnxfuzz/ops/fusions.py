@@ -111,7 +111,7 @@ def _draw_conv(site: Site) -> Call:
     z = None
     if rng.random() < 0.35:
         placement = {name: value for name, value in attrs.items() if name not in ("group", "kernel_shape")}
-        axes = windows.layout(x.shape[2:], shape[2:], opset=fusions.STANDARD_OPSET, pool=False, **placement)
+        axes = windows.layout(x.shape[2:], shape[2:], pool=False, **placement)
         z = site.operand((x.shape[0], shape[0], *(axis.windows for axis in axes)))
     if rng.random() < 0.9:
         attrs["activation"], parameters = _activation(site, fusions.CONV_ACTIVATIONS)
@@ -139,16 +139,6 @@ OPS = [
         "The result is RMSNormalization of input + skip + bias over the last axis, with gamma.",
         f"input:T skip:T gamma:T bias?:T {_SKIP_OUTPUTS}",
         {"T": FLOATS},
-        hazards=trailing_hazards,
-    ),
-    vendor(
-        "SimplifiedLayerNormalization",
-        fusions.simplified_layer_norm,
-        _draw_simplified,
-        "The result is that of RMSNormalization.",
-        "X:T scale:V -> Y:V inv_std_var?:float",
-        {"T": f"{FLOATS} double", "V": f"{FLOATS} double"},
-        domain="",
         hazards=trailing_hazards,
     ),
     vendor(

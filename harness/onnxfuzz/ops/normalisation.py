@@ -18,7 +18,7 @@ def _draw_softmax(site: Site) -> Call:
     rank = len(x.shape)
     # The default axis is 1 before opset 13.
     share = 1 if site.opset < 13 and rank == 1 else 0.7
-    return Call([x], maybe(site, share, axis=range(-rank if site.opset >= 11 else 0, rank)))
+    return Call([x], maybe(site, share, axis=range(-rank, rank)))
 
 
 def _draw_layer(site: Site) -> Call:
@@ -57,9 +57,7 @@ def _draw_mean_variance(site: Site) -> Call:
     rank = len(x.shape)
     attrs = maybe(site, 0.3, epsilon=_EPSILONS) if site.opset >= 29 else {}
     if rank < 4 or site.rng.random() < 0.6:
-        attrs["axes"] = [
-            spelled(site, axis, rank) if site.opset >= 11 else axis for axis in some_axes(site, rank)
-        ]
+        attrs["axes"] = [spelled(site, axis, rank) for axis in some_axes(site, rank)]
     return Call([x], attrs)
 
 
@@ -125,7 +123,6 @@ OPS = [
         _draw_softmax,
         "The result is exp(x) / sum(exp(x)) along the axis." + _FLATTENED,
         simpler=_simpler_axis,
-        since=1,
     ),
     Op(
         "LogSoftmax",
@@ -133,7 +130,6 @@ OPS = [
         _draw_softmax,
         "The result is x - log(sum(exp(x))) along the axis." + _FLATTENED,
         simpler=_simpler_axis,
-        since=1,
     ),
     Op(
         "LayerNormalization",
@@ -151,7 +147,6 @@ OPS = [
         _draw_instance,
         _STANDARD + "the moments taken over the spatial axes of each instance and channel.",
         hazards=lambda inputs, _: _empty(inputs[0].shape[2:]),
-        since=6,
     ),
     Op(
         "BatchNormalization",
@@ -160,7 +155,6 @@ OPS = [
         _STANDARD + "the given moments of each channel, or in training those of the batch, which then update "
         "the running ones as old * momentum + new * (1 - momentum).",
         hazards=_batch_hazards,
-        since=7,
     ),
     Op(
         "RMSNormalization",
@@ -194,7 +188,6 @@ OPS = [
         _draw_lp,
         "The result is x over its p-norm along the axis, and 0 where that is 0.",
         simpler=_simpler_axis,
-        since=1,
     ),
     Op(
         "LRN",
@@ -202,6 +195,5 @@ OPS = [
         _draw_lrn,
         "The result is x / (bias + alpha / size * s) ^ beta, where s sums the squares of size channels "
         "around x.",
-        since=1,
     ),
 ]

@@ -62,7 +62,7 @@ def _window(site: Site, x: Value, dilates: bool) -> dict[str, Any]:
     """These pools keep the rules of an opset that is not the model's."""
     opset, site.opset = site.opset, STANDARD_OPSET
     try:
-        return placement(site, x.shape[2:], dilates=dilates, pool=True)
+        return placement(site, x.shape[2:], dilates=dilates, ceils=True, pool=True)
     finally:
         site.opset = opset
 

@@ -13,6 +13,7 @@ from onnxfuzz.ops.description import Call, Op, Site
 FLOATS = "float float16 bfloat16"
 BYTES = "int8 uint8"
 
+_TEXT = "onnxruntime's ContribOperators.md"
 _SOURCE = " No standard defines this operator: the rule is from onnxruntime's own description of it."
 _OPTIONS = {"?": OpSchema.FormalParameterOption.Optional, "*": OpSchema.FormalParameterOption.Variadic}
 _KINDS: dict[object, OpSchema.AttrType] = {
@@ -58,7 +59,7 @@ def vendor(
     schema = OpSchema(
         name, domain, 1, inputs=inputs, outputs=outputs, type_constraints=constraints, attributes=attributes
     )
-    return Op(name, kernel, draw, rule + _SOURCE, domain=domain, schema=schema, since=1, **fields)
+    return Op(name, kernel, draw, rule + _SOURCE, domain=domain, schema=schema, defined_by=_TEXT, **fields)
 
 
 def _operand(text: str, types: Mapping[str, str]) -> OpSchema.FormalParameter:

@@ -1,0 +1,202 @@
+"""What the rewrites that trade accuracy for speed may lose around QuantizeLinear and DequantizeLinear.
+
+Each is a reading that only a case with `Options.lossy` gets. It widens a node's result to hold both the exact
+one and that of the rewritten node, as a runtime may rewrite some nodes and not others.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, Node
+from onnxfuzz.kernels.arithmetic import add, clamp, corners, magnitude, mul
+from onnxfuzz.kernels.blocked import through_int8
+from onnxfuzz.kernels.bounds import Bounds, either
+from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, FORMATS, INT8, LIMITS, DType
+from onnxfuzz.kernels.integer_products import dynamic_quantize, unstacked
+from onnxfuzz.kernels.quantisation import dequantize
+from onnxfuzz.kernels.readings import chosen
+from onnxfuzz.kernels.saturation import conv_loss, matmul_loss, may_saturate
+
+AFFECTED = frozenset({"DequantizeLinear", "MatMul", "Gemm", "Conv", "ConvTranspose"})
+
+_Q, _DQ = "QuantizeLinear", "DequantizeLinear"
+_BLOCK = 32
+"""The block size that onnxruntime gives weights that have none."""
+
+
+class _Grid(NamedTuple):
+    """The values (level - zero) * scale. Both are scalars, or broadcast to a tensor along one axis."""
+
+    scale: Array
+    zero: Array
+    dtype: DType
+
+
+class Flow(NamedTuple):
+    """The graph so far."""
+
+    values: Mapping[str, Bounds]
+    makers: Mapping[str, Node]
+
+    def loosened(self, node: Node, y: Any, kernel: Callable[..., Any]) -> Any:
+        """The result `y` of an AFFECTED node under the chosen readings. `kernel` takes other operands."""
+        if not y.is_float:
+            return y
+        return self._merged(node, y) if node.op == _DQ else self._product(node, y, kernel)
+
+    def _product(self, node: Node, y: Bounds, kernel: Callable[..., Bounds]) -> Bounds:
+        sources = [self._dequantiser(name) for name in node.inputs[:2]]
+        operands = [self.values[name] if name else None for name in node.inputs]
+        a, b = (self.values[name] for name in node.inputs[:2])
+        if sources[1] and node.op in ("MatMul", "Gemm") and chosen("lossy-int8-blocks"):
+            block = sources[1].attrs.get("block_size") or _BLOCK
+            flipped = node.attrs.get("transA")
+            coarse = through_int8(a.moved(np.transpose) if flipped else a, min(block, max(a.size, 1)))
+            y = either(y, kernel(coarse.moved(np.transpose) if flipped else coarse, *operands[1:]))
+        data = self._grid(sources[0], a)
+        if data is None or data.scale.size != 1:
+            return y
+        weights = self._grid(sources[1], b)
+        grids = [(b, weights)] if weights else []
+        if node.op != "MatMul" and b.dtype == FLOAT32 and chosen("lossy-quantised-weights"):
+            if not self._made_by(node.inputs[1], _DQ):
+                grids.append(_quantised_weights(b))
+            for w, grid in grids:
+                y = either(
+                    y, kernel(a, w, *[bias and _on_products(bias, data, grid) for bias in operands[2:]])
+                )
+        merged = bool(sources[0] and self._is_merged(sources[0]))
+        for w, grid in grids if node.op != "ConvTranspose" else ():
+            y = _saturated(node, y, _levels(a, data, merged), data, _levels(w, grid, False), grid)
+        return y
+
+    def _made_by(self, name: str, op: str) -> Node | None:
+        node = self.makers.get(name)
+        return node if node is not None and node.key == op else None
+
+    def _upstream(self, name: str) -> Iterator[Node]:
+        """The nodes that lead to a value through their first inputs, nearest first."""
+        while (node := self.makers.get(name)) is not None and node.inputs:
+            yield node
+            name = node.inputs[0]
+
+    def _dequantiser(self, name: str) -> Node | None:
+        """An optimiser moves it past nodes that only rearrange or select, so those may lie between."""
+        for node in self._upstream(name):
+            if node.key in AFFECTED:
+                return node if node.key == _DQ else None
+        return None
+
+    def _parameters(self, node: Node, dtype: DType) -> _Grid | None:
+        scale, *zero = (self.values[name] for name in node.inputs[1:] if name)
+        if (
+            dtype not in LIMITS
+            or not scale.size
+            or not np.isfinite(scale.pick()).all()
+            or not scale.pick().all()
+        ):
+            return None
+        offset = zero[0].pick().astype(FLOAT64).ravel() if zero else np.zeros(scale.size)
+        return _Grid(scale.pick().astype(FLOAT64).ravel(), offset, dtype)
+
+    def _grid(self, dequantiser: Node | None, x: Bounds) -> _Grid | None:
+        """The dequantiser's grid, if `x` still lies on it."""
+        grid = dequantiser and self._parameters(dequantiser, self.values[dequantiser.inputs[0]].dtype)
+        if grid is None or grid.dtype.itemsize > 2:
+            return None
+        count = grid.scale.size
+        shapes = [(count,) + (1,) * after for after, size in enumerate(x.shape[::-1]) if size == count]
+        for shape in [()] if count == 1 else shapes:
+            placed = _Grid(grid.scale.reshape(shape), grid.zero.reshape(shape), grid.dtype)
+            lo, hi = _steps(x, placed)
+            if (lo <= hi).all():
+                return placed
+        return None
+
+    def _round_trips(self, node: Node) -> list[tuple[Bounds, _Grid]]:
+        """The operand and the grid of each round trip in the row that ends with `node`, last first."""
+        trips = []
+        last: Node | None = node
+        while last and (first := self._made_by(last.inputs[0], _Q)):
+            x, grid = self.values[first.inputs[0]], self._parameters(last, self.values[last.inputs[0]].dtype)
+            if grid is None or grid.scale.size != 1 or x.dtype != FLOAT32:
+                break
+            trips.append((x, grid))
+            last = self._dequantiser(first.inputs[0])
+            if last and not _same(self.values[last.outputs[0]], x):
+                break
+        return trips
+
+    def _is_merged(self, node: Node) -> bool:
+        return len(self._round_trips(node)) > 1 and chosen("lossy-merged-round-trips")
+
+    def _merged(self, node: Node, y: Bounds) -> Bounds:
+        """Round trips in a row may become one, on a grid that spans the range that they share."""
+        if y.dtype != FLOAT32 or not self._is_merged(node):
+            return y
+        low, high = -np.inf, np.inf
+        for count, (x, grid) in enumerate(self._round_trips(node)):
+            least, most = LIMITS[grid.dtype]
+            ends = sorted(((level - grid.zero) * grid.scale).item() for level in (least, most))
+            low, high = max(low, ends[0]), min(high, ends[1])
+            if count:
+                # Half a step for rounding. The ends move by as much, as the zero point is rounded too.
+                half = (high - low) / (most - least) / 2 + (high - low) * 8 * FORMATS[FLOAT32].unit
+                y = either(y, add(clamp(x, low, high), Bounds(np.array(-half), np.array(half), FLOAT32)))
+        return y
+
+
+def _same(a: Bounds, b: Bounds) -> bool:
+    """Whether the nodes from `a` to `b` changed nothing, so that an optimiser may have removed them."""
+    return a is b or (a.shape == b.shape and bool(((b.lo <= a.lo) & (a.hi <= b.hi)).all()))
+
+
+def _quantised_weights(w: Bounds) -> tuple[Bounds, _Grid]:
+    """Float weights on the int8 grid that spans them and 0."""
+    levels, scale, zero = dynamic_quantize(w)
+    grid = _Grid(scale.pick().astype(FLOAT64), zero.pick().astype(FLOAT64) - 128, INT8)
+    return dequantize(levels, scale, zero), grid
+
+
+def _on_products(bias: Bounds, data: _Grid, weights: _Grid) -> Bounds:
+    """A bias rounded to a multiple of the product of both scales, in int32."""
+    half = np.abs(data.scale * weights.scale).ravel() / 2
+    half = half if half.shape == bias.shape else np.asarray(half.max())
+    rounded = add(bias, Bounds(-half, half, bias.dtype))
+    return rounded.undefined_where(~(magnitude(bias) < half * 2.0**32))
+
+
+def _steps(x: Bounds, grid: _Grid) -> tuple[Array, Array]:
+    """The first and the last level within the bounds."""
+    lo, hi = corners(np.divide, x, Bounds(grid.scale, grid.scale, FLOAT64))
+    return np.ceil(lo - 1e-3) + grid.zero, np.floor(hi + 1e-3) + grid.zero
+
+
+def _levels(x: Bounds, grid: _Grid, merged: bool) -> Bounds:
+    if merged:
+        return Bounds.anything(x.shape, grid.dtype)
+    least, most = LIMITS[grid.dtype]
+    lo, hi = _steps(x, grid)
+    return Bounds(np.fmax(lo, least).astype(grid.dtype), np.fmin(hi, most).astype(grid.dtype), grid.dtype)
+
+
+def _saturated(node: Node, y: Bounds, a: Bounds, data: _Grid, b: Bounds, weights: _Grid) -> Bounds:
+    """The product of dequantised operands may be taken on their levels, where pairs saturate."""
+    if not may_saturate(a, b):
+        return y
+    scale = np.broadcast_to(np.abs(data.scale * weights.scale), b.shape)
+    if node.op == "Conv":
+        loss = conv_loss(a, Bounds(data.zero, data.zero, FLOAT64), b, **node.attrs)
+        scale = scale.max(tuple(range(1, b.ndim)), keepdims=True, initial=0).reshape(-1, *(1,) * (b.ndim - 2))
+    else:
+        left = a.moved(np.transpose) if node.attrs.get("transA") else a
+        right, scale = (b.moved(np.transpose), scale.T) if node.attrs.get("transB") else (b, scale)
+        left = left if a.ndim > 1 else left[None]
+        right, scale = (right, scale) if b.ndim > 1 else (right[:, None], scale[:, None])
+        loss, scale = matmul_loss(left, right), scale.max(-2, keepdims=True, initial=0)
+    sign = np.sign(data.scale * weights.scale) * node.attrs.get("alpha", 1.0)
+    factor = Bounds(scale * sign.min(), scale * sign.max(), y.dtype)
+    lost = mul(Bounds(loss.lo, loss.hi, y.dtype), factor)
+    return add(y, lost if node.op == "Conv" else unstacked(lost, a, b))
