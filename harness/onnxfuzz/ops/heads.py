@@ -39,7 +39,11 @@ def queries(site: Site, *, rank: int = 3, multiple: int = 1, empty: bool = True)
     rng, x = site.rng, site.upstream(rank, rank)
     if x is None or x.shape[-1] % multiple or not prod(x.shape):
         size = multiple * site.size(max(17 // multiple, 2), 1)
-        batch, heads, steps = site.size(3, int(not empty)), rng.choice((1, 2, 2, 3, 4, 6)), length(site, int(not empty))
+        batch, heads, steps = (
+            site.size(3, int(not empty)),
+            rng.choice((1, 2, 2, 3, 4, 6)),
+            length(site, int(not empty)),
+        )
         x = site.operand((batch, steps, heads * size) if rank == 3 else (batch, heads, steps, size))
     elif rank == 3:
         batch, steps, hidden = x.shape
