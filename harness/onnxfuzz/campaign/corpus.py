@@ -52,6 +52,11 @@ def read(paths: Iterable[Path], problems: dict[Path, BadInput]) -> Iterator[tupl
             continue  # Another process pruned it.
 
 
+def load(path: Path) -> Case | None:
+    """None if it is damaged, or another process has pruned it."""
+    return next((case for _, case in read([path], {})), None)
+
+
 def size_of(path: Path) -> int:
     try:
         return path.stat().st_size

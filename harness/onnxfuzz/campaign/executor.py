@@ -10,10 +10,11 @@ from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.engines.outcome import Refused, Returned
+from onnxfuzz.engines.outcome import Died, Refused, Returned
 from onnxfuzz.generate.draft import Trial
 from onnxfuzz.generate.feeds import Feeds, alone
 from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.features import FeatureTable, uses
 from onnxfuzz.oracle.judge import assess
@@ -27,7 +28,7 @@ class Result(NamedTuple):
     failures: list[tuple[Trial, Verdict]]
     passed: bool
     """Whether every run was judged, and nothing was wrong with any."""
-    new_blocks: int
+    new_blocks: Array
     new_rows: list[int]
     """The feeds that were the first to reach a block or a feature."""
 
@@ -37,6 +38,8 @@ class Executor:
         """`skip` says whether a case outside its bounds is not worth judging, and so does not count."""
         self.engine, self.tally, self._skip = engine, tally, skip
         self.features = FeatureTable()
+        self.traps: set[int] = set()
+        """The blocks whose division has killed a worker."""
         self.lacked: Counter[tuple[str, str]] = Counter()
         """Per operator and dtype, the lone nodes that were refused as unsupported, if none has ever run."""
 
@@ -45,7 +48,8 @@ class Executor:
         return self.judge(feeds, self.run(feeds))
 
     def run(self, feeds: Feeds) -> Batch:
-        return self.engine.run_batch(feeds.case.graph, feeds.case.options, feeds.count, feeds.stacks)
+        case = feeds.case
+        return self.engine.run_batch(case.graph, case.options, feeds.count, feeds.stacks, case.earlier)
 
     def judge(self, feeds: Feeds, batch: Batch) -> Result:
         tally = self.tally
@@ -75,16 +79,24 @@ class Executor:
             failures.append((Trial(suspect, evaluate(suspect)), Verdict("crash", symptom="death on release")))
         self.engine.suspects.clear()
 
+        for _, verdict in failures:
+            if isinstance(verdict.outcome, Died) and verdict.outcome.crash.division:
+                self._note_trap(verdict.outcome.crash)
+
         tally.models += 1
         tally.cases += len(verdicts)
         for kind in verdicts:
             tally.verdicts[kind] += 1
-        blocks = sum(batch.news)
-        new_rows = [row for row, count in enumerate(batch.news) if count] if blocks else []
+        new_rows = [row for row, count in enumerate(batch.news) if count]
         if verdicts and self._has_new_feature(feeds, verdicts) and 0 not in new_rows:
             new_rows.insert(0, 0)
         passed = verdicts.count("ok") + verdicts.count("unchecked") == feeds.count
-        return Result(failures, passed, blocks, new_rows)
+        return Result(failures, passed, batch.blocks, new_rows)
+
+    def _note_trap(self, crash: Crash) -> None:
+        coverage = self.engine.coverage
+        if coverage and (block := coverage.block_at(crash.module, crash.offset)) is not None:
+            self.traps.add(block)
 
     def _has_new_feature(self, feeds: Feeds, verdicts: list[str]) -> bool:
         basis = feeds.together or feeds.evaluated.get(0)

@@ -11,15 +11,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from onnxfuzz.campaign import corpus
+from onnxfuzz.campaign import corpus, reach
 from onnxfuzz.campaign.branches import Branches
 from onnxfuzz.campaign.executor import Executor, Result
 from onnxfuzz.campaign.faults import Faults
 from onnxfuzz.campaign.inbox import Inbox
 from onnxfuzz.campaign.schedule import Credit, Schedule
 from onnxfuzz.campaign.settings import Settings, Tally
+from onnxfuzz.campaign.solver import Probe, Solver
 from onnxfuzz.case import codec
-from onnxfuzz.case.model import Case
+from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.engine import Batch, Engine
 from onnxfuzz.errors import BadInput
 from onnxfuzz.generate import mutate
@@ -46,6 +47,7 @@ class _Queued:
     """The choices that led to it. A variant and a corpus entry have none."""
     stored: Path | None = None
     """Where it is, if it comes from the corpus."""
+    probe: Probe | None = None
     new_branch: bool = False
     seconds: float = 0
 
@@ -65,11 +67,13 @@ class Fuzzer:
         self.executor = Executor(engine, self.tally, self._familiar)
         self._faults = Faults(self.tally)
         self._branches = Branches()
-        self._schedule = Schedule(source, settings.guided)
+        self.solver = Solver(source, engine)
+        self._schedule = Schedule(source, self.solver, settings.guided)
         self._choices = iter(self._schedule)
         self._corpus = corpus.Shelf(corpus.folders(settings.corpus, engine.name, target, settings.seeds))
         self._next_scan = 0.0
         self._queue: deque[_Queued] = deque()
+        self._firsts: list[tuple[Path, Array]] = []
         self._recent: set[int] = set()
         if engine.coverage_note:
             self.tally.note(f"{engine.spec} has Python coverage only: {engine.coverage_note}")
@@ -88,6 +92,10 @@ class Fuzzer:
         for (op, dtype), refusals in self.executor.lacked.items():
             if refusals >= _LACKED:
                 self.source.avoid(op, dtype)
+
+    def code_reached(self) -> reach.Code:
+        cases = reach.witnesses(self.engine.coverage, self._firsts)
+        return reach.code_reached(self.engine, cases, self.solver.movable, self.executor.traps)
 
     def _fill(self, room: int, until: float) -> None:
         queue = self._queue
@@ -111,7 +119,7 @@ class Fuzzer:
         problems: dict[Path, BadInput] = {}
         for path, case in corpus.read([self._corpus.unread.pop()], problems):
             if case.graph.nodes and mutate.in_focus(self.source, case) and self._is_new(case):
-                return _Queued(alone(case), stored=path)
+                return _Queued(alone(self.source.on_wanted_cpu(case)), stored=path)
         for path, problem in problems.items():
             self.tally.note(f"the corpus entry {path} was passed over: {problem}", most=5)
         return None
@@ -119,12 +127,14 @@ class Fuzzer:
     def _proposed(self, room: int) -> _Queued | None:
         began, branches = time.perf_counter(), len(self._branches)
         try:
-            proposal, credit = next(self._choices)
+            proposal, credit, probe = next(self._choices)
         except Exception:
             self._choices = iter(self._schedule)
             raise
-        feeds = self._feeds(*proposal, room) if proposal and self._is_new(proposal.case) else None
-        queued = feeds and _Queued(feeds, credit, None, len(self._branches) > branches)
+        feeds = (
+            self._feeds(*proposal, 1 if probe else room) if proposal and self._is_new(proposal.case) else None
+        )
+        queued = feeds and _Queued(feeds, credit, None, probe, len(self._branches) > branches)
         seconds = time.perf_counter() - began
         if queued:
             queued.seconds = seconds
@@ -151,7 +161,10 @@ class Fuzzer:
         while self._queue:
             queued, began = self._queue.popleft(), time.perf_counter()
             with self._faults:
-                batch = self.executor.run(queued.feeds)
+                if queued.probe:
+                    batch = self.solver.run(queued.feeds.case, queued.probe)
+                else:
+                    batch = self.executor.run(queued.feeds)
                 queued.seconds += time.perf_counter() - began
                 ran.append((queued, batch))
                 if batch.cut_short or time.monotonic() > until:
@@ -161,15 +174,19 @@ class Fuzzer:
     def _learn(self, queued: _Queued, result: Result) -> None:
         feeds, settings = queued.feeds, self.settings
         rows = result.new_rows or [0] * queued.new_branch
-        gain = math.log2(1 + result.new_blocks) + 0.3 * bool(rows)
+        gain = math.log2(1 + len(result.new_blocks)) + 0.3 * bool(rows)
         self._reward(queued.credit, gain, queued.seconds)
         if queued.stored is not None:
             if rows or not self._corpus.is_work(queued.stored):
                 self._schedule.add_parent(queued.stored, len(codec.encode(feeds.case)), max(gain, 1))
+                self._first_to_reach(queued.stored, result.new_blocks)
             return
         for row in rows if settings.guided else ():
             if len(data := codec.encode(feeds.at(row))) <= corpus.MAX_CASE_BYTES:
-                self._schedule.add_parent(self._corpus.keep(data), len(data), gain / len(rows))
+                entry = self._corpus.keep(data)
+                self._schedule.add_parent(entry, len(data), gain / len(rows))
+                if row == rows[0]:
+                    self._first_to_reach(entry, result.new_blocks)
                 self.tally.kept += 1
         if settings.sample and self.tally.models % 37 == 0:
             corpus.put(Path(settings.sample), codec.encode(feeds.case))
@@ -178,6 +195,11 @@ class Fuzzer:
             self._branches.count(feeds.case)
             new = [variant for variant in variants(self.source, feeds) if self._is_new(variant.case)]
             self._queue.extend(map(_Queued, new))
+
+    def _first_to_reach(self, entry: Path, blocks: Array) -> None:
+        if len(blocks):
+            self._firsts.append((entry, blocks))
+            self.solver.add(entry, blocks)
 
     def _reward(self, credit: Credit, gain: float, seconds: float) -> None:
         # A campaign that is bounded by cases alone does not look at the clock, so that it can be repeated.

@@ -40,13 +40,18 @@ class Job:
         """Take turns until told to finish, and give the last report."""
         # The engine imports its runtime meanwhile.
         from onnxfuzz.campaign.fuzzer import Fuzzer
-        from onnxfuzz.campaign.reach import code_reached, supported
+        from onnxfuzz.campaign.reach import supported
         from onnxfuzz.campaign.targets import source_for
 
         start, settings, engine = self._start, self._settings, self._engine
         source = source_for(start.target, engine.support, start.seed, settings.ops, settings.dtypes)
         if source is None:
             return Report(State.IDLE, engine.version)
+        for level in settings.cpus:
+            engine.require_cpu(level)
+        # The machine's own level is the one that most users run.
+        older = engine.cpus[1:] if settings.every_cpu else ()
+        source.cpus = settings.cpus or ("",) * max(len(older), 1) + older
         engine.self_test()
         self._fuzzer = fuzzer = Fuzzer(start.target, source, engine, settings, self._other_engines)
         np.seterr(all="ignore")
@@ -63,9 +68,9 @@ class Job:
             fuzzer.tally.note(
                 f"some failures wait in {settings.reports / 'pending'}; the next run looks into them"
             )
-        reached = self._reached()
-        reached.supported, reached.code = supported(engine.support), code_reached(engine)
-        return self._report(State.DONE, reached)
+        report = self._report(State.DONE, reached := self._reached())
+        reached.supported, reached.code = supported(engine.support), fuzzer.code_reached()
+        return report
 
     def close(self) -> None:
         for engine in [self._engine, *(self._others or ())]:

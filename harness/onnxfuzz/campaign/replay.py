@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from onnxfuzz.campaign import corpus
-from onnxfuzz.campaign.executor import Executor
+from onnxfuzz.campaign.executor import Executor, Result
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput, HarnessError, NewerFormat
@@ -23,12 +23,12 @@ class Replay:
     def __post_init__(self) -> None:
         self.executor = Executor(self.engine, self.tally)
 
-    def run(self, paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
-        """Each entry, and whether it reached a block or a feature that none before it had."""
+    def run(self, paths: Sequence[Path]) -> Iterator[tuple[Path, Result]]:
+        """Each entry, and what came of it."""
         for path, case in corpus.read(paths, self.problems):
             with np.errstate(all="ignore"):
-                novel = bool(self.executor.execute(case).new_rows)
-            yield path, novel
+                result = self.executor.execute(case)
+            yield path, result
 
 
 @dataclass
@@ -53,8 +53,8 @@ def prune(folder: Path, engines: Sequence[str], seconds: float | None = None) ->
                 )
             work = corpus.entries(folder / "work" / corpus.slug(engine.name))
             replay, removed = Replay(engine), []
-            for path, novel in replay.run(sorted(work, key=corpus.size_of)):
-                if not novel:
+            for path, replayed in replay.run(sorted(work, key=corpus.size_of)):
+                if not replayed.new_rows:
                     removed.append(path)
                 if time.monotonic() > deadline:
                     break

@@ -5,20 +5,22 @@ a mutant, its parent. A case's result is credited to every choice that led to it
 """
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from onnxfuzz.campaign import corpus
 from onnxfuzz.campaign.bandit import Arm, Bandit
-from onnxfuzz.case.model import Case, DType
+from onnxfuzz.campaign.solver import Probe, Solver
+from onnxfuzz.case.model import DType
 from onnxfuzz.generate import aims, mutate
 from onnxfuzz.generate.aims import Aim
 from onnxfuzz.generate.mutate import Proposal
 from onnxfuzz.generate.source import Source
 
 Credit = tuple[Arm[Any], ...]
-_MUTANTS = 4
-"""Of one parent in a row, since it has to be read and decoded."""
+_BURST = 4
+"""A strategy makes this many cases in a row, so that a parent is not read and decoded for only one."""
 _BULKY = 1 << 13
 """A case of more bytes is slow to run, and so would its mutants be."""
 
@@ -27,15 +29,20 @@ class Choice(NamedTuple):
     proposal: Proposal | None
     """None if nothing came of it, which costs time all the same."""
     credit: Credit = ()
+    probe: Probe | None = None
+    """If it is one, the solver must be told the operands that the engine met."""
 
 
 class Schedule:
-    def __init__(self, source: Source, guided: bool) -> None:
-        self._source, self._guided = source, guided
-        self._strategies = Bandit[Callable[[], Iterator[Choice]]](source.rng, least=0.45)
+    def __init__(self, source: Source, solver: Solver, guided: bool) -> None:
+        self._source, self._solver, self._guided = source, solver, guided
+        self._strategies = Bandit[Callable[[], Iterator[Choice]]](source.rng, least=0.4)
         self._strategies.add(self._fresh)
         self._parents = Bandit[Path](source.rng, least=0.1)
         self._aims = Bandit[tuple[Aim, Bandit[DType]]](source.rng, least=0.1)
+        if guided:
+            self._strategies.add(self._mutants)
+            self._strategies.add(self._solved)
         if guided and source.max_nodes > 1:
             self._strategies.add(self._aimed)
             for aim in aims.aims(source):
@@ -44,34 +51,36 @@ class Schedule:
     def __iter__(self) -> Iterator[Choice]:
         while True:
             strategy = self._strategies.choose()
-            for proposal, credit in strategy.option():
-                yield Choice(proposal, (strategy, *credit))
+            for proposal, credit, probe in islice(strategy.option(), _BURST):
+                yield Choice(proposal, (strategy, *credit), probe)
 
     def add_parent(self, path: Path, size: int, gain: float) -> None:
-        if not self._guided:
-            return
-        if not self._parents.arms:
-            self._strategies.add(self._mutants)
         self._parents.add(path, 0.1 * gain * min(_BULKY / size, 1))
 
     def _fresh(self) -> Iterator[Choice]:
-        for _ in range(_MUTANTS):
+        while True:
             yield Choice(mutate.fresh(self._source))
 
     def _aimed(self) -> Iterator[Choice]:
-        for _ in range(_MUTANTS):
+        while True:
             arm = self._aims.choose()
             aim, dtypes = arm.option
             for new in () if dtypes.arms else aims.dtypes(self._source, aim):
                 dtypes.add(new, 4)
+            if not dtypes.arms:
+                yield Choice(None, (arm,))
+                continue
             dtype = dtypes.choose()
             yield Choice(mutate.aimed(self._source, aim, dtype.option), (arm, dtype))
 
     def _mutants(self) -> Iterator[Choice]:
+        if not self._parents.arms:
+            return
         source, arm = self._source, self._parents.choose()
-        parent = _load(arm.option)
-        donor = _load(self._parents.choose().option) if source.rng.random() < 0.2 else None
-        for _ in range(_MUTANTS):
+        parent = corpus.load(arm.option)
+        parent = parent and source.on_wanted_cpu(parent)
+        donor = corpus.load(self._parents.choose().option) if source.rng.random() < 0.2 else None
+        while True:
             if parent is None:
                 yield Choice(None, (arm,))
             elif donor is not None and source.rng.random() < 0.5:
@@ -79,7 +88,7 @@ class Schedule:
             else:
                 yield Choice(mutate.mutant(source, parent), (arm,))
 
-
-def _load(path: Path) -> Case | None:
-    """None if another process has pruned it meanwhile."""
-    return next((case for _, case in corpus.read([path], {})), None)
+    def _solved(self) -> Iterator[Choice]:
+        while self._solver.has_work:
+            proposal, probe = self._solver.next()
+            yield Choice(proposal, (), probe)

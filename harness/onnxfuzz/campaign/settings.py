@@ -26,6 +26,8 @@ class Settings:
     """An engine whose failures are inherited, and fail nothing."""
     cpus: tuple[str, ...] = ()
     """The instruction sets to fuzz each engine under. Empty for the machine's own."""
+    every_cpu: bool = False
+    """Without `cpus`, rotate through all that the machine has."""
     asan: bool = False
     native_coverage: bool = True
     seeds: bool = True

@@ -5,12 +5,17 @@ reach, and again with each of its integers changed a little. Where an operand mo
 in that integer, and the line is solved: for a divisor of 0, for MIN / -1, or for equal sides of a comparison.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from onnxfuzz.campaign import corpus
 from onnxfuzz.case.model import Array, Case
-from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.engine import Batch, Engine
 from onnxfuzz.generate import mutate
 from onnxfuzz.generate.draft import Draft
 from onnxfuzz.generate.integers import Integer, integers
@@ -18,6 +23,9 @@ from onnxfuzz.generate.mutate import Proposal
 from onnxfuzz.generate.source import Source
 from onnxfuzz.native.operands import Operands
 
+_WAITING = 500
+_BLOCKS = 400
+"""The most blocks of one case whose comparisons are watched."""
 _PROBES = 10
 """The most integers of one case that are tried."""
 _ATTEMPTS = 3
@@ -67,26 +75,45 @@ class Solver:
         self.movable: set[int] = set()
         """The division sites whose divisor follows some integer."""
         self._attempts: Counter[tuple[int, int]] = Counter()
+        # Each case with a new division is studied. Of the others, the latest are: they go deepest.
+        self._dividing: deque[tuple[Path, Array]] = deque()
+        self._comparing: deque[tuple[Path, Array]] = deque(maxlen=_WAITING)
+        self._probes: list[tuple[Study, Integer]] = []
+        self._solutions: deque[tuple[Case, Changes]] = deque()
 
-    def probes(self, case: Case, blocks: Array) -> Iterator[tuple[Proposal, Probe]]:
-        rng, choices = self._source.rng, integers(Draft.of(case))
-        if not choices:
-            return
-        study = Study(case, blocks, self._engine.watch(case, blocks).operands)
-        for integer in rng.sample(choices, min(len(choices), _PROBES)) if study.before else ():
-            # A valid case gets furthest. Doubling keeps a size divisible.
-            steps = dict.fromkeys((1, integer.value or 1, -1))
-            made = ((mutate.changed(self._source, case, {integer: integer.value + n}), n) for n in steps)
-            for proposal, step in made:
-                if proposal and proposal.expected and not proposal.expected.invalid:
-                    yield proposal, Probe(study, integer, step)
-                    break
+    @property
+    def has_work(self) -> bool:
+        return bool(self._solutions or self._probes or self._dividing or self._comparing)
 
-    def solutions(self, probe: Probe, operands: Sequence[Operands]) -> list[Changes]:
-        """What to change in the study's case, now that the probe has shown these operands."""
+    def add(self, entry: Path, blocks: Array, comparisons: bool = True) -> None:
+        """Take on a corpus entry that was the first to reach these blocks."""
+        divisions = blocks[np.isin(blocks, self._division_sites, kind="table")]
+        if len(divisions):
+            self._dividing.append((entry, divisions))
+        if comparisons and len(blocks):
+            self._comparing.append((entry, blocks[-_BLOCKS:]))
+
+    def next(self) -> tuple[Proposal | None, Probe | None]:
+        """The next case to run, if this step gives one: a solution, or a probe whose operands we want."""
+        if self._solutions:
+            return mutate.changed(self._source, *self._solutions.popleft()), None
+        if not self._probes:
+            self._study(*(self._dividing.popleft() if self._dividing else self._comparing.pop()))
+            return None, None
+        study, integer = self._probes.pop()
+        # A valid case gets furthest. Doubling keeps a size divisible.
+        for step in dict.fromkeys((1, integer.value or 1, -1)):
+            proposal = mutate.changed(self._source, study.case, {integer: integer.value + step})
+            if proposal and proposal.expected and not proposal.expected.invalid:
+                return proposal, Probe(study, integer, step)
+        return None, None
+
+    def run(self, case: Case, probe: Probe) -> Batch:
+        """Run a probe under a watch, and solve each line that it shows."""
         study, integer, step = probe
+        batch = self._engine.watch(case, study.blocks)
         found: list[Changes] = []
-        for hit, new in _by_hit(operands).items():
+        for hit, new in _by_hit(batch.operands).items():
             old = study.before.get(hit)
             if old is None or old == new:
                 continue
@@ -97,8 +124,25 @@ class Solver:
                 line = _Line(integer, gap, new.left - new.right - gap, step)
                 if line.rise and self._untried(old.site, 0):
                     found += [{integer: line.solve(0) + off} for off in (0, 1, -1)]
-        tried = [{integer: integer.value}, {integer: integer.value + step}]
-        return [changes for at, changes in enumerate(found) if changes not in tried + found[:at]]
+        tried: list[Changes] = [{integer: integer.value}, {integer: integer.value + step}]
+        for changes in found:
+            if changes not in tried:
+                tried.append(changes)
+                self._solutions.append((study.case, changes))
+        return batch
+
+    @cached_property
+    def _division_sites(self) -> Array:
+        return self._engine.coverage.divisions() if self._engine.coverage else np.zeros(0, int)
+
+    def _study(self, entry: Path, blocks: Array) -> None:
+        stored = corpus.load(entry)
+        case = stored and self._source.on_wanted_cpu(stored)
+        choices = integers(Draft.of(case)) if case else []
+        if case and choices and (operands := self._engine.watch(case, blocks).operands):
+            study = Study(case, blocks, operands)
+            chosen = self._source.rng.sample(choices, min(len(choices), _PROBES))
+            self._probes = [(study, integer) for integer in chosen]
 
     def _trapping(self, probe: Probe, hit: _Hit, old: Operands, new: Operands) -> Iterator[Changes]:
         study, integer, step = probe

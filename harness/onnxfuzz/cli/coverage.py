@@ -1,94 +1,119 @@
 """`onnxfuzz coverage`."""
 
+from __future__ import annotations
+
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from onnxfuzz.cli.options import corpus_option, engine_option, json_option
 
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from onnxfuzz.campaign.census import Census
+
 
 @click.command("coverage")
 @engine_option
 @corpus_option
+@click.option("--all", "everything", is_flag=True, help="Name what was reached too.")
 @json_option
-def coverage_command(engines: tuple[str, ...], corpus: Path, as_json: bool) -> None:
-    """Replay the corpus, and show what it reaches."""
-    from onnxfuzz.cli.output import print_json
+def coverage_command(engines: tuple[str, ...], corpus: Path, everything: bool, as_json: bool) -> None:
+    """Replay the corpus, and show what it reaches and what it misses."""
+    from dataclasses import asdict
 
-    results = [_measure(spec, corpus) for spec in engines]
+    from onnxfuzz.campaign.census import take_census
+    from onnxfuzz.cli.output import print_json, warn
+
+    documents = []
+    for spec in engines:
+        census = take_census(spec, corpus)
+        for problem in census.problems:
+            warn(problem)
+        if as_json:
+            tables = {
+                key: [row._asdict() for row in getattr(census, key)] for key in ("libraries", "features")
+            }
+            documents.append(asdict(census) | tables)
+        else:
+            _show(census, everything)
     if as_json:
-        print_json(results)
-    else:
-        for result in results:
-            _show(result)
+        print_json(documents)
 
 
-def _measure(spec: str, folder: Path) -> dict[str, Any]:
-    from onnxfuzz.campaign import corpus
-    from onnxfuzz.campaign.holes import feature_rows
-    from onnxfuzz.campaign.replay import Replay
-    from onnxfuzz.campaign.targets import TARGETS
-    from onnxfuzz.cli.output import warn
-    from onnxfuzz.engines.engine import Engine
-    from onnxfuzz.errors import BadInput
-
-    with Engine(spec, coverage=True) as engine:
-        paths = corpus.stored(folder, engine.name)
-        if not paths:
-            raise BadInput(f"the corpus {folder} has nothing for {engine.name}; `onnxfuzz run` fills it")
-        targets = sorted({path.parent.name for path in paths} & TARGETS.keys())
-        replay = Replay(engine)
-        # A campaign keeps no case for what the shipped seeds already reach.
-        shipped = [path for target in targets for path in corpus.entries(corpus.SHIPPED / target)]
-        cases = sum(1 for _ in replay.run(list({path.name: path for path in (*shipped, *paths)}.values())))
-        for path, problem in replay.problems.items():
-            warn(f"{path}: {problem}")
-        if engine.coverage_note:
-            warn(f"{spec} has no native coverage: {engine.coverage_note}")
-        rows = feature_rows(replay.executor.features.counts(), targets, engine.support)
-        return {
-            "engine": spec,
-            "version": engine.version,
-            "cases": cases,
-            "blocks": engine.coverage.blocks if engine.coverage else 0,
-            "libraries": [reach._asdict() for reach in engine.coverage.summary()] if engine.coverage else [],
-            "features": [row._asdict() for row in rows],
-        }
-
-
-def _show(result: dict[str, Any]) -> None:
+def _show(census: Census, everything: bool) -> None:
     from rich.console import Console
-    from rich.table import Table
+
+    from onnxfuzz.case.text import printable
+
+    console = Console(highlight=False, markup=False)
+    console.print(printable(f"{census.engine} {census.version}: {census.cases:,} cases") + "\n", style="bold")
+    if census.libraries:
+        libraries = _table("library", "blocks", "functions", "division instructions")
+        for name, *counts in census.libraries:
+            shares = [f"{part:,} of {whole:,}" for part, whole in zip(counts[::2], counts[1::2], strict=True)]
+            libraries.add_row(printable(name), *shares)
+        console.print(libraries, "")
+    for heading, lists in _named(census, everything):
+        console.print(heading, style="bold")
+        for label, names in lists.items():
+            if names:
+                console.print(printable(f"{label}: {', '.join(names)}"))
+        console.print()
+    console.print(_features(census))
+
+
+def _named(census: Census, everything: bool) -> Iterator[tuple[str, dict[str, list[str]]]]:
+    """For each kind of named code: a heading, and lists of names by what became of them."""
+    for kind, verb, parts in (
+        ("kernels", "entered", census.kernels),
+        ("optimisers", "fired", census.optimisers),
+    ):
+        if parts:
+            reached, missed = (
+                [name for name in sorted(parts) if parts[name] is done] for done in (True, False)
+            )
+            lists = {verb.capitalize(): reached * everything, f"Never {verb}": missed}
+            yield f"{len(reached)} of {len(parts)} {kind} {verb}", lists
+    if census.divisions:
+        movable = [site.place for site in census.sites if site.movable]
+        trapping = [site.place for site in census.sites if site.traps]
+        owners = sorted(census.divisions.items(), key=lambda item: item[1][0] - item[1][1])
+        heading = f"{len(census.sites):,} divisions reached; we can move the divisor of {len(movable):,}"
+        yield (
+            f"{heading}, and {len(trapping):,} trap",
+            {
+                "Trap": trapping,
+                "Movable": movable * everything,
+                "Not reached": [
+                    f"{name} {total - done} of {total}" for name, (done, total) in owners if done < total
+                ],
+            },
+        )
+
+
+def _features(census: Census) -> Table:
     from rich.text import Text
 
     from onnxfuzz.case.text import printable
 
-    def table(*columns: str) -> Table:
-        return Table(*columns, box=None, pad_edge=False)
-
-    console = Console(highlight=False, markup=False)
-    heading = printable(f"{result['engine']} {result['version']}: {result['cases']:,} cases")
-    console.print(heading + "\n", style="bold")
-    libraries = table("library", "blocks", "functions", "division instructions")
-    for reach in result["libraries"]:
-        parts = [
-            f"{reach[key]:,} of {reach['total_' + key]:,}" for key in ("blocks", "functions", "divisions")
-        ]
-        libraries.add_row(printable(reach["library"]), *parts)
-    if result["libraries"]:
-        console.print(libraries, "")
     aspects = ("dtype", "attribute", "shape", "source")
-    features = table("operator", "cases", *(f"{aspect}s" for aspect in aspects), "holes")
-    for row in result["features"]:
-        judged, holes = row["judged"], row["holes"]
+    table = _table("operator", "cases", *(f"{aspect}s" for aspect in aspects), "holes")
+    for op, cases, judged, holes in census.features:
         shares = [
             f"{len(judged.get(a, ()))}/{len(judged.get(a, ())) + len(holes.get(a, ()))}" for a in aspects
         ]
         missing = (
             ", ".join(value for values in holes.values() for value in values) if judged else "never judged"
         )
-        features.add_row(
-            printable(row["op"]), f"{row['cases']:,}", *shares, Text(printable(missing), "yellow")
-        )
-    console.print(features)
+        table.add_row(printable(op), f"{cases:,}", *shares, Text(printable(missing), "yellow"))
+    return table
+
+
+def _table(*columns: str) -> Table:
+    from rich.table import Table
+
+    return Table(*columns, box=None, pad_edge=False)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from random import Random
 
-from onnxfuzz.case.model import DType, Options
+from onnxfuzz.case.model import Case, DType, Options
 from onnxfuzz.engines.adapter import Support
 from onnxfuzz.generate.values import Values
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, INT32, INT64, NAMES
@@ -33,8 +33,8 @@ class Source:
         self.limited = {trait.partition(" ")[0] for trait in support.lacks}
         """The operators of which the engine lacks some trait."""
         self.wanted_dtypes = frozenset(dtypes)
-        self.cpus: Sequence[str] = ()
-        """The instruction sets to run cases under. Empty for the machine's own."""
+        self.cpus: Sequence[str] = ("",)
+        """The instruction sets to run cases under, as `Options.cpu` names them."""
         usable = [opset for opset in support.opsets if OLDEST_OPSET <= opset <= NEWEST_OPSET]
         self.opsets = [opset for opset in usable for _ in range(1 if opset < _COMMON_OPSET else 3)]
         """To draw from, the common ones repeated. The newest comes last."""
@@ -66,6 +66,12 @@ class Source:
             if name == op and (kept or (len(self.ops) > 1 and op not in self.focus and self.max_nodes > 1)):
                 dtypes[:] = kept
 
+    def on_wanted_cpu(self, case: Case) -> Case:
+        """A stored case may come from a campaign under other instruction sets, or on another machine."""
+        if case.options.cpu in self.cpus:
+            return case
+        return case._replace(options=case.options._replace(cpu=self.rng.choice(self.cpus)))
+
     def options(self) -> Options:
         rng, support = self.rng, self.support
         optimise = not support.optimiser or rng.random() < (0.85 if self.max_nodes > 1 else 0.5)
@@ -73,5 +79,6 @@ class Source:
         switched = optimise and support.switches and rng.random() < 0.5
         disabled = (rng.choice(support.switches),) if switched else ()
         settings = (rng.choice(support.settings),) if support.settings and rng.random() < 0.1 else ()
-        cpu = rng.choice(self.cpus) if self.cpus else ""
-        return Options(optimise, threads, disabled, settings=settings, cpu=cpu)
+        cpu = rng.choice(self.cpus) if len(self.cpus) > 1 else self.cpus[0]
+        lossy = support.lossy and rng.random() < 0.35
+        return Options(optimise, threads, disabled, 1, lossy, settings, cpu)
