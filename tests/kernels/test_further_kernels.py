@@ -46,8 +46,14 @@ def test_a_running_sum_is_undefined_from_where_it_overflows():
 def test_nearest_takes_both_neighbours_only_where_rounding_decides():
     halved = result("Resize", floats(1, 2, 3, 4), None, floats(0.5))
     assert ends(halved) == ([1, 3], [1, 3])
-    # The middle element lies at 1.5 / 1.5 - 0.5, and 1.5 is not a power of two.
-    assert ends(result("Resize", floats(1, 2), None, None, [3])) == ([1, 1, 2], [1, 2, 2])
+    # The middle element lies at 1.5 / 1.5 - 0.5, a tie that the mode decides.
+    assert ends(result("Resize", floats(1, 2), None, None, [3])) == ([1, 1, 2], [1, 1, 2])
+    ceiled = result("Resize", np.arange(20, dtype=FLOAT32), None, None, [6], nearest_mode="round_prefer_ceil")
+    assert ends(ceiled) == ([1, 5, 8, 11, 15, 18],) * 2
+    # The third element lies at 2 / (2 / 3), which may round to just below 3.
+    floored = {"nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
+    thinned = result("Resize", np.arange(6, dtype=FLOAT32), None, None, [4], **floored)
+    assert ends(thinned) == ([0, 1, 2, 4], [0, 1, 3, 4])
 
 
 def test_a_blend_is_tight():

@@ -158,8 +158,6 @@ def test_what_the_specification_leaves_open_is_accepted():
 @pytest.mark.parametrize(
     ("alternative", "op", "operands", "attrs", "value"),
     [
-        ("nan-open", "Max", (f32(np.nan), f32(1)), {}, f32(1)),
-        ("unsigned-overflow-open", "Sub", (np.uint8(1), np.uint8(2)), {}, np.uint8(0)),
         (
             "dequantize-fused",
             "DequantizeLinear",
@@ -167,8 +165,6 @@ def test_what_the_specification_leaves_open_is_accepted():
             {},
             f32(-3.35276127e-08),
         ),
-        ("mod-by-formula", "Mod", (f32(1), f32(0.1)), {"fmod": 1}, f32(0)),
-        ("log-of-softmax", "LogSoftmax", (f32([0, -200]),), {}, f32([0, -np.inf])),
         (
             "same-pads-negative",
             "MaxPool",

@@ -20,7 +20,11 @@ CODES = {onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in NAMES}
 READINGS = {"test_maxunpool_export_with_output_shape": {"unpool-then-pad"}}
 """Cases that expect another reading than our usual one."""
 WRONG = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
-FOUR_DIGITS = {"test_averagepool_2d_ceil_last_window_starts_on_pad"}
+FOUR_DIGITS = {
+    "test_averagepool_2d_ceil_last_window_starts_on_pad",
+    "test_roialign_aligned_false",
+    "test_roialign_aligned_true",
+}
 """Cases whose tensors are written down with four digits."""
 
 

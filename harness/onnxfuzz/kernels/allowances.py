@@ -41,8 +41,10 @@ TABLE = {
     "expm1": Allowance(8, 8),
     "softplus": Allowance(8, 8),
     "softsign": Allowance(6),
-    # The textbook form 1 - p(x)^-16 multiplies the roundings of p by 16, on top of its own error of 5u.
-    "erf": Allowance(8, 48),
+    # A rational approximation, like sigmoid.
+    "erf": Allowance(8, 8.4),
+    # As exp. Expm1 and Log1p exist to keep small results, and the specification demands it.
+    "near zero": Allowance(8, flushes=False),
     # As exp. Near a zero of the result, the usual formulas subtract numbers of about 1: pi/2 - asin(x),
     # (exp(x) - exp(-x)) / 2, log(x + sqrt(x² + 1)).
     "trigonometric": Allowance(8, 8),

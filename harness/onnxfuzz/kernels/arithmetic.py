@@ -114,20 +114,21 @@ def squashing(function: Callable[[Array], Array], operation: str, x: Bounds) -> 
 
 
 def extreme(pick: Callable[[Array, Array], Array], a: Bounds, b: Bounds) -> Bounds:
-    """`np.minimum` or `np.maximum` of two floats, which rounds nothing."""
+    """`np.minimum` or `np.maximum` of two floats, or `np.fmin` or `np.fmax`. It rounds nothing."""
     lo = pick(a.lo, b.lo)
     if not FORMATS[a.dtype].unit:
         return Bounds(lo, lo, a.dtype)
     result = any_zero(Bounds(lo, pick(a.hi, b.hi), a.dtype, a.finite and b.finite))
-    if result.finite:
-        return result
-    return open_for_nan(result).undefined_where(a.undefined | b.undefined)
+    return result if result.finite else result.undefined_where(a.undefined | b.undefined)
 
 
-def open_for_nan(x: Bounds) -> Bounds:
-    """For the result of a comparison-based operation, where the specification is silent on NaN."""
+def nan_or(x: Bounds, low: float, high: float, reading: str = "nan-dropped") -> Bounds:
+    """For the result of a comparison, where the specification is silent on NaN: under `reading`, each NaN
+    gives way to a number from `low` to `high`."""
     nan = np.isnan(x.lo)
-    return x.undefined_where(nan) if np.count_nonzero(nan) and chosen("nan-open") else x
+    if not np.count_nonzero(nan) or not chosen(reading):
+        return x
+    return any_zero(Bounds(np.where(nan, low, x.lo), np.where(nan, high, x.hi), x.dtype))
 
 
 def clamp(x: Bounds, low: float, high: float) -> Bounds:
@@ -137,7 +138,11 @@ def clamp(x: Bounds, low: float, high: float) -> Bounds:
     result = Bounds(lo, np.minimum(np.maximum(x.hi, low), high), x.dtype, x.finite)
     if not (low and high):
         result = any_zero(result)
-    return result if x.finite else open_for_nan(result).undefined_where(x.undefined)
+    if x.finite:
+        return result
+    if high < np.inf:
+        result = nan_or(result, high, high, "nan-to-limit")
+    return nan_or(result, low, low).undefined_where(x.undefined)
 
 
 class Terms(NamedTuple):

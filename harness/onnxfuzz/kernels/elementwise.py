@@ -1,7 +1,7 @@
 """Arithmetic, comparisons and selection, element by element."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -10,8 +10,12 @@ from onnxfuzz.kernels import arithmetic, integers
 from onnxfuzz.kernels.arithmetic import Terms, increasing, magnitude
 from onnxfuzz.kernels.bounds import Bounds, any_zero, either, select
 from onnxfuzz.kernels.dtypes import BOOL, FLOAT64, FORMATS, Array
-from onnxfuzz.kernels.errors import require
+from onnxfuzz.kernels.errors import CannotJudge, require
 from onnxfuzz.kernels.operands import broadcast, check_operands, present, scalar
+from onnxfuzz.kernels.readings import chosen
+
+_BROADCASTS_SINCE = 8
+"""The opset from which Sum, Mean, Min and Max broadcast."""
 
 
 def add(a: Bounds, b: Bounds) -> Bounds:
@@ -72,8 +76,16 @@ def log(x: Bounds) -> Bounds:
     return increasing(np.log, "log", x)
 
 
+def expm1(x: Bounds) -> Bounds:
+    return increasing(np.expm1, "near zero", x)
+
+
+def log1p(x: Bounds) -> Bounds:
+    return increasing(np.log1p, "near zero", x)
+
+
 def erf(x: Bounds) -> Bounds:
-    return increasing(_erf, "erf", x)
+    return increasing(_erf, "erf", x) if x.is_float else integers.through_floats(erf, x)
 
 
 def _erf(values: Array) -> Array:
@@ -81,27 +93,32 @@ def _erf(values: Array) -> Array:
     return np.array(flat, values.dtype).reshape(values.shape)
 
 
-def total(*operands: Bounds | None) -> Bounds:
+def _variadic(operands: Sequence[Bounds | None], opset: int) -> list[Bounds]:
     given = present(operands)
-    broadcast(*[x.shape for x in given])
-    return reduce(Terms.plus, map(Terms.of, given)).total()
+    shape = broadcast(*[x.shape for x in given])
+    if opset < _BROADCASTS_SINCE and any(x.shape != shape for x in given):
+        raise CannotJudge(f"the inputs broadcast only from opset {_BROADCASTS_SINCE}")
+    return given
 
 
-def mean(*operands: Bounds | None) -> Bounds:
-    whole = total(*operands)
+def total(*operands: Bounds | None, opset: int = _BROADCASTS_SINCE) -> Bounds:
+    return reduce(Terms.plus, map(Terms.of, _variadic(operands, opset))).total()
+
+
+def mean(*operands: Bounds | None, opset: int = _BROADCASTS_SINCE) -> Bounds:
+    whole = total(*operands, opset=opset)
     return arithmetic.divide(whole, Bounds.scalar(len(operands), whole.dtype))
 
 
-def minimum(*operands: Bounds | None) -> Bounds:
-    return _extreme(np.minimum, present(operands))
+def minimum(*operands: Bounds | None, opset: int = _BROADCASTS_SINCE) -> Bounds:
+    return _extreme(np.minimum, _variadic(operands, opset))
 
 
-def maximum(*operands: Bounds | None) -> Bounds:
-    return _extreme(np.maximum, present(operands))
+def maximum(*operands: Bounds | None, opset: int = _BROADCASTS_SINCE) -> Bounds:
+    return _extreme(np.maximum, _variadic(operands, opset))
 
 
 def _extreme(pick: Callable[[Array, Array], Array], operands: list[Bounds]) -> Bounds:
-    broadcast(*[x.shape for x in operands])
     result = operands[0]
     for other in operands[1:]:
         if other.is_float:
@@ -121,12 +138,25 @@ def relu(x: Bounds) -> Bounds:
 def clip(x: Bounds, low: Bounds | None = None, high: Bounds | None = None) -> Bounds:
     """Min(high, Max(x, low)). An omitted limit is the largest finite number, or none: both are accepted."""
     low, high = low and scalar(low, "min"), high and scalar(high, "max")
+    above: np.ufunc = np.maximum
+    below: np.ufunc = np.minimum
     if x.is_float and not x.finite:
         fmt = FORMATS[x.dtype]
         outermost = Bounds(np.array(fmt.largest), np.array(np.inf, fmt.wide), x.dtype)
         low, high = low or arithmetic.neg(outermost), high or outermost
-    x = x if low is None else maximum(x, low)
-    return x if high is None else minimum(x, high)
+    if x.is_float and any(np.count_nonzero(np.isnan(y.lo)) for y in (x, low, high) if y):
+        if chosen("nan-dropped"):
+            above, below = np.fmax, np.fmin
+        elif chosen("nan-to-limit"):
+            below = np.fmin
+    x = x if low is None else _extreme(above, [x, low])
+    return x if high is None else _extreme(below, [x, high])
+
+
+def attribute(value: float, x: Bounds) -> Bounds:
+    """A float attribute, which may be rounded to the dtype of `x`."""
+    ends = np.sort(np.array([value, float(np.array(value).astype(x.dtype))], x.lo.dtype))
+    return Bounds(ends[0], ends[1], x.dtype)
 
 
 def less(a: Bounds, b: Bounds) -> Bounds:
@@ -156,9 +186,17 @@ def where(condition: Bounds, a: Bounds, b: Bounds) -> Bounds:
 
 
 def dropout(
-    x: Bounds, ratio: Bounds | None = None, training_mode: Bounds | None = None, *, seed: int = 0
+    x: Bounds,
+    ratio: Bounds | None = None,
+    training_mode: Bounds | None = None,
+    *,
+    seed: int = 0,
+    opset: int = 12,
 ) -> tuple[Bounds, Bounds]:
     """In training, each element is 0 or x / (1 - ratio), and the bounds hold both."""
+    if opset < 12:
+        # There is no training mode, and the text says nothing of the mask outside it.
+        return x, Bounds.anything(x.shape, BOOL if opset >= 10 else x.dtype)
     share = 0.5 if ratio is None else float(scalar(ratio, "ratio").known())
     require(0 <= share < 1, f"ratio must lie in [0, 1), and is {share}")
     if training_mode is None or not scalar(training_mode, "training_mode").known() or share == 0:

@@ -8,9 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from onnxfuzz.kernels.arithmetic import Terms, corners
+from onnxfuzz.kernels.arithmetic import Terms, corners, magnitude
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import FLOAT64, LIMITS, Array, DType
+from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, LIMITS, Array, DType
+from onnxfuzz.kernels.errors import CannotJudge
 from onnxfuzz.kernels.operands import uncertain
 from onnxfuzz.kernels.readings import chosen
 
@@ -31,13 +32,28 @@ def narrowed(lo: Array, hi: Array, dtype: DType) -> Bounds:
     return Bounds(low, low if lo is hi else hi.astype(dtype), dtype).undefined_where(~fits)
 
 
+def as_floats(x: Bounds) -> Bounds:
+    """For a real function of integers, which may be computed in float32."""
+    if x.dtype.kind not in "iu":
+        raise CannotJudge(f"there is no arithmetic on {x.dtype}")
+    wide = Bounds(x.lo.astype(FLOAT64), x.hi.astype(FLOAT64), FLOAT32)
+    error = np.where(magnitude(wide) > 2**24, magnitude(wide) * 2.0**-23, 0)
+    return Bounds(wide.lo - error, wide.hi + error, FLOAT32).undefined_where(x.undefined)
+
+
+def through_floats(kernel: Callable[[Bounds], Bounds], x: Bounds) -> Bounds:
+    """A real function of integers, where the specification does not say how its result is rounded."""
+    y = kernel(as_floats(x))
+    return narrowed(np.floor(y.lo), np.ceil(y.hi), x.dtype)
+
+
 def combine(operation: Callable[[Array, Array], Array], a: Bounds, b: Bounds) -> Bounds:
     """A sum, difference or product. Signed overflow is undefined, and unsigned results wrap."""
     lo, hi = corners(operation, widened(a), widened(b))
     result = narrowed(lo, hi, a.dtype)
     if LIMITS[a.dtype][0] or not np.count_nonzero(result.undefined):
         return result
-    return _wrapped(result, operation(a.lo, b.lo), uncertain(a, b))
+    return _wrapped(result, operation(a.lo, b.lo), lo, uncertain(a, b))
 
 
 def total(terms: Terms, wrapping: Callable[[], Array] | None = None) -> Bounds:
@@ -55,12 +71,13 @@ def total(terms: Terms, wrapping: Callable[[], Array] | None = None) -> Bounds:
     result = narrowed(middle, middle, dtype).undefined_where(overflows)
     if least or wrapping is None or not np.count_nonzero(overflows):
         return result
-    return _wrapped(result, wrapping(), np.zeros((), bool))
+    return _wrapped(result, wrapping(), middle, np.zeros((), bool))
 
 
-def _wrapped(result: Bounds, values: Array, inexact: Array) -> Bounds:
-    if chosen("unsigned-overflow-open"):
-        return result
+def _wrapped(result: Bounds, values: Array, real: Array, inexact: Array) -> Bounds:
+    """An unsigned result that may have overflowed: its wrapped `values`, or the `real` ones saturated."""
+    if chosen("unsigned-saturates"):
+        values = np.clip(real, 0, real.dtype.type(LIMITS[result.dtype][1])).astype(result.dtype)
     if not np.count_nonzero(inexact):
         return Bounds(values, values, result.dtype)
     return Bounds(np.where(inexact, result.lo, values), np.where(inexact, result.hi, values), result.dtype)

@@ -8,9 +8,9 @@ import numpy as np
 
 from onnxfuzz.kernels import elementwise, integers, reductions
 from onnxfuzz.kernels.allowances import ERRORS
-from onnxfuzz.kernels.arithmetic import Terms, rounded
+from onnxfuzz.kernels.arithmetic import Terms, magnitude, rounded
 from onnxfuzz.kernels.bounds import Bounds, any_zero
-from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, Array
+from onnxfuzz.kernels.dtypes import FORMATS, Array
 from onnxfuzz.kernels.errors import CannotJudge, require
 from onnxfuzz.kernels.operands import axis_of, flags, scalar
 from onnxfuzz.kernels.powers import power
@@ -34,7 +34,7 @@ def l2(x: Bounds, axes: Axes) -> Bounds:
         return elementwise.sqrt(_not_negative(sum_square(x, axes)))
     each = reductions.terms_of(x)
     squares = each.times(each, lambda a, b: np.add.reduce(a * b, axes, keepdims=True), 1)
-    return _through_floats(elementwise.sqrt, integers.total(squares))
+    return integers.through_floats(elementwise.sqrt, integers.total(squares))
 
 
 def norm(x: Bounds, axes: Axes, p: int) -> Bounds:
@@ -58,13 +58,13 @@ def _not_negative(x: Bounds) -> Bounds:
 def log_sum(x: Bounds, axes: Axes) -> Bounds:
     sums = reductions.total(x, axes)
     if not x.is_float:
-        return _through_floats(elementwise.log, sums)
+        return integers.through_floats(elementwise.log, sums)
     return elementwise.log(sums if x.size else sums.moved(np.zeros_like))
 
 
 def log_sum_exp(x: Bounds, axes: Axes) -> Bounds:
     if not x.is_float:
-        return _through_floats(partial(log_sum_exp, axes=axes), x)
+        return integers.through_floats(partial(log_sum_exp, axes=axes), x)
     count = prod([x.shape[axis] for axis in axes])
     return _log_of_exponentials(x, lambda ufunc, v: ufunc.reduce(v, axes, keepdims=True), count)
 
@@ -83,16 +83,9 @@ def _log_of_exponentials(x: Bounds, gather: Callable[[np.ufunc, Array], Array], 
         np.where(np.isfinite(end), end + sign * step * (1 + np.abs(end)), end)
         for end, sign in ((exact.lo, -1), (exact.hi, 1))
     )
-    return rounded(lo, hi, "log", exact).undefined_where(gather(np.logical_or, x.undefined))
-
-
-def _through_floats(kernel: Callable[[Bounds], Bounds], x: Bounds) -> Bounds:
-    """A real function of integers, in float32 or better. The specification does not say how it is rounded."""
-    wide = x.moved(lambda values: values.astype(np.float64))
-    y = kernel(
-        rounded(wide.lo, wide.hi, "round", Bounds(wide.lo, wide.hi, FLOAT32)).undefined_where(x.undefined)
+    return rounded(lo, hi, "log", exact, scale=magnitude(exact)).undefined_where(
+        gather(np.logical_or, x.undefined)
     )
-    return integers.narrowed(np.floor(y.lo), np.ceil(y.hi), x.dtype)
 
 
 def product(x: Bounds, axes: Axes) -> Bounds:

@@ -7,7 +7,15 @@ import numpy as np
 
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import BOOL, Array
-from onnxfuzz.kernels.errors import MOST_ELEMENTS, CannotJudge, InvalidOperands, affordable, extent, require
+from onnxfuzz.kernels.errors import (
+    MOST_ELEMENTS,
+    CannotJudge,
+    InvalidOperands,
+    TooLarge,
+    affordable,
+    extent,
+    require,
+)
 
 MAX_RANK = 24
 
@@ -76,7 +84,7 @@ def present(operands: Sequence[Bounds | None]) -> list[Bounds]:
 def holdable(shape: Sequence[int]) -> None:
     """For a result whose rank, too, comes from the values of an operand."""
     if len(shape) > MAX_RANK:
-        raise CannotJudge(f"a result of rank above {MAX_RANK}")
+        raise TooLarge(f"a result of rank above {MAX_RANK}")
     affordable(shape)
 
 
@@ -84,7 +92,7 @@ def tractable(*sizes: int) -> None:
     """For a kernel with more multiplications than results: at most those of the largest square product."""
     most = int(MOST_ELEMENTS.get() ** 1.5)
     if extent(sizes) > most:
-        raise CannotJudge(f"more than {most} multiplications")
+        raise TooLarge(f"more than {most} multiplications")
 
 
 def uncertain(*operands: Bounds) -> Array:

@@ -5,8 +5,8 @@ from math import pi, sqrt
 import numpy as np
 
 from onnxfuzz.kernels import activations, elementwise
-from onnxfuzz.kernels.arithmetic import add, mul, open_for_nan
-from onnxfuzz.kernels.bounds import Bounds, any_zero
+from onnxfuzz.kernels.arithmetic import add, mul, nan_or
+from onnxfuzz.kernels.bounds import Bounds, any_zero, select
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS
 from onnxfuzz.kernels.errors import require
 from onnxfuzz.kernels.operands import broadcast
@@ -22,7 +22,7 @@ def nearest(x: Bounds) -> Bounds:
 
 def sign(x: Bounds) -> Bounds:
     result = x.moved(np.sign)
-    return (open_for_nan(any_zero(result)) if x.is_float else result).undefined_where(x.undefined)
+    return (nan_or(any_zero(result), -1, 1) if x.is_float else result).undefined_where(x.undefined)
 
 
 def _constant(value: float, x: Bounds) -> Bounds:
@@ -32,7 +32,7 @@ def _constant(value: float, x: Bounds) -> Bounds:
     return Bounds(np.array(value - error, wide), np.array(value + error, wide), x.dtype, True)
 
 
-def _finite_only(result: Bounds, x: Bounds) -> Bounds:
+def finite_only(result: Bounds, x: Bounds) -> Bounds:
     """For a formula with 0 times infinity in it, where an engine may just as well give the limit."""
     return result if result.finite else result.undefined_where(np.isinf(x.lo) | np.isinf(x.hi))
 
@@ -51,12 +51,10 @@ def leaky_relu(x: Bounds, *, alpha: float = float(np.float32(0.01))) -> Bounds:
 
 
 def thresholded_relu(x: Bounds, *, alpha: float = 1.0) -> Bounds:
-    """The threshold may be rounded to the dtype."""
-    ends = sorted((alpha, float(np.array(alpha).astype(x.dtype))))
-    limit = Bounds(np.array(ends[0]), np.array(ends[1]), x.dtype)
-    return elementwise.where(elementwise.less(limit, x), x, Bounds.scalar(0, x.dtype)).undefined_where(
-        np.isnan(x.lo)
+    result = elementwise.where(
+        elementwise.less(elementwise.attribute(alpha, x), x), x, Bounds.scalar(0, x.dtype)
     )
+    return nan_or(select(np.isnan(x.lo), x, result), 0, 0)
 
 
 def hard_sigmoid(x: Bounds, *, alpha: float = float(np.float32(0.2)), beta: float = 0.5) -> Bounds:
@@ -66,7 +64,7 @@ def hard_sigmoid(x: Bounds, *, alpha: float = float(np.float32(0.2)), beta: floa
 def hard_swish(x: Bounds) -> Bounds:
     gate = add(mul(x, _constant(1 / 6, x)), Bounds.scalar(0.5, x.dtype))
     limits = (Bounds.scalar(end, x.dtype) for end in (0, 1))
-    return _finite_only(mul(x, elementwise.clip(gate, *limits)), x)
+    return finite_only(mul(x, elementwise.clip(gate, *limits)), x)
 
 
 def elu(x: Bounds, *, alpha: float = 1.0) -> Bounds:
@@ -93,4 +91,4 @@ def gelu(x: Bounds, *, approximate: str = "none") -> Bounds:
         cubic = mul(mul(mul(x, x), x), _constant(0.044715, x))
         gate = activations.tanh(mul(add(x, cubic), _constant(sqrt(2 / pi), x)))
     half = mul(x, Bounds.scalar(0.5, x.dtype))
-    return _finite_only(mul(half, add(gate, Bounds.scalar(1, x.dtype))), x)
+    return finite_only(mul(half, add(gate, Bounds.scalar(1, x.dtype))), x)

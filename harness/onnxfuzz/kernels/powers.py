@@ -5,7 +5,7 @@ import numpy as np
 from onnxfuzz.kernels import division, integers
 from onnxfuzz.kernels.arithmetic import corners, divide, magnitude, mul, rounded, sub
 from onnxfuzz.kernels.bounds import Bounds, any_zero, select
-from onnxfuzz.kernels.dtypes import FORMATS, Array
+from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, FORMATS, Array
 from onnxfuzz.kernels.errors import require
 from onnxfuzz.kernels.operands import broadcast, check_operands, uncertain
 from onnxfuzz.kernels.readings import chosen
@@ -17,7 +17,7 @@ def mod(a: Bounds, b: Bounds, *, fmod: int = 0, opset: int) -> Bounds:
     """The remainder has the divisor's sign, or with `fmod` the dividend's."""
     check_operands(a, b)
     require(fmod in (0, 1), f"fmod must be 0 or 1, not {fmod}")
-    remainder = np.fmod if fmod else np.mod
+    remainder, whole = (np.fmod, np.trunc) if fmod else (np.mod, np.floor)
     inexact = uncertain(a, b)
     if not a.is_float:
         undefined = division.may_be(b, 0) | division.may_overflow(a, b) | inexact
@@ -27,13 +27,24 @@ def mod(a: Bounds, b: Bounds, *, fmod: int = 0, opset: int) -> Bounds:
     values = remainder(a.lo, b.lo)
     # Only a change of sign, by adding the divisor, rounds.
     result = any_zero(Bounds(values, values, a.dtype)) if fmod else rounded(values, values, "round", a, b)
-    by_formula = inexact
     if chosen("mod-by-formula"):
-        by_formula = inexact | (np.isfinite(values) & np.isfinite(b.lo))
-    if not np.count_nonzero(by_formula):
+        result = select(np.isfinite(values) & np.isfinite(b.lo), _by_formula(a, b, whole), result)
+    if not np.count_nonzero(inexact):
         return result
-    spelled = sub(a, mul(divide(a, b).moved(np.trunc if fmod else np.floor), b))
-    return select(by_formula, spelled.undefined_where(~np.isfinite(magnitude(spelled))), result)
+    spelled = sub(a, mul(divide(a, b).moved(whole), b))
+    return select(inexact, spelled.undefined_where(~np.isfinite(magnitude(spelled))), result)
+
+
+def _by_formula(a: Bounds, b: Bounds, whole: np.ufunc) -> Bounds:
+    """A - whole(A / B) * B as a machine computes it, 16-bit floats in float32. The product may be fused."""
+    work = FLOAT64 if a.dtype == FLOAT64 else FLOAT32
+    x, y = a.lo.astype(work), b.lo.astype(work)
+    quotient = whole(x / y)
+    if not chosen("mod-fused"):
+        values = (x - quotient * y).astype(a.lo.dtype)
+        return rounded(values, values, "round", a, b)
+    values, error = a.lo - quotient * b.lo, np.abs(a.lo) * np.finfo(a.lo.dtype).eps
+    return rounded(values - error, values + error, "round", a, b)
 
 
 def power(x: Bounds, y: Bounds) -> Bounds:

@@ -1,16 +1,17 @@
 """Reductions along axes, and matrix products."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from math import prod
 
 import numpy as np
 
 from onnxfuzz.kernels import integers
-from onnxfuzz.kernels.arithmetic import Terms, divide, magnitude, open_for_nan
-from onnxfuzz.kernels.bounds import Bounds, any_zero
+from onnxfuzz.kernels.arithmetic import Terms, divide, magnitude, nan_or
+from onnxfuzz.kernels.bounds import Bounds, any_zero, select
 from onnxfuzz.kernels.dtypes import FORMATS, LIMITS
 from onnxfuzz.kernels.errors import affordable, require
 from onnxfuzz.kernels.operands import axes_of, broadcast, flags, listed, tractable
+from onnxfuzz.kernels.readings import chosen
 
 Axes = tuple[int, ...]
 Reduction = Callable[[Bounds, Axes], Bounds]
@@ -57,10 +58,22 @@ def greatest(x: Bounds, axes: Axes) -> Bounds:
     result = x.moved(lambda values: np.maximum.reduce(values, axes, keepdims=True, initial=lowest))
     result.finite = x.finite and x.size > 0
     if x.is_float:
-        result = any_zero(result if result.finite else open_for_nan(result))
+        result = any_zero(result if result.finite else _nan_among(x, axes, result))
     if x.lo is x.hi or x.finite or x.dtype.kind == "b":
         return result
     return result.undefined_where(np.logical_or.reduce(x.undefined, axes, keepdims=True))
+
+
+def _nan_among(x: Bounds, axes: Axes, result: Bounds) -> Bounds:
+    """A comparison with NaN is false, so a running maximum skips it, or starts afresh from the next element.
+    If there is none, it may end at the lowest number, from which it started."""
+    result = nan_or(result, -np.inf, -FORMATS[x.dtype].largest, "nan-to-limit")
+    nan = np.isnan(result.lo)
+    if not np.count_nonzero(nan) or not chosen("nan-dropped"):
+        return result
+    hi = np.fmax.reduce(x.hi, axes, keepdims=True)
+    lo = np.fmin.reduce(x.lo, axes, keepdims=True, where=x.hi > -np.inf, initial=np.inf)
+    return select(nan, Bounds(np.minimum(lo, hi), hi, x.dtype), result)
 
 
 def reduce_with(
@@ -68,13 +81,11 @@ def reduce_with(
     x: Bounds,
     given: Bounds | None = None,
     *,
-    axes: Sequence[int] = (),
     keepdims: int = 1,
     noop_with_empty_axes: int = 0,
 ) -> Bounds:
-    """The axes are an attribute in older opsets, and an input in newer ones."""
     flags(keepdims=keepdims, noop_with_empty_axes=noop_with_empty_axes)
-    named = axes_of(axes if given is None else listed(given, "axes"), x.ndim)
+    named = axes_of(() if given is None else listed(given, "axes"), x.ndim)
     if not named and not noop_with_empty_axes:
         named = tuple(range(x.ndim))
     result = reduction(x, named)

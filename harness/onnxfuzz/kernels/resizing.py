@@ -1,18 +1,22 @@
-"""Resize. Along each axis the result is a matrix of weights times the input."""
+"""Resize and Upsample. Along each axis, an element of the result is a weighted sum of a few of the input."""
 
 from collections.abc import Callable, Sequence
 from math import ceil, floor, frexp
+from typing import Any
 
 import numpy as np
 
+from onnxfuzz.kernels import integers
 from onnxfuzz.kernels.arithmetic import Terms, magnitude
 from onnxfuzz.kernels.bounds import Bounds, either, select
-from onnxfuzz.kernels.dtypes import Array
+from onnxfuzz.kernels.dtypes import FORMATS, Array
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
-from onnxfuzz.kernels.operands import axes_of, flags, listed
+from onnxfuzz.kernels.operands import axes_of, flags, listed, tractable
 
-_POSITION_ERROR = 16 * 2.0**-24
+_POSITION_ERROR = 8 * 2.0**-24
 """Of a coordinate, relative to the length of its axis: scales are float32, and a few operations follow."""
+_WEIGHT_ERROR = 64 * 2.0**-24
+"""Weights may be float32 whatever the type, and a cubic's own terms cancel from about 16."""
 _WINDOW = 16
 """The elements that a cubic blend over two axes reads."""
 _NEAREST: dict[str, Callable[[Array], Array]] = {
@@ -21,10 +25,45 @@ _NEAREST: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
 }
-_TRANSFORMS = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
+_TRANSFORMS = {
+    "half_pixel": range(11, 1000),
+    "half_pixel_symmetric": range(19, 1000),
+    "pytorch_half_pixel": range(11, 1000),
+    "align_corners": range(11, 1000),
+    "asymmetric": range(1000),
+    "tf_half_pixel_for_nn": range(11, 13),
+    "tf_crop_and_resize": range(11, 1000),
+}
+"""With the opsets that have them."""
 
 
-def resize(
+def upsample(x: Bounds, scales: Bounds, *, mode: str = "nearest") -> Bounds:
+    require(min(listed(scales, "scales"), default=1) >= 1, "no scale may be below 1")
+    return _first_resize(x, scales, mode)
+
+
+def resize(x: Bounds, *operands: Bounds | None, opset: int, **attrs: Any) -> Bounds:
+    if opset >= 11:
+        return _resize(x, *operands, opset=opset, **attrs)
+    return _first_resize(x, operands[0], attrs.get("mode", "nearest"))
+
+
+def _first_resize(x: Bounds, scales: Bounds | None, mode: str) -> Bounds:
+    """Before opset 11 only the test cases tell the positions. They round down when they enlarge, and up
+    when they shrink, where either is accepted."""
+    require(mode in ("nearest", "linear"), "unknown mode")
+    return _resize(
+        x,
+        None,
+        scales,
+        mode=mode,
+        coordinate_transformation_mode="asymmetric",
+        nearest_mode="floor",
+        opset=10,
+    )
+
+
+def _resize(
     x: Bounds,
     roi: Bounds | None = None,
     scales: Bounds | None = None,
@@ -39,10 +78,11 @@ def resize(
     antialias: int = 0,
     axes: Sequence[int] = (),
     keep_aspect_ratio_policy: str = "stretch",
+    opset: int,
 ) -> Bounds:
     transform = coordinate_transformation_mode
     require(mode in ("nearest", "linear", "cubic") and nearest_mode in _NEAREST, "unknown mode")
-    require(transform in (*_TRANSFORMS, "tf_crop_and_resize"), f"unknown transformation {transform!r}")
+    require(opset in _TRANSFORMS.get(transform, ()), f"unknown transformation {transform!r}")
     flags(exclude_outside=exclude_outside, antialias=antialias)
     if antialias and mode == "nearest":
         raise CannotJudge("antialiasing is defined only for the linear and cubic modes")
@@ -55,39 +95,48 @@ def resize(
     shape = list(x.shape)
     for axis, (length, _) in zip(named, targets, strict=True):
         shape[axis] = length
-        affordable((length, x.shape[axis]))
-    affordable(map(max, shape, x.shape))
-    if not x.size or 0 in shape:
-        raise CannotJudge("an axis is empty")
-    # A weight of 0 on an infinity, or a sum that overflows, may or may not spoil an element.
-    if mode != "nearest" and not (x.is_float and magnitude(x).max() < 1000):
+    affordable(shape)
+    if 0 in shape:
         return Bounds.anything(tuple(shape), x.dtype)
+    if not x.size:
+        raise CannotJudge("there is no element to take")
+    dtype = x.dtype
+    if mode != "nearest" and not x.is_float:
+        x = integers.as_floats(x)
+    # A weight of 0 on an infinity, or a sum that overflows, may or may not spoil an element.
+    if mode != "nearest" and not magnitude(x).max() < FORMATS[x.dtype].largest / 64:
+        return Bounds.anything(tuple(shape), dtype)
     beyond = []
-    for index, (axis, (length, scale)) in enumerate(zip(named, targets, strict=True)):
+    # The axes that shrink go first, so that no step is larger than both the input and the result.
+    for index in sorted(range(len(named)), key=lambda index: targets[index][1]):
+        axis, (length, scale) = named[index], targets[index]
         old, ends = x.shape[axis], region[index :: len(named)]
         if scale == 1 and ends in ([], [0, 1]):
             continue
         at = _cropped(ends, old, length) if crops else _positions(transform, old, length, scale)
+        error = _POSITION_ERROR * old * (1 + sum(map(abs, ends)))
         if crops:
-            beyond.append((np.maximum(-at, at - (old - 1)).reshape(-1, *[1] * (x.ndim - axis - 1)), old))
-        if mode == "nearest":
-            exact = (
-                frexp(scale)[0] == 0.5
-                and transform not in ("align_corners", "tf_crop_and_resize")
-                and old * scale == length
-            )
-            x = _nearest(x, axis, at, nearest_mode, 0 if exact else _POSITION_ERROR * old)
-        else:
+            beyond.append((np.maximum(-at, at - (old - 1)).reshape(-1, *[1] * (x.ndim - axis - 1)), error))
+        if mode != "nearest":
             stretch = min(scale, 1) if antialias else 1
-            weights = _weights(at, old, mode, stretch, cubic_coeff_a, bool(exclude_outside))
-            x = _blend(x, axis, weights)
-    for distance, old in beyond:
-        fill, error = Bounds.exactly(np.array(extrapolation_value).astype(x.dtype)), _POSITION_ERROR * old
+            x = _blend(x, axis, *_taps(at, error, old, mode, stretch, cubic_coeff_a, bool(exclude_outside)))
+        elif opset < 11 and scale < 1:
+            x = either(*(_nearest(x, axis, at, rounding, error) for rounding in ("floor", "ceil")))
+        elif crops or abs(old * scale - length) > 1e-9:
+            x = _nearest(x, axis, at, nearest_mode, error)
+        else:
+            # The positions are ratios of whole numbers, and two of the modes exist to decide their ties.
+            exact = frexp(scale)[0] == 0.5 and transform != "align_corners"
+            tie = np.abs(at % 1 - 0.5) < 1e-9
+            x = _nearest(x, axis, np.where(tie, np.floor(at) + 0.5, at), nearest_mode, error * ~(tie | exact))
+    for distance, error in beyond:
+        fill = Bounds.exactly(np.array(extrapolation_value).astype(x.dtype))
         if mode != "nearest":
             # An engine that works axis by axis blends the filled elements with each other.
             fill = Terms.of(fill)._replace(length=_WINDOW).total()
         x = select(distance > error, fill, select(distance > -error, either(x, fill), x))
-    return x
+    # Integers may be rounded either way, after each of two axes.
+    return x if x.dtype == dtype else integers.narrowed(np.floor(x.lo) - 1, np.ceil(x.hi) + 1, dtype)
 
 
 def _cropped(ends: list[int], old: int, new: int) -> Array:
@@ -128,6 +177,8 @@ def _positions(transform: str, old: int, new: int, scale: float) -> Array:
     index = np.arange(new)
     if transform == "asymmetric":
         return index / scale
+    if transform == "tf_half_pixel_for_nn":
+        return (index + 0.5) / scale
     if transform == "align_corners":
         return index * (old - 1) / (new - 1) if new > 1 else index * 0.0
     if transform == "pytorch_half_pixel" and new == 1:
@@ -136,7 +187,7 @@ def _positions(transform: str, old: int, new: int, scale: float) -> Array:
     return offset + (index + 0.5) / scale - 0.5
 
 
-def _nearest(x: Bounds, axis: int, at: Array, rounding: str, error: float) -> Bounds:
+def _nearest(x: Bounds, axis: int, at: Array, rounding: str, error: Array | float) -> Bounds:
     below, above = (
         np.clip(_NEAREST[rounding](at + step), 0, x.shape[axis] - 1).astype(np.intp)
         for step in (-error, error)
@@ -147,32 +198,37 @@ def _nearest(x: Bounds, axis: int, at: Array, rounding: str, error: float) -> Bo
     return either(result, x.moved(lambda values: values.take(above, axis)))
 
 
-def _weights(at: Array, old: int, mode: str, stretch: float, a: float, exclude: bool) -> Array:
-    reach = ceil((1 if mode == "linear" else 2) / stretch) + 1
-    taps = np.floor(at)[:, None] + np.arange(-reach, reach + 1)
-    d = np.abs(taps - at[:, None]) * stretch
+def weights_at(distance: Array, mode: str, a: float = -0.75) -> Array:
+    """The linear or cubic filter, at distances that are not negative."""
+    d = distance
     if mode == "linear":
-        shares = np.maximum(1 - d, 0)
-    else:
-        shares = np.where(
-            d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a * (d < 2)
+        return np.asarray(np.maximum(1 - d, 0))
+    return np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a * (d < 2))
+
+
+def _taps(
+    at: Array, error: float, old: int, mode: str, stretch: float, a: float, exclude: bool
+) -> tuple[Array, Array, Array]:
+    """Per tap and position: the element that it reads, its weight, and how far that may be off."""
+    reach = (1 if mode == "linear" else 2) / stretch + error
+    tractable(len(at), ceil(reach), 1 << 10)
+    taps = np.ceil(at - reach) + np.arange(floor(2 * reach) + 1)[:, None]
+    read = (np.abs(taps - at) <= reach) & ((taps >= 0) & (taps < old) if exclude else True)
+    shares = weights_at(np.abs(taps - at) * stretch, mode, a) * read
+    slope = 1 if mode == "linear" else 1.5 + abs(a)
+    errors, total = (error * stretch * slope + _WEIGHT_ERROR) * read, shares.sum(0)
+    weights = shares / total
+    errors = (errors + np.abs(weights) * errors.sum(0)) / np.abs(total)
+    return np.clip(taps, 0, old - 1).astype(np.intp), weights, errors
+
+
+def _blend(x: Bounds, axis: int, taps: Array, weights: Array, errors: Array) -> Bounds:
+    def weighted(values: Array, factors: Array) -> Array:
+        spread = (-1, *[1] * (x.ndim - axis - 1))
+        return np.asarray(
+            sum(values.take(at, axis) * w.reshape(spread) for at, w in zip(taps, factors, strict=True))
         )
-    if exclude:
-        shares = shares * ((taps >= 0) & (taps < old))
-    weights = np.zeros((len(at), old))
-    columns = np.clip(taps, 0, old - 1).astype(np.intp)
-    np.add.at(weights, (np.arange(len(at))[:, None], columns), shares / shares.sum(1, keepdims=True))
-    return weights
 
-
-def _blend(x: Bounds, axis: int, weights: Array) -> Bounds:
-    # No weight changes faster than twice the coordinate, and a cubic's own terms cancel from about 16.
-    error = np.full(weights.shape, _POSITION_ERROR * (2 * x.shape[axis] + 4))
-    matrix = Terms(weights.T, error.T, np.abs(weights.T) + error.T, 1, x.dtype)
-    terms = Terms.of(x.moved(lambda values: np.moveaxis(values, axis, -1))).times(matrix)
+    factors = Terms(weights, errors, np.abs(weights) + errors, 1, x.dtype)
     # An engine may sum over the window of all axes at once.
-    return (
-        terms._replace(length=terms.length + _WINDOW)
-        .total()
-        .moved(lambda values: np.moveaxis(values, -1, axis))
-    )
+    return Terms.of(x).times(factors, weighted, len(taps) + _WINDOW).total()

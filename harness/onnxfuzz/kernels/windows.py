@@ -10,7 +10,8 @@ import numpy as np
 from onnxfuzz.kernels.arithmetic import Terms, divide
 from onnxfuzz.kernels.bounds import Bounds, joined
 from onnxfuzz.kernels.dtypes import INT64, LIMITS, Array
-from onnxfuzz.kernels.errors import MOST_ELEMENTS, CannotJudge, affordable, extent, require
+from onnxfuzz.kernels.errors import MOST_ELEMENTS, CannotJudge, TooLarge, affordable, extent, require
+from onnxfuzz.kernels.gated import swish
 from onnxfuzz.kernels.norms import norm
 from onnxfuzz.kernels.operands import flags, holdable, tractable
 from onnxfuzz.kernels.readings import chosen
@@ -141,7 +142,7 @@ def slide(
     row = [*x.shape[:2], first.kernel, *(axis.kernel * axis.windows for axis in others)]
     tractable(*row, first.windows, _COST_OF_A_COPY)
     if extent(row) > 4 * MOST_ELEMENTS.get():
-        raise CannotJudge("one row of windows does not fit in memory")
+        raise TooLarge("one row of windows does not fit in memory")
     outside, flat = np.full((*x.shape[:2], 2), fill, x.lo.dtype), (*x.shape[:2], prod(x.shape[2:]))
     padded = x.moved(lambda values: np.concatenate((values.reshape(flat), outside), 2))
     padded.finite = x.finite and fill == 0
@@ -206,6 +207,31 @@ def weighted_sums(bias: Bounds | None, weights: Bounds, patches: Bounds) -> Boun
     y = terms.total()
     # Padding may be multiplied by an infinite weight, or skipped.
     return y if y.finite else y.undefined_where(~np.isfinite(factors.size.sum(2, keepdims=True)))
+
+
+def causal_conv(
+    x: Bounds,
+    weight: Bounds,
+    bias: Bounds | None = None,
+    past_state: Bounds | None = None,
+    *,
+    activation: str = "none",
+    dilation: int = 1,
+) -> tuple[Bounds, Bounds]:
+    require(activation in ("none", "silu", "swish"), f"unknown activation {activation!r}")
+    require(
+        x.ndim == weight.ndim == 3 and weight.shape[:2] == (x.shape[1], 1), "each channel needs one kernel"
+    )
+    require(weight.shape[2] > 0 and dilation > 0, "the kernel and the dilation must be positive")
+    require(bias is None or bias.shape == x.shape[1:2], "bias must have one value per channel")
+    state = (*x.shape[:2], (weight.shape[2] - 1) * dilation)
+    require(past_state is None or past_state.shape == state, "past_state has the wrong shape")
+    affordable(state)
+    samples = joined(
+        partial(np.concatenate, axis=2), [past_state or Bounds.exactly(np.zeros(state, x.dtype)), x]
+    )
+    y = conv(samples, weight, bias, group=x.shape[1], dilations=(dilation,)) if x.size else x
+    return y if activation == "none" else swish(y), samples[:, :, x.shape[2] :]
 
 
 def average_pool(

@@ -16,6 +16,5 @@ OPS = [
         hazards=lambda inputs, _: division.hazards(*inputs),
         batch="elementwise",
         shapes=lambda shapes, _: [broadcast(*shapes)],
-        since=7,
     )
 ]

@@ -40,7 +40,7 @@ def _draw_mod(site: Site) -> Call:
 
 def _draw_pow(site: Site) -> Call:
     rng, x = site.rng, site.data()
-    dtype = x.dtype if rng.random() < 0.7 else rng.choice(_TARGETS)
+    dtype = x.dtype if rng.random() < 0.7 or site.opset < 12 else rng.choice(_TARGETS)
     if dtype == BOOL or (dtype == BFLOAT16 and site.opset < 15):
         dtype = FLOAT32
     if rng.random() < 0.5:
@@ -111,7 +111,7 @@ _each = partial(Op, batch="elementwise")
 
 
 def _arithmetic(name: str, kernel: Callable[..., Bounds], draw: Callable[[Site], Call], rule: str) -> Op:
-    return _each(name, kernel, draw, rule + EXACT_INTEGERS, hazards=integer_hazard(kernel), since=7)
+    return _each(name, kernel, draw, rule + EXACT_INTEGERS, hazards=integer_hazard(kernel))
 
 
 OPS = [
@@ -124,20 +124,30 @@ OPS = [
     _each("Sqrt", elementwise.sqrt, _draw_positive, "The result is the square root; NaN below 0.", since=6),
     _each("Exp", elementwise.exp, draw_unary, "The result is e to the power x.", since=6),
     _each("Log", elementwise.log, _draw_positive, "The result is the natural logarithm of x.", since=6),
+    _each("Expm1", elementwise.expm1, draw_unary, "The result is exp(x) - 1, accurate near 0 too."),
+    _each("Log1p", elementwise.log1p, draw_unary, "The result is log(1 + x), accurate near 0 too."),
     _each("Erf", elementwise.erf, draw_unary, "The result is the error function of x."),
     _each("Tanh", activations.tanh, draw_unary, "The result is the hyperbolic tangent of x.", since=6),
     _each("Sigmoid", activations.sigmoid, draw_unary, "The result is 1 / (1 + exp(-x)).", since=6),
     _each("Relu", elementwise.relu, draw_unary, "The result is max(0, x).", since=6),
     _each("Floor", elementwise.floor, draw_unary, "The result is the largest whole number <= x.", since=6),
     _each("Identity", _identity, draw_unary, "The result is the input.", since=1),
-    _each("Min", elementwise.minimum, _draw_variadic, "The result is the smallest input element.", since=8),
-    _each("Max", elementwise.maximum, _draw_variadic, "The result is the largest input element.", since=8),
-    _each("Mean", elementwise.mean, _draw_variadic, "The result is the broadcast inputs' mean.", since=8),
-    _each("Equal", elementwise.equal, draw_binary, "The result is A == B, after broadcasting.", since=7),
-    _each("Less", elementwise.less, draw_binary, "The result is A < B, after broadcasting.", since=7),
     _each(
-        "Where", elementwise.where, _draw_where, "The result is X where the condition holds, else Y.", since=9
+        "Min",
+        elementwise.minimum,
+        _draw_variadic,
+        "The result is the smallest input element, or NaN if any is.",
     ),
+    _each(
+        "Max",
+        elementwise.maximum,
+        _draw_variadic,
+        "The result is the largest input element, or NaN if any is.",
+    ),
+    _each("Mean", elementwise.mean, _draw_variadic, "The result is the broadcast inputs' mean."),
+    _each("Equal", elementwise.equal, draw_binary, "The result is A == B, after broadcasting."),
+    _each("Less", elementwise.less, draw_binary, "The result is A < B, after broadcasting."),
+    _each("Where", elementwise.where, _draw_where, "The result is X where the condition holds, else Y."),
     _each(
         "Mod",
         powers.mod,
@@ -146,7 +156,6 @@ OPS = [
         "and MIN % -1 have no defined value, so any value or a clean error is acceptable, but not the death "
         "of the process.",
         hazards=lambda inputs, _: division.hazards(*inputs),
-        since=10,
     ),
     _each(
         "Pow",
@@ -154,7 +163,6 @@ OPS = [
         _draw_pow,
         "The result is X to the power Y, in the type of X." + EXACT_INTEGERS,
         hazards=integer_hazard(powers.power, "power that is no integer of the type"),
-        since=7,
     ),
     _each(
         "Cast",
@@ -167,7 +175,7 @@ OPS = [
         traits=_cast_traits,
         since=6,
     ),
-    Op("Clip", elementwise.clip, _draw_clip, "The result is Min(max, Max(input, min)).", since=11),
+    Op("Clip", elementwise.clip, _draw_clip, "The result is Min(max, Max(input, min))."),
     Op(
         "Dropout",
         elementwise.dropout,
@@ -176,6 +184,5 @@ OPS = [
         "training each element is 0 or x / (1 - ratio).",
         structural=(1, 2),
         traits=no_traits,
-        since=12,
     ),
 ]

@@ -91,7 +91,6 @@ OPS = [
         "Without an arrow the output has the labels that occur once, in ASCII order." + EXACT_INTEGERS,
         hazards=integer_hazard(linear_algebra.einsum),
         traits=_einsum_traits,
-        since=12,
     ),
     Op(
         "GroupedMatMul",
@@ -100,5 +99,5 @@ OPS = [
         "Each row of the input is multiplied by the matrices that its group indices select, plus their bias.",
         structural=(2,),
     ),
-    Op("Det", linear_algebra.det, _draw_det, "The result is the determinant of each matrix.", since=11),
+    Op("Det", linear_algebra.det, _draw_det, "The result is the determinant of each matrix."),
 ]

@@ -26,13 +26,11 @@ _MAX_WORK = 30_000
 """Multiplications in a matrix product."""
 
 
-def _draw_reduction(input_since: int, site: Site) -> Call:
+def _draw_reduction(site: Site) -> Call:
     rng, x = site.rng, site.data()
     rank = len(x.shape)
     axes = [spelled(site, axis, rank) for axis in some_axes(site, rank)] if rng.random() < 0.8 else []
     attrs = maybe(site, 0.6, keepdims=(0, 0, 1))
-    if site.opset < input_since:
-        return Call([x], {**attrs, "axes": axes} if axes else attrs)
     attrs |= maybe(site, 0.1 if axes else 0.5, noop_with_empty_axes=(0, 1, 1))
     return Call([x, site.literal(axes) if axes or rng.random() < 0.4 else None], attrs)
 
@@ -49,7 +47,7 @@ def reduction(name: str, step: reductions.Reduction, rule: str, hazard: str | No
     return Op(
         name,
         kernel,
-        partial(_draw_reduction, 13 if name == "ReduceSum" else 18),
+        _draw_reduction,
         rule + " Without axes it takes in all of them, or with noop_with_empty_axes each element by itself.",
         hazards=integer_hazard(kernel, hazard) if hazard else None,
         structural=(1,),
@@ -94,7 +92,11 @@ def _draw_gemm(site: Site) -> Call:
     *rows, inner = a.shape[:-2] + a.shape[:-3:-1] if attrs.get("transA") else a.shape
     columns = _free_size(site, prod(a.shape))
     b = site.operand((columns, inner) if attrs.get("transB") else (inner, columns), role="weight")
-    c = site.partner(Value("", a.dtype, (*rows, columns)), widen=False) if rng.random() < 0.7 else None
+    c = (
+        site.partner(Value("", a.dtype, (*rows, columns)), widen=False)
+        if rng.random() < 0.7 or site.opset < 11
+        else None
+    )
     return Call([a, b, c], attrs)
 
 
@@ -142,6 +144,5 @@ OPS = [
         "The result is alpha * A' * B' + beta * C, where C broadcasts to the product's shape."
         + EXACT_INTEGERS,
         hazards=integer_hazard(partial(reductions.gemm, opset=NEWEST_OPSET)),
-        since=11,
     ),
 ]

@@ -9,22 +9,13 @@ import numpy as np
 from onnxfuzz.case.model import Attrs
 from onnxfuzz.kernels import transposed
 from onnxfuzz.ops import windows
-from onnxfuzz.ops.description import Call, Op, Site, Value
+from onnxfuzz.ops.description import Call, Op, Site
 
 _MOST_ELEMENTS = 4000
 
 
-def _small_image(site: Site) -> Value:
-    x = windows.image(site)
-    return (
-        x
-        if prod(x.shape) <= 300
-        else site.operand((1, x.shape[1] % 17 + 1, *(n % 4 + 1 for n in x.shape[2:])))
-    )
-
-
 def _draw_conv_transpose(site: Site) -> Call:
-    rng, x = site.rng, _small_image(site)
+    rng, x = site.rng, windows.small_image(site)
     automatic = site.opset >= 11 and rng.random() < 0.35
     auto_pad = rng.choice(("SAME_UPPER", "SAME_LOWER", "NOTSET")) if automatic else ""
     shaped = auto_pad == "NOTSET" or (automatic and rng.random() < 0.3)
@@ -64,7 +55,7 @@ def _traits(attrs: Attrs) -> Iterator[str]:
 
 
 def _draw_max_unpool(site: Site) -> Call:
-    rng, x = site.rng, _small_image(site)
+    rng, x = site.rng, windows.small_image(site)
     rank = len(x.shape) - 2
     kernels = [rng.choice((1, 2, 2, 3)) for _ in range(rank)]
     attrs = {"kernel_shape": kernels}
@@ -102,6 +93,5 @@ OPS = [
         "The result is zeros, with each element of X at its index in the flattened result.",
         structural=(1, 2),
         traits=windows.window_traits,
-        since=9,
     ),
 ]

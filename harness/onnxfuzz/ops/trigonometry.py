@@ -19,7 +19,7 @@ def _mostly_within(low: float, high: float) -> Callable[[Site], Call]:
     return draw
 
 
-_each = partial(Op, batch="elementwise", since=7)
+_each = partial(Op, batch="elementwise")
 _unit = _mostly_within(-1, 1)
 
 OPS = [

@@ -27,10 +27,25 @@ def image(site: Site) -> Value:
     return site.operand((site.size(3) if channels * prod(sizes) < 200 else 1, channels, *sizes))
 
 
-def placement(site: Site, sizes: Shape, *, dilates: bool, ceils: bool = False, pool: bool) -> dict[str, Any]:
+def small_image(site: Site, rank: int | None = None) -> Value:
+    """For an operator that does much work per element. `rank` counts the spatial axes."""
+    x = image(site)
+    if prod(x.shape) <= 300 and rank in (None, len(x.shape) - 2):
+        return x
+    sizes = [site.size(6, 1) for _ in range(rank or len(x.shape) - 2)]
+    return site.operand((site.size(2, 1), site.size(6, 1), *sizes))
+
+
+def placement(
+    site: Site, sizes: Shape, *, dilates: bool, ceils: bool = False, pool: bool, automatic: bool = True
+) -> dict[str, Any]:
     """A kernel shape, and attributes under which each of its windows holds an element of the input."""
     rng = site.rng
-    auto_pad = rng.choice(("VALID", "SAME_UPPER", "SAME_LOWER", "NOTSET")) if rng.random() < 0.3 else ""
+    auto_pad = (
+        rng.choice(("VALID", "SAME_UPPER", "SAME_LOWER", "NOTSET"))
+        if automatic and rng.random() < 0.3
+        else ""
+    )
     same, padded = auto_pad.startswith("SAME"), auto_pad in ("", "NOTSET") and rng.random() < 0.55
     strided, dilated = rng.random() < 0.5, dilates and rng.random() < 0.25
     ceil_mode = int(ceils and rng.random() < 0.3)
@@ -109,6 +124,21 @@ def _draw_max_pool(site: Site) -> Call:
     return Call([x], attrs, (True, indices))
 
 
+def _draw_causal_conv(site: Site) -> Call:
+    rng, x = site.rng, site.data(3, 3)
+    attrs = maybe(site, 0.6, activation=("none", "silu", "swish"))
+    attrs |= maybe(site, 0.5 * (site.opset >= 29), dilation=(1, 2, 3))
+    (batch, channels, _), kernel = x.shape, site.size(5, 1)
+    weight = site.operand((channels, 1, kernel), role="weight")
+    bias = site.operand((channels,), role="weight") if rng.random() < 0.6 else None
+    past = (
+        site.operand((batch, channels, (kernel - 1) * attrs.get("dilation", 1)))
+        if rng.random() < 0.6
+        else None
+    )
+    return Call([x, weight, bias, past], attrs, (True, True))
+
+
 def window_traits(attrs: Attrs) -> Iterator[str]:
     chosen = {name: value for name, value in attrs.items() if name in _DEFAULTS}
     # Which end gets the odd element is seldom a cause of its own.
@@ -142,6 +172,13 @@ OPS = [
         _draw_conv,
         "Each output is the sum of a window's products with W over its group's channels, plus B."
         + _PLACEMENT,
+    ),
+    Op(
+        "CausalConvWithState",
+        windows.causal_conv,
+        _draw_causal_conv,
+        "Each channel of the past state, or zeros, followed by the input is convolved with its kernel. The "
+        "new state is the last (kernel - 1) * dilation of those samples.",
     ),
     _window(
         "AveragePool",

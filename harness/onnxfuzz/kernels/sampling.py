@@ -1,0 +1,233 @@
+"""GridSample, AffineGrid and DeformConv, which read an image between its pixels."""
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from onnxfuzz.kernels import integers
+from onnxfuzz.kernels.allowances import ERRORS
+from onnxfuzz.kernels.arithmetic import Terms, add, magnitude, mul
+from onnxfuzz.kernels.bounds import Bounds, either, select
+from onnxfuzz.kernels.dtypes import FORMATS, Array
+from onnxfuzz.kernels.errors import CannotJudge, require
+from onnxfuzz.kernels.operands import flags, holdable, listed, tractable
+from onnxfuzz.kernels.readings import chosen
+from onnxfuzz.kernels.resizing import weights_at
+from onnxfuzz.kernels.shapes import reshaped
+from onnxfuzz.kernels.windows import conv_layout, weighted_sums
+
+_OFFSETS = {"linear": (0, 1), "cubic": (-1, 0, 1, 2)}
+"""Of the pixels that are read, from the one at or before the position."""
+_STEEPEST = {"linear": (2, 1), "cubic": (4, 1.4)}
+"""The most that the magnitudes of the weights' slopes add up to, and those of the weights."""
+_WEIGHT_ROUNDINGS = {"linear": 4, "cubic": 64}
+_MARGIN = 4
+"""Further outside than this, nothing changes with zeros or the border as padding."""
+
+
+def interpolate(x: Bounds, positions: Sequence[Bounds], mode: str, padding: str) -> Bounds:
+    """Floats of shape (batch, channel, *sizes), at positions in pixels: (batch, point) for each axis.
+
+    The result is continuous in the position, so an error there is worth at most the steepest slope times the
+    channel's largest magnitude.
+    """
+    sizes, batch = x.shape[2:], len(positions[0].lo)
+    tractable(*x.shape[:2], positions[0].shape[1], len(_OFFSETS[mode]) ** len(sizes), 256)
+    slope, gain = _STEEPEST[mode]
+    taps, spread = [], np.zeros((batch, 1), x.lo.dtype)
+    for size, position in zip(sizes, positions, strict=True):
+        ends = _near(position, size, padding)
+        at = np.nan_to_num(ends.lo / 2 + ends.hi / 2, posinf=0, neginf=0).astype(x.lo.dtype)
+        spread = (
+            spread + slope * (ends.hi - at).astype(at.dtype) + _WEIGHT_ROUNDINGS[mode] * FORMATS[x.dtype].unit
+        )
+        pixels = [np.floor(at) + offset for offset in _OFFSETS[mode]]
+        taps.append([(pixel, weights_at(np.abs(pixel - at), mode)) for pixel in pixels])
+
+    def share(corner: Sequence[tuple[Array, Array]]) -> Terms:
+        pixels, weights = zip(*corner, strict=True)
+        weight = reduce(np.multiply, weights)[:, None]
+        return Terms.of(pixels_at(x, pixels, padding)).times(
+            Terms.of(Bounds(weight, weight, x.dtype)), np.multiply, 1
+        )
+
+    largest = magnitude(x).max(tuple(range(2, x.ndim)))[..., None]
+    error = largest * spread[:, None] * gain ** len(sizes)
+    y = reduce(Terms.plus, map(share, product(*taps))).total()
+    return Bounds(y.lo - error, y.hi + error, x.dtype).undefined_where(
+        ~(error + largest < FORMATS[x.dtype].largest / 8)
+    )
+
+
+def _near(position: Bounds, size: int, padding: str) -> Bounds:
+    """The position, brought near the image where that changes nothing. NaN and infinity become undefined."""
+    unclear = ~(magnitude(position) < (2**30 if padding.startswith("reflect") else np.inf))
+    if not padding.startswith("reflect"):
+        position = position.moved(lambda at: np.clip(at, -_MARGIN, size + _MARGIN))
+    return position.undefined_where(unclear)
+
+
+def pixels_at(x: Bounds, pixels: Sequence[Array], padding: str) -> Bounds:
+    """The elements at whole positions, which may lie outside, as (batch, channel, point)."""
+    flat, inside = np.zeros((), np.intp), np.ones((), bool)
+    for size, pixel in zip(x.shape[2:], pixels, strict=True):
+        at = pixel.astype(np.intp)
+        inside = inside & (at >= 0) & (at < size)
+        if padding.startswith("reflect"):
+            # About the outer edge of the outermost pixels, or about their centres.
+            edge = padding == "reflect-edge"
+            period = max(2 * (size - 1 + edge), 1)
+            at = np.minimum(at % period, period - edge - at % period)
+        flat = flat * size + np.clip(at, 0, size - 1)
+    rows = (*x.shape[:2], prod(x.shape[2:]))
+    taken = x.moved(lambda values: np.take_along_axis(values.reshape(rows), flat[:, None], 2))
+    if padding != "zeros":
+        return taken
+    zero = np.array("" if x.lo.dtype == object else 0, x.lo.dtype)
+    return taken.moved(lambda values: np.where(inside[:, None], values, zero))
+
+
+def grid_sample(
+    X: Bounds,
+    grid: Bounds,
+    *,
+    align_corners: int = 0,
+    mode: str = "",
+    padding_mode: str = "zeros",
+    opset: int,
+) -> Bounds:
+    flags(align_corners=align_corners)
+    prefix = "bi" if opset < 20 else ""
+    require(mode in ("", "nearest", prefix + "linear", prefix + "cubic"), f"unknown mode {mode!r}")
+    require(padding_mode in ("zeros", "border", "reflection"), f"unknown padding_mode {padding_mode!r}")
+    require(X.ndim == grid.ndim >= 3 and (opset >= 20 or X.ndim == 4), "X or grid has the wrong rank")
+    (batch, channels), sizes, points = X.shape[:2], X.shape[2:], grid.shape[1:-1]
+    require(
+        grid.shape == (batch, *points, len(sizes)), "grid must hold a position for each point of each image"
+    )
+    if 0 in sizes:
+        raise CannotJudge("a spatial axis is empty")
+    holdable((batch, channels, *points))
+    mode = mode.removeprefix("bi") or "linear"
+    padding = padding_mode if padding_mode != "reflection" else "reflect" if align_corners else "reflect-edge"
+    grid = reshaped(grid, (batch, prod(points), len(sizes)))
+    # The grid names the innermost axis first.
+    positions = [_in_pixels(grid[..., -1 - axis], size, align_corners, X) for axis, size in enumerate(sizes)]
+    if mode == "cubic" and padding == "border" and chosen("border-moves-position"):
+        positions = [_onto_image(at, size, align_corners) for at, size in zip(positions, sizes, strict=True)]
+    if mode == "nearest":
+        y = _nearest(X, positions, padding)
+    elif X.is_float:
+        y = interpolate(X, positions, mode, padding)
+    else:
+        y = interpolate(integers.as_floats(X), positions, mode, padding)
+        y = integers.narrowed(np.trunc(y.lo), np.trunc(y.hi), X.dtype)
+    return reshaped(y, (batch, channels, *points))
+
+
+def _in_pixels(at: Bounds, size: int, align_corners: int, X: Bounds) -> Bounds:
+    """From -1 and 1 at the ends. The steps may round to the grid's type or to that of X, but nothing rounds
+    where the numbers have few bits."""
+    unit = max(FORMATS[y.dtype].unit for y in (at, X) if y.is_float)
+    reach = (magnitude(at) + 1) * size
+    exact = (at.lo == at.hi) & (at.lo * 16 % 1 == 0) & (reach * 32 * unit < 1)
+    error = np.where(exact, 0, 4 * unit * reach)
+    lo, hi = (
+        (end + 1) * (size - align_corners) / 2 - (0 if align_corners else 0.5) for end in (at.lo, at.hi)
+    )
+    y = Bounds(lo - error, hi + error, at.dtype)
+    return y.undefined_where(~(reach < FORMATS[at.dtype].largest))
+
+
+def _onto_image(at: Bounds, size: int, align_corners: int) -> Bounds:
+    """A position outside the image moves to the centre of the outermost pixel."""
+    edge = 0 if align_corners else 0.5
+    moved = at.moved(lambda values: np.clip(values, 0, size - 1))
+    inside = (at.lo >= -edge) & (at.hi <= size - 1 + edge)
+    outside = (at.hi < -edge) | (at.lo > size - 1 + edge)
+    return select(inside, at, select(outside, moved, either(at, moved))).undefined_where(
+        ~np.isfinite(magnitude(at))
+    )
+
+
+def _nearest(x: Bounds, positions: Sequence[Bounds], padding: str) -> Bounds:
+    """A tie goes to the even pixel. Outside the image, it may be broken before the reflection or after."""
+    choices, unclear = [], np.zeros((), bool)
+    for size, position in zip(x.shape[2:], positions, strict=True):
+        at = _near(position, size, padding)
+        reflected = padding.startswith("reflect") & ((at.lo < 0) | (at.hi > size - 1))
+        first, last = np.rint(at.lo - reflected * 1e-6), np.rint(at.hi + reflected * 1e-6)
+        unclear = unclear | ~(last - first <= 1)
+        choices.append(
+            [np.where(last - first <= 1, end, 0) for end in (first, last)[np.array_equal(first, last) :]]
+        )
+    return reduce(either, (pixels_at(x, pixels, padding) for pixels in product(*choices))).undefined_where(
+        unclear[:, None]
+    )
+
+
+def affine_grid(theta: Bounds, size: Bounds, *, align_corners: int = 0) -> Bounds:
+    flags(align_corners=align_corners)
+    shape = listed(size, "size")
+    rank = len(shape) - 2
+    require(rank in (2, 3) and min(shape) >= 0, "size must be that of a batch of images or volumes")
+    batch, _, *sizes = shape
+    require(theta.shape == (batch, rank, rank + 1), "theta must hold a matrix for each image")
+    holdable((batch, *sizes, rank))
+    steps = [(2 * np.arange(n, dtype=theta.lo.dtype) + 1 - n) / (n - align_corners) for n in sizes]
+    places = np.meshgrid(*steps, indexing="ij")
+    points = np.stack([*places[::-1], np.ones(sizes)], -1).reshape(-1, rank + 1)
+    # ONNX's function finds the places in float32, by adding one step after another.
+    unit = max(ERRORS["sum", theta.dtype].relative, 2.0**-24)
+    error = np.broadcast_to(np.array([*(n + 4 for n in sizes[::-1]), 0]) * unit, points.shape)
+    terms = Terms(points, error, np.abs(points) + error, 1, theta.dtype)
+    # With aligned corners, the one place of an axis of size 1 is both -1 and 1.
+    y = terms.times(Terms.of(theta.moved(np.matrix_transpose))).total()
+    return reshaped(y, (batch, *sizes, rank))
+
+
+def deform_conv(
+    X: Bounds,
+    W: Bounds,
+    offset: Bounds,
+    B: Bounds | None = None,
+    mask: Bounds | None = None,
+    *,
+    group: int = 1,
+    offset_group: int = 1,
+    kernel_shape: Sequence[int] | None = None,
+    **placement: Any,
+) -> Bounds:
+    axes = conv_layout(X, W, group, kernel_shape, **placement)
+    (batch, channels), maps, kernel = X.shape[:2], len(W.lo), prod(W.shape[2:])
+    counts = [axis.windows for axis in axes]
+    require(offset_group > 0 and channels % offset_group == 0, "the channels do not match offset_group")
+    require(offset.shape == (batch, offset_group * kernel * len(axes), *counts), "offset has the wrong shape")
+    require(mask is None or mask.shape == (batch, offset_group * kernel, *counts), "mask has the wrong shape")
+    require(B is None or B.shape == (maps,), "B must have one value per output channel")
+    holdable((batch, channels, kernel, *counts))
+    images, windows = batch * offset_group, prod(counts)
+    offset = reshaped(offset, (images, kernel, len(axes), windows))
+    taps, starts = (np.indices(shape).reshape(len(axes), -1) for shape in (W.shape[2:], counts))
+    positions = []
+    for at, axis in enumerate(axes):
+        usual = (taps[at, :, None] * axis.dilation + starts[at] * axis.stride - axis.before).astype(
+            X.lo.dtype
+        )
+        positions.append(
+            reshaped(add(Bounds(usual, usual, X.dtype), offset[:, :, at]), (images, kernel * windows))
+        )
+    patches = interpolate(
+        reshaped(X, (images, channels // offset_group, *X.shape[2:])), positions, "linear", "zeros"
+    )
+    if mask is not None:
+        patches = mul(patches, reshaped(mask, (images, 1, kernel * windows)))
+    length = prod(W.shape[1:])
+    y = weighted_sums(
+        B, reshaped(W, (group, maps // group, length)), reshaped(patches, (batch, group, length, windows))
+    )
+    return reshaped(y, (batch, maps, *counts))
