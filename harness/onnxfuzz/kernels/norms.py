@@ -9,15 +9,17 @@ import numpy as np
 from onnxfuzz.kernels import elementwise, integers, reductions
 from onnxfuzz.kernels.allowances import ERRORS
 from onnxfuzz.kernels.arithmetic import Terms, magnitude, rounded
-from onnxfuzz.kernels.bounds import Bounds, any_zero
-from onnxfuzz.kernels.dtypes import FORMATS, Array
+from onnxfuzz.kernels.bounds import Bounds, any_zero, select
+from onnxfuzz.kernels.dtypes import FLOAT64, FORMATS, Array
 from onnxfuzz.kernels.errors import CannotJudge, require
 from onnxfuzz.kernels.operands import axis_of, flags, scalar
 from onnxfuzz.kernels.powers import power
 from onnxfuzz.kernels.ranking import running
+from onnxfuzz.kernels.readings import chosen
 from onnxfuzz.kernels.reductions import Axes
 
 _LARGEST_ORDER = 64
+_LOG_OF_DOUBLE_RANGE = 708
 
 
 def l1(x: Bounds, axes: Axes) -> Bounds:
@@ -66,7 +68,13 @@ def log_sum_exp(x: Bounds, axes: Axes) -> Bounds:
     if not x.is_float:
         return integers.through_floats(partial(log_sum_exp, axes=axes), x)
     count = prod([x.shape[axis] for axis in axes])
-    return _log_of_exponentials(x, lambda ufunc, v: ufunc.reduce(v, axes, keepdims=True), count)
+    y = _log_of_exponentials(x, lambda ufunc, v: ufunc.reduce(v, axes, keepdims=True), count)
+    extreme = magnitude(y) > _LOG_OF_DOUBLE_RANGE
+    if not np.count_nonzero(extreme) or not chosen("exponentials-unshifted"):
+        return y
+    # ONNX's function takes the exponentials in float64 as they are.
+    spelled = x.moved(lambda v: np.log(np.exp(v.astype(FLOAT64)).sum(axes, keepdims=True)).astype(v.dtype))
+    return select(extreme, rounded(spelled.lo, spelled.hi, "log", spelled), y).undefined_where(y.undefined)
 
 
 def log_cum_sum_exp(x: Bounds, *, axis: int = 0) -> Bounds:

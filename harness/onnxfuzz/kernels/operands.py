@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import BOOL, Array
 from onnxfuzz.kernels.errors import (
     MOST_ELEMENTS,
@@ -63,9 +64,10 @@ def listed(x: Bounds, name: str) -> list[int]:
 
 def scalar(x: Bounds, name: str) -> Bounds:
     require(x.size == 1, f"{name} must be a scalar")
-    if x.ndim:
-        raise CannotJudge(f"{name} has one element but is no scalar, which only some runtimes accept")
-    return x
+    if not x.ndim:
+        return x
+    doubt("one element where a scalar is due")
+    return x[(0,) * x.ndim + (...,)]
 
 
 def flags(**values: int) -> None:

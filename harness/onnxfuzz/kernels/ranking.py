@@ -7,6 +7,7 @@ import numpy as np
 from onnxfuzz.kernels import integers, reductions
 from onnxfuzz.kernels.arithmetic import neg
 from onnxfuzz.kernels.bounds import Bounds, any_zero
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import INT64, Array
 from onnxfuzz.kernels.errors import CannotJudge, require
 from onnxfuzz.kernels.logic import invert
@@ -59,16 +60,23 @@ def top_k(
     flags(largest=largest, sorted=sorted)
     axis, counts = axis_of(axis, x.ndim), listed(k, "K")
     require(len(counts) == 1 and 0 <= counts[0] <= x.shape[axis], "K must be one number, within the axis")
-    if not sorted or not counts[0]:
-        raise CannotJudge("the order is left open, or K is 0")
+    if not counts[0]:
+        doubt("K is 0")
     keys, first = _mirrored(x) if largest else x, np.arange(counts[0])
     values = keys.moved(lambda v: np.sort(v, axis).take(first, axis))
     order = Bounds.exactly(np.argsort(keys.lo, axis, kind="stable").take(first, axis).astype(INT64))
     unsure = (x.lo != x.hi).any(axis, keepdims=True)
     indices = Bounds(np.where(unsure, 0, order.lo), np.where(unsure, x.shape[axis] - 1, order.lo), INT64)
+    if not sorted and values.size:
+        values, indices = (_any_order(y, axis) for y in (values, indices))
     unordered = (x.undefined | (x.lo != x.lo)).any(axis, keepdims=True)
     values = _mirrored(values) if largest else values
     return (any_zero(values) if x.is_float else values).undefined_where(unordered), indices
+
+
+def _any_order(x: Bounds, axis: int) -> Bounds:
+    lo, hi = x.lo.min(axis, keepdims=True), x.hi.max(axis, keepdims=True)
+    return Bounds(lo, hi, x.dtype).moved(lambda ends: np.broadcast_to(ends, x.shape))
 
 
 def cum_sum(x: Bounds, axis: Bounds, *, exclusive: int = 0, reverse: int = 0) -> Bounds:

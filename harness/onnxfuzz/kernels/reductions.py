@@ -128,14 +128,17 @@ def gemm(
     tractable(*shape, a.shape[-1])
     if beta == 0 and opset >= 29:
         c = None
-    if not a.is_float and (alpha != 1 or (beta != 1 and c is not None)):
-        # The specification does not say in which type a float scales an integer.
+    factors = (alpha, 1 if c is None else beta)
+    if not a.is_float and any(factor % 1 or abs(factor) > 2**24 for factor in factors):
+        # The specification does not say how a product with a fraction becomes an integer.
         return Bounds.anything(shape, a.dtype)
     product = terms_of(a).times(terms_of(b))
     terms = _scaled(product, alpha)
     if c is not None:
         terms = terms.plus(_scaled(terms_of(c), beta))
     if not a.is_float:
+        if factors != (1, 1):
+            return integers.total(terms)
         return integers.total(terms, lambda: np.matmul(a.lo, b.lo) + (0 if c is None else c.lo))
     result = terms.total()
     # A factor may be applied to an operand or to the sum, and BLAS reads nothing that a factor of 0 scales.

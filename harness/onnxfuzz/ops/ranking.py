@@ -21,7 +21,7 @@ def _draw_arg(site: Site) -> Call:
 def _draw_top_k(site: Site) -> Call:
     x, axis = _with_axis(site)
     k = site.literal([site.rng.choice((1, site.rng.randint(1, x.shape[axis])))])
-    return Call([x, k], {"axis": axis, **maybe(site, 0.5, largest=(0, 0, 1), sorted=(1,))}, (True, True))
+    return Call([x, k], {"axis": axis, **maybe(site, 0.5, largest=(0, 0, 1), sorted=(0, 1, 1))}, (True, True))
 
 
 def draw_running(site: Site) -> Call:

@@ -87,8 +87,8 @@ def _draw_matmul(site: Site) -> Call:
 def _draw_gemm(site: Site) -> Call:
     rng, a = site.rng, site.data(2, 2) if site.opset < 29 else site.data(1, 4)
     attrs = maybe(site, 0.45, transA=(0, 1, 1), transB=(0, 1, 1))
-    if a.dtype in FORMATS:
-        attrs |= maybe(site, 0.35, alpha=_FACTORS, beta=_FACTORS)
+    factors = _FACTORS if a.dtype in FORMATS else (1.0, 2.0, 3.0)
+    attrs |= maybe(site, 0.35, alpha=factors, beta=factors)
     *rows, inner = a.shape[:-2] + a.shape[:-3:-1] if attrs.get("transA") else a.shape
     columns = _free_size(site, prod(a.shape))
     b = site.operand((columns, inner) if attrs.get("transB") else (inner, columns), role="weight")

@@ -1,0 +1,17 @@
+"""Forms that have one sensible result, but that a runtime may refuse."""
+
+from contextvars import ContextVar
+
+from onnxfuzz.kernels.errors import CannotJudge
+
+DOUBTS: ContextVar[list[str] | None] = ContextVar("doubts", default=None)
+"""Where the caller of a kernel gathers them, as hazards."""
+
+
+def doubt(form: str) -> None:
+    """The kernel goes on to give bounds, and a clean error is acceptable too."""
+    doubts = DOUBTS.get()
+    if doubts is None:
+        raise CannotJudge(f"{form}, which only some runtimes accept")
+    if form not in doubts:
+        doubts.append(form)
