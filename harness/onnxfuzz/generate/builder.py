@@ -1,6 +1,7 @@
 """Adds nodes to a draft, valid by construction: each one's kernel runs at once, and gives its shape."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from math import prod
 from typing import Any
 
@@ -9,10 +10,11 @@ import numpy as np
 from onnxfuzz.case.model import Array, Attrs, DType, Node, Shape
 from onnxfuzz.generate import shapes
 from onnxfuzz.generate.draft import Draft, Trial, reads
+from onnxfuzz.generate.scope import Scope
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.values import HARSH, ORDINARY
 from onnxfuzz.kernels.dtypes import FLOAT32, INT64
-from onnxfuzz.kernels.errors import CannotJudge, NoKernel, TooLarge
+from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, NoKernel, TooLarge
 from onnxfuzz.ops.description import Role, Value
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.versions import (
@@ -23,6 +25,10 @@ from onnxfuzz.ops.versions import (
     has_negative_axis,
     moved,
 )
+
+_DEEPEST = 2
+"""Of graphs inside graphs."""
+_PAIRING = ("Add", "Add", "Sub", "Mul", "Max", "Xor")
 
 
 class DeadEnd(CannotJudge):
@@ -41,6 +47,8 @@ class Builder:
         self.dtype: DType = FLOAT32
         self.focus: Value | None = None
         """The value that the next node should read."""
+        self.depth = 0
+        """How many nested graphs are open."""
         self.harsh = rng.choice((0.0, 0.0, 0.15, 0.6))
         """The share of tensors that get extreme values. Half of all cases stay well scaled throughout."""
         self.empty = 0.015
@@ -61,6 +69,8 @@ class Builder:
         except (NoKernel, TooLarge, DeadEnd):
             raise
         except CannotJudge:
+            if self.depth:
+                raise
             self.draft.nodes.append(self.wire(op, *call))
             self.expected.attempt(self.draft.nodes[-1])
             return []
@@ -73,6 +83,46 @@ class Builder:
         self.expected.apply(node)
         self.draft.nodes.append(node)
         return [self.value(name) for name in node.outputs if name]
+
+    def helper(self, op: str, *inputs: Value | None, **attrs: Any) -> Value:
+        if op not in OPS:
+            raise NoKernel(f"there is no kernel for {op}")
+        return Builder.add(self, op, inputs, attrs)[0]
+
+    def allows(self, op: str, dtype: DType) -> bool:
+        return op in self.source.ops and dtype in self.source.dtypes(op, self.opset)
+
+    def extended(self, value: Value, other: Value | None = None) -> Value | None:
+        ops = [op for op in _PAIRING if self.allows(op, value.dtype)]
+        with suppress(InvalidOperands, CannotJudge):
+            return self.add(self.rng.choice(ops), [value, other or value], {})[0] if ops else None
+        return None
+
+    @contextmanager
+    def nested(self) -> Iterator[Scope]:
+        if self.depth == _DEEPEST:
+            raise DeadEnd("graphs are nested deeply enough")
+        scope, before = Scope(self), (self.focus, self.dtype, list(self.draft.outputs))
+        self.depth += 1
+        try:
+            yield scope
+        finally:
+            self.depth -= 1
+            self.back_to(scope.start)
+            for value in scope.inputs:
+                del self.expected.values[value.name]
+            self.focus, self.dtype, self.draft.outputs = before
+
+    def back_to(self, count: int) -> None:
+        """Take back all nodes but the first `count`."""
+        draft, expected = self.draft, self.expected
+        gone = {name for node in draft.nodes[count:] for name in node.outputs if name}
+        del draft.nodes[count:]
+        for name in gone:
+            del expected.values[name], expected.makers[name]
+        draft.outputs = [name for name in draft.outputs if name not in gone]
+        expected.hazards = [hazard for hazard in expected.hazards if gone.isdisjoint(hazard[0].outputs)]
+        self.focus = None
 
     def wire(self, op: str, inputs: Sequence[Value | None], attrs: Attrs, outputs: tuple[bool, ...]) -> Node:
         """The node for a call, not yet added."""
@@ -165,12 +215,15 @@ class Builder:
     def literal(self, values: Any, dtype: DType | None = None) -> Value:
         return self.leaf(np.array(values, INT64 if dtype is None else dtype), self.rng.random() < 0.15)
 
+    def either(self, values: Array) -> Value:
+        return self.leaf(values, self.rng.random() < 0.5)
+
 
 def as_attribute(value: Any) -> Any:
     """The value as a model stores it: floats are float32, and lists are tuples."""
     if isinstance(value, float):
         return float(np.float32(value))
-    if isinstance(value, list | tuple):
+    if isinstance(value, list) or type(value) is tuple:
         return tuple(map(as_attribute, value))
     return int(value) if isinstance(value, bool | np.integer) else value
 

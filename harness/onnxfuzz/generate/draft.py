@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Case, Graph, Node, Opaque, Options, Port
+from onnxfuzz.case.model import Array, Case, Function, Graph, Node, Options, Port
+from onnxfuzz.case.model import reads as reads
 from onnxfuzz.kernels.errors import affordable
 from onnxfuzz.ops.bodies import inferred
-from onnxfuzz.ops.evaluate import Expected, check_schema
+from onnxfuzz.ops.evaluate import MISDECLARED, Expected, check_schema
+from onnxfuzz.ops.nesting import edited, functions_used, names_in, reading_from, with_graphs
 from onnxfuzz.ops.registry import OPS
 
 
@@ -36,7 +38,13 @@ class Draft:
         self.outputs: list[str] = []
         self.declared: dict[str, Port] = {}
         """How to declare an output that our kernels cannot work out, as in an invalid case."""
+        self.earlier: list[dict[str, Array]] = []
+        """Per run before the judged one, the feeds that differ. A run that no longer fits is dropped."""
+        self.functions: tuple[Function, ...] = ()
+        self.opsets: Mapping[str, int] = {}
         self.foreign = b""
+        self.taken: set[str] = set()
+        """Names that are in use elsewhere, such as in nested graphs."""
         self._count = 0
 
     @staticmethod
@@ -47,12 +55,14 @@ class Draft:
         draft.tensors = case.tensors()
         for port, feed in zip(graph.inputs, case.feeds, strict=True):
             draft.fed.add(port.name)
-            if port.shape != feed.shape:
+            if port.shape != feed.shape and not feed.dtype.names:
                 declared = (None,) * feed.ndim if port.shape is None else port.shape
                 draft.symbolic[port.name] = tuple(i for i, n in enumerate(declared) if not isinstance(n, int))
         draft.outputs = [port.name for port in graph.outputs]
         draft.declared = {port.name: port for port in graph.outputs}
-        draft.foreign = graph.foreign
+        draft.functions, draft.opsets, draft.foreign = graph.functions, graph.opsets, graph.foreign
+        draft.taken = names_in(graph.nodes)
+        draft.earlier = [{p.name: x for p, x in zip(graph.inputs, run, strict=True)} for run in case.earlier]
         return draft
 
     def name(self, prefix: str) -> str:
@@ -60,31 +70,32 @@ class Draft:
         while True:
             self._count += 1
             name = f"{prefix}{self._count}"
-            if name not in self.tensors and not any(name in node.outputs for node in self.nodes):
+            used = name in self.tensors or name in self.taken
+            if not used and not any(name in node.outputs for node in self.nodes):
                 return name
 
     def rewire(self, old: str, new: str) -> None:
         """Let every reader of `old`, the outputs included, read `new`."""
-        self.nodes = [
-            node._replace(inputs=tuple(new if name == old else name for name in node.inputs))
-            for node in self.nodes
-        ]
+        self.nodes = [reading_from(node, {old: new}) for node in self.nodes]
         self.outputs = list(dict.fromkeys(new if name == old else name for name in self.outputs))
 
     def prune(self) -> None:
         """Drop the nodes and leaves that no output depends on."""
-        needed, kept = set(self.outputs), []
-        for node in reversed(self.nodes):
-            if not needed.isdisjoint(node.outputs):
-                kept.append(node)
-                needed.update(reads(node))
-        self.nodes = kept[::-1]
+        self.nodes, needed = needed_for(self.nodes, self.outputs)
         self.tensors = {name: values for name, values in self.tensors.items() if name in needed}
 
-    def evaluate(self) -> Expected:
-        """Run our kernels. NumPy's floating-point warnings are the caller's to turn off."""
-        expected = Expected(self.opset)
-        for name, values in self.tensors.items():
+    def model(self) -> Graph | None:
+        """What `Expected` needs of the model besides its nodes."""
+        if not (self.functions or self.opsets):
+            return None
+        functions = tuple([function._replace(opset=self.opset) for function in self.functions])
+        return Graph((), (), {}, (), self.opset, functions=functions, opsets=self.opsets)
+
+    def evaluate(self, feeds: Mapping[str, Array] | None = None, *, scopes: bool = False) -> Expected:
+        """Run our kernels, with `feeds` in place of those leaves. The caller turns NumPy's warnings off."""
+        expected = Expected(self.opset, self.model())
+        expected.scopes = {} if scopes else None
+        for name, values in (self.tensors | dict(feeds) if feeds else self.tensors).items():
             expected.give(name, values)
         for node in self.nodes:
             expected.attempt(node)
@@ -94,17 +105,36 @@ class Draft:
         """`expected` saves running the kernels again, if it comes from these very nodes and leaves."""
         count = len(self.nodes)
         self.prune()
-        if expected is None or count != len(self.nodes):
-            with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
+            if expected is None or count != len(self.nodes):
                 expected = self.evaluate()
+            runs = [(feeds, self.evaluate(feeds)) for feeds in map(self._fitting, self.earlier) if feeds]
+            met = {hazard for each in (expected, *(run for _, run in runs)) for _, hazard in each.hazards}
+            if MISDECLARED in met:
+                self.nodes = [with_graphs(node, _undeclared) for node in self.nodes]
+                expected, runs = self.evaluate(), [(feeds, self.evaluate(feeds)) for feeds, _ in runs]
+        # An earlier run must not be refused, and must give what the outputs are declared as.
+        runs = [(feeds, run) for feeds, run in runs if _as_sound(run, expected)]
+        self.earlier = [feeds for feeds, _ in runs]
         expected.finish(self.outputs)
-        return Trial(self._case(self._outputs(expected)), expected)
+        return Trial(self._case(self._outputs(expected, [run for _, run in runs])), expected)
+
+    def _fitting(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        """An earlier run's feeds, as far as the inputs still take them, with the declared sizes."""
+        kept = {}
+        for name, then in feeds.items():
+            now = self.tensors.get(name)
+            if name in self.fed and now is not None and (now.dtype, now.ndim) == (then.dtype, then.ndim):
+                free = range(now.ndim) if now.dtype.names else self.symbolic.get(name, ())
+                shape = tuple([(then if axis in free else now).shape[axis] for axis in range(now.ndim)])
+                kept[name] = then if shape == then.shape else np.resize(then, shape)
+        return kept
 
     def sketch(self) -> Case | None:
         """The case of a lone node without the cost of its kernel; else None. Only its schema is checked."""
         node = self.nodes[0]
         op = OPS.get(node.key)
-        if len(self.nodes) > 1 or op is None or op.shapes is None or self.symbolic:
+        if len(self.nodes) > 1 or op is None or op.shapes is None or self.symbolic or self.earlier:
             return None
         self.outputs = [name for name in node.outputs if name]
         self.prune()
@@ -123,20 +153,29 @@ class Draft:
                 continue
             shape: tuple[int | str, ...] = values.shape
             if name in self.symbolic:
-                # Named by their size, so that axes with one name do have one size.
-                shape = tuple(f"n{n}" if axis in self.symbolic[name] else n for axis, n in enumerate(shape))
+                # Named by their sizes, so that axes with one name do have one size in each run.
+                sizes = zip(values.shape, *(run.get(name, values).shape for run in self.earlier), strict=True)
+                names = ["n" + "_".join(map(str, each)) for each in sizes]
+                shape = tuple(
+                    names[axis] if axis in self.symbolic[name] else n for axis, n in enumerate(shape)
+                )
             inputs.append(Port(name, values.dtype, shape))
             feeds.append(values)
         graph = Graph(tuple(self.nodes), tuple(inputs), constants, outputs, self.opset, self.foreign)
-        return Case(graph, tuple(feeds), self.options)
+        if model := self.model():
+            graph.functions, graph.opsets = functions_used(self.nodes, model), self.opsets
+        earlier = [[run.get(p.name, x) for p, x in zip(inputs, feeds, strict=True)] for run in self.earlier]
+        return Case(graph, tuple(feeds), self.options, tuple(map(tuple, earlier)))
 
-    def _outputs(self, expected: Expected) -> tuple[Port, ...]:
-        known = expected.values
-        sized = not self.symbolic and not any(OPS[n.key].dynamic for n in self.nodes if n.key in OPS)
+    def _outputs(self, expected: Expected, earlier: Sequence[Expected]) -> tuple[Port, ...]:
+        known, nodes = expected.values, [*self.nodes, *(node for f in self.functions for node in f.nodes)]
+        sized = not (self.symbolic or earlier or any(_dynamic(node) for node in nodes))
         ports = []
         for name in self.outputs:
             if (value := known.get(name)) is not None:
-                ports.append(Port(name, value.dtype, value.shape if sized else (None,) * value.ndim))
+                ranked = all(run.values[name].ndim == value.ndim for run in earlier)
+                shape = value.shape if sized else (None,) * value.ndim if ranked else None
+                ports.append(Port(name, value.dtype, shape))
             else:
                 port = self.declared.get(name) or self._inferred(name, expected)
                 ports.append(port._replace(shape=port.shape and (None,) * len(port.shape)))
@@ -158,20 +197,55 @@ class Draft:
         return Port(name, np.dtype(np.float32), None)
 
 
-def reads(node: Node) -> Iterator[str]:
-    yield from filter(None, node.inputs)
-    for value in node.attrs.values():
-        if isinstance(value, Opaque):
-            yield from value.reads
+def _dynamic(node: Node) -> bool:
+    op = OPS.get(node.key)
+    return op is not None and (op.dynamic or any(_dynamic(n) for g in node.graphs.values() for n in g.nodes))
 
 
-def steering(nodes: list[Node] | tuple[Node, ...]) -> set[str]:
-    """The tensors whose values steer some node, such as axes, and those that they are computed from."""
-    names: set[str] = set()
+def _undeclared(graph: Graph) -> Graph:
+    inputs, outputs = (
+        tuple([p._replace(shape=None) for p in ports]) for ports in (graph.inputs, graph.outputs)
+    )
+    nodes = tuple([with_graphs(node, _undeclared) for node in graph.nodes])
+    return edited(graph, nodes=nodes, inputs=inputs, outputs=outputs)
+
+
+def _as_sound(earlier: Expected, last: Expected) -> bool:
+    """Whether our kernels get as far in an earlier run as in the last, and meet no other hazard."""
+    hazards = {hazard for _, hazard in last.hazards}
+    known = (
+        not (earlier.invalid or earlier.declined or earlier.too_large)
+        and earlier.values.keys() >= last.values.keys()
+    )
+    return known and all(hazard in hazards for _, hazard in earlier.hazards)
+
+
+def needed_for(nodes: Sequence[Node], outputs: Iterable[str]) -> tuple[list[Node], set[str]]:
+    """The nodes that `outputs` depend on, and every name that they do."""
+    needed, kept = set(outputs), []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            kept.append(node)
+            needed.update(reads(node))
+    return kept[::-1], needed
+
+
+def steering(nodes: Sequence[Node], results: Iterable[str] = ()) -> set[str]:
+    """The tensors whose values steer some node, such as axes, and those that they are computed from.
+
+    `results` are known to steer.
+    """
+    names = set(results)
     for node in reversed(nodes):
         op = OPS.get(node.key)
         if node.op != "Shape" and not names.isdisjoint(node.outputs):
-            names.update(filter(None, node.inputs))
+            names.update(reads(node))
         elif op is not None and op.structural:
             names.update(node.inputs[i] for i in op.structural if i < len(node.inputs) and node.inputs[i])
+        for graph in node.attrs.values():
+            if isinstance(graph, Graph):
+                inner = steering(graph.nodes, [port.name for port in graph.outputs[: node.op == "Loop"]])
+                # The last inputs of a body are those of its node.
+                pairs = zip(reversed(graph.inputs), reversed(node.inputs), strict=False)
+                names.update(inner, [name for port, name in pairs if name and port.name in inner])
     return names

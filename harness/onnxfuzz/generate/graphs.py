@@ -34,16 +34,22 @@ def fresh_graph(source: Source) -> Trial:
     _grow_to(s, length)
     if not nodes or (source.focus and not any(node.key in source.focus for node in nodes)):
         raise DeadEnd("no wanted operator could be added")
-    if len(nodes) > 1 and rng.random() < 0.12 and (known := results(s)):
+    return finish(s)
+
+
+def finish(s: Sketch) -> Trial:
+    """The case, at times with an inner result as an output too, or with symbolic sizes."""
+    rng = s.rng
+    if len(s.draft.nodes) > 1 and rng.random() < 0.12 and (known := results(s)):
         s.expose(rng.choice(known))
     if rng.random() < 0.15:
-        loosen(source, s.draft)
+        loosen(s.source, s.draft)
     return s.seal()
 
 
 def _grow_to(s: Sketch, length: int, ops: Sequence[str] = ()) -> None:
     for _ in range(length + 6):
-        if len(s.draft.nodes) >= length or s.expected.declined:
+        if len(s.draft.nodes) >= length or s.expected.unknown:
             break
         earlier = results(s)
         roll = s.rng.random()

@@ -41,7 +41,7 @@ def break_one(source: Source, trial: Trial) -> Trial | None:
 
 def _is_illegal(change: Change, expected: Expected) -> bool:
     node, operand = change
-    probe = Expected(expected.opset)
+    probe = Expected(expected.opset, expected.model)
     probe.values = dict(expected.values)
     if operand is not None:
         name = f"{max(probe.values, key=len)}'"

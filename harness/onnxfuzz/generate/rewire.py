@@ -6,6 +6,7 @@ node accepts, so its operands keep their dtypes and shapes, and all but its floa
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
 
 from onnxfuzz.case.model import Node, Opaque
 from onnxfuzz.generate.draft import Draft, Trial, reads, steering
@@ -15,23 +16,15 @@ from onnxfuzz.generate.sketch import Sketch
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
 from onnxfuzz.ops.description import Value
+from onnxfuzz.ops.nesting import names_in, reading_from
 from onnxfuzz.ops.registry import OPS
 
 
-class _Head(Draft):
+def _head(whole: Draft, count: int) -> Draft:
     """The first nodes of a draft. Its new names avoid those of the other nodes too."""
-
-    def __init__(self, whole: Draft, count: int) -> None:
-        super().__init__(whole.opset, whole.options)
-        self.nodes = whole.nodes[:count]
-        self.tensors, self.fed, self.symbolic = whole.tensors, whole.fed, whole.symbolic
-        self.declared, self.foreign = whole.declared, whole.foreign
-        self._taken = {name for node in whole.nodes[count:] for name in node.outputs}
-
-    def name(self, prefix: str) -> str:
-        while (name := super().name(prefix)) in self._taken:
-            pass
-        return name
+    head = copy(whole)
+    head.nodes, head.outputs, head.taken = whole.nodes[:count], [], whole.taken | names_in(whole.nodes)
+    return head
 
 
 class _Cut:
@@ -44,13 +37,13 @@ class _Cut:
         self.pinned = _pinned(draft.nodes)
         self.outputs = draft.outputs
         self.renamed: dict[str, str] = {}
-        self.sketch = Sketch(source, _Head(draft, position))
+        self.sketch = Sketch(source, _head(draft, position))
         self.sketch.limit = max(source.max_nodes, self.size) - len(self.tail)
 
     def data(self, node: Node) -> list[Value]:
         """The operands of `node` that may take other values."""
         s = self.sketch
-        values = [s.value(n) for n in node.inputs if n in s.expected.values and n not in self.pinned]
+        values = [s.value(n) for n in reads(node) if n in s.expected.values and n not in self.pinned]
         return [x for x in values if not self.foreign or s.expected.values[x.name].is_float]
 
     def fits(self, old: Value, new: Value | None) -> bool:
@@ -77,7 +70,7 @@ class _Cut:
         s, draft = self.sketch, self.sketch.draft
         s.limit += len(self.tail)
         for node in self.tail:
-            node = node._replace(inputs=tuple(self.renamed.get(name, name) for name in node.inputs))
+            node = reading_from(node, self.renamed)
             if self.foreign:
                 s.expected.attempt(node)
                 draft.nodes.append(node)
@@ -124,7 +117,7 @@ def _pinned(nodes: list[Node]) -> set[str]:
 
 def _accepted(source: Source, trial: Trial, size: int, foreign: bool) -> Trial | None:
     nodes, expected = trial.case.graph.nodes, trial.expected
-    if expected.invalid or (expected.unknown and not foreign):
+    if expected.invalid or expected.too_large or (expected.unknown and not foreign):
         return None
     focused = not source.focus or any(node.key in source.focus for node in nodes)
     return trial if focused and 0 < len(nodes) <= max(source.max_nodes, size) else None
@@ -144,7 +137,7 @@ def _inserted(source: Source, draft: Draft, make: Callable[[Sketch, Value], Valu
     if new is None or not cut.fits(old, new):
         return None
     node = cut.tail[0]
-    cut.tail[0] = node._replace(inputs=tuple(new.name if name == old.name else name for name in node.inputs))
+    cut.tail[0] = reading_from(node, {old.name: new.name})
     return cut.close()
 
 
@@ -291,7 +284,7 @@ def splice(source: Source, draft: Draft, other: Draft) -> Trial | None:
     if not earlier or s.room <= 0 or not other.nodes:
         return None
     first = rng.randrange(len(other.nodes)) if rng.random() < 0.5 else 0
-    run = [node for node in other.nodes[first : first + s.room] if not _foreign(node)]
+    run = [node for node in other.nodes[first : first + s.room] if not (_foreign(node) or node.graphs)]
     start, fixed = rng.choice(earlier[-2:]), steering(other.nodes)
     joint = next((name for node in run for name in node.inputs if name and name not in fixed), None)
     if joint is None:

@@ -47,9 +47,6 @@ class Sketch(Builder):
     def slips(self) -> bool:
         return self.rng.random() < self.slip * self.variety
 
-    def allows(self, op: str, dtype: DType) -> bool:
-        return op in self.source.ops and dtype in self.source.dtypes(op, self.opset)
-
     def pick_dtype(self, choices: Sequence[DType]) -> DType:
         """Mostly float32: an engine that lacks one node's dtype refuses the whole graph."""
         return FLOAT32 if self.rng.random() < 0.55 and FLOAT32 in choices else self.rng.choice(choices)
@@ -61,10 +58,10 @@ class Sketch(Builder):
             raise DeadEnd(f"no place for {op}")
         results = super().add(op, inputs, attrs, outputs)
         data = data_position(op, self.opset)
-        main = results[0] if data is None else inputs[data]
+        main = results[0] if data is None or data >= len(inputs) else inputs[data]
         large = max(self.expected.values[value.name].size for value in results) > self._most()
         if large or main is None or not self.allows(op, main.dtype):
-            self._back_to(len(self.draft.nodes) - 1)
+            self.back_to(len(self.draft.nodes) - 1)
             raise DeadEnd(f"{op} gives too large a result" if large else f"{op} is not wanted in this dtype")
         return results
 
@@ -93,6 +90,13 @@ class Sketch(Builder):
         self.focus, self.dtype = value, value.dtype
         return self.node(op)[0]
 
+    def extended(self, value: Value, other: Value | None = None) -> Value | None:
+        from onnxfuzz.generate.graphs import grow  # Templates are written for this class.
+
+        if other is not None:
+            return super().extended(value, other)
+        return grow(self, value, template=self.rng.random() < 0.3)
+
     def expose(self, value: Value) -> None:
         """Make a node's result an output, whatever else reads it."""
         if value.name not in self.draft.outputs and value.name not in self.draft.tensors:
@@ -106,32 +110,19 @@ class Sketch(Builder):
     @contextmanager
     def tentatively(self) -> Iterator[None]:
         """Take back the nodes added inside, if they lead to a dead end."""
-        count = len(self.draft.nodes)
+        count, before = len(self.draft.nodes), (self.frozen, self.variety)
         try:
             yield
         except (InvalidOperands, CannotJudge):
-            self._back_to(count)
+            self.back_to(count)
         finally:
-            self.frozen, self.variety = False, 1.0
-
-    def _back_to(self, count: int) -> None:
-        draft, expected = self.draft, self.expected
-        gone = {name for node in draft.nodes[count:] for name in node.outputs if name}
-        del draft.nodes[count:]
-        for name in gone:
-            del expected.values[name]
-        draft.outputs = [name for name in draft.outputs if name not in gone]
-        expected.hazards = [hazard for hazard in expected.hazards if gone.isdisjoint(hazard[0].outputs)]
-        self.focus = None
+            self.frozen, self.variety = before
 
 
 def data_position(op: str, opset: int) -> int | None:
     """The input whose dtype `Source.dtypes` speaks of; None where that is the result's."""
     sig = signature(OPS[op], opset)
-    for position, operand in enumerate(sig.inputs if sig else ()):
-        if len(operand.dtypes) > 1:
-            return position
-    return None
+    return sig.data if sig else None
 
 
 def _known_elements(bounds: Bounds) -> int:

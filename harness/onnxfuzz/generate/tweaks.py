@@ -150,7 +150,12 @@ def borrow(source: Source, draft: Draft, donor: Draft | None = None) -> bool:
     rng = source.rng
     index = rng.randrange(len(draft.nodes))
     node, present = draft.nodes[index], data_dtypes(draft)
-    if node.key not in OPS or not present or present[0] not in source.dtypes(node.key, draft.opset):
+    if (
+        node.key not in OPS
+        or node.graphs
+        or not present
+        or present[0] not in source.dtypes(node.key, draft.opset)
+    ):
         return False
     sig = signature(OPS[node.key], draft.opset)
     if sig is None or (sig.defaults == {} and not any(operand.optional for operand in sig.inputs)):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from math import prod
 
-MOST_ELEMENTS = ContextVar("most elements", default=1 << 24)
+MOST_ELEMENTS = ContextVar("most elements", default=1 << 27)
 """The largest result that a kernel works out. A generator lowers it."""
 
 
@@ -17,11 +17,15 @@ class UndefinedResult(ArithmeticError):
 
 
 class CannotJudge(Exception):
-    """The operands may be legal, but no bounds can be given: an uncertain shape operand, an unknown dtype."""
+    """The operands may be legal, but no bounds can be given. As such, it says that the form is in doubt."""
 
 
 class NoKernel(CannotJudge):
     """We lack the operator, or this version of it. Nothing casts doubt on the call itself."""
+
+
+class Uncertain(CannotJudge):
+    """An operand that decides a shape or a choice is only known within bounds."""
 
 
 class TooLarge(CannotJudge):

@@ -20,6 +20,11 @@ def chosen(alternative: str) -> bool:
     return alternative in active[0]
 
 
+def trying_readings() -> bool:
+    """False in the first evaluation of a case, where looking for forks would be wasted."""
+    return _active.get() is not None
+
+
 @contextmanager
 def reading(alternatives: frozenset[str]) -> Iterator[set[str]]:
     """Kernels inside the block take these alternatives. Yields the set that gathers the forks they meet."""

@@ -1,13 +1,14 @@
 """How an operator is described to the generator, the oracle and the minimiser."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from random import Random
 from typing import Any, Literal, NamedTuple, Protocol
 
 from onnx.defs import OpSchema
 
-from onnxfuzz.case.model import Attrs, DType, Shape, operator_key
+from onnxfuzz.case.model import Array, Attrs, DType, Graph, Shape, operator_key
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.errors import NoKernel
 
@@ -32,6 +33,15 @@ class Call(NamedTuple):
     attrs: Attrs
     outputs: tuple[bool, ...] = (True,)
     """Which of its outputs are asked for."""
+
+
+class Nested(Protocol):
+    """A graph for an attribute. The nodes added while it is open are its own, and see every outer value."""
+
+    def input(self, shape: Shape, dtype: DType, values: Array | None = None) -> Value:
+        """Its next input, with `values` if the first pass through it is known to get those."""
+
+    def graph(self, outputs: Sequence[Value]) -> Graph: ...
 
 
 class Site(Protocol):
@@ -59,6 +69,17 @@ class Site(Protocol):
 
     def literal(self, values: Any, dtype: DType | None = None) -> Value:
         """An operand with these very values, such as axes or lengths; int64 unless told. Usually constant."""
+
+    def either(self, values: Array) -> Value:
+        """An operand with these very values that is as often fed as constant, such as a condition."""
+
+    def nested(self) -> AbstractContextManager[Nested]: ...
+
+    def helper(self, op: str, *inputs: Value | None, **attrs: Any) -> Value:
+        """The result of a node that the drawn one cannot do without, whatever the campaign asks for."""
+
+    def extended(self, value: Value, other: Value | None = None) -> Value | None:
+        """The result of some node or template on `value`, or of an elementwise operator on both."""
 
 
 Axes = Sequence[Sequence[str | int]]

@@ -1,28 +1,34 @@
 """Running our kernels over a graph, with bounds flowing from node to node."""
 
+from __future__ import annotations
+
 import inspect
-from collections.abc import Sequence
-from functools import cache, lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Attrs, Case, DType, Node, Port
-from onnxfuzz.kernels.arithmetic import magnitude
-from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import FORMATS
-from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, NoKernel, TooLarge
-from onnxfuzz.kernels.readings import chosen
+from onnxfuzz.case.containers import optional_of
+from onnxfuzz.case.model import UNTYPED, Array, Attrs, Case, DType, Function, Graph, Node, Port, reads
+from onnxfuzz.kernels.bounds import Bounds, Parts
+from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, NoKernel, TooLarge, require
+from onnxfuzz.kernels.readings import chosen, trying_readings
 from onnxfuzz.ops.bodies import body_opset, expansion
-from onnxfuzz.ops.description import function_body
+from onnxfuzz.ops.description import Op, function_body
+from onnxfuzz.ops.lossy import AFFECTED, Flow
+from onnxfuzz.ops.nesting import called
 from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.regrouping import REGROUPABLE, has_neighbour, regrouped
 from onnxfuzz.ops.schema import NEWEST_OPSET, attribute_kind, signature, violation
 from onnxfuzz.ops.versions import NEGATIVE_AXES_SINCE, has_negative_axis, moved, newest_form
 
 EARLY_NEGATIVE_AXIS = f"negative axis before opset {NEGATIVE_AXES_SINCE}"
-_REGROUPABLE = frozenset(
-    ("Add", "Sub", "Sum", "Mean", "Mul", "Div", "Reciprocal", "MatMul", "Gemm", "Conv", "BatchNormalization")
-)
+MISDECLARED = "a nested graph that declares a wrong shape"
+NEVER_RUN = "a doubtful graph that never runs"
+UNNAMED_OUTPUT = "an unnamed output that is not optional"
+_DEEPEST = 32
+"""Of graphs and functions inside each other."""
 
 
 class Expected:
@@ -30,24 +36,33 @@ class Expected:
 
     __slots__ = (
         "declined",
+        "depth",
         "hazards",
         "invalid",
         "makers",
+        "model",
         "opset",
         "outputs",
+        "scopes",
         "too_large",
         "unknown",
         "values",
     )
 
-    def __init__(self, opset: int) -> None:
+    def __init__(self, opset: int, model: Graph | None = None) -> None:
+        """`model` lends its functions, and its versions of other domains."""
         self.opset = opset
+        self.model = model
+        self.depth = 0
         self.values: dict[str, Bounds] = {}
         self.makers: dict[str, Node] = {}
         """The node that gave each result."""
+        self.scopes: dict[Graph, Expected] | None = None
+        """Where it is asked for, the first pass through each nested graph."""
         self.outputs: tuple[Bounds, ...] | None = None
         """None when the case is invalid or some node cannot be judged."""
         self.hazards: list[tuple[Node, str]] = []
+        """One inside a graph or a function is put down to the node that holds or calls it."""
         self.invalid = ""
         """How the case breaks the specification."""
         self.unknown = ""
@@ -55,7 +70,7 @@ class Expected:
         self.declined = False
         """Some kernel could not tell that its call is legal, so an engine may refuse the case."""
         self.too_large = False
-        """Some result is too large to work out."""
+        """Some result is too large to work out, or some loop too long."""
 
     @property
     def undefined(self) -> bool:
@@ -69,58 +84,23 @@ class Expected:
 
     def apply(self, node: Node) -> None:
         """Add a node's results. Raises `InvalidOperands` or `CannotJudge`, and then adds nothing."""
-        key, opset = node.key, self.opset
-        op = OPS.get(key)
-        if op is None and body_opset(key, opset) != opset:
-            raise NoKernel("there is no kernel for it")
         try:
             inputs = [self.values[name] if name else None for name in node.inputs]
         except KeyError:
             raise NoKernel("an input is not known") from None
-        attrs, hazards = node.attrs, []
-        context = op and check_schema(node, opset, tuple([None if x is None else x.dtype for x in inputs]))
-        if moves := moved(key, opset):
-            inputs, attrs = newest_form(moves, inputs, attrs)
-        if op is None or op.kernel is function_body:
-            results, hazards = self._through_body(node, inputs, attrs)
-        else:
-            known = {"opset": opset, "outputs": len(node.outputs)}
-            made = op.kernel(*inputs, **attrs, **{name: known[name] for name in context or ()})
-            results = (made,) if isinstance(made, Bounds) else made
+        hazards: list[str] = []
+        results = self._results(node, inputs, hazards)
         if len(node.outputs) > len(results):
             raise CannotJudge("it has more outputs than the kernel gives")
-        if op is not None and op.hazards is not None:
-            hazards = list(op.hazards(inputs, attrs))
-        if opset < NEGATIVE_AXES_SINCE and has_negative_axis(node.attrs):
-            hazards.append(EARLY_NEGATIVE_AXIS)
-        self.hazards += [(node, hazard) for hazard in hazards]
+        if trying_readings() and node.key in REGROUPABLE and self._regroups(node, results):
+            results = [
+                regrouped(node, results[0], self.values, self.makers, lambda *call: self._results(*call, []))
+            ]
+        if hazards:
+            self.hazards += [(node, hazard) for hazard in dict.fromkeys(hazards)]
         for name, result in zip(node.outputs, results, strict=False):
             if name:
                 self.values[name], self.makers[name] = result, node
-
-    def _through_body(
-        self, node: Node, inputs: Sequence[Bounds | None], attrs: Attrs
-    ) -> tuple[Sequence[Any], list[str]]:
-        """The results and hazards of the function body that defines the operator."""
-        opset = body_opset(node.key, self.opset)
-        if opset is None:
-            raise NoKernel("ONNX has no function body for it")
-        # Names by position, so that like calls share one expansion.
-        names = tuple("" if x is None else f"in{i}" for i, x in enumerate(inputs))
-        call = Node(node.op, names, tuple(name and f"out{i}" for i, name in enumerate(node.outputs)), attrs)
-        given = {name: x for name, x in zip(names, inputs, strict=True) if x is not None}
-        body = expansion(call, [Port(name, x.dtype, x.shape) for name, x in given.items()], opset)
-        inner = Expected(body.opset)
-        inner.values.update(given)
-        for step in body.nodes:
-            try:
-                inner.apply(step)
-            except (InvalidOperands, CannotJudge) as error:
-                raise type(error)(f"{step.op} in its function body: {error}") from None
-        if any(name and name not in inner.values for name in call.outputs):
-            raise CannotJudge("it has more outputs than its function body gives")
-        hazards = list(dict.fromkeys(hazard for _, hazard in inner.hazards))
-        return [inner.values.get(name) for name in call.outputs], hazards
 
     def attempt(self, node: Node) -> None:
         """`apply`, noting the first failure instead of raising it."""
@@ -131,7 +111,7 @@ class Expected:
         except CannotJudge as error:
             self.unknown = self.unknown or f"{node.op}: {error}"
             self.too_large |= isinstance(error, TooLarge)
-            self.declined |= not isinstance(error, NoKernel)
+            self.declined |= type(error) is CannotJudge
 
     def finish(self, outputs: list[str]) -> None:
         if self.invalid or self.unknown:
@@ -141,38 +121,183 @@ class Expected:
         except KeyError as error:
             self.invalid = f"nothing produces the output {error}"
 
+    def _regroups(self, node: Node, results: Sequence[Bounds]) -> bool:
+        alone = len(results) == 1 and results[0].is_float
+        return alone and has_neighbour(node, self.makers) and chosen("regrouped")
 
-def evaluate(case: Case) -> Expected:
-    graph = case.graph
-    expected = Expected(graph.opset)
+    def _results(self, node: Node, inputs: Sequence[Bounds | None], hazards: list[str]) -> Sequence[Any]:
+        """What a node gives for these operands. Its hazards are added to `hazards`."""
+        key, opset, model, attrs = node.key, self.opset, self.model, node.attrs
+        if model is not None and model.functions and (function := model.function(node)):
+            return self._call(function, node, inputs, hazards)
+        op = OPS.get(key)
+        if op is None and body_opset(key, opset) != opset:
+            raise NoKernel("there is no kernel for it")
+        context: tuple[str, ...] = ()
+        if op is not None:
+            version = model.opsets.get(node.domain) if model and node.domain else None
+            context = check_schema(
+                node, opset, tuple([None if x is None else x.dtype for x in inputs]), version
+            )
+            if "" in node.outputs and "outputs" in context and _repeats_output(op, opset):
+                hazards.append(UNNAMED_OUTPUT)
+        if opset < NEGATIVE_AXES_SINCE and has_negative_axis(attrs):
+            hazards.append(EARLY_NEGATIVE_AXIS)
+        if moves := moved(key, opset):
+            inputs, attrs = newest_form(moves, inputs, attrs)
+        if op is None or op.kernel is function_body:
+            results = self._through_body(node, inputs, attrs, hazards if op is None or not op.hazards else [])
+        else:
+            more = {name: self._context(name, node, hazards) for name in context}
+            kernel = partial(op.kernel, **{**attrs, **more})
+            made = kernel(*inputs)
+            if trying_readings() and key in AFFECTED and self.makers:
+                made = Flow(self.values, self.makers).loosened(node, made, kernel)
+            results = (made,) if isinstance(made, Bounds) else made
+        if op is not None and op.hazards is not None:
+            hazards += op.hazards(inputs, attrs)
+        return results
+
+    def _context(self, name: str, node: Node, hazards: list[str]) -> Any:
+        if name in node.attrs:
+            return _Body(self, node.attrs[name], hazards)
+        return self.opset if name == "opset" else len(node.outputs)
+
+    def _call(
+        self, function: Function, node: Node, inputs: Sequence[Bounds | None], hazards: list[str]
+    ) -> list[Bounds]:
+        enough = len(inputs) <= len(function.inputs) and len(node.outputs) <= len(function.outputs)
+        require(enough, "the function has fewer inputs or outputs than the call")
+        given = {name: x for name, x in zip(function.inputs, inputs, strict=False) if x is not None}
+        return self.inner(function.opset, given).run(called(function, node), function.outputs, hazards)
+
+    def _through_body(
+        self, node: Node, inputs: Sequence[Bounds | None], attrs: Attrs, hazards: list[str]
+    ) -> Sequence[Any]:
+        """The results of the function body by which ONNX defines the operator."""
+        opset = body_opset(node.key, self.opset)
+        if opset is None:
+            raise NoKernel("ONNX has no function body for it")
+        # Names by position, so that like calls share one expansion.
+        names = tuple("" if x is None else f"in{i}" for i, x in enumerate(inputs))
+        call = Node(node.op, names, tuple(name and f"out{i}" for i, name in enumerate(node.outputs)), attrs)
+        given = {name: x for name, x in zip(names, inputs, strict=True) if x is not None}
+        body = expansion(call, [Port(name, x.dtype, x.shape) for name, x in given.items()], opset)
+        inner, met = self.inner(body.opset, given), list[str]()
+        inner.run(body.nodes, (), met)
+        hazards += [hazard for hazard in met if hazard not in (MISDECLARED, NEVER_RUN)]
+        if any(name and name not in inner.values for name in call.outputs):
+            raise CannotJudge("it has more outputs than its function body gives")
+        return [inner.values.get(name) for name in call.outputs]
+
+    def inner(self, opset: int, values: dict[str, Bounds]) -> Expected:
+        """A scope inside this one, which starts with `values`."""
+        require(self.depth < _DEEPEST, "a function calls itself, or graphs are nested too deeply")
+        scope = Expected(opset, self.model)
+        scope.values, scope.scopes, scope.depth = values, self.scopes, self.depth + 1
+        return scope
+
+    def run(self, nodes: Iterable[Node], outputs: Sequence[str], hazards: list[str]) -> list[Bounds]:
+        """Apply the nodes of an inner scope, and give its outputs. Its hazards are added to `hazards`."""
+        for node in nodes:
+            try:
+                self.apply(node)
+            except (InvalidOperands, CannotJudge) as error:
+                raise type(error)(f"{node.op} inside it: {error}") from None
+        hazards += [hazard for _, hazard in self.hazards]
+        if not all(name in self.values for name in outputs):
+            raise NoKernel("an output of its graph is not known")
+        return [self.values[name] for name in outputs]
+
+
+class _Body:
+    """A graph attribute as a kernel gets it: see `kernels.control.Body`."""
+
+    def __init__(self, outer: Expected, graph: Graph, hazards: list[str]) -> None:
+        self.outer, self.graph, self.hazards = outer, graph, hazards
+        self.visible = {name: outer.values[name] for name in graph.outer_names() if name in outer.values}
+
+    def __call__(self, *inputs: Bounds) -> list[Bounds]:
+        graph = self.graph
+        require(len(inputs) == len(graph.inputs), f"its graph must have {len(inputs)} inputs")
+        self.visible |= {n: Bounds.exactly(x) for n, x in graph.constants.items() if n not in self.visible}
+        given = {port.name: self._as_declared(port, x) for port, x in zip(graph.inputs, inputs, strict=True)}
+        scope = self.outer.inner(self.outer.opset, self.visible | given)
+        if scope.scopes is not None:
+            scope.scopes.setdefault(graph, scope)
+        results = scope.run(graph.nodes, [port.name for port in graph.outputs], self.hazards)
+        return list(map(self._as_declared, graph.outputs, results))
+
+    def skip(self, *inputs: Bounds) -> list[Bounds] | None:
+        require(len(inputs) == len(self.graph.inputs), f"its graph must have {len(inputs)} inputs")
+        try:
+            return self(*inputs)
+        except (InvalidOperands, CannotJudge) as error:
+            dangling = not self.visible.keys() >= set(self.graph.outer_names())
+            if dangling or type(error) in (InvalidOperands, CannotJudge):
+                self.hazards.append(NEVER_RUN)
+            return None
+
+    def _as_declared(self, port: Port, x: Bounds) -> Bounds:
+        if port.dtype not in (x.dtype, UNTYPED):
+            require(port.dtype == optional_of(x.dtype), f"its graph declares another type for {port.name}")
+            return Parts(port.dtype, [x])
+        if port.shape not in (None, x.shape) and not isinstance(x, Parts) and not fits(port, x.shape):
+            self.hazards.append(MISDECLARED)
+        return x
+
+
+def fits(port: Port, shape: Sequence[int]) -> bool:
+    """Whether a tensor of this shape is what the port declares."""
+    if port.shape is None:
+        return True
+    sizes = zip(port.shape, shape, strict=False)
+    return len(port.shape) == len(shape) and all(a == b or not isinstance(a, int) for a, b in sizes)
+
+
+def evaluate(
+    case: Case, *, settle: Callable[[str, Bounds], Bounds] | None = None, keep: bool = True
+) -> Expected:
+    """`settle` may change each leaf and result before it is used. Without `keep`, memory follows the largest
+    node: a value is held only from its first use to its last, and in the end only the outputs are."""
+    graph, leaves = case.graph, case.tensors()
+    expected = Expected(graph.opset, graph)
+    outputs, values = [port.name for port in graph.outputs], expected.values
+
+    def settled(names: Iterable[str]) -> None:
+        for name in names:
+            if name in leaves:
+                expected.give(name, leaves.pop(name))
+            if settle is not None and name in values:
+                values[name] = settle(name, values[name])
+
+    last = {} if keep else {name: node for node in graph.nodes for name in (*reads(node), *node.outputs)}
     with np.errstate(all="ignore"):
-        for name, values in case.tensors().items():
-            expected.give(name, values)
-        regrouped = sum(node.op in _REGROUPABLE for node in graph.nodes) > 1 and chosen("regrouped")
+        settled([name for name in leaves if keep or name in outputs])
         for node in graph.nodes:
-            if regrouped and node.op in _REGROUPABLE:
-                _blur_extremes(expected, node)
+            used = [] if keep else list(dict.fromkeys(reads(node)))
+            settled([name for name in used if name in leaves])
             expected.attempt(node)
-    expected.finish([port.name for port in graph.outputs])
+            settled(node.outputs)
+            for name in () if keep else (*used, *node.outputs):
+                if last[name] is node and name not in outputs:
+                    values.pop(name, None)
+    expected.finish(outputs)
     return expected
 
 
-def check_schema(node: Node, opset: int, dtypes: tuple[DType | None, ...]) -> tuple[str, ...]:
-    """Check a call against its schema, and say which of `opset` and `outputs` its kernel wants."""
-    return _checked(
-        node.key, opset, dtypes, tuple(node.attrs), tuple(map(attribute_kind, node.attrs.values()))
-    )
+def check_schema(
+    node: Node, opset: int, dtypes: tuple[DType | None, ...], version: int | None = None
+) -> tuple[str, ...]:
+    """Check a call against its schema, and say what its kernel gets from the evaluation: `opset`, the number
+    of `outputs`, and the attributes that are graphs. `version` is that of the node's own domain."""
+    kinds = tuple(map(attribute_kind, node.attrs.values()))
+    return _checked(node.key, opset, dtypes, tuple(node.attrs), kinds, version)
 
 
-def _blur_extremes(expected: Expected, node: Node) -> None:
-    """Make undefined the operands that may overflow or underflow when multiplied in another order."""
-    for position, name in enumerate(node.inputs):
-        x = expected.values.get(name)
-        if x is not None and x.is_float:
-            fmt, size = FORMATS[x.dtype], magnitude(x)
-            divisor = (node.op, position) in (("Div", 1), ("Reciprocal", 0))
-            tiny = (size < np.sqrt(fmt.smallest_normal)) & ((size > 0) | divisor)
-            expected.values[name] = x.undefined_where(tiny | ~(size < np.sqrt(fmt.largest)))
+def _repeats_output(op: Op, opset: int) -> bool:
+    sig = signature(op, opset)
+    return sig is not None and len(sig.outputs) == 1
 
 
 @lru_cache(maxsize=1 << 14)
@@ -182,21 +307,27 @@ def _checked(
     dtypes: tuple[DType | None, ...],
     attributes: tuple[str, ...],
     kinds: tuple[str, ...],
+    version: int | None,
 ) -> tuple[str, ...]:
     op = OPS[name]
     if not op.domain and not op.since <= opset <= NEWEST_OPSET:
         raise NoKernel(f"the kernel does not cover opset {opset}")
-    sig = signature(op, opset)
+    sig = signature(op, opset, version)
     if sig is None:
         raise InvalidOperands(f"opset {opset} does not have it")
     if "OPAQUE" in kinds:
         raise CannotJudge("an attribute is not understood")
+    # A vendor adds to its operators without a new version.
+    surplus = len(dtypes) > len(sig.inputs) and not sig.variadic
+    if op.schema is not None and (surplus or set(attributes) - set(sig.kinds)):
+        raise NoKernel("the kernel does not cover all of its inputs and attributes")
     if problem := violation(sig, dtypes, dict(zip(attributes, kinds, strict=True))):
         raise InvalidOperands(problem)
     parameters, open_ended = _parameters(name)
     if not open_ended and (unknown := set(attributes) - parameters - moved(name, opset).keys()):
         raise CannotJudge(f"the kernel does not know the attribute {min(unknown)}")
-    return tuple(key for key in ("opset", "outputs") if key in parameters)
+    graphs = [key for key, kind in zip(attributes, kinds, strict=True) if kind == "GRAPH"]
+    return (*graphs, *(key for key in ("opset", "outputs") if key in parameters))
 
 
 @cache

@@ -1,0 +1,60 @@
+"""A graph inside a node. It is built in the draft like any other nodes, and then cut out of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from onnxfuzz.case.model import Array, DType, Graph, Port, Shape
+from onnxfuzz.generate.draft import needed_for
+from onnxfuzz.ops.description import Value
+
+if TYPE_CHECKING:
+    from onnxfuzz.generate.builder import Builder
+
+
+class Scope:
+    """The `Nested` that operators build their graphs in."""
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.start = len(builder.draft.nodes)
+        self.outer_leaves = set(builder.draft.tensors)
+        self.inputs: list[Value] = []
+
+    def input(self, shape: Shape, dtype: DType, values: Array | None = None) -> Value:
+        builder = self.builder
+        name = builder.draft.name("v")
+        builder.expected.give(
+            name, builder.source.values.draw(shape, dtype, "unit") if values is None else values
+        )
+        self.inputs.append(builder.value(name))
+        return self.inputs[-1]
+
+    def graph(self, outputs: Sequence[Value]) -> Graph:
+        builder = self.builder
+        rng, draft = builder.rng, builder.draft
+        own = {
+            *(x.name for x in self.inputs),
+            *(n for node in draft.nodes[self.start :] for n in node.outputs),
+        }
+        # A graph cannot give a value of an outer scope as it is.
+        outputs = [x if x.name in own else builder.helper("Identity", x) for x in outputs]
+        nodes, needed = needed_for(draft.nodes[self.start :], [x.name for x in outputs])
+        inside = rng.choice((0, 0.5, 1, 1))
+        fresh = [
+            n for n in draft.tensors if n in needed and n not in self.outer_leaves and n not in draft.fed
+        ]
+        constants = {name: draft.tensors.pop(name) for name in fresh if rng.random() < inside}
+        for name in constants:
+            del builder.expected.values[name]
+        roll = rng.random()
+
+        def port(x: Value) -> Port:
+            return Port(
+                x.name, x.dtype, x.shape if roll < 0.6 else (None,) * len(x.shape) if roll < 0.85 else None
+            )
+
+        return Graph(
+            tuple(nodes), tuple(map(port, self.inputs)), constants, tuple(map(port, outputs)), draft.opset
+        )

@@ -1,0 +1,90 @@
+"""The reading `regrouped`: an engine may take the factors of neighbouring products and sums in another order.
+
+That changes more than roundings only where a partial product overflows or underflows. The same nodes, run on
+the magnitudes of their operands with each at least 1, bound every partial product in any order.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, Node
+from onnxfuzz.kernels.arithmetic import magnitude
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import FORMATS
+
+_LONG_SUMS = frozenset(("MatMul", "Gemm", "Conv", "ConvTranspose"))
+REGROUPABLE = _LONG_SUMS | {"Add", "Sub", "Sum", "Mean", "Mul", "Div", "Reciprocal", "BatchNormalization"}
+_PASSING = frozenset(("Identity", "Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze"))
+_DIVISORS = {("Div", 1), ("Reciprocal", 0), ("BatchNormalization", 4)}
+_REACH = 4
+"""How many nodes back a factor may come from."""
+
+Run = Callable[[Node, Sequence[Bounds | None]], Sequence[Bounds]]
+
+
+class OrNotFinite(Bounds):
+    """Bounds of which some elements may be infinite or NaN instead. To a kernel, those are undefined."""
+
+    __slots__ = ("otherwise", "where")
+
+    def __init__(self, otherwise: Bounds, where: Array) -> None:
+        open_ = otherwise.undefined_where(where)
+        super().__init__(open_.lo, open_.hi, open_.dtype)
+        self.otherwise, self.where = otherwise, where
+
+    def contains(self, values: Array) -> Array:
+        with np.errstate(invalid="ignore"):
+            finite = np.isfinite(values.astype(self.lo.dtype))
+        return np.asarray(self.otherwise.contains(values) | (self.where & ~finite))
+
+
+def has_neighbour(node: Node, makers: Mapping[str, Node]) -> bool:
+    """Whether an operand of the node comes from a product or a sum."""
+    for name in node.inputs:
+        maker = makers.get(name)
+        while maker is not None and maker.key in _PASSING:
+            maker = makers.get(maker.inputs[0])
+        if maker is not None and maker.key in REGROUPABLE:
+            return True
+    return False
+
+
+def regrouped(
+    node: Node, result: Bounds, values: Mapping[str, Bounds], makers: Mapping[str, Node], run: Run
+) -> Bounds:
+    """`result`, widened by what an underflow can lose, and not finite where some order overflows."""
+
+    def largest(node: Node, reach: int, summed: bool) -> Bounds:
+        summed = summed or node.key in _LONG_SUMS
+        operands: list[Bounds | None] = []
+        for position, name in enumerate(node.inputs):
+            x, maker = values.get(name), makers.get(name)
+            if x is not None and x.is_float:
+                divisor = (node.op, position) in _DIVISORS
+                if not divisor and reach and maker is not None and follows(maker, summed):
+                    x = largest(maker, reach - 1, summed)
+                x = _extreme(
+                    x, divisor, negated=(node.op, position) in (("Sub", 1), ("BatchNormalization", 3))
+                )
+            operands.append(x)
+        factors = {key: max(abs(node.attrs[key]), 1.0) for key in ("alpha", "beta") if key in node.attrs}
+        return run(node._replace(attrs={**node.attrs, **factors}), operands)[0]
+
+    def follows(maker: Node, summed: bool) -> bool:
+        """No optimiser merges two long sums."""
+        known = len(maker.outputs) == 1 and all(name in values for name in maker.inputs if name)
+        return known and maker.key in REGROUPABLE | _PASSING and not (summed and maker.key in _LONG_SUMS)
+
+    size, fmt = magnitude(largest(node, _REACH, False)), FORMATS[result.dtype]
+    # A partial product is off by a subnormal number at most, and the other factors scale that up.
+    loss = 4 * fmt.smallest * np.fmin(size, fmt.largest)
+    widened = Bounds(result.lo - loss, result.hi + loss, result.dtype)
+    overflows = ~(size < fmt.largest / 2)
+    return OrNotFinite(widened, overflows) if overflows.any() else widened
+
+
+def _extreme(x: Bounds, divisor: bool, negated: bool) -> Bounds:
+    size = np.clip(np.maximum(x.lo, -x.hi), 0, 1) if divisor else np.maximum(magnitude(x), 1)
+    size = np.asarray(-size if negated else size)
+    return Bounds(size, size, x.dtype)
