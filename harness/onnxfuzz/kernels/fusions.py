@@ -122,16 +122,19 @@ def bias_gelu(x: Bounds, bias: Bounds | None = None) -> Bounds:
 
 
 def fast_gelu(X: Bounds, bias: Bounds | None = None) -> Bounds:
-    """Its constants are written with six decimals, and may as well be exact."""
     x = _biased(X, bias)
+    y = mul(mul(x, Bounds.scalar(0.5, x.dtype)), add(tanh_gate(x), Bounds.scalar(1, x.dtype)))
+    return y.undefined_where(np.isinf(x.lo) | np.isinf(x.hi))
+
+
+def tanh_gate(x: Bounds) -> Bounds:
+    """FastGelu's stand-in for erf(x / sqrt(2)). Its constants have six decimals, or may as well be exact."""
     unit = 4 * float(FORMATS[x.dtype].unit)
     linear, cubic = (
         Bounds(*(np.array(end, x.lo.dtype) for end in (low * (1 - unit), high * (1 + unit))), x.dtype)
         for low, high in ((sqrt(2 / pi), 0.797885), (0.035677, 0.044715 * sqrt(2 / pi)))
     )
-    gate = activations.tanh(add(mul(x, linear), mul(mul(mul(x, x), x), cubic)))
-    y = mul(mul(x, Bounds.scalar(0.5, x.dtype)), add(gate, Bounds.scalar(1, x.dtype)))
-    return y.undefined_where(np.isinf(x.lo) | np.isinf(x.hi))
+    return activations.tanh(add(mul(x, linear), mul(mul(mul(x, x), x), cubic)))
 
 
 def quick_gelu(x: Bounds, *, alpha: float = float(np.float32(1.702))) -> Bounds:

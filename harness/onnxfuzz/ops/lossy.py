@@ -1,29 +1,48 @@
-"""What the rewrites that trade accuracy for speed may lose around QuantizeLinear and DequantizeLinear.
+"""What the rewrites that trade accuracy for speed may lose.
 
-Each is a reading that only a case with `Options.lossy` gets. It widens a node's result to hold both the exact
+Each is a reading that only a case with that rewrite on gets. It widens a node's result to hold both the exact
 one and that of the rewritten node, as a runtime may rewrite some nodes and not others.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
+from functools import partial
+from math import sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Node
+from onnxfuzz.case.model import Array, Node, Options
 from onnxfuzz.kernels.arithmetic import add, clamp, corners, magnitude, mul
 from onnxfuzz.kernels.blocked import through_int8
 from onnxfuzz.kernels.bounds import Bounds, either
-from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, FORMATS, INT8, LIMITS, DType
+from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, FORMATS, INT8, LIMITS, NAMES, DType
+from onnxfuzz.kernels.fusions import fast_gelu, tanh_gate
 from onnxfuzz.kernels.integer_products import dynamic_quantize, unstacked
 from onnxfuzz.kernels.quantisation import dequantize
 from onnxfuzz.kernels.readings import chosen
 from onnxfuzz.kernels.saturation import conv_loss, matmul_loss, may_saturate
 
-AFFECTED = frozenset({"DequantizeLinear", "MatMul", "Gemm", "Conv", "ConvTranspose"})
+_PRODUCTS = frozenset({"MatMul", "Gemm", "Conv", "ConvTranspose"})
+_CASTS = frozenset({"Cast", "CastLike"})
+_GELUS = frozenset({"Erf", "Gelu", "com.microsoft.Gelu", "com.microsoft.BiasGelu"})
+AFFECTED = _PRODUCTS | _CASTS | _GELUS | {"DequantizeLinear"}
+
+_ASKED_FOR = {
+    "lossy-tanh-gelu": "optimization.enable_gelu_approximation=1",
+    "lossy-skipped-cast": "optimization.enable_cast_chain_elimination=1",
+    "lossy-skipped-round-trip": "session.enable_quant_qdq_cleanup=1",
+}
+"""The readings of rewrites that are off by default, and the session option that turns each on."""
 
 _Q, _DQ = "QuantizeLinear", "DequantizeLinear"
 _BLOCK = 32
 """The block size that onnxruntime gives weights that have none."""
+
+
+def permitted(reading: str, options: Options) -> bool:
+    if reading in _ASKED_FOR:
+        return _ASKED_FOR[reading] in options.settings
+    return options.lossy or not reading.startswith("lossy-")
 
 
 class _Grid(NamedTuple):
@@ -42,9 +61,46 @@ class Flow(NamedTuple):
 
     def loosened(self, node: Node, y: Any, kernel: Callable[..., Any]) -> Any:
         """The result `y` of an AFFECTED node under the chosen readings. `kernel` takes other operands."""
+        if node.key in _CASTS:
+            return self._skipped(node, y, _CASTS, "lossy-skipped-cast")
         if not y.is_float:
             return y
-        return self._merged(node, y) if node.op == _DQ else self._product(node, y, kernel)
+        if node.key in _GELUS:
+            return either(y, self._by_tanh(node)) if chosen("lossy-tanh-gelu") else y
+        if node.key == _DQ:
+            return self._skipped(node, self._merged(node, y), {_Q}, "lossy-skipped-round-trip")
+        return self._product(node, y, kernel)
+
+    def _by_tanh(self, node: Node) -> Bounds:
+        x, *bias = (self.values[name] for name in node.inputs)
+        if node.op != "Erf":
+            return fast_gelu(x, *bias)
+        # Inside a Gelu, its operand is x / sqrt(2).
+        return tanh_gate(mul(x, Bounds.scalar(sqrt(2), x.dtype)))
+
+    def _skipped(self, node: Node, y: Bounds, kinds: Container[str], reading: str) -> Bounds:
+        """Conversions in a row may become one."""
+        for _, x in self._row(node, kinds):
+            if x.dtype in NAMES and y.dtype in NAMES and chosen(reading):
+                y = either(y, convert(x, y.dtype))
+        return y
+
+    def _row(self, last: Node, kinds: Container[str]) -> Iterator[tuple[Node, Bounds]]:
+        """The conversions just before `last`, nearest first, each with its operand laid out as that of `last`.
+
+        Between them may lie transposes, which an optimiser moves, and idle nodes, which it removes.
+        """
+        name = last.inputs[0]
+        axes = np.arange(self.values[name].ndim)
+        for node in self._upstream(name):
+            x = self.values[node.inputs[0]]
+            if node.key in kinds:
+                yield node, x.moved(partial(np.transpose, axes=axes))
+            elif node.key == "Transpose":
+                axes = np.array(node.attrs.get("perm", range(x.ndim)[::-1]), int)[axes]
+            elif not _same(x, self.values[name]):
+                return
+            name = node.inputs[0]
 
     def _product(self, node: Node, y: Bounds, kernel: Callable[..., Bounds]) -> Bounds:
         sources = [self._dequantiser(name) for name in node.inputs[:2]]
@@ -61,7 +117,7 @@ class Flow(NamedTuple):
         weights = self._grid(sources[1], b)
         grids = [(b, weights)] if weights else []
         if node.op != "MatMul" and b.dtype == FLOAT32 and chosen("lossy-quantised-weights"):
-            if not self._made_by(node.inputs[1], _DQ):
+            if node.inputs[1] not in self.makers or self.makers[node.inputs[1]].key != _DQ:
                 grids.append(_quantised_weights(b))
             for w, grid in grids:
                 y = either(
@@ -72,21 +128,19 @@ class Flow(NamedTuple):
             y = _saturated(node, y, _levels(a, data, merged), data, _levels(w, grid, False), grid)
         return y
 
-    def _made_by(self, name: str, op: str) -> Node | None:
-        node = self.makers.get(name)
-        return node if node is not None and node.key == op else None
-
     def _upstream(self, name: str) -> Iterator[Node]:
         """The nodes that lead to a value through their first inputs, nearest first."""
-        while (node := self.makers.get(name)) is not None and node.inputs:
+        while (node := self.makers.get(name)) is not None and node.inputs and node.inputs[0] in self.values:
             yield node
             name = node.inputs[0]
 
     def _dequantiser(self, name: str) -> Node | None:
         """An optimiser moves it past nodes that only rearrange or select, so those may lie between."""
         for node in self._upstream(name):
-            if node.key in AFFECTED:
-                return node if node.key == _DQ else None
+            if node.key == _DQ:
+                return node
+            if node.key in _PRODUCTS:
+                break
         return None
 
     def _parameters(self, node: Node, dtype: DType) -> _Grid | None:
@@ -118,15 +172,12 @@ class Flow(NamedTuple):
     def _round_trips(self, node: Node) -> list[tuple[Bounds, _Grid]]:
         """The operand and the grid of each round trip in the row that ends with `node`, last first."""
         trips = []
-        last: Node | None = node
-        while last and (first := self._made_by(last.inputs[0], _Q)):
-            x, grid = self.values[first.inputs[0]], self._parameters(last, self.values[last.inputs[0]].dtype)
+        row = [(node, self.values[node.inputs[0]]), *self._row(node, {_Q, _DQ})]
+        for (second, levels), (first, x) in zip(row[::2], row[1::2], strict=False):
+            grid = self._parameters(second, levels.dtype) if (first.key, second.key) == (_Q, _DQ) else None
             if grid is None or grid.scale.size != 1 or x.dtype != FLOAT32:
                 break
             trips.append((x, grid))
-            last = self._dequantiser(first.inputs[0])
-            if last and not _same(self.values[last.outputs[0]], x):
-                break
         return trips
 
     def _is_merged(self, node: Node) -> bool:
@@ -149,8 +200,10 @@ class Flow(NamedTuple):
 
 
 def _same(a: Bounds, b: Bounds) -> bool:
-    """Whether the nodes from `a` to `b` changed nothing, so that an optimiser may have removed them."""
-    return a is b or (a.shape == b.shape and bool(((b.lo <= a.lo) & (a.hi <= b.hi)).all()))
+    """Whether the node from `a` to `b` may have changed nothing."""
+    if a.dtype != b.dtype or a.dtype not in NAMES or a.shape != b.shape:
+        return False
+    return not ((b.lo > a.lo) | (a.hi > b.hi)).any()
 
 
 def _quantised_weights(w: Bounds) -> tuple[Bounds, _Grid]:

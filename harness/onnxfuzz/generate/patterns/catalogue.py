@@ -4,14 +4,23 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from onnxfuzz.case.model import DType
-from onnxfuzz.generate.patterns import algebra, layers, layout, matrices, quantised, redundant, windows
+from onnxfuzz.generate.patterns import (
+    algebra,
+    layers,
+    layout,
+    matrices,
+    quantised,
+    redundant,
+    transformers,
+    windows,
+)
 from onnxfuzz.generate.patterns.template import Pattern
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.dtypes import FORMATS
 
 PATTERNS: dict[str, Pattern] = {
     name: value
-    for module in (algebra, layers, layout, matrices, quantised, redundant, windows)
+    for module in (algebra, layers, layout, matrices, quantised, redundant, transformers, windows)
     for name, value in vars(module).items()
     if isinstance(value, Pattern)
 }

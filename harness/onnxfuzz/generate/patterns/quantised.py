@@ -1,16 +1,30 @@
 """Quantise and dequantise around operators, which an optimiser turns into integer kernels."""
 
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from onnxfuzz.case.model import DType, Shape
 from onnxfuzz.generate.patterns.algebra import clip
-from onnxfuzz.generate.patterns.template import along, axis_of, call, cast, drawn, maybe, one_of, pattern
+from onnxfuzz.generate.patterns.template import (
+    along,
+    axis_of,
+    call,
+    cast,
+    drawn,
+    maybe,
+    one_of,
+    pattern,
+    shared,
+    weight,
+)
 from onnxfuzz.generate.patterns.windows import filters, image, pool, window
 from onnxfuzz.generate.sketch import DeadEnd, Sketch
-from onnxfuzz.kernels.dtypes import INT8, INT16, INT32, LIMITS, UINT8, UINT16
+from onnxfuzz.kernels.dtypes import INT4, INT8, INT16, INT32, LIMITS, UINT4, UINT8, UINT16
+from onnxfuzz.ops.blocked import packed
 from onnxfuzz.ops.description import Value
+from onnxfuzz.ops.integer_products import levels
 
 _MOVERS = (
     "Reshape",
@@ -50,18 +64,38 @@ def _storage(s: Sketch) -> DType:
 
 
 def _grid(
-    s: Sketch, dtype: DType, shape: Shape = (), axis: int | None = None, symmetric: bool = False
+    s: Sketch,
+    dtype: DType,
+    shape: Shape = (),
+    axis: int | None = None,
+    symmetric: bool = False,
+    block: int = 0,
 ) -> Grid:
-    """With an `axis` of `shape`, a scale for each of its indices."""
+    """With an `axis` of `shape`, a scale for each of its indices, or for each `block` of them."""
     rng, (low, high) = s.rng, LIMITS[dtype]
     middle = (low + high + 1) // 2
     count: Shape = () if axis is None else (shape[axis],)
-    size = count[0] if count else 1
+    attrs = {} if axis is None else {"axis": axis}
+    if block and axis is not None:
+        count, attrs["block_size"] = (*shape[:axis], -(-shape[axis] // block), *shape[axis + 1 :]), block
+    size = prod(count)
     scale = s.literal(np.reshape(rng.choices(_SCALES, k=size), count), s.dtype)
-    zeros = (middle,) if symmetric else (middle, middle, middle + rng.randint(-20, 20), low, low, high)
+    zeros = (
+        (middle,)
+        if symmetric
+        else (middle, middle, min(max(middle + rng.randint(-20, 20), low), high), low, low, high)
+    )
     omitted = dtype == UINT8 and rng.random() < 0.08
     zero = None if omitted else s.literal(np.reshape(rng.choices(zeros, k=size), count), dtype)
-    return Grid(scale, zero, dtype, {} if axis is None else {"axis": axis})
+    return Grid(scale, zero, dtype, attrs)
+
+
+def _for(s: Sketch, x: Value, grid: Grid) -> Grid:
+    """On a slip, a tensor that is usually quantised as a whole has a scale for each index of an axis."""
+    if grid.attrs or len(x.shape) < 2 or s.opset < 13 or not s.slips():
+        return grid
+    s.dtype = grid.scale.dtype
+    return _grid(s, grid.dtype, x.shape, axis_of(s, x))
 
 
 def _quantise(s: Sketch, x: Value, grid: Grid) -> Value:
@@ -88,6 +122,7 @@ def _stored(s: Sketch, shape: Shape, grid: Grid, fed: bool = True) -> Value:
 
 def _entry(s: Sketch, x: Value, grid: Grid) -> Value:
     """`x` on the grid; a new tensor may as well arrive quantised."""
+    grid = _for(s, x, grid)
     if x.name in s.draft.tensors and s.rng.random() < 0.6:
         return _stored(s, x.shape, grid)
     return _dequantise(s, _quantise(s, x, grid), grid)
@@ -96,6 +131,7 @@ def _entry(s: Sketch, x: Value, grid: Grid) -> Value:
 def _exit(s: Sketch, y: Value, grid: Grid) -> Value:
     if y.dtype != grid.scale.dtype:
         return y
+    grid = _for(s, y, grid)
     q = _quantise(s, y, grid)
     return _dequantise(s, q, grid) if s.room > 0 and s.rng.random() < 0.4 else q
 
@@ -130,16 +166,22 @@ def quantised_pair(s: Sketch) -> Value:
     return _exit(s, y, grid if rng.random() < 0.3 else _other(s, grid))
 
 
-def _weights(s: Sketch, shape: Shape, axis: int) -> tuple[Value, Grid]:
-    per_channel = axis if s.rng.random() < 0.3 else None
+def _weights(s: Sketch, shape: Shape, axis: int) -> tuple[Value, Grid | None]:
+    """Now and then, a quantiser leaves them floats."""
+    if s.rng.random() < 0.12:
+        return weight(s, shape), None
+    per_channel = axis if s.opset >= 13 and s.rng.random() < 0.3 else None
     grid = _grid(s, _storage(s), shape, per_channel, symmetric=s.rng.random() < 0.7)
     return _stored(s, shape, grid, s.rng.random() < 0.15), grid
 
 
-def _bias(s: Sketch, size: int, data: Grid, weights: Grid) -> Value | None:
-    """In int32, on the grid of the products that it is added to."""
-    if s.rng.random() < 0.5 or not s.allows("DequantizeLinear", INT32):
+def _bias(s: Sketch, size: int, data: Grid, weights: Grid | None) -> Value | None:
+    """In int32, on the grid of the products that it is added to, or else in floats."""
+    roll = s.rng.random()
+    if roll < 0.4:
         return None
+    if roll < 0.55 or weights is None or not s.allows("DequantizeLinear", INT32):
+        return weight(s, (size,))
     scale = s.expected.values[data.scale.name].lo * s.expected.values[weights.scale.name].lo
     attrs = {"axis": 0} if weights.attrs else {}
     return _stored(s, (size,), Grid(s.literal(scale * (1 + s.slips()), s.dtype), None, INT32, attrs), False)
@@ -214,3 +256,50 @@ def rescaled_integer_product(s: Sketch) -> Value:
         s.draft.fed.add(scales[0].name)
     y = call(s, "Mul", y, call(s, "Mul", *scales))
     return call(s, "Add", y, along(s, y, -1)) if rng.random() < 0.5 else y
+
+
+@pattern("DynamicQuantizeLinear Mul Add", also="MatMulInteger Cast", nodes=6, weight=3)
+def dynamic_product(s: Sketch) -> Value:
+    """A matrix product or a convolution as a dynamically quantised model has it."""
+    rng, real = s.rng, s.dtype
+    convolves = s.allows("ConvInteger", UINT8) and rng.random() < 0.2
+    x = image(s) if convolves else s.data(2, 4)
+    a, a_scale, a_zero = (shared(s, value) for value in s.add("DynamicQuantizeLinear", [x], {}, (True,) * 3))
+    attrs = window(s, x) if convolves else {}
+    shape = filters(s, x, rng.randint(1, 4), attrs) if convolves else (x.shape[-1], s.size(20))
+    grid = _grid(s, rng.choice((INT8, UINT8)), shape, 1 if not convolves and rng.random() < 0.4 else None)
+    op, w = "ConvInteger" if convolves else "MatMulInteger", levels(s, shape, grid.dtype)
+    y = call(s, op, a, w, None if s.slips() else a_zero, grid.zero, **attrs)
+    y = call(s, "Mul", cast(s, y, real), call(s, "Mul", a_scale, grid.scale))
+    return call(s, "Add", y, along(s, y, 1 if convolves else -1)) if rng.random() < 0.5 else y
+
+
+@pattern("MatMul Gemm Add", also="DequantizeLinear", nodes=3, weight=3, floats=True)
+def low_bit_product(s: Sketch) -> Value:
+    """Floats times weights that are quantised in blocks, which lie along the columns or in rows of their own."""
+    rng, block, columns = s.rng, s.rng.choice((16, 16, 32, 64, 4)), s.size(9, 1)
+    dtypes = [dtype for dtype in (UINT4, UINT4, INT4, INT8, UINT8) if s.allows("DequantizeLinear", dtype)]
+    if s.opset < 21 or not dtypes:
+        raise DeadEnd("there is no quantisation in blocks")
+    blocks = rng.randint(1, 3)
+    x = s.upstream(1, 4) or s.operand(
+        (*(s.size(4) for _ in range(rng.randint(1, 2))), blocks * block - s.slips())
+    )
+    inner = x.shape[-1]
+    in_rows = inner == blocks * block and rng.random() < 0.3
+    shape = (columns, blocks, block) if in_rows else (inner, columns)
+    grid = _grid(s, rng.choice(dtypes), shape, 2 if in_rows else 0, rng.random() < 0.5, block)
+    grid = grid._replace(zero=None) if rng.random() < 0.3 else grid
+    w = _dequantise(s, packed(s, shape, grid.dtype), grid)
+    if in_rows:
+        w = call(s, "Transpose", call(s, "Reshape", w, s.literal([columns, inner])), perm=(1, 0))
+    if len(x.shape) == 2 and rng.random() < 0.3:
+        return call(s, "Gemm", x, w, weight(s, (columns,)))
+    y = call(s, "MatMul", x, w)
+    return call(s, "Add", y, along(s, y, -1)) if rng.random() < 0.4 else y
+
+
+@pattern("com.microsoft.MatMulNBits Add", weight=1)
+def packed_product_with_bias(s: Sketch) -> Value:
+    y = drawn(s, "com.microsoft.MatMulNBits", s.data(1, 4))
+    return call(s, "Add", y, along(s, y, -1))

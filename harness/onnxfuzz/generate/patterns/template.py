@@ -10,7 +10,7 @@ from onnx.helper import np_dtype_to_tensor_dtype
 from onnxfuzz.case.model import DType, Shape
 from onnxfuzz.generate import shapes
 from onnxfuzz.generate.sketch import DeadEnd, Sketch
-from onnxfuzz.kernels.dtypes import FLOAT64, FORMATS, LIMITS
+from onnxfuzz.kernels.dtypes import FORMATS, LIMITS
 from onnxfuzz.ops.description import Value
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
@@ -103,15 +103,22 @@ def number(s: Sketch, value: float, like: Value, *, scalar: bool = False) -> Val
         shape = shapes.broadcastable(rng, like.shape, True, s.elements)
     values = np.full(shape, value, np.float64)
     if values.size and s.slips():
-        # Matchers rightly take a constant written with fewer digits for the real one, so a miss is wider
-        # than that. The exception is a float64 that only a comparison in float32 would confuse.
-        step = 2.0**-30 if like.dtype == FLOAT64 else 2.0 ** -rng.randint(4, 8)
+        step = 2.0 ** -rng.randint(4, _digits(value, like.dtype))
         near = (value + 1, -value, value * 2, value * (1 + step), value + step)
         values.flat[rng.randrange(values.size)] = rng.choice(near)
     if like.dtype in LIMITS:
         low, high = LIMITS[like.dtype]
         values = np.clip(np.abs(values) if low == 0 else values, low, high)
     return s.leaf(np.asarray(values).astype(like.dtype), s.slips())
+
+
+def _digits(value: float, dtype: DType) -> int:
+    """The last binary place in which a near miss of a constant may differ.
+
+    A matcher rightly takes 1.4142 for the root of 2. A constant that needs only a few digits has no such excuse.
+    """
+    short = float(np.float16(value)) == value and dtype in FORMATS
+    return max(-int(np.log2(FORMATS[dtype].unit)) - 1, 8) if short else 8
 
 
 def factor(s: Sketch, like: Value, *, scalar: bool = False) -> Value:

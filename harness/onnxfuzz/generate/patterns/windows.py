@@ -97,6 +97,14 @@ def conv_tail(s: Sketch) -> Value:
     return _follower(s, y) if s.rng.random() < 0.5 else y
 
 
+@pattern("Conv Add Relu", nodes=3, floats=True)
+def residual_conv(s: Sketch) -> Value:
+    y = conv(s, image(s))
+    return maybe(
+        s, 0.7, ACTIVATIONS, call(s, "Add", y, s.operand(y.shape) if not s.slips() else s.partner(y))
+    )
+
+
 @pattern("Conv Pad MaxPool", weight=4)
 def padded_window(s: Sketch) -> Value:
     rng, x = s.rng, image(s)
