@@ -39,12 +39,20 @@ def softmax(x: Bounds, *, axis: int = -1) -> Bounds:
 def log_softmax(x: Bounds, *, axis: int = -1) -> Bounds:
     logarithm, unclear = _log_shares(x, axis_of(axis, x.ndim))
     result = rounded(logarithm.lo, logarithm.hi, "log", logarithm)
-    lowest = np.log(FORMATS[x.dtype].smallest_normal) + 1
-    underflows = result.lo < lowest
+    underflows = result.lo < np.log(FORMATS[x.dtype].smallest_normal)
     if np.count_nonzero(underflows) and chosen("log-of-softmax"):
-        hi = np.where(underflows, np.maximum(result.hi, lowest), result.hi)
-        result = Bounds(np.where(underflows, -np.inf, result.lo), hi, x.dtype)
+        result = select(underflows, _log_of_underflow(result), result)
     return result.undefined_where(unclear)
+
+
+def _log_of_underflow(logarithm: Bounds) -> Bounds:
+    """The logarithm of a softmax that is flushed to 0, or rounded twice among the subnormal numbers."""
+    step, flushed = FORMATS[logarithm.dtype].smallest, Bounds.scalar(-np.inf, logarithm.dtype)
+    if not chosen("softmax-subnormal"):
+        return flushed
+    lo, hi = np.exp(logarithm.lo), np.exp(logarithm.hi)
+    kept = rounded(np.log(np.maximum(lo - step, step)), np.log(hi + step), "log", logarithm)
+    return select(hi < step / 4, flushed, kept)
 
 
 def _log_shares(x: Bounds, axis: int) -> tuple[Bounds, Array]:

@@ -15,6 +15,7 @@ from onnxfuzz.case.model import Array, Node, Options
 from onnxfuzz.kernels.arithmetic import add, clamp, corners, magnitude, mul
 from onnxfuzz.kernels.blocked import through_int8
 from onnxfuzz.kernels.bounds import Bounds, either
+from onnxfuzz.kernels.casting import convert
 from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, FORMATS, INT8, LIMITS, NAMES, DType
 from onnxfuzz.kernels.fusions import fast_gelu, tanh_gate
 from onnxfuzz.kernels.integer_products import dynamic_quantize, unstacked
@@ -86,7 +87,7 @@ class Flow(NamedTuple):
         return y
 
     def _row(self, last: Node, kinds: Container[str]) -> Iterator[tuple[Node, Bounds]]:
-        """The conversions just before `last`, nearest first, each with its operand laid out as that of `last`.
+        """The conversions just before `last`, nearest first, with their operands laid out as its own.
 
         Between them may lie transposes, which an optimiser moves, and idle nodes, which it removes.
         """

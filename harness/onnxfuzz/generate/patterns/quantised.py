@@ -276,7 +276,7 @@ def dynamic_product(s: Sketch) -> Value:
 
 @pattern("MatMul Gemm Add", also="DequantizeLinear", nodes=3, weight=3, floats=True)
 def low_bit_product(s: Sketch) -> Value:
-    """Floats times weights that are quantised in blocks, which lie along the columns or in rows of their own."""
+    """Floats times weights in quantised blocks, which lie along the columns or in rows of their own."""
     rng, block, columns = s.rng, s.rng.choice((16, 16, 32, 64, 4)), s.size(9, 1)
     dtypes = [dtype for dtype in (UINT4, UINT4, INT4, INT8, UINT8) if s.allows("DequantizeLinear", dtype)]
     if s.opset < 21 or not dtypes:

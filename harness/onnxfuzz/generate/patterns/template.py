@@ -115,7 +115,7 @@ def number(s: Sketch, value: float, like: Value, *, scalar: bool = False) -> Val
 def _digits(value: float, dtype: DType) -> int:
     """The last binary place in which a near miss of a constant may differ.
 
-    A matcher rightly takes 1.4142 for the root of 2. A constant that needs only a few digits has no such excuse.
+    A matcher rightly takes 1.4142 for the root of 2. A constant of few digits gives no such excuse.
     """
     short = float(np.float16(value)) == value and dtype in FORMATS
     return max(-int(np.log2(FORMATS[dtype].unit)) - 1, 8) if short else 8

@@ -74,7 +74,7 @@ def self_attention(s: Sketch) -> Value:
 
 @pattern(f"LayerNormalization Gather Add {_ATTENTION}", nodes=8, floats=True)
 def embeddings(s: Sketch) -> Value:
-    """The sum of the words', the positions' and the segments' embeddings, on its way to the first attention."""
+    """The sum of word, position and segment embeddings, on its way to the first attention."""
     rng = s.rng
     shape, hidden, dtype = (
         (rng.randint(1, 3), rng.randint(1, 5)),
