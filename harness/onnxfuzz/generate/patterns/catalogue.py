@@ -36,7 +36,9 @@ def usable(source: Source, opset: int) -> list[Usable]:
     """Each template as many times as its weight."""
     found = []
     for template in PATTERNS.values():
-        if all(op in source.ops and source.dtypes(op, opset) for op in (*template.ops, *template.also)):
+        if opset >= template.since and all(
+            op in source.ops and source.dtypes(op, opset) for op in (*template.ops, *template.also)
+        ):
             first, *others = (source.dtypes(op, opset) for op in template.ops)
             dtypes = [dtype for dtype in first if all(dtype in other for other in others)]
             dtypes = [dtype for dtype in dtypes if dtype in FORMATS or not template.floats]

@@ -74,6 +74,7 @@ def _grid(
     """With an `axis` of `shape`, a scale for each of its indices, or for each `block` of them."""
     rng, (low, high) = s.rng, LIMITS[dtype]
     middle = (low + high + 1) // 2
+    axis = axis if s.opset >= 13 else None
     count: Shape = () if axis is None else (shape[axis],)
     attrs = {} if axis is None else {"axis": axis}
     if block and axis is not None:
@@ -92,7 +93,7 @@ def _grid(
 
 def _for(s: Sketch, x: Value, grid: Grid) -> Grid:
     """On a slip, a tensor that is usually quantised as a whole has a scale for each index of an axis."""
-    if grid.attrs or len(x.shape) < 2 or s.opset < 13 or not s.slips():
+    if grid.attrs or len(x.shape) < 2 or not s.slips():
         return grid
     s.dtype = grid.scale.dtype
     return _grid(s, grid.dtype, x.shape, axis_of(s, x))
@@ -170,7 +171,7 @@ def _weights(s: Sketch, shape: Shape, axis: int) -> tuple[Value, Grid | None]:
     """Now and then, a quantiser leaves them floats."""
     if s.rng.random() < 0.12:
         return weight(s, shape), None
-    per_channel = axis if s.opset >= 13 and s.rng.random() < 0.3 else None
+    per_channel = axis if s.rng.random() < 0.3 else None
     grid = _grid(s, _storage(s), shape, per_channel, symmetric=s.rng.random() < 0.7)
     return _stored(s, shape, grid, s.rng.random() < 0.15), grid
 
@@ -178,7 +179,7 @@ def _weights(s: Sketch, shape: Shape, axis: int) -> tuple[Value, Grid | None]:
 def _bias(s: Sketch, size: int, data: Grid, weights: Grid | None) -> Value | None:
     """In int32, on the grid of the products that it is added to, or else in floats."""
     roll = s.rng.random()
-    if roll < 0.4:
+    if roll < 0.4 and s.opset >= 11:
         return None
     if roll < 0.55 or weights is None or not s.allows("DequantizeLinear", INT32):
         return weight(s, (size,))
@@ -274,13 +275,13 @@ def dynamic_product(s: Sketch) -> Value:
     return call(s, "Add", y, along(s, y, 1 if convolves else -1)) if rng.random() < 0.5 else y
 
 
-@pattern("MatMul Gemm Add", also="DequantizeLinear", nodes=3, weight=3, floats=True)
+@pattern("QuantizeLinear MatMul Gemm Add", also="DequantizeLinear", nodes=3, weight=3, floats=True, since=21)
 def low_bit_product(s: Sketch) -> Value:
     """Floats times weights in quantised blocks, which lie along the columns or in rows of their own."""
     rng, block, columns = s.rng, s.rng.choice((16, 16, 32, 64, 4)), s.size(9, 1)
     dtypes = [dtype for dtype in (UINT4, UINT4, INT4, INT8, UINT8) if s.allows("DequantizeLinear", dtype)]
-    if s.opset < 21 or not dtypes:
-        raise DeadEnd("there is no quantisation in blocks")
+    if not dtypes:
+        raise DeadEnd("no quantised dtype is wanted")
     blocks = rng.randint(1, 3)
     x = s.upstream(1, 4) or s.operand(
         (*(s.size(4) for _ in range(rng.randint(1, 2))), blocks * block - s.slips())

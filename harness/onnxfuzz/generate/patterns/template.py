@@ -41,12 +41,14 @@ class Pattern(NamedTuple):
     weight: int
     floats: bool
     """Whether it makes sense only in a float type."""
+    since: int
+    """The oldest opset that can spell it."""
 
 
 def pattern(
-    ops: str, *, also: str = "", nodes: int = 2, weight: int = 2, floats: bool = False
+    ops: str, *, also: str = "", nodes: int = 2, weight: int = 2, floats: bool = False, since: int = 0
 ) -> Callable[[Build], Pattern]:
-    return lambda build: Pattern(build, tuple(ops.split()), tuple(also.split()), nodes, weight, floats)
+    return lambda build: Pattern(build, tuple(ops.split()), tuple(also.split()), nodes, weight, floats, since)
 
 
 def call(s: Sketch, op: str, *inputs: Value | None, **attrs: Any) -> Value:
