@@ -96,3 +96,76 @@ def test_softplus_may_overflow_only_where_its_defining_function_does():
     y = result("Softplus", np.array([5, 1465], np.float16))
     assert y.contains(np.array([5.008, 1465], np.float16)).all()
     assert y.contains(np.full(2, np.inf, np.float16)).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("op", "value"),
+    [("ReduceSumSquare", 9), ("ReduceL1", 3), ("ReduceL2", 3), ("ReduceLogSumExp", -3), ("ReduceProd", -3)],
+)
+def test_a_reduction_over_no_axes_still_takes_its_other_steps(op, value):
+    y = result(op, floats(-3, -3), np.zeros(0, np.int64), noop_with_empty_axes=1)
+    assert y.contains(floats(value, -value)).tolist() == [True, False]
+
+
+def test_a_product_is_open_where_some_order_overflows_and_may_underflow():
+    assert result("ReduceProd", floats(1e30, 1e-30, 1e30)).undefined.all()
+    tiny = result("ReduceProd", floats(1e-30, 1e30, 1e-30))
+    assert tiny.contains(floats(0, 1e-30, 1e-10)).tolist() == [True, True, False]
+    assert ends(result("CumProd", [3**20, 3**19], 0, opset=26)) == ([3**20, 3**39],) * 2
+
+
+def test_output_padding_may_reach_the_dilation():
+    x, w = floats(1, 2, 3)[None, None], floats(1, 10)[None, None]
+    y = result("ConvTranspose", x, w, dilations=(2,), output_padding=(1,), pads=(1, 1))
+    assert y.pick().tolist() == [[[2, 13, 20, 30]]]
+    with pytest.raises(InvalidOperands, match="output_padding"):
+        result("ConvTranspose", x, w, dilations=(2,), output_padding=(2,))
+
+
+@pytest.mark.parametrize(
+    "equation", ["ij,jk->ii", "ij,jk->il", "ij->i", "i,jk", "ij,ik", "i..j,jk", "ij,jk->i->k"]
+)
+def test_an_equation_that_does_not_fit_is_invalid(equation):
+    with pytest.raises(InvalidOperands):
+        result("Einsum", np.ones((2, 3), FLOAT32), np.ones((3, 4), FLOAT32), equation=equation)
+
+
+def test_a_region_is_pooled_as_in_fast_rcnn():
+    image = np.arange(20, dtype=FLOAT32).reshape(1, 1, 4, 5)
+    regions = floats([0, 0, 0, 6, 6], [0, 6.2, 0, 12, 2])
+    y = result("MaxRoiPool", image, regions, pooled_shape=(2, 2), spatial_scale=0.5)
+    assert ends(y) == ([[[[6, 8], [16, 18]]], [[[4, 0], [9, 0]]]],) * 2
+
+
+def test_upsample_repeats_or_blends_from_the_first_element():
+    assert ends(result("Upsample", floats(1, 3), scales=(2.0,), opset=7)) == ([1, 1, 3, 3],) * 2
+    y = result("Upsample", floats(1, 3), floats(2), mode="linear", opset=9)
+    assert y.contains(floats(1, 2, 3, 3)).all()
+    assert not y.contains(floats(1, 2, 3, 3) + 1e-3).any()
+
+
+def test_a_sample_halfway_between_two_pixels_takes_the_even_one():
+    image, grid = floats(10, 11, 12, 13)[None, None, None], floats([-0.5, 0], [0, 0], [0.5, 0])[None, None]
+    assert ends(result("GridSample", image, grid, mode="nearest")) == ([[[[10, 12, 12]]]],) * 2
+
+
+def test_a_shift_by_the_width_is_defined_from_opset_28():
+    operands = np.uint8([200, 200]), np.uint8([1, 8])
+    assert ends(result("BitShift", *operands, direction="LEFT", opset=28)) == ([144, 0],) * 2
+    assert result("BitShift", *operands, direction="LEFT", opset=11).undefined.tolist() == [False, True]
+
+
+def test_expm1_and_log1p_keep_small_results():
+    for op in ("Expm1", "Log1p"):
+        assert result(op, floats(1e-8), opset=29).contains(floats(1e-8, 0)).tolist() == [True, False]
+
+
+def test_unsorted_top_k_lies_among_the_k_largest():
+    values = applied("TopK", floats(1, 7, 5, 2), [2], sorted=0, outputs=2).values
+    assert (ends(values["y0"]), ends(values["y1"])) == (([5, 5], [7, 7]), ([1, 1], [2, 2]))
+
+
+def test_integer_gemm_is_exact_with_whole_factors():
+    a = np.array([[3]])
+    assert ends(result("Gemm", a, a, a, alpha=2.0, beta=-3.0)) == ([[9]], [[9]])
+    assert result("Gemm", a, a, alpha=0.5).undefined.all()

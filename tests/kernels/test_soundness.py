@@ -34,6 +34,34 @@ def convolved(x, w, b):
     return np.stack([(x[:, None, :, at : at + 2] * w).sum((2, 3)) + b for at in range(3)], -1)
 
 
+def spread(x, w):
+    """ConvTranspose with a stride of 2."""
+    y = np.zeros((2, 2, 9), object)
+    for at, tap in np.ndindex(4, 3):
+        y[..., 2 * at + tap] += x[..., at] @ w[..., tap]
+    return y
+
+
+def fourier(x):
+    turns = each(mp.expjpi)(-mp.mpf(2) / 5 * np.outer(range(5), range(5)).astype(object))
+    y = (x[..., 0] + x[..., 1] * mp.j) @ turns
+    return np.stack([each(mp.re)(y), each(mp.im)(y)], -1)
+
+
+def determinants(x):
+    return sum(
+        x[:, 0, k] * (x[:, 1, k - 2] * x[:, 2, k - 1] - x[:, 1, k - 1] * x[:, 2, k - 2]) for k in range(3)
+    )
+
+
+def gelu(x):
+    return x / 2 * (1 + each(mp.erf)(x / mp.sqrt(2)))
+
+
+def rows(x):
+    return x.sum(keepdims=True)
+
+
 # Operator: its definition, the shapes of its operands, the positions of the positive ones, its attributes.
 DEFINITIONS = {
     "Add": (np.add, [SHAPE, (4,)], (), {}),
@@ -46,6 +74,45 @@ DEFINITIONS = {
     "Erf": (each(mp.erf), [SHAPE], (), {}),
     "Tanh": (each(mp.tanh), [SHAPE], (), {}),
     "Sigmoid": (each(mp.sigmoid), [SHAPE], (), {}),
+    **{
+        name: (each(getattr(mp, name.lower())), [SHAPE], (), {})
+        for name in ("Sin", "Cos", "Tan", "Atan", "Sinh", "Cosh", "Asinh")
+    },
+    "Expm1": (each(mp.expm1), [SHAPE], (), {"opset": 29}),
+    "Log1p": (each(mp.log1p), [SHAPE], (0,), {"opset": 29}),
+    "Celu": (
+        each(lambda x: max(x, 0) + min(2 * mp.expm1(x / 2), 0)),
+        [SHAPE],
+        (),
+        {"alpha": 2.0, "opset": 28},
+    ),
+    "Mish": (each(lambda x: x * mp.tanh(mp.log1p(mp.exp(x)))), [SHAPE], (), {}),
+    "Swish": (each(lambda x: x * mp.sigmoid(2 * x)), [SHAPE], (), {"alpha": 2.0, "opset": 24}),
+    "SwiGLU": (lambda a, b: a * each(mp.sigmoid)(a) * b, [SHAPE, SHAPE], (), {"opset": 28}),
+    "GeGLU": (lambda a, b: gelu(a) * b, [SHAPE, SHAPE], (), {"opset": 29}),
+    "ReduceL1": (lambda x: rows(abs(x)), [(2, 3)], (), {}),
+    "ReduceL2": (lambda x: each(mp.sqrt)(rows(x * x)), [(2, 3)], (), {}),
+    "ReduceSumSquare": (lambda x: rows(x * x), [(2, 3)], (), {}),
+    "ReduceLogSum": (lambda x: each(mp.log)(rows(x)), [(2, 3)], (0,), {}),
+    "ReduceLogSumExp": (lambda x: each(mp.log)(rows(each(mp.exp)(x))), [(2, 3)], (), {}),
+    "ReduceProd": (lambda x: x.prod(keepdims=True), [(2, 3)], (), {}),
+    "LogCumSumExp": (
+        lambda x: each(mp.log)(each(mp.exp)(x).cumsum(1)),
+        [SHAPE],
+        (),
+        {"axis": 1, "opset": 29},
+    ),
+    "GlobalLpPool": (lambda x: each(mp.cbrt)((abs(x) ** 3).sum(2, keepdims=True)), [SHAPE], (), {"p": 3}),
+    "LpPool": (lambda x: each(mp.hypot)(x[..., 1:], x[..., :-1]), [SHAPE], (), {"kernel_shape": (2,)}),
+    "ConvTranspose": (spread, [SHAPE, (3, 2, 3)], (), {"strides": (2,)}),
+    "Einsum": (
+        lambda a, b, c: a @ b * c,
+        [(2, 3), (3, 4), (4,)],
+        (),
+        {"equation": "ij,jk,k->ik", "opset": 28},
+    ),
+    "DFT": (fourier, [(2, 5, 2)], (), {}),
+    "Det": (determinants, [(4, 3, 3)], (), {}),
     "Pow": (each(mp.power), [SHAPE, (4,)], (0,), {}),
     "Mod": (lambda a, b: a - each(mp.floor)(a / b) * b, [SHAPE, (4,)], (), {"opset": 28}),
     "Mean": (lambda a, b, c: (a + b + c) / 3, [SHAPE, (4,), ()], (), {}),
@@ -97,9 +164,23 @@ def test_bounds_hold_the_real_result_and_are_tight(op, dtype):
             assert bounds.contains(real.astype(FLOAT64).astype(dtype)).all()
         if scale == 1:
             widths.append((bounds.hi - bounds.lo) / np.maximum(abs(real.astype(FLOAT64)), 1))
-    # LayerNormalization standardises in float32, whatever the type of its input.
-    unit = max(FORMATS[dtype].unit, FORMATS[FLOAT32].unit * (op == "LayerNormalization"))
-    assert np.median(widths) < 150 * unit
+    # In any type, LayerNormalization standardises in float32, and Gelu has its constants so.
+    unit = max(FORMATS[dtype].unit, FORMATS[FLOAT32].unit * (op in ("LayerNormalization", "GeGLU")))
+    assert np.median(widths) < (600 if op in ("DFT", "Det") else 150) * unit
+
+
+@DTYPES
+@pytest.mark.parametrize(
+    ("op", "low", "high"), [("Asin", -1, 1), ("Acos", -1, 1), ("Atanh", -0.99, 0.99), ("Acosh", 1, 5)]
+)
+def test_a_function_of_a_limited_domain(op, low, high, dtype):
+    x = np.linspace(low, high, 21).astype(dtype)
+    bounds = result(op, x, opset=22)
+    with mp.workprec(300):
+        real = each(getattr(mp, op.lower()))(precise(x.astype(FLOAT64)))
+        assert ((precise(bounds.lo) <= real) & (real <= precise(bounds.hi))).all()
+    assert (bounds.hi - bounds.lo).max() < 150 * FORMATS[dtype].unit
+    assert np.isnan(result(op, np.array(low - 1, dtype), opset=22).lo)
 
 
 def running_sum(x):
