@@ -10,6 +10,7 @@ from onnxfuzz.kernels.arithmetic import add, clamp, magnitude, mul
 from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.fusions import STANDARD_OPSET, quick_gelu
+from onnxfuzz.kernels.gates import silu
 from onnxfuzz.kernels.normalisation import softmax
 from onnxfuzz.kernels.operands import flags
 from onnxfuzz.kernels.reductions import gemm, total
@@ -19,7 +20,7 @@ ACTIVATIONS: dict[str, Callable[[Bounds], Bounds]] = {
     "relu": activations.relu,
     # The text does not say which.
     "gelu": lambda x: either(pointwise.gelu(x), pointwise.gelu(x, approximate="tanh")),
-    "silu": lambda x: quick_gelu(x, alpha=1.0),
+    "silu": silu,
     "identity": lambda x: x,
 }
 

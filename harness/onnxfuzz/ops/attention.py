@@ -61,14 +61,15 @@ def _draw_rotary(site: Site) -> Call:
     return Call([x, *caches(site, (rows, pairs)), positions], attrs)
 
 
-def draw_linear(site: Site) -> Call:
+def draw_linear(site: Site, *, extended: bool = True) -> Call:
     rng, (q, h) = site.rng, queries(site)
     attrs = maybe(site, 0.8, update_rule=attention.UPDATE_RULES) | maybe(
         site, 0.3, scale=SCALES, chunk_size=(1, 2)
     )
     attrs |= {"q_num_heads": h.heads, "kv_num_heads": h.shared}
+    extended = extended and site.opset >= 29
     count, size, rule = h.shared, site.size(9, 1), attrs.get("update_rule", "gated_delta")
-    if site.opset >= 29 and h.heads == h.shared and rng.random() < 0.4:
+    if extended and h.heads == h.shared and rng.random() < 0.4:
         count = attrs["v_num_heads"] = h.shared * rng.randint(1, 3)
     key = site.operand(h.flat(h.shared, h.steps, h.size), role="weight" if "delta" in rule else "data")
     stored = FLOAT32 if rng.random() < 0.2 else None
@@ -82,11 +83,15 @@ def draw_linear(site: Site) -> Call:
         site.operand(h.flat(rng.choice((1, count)), h.steps, 1), role="weight") if "delta" in rule else None
     )
     inputs = [q, key, site.operand(h.flat(count, h.steps, size)), past, decay, beta]
-    return Call(inputs, attrs, (True, True, site.opset >= 29 and rng.random() < 0.3))
+    return Call(inputs, attrs, (True, True, extended and rng.random() < 0.3))
 
 
 ROTATION = (
     "Each pair of a head's first elements is turned by the angle whose cosine and sine its position selects."
+)
+LINEAR_RULE = (
+    "At each step the state decays by exp(decay) and gains the outer product of the key and the value, or "
+    "beta times the value's error; the output is scale * query * state."
 )
 
 OPS = [
@@ -104,8 +109,7 @@ OPS = [
         "LinearAttention",
         attention.linear_attention,
         draw_linear,
-        "At each step the state decays by exp(decay) and gains the outer product of the key and the value, "
-        "or beta times the value's error; the output is scale * query * state.",
+        LINEAR_RULE,
         since=27,
     ),
 ]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxfuzz.case.model import Shape
+from onnxfuzz.case.model import Array, Shape
 from onnxfuzz.ops.description import Site, Value
 
 SCALES = (1.0, 0.5, 0.125, 0.3, 2.0)
@@ -58,7 +58,7 @@ def divisor(site: Site, number: int) -> int:
     return site.rng.choice([n for n in range(1, 9) if number % n == 0])
 
 
-def whole_numbers(site: Site, shape: Shape, least: int, most: int) -> np.ndarray[Shape, np.dtype[np.int64]]:
+def whole_numbers(site: Site, shape: Shape, least: int, most: int) -> Array:
     """From `least` to `most`, which is drawn most often."""
     choices = (*range(least, most + 1), *[most] * ((most - least + 1) // 2))
     return np.array(site.rng.choices(choices, k=prod(shape)), np.int64).reshape(shape)

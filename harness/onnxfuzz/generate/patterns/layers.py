@@ -2,6 +2,7 @@
 
 from math import pi, sqrt
 
+from onnxfuzz.case.model import DType
 from onnxfuzz.generate.patterns.template import (
     along,
     axis_of,
@@ -49,7 +50,7 @@ def _over_deviation(s: Sketch, x: Value, axes: list[int], twin: Value | None = N
 
 
 def _parameter(s: Sketch, x: Value, axes: list[int]) -> Value:
-    if len(axes) > 1 and not s.slips():
+    if not s.slips() and (len(axes) > 1 or s.rng.random() > s.variety):
         return weight(s, x.shape[-len(axes) :], x.dtype)
     return along(s, x, -1)
 
@@ -58,11 +59,14 @@ def _parameter(s: Sketch, x: Value, axes: list[int]) -> Value:
 def layer_norm(s: Sketch) -> Value:
     given = s.data(1, 4)
     x = _widened(s, given)
-    axes = _trailing_axes(s, x)
+    return spelled_layer_norm(s, x, _trailing_axes(s, x), given.dtype)
+
+
+def spelled_layer_norm(s: Sketch, x: Value, axes: list[int], dtype: DType) -> Value:
     mean = with_axes(s, "ReduceMean", x, axes)
     twin = call(s, "Sub", x, mean) if s.rng.random() < 0.15 else None
     y = _over_deviation(s, call(s, "Sub", x, mean), _trailing_axes(s, x) if s.slips() else axes, twin)
-    y = y if y.dtype == given.dtype else cast(s, y, given.dtype)
+    y = y if y.dtype == dtype else cast(s, y, dtype)
     return call(s, "Add", call(s, "Mul", y, _parameter(s, y, axes)), _parameter(s, y, axes))
 
 
