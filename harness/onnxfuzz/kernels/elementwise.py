@@ -9,6 +9,7 @@ import numpy as np
 from onnxfuzz.kernels import arithmetic, integers
 from onnxfuzz.kernels.arithmetic import Terms, increasing, magnitude
 from onnxfuzz.kernels.bounds import Bounds, any_zero, either, select
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import BOOL, FLOAT64, FORMATS, Array
 from onnxfuzz.kernels.errors import CannotJudge, require
 from onnxfuzz.kernels.operands import broadcast, check_operands, present, scalar
@@ -135,9 +136,11 @@ def relu(x: Bounds) -> Bounds:
     return arithmetic.clamp(x, 0, np.inf) if x.is_float else maximum(x, Bounds.scalar(0, x.dtype))
 
 
-def clip(x: Bounds, low: Bounds | None = None, high: Bounds | None = None) -> Bounds:
+def clip(x: Bounds, low: Bounds | None = None, high: Bounds | None = None, *, opset: int = 13) -> Bounds:
     """Min(high, Max(x, low)). An omitted limit is the largest finite number, or none: both are accepted."""
     low, high = low and scalar(low, "min"), high and scalar(high, "max")
+    if opset < 13 and low and high and low.hi > high.lo:
+        doubt("min above max before opset 13")
     above: np.ufunc = np.maximum
     below: np.ufunc = np.minimum
     if x.is_float and not x.finite:
