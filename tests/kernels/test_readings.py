@@ -46,6 +46,8 @@ def accepted(op, operands, attrs, values):
         ("ReduceSum", (np.uint64([2**63, 2**63, 5]),), {}, [5, 2**64 - 1], [0, 2**63]),
         ("Mod", (f32(1), f32(0.1)), {"fmod": 1}, [0.09999999, 0, -1.4901161e-08], [0.05, 0.01]),
         ("Mod", (f32(1e8), f32(3)), {"fmod": 1}, [1, 0, -2], [2, 10, -20]),
+        ("LogSoftmax", (f32([0, -200]),), {}, [-200, -INF], [-90, -150, -1000]),
+        ("LogSoftmax", (f32([0, -102]),), {}, [-102, -INF, np.log(np.exp(f32(-102)))], [-90, -110, -1000]),
         ("AveragePool", (ROW,), {**OVERHANG, "count_include_pad": 1}, [5], [2.5]),
         ("MaxPool", (ROW,), {**OVERHANG, "auto_pad": "VALID"}, [5, 4], [3, 0]),
     ],
