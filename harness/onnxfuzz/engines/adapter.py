@@ -6,14 +6,14 @@ NumPy and the runtime, so an adapter's module imports nothing else at its top.
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from textwrap import indent
 from typing import ClassVar
 
 from onnxfuzz.case.model import Array, Case, Graph, Options
-from onnxfuzz.errors import HarnessError
+from onnxfuzz.errors import BadInput, HarnessError
 
 Runner = Callable[[Sequence[Array]], Sequence[Array]]
 """A loaded model: feeds by position in, outputs by position out."""
@@ -34,9 +34,21 @@ class Unsupported(Exception):
     """Raised by an adapter, on either side, for a case that its runtime has no way to express."""
 
 
-def repeated(statement: str, options: Options) -> str:
-    """A reproducer's statement, run as often as the options say."""
-    return f"for _ in range({options.runs}):\n    {statement}" if options.runs > 1 else statement
+# What a pattern of `Adapter.lacking` may be about, besides the facts of a case that `lacking.py` lists.
+NAMED = "the operator that the pattern's group `op` names"
+ANYTHING = "whatever it is, for a kind of error that the runtime keeps for what it lacks"
+RECURRENT = "LSTM | GRU | RNN"
+
+
+def repeated(statements: str, case: Case) -> str:
+    """A reproducer's lines that run `feeds`: on those in `earlier` first, then as often as the options say."""
+    lines = []
+    if case.earlier:
+        lines += ["last = feeds", "for feeds in earlier:  # the same session runs these first", "    try:"]
+        lines += [indent(statements, " " * 8), "    except Exception:", "        pass", "feeds = last"]
+    if case.options.runs > 1:
+        statements = f"for _ in range({case.options.runs}):\n{indent(statements, ' ' * 4)}"
+    return "\n".join([*lines, statements])
 
 
 @dataclass(frozen=True)
@@ -79,8 +91,8 @@ class Adapter(ABC):
     """The extra of onnxfuzz that installs the runtime."""
     model_file: ClassVar[str] = "model.onnx"
     """The name that a finding gives to the result of `lower`."""
-    lacking: ClassVar[tuple[str, ...]] = ()
-    """Patterns of the messages with which the runtime says that it lacks something."""
+    lacking: ClassVar[Mapping[str, str]] = {}
+    """Patterns of the messages with which the runtime says that it lacks something, and what each is about."""
     timeout: ClassVar[float] = 5.0
     """The seconds that one load or one run may take."""
     cpuid_readers: ClassVar[tuple[str, ...]] = ()
@@ -116,14 +128,18 @@ class Adapter(ABC):
         """The model in the runtime's own format."""
         from onnxfuzz.case.codec import model_bytes
 
-        return model_bytes(graph)
+        try:
+            return model_bytes(graph)
+        except BadInput as error:  # It is too large for one message.
+            raise Unsupported(str(error)) from None
 
     def as_default(self, options: Options) -> Options:
         """The options nearest to these that `reproducer` turns into the runtime's own defaults."""
         return options
 
-    def is_unsupported(self, message: str) -> bool:
-        return any(re.search(pattern, message) for pattern in self.lacking)
+    def for_worker(self, graph: Graph) -> bytes:
+        """What `load` is given, if that can be less than the whole model."""
+        return self.lower(graph)
 
     def at_level(self, imports: str, options: Options) -> str:
         """A reproducer's imports, after the lines that hide the instruction sets newer than `options.cpu`."""
@@ -136,7 +152,8 @@ class Adapter(ABC):
         """Source text for `repro.py`: its import lines, and the lines that run the case.
 
         The latter find `model` (the bytes of `model_file`) and `feeds` (a dict of arrays, in the order of the
-        inputs), and leave a list of arrays in `outputs`. Any text from the case goes in through `repr`.
+        inputs), and leave a list of arrays in `outputs`. `repeated` finds a list of such dicts, `earlier`.
+        Any text from the case goes in through `repr`.
         """
 
     # In the worker.

@@ -8,13 +8,13 @@ import re
 import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Options
-from onnxfuzz.engines.adapter import Adapter, Runner, Unsupported, repeated
-from onnxfuzz.engines.onnxruntime import OnnxRuntime
+from onnxfuzz.engines.adapter import ANYTHING, Adapter, Runner, Unsupported, repeated
+from onnxfuzz.engines.ort_lacking import LACKING
 from onnxfuzz.errors import BadInput
 
 _LARGEST_LIBRARY = 100 << 20
@@ -23,7 +23,9 @@ _LARGEST_LIBRARY = 100 << 20
 
 class Backend(Adapter):
     name = "backend"
-    lacking = (r"^(NotImplementedError|BackendIsNotSupposedToImplementIt|SkipTest)\b", *OnnxRuntime.lacking)
+    lacking: ClassVar = {
+        r"^(NotImplementedError|BackendIsNotSupposedToImplementIt|SkipTest)\b": ANYTHING
+    } | LACKING
     """Many backends hand what they cannot do themselves to onnxruntime."""
 
     def prepare(self) -> str:
@@ -39,14 +41,14 @@ class Backend(Adapter):
             "import importlib, sys",
             "import onnx",
             "from onnx.backend.base import Backend",
-            f"sys.path.insert(0, {self.prepared!r})",
+            'sys.path.insert(0, "")  # run this from the folder that holds the module, or put that on PYTHONPATH',
             f"module = importlib.import_module({self.argument!r})",
         ]
         lines = [
             "classes = [c for c in vars(module).values() if isinstance(c, type) and c is not Backend]",
             'backend = [b for b in [*classes, module] if hasattr(b, "prepare")][-1]',
             "prepared = backend.prepare(onnx.load_from_string(model))",
-            repeated("outputs = prepared.run(list(feeds.values()))", case.options),
+            repeated("outputs = prepared.run(list(feeds.values()))", case),
             "outputs = [outputs] if isinstance(outputs, (np.ndarray, np.generic)) else outputs",
             "outputs = list(outputs.values() if isinstance(outputs, dict) else outputs)",
         ]

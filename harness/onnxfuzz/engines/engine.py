@@ -13,6 +13,7 @@ from onnxfuzz.case.model import Array, Case, Graph, Node, Options, Port
 from onnxfuzz.engines import registry, wire
 from onnxfuzz.engines.adapter import Adapter, Support, Unsupported
 from onnxfuzz.engines.batch import Batch
+from onnxfuzz.engines.lacking import is_lacked
 from onnxfuzz.engines.needs import Needs, needs_of
 from onnxfuzz.engines.outcome import Died, Outcome, Refused, Returned
 from onnxfuzz.engines.process import Process
@@ -231,7 +232,7 @@ class Engine:
         self, process: Process, runs: _Runs, kept: bool, release: bool, sites: bytes | None
     ) -> Message:
         graph, pack = runs.graph, process.channel.pack
-        model = None if kept else self.adapter.lower(graph)
+        model = None if kept else self.adapter.for_worker(graph)
         outputs = []
         if any(port.dtype.names for port in (*graph.inputs, *graph.outputs)):
             outputs = [wire.code_of(port.dtype) if is_container(port.dtype) else "" for port in graph.outputs]
@@ -246,7 +247,7 @@ class Engine:
         self.supervisor.ready()
         try:
             self._have_worker(case.options)
-            request = (method, self.adapter.lower(case.graph), tuple(case.options), *more)
+            request = (method, self.adapter.for_worker(case.graph), tuple(case.options), *more)
         except Unsupported as error:
             return "refused", "load", str(error), True
         self._loaded = None
@@ -264,7 +265,8 @@ class Engine:
         ]
 
     def _refused(self, runs: _Runs, phase: str, message: str, unsupported: bool) -> Refused:
-        return Refused(phase, message, unsupported or self.adapter.is_unsupported(message))
+        lacked = unsupported or is_lacked(self.adapter.lacking, message, runs.graph, runs.stacks)
+        return Refused(phase, message, lacked)
 
     def _warm_up(self, process: Process) -> Message | None:
         return (

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from onnxfuzz.case import tflite_ops as ops
 from onnxfuzz.case.model import Array, Case, Graph, Options, operator_key
-from onnxfuzz.engines.adapter import Adapter, Runner, Support, Unsupported
+from onnxfuzz.engines.adapter import ANYTHING, Adapter, Runner, Support, Unsupported
 from onnxfuzz.errors import BadInput
 
 _RESOLVERS = {
@@ -28,15 +28,15 @@ class LiteRT(Adapter):
     extra = "litert"
     model_file = "model.tflite"
     cpuid_readers = ("ai_edge_litert/libpywrap_litert_common.so",)
-    lacking = (
-        r"Didn't find op for builtin opcode",
-        r"Encountered unresolved custom op",
-        r"Select TensorFlow op\(s\)",
+    lacking: ClassVar = {
+        r"Didn't find op for builtin opcode|Encountered unresolved custom op|Select TensorFlow op\(s\)": ANYTHING,
         # It wants both directions of one size.
-        r"bidirectional_sequence_lstm\.cc:\d+ \w+->dims->data\[\d\] != n_(cell|output) ",
-        r"Div only supports",
-        r"is not supported by floor_mod",
-    )
+        r"bidirectional_sequence_lstm\.cc:\d+ \w+->dims->data\[\d\] != n_(cell|output) ": (
+            f"{ops.DOMAIN}.{ops.BIDIRECTIONAL_LSTM}"
+        ),
+        r"Div only supports": f"Div | {ops.DOMAIN}.{ops.DIV}",
+        r"is not supported by floor_mod": "Mod",
+    }
 
     def prepare(self) -> str:
         if self.argument and self.argument not in _RESOLVERS:

@@ -8,15 +8,16 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from onnxfuzz.case import containers
 from onnxfuzz.case.model import Case, Graph, Options
 from onnxfuzz.engines import ort_claims, ort_settings, ort_values
 from onnxfuzz.engines.adapter import Adapter, Runner, Support, Unsupported, repeated
+from onnxfuzz.engines.ort_lacking import LACKING
 
 _CPU = "CPUExecutionProvider"
 _BFLOAT16 = 16
+_MAPPED = b"\0"
+"""Comes before a model that gives its weights as paths from the root. No protobuf message begins so."""
 
 _LAYOUT_OPTIMISERS = ("NchwcTransformer", "NhwcTransformer")
 _SMALL_TYPE = re.compile(r"tensor\((bfloat16|float[48]e\w+|u?int[24])\)")
@@ -28,45 +29,23 @@ class OnnxRuntime(Adapter):
     distribution = "onnxruntime"
     warms_up = True
     cpuid_readers = ("onnxruntime/capi/onnxruntime_pybind11_state*.so",)
-    lacking = (
-        r"NOT_IMPLEMENTED",
-        r"Batchwise recurrent operations \(layout == 1\) are not supported",
-        r"does not support double",
-        r"data type is not supported with Scatter",
-        r"clip_ > 0\.f was false",
-        r'GetAttr\("hidden_size", &\w+\)\.IsOK\(\)',
-        r"only \*guarantees\* support for models stamped with official released onnx opset",
-        r"Unsupported model IR version",
-        # An operator with no kernel for the dtype is expanded from its function body, into nameless nodes.
-        r"Type 'tensor\(bfloat16\)' of input parameter .* in node \(\) is invalid",
-        r"is not a registered function/op",
-        r"No Op registered for",
-        r"Attribute (saturate|round_mode) is only used for cast to float",
-        r"CPU QuantizeLinear only supports precision",
-        r"Dilation not supported for AutoPadType",
-        r"Pad should be smaller than kernel",
-        r"Unsupported pooling size",
-        r"Pad: invalid mode: \d+ with zero effective input extent",
-        r"Invalid input shape\. Only N can be zero",
-        r"is not defined for empty set with bool type",
-        r"'(Linear|Cubic)' mode only support",
-        r"exclude_outside can be set to 1 when",
-        r"Numpy_type \d+ can't be converted to MLDataType",
-        r"No corresponding Numpy type for Tensor Type",
-    )
+    lacking = LACKING
 
     def companions(self, release: str) -> list[str]:
         built_for_numpy_1 = tuple(map(int, re.findall(r"\d+", release)[:2])) < (1, 19)
         return ["numpy<2" if built_for_numpy_1 else "numpy"]
 
-    def lower(self, graph: Graph) -> bytes:
+    def for_worker(self, graph: Graph) -> bytes:
+        from onnxfuzz.case import codec, weights
+
         for node in graph.nodes:
             # Its kernels are registered for float32 statistics only. It then expands the operator's function
             # body, which may fail in other words before it gets to say that it lacks that too.
             short = node.op == "LayerNormalization" and node.attrs.get("stash_type") == _BFLOAT16
             if short and any(node.outputs[1:]) and self._providers() == [_CPU]:
                 raise Unsupported("LayerNormalization has no kernel that gives Mean or InvStdDev in bfloat16")
-        return super().lower(graph)
+        model = codec.mapped_model_bytes(graph)
+        return _MAPPED + model if isinstance(model, weights.Skeleton) else model
 
     def as_default(self, options: Options) -> Options:
         return Options(threads=0, runs=options.runs, lossy=True, cpu=options.cpu)
@@ -91,12 +70,18 @@ class OnnxRuntime(Adapter):
             arguments += ", disabled_optimizers=off"
         lines.append(f"session = ort.InferenceSession({arguments})")
         run = "outputs = session.run(None, feeds)"
-        ports = (*case.graph.inputs, *case.graph.outputs)
-        if any(getattr(port.dtype, "name", "") in ort_values.SMALL_DTYPES for port in ports):
+        inputs, outputs = (
+            {port.dtype.name for port in ports} for ports in (case.graph.inputs, case.graph.outputs)
+        )
+        if (inputs | outputs) & set(ort_values.SMALL_DTYPES):
             imports += "\nimport ctypes, math"
-            lines += [ort_values.source(), "values = {name: to_ort(ort, x) for name, x in feeds.items()}"]
-            run = "outputs = [from_ort(y) for y in session.run_with_ort_values(None, values)]"
-        return self.at_level(imports, options), "\n".join([*lines, repeated(run, options)])
+            lines.append(ort_values.source())
+            run = "values = {name: to_ort(ort, x) for name, x in feeds.items()}\n"
+            if outputs.isdisjoint(ort_values.SMALL_DTYPES):
+                run += "outputs = session.run(None, values)"
+            else:
+                run += "outputs = [from_ort(y) for y in session.run_with_ort_values(None, values)]"
+        return self.at_level(imports, options), "\n".join([*lines, repeated(run, case)])
 
     def start(self) -> str:
         import onnxruntime
@@ -148,11 +133,13 @@ class OnnxRuntime(Adapter):
 
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
         known = self._settings.get(options)
-        if known is None:
-            known = self._settings[options] = (
+        if known is None or model.startswith(_MAPPED):
+            known = (
                 self._new_settings(options),
                 set(ort_settings.disabled_by(options)),
             )
+            if not model.startswith(_MAPPED):
+                self._settings[options] = known
         session = self._open(model, *known)
         outputs = [(output.name, output.type) for output in session.outputs_meta]
         small = [name for name, kind in outputs if _SMALL_TYPE.fullmatch(kind)]
@@ -182,15 +169,12 @@ class OnnxRuntime(Adapter):
         """Only `run` passes strings and sequences, and only `run_with_ort_values` returns small dtypes."""
         if not hasattr(self._core.OrtValue, "ortvalue_from_shape_and_onnx_type"):
             raise Unsupported("this release's Python API passes only NumPy's own dtypes")
-        numeric = {
-            name: x for name, x in feeds.items() if isinstance(x, np.ndarray) and not x.dtype.hasobject
-        }
-        values = {name: ort_values.to_ort(self._ort, x) for name, x in numeric.items()}
+        values = {name: ort_values.to_ort(self._ort, x) for name, x in feeds.items()}
         results = {}
         if plain := [name for name in names if name not in small]:
-            results.update(zip(plain, run(plain, feeds | values, None), strict=True))
+            results.update(zip(plain, run(plain, values, None), strict=True))
         if small:
-            if len(values) < len(feeds):
+            if not all(isinstance(value, self._ort.OrtValue) for value in values.values()):
                 raise Unsupported(
                     "its Python API cannot take a string or a sequence and return a small dtype"
                 )
@@ -202,6 +186,14 @@ class OnnxRuntime(Adapter):
 
     def _open(self, model: bytes, settings: Any, disabled: set[str]) -> Any:
         """The session under `InferenceSession`, which would cost time and fall back to the CPU on errors."""
+        if model.startswith(_MAPPED):
+            settings.add_session_config_entry("session.model_external_initializers_file_folder_path", "/")
+            folder = os.getcwd()
+            os.chdir("/")  # Older releases look here instead.
+            try:
+                return self._open(model[1:], settings, disabled)
+            finally:
+                os.chdir(folder)
         try:
             session = self._core.InferenceSession(settings, model, False, False)
         except Exception as error:

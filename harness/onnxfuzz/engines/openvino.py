@@ -7,11 +7,11 @@ import os
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, ClassVar
 
 from onnxfuzz.case.model import Array, Case, Graph, Options
 from onnxfuzz.engines import ort_claims
-from onnxfuzz.engines.adapter import DTYPES, Adapter, Runner, Support, Unsupported, repeated
+from onnxfuzz.engines.adapter import ANYTHING, DTYPES, NAMED, Adapter, Runner, Support, Unsupported, repeated
 
 _PLAIN_TYPES = {
     "boolean",
@@ -30,18 +30,19 @@ class OpenVino(Adapter):
     extra = "openvino"
     timeout = 20.0
     _caller: ThreadPoolExecutor | None = None
-    lacking = (
-        r"No conversion rule found for operations",
-        r"OpenVINO does not support the following ONNX operations",
-        r"Unsupported operation of type",
-        r"(Unknown|Unsupported) activation function",
-        r"Unsupported padding mode",
-        r"CPU plug-in doesn't support \w+ operation with dynamic rank|rank has to be known",
-        r"doesn't support non per-tensor quantization for axis",
-        r"Input element type must be f32, ",
-        r"Training mode is not supported for Dropout",
-        r"`data` and `indices` must have equal or intersecting dimensions",
-    )
+    lacking: ClassVar = {
+        r"No conversion rule found for operations?: (\S*\.)?(?P<op>\w+)": NAMED,
+        r"OpenVINO does not support the following ONNX operations: (\S*\.)?(?P<op>\w+)": NAMED,
+        r"Unsupported operation of type": ANYTHING,
+        r"(Unknown|Unsupported) activation function": "LSTM activations | GRU activations | RNN activations",
+        r"Unsupported padding mode": "Pad mode=wrap",
+        r"CPU plug-in doesn't support \w+ operation with dynamic rank|rank has to be known": (
+            "fed operand | subgraph | symbolic"
+        ),
+        r"doesn't support non per-tensor quantization for axis": "QuantizeLinear | DequantizeLinear",
+        r"Input element type must be f32, ": "Resize | Upsample",
+        r"Training mode is not supported for Dropout": "Dropout input training_mode",
+    }
 
     def environment(self) -> dict[str, str]:
         """Unless told, oneTBB loads libraries with RTLD_DEEPBIND, on which AddressSanitizer aborts."""
@@ -67,7 +68,7 @@ class OpenVino(Adapter):
         lines = [
             "core = ov.Core()",
             f'compiled = core.compile_model(core.read_model(model), "CPU", {_config(case.options)!r})',
-            repeated(f"result = compiled({inputs}, share_inputs=False)", case.options),
+            repeated(f"result = compiled({inputs}, share_inputs=False)", case),
             "outputs = [result[output] for output in compiled.outputs]",
         ]
         return imports, "\n".join(lines)

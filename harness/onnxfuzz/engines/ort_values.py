@@ -30,6 +30,8 @@ SMALL_DTYPES = {
 
 
 def to_ort(ort: Any, x: Any) -> Any:
+    if not isinstance(x, np.ndarray) or x.dtype == object:
+        return x
     if x.dtype.name not in SMALL_DTYPES:
         return ort.OrtValue.ortvalue_from_numpy(x)
     code, bits = SMALL_DTYPES[x.dtype.name]

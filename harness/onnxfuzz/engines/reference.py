@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from onnxfuzz.case.model import Case, Options
-from onnxfuzz.engines.adapter import Adapter, Runner, Support, repeated
+from onnxfuzz.engines.adapter import ANYTHING, NAMED, RECURRENT, Adapter, Runner, Support, repeated
 
 
 class Reference(Adapter):
     name = "reference"
     distribution = "onnx"
     warms_up = True
-    lacking = (
-        r"^(NotImplementedError|RuntimeImplementationError|RuntimeContextError)",
-        r"No implementation for operator|Unknown activation function",
-        r"Reflect padding cannot exceed|ceil_mode is not supported with auto_pad",
-        r"activation_(alpha|beta) must have the same size as num_directions",
-    )
+    lacking: ClassVar = {
+        r"^(NotImplementedError|RuntimeImplementationError|RuntimeContextError)": ANYTHING,
+        r"No implementation for operator '(?P<op>\w+)'": NAMED,
+        r"Unknown activation function": RECURRENT,
+        r"activation_(alpha|beta) must have the same size as num_directions": RECURRENT,
+        r"Reflect padding cannot exceed": "Pad mode=reflect",
+        r"ceil_mode is not supported with auto_pad": "AveragePool ceil_mode=1 | MaxPool ceil_mode=1 | LpPool ceil_mode=1",
+    }
 
     def reproducer(self, case: Case) -> tuple[str, str]:
-        run = repeated("outputs = evaluator.run(None, feeds)", case.options)
+        run = repeated("outputs = evaluator.run(None, feeds)", case)
         return (
             "from onnx.reference import ReferenceEvaluator",
             f"evaluator = ReferenceEvaluator(model)\n{run}",

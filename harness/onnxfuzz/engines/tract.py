@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
+from typing import Any, ClassVar
 
-from onnxfuzz.case.model import Array, Case, Options
-from onnxfuzz.engines.adapter import DTYPES, Adapter, Runner, Support, Unsupported, repeated
+from onnxfuzz.case.model import Array, Case, Options, Shape
+from onnxfuzz.engines.adapter import DTYPES, NAMED, RECURRENT, Adapter, Runner, Support, Unsupported, repeated
+
+_NEEDS_SHAPES = r"\bSym\(|Undetermined symbol|square of symbols"
+"""A symbolic dimension stands for every size there, so a model that fits only some is refused."""
 
 
 class Tract(Adapter):
@@ -16,37 +21,65 @@ class Tract(Adapter):
     extra = "tract"
     warms_up = True
     cpuid_readers = ("tract/*.so",)
-    lacking = (
-        r"Unimplemented\(|unimplemented operation|Unknown DatumType",
+    lacking: ClassVar = {
+        r"Unimplemented\((?P<op>\w+)\)": NAMED,
+        r"unimplemented operation: (?P<op>\w+)": NAMED,
+        r"Unknown DatumType": "?",
         # Dtypes that an operator lacks. TDim, its type for sizes, is its own choice and so no excuse.
-        r"does not support (F\d+|[IU]\d+|Bool)\b|only supports f32 and f16|\b(Bool|U\d+) is not a number",
-        r"Applying rule \w+\[\d\]\.datum_type == F32\s+\d: Impossible to unify F\d+ with F32",
-        r"seq_len is not supported|seq_len only supported",
+        r"does not support (F\d+|[IU]\d+|Bool)\b|only supports f32 and f16|\b(Bool|U\d+) is not a number": "?",
+        r"Applying rule \w+\[\d\]\.datum_type == F32\s+\d: Impossible to unify F\d+ with F32": "float16 | float64",
+        r"seq_len is not supported|seq_len only supported": RECURRENT,
         # Operands that it takes only as constants, and sizes that it takes only as numbers.
-        r"(Expect \w+|Need \w+|expected) to be (a )?const|must be (a )?const|Params are not const",
-        r"typable only if \w+ is a const|shape input is variable|Expect constant integer",
-        r"Can not compute (a shape with square of symbols|output shape\. inputs are .*\bSym\()",
-        r"ToTypedTranslator\s+Caused by:\s+Undetermined symbol in expression",
-        # A symbolic dimension stands for every size, so a model that fits only some sizes is refused.
-        r"(Impossible to unify|Reshape volume mismatch:) .*\bSym\(",
+        r"(Expect \w+|Need \w+|expected) to be (a )?const|must be (a )?const|Params are not const": "fed operand",
+        r"typable only if \w+ is a const|shape input is variable|Expect constant integer": "fed operand",
+        r"Can not compute (a shape with square of symbols|output shape\. inputs are .*\bSym\()": "fed operand",
+        r"ToTypedTranslator\s+Caused by:\s+Undetermined symbol in expression": "fed operand",
+        r"(Impossible to unify|Reshape volume mismatch:) .*\bSym\(": "fed operand",
         # Without a node's name, this is the conversion of an output that it has left as a formula.
-        r"^TractError: Undetermined symbol in expression",
-    )
+        r"^TractError: Undetermined symbol in expression": "fed operand",
+    }
 
     def environment(self) -> dict[str, str]:
         return {"RUST_BACKTRACE": "0"}
 
     def reproducer(self, case: Case) -> tuple[str, str]:
-        lines = [
-            'with tempfile.NamedTemporaryFile(suffix=".onnx", buffering=0) as file:',
-            "    file.write(model)",
-            "    runnable = tract.onnx().load(file.name).into_model().into_runnable()",
-            repeated("tensors = runnable.run(list(feeds.values()))", case.options),
-            'sizes = ["tdim" in str(fact).lower() for fact in runnable.output_facts()]',
-            "tensors = [t.convert_to(tract.DatumType.I64) if s else t for t, s in zip(tensors, sizes)]",
-            "outputs = [tensor.to_numpy() for tensor in tensors]",
+        symbolic = any(port.shape != x.shape for port, x in zip(case.graph.inputs, case.feeds, strict=True))
+        shaped = [
+            "    for position, x in enumerate(feeds.values() if shaped else ()):",
+            '        kind = str(read.input_fact(position)).rpartition(",")[2]',
+            '        read.set_input_fact(position, ",".join([*map(str, x.shape), kind]))',
+            "    for position in range(read.output_count() if shaped else 0):",
+            "        read.set_output_fact(position, None)",
         ]
-        return self.at_level("import tempfile\nimport tract", case.options), "\n".join(lines)
+        lines = [
+            f"def load({'shaped' * symbolic}):",
+            '    with tempfile.NamedTemporaryFile(suffix=".onnx", buffering=0) as file:',
+            "        file.write(model)",
+            "        read = tract.onnx().load(file.name)",
+            *shaped * symbolic,
+            "    return read.into_model().into_runnable()",
+            "",
+            "def run(runnable):",
+            "    tensors = runnable.run(list(feeds.values()))",
+            '    sizes = ["tdim" in str(fact).lower() for fact in runnable.output_facts()]',
+            "    return [(t.convert_to(tract.DatumType.I64) if s else t).to_numpy() for t, s in zip(tensors, sizes)]",
+            "",
+        ]
+        run = [
+            f"runnable = load({'False' * symbolic})",
+            *repeated("outputs = run(runnable)", case).split("\n"),
+        ]
+        if symbolic:
+            run = [
+                "try:",
+                *(f"    {line}" for line in run),
+                "except tract.TractError as error:  # where it declares that it needs the shapes, it gets them",
+                f"    if not re.search({_NEEDS_SHAPES!r}, str(error)):",
+                "        raise",
+                "    outputs = run(load(True))",
+            ]
+        imports = f"import {'re, ' * symbolic}tempfile\nimport tract"
+        return self.at_level(imports, case.options), "\n".join([*lines, *run])
 
     def start(self) -> str:
         import tract
@@ -63,10 +96,47 @@ class Tract(Adapter):
         return [str(self._tract.bindings.dylib_path)]
 
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
+        """As the model is declared if tract can, and else once for each set of shapes that it is fed."""
         with open(path := f"/proc/self/fd/{self._file}", "wb") as file:
             file.write(model)
+        declared, shaped = None, dict[tuple[Shape, ...], Runner]()
+        try:
+            declared = self._compile(path, ())
+        except self._tract.TractError as error:
+            if not re.search(_NEEDS_SHAPES, str(error)):
+                raise
+
+        def run(feeds: Sequence[Array]) -> Sequence[Array]:
+            for feed in feeds:
+                if (
+                    getattr(feed, "dtype", None) is None
+                    or feed.dtype.kind not in "biuf"
+                    or feed.dtype.isbuiltin == 2
+                ):
+                    raise Unsupported("tract's Python API takes only tensors of NumPy's own numbers")
+            try:
+                if declared is not None:
+                    return declared(feeds)
+            except self._tract.TractError as error:
+                if not re.search(_NEEDS_SHAPES, str(error)):
+                    raise
+            shapes = tuple(feed.shape for feed in feeds)
+            if shapes not in shaped:
+                shaped[shapes] = self._compile(path, shapes)
+                self.enter("run")
+            return shaped[shapes](feeds)
+
+        return run
+
+    def _compile(self, path: str, shapes: Sequence[Shape]) -> Runner:
         self.enter("import")
-        typed = self._reader.load(path).into_model()
+        read: Any = self._reader.load(path)
+        for position, shape in enumerate(shapes):
+            kind = str(read.input_fact(position)).rpartition(",")[2]
+            read.set_input_fact(position, ",".join([*map(str, shape), kind]))
+        for position in range(read.output_count() if shapes else 0):
+            read.set_output_fact(position, None)
+        typed = read.into_model()
         self.enter("compile")
         runnable = typed.into_runnable()
         # It keeps what derives from shapes in a type of its own, which its Python API cannot read.
@@ -74,9 +144,6 @@ class Tract(Adapter):
         int64 = self._tract.DatumType.I64
 
         def run(feeds: Sequence[Array]) -> list[Array]:
-            for feed in feeds:
-                if feed.dtype.kind not in "biuf" or feed.dtype.isbuiltin == 2:
-                    raise Unsupported(f"tract's Python API takes no {feed.dtype.name} tensors")
             tensors = zip(runnable.run(list(feeds)), sizes, strict=True)
             return [(tensor.convert_to(int64) if size else tensor).to_numpy() for tensor, size in tensors]
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Options
-from onnxfuzz.engines.adapter import DTYPES, Adapter, Runner, Support, repeated
+from onnxfuzz.engines.adapter import ANYTHING, DTYPES, Adapter, Runner, Support, repeated
 
 
 class Tvm(Adapter):
@@ -18,21 +18,25 @@ class Tvm(Adapter):
     extra = "tvm"
     timeout = 30.0
     warms_up = True
-    lacking = (
-        r"^(OpNotImplemented|NotImplementedError)",
-        r"(is|are) (currently unsupported|not supported yet)|not yet supported|Dynamic .* not supported",
-        r"[Oo]nly .* (is|are) supported|[Oo]nly supports? |Scatter with .* is unsupported",
-        r"TopK sorted must be 1|Unsupported PRelu slope shape",
+    lacking: ClassVar = {
+        r"^(OpNotImplemented|NotImplementedError)": ANYTHING,
+        r"(is|are) (currently unsupported|not supported yet)|not yet supported|Dynamic .* not supported": "?",
+        r"[Oo]nly .* (is|are) supported|[Oo]nly supports? ": "?",
+        r"Scatter with .* is unsupported": "ScatterND reduction | ScatterElements reduction",
+        r"TopK sorted must be 1": "TopK sorted=0",
+        r"Unsupported PRelu slope shape": "PRelu",
         # Dtypes that an operator lacks.
-        r"unknown dtype `object`|Unsupported input dtype|Types .* are supported only",
-        r"only applies to float|requires the input tensor to have float dtype|Data type \S+ not supported",
-        r"BatchNormalization requires \w+ and \w+ to have the same dtype",
+        r"unknown dtype `object`": "string",
+        r"Unsupported input dtype|Types .* are supported only": "?",
+        r"only applies to float|requires the input tensor to have float dtype|Data type \S+ not supported": "?",
+        r"BatchNormalization requires \w+ and \w+ to have the same dtype": "BatchNormalization",
         # Operands that it takes only as constants, and sizes that it takes only as numbers.
-        r"Only constant \w+ (currently )?supported|TopK k must be a constant",
-        r"cannot handle ShapeExpr inputs|does not support ShapeExpr input",
-        r"requires a statically known|Dynamic Tile requires known",
-        r"Cannot broadcast symbolic dimension|has a symbolic extent that cannot be proven",
-    )
+        r"Only constant \w+ (currently )?supported": "fed operand",
+        r"TopK k must be a constant": "TopK fed operand",
+        r"cannot handle ShapeExpr inputs|does not support ShapeExpr input": "Shape",
+        r"requires a statically known|Dynamic Tile requires known": "symbolic | fed operand",
+        r"Cannot broadcast symbolic dimension|has a symbolic extent that cannot be proven": "symbolic | fed operand",
+    }
 
     def companions(self, release: str) -> list[str]:
         return ["numpy", "onnx"]
@@ -45,7 +49,7 @@ class Tvm(Adapter):
         lines = [
             "module = from_onnx(onnx.load_from_string(model))",
             'machine = tvm.relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())',
-            repeated('result = machine["main"](*map(tvm.runtime.tensor, feeds.values()))', case.options),
+            repeated('result = machine["main"](*map(tvm.runtime.tensor, feeds.values()))', case),
             f"results = {'[result]' if len(case.graph.outputs) == 1 else 'result'}",
             'outputs = [r.numpy() if hasattr(r, "numpy") else np.array(r, np.int64) for r in results]',
         ]

@@ -1,0 +1,36 @@
+"""The limits that onnxruntime declares: a pattern of each message, and what it is about (see `lacking.py`)."""
+
+from onnxfuzz.engines.adapter import ANYTHING, NAMED, RECURRENT
+
+_POOLS = "AveragePool | MaxPool | LpPool"
+_GLOBAL_POOLS = "GlobalAveragePool | GlobalMaxPool | GlobalLpPool"
+_RESIZES = "Resize | Upsample"
+
+LACKING = {
+    r"NOT_IMPLEMENTED : (Could not find an implementation|Failed to find kernel) for (?P<op>[\w.]+)": NAMED,
+    r"NOT_IMPLEMENTED : Non-zero status code returned while running (?P<op>\w+) node": NAMED,
+    r"NOT_IMPLEMENTED : (?!Could not find|Failed to find|Non-zero status)": ANYTHING,
+    r"(?P<op>\w+)\(-?\d+\) is not a registered function/op": NAMED,
+    r"No Op registered for (?P<op>\w+)": NAMED,
+    r"only \*guarantees\* support for models stamped with official released onnx opset": ANYTHING,
+    r"Unsupported model IR version": ANYTHING,
+    # An operator with no kernel for the dtype is expanded from its function body, into nameless nodes.
+    r"Type 'tensor\(bfloat16\)' of input parameter .* in node \(\) is invalid": "function & bfloat16",
+    r"Numpy_type \d+ can't be converted to MLDataType": "bfloat16 | container",
+    r"No corresponding Numpy type for Tensor Type": "bfloat16 | container",
+    r"Batchwise recurrent operations \(layout == 1\)": "LSTM layout=1 | GRU layout=1 | RNN layout=1",
+    r"does not support double": "float64",
+    r"clip_ > 0\.f was false": RECURRENT,
+    r'GetAttr\("hidden_size", &\w+\)\.IsOK\(\)': RECURRENT,
+    r"data type is not supported with Scatter": "ScatterND reduction | ScatterElements reduction",
+    r"Attribute (saturate|round_mode) is only used for cast to float": "Cast | CastLike",
+    r"CPU QuantizeLinear only supports precision": "QuantizeLinear precision",
+    r"Dilation not supported for AutoPadType": "Conv dilations | ConvInteger dilations | QLinearConv dilations",
+    r"Pad should be smaller than kernel": _POOLS,
+    r"Unsupported pooling size": f"{_POOLS} | {_GLOBAL_POOLS}",
+    r"Invalid input shape\. Only N can be zero": f"{_POOLS} | {_GLOBAL_POOLS}",
+    r"Pad: invalid mode: \d+ with zero effective input extent": "Pad mode",
+    r"is not defined for empty set with bool type": "ReduceMax | ReduceMin",
+    r"'(Linear|Cubic)' mode only support": _RESIZES,
+    r"exclude_outside can be set to 1 when": "Resize exclude_outside=1",
+}
