@@ -38,7 +38,6 @@ ONES = np.ones((1, 1, 2, 2), np.float32)
         ("Resize", [ONES.astype(np.uint32), None, np.float32([1, 1, 2, 2])], "a", {}),
         ("Dropout", [ONES, np.float32(0.5), np.True_], "a", {}),
         ("Squeeze", [ONES, np.int64([0])], "ab", {}),
-        ("GatherElements", [ONES, np.zeros((1, 1, 1, 1), np.int64)], "a", {}),
     ],
 )
 def test_a_limit_that_it_declares_is_no_error(engine, op, operands, fed, attrs):
@@ -46,6 +45,12 @@ def test_a_limit_that_it_declares_is_no_error(engine, op, operands, fed, attrs):
     tensors = {name: x for name, x in zip(names, operands, strict=True) if name}
     case = trial([(op, names, ("y",), attrs)], tensors, set(tensors) - set(fed), opset=19).case
     assert examine(engine, case).kind in ("ok", "unsupported")
+
+
+def test_refusing_a_valid_gather_is_an_error(engine):
+    tensors = {"data": ONES, "indices": np.zeros((1, 1, 1, 1), np.int64)}
+    kind = examine(engine, trial([("GatherElements", tuple(tensors), ("y",))], tensors).case).kind
+    assert kind == "error" or (kind == "ok" and engine.version != "2026.5.1")
 
 
 def test_a_rank_that_it_needs_to_know_is_a_limit(engine):

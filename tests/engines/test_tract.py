@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from making import div, lstm, lstm_tensors
+from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.oracle.judge import examine
 from single import node, ones
@@ -16,7 +17,7 @@ def engine():
         yield started
 
 
-LIMITS = {
+SYMBOLIC = {
     "a symbol that must be one size": node("Conv", x=ones(1, 1, 2), w=ones(1, 1, 1), symbolic={"x": (1,)}),
     "a volume that must be one size": node(
         "Reshape", x=ones(2, 2), shape=np.array([4]), constants=["shape"], symbolic={"x": (0,)}
@@ -33,6 +34,8 @@ LIMITS = {
         symbolic={"x": (0,)},
     ),
     "an output left as a formula": node("Shape", x=ones(2), symbolic={"x": (0,)}),
+}
+LIMITS = {
     "a float16 scale": node("DequantizeLinear", x=np.ones(1, np.int8), scale=np.float16(1), opset=19),
     "sequence lengths": lstm({**lstm_tensors(), "sequence_lens": np.array([1, 2], np.int32)}).case,
 }
@@ -45,6 +48,16 @@ BUGS = {
         "error",
     ),
 }
+
+
+@pytest.mark.parametrize("name", SYMBOLIC)
+def test_it_is_given_the_shapes_where_it_needs_them(engine, name):
+    case = SYMBOLIC[name]
+    assert examine(engine, case).kind == "ok"
+    feeds = {port.name: feed for port, feed in zip(case.graph.inputs, case.feeds, strict=True)}
+    names = {"model": model_bytes(case.graph), "feeds": feeds}
+    exec("\n".join(engine.adapter.reproducer(case)), names)
+    np.testing.assert_array_equal(names["outputs"][0], engine.run(case).outputs[0], strict=True)
 
 
 @pytest.mark.parametrize("name", LIMITS)

@@ -37,6 +37,7 @@ class Unsupported(Exception):
 # What a pattern of `Adapter.lacking` may be about, besides the facts of a case that `lacking.py` lists.
 NAMED = "the operator that the pattern's group `op` names"
 ANYTHING = "whatever it is, for a kind of error that the runtime keeps for what it lacks"
+INTEGERS = " | ".join(sorted(name for name in DTYPES if "int" in name))
 RECURRENT = "LSTM | GRU | RNN"
 
 

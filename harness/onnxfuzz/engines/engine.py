@@ -265,7 +265,7 @@ class Engine:
         ]
 
     def _refused(self, runs: _Runs, phase: str, message: str, unsupported: bool) -> Refused:
-        lacked = unsupported or is_lacked(self.adapter.lacking, message, runs.graph, runs.stacks)
+        lacked = unsupported or is_lacked(self.adapter.lacking, message, runs.graph)
         return Refused(phase, message, lacked)
 
     def _warm_up(self, process: Process) -> Message | None:

@@ -69,14 +69,15 @@ def kernels(core: Any, providers: Sequence[str]) -> dict[str, frozenset[str]] | 
         return None
     types: dict[str, set[str]] = {}
     schemas = sorted(core.get_all_operator_schema(), key=lambda schema: schema.since_version)
-    # The name of the type of each operator's first input, in its newest form.
-    variables = {(s.domain, s.name): [port.typeStr for port in (*s.inputs, *s.outputs)][:1] for s in schemas}
+    data = {(schema.domain, schema.name): _data_type(schema) for schema in schemas}  # The newest form stays.
     for kernel in core.get_all_opkernel_def():
         if kernel.provider in providers and kernel.domain in _DOMAINS:
             constraints = kernel.type_constraints
-            names = ("T", *variables.get((kernel.domain, kernel.op_name), ()), "T1", *constraints)
-            first = next((constraints[name] for name in names if name in constraints), ["tensor(float)"])
-            types.setdefault(operator_key(kernel.domain, kernel.op_name), set()).update(first)
+            name, allowed = data.get((kernel.domain, kernel.op_name), ("T", ["tensor(float)"]))
+            found = constraints.get(name) or [
+                each for each in constraints.get("T", allowed) if each in allowed
+            ]
+            types.setdefault(operator_key(kernel.domain, kernel.op_name), set()).update(found or allowed)
     for schema in schemas:
         if not schema.domain:  # An operator without a kernel is expanded from its function body.
             types.setdefault(schema.name, {"tensor(float)"})
@@ -85,6 +86,13 @@ def kernels(core: Any, providers: Sequence[str]) -> dict[str, frozenset[str]] | 
         if "tensor(float)" in found:  # Casts to float32 and back are inserted.
             found.add("tensor(float16)")
     return {op: frozenset(map(_element, found)) for op, found in types.items()}
+
+
+def _data_type(schema: Any) -> tuple[str, list[str]]:
+    """The name and the choices of the type of the first input, or else output, that has a choice."""
+    choices = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
+    kinds = [(p.typeStr, choices.get(p.typeStr, [p.typeStr])) for p in (*schema.inputs, *schema.outputs)]
+    return next((kind for kind in kinds if len(kind[1]) > 1), kinds[0] if kinds else ("T", []))
 
 
 def _element(kind: str) -> str:

@@ -16,8 +16,8 @@ LACKING = {
     r"Unsupported model IR version": ANYTHING,
     # An operator with no kernel for the dtype is expanded from its function body, into nameless nodes.
     r"Type 'tensor\(bfloat16\)' of input parameter .* in node \(\) is invalid": "function & bfloat16",
-    r"Numpy_type \d+ can't be converted to MLDataType": "bfloat16 | container",
-    r"No corresponding Numpy type for Tensor Type": "bfloat16 | container",
+    r"Numpy_type \d+ can't be converted to MLDataType": "small dtype | container",
+    r"No corresponding Numpy type for Tensor Type": "small dtype | container",
     r"Batchwise recurrent operations \(layout == 1\)": "LSTM layout=1 | GRU layout=1 | RNN layout=1",
     r"does not support double": "float64",
     r"clip_ > 0\.f was false": RECURRENT,
@@ -33,4 +33,12 @@ LACKING = {
     r"is not defined for empty set with bool type": "ReduceMax | ReduceMin",
     r"'(Linear|Cubic)' mode only support": _RESIZES,
     r"exclude_outside can be set to 1 when": "Resize exclude_outside=1",
+    r"input1 zero point must be a scalar": "MatMulInteger input a_zero_point",
+    r"input (zero point|scale) must be a scalar": "QLinearMatMul",
+    r"Non per-tensor quantization is not supported": "ConvInteger",
+    r"Updating cos_cache and sin_cache": "RotaryEmbedding | com.microsoft.RotaryEmbedding",
+    r"lrn\.\w+:.*(size_ % 2 == 1|NumDimensions\(\) == 4)": "LRN",
+    r"Attention.* must be greater than 0": "Attention",
+    r"only supports interleaved SwiGLU|MoE.* must be positive": "com.microsoft.MoE",
+    r"does not support 8-bit weights with floating-point zero": "com.microsoft.MatMulNBits",
 }

@@ -8,7 +8,17 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from onnxfuzz.case.model import Array, Case, Options, Shape
-from onnxfuzz.engines.adapter import DTYPES, NAMED, RECURRENT, Adapter, Runner, Support, Unsupported, repeated
+from onnxfuzz.engines.adapter import (
+    DTYPES,
+    INTEGERS,
+    NAMED,
+    RECURRENT,
+    Adapter,
+    Runner,
+    Support,
+    Unsupported,
+    repeated,
+)
 
 _NEEDS_SHAPES = r"\bSym\(|Undetermined symbol|square of symbols"
 """A symbolic dimension stands for every size there, so a model that fits only some is refused."""
@@ -24,14 +34,20 @@ class Tract(Adapter):
     lacking: ClassVar = {
         r"Unimplemented\((?P<op>\w+)\)": NAMED,
         r"unimplemented operation: (?P<op>\w+)": NAMED,
-        r"Unknown DatumType": "?",
+        r"Unsupported mode wrap": "Pad mode=wrap",
+        r"Dropout in training mode with a non-zero ratio": "Dropout input training_mode",
         # Dtypes that an operator lacks. TDim, its type for sizes, is its own choice and so no excuse.
-        r"does not support (F\d+|[IU]\d+|Bool)\b|only supports f32 and f16|\b(Bool|U\d+) is not a number": "?",
+        r"Unknown DatumType": "small dtype",
+        r"does not support F64|only supports f32 and f16": "float64",
+        r"does not support F16": "float16",
+        r"does not support [IU]\d+|\bU\d+ is not a number|only supports f32 and f16": INTEGERS,
+        r"does not support Bool|Bool is not a number": "bool",
         r"Applying rule \w+\[\d\]\.datum_type == F32\s+\d: Impossible to unify F\d+ with F32": "float16 | float64",
         r"seq_len is not supported|seq_len only supported": RECURRENT,
         # Operands that it takes only as constants, and sizes that it takes only as numbers.
         r"(Expect \w+|Need \w+|expected) to be (a )?const|must be (a )?const|Params are not const": "fed operand",
-        r"typable only if \w+ is a const|shape input is variable|Expect constant integer": "fed operand",
+        r"typable only if \w+ is a const|Expect constant integer|expected axes as a constant": "fed operand",
+        r"shape input is variable": "fed operand | ConstantOfShape",
         r"Can not compute (a shape with square of symbols|output shape\. inputs are .*\bSym\()": "fed operand",
         r"ToTypedTranslator\s+Caused by:\s+Undetermined symbol in expression": "fed operand",
         r"(Impossible to unify|Reshape volume mismatch:) .*\bSym\(": "fed operand",
