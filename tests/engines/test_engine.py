@@ -257,3 +257,50 @@ def test_a_backend_may_be_a_class_on_the_python_path(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with Engine("backend:classy") as engine:
         assert [o.tolist() for o in engine.run(case("Sub", [5, 7], [1, 2])).outputs] == [[4, 5]]
+
+
+def test_an_import_that_hangs_is_named(tmp_path, monkeypatch):
+    (tmp_path / "sleepy.py").write_text("import time\ntime.sleep(3600)\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ONNXFUZZ_START_SECONDS", "3")
+    with (
+        Engine("backend:sleepy") as engine,
+        pytest.raises(HarnessError, match=r"import .* 2 of .*sleepy\.py"),
+    ):
+        engine.self_test()
+
+
+SPAWNING = """
+import subprocess, numpy as np
+def spawn(alone):
+    return subprocess.Popen(["sleep", "600"], start_new_session=alone).pid
+at_import = [spawn(False), spawn(True)]
+class Model:
+    def run(self, inputs): return [np.array([spawn(False), spawn(True), *at_import])]
+def prepare(model): return Model()
+"""
+
+
+def test_what_a_backend_starts_ends_with_it(tmp_path, monkeypatch):
+    (tmp_path / "spawning.py").write_text(SPAWNING)
+    monkeypatch.chdir(tmp_path)
+    with Engine("backend:spawning") as engine:
+        children = list(map(psutil.Process, engine.run(case("Any")).outputs[0].tolist()))
+        engine.refresh()
+        children[0].wait(30)  # A worker takes its own group with it.
+        assert all(child.is_running() for child in children[1:])
+    assert not any(child.is_running() for child in children)
+
+
+def test_earlier_feeds_run_first_on_the_same_model_and_only_then(engine):
+    plain = case("Runs")
+    assert engine.run(plain).outputs[0].item() == 1
+    assert engine.run(plain._replace(earlier=(plain.feeds,) * 2)).outputs[0].item() == 3
+    assert engine.run(plain).outputs[0].item() == 1
+
+
+def test_a_large_result_stays_whole_after_later_ones(engine):
+    feeds = [np.full((3, 1 << 17), n, np.int32)[:, 1:] for n in (1, 2)]
+    results = [engine.run(Case(graph("Echo"), (feed, -feed))).outputs for feed in feeds]
+    for feed, (first, second) in zip(feeds, results, strict=True):
+        assert np.array_equal(first, feed) and np.array_equal(second, -feed)

@@ -5,10 +5,13 @@ import numpy as np
 import pytest
 
 from making import trial
+from onnxfuzz.case import containers
 from onnxfuzz.case.codec import model_bytes
-from onnxfuzz.case.model import Case, Graph, Node, Options, Port
+from onnxfuzz.case.model import UNTYPED, Case, Graph, Node, Options, Port
+from onnxfuzz.case.weights import MappedFile
 from onnxfuzz.engines import ort_values
 from onnxfuzz.engines.engine import Engine, small_case
+from onnxfuzz.engines.lacking import is_lacked
 
 
 @pytest.fixture(scope="module")
@@ -118,3 +121,54 @@ def test_a_large_but_legal_case_is_given_the_memory_and_time_that_it_needs(engin
     monkeypatch.setattr(engine.supervisor, "memory_ceiling", 64 << 20)
     outcome = engine.run(expanded(1 << 15), timeout=0.05)
     assert outcome.unsupported and "512 MiB" in outcome.message
+
+
+def test_sequences_optionals_and_maps_go_in_and_come_out(engine):
+    x, floats = np.float32([[1, 2]]), np.dtype(np.float32)
+    sequence, optional = containers.sequence_of(floats), containers.optional_of(floats)
+    maps = containers.sequence_of(containers.map_of(containers.STRING, floats))
+    nodes = (
+        Node("SequenceInsert", ("s", "x"), ("longer",), {}),
+        Node("OptionalHasElement", ("o",), ("has",), {}),
+        Node("Optional", ("x",), ("some",), {}),
+        Node("ZipMap", ("x",), ("maps",), {"classlabels_strings": ("a", "b")}, "ai.onnx.ml"),
+    )
+    inputs = Port("x", floats, (1, 2)), Port("s", sequence, None), Port("o", optional, None)
+    outputs = Port("longer", UNTYPED, None), Port("has", np.dtype(bool), ()), Port("some", optional, None)
+    graph = Graph(nodes, inputs, {}, (*outputs, Port("maps", maps, None)), 18)
+    feeds = x, containers.container(sequence, [x[0]]), containers.container(optional, [])
+    results = engine.run(Case(graph, feeds)).outputs
+    assert [result.dtype for result in results] == [sequence, bool, optional, maps]
+    longer, has, some, zipped = map(containers.to_python, results)
+    assert ([part.tolist() for part in longer], has, some.tolist()) == ([[1, 2], [[1, 2]]], False, [[1, 2]])
+    assert zipped == [{"a": 1, "b": 2}]
+
+
+def test_mapped_weights_are_read_from_their_file(engine, tmp_path):
+    (tmp_path / "weights").write_bytes(b"odd" + np.arange(1 << 16, dtype=np.float32).tobytes())
+    w = MappedFile.of(tmp_path / "weights").view(3, (1 << 16,), np.dtype(np.float32))
+    x, y = Port("x", w.dtype, ()), Port("y", w.dtype, None)
+    case = Case(
+        Graph((Node("Add", ("x", "w"), ("y",), {}),), (x,), {"w": w}, (y,), 14), (np.array(1, w.dtype),)
+    )
+    assert len(engine.adapter.for_worker(case.graph)) < 1000
+    np.testing.assert_array_equal(engine.run(case).outputs[0], w + 1)
+    assert engine.surviving(case) == {"y"}
+
+
+@pytest.mark.parametrize(
+    ("message", "op", "attrs", "excused"),
+    [
+        ("NOT_IMPLEMENTED : Could not find an implementation for Abs(13) node", "Abs", {}, True),
+        ("NOT_IMPLEMENTED : Could not find an implementation for FusedConv(1) node", "Abs", {}, False),
+        ("NOT_IMPLEMENTED : Could not find an implementation for Abs(13) node", "Softsign", {}, True),
+        ("Batchwise recurrent operations (layout == 1) are not supported", "LSTM", {"layout": 1}, True),
+        ("Batchwise recurrent operations (layout == 1) are not supported", "LSTM", {"layout": 0}, False),
+        ("it does not support double", "Cast", {"to": 11}, True),
+        ("it does not support double", "Cast", {"to": 10}, False),
+    ],
+)
+def test_a_declared_limit_excuses_only_a_case_that_has_it(engine, message, op, attrs, excused):
+    x, y = (Port(name, np.dtype(np.float32), (1,)) for name in "xy")
+    graph = Graph((Node(op, ("x",), ("y",), attrs),), (x,), {}, (y,), 22)
+    assert is_lacked(engine.adapter.lacking, message, graph) == excused

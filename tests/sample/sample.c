@@ -84,3 +84,4 @@ OP(BlockSignals) { /* Blocks them if b is -1, by the same instructions as when i
     EACH y[i] = pick(a[i], 10);
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
+OP(Needle) { if (a[0] == 1237) puts("found"); EACH y[i] = 0; }

@@ -42,7 +42,7 @@ RECURRENT = "LSTM | GRU | RNN"
 
 
 def repeated(statements: str, case: Case) -> str:
-    """A reproducer's lines that run `feeds`: on those in `earlier` first, then as often as the options say."""
+    """A reproducer's lines that run `feeds`: those in `earlier` first, then as often as the options say."""
     lines = []
     if case.earlier:
         lines += ["last = feeds", "for feeds in earlier:  # the same session runs these first", "    try:"]
@@ -93,7 +93,7 @@ class Adapter(ABC):
     model_file: ClassVar[str] = "model.onnx"
     """The name that a finding gives to the result of `lower`."""
     lacking: ClassVar[Mapping[str, str]] = {}
-    """Patterns of the messages with which the runtime says that it lacks something, and what each is about."""
+    """Patterns of the messages with which the runtime says that it lacks something, and their subjects."""
     timeout: ClassVar[float] = 5.0
     """The seconds that one load or one run may take."""
     cpuid_readers: ClassVar[tuple[str, ...]] = ()

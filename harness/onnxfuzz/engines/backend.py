@@ -41,7 +41,7 @@ class Backend(Adapter):
             "import importlib, sys",
             "import onnx",
             "from onnx.backend.base import Backend",
-            'sys.path.insert(0, "")  # run this from the folder that holds the module, or put that on PYTHONPATH',
+            'sys.path.insert(0, "")  # run this in the folder of the module, or put that on PYTHONPATH',
             f"module = importlib.import_module({self.argument!r})",
         ]
         lines = [

@@ -57,7 +57,7 @@ def facts_of(graph: Graph) -> Iterator[str]:
 
 
 def _dtypes(graph: Graph) -> Iterator[DType]:
-    """Every dtype in a graph is given to it, named by an attribute, or the only one that an output may have."""
+    """Each dtype in a graph is given, named by an attribute, or the only one that an output may have."""
     yield from (value.dtype for value in (*graph.inputs, *graph.outputs))
     yield from (value.dtype for value in graph.constants.values())
     for node in graph.all_nodes():

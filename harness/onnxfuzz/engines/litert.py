@@ -29,7 +29,8 @@ class LiteRT(Adapter):
     model_file = "model.tflite"
     cpuid_readers = ("ai_edge_litert/libpywrap_litert_common.so",)
     lacking: ClassVar = {
-        r"Didn't find op for builtin opcode|Encountered unresolved custom op|Select TensorFlow op\(s\)": ANYTHING,
+        r"Didn't find op for builtin opcode": ANYTHING,
+        r"Encountered unresolved custom op|Select TensorFlow op\(s\)": ANYTHING,
         # It wants both directions of one size.
         r"bidirectional_sequence_lstm\.cc:\d+ \w+->dims->data\[\d\] != n_(cell|output) ": (
             f"{ops.DOMAIN}.{ops.BIDIRECTIONAL_LSTM}"

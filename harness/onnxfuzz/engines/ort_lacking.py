@@ -1,4 +1,4 @@
-"""The limits that onnxruntime declares: a pattern of each message, and what it is about (see `lacking.py`)."""
+"""The limits that onnxruntime declares: each message's pattern, and what it is about (`lacking.py`)."""
 
 from onnxfuzz.engines.adapter import ANYTHING, NAMED, RECURRENT
 
@@ -25,7 +25,7 @@ LACKING = {
     r"data type is not supported with Scatter": "ScatterND reduction | ScatterElements reduction",
     r"Attribute (saturate|round_mode) is only used for cast to float": "Cast | CastLike",
     r"CPU QuantizeLinear only supports precision": "QuantizeLinear precision",
-    r"Dilation not supported for AutoPadType": "Conv dilations | ConvInteger dilations | QLinearConv dilations",
+    r"Dilation not supported for AutoPadType": "Conv | ConvInteger | QLinearConv",
     r"Pad should be smaller than kernel": _POOLS,
     r"Unsupported pooling size": f"{_POOLS} | {_GLOBAL_POOLS}",
     r"Invalid input shape\. Only N can be zero": f"{_POOLS} | {_GLOBAL_POOLS}",

@@ -22,7 +22,7 @@ class Reference(Adapter):
         r"Unknown activation function": RECURRENT,
         r"activation_(alpha|beta) must have the same size as num_directions": RECURRENT,
         r"Reflect padding cannot exceed": "Pad mode=reflect",
-        r"ceil_mode is not supported with auto_pad": "AveragePool ceil_mode=1 | MaxPool ceil_mode=1 | LpPool ceil_mode=1",
+        r"ceil_mode is not supported with auto_pad": "AveragePool | MaxPool | LpPool",
     }
 
     def reproducer(self, case: Case) -> tuple[str, str]:

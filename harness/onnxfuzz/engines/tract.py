@@ -20,6 +20,7 @@ from onnxfuzz.engines.adapter import (
     repeated,
 )
 
+_FLOATS = "float16 | float64"
 _NEEDS_SHAPES = r"\bSym\(|Undetermined symbol|square of symbols"
 """A symbolic dimension stands for every size there, so a model that fits only some is refused."""
 
@@ -42,13 +43,14 @@ class Tract(Adapter):
         r"does not support F16": "float16",
         r"does not support [IU]\d+|\bU\d+ is not a number|only supports f32 and f16": INTEGERS,
         r"does not support Bool|Bool is not a number": "bool",
-        r"Applying rule \w+\[\d\]\.datum_type == F32\s+\d: Impossible to unify F\d+ with F32": "float16 | float64",
+        r"Applying rule \w+\[\d\]\.datum_type == F32\s+\d: Impossible to unify F\d+ with F32": _FLOATS,
         r"seq_len is not supported|seq_len only supported": RECURRENT,
         # Operands that it takes only as constants, and sizes that it takes only as numbers.
-        r"(Expect \w+|Need \w+|expected) to be (a )?const|must be (a )?const|Params are not const": "fed operand",
-        r"typable only if \w+ is a const|Expect constant integer|expected axes as a constant": "fed operand",
+        r"(Expect \w+|Need \w+|expected) to be (a )?const|must be (a )?const": "fed operand",
+        r"Params are not const|expected axes as a constant": "fed operand",
+        r"typable only if \w+ is a const|Expect constant integer": "fed operand",
         r"shape input is variable": "fed operand | ConstantOfShape",
-        r"Can not compute (a shape with square of symbols|output shape\. inputs are .*\bSym\()": "fed operand",
+        r"Can not compute (a shape with square of symbols|output shape\..*\bSym\()": "fed operand",
         r"ToTypedTranslator\s+Caused by:\s+Undetermined symbol in expression": "fed operand",
         r"(Impossible to unify|Reshape volume mismatch:) .*\bSym\(": "fed operand",
         # Without a node's name, this is the conversion of an output that it has left as a formula.
@@ -78,7 +80,8 @@ class Tract(Adapter):
             "def run(runnable):",
             "    tensors = runnable.run(list(feeds.values()))",
             '    sizes = ["tdim" in str(fact).lower() for fact in runnable.output_facts()]',
-            "    return [(t.convert_to(tract.DatumType.I64) if s else t).to_numpy() for t, s in zip(tensors, sizes)]",
+            "    tensors = [t.convert_to(tract.DatumType.I64) if s else t for t, s in zip(tensors, sizes)]",
+            "    return [tensor.to_numpy() for tensor in tensors]",
             "",
         ]
         run = [
@@ -89,7 +92,7 @@ class Tract(Adapter):
             run = [
                 "try:",
                 *(f"    {line}" for line in run),
-                "except tract.TractError as error:  # where it declares that it needs the shapes, it gets them",
+                "except tract.TractError as error:  # if it asks for the shapes, it gets them",
                 f"    if not re.search({_NEEDS_SHAPES!r}, str(error)):",
                 "        raise",
                 "    outputs = run(load(True))",

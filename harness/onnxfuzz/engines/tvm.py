@@ -11,6 +11,7 @@ import numpy as np
 from onnxfuzz.case.model import Array, Case, Options
 from onnxfuzz.engines.adapter import ANYTHING, DTYPES, INTEGERS, NAMED, Adapter, Runner, Support, repeated
 
+_NO_FLOATS = f"{INTEGERS} | bool | bfloat16"
 _UNSIZED = "symbolic | fed operand"
 
 
@@ -36,7 +37,7 @@ class Tvm(Adapter):
         r"Unsupported input dtype": "TopK",
         r"Types .* are supported only": "Exp",
         r"only support float32 and float16": "float64 | bfloat16",
-        r"only applies to float|to have float dtype|only supports floating-point": f"{INTEGERS} | bool | bfloat16",
+        r"only applies to float|to have float dtype|only supports floating-point": _NO_FLOATS,
         r"Data type \S+ not supported": "bfloat16",
         r"BatchNormalization requires \w+ and \w+ to have the same dtype": "BatchNormalization",
         # Operands that it takes only as constants, and sizes that it takes only as numbers.
@@ -45,7 +46,8 @@ class Tvm(Adapter):
         r"Dynamic Split not yet supported": "Split",
         r"TopK k must be a constant": "TopK fed operand",
         r"cannot handle ShapeExpr inputs|does not support ShapeExpr input": "Shape",
-        r"requires a statically known|Dynamic Tile requires known|Only support (known|static) (ndim|shape)": _UNSIZED,
+        r"requires a statically known|Dynamic Tile requires known": _UNSIZED,
+        r"Only support (known|static) (ndim|shape)": _UNSIZED,
         r"Cannot broadcast symbolic dimension|has a symbolic extent that cannot be proven": _UNSIZED,
     }
 

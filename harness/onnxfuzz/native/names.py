@@ -15,7 +15,7 @@ import numpy as np
 from onnxfuzz.case.model import Array
 from onnxfuzz.native import elf
 from onnxfuzz.native.crash import Crash
-from onnxfuzz.native.rtti import Class, classes_of
+from onnxfuzz.native.rtti import WORD, Class, classes_of
 
 KERNEL, RULE, TRANSFORMER = (
     "onnxruntime::OpKernel",
@@ -59,7 +59,7 @@ class Names(NamedTuple):
 
 @cache
 def names_of(library: Path) -> Names:
-    return Names(**elf.cached("names-1", library, lambda path: find_names(path)._asdict()))
+    return Names(**elf.cached("names-2", library, lambda path: find_names(path)._asdict()))
 
 
 def find_names(library: Path) -> Names:
@@ -100,11 +100,18 @@ def locate(crash: Crash, libraries: Iterable[Path]) -> Crash:
 
 
 def _owners(image: elf.Image, classes: list[Class]) -> dict[int, str]:
-    leads_to, makes = _references(image, {c.table - part: c for c in classes if c.table for part in (0, 16)})
+    leads_to, takes = _references(image)
+    # Code takes a table's address, or that of the two words before it.
+    tables = {c.table - before: c for c in classes if c.table for before in (0, 2 * WORD)}
+    makes = {function: [tables[at] for at in taken if at in tables] for function, taken in takes.items()}
+    data = set().union(*takes.values())
     holders = defaultdict(list)
     for c in classes:
-        for method in filter(None, c.methods):
+        for slot, method in enumerate(c.methods):
+            if slot and c.table + slot * WORD in data:
+                break  # Another array of functions lies right behind the table.
             holders[method].append(c)
+    holders.pop(0, None)
     # An inherited function is its base's. A constructor also sets up the tables of the class's bases.
     roots = {function: _most_derived(made) for function, made in makes.items()}
     roots |= {function: _common_base(having, classes) for function, having in holders.items()}
@@ -139,15 +146,13 @@ def _common_base(having: list[Class], classes: list[Class]) -> str:
     return _most_derived([c for c in classes if c.name in common])
 
 
-def _references(
-    image: elf.Image, tables: dict[int, Class]
-) -> tuple[dict[int, set[int]], dict[int, list[Class]]]:
-    """Per function, those that it calls, jumps into or takes the address of; and whose tables it takes."""
+def _references(image: elf.Image) -> tuple[dict[int, set[int]], dict[int, set[int]]]:
+    """Per function, those that it calls, jumps into or takes the address of; and the data that it uses."""
     from iced_x86 import Decoder, Instruction
 
     starts = np.array([start for start, _ in image.functions])
     known, instruction = set(starts.tolist()), Instruction()
-    leads_to, makes = {}, defaultdict(list)
+    leads_to, takes = {}, defaultdict(set)
     for start, end in image.functions:
         decoder, targets = Decoder(64, bytes(image.memory[start:end]), ip=start), set()
         while decoder.can_decode:
@@ -158,7 +163,7 @@ def _references(
             elif instruction.is_ip_rel_memory_operand:
                 if (address := instruction.ip_rel_memory_address) in known:
                     targets.add(address)
-                elif address in tables:
-                    makes[start].append(tables[address])
+                else:
+                    takes[start].add(address)
         leads_to[start] = set(starts[np.searchsorted(starts, list(targets), "right") - 1].tolist())
-    return leads_to, makes
+    return leads_to, takes

@@ -15,7 +15,7 @@ _ABSOLUTE, _RELATIVE = 1, 8
 _PLAIN, _ONE_BASE, _MANY_BASES = (
     f"_ZTVN10__cxxabiv1{kind}class_type_infoE" for kind in ("17__", "20__si_", "21__vmi_")
 )
-_WORD = 8
+WORD = 8
 
 
 class Class(NamedTuple):
@@ -34,14 +34,14 @@ def classes_of(library: Path, image: elf.Image) -> list[Class]:
     records = {at: kind for at, kind in imported.items() if kind in (_PLAIN, _ONE_BASE, _MANY_BASES)}
     names = {}
     for record in records:
-        if (text := pointers.get(record + _WORD)) is not None:
+        if (text := pointers.get(record + WORD)) is not None:
             names[record] = _readable(bytes(image.memory[text : image.memory.index(0, text)]))
 
     def ancestors(record: int) -> Iterator[str]:
-        fields = [record + 2 * _WORD] if records[record] == _ONE_BASE else []
+        fields = [record + 2 * WORD] if records[record] == _ONE_BASE else []
         if records[record] == _MANY_BASES:
             count = int.from_bytes(image.memory[record + 20 : record + 24], "little")
-            fields = [record + (3 + 2 * base) * _WORD for base in range(count)]
+            fields = [record + (3 + 2 * base) * WORD for base in range(count)]
         for base in map(pointers.get, fields):
             if base in names:
                 yield names[base]
@@ -50,14 +50,14 @@ def classes_of(library: Path, image: elf.Image) -> list[Class]:
     # A primary table is an offset of 0, a pointer to the record, and the functions.
     starts, tables = {start for start, _ in image.functions}, {}
     for at, record in pointers.items():
-        relocated = at - _WORD in pointers or at - _WORD in imported
-        if record in names and not relocated and not any(image.memory[at - _WORD : at]):
-            methods, slot = [], at + _WORD
+        relocated = at - WORD in pointers or at - WORD in imported
+        if record in names and not relocated and not any(image.memory[at - WORD : at]):
+            methods, slot = [], at + WORD
             while pointers.get(slot) in starts or (slot in imported and slot not in records):
                 methods.append(pointers.get(slot, 0))
-                slot += _WORD
+                slot += WORD
             if methods:
-                tables[record] = at + _WORD, tuple(methods)
+                tables[record] = at + WORD, tuple(methods)
     return [Class(names[r], frozenset(ancestors(r)), *tables.get(r, (0, ()))) for r in names]
 
 
