@@ -66,7 +66,7 @@ class Support:
     """Whether `Options.threads` and `Options.optimise` change anything."""
     switches: tuple[str, ...] = ()
     """Optimisers that replace whole kernels, so that fuzzing must also run with each one disabled."""
-    max_nodes: int = 12
+    max_nodes: int = 40
     slow_load: bool = False
     """Loading compiles, so each model is given many more feeds."""
     dtypes: frozenset[str] = DTYPES
