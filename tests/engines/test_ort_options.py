@@ -12,6 +12,7 @@ from onnxfuzz.case.weights import MappedFile
 from onnxfuzz.engines import ort_values
 from onnxfuzz.engines.engine import Engine, small_case
 from onnxfuzz.engines.lacking import is_lacked
+from onnxfuzz.engines.ort_settings import FIXED_DIMENSIONS
 
 
 @pytest.fixture(scope="module")
@@ -172,3 +173,13 @@ def test_a_declared_limit_excuses_only_a_case_that_has_it(engine, message, op, a
     x, y = (Port(name, np.dtype(np.float32), (1,)) for name in "xy")
     graph = Graph((Node(op, ("x",), ("y",), attrs),), (x,), {}, (y,), 22)
     assert is_lacked(engine.adapter.lacking, message, graph) == excused
+
+
+def test_named_dimensions_can_be_fixed_at_the_sizes_fed(engine):
+    x, y = Port("x", np.dtype(np.float32), ("n", 2)), Port("y", np.dtype(np.int64), (2,))
+    graph = Graph((Node("Shape", ("x",), ("y",), {}),), (x,), {}, (y,), 14)
+    for rows in (3, 5):
+        case = Case(graph, (np.ones((rows, 2), x.dtype),), Options(settings=(FIXED_DIMENSIONS,)))
+        assert engine.run(case).outputs[0].tolist() == reproduced(engine, case)[0].tolist() == [rows, 2]
+    assert "FreeDimensionOverrideTransformer" in engine.fired(case)
+    assert "FreeDimensionOverrideTransformer" not in engine.fired(case._replace(options=Options()))

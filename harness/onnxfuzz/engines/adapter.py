@@ -67,10 +67,14 @@ class Support:
     switches: tuple[str, ...] = ()
     """Optimisers that replace whole kernels, so that fuzzing must also run with each one disabled."""
     max_nodes: int = 40
+    functions: bool = False
+    """Whether it runs the functions that a model defines."""
     slow_load: bool = False
     """Loading compiles, so each model is given many more feeds."""
     dtypes: frozenset[str] = DTYPES
     """The dtypes of every operator, when `ops` is None."""
+    intermediates: bool = True
+    """Whether its results are one computation's, so that each step can be judged from the one before."""
     lossy: bool = False
     """Whether its defaults hold rewrites that give up accuracy, which `Options.lossy` leaves on."""
     settings: tuple[str, ...] = ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from onnxfuzz.case import containers
@@ -56,6 +56,11 @@ class OnnxRuntime(Adapter):
             options = options._replace(lossy=True)  # There is nothing for those rewrites to lose.
         imports = 'import os\n\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"\nimport onnxruntime as ort'
         lines = [setting.source() for setting in ort_settings.settings_of(options)]
+        if (fixed := ort_settings.FIXED_DIMENSIONS) in options.settings:
+            case = case._replace(earlier=())
+            sizes = ort_settings.named_sizes((port.shape for port in case.graph.inputs), case.feeds).items()
+            why = ort_settings.EXACT[fixed]
+            lines += [f"options.add_free_dimension_override_by_name{size!r}  # {why}" for size in sizes]
         if options.threads:
             lines.append(f"options.intra_op_num_threads = {options.threads}  # as when it was found")
         if self.asan:
@@ -108,6 +113,7 @@ class OnnxRuntime(Adapter):
             lacks,
             threads=True,
             optimiser=True,
+            functions=True,
             lossy=True,
             settings=tuple(ort_settings.EXACT),
             lossy_settings=tuple(ort_settings.LOSSY),
@@ -122,25 +128,42 @@ class OnnxRuntime(Adapter):
         return [name for name, changed in self._transformers(model, options).items() if changed]
 
     def _transformers(self, model: bytes, options: Options) -> dict[str, bool]:
-        settings = self._new_settings(options)
+        settings, disabled = self._configured(options)
         settings.log_severity_level = 1
-        return ort_claims.transformers(
-            lambda: self._open(model, settings, set(ort_settings.disabled_by(options)))
-        )
+        return ort_claims.transformers(lambda: self._open(model, settings, disabled))
 
     def libraries(self) -> list[str]:
         return [self._ort.capi.onnxruntime_pybind11_state.__file__]
 
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
-        known = self._settings.get(options)
-        if known is None or model.startswith(_MAPPED):
-            known = (
-                self._new_settings(options),
-                set(ort_settings.disabled_by(options)),
-            )
-            if not model.startswith(_MAPPED):
-                self._settings[options] = known
-        session = self._open(model, *known)
+        if ort_settings.FIXED_DIMENSIONS in options.settings:
+            return self._with_fixed_dimensions(model, inputs, options)
+        if model.startswith(_MAPPED):  # Opening it changes the settings.
+            return self._runner(self._open(model, *self._configured(options)), inputs)
+        if options not in self._settings:
+            self._settings[options] = self._configured(options)
+        return self._runner(self._open(model, *self._settings[options]), inputs)
+
+    def _with_fixed_dimensions(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
+        """A session for each set of sizes."""
+        free = self._open(model, *self._configured(options._replace(optimise=False)))
+        declared = {port.name: port.shape for port in free.inputs_meta}
+
+        @cache
+        def runner(*sizes: tuple[str, int]) -> Runner:
+            self.enter("load")
+            settings, disabled = self._configured(options)
+            for size in sizes:
+                settings.add_free_dimension_override_by_name(*size)
+            session = self._open(model, settings, disabled)
+            self.enter("run")
+            return self._runner(session, inputs)
+
+        return lambda feeds: runner(*ort_settings.named_sizes(map(declared.get, inputs), feeds).items())(
+            feeds
+        )
+
+    def _runner(self, session: Any, inputs: Sequence[str]) -> Runner:
         outputs = [(output.name, output.type) for output in session.outputs_meta]
         small = [name for name, kind in outputs if _SMALL_TYPE.fullmatch(kind)]
         run, names = session.run, [name for name, _ in outputs]
@@ -154,14 +177,14 @@ class OnnxRuntime(Adapter):
 
     def save_optimised(self, model: bytes, options: Options, path: str) -> None:
         """Without the changes of layout, which rename tensors and go on working when one is exposed."""
-        settings = self._new_settings(options)
+        settings, disabled = self._configured(options)
         settings.optimized_model_filepath = path
         os.symlink(os.devnull, os.path.join(os.path.dirname(path), "weights"))
         settings.add_session_config_entry(
             "session.optimized_model_external_initializers_file_name", "weights"
         )
         settings.add_session_config_entry("session.disable_prepacking", "1")
-        self._open(model, settings, {*ort_settings.disabled_by(options), *_LAYOUT_OPTIMISERS})
+        self._open(model, settings, {*disabled, *_LAYOUT_OPTIMISERS})
 
     def _run_small(
         self, session: Any, run: Any, feeds: dict[str, Any], names: list[str], small: list[str]
@@ -207,7 +230,8 @@ class OnnxRuntime(Adapter):
         session.initialize_session(self._chosen, [{}] * len(self._chosen), disabled)
         return session
 
-    def _new_settings(self, options: Options) -> Any:
+    def _configured(self, options: Options) -> tuple[Any, set[str]]:
+        """Session options, and the optimisers to disable."""
         settings = self._ort.SessionOptions()
         settings.intra_op_num_threads = settings.inter_op_num_threads = options.threads
         settings.log_severity_level = 4
@@ -218,7 +242,7 @@ class OnnxRuntime(Adapter):
         # Pooled memory is not poisoned, and hides overruns.
         settings.enable_cpu_mem_arena = False
         settings.enable_mem_pattern = not self.asan
-        return settings
+        return settings, set(ort_settings.disabled_by(options))
 
     def _providers(self) -> list[str]:
         chosen = self.argument.removesuffix("ExecutionProvider") or "CPU"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from onnxfuzz.case.model import Options
@@ -16,6 +17,8 @@ _ENUMS = {
 }
 
 MATMUL_NBITS_FUSION = "session.enable_dq_matmulnbits_fusion=1"
+FIXED_DIMENSIONS = "add_free_dimension_override_by_name=fed"
+"""Our own word for fixing each named dimension at the size that it is fed."""
 
 # A stored case may come from anywhere, and some options write files. So these are all that a case can set.
 EXACT = {
@@ -29,6 +32,7 @@ EXACT = {
     "session.qdqisint8allowed=1": "int8 stays int8, as it does by default on Arm",
     "session.disable_aot_function_inlining=1": "functions are inlined late",
     "session.graph_optimizations_loop_level=2": "all optimisers run again until nothing changes",
+    FIXED_DIMENSIONS: "the optimiser may rely on this size",
     MATMUL_NBITS_FUSION: "turns DQMatMulNBitsFusion on",
 }
 """Settings that must not change a result, and what each means."""
@@ -70,11 +74,17 @@ def settings_of(options: Options) -> list[Setting]:
     for text in options.settings:
         if not (why := EXACT.get(text) or LOSSY.get(text)):
             raise Unsupported(f"onnxfuzz does not set the session option {text!r}")
-        chosen[text] = why
+        if text != FIXED_DIMENSIONS:
+            chosen[text] = why
     if not options.optimise:
         chosen[f"{_LEVEL}=ORT_DISABLE_ALL"] = "the graph runs as it is written"
     by_name = {text.partition("=")[0]: Setting(*text.split("="), why) for text, why in chosen.items()}  # type: ignore[call-arg]
     return list(by_name.values())
+
+
+def named_sizes(declared: Iterable[Sequence[Any] | None], feeds: Iterable[Any]) -> dict[str, int]:
+    pairs = (zip(shape or (), getattr(x, "shape", ())) for shape, x in zip(declared, feeds))  # noqa: B905
+    return {name: size for pair in pairs for name, size in pair if isinstance(name, str)}
 
 
 def disabled_by(options: Options) -> list[str]:

@@ -41,7 +41,7 @@ class Reference(Adapter):
         return str(onnx.__version__)
 
     def support(self) -> Support:
-        return Support(opsets=range(13, self._onnx.defs.onnx_opset_version() + 1))
+        return Support(opsets=range(13, self._onnx.defs.onnx_opset_version() + 1), functions=True)
 
     def scripts(self) -> list[str]:
         return [os.path.dirname(self._onnx.reference.ops.__file__)]

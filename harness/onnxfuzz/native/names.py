@@ -26,6 +26,9 @@ _ENTRY_SLOTS = {KERNEL: 2, RULE: 4, TRANSFORMER: 3}
 """The virtual function that does each kind's work: `Compute`, `Apply` and `ApplyImpl`."""
 _KINDS = list(_ENTRY_SLOTS)
 _SHARED = ""
+_CALL, _JUMP, _RIP_RELATIVE = 0xE8, 0xE9, 0x05
+_LOADS = (0x8D, 0x8B, 0x7E, 0x6F, 0x10, 0x16, 0x28)
+"""The last opcode byte of `lea`, and of the moves that read pointers."""
 
 
 class Names(NamedTuple):
@@ -59,7 +62,7 @@ class Names(NamedTuple):
 
 @cache
 def names_of(library: Path) -> Names:
-    return Names(**elf.cached("names-2", library, lambda path: find_names(path)._asdict()))
+    return Names(**elf.cached("names-3", library, lambda path: find_names(path)._asdict()))
 
 
 def find_names(library: Path) -> Names:
@@ -147,23 +150,23 @@ def _common_base(having: list[Class], classes: list[Class]) -> str:
 
 
 def _references(image: elf.Image) -> tuple[dict[int, set[int]], dict[int, set[int]]]:
-    """Per function, those that it calls, jumps into or takes the address of; and the data that it uses."""
-    from iced_x86 import Decoder, Instruction
+    """Per function, those that it calls, jumps to or takes the address of; and the data that it uses.
 
-    starts = np.array([start for start, _ in image.functions])
-    known, instruction = set(starts.tolist()), Instruction()
-    leads_to, takes = {}, defaultdict(set)
-    for start, end in image.functions:
-        decoder, targets = Decoder(64, bytes(image.memory[start:end]), ip=start), set()
-        while decoder.can_decode:
-            decoder.decode_out(instruction)
-            if target := instruction.near_branch_target:
-                if starts[0] <= target < start or target >= end:
-                    targets.add(target)
-            elif instruction.is_ip_rel_memory_operand:
-                if (address := instruction.ip_rel_memory_address) in known:
-                    targets.add(address)
-                else:
-                    takes[start].add(address)
-        leads_to[start] = set(starts[np.searchsorted(starts, list(targets), "right") - 1].tolist())
+    Decoding would take seconds. Bytes that only look like such an instruction seldom point at a function.
+    """
+    starts, ends = np.array(image.functions).T
+    first, memory = int(starts[0]), np.frombuffer(image.memory, np.uint8)
+    one, two = memory[first - 1 : ends[-1] - 5], memory[first : ends[-1] - 4]
+    branches = (two == _CALL) | (two == _JUMP) | ((one == 0x0F) & (two >> 4 == 8))
+    fields = np.flatnonzero(branches | (two & 0xC7 == _RIP_RELATIVE)) + first + 1
+    is_branch = branches[fields - first - 1]
+    targets = fields + 4 + memory[fields[:, None] + np.arange(4)].view("<i4")[:, 0]
+    functions = starts[starts.searchsorted(fields, "right") - 1]
+    loads = ~is_branch & np.isin(memory[fields - 2], _LOADS)
+    code = (is_branch | loads) & np.isin(targets, starts)
+    data = loads & (targets >= ends[-1]) & (targets < len(memory))
+    leads_to, takes = {start: set[int]() for start in starts.tolist()}, defaultdict[int, set[int]](set)
+    for found, chosen in ((leads_to, code), (takes, data)):
+        for function, target in zip(functions[chosen].tolist(), targets[chosen].tolist(), strict=True):
+            found[function].add(target)
     return leads_to, takes
