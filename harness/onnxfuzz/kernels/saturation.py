@@ -15,9 +15,13 @@ from onnxfuzz.kernels.windows import convolve
 _LEAST, _MOST = LIMITS[INT16]
 
 
-def may_saturate(a: Bounds, b: Bounds) -> bool:
+def mixes_signs(a: Bounds, b: Bounds) -> bool:
     dtypes = {a.dtype, b.dtype}
-    return INT8 in dtypes and dtypes <= {INT8, UINT8} and chosen("lossy-saturated-pairs")
+    return INT8 in dtypes and dtypes <= {INT8, UINT8}
+
+
+def may_saturate(a: Bounds, b: Bounds) -> bool:
+    return mixes_signs(a, b) and chosen("lossy-saturated-pairs")
 
 
 def matmul_loss(a: Bounds, b: Bounds) -> Bounds:

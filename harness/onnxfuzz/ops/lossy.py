@@ -21,7 +21,7 @@ from onnxfuzz.kernels.fusions import fast_gelu, tanh_gate
 from onnxfuzz.kernels.integer_products import dynamic_quantize, unstacked
 from onnxfuzz.kernels.quantisation import dequantize
 from onnxfuzz.kernels.readings import chosen
-from onnxfuzz.kernels.saturation import conv_loss, matmul_loss, may_saturate
+from onnxfuzz.kernels.saturation import conv_loss, matmul_loss, may_saturate, mixes_signs
 
 _PRODUCTS = frozenset({"MatMul", "Gemm", "Conv", "ConvTranspose"})
 _CASTS = frozenset({"Cast", "CastLike"})
@@ -126,7 +126,13 @@ class Flow(NamedTuple):
                 )
         merged = bool(sources[0] and self._is_merged(sources[0]))
         for w, grid in grids if node.op != "ConvTranspose" else ():
-            y = _saturated(node, y, _levels(a, data, merged), data, _levels(w, grid, False), grid)
+            # On a merged grid, the data may have any level.
+            left, right = (
+                Bounds.anything(a.shape, data.dtype) if merged else _levels(a, data),
+                _levels(w, grid),
+            )
+            if mixes_signs(left, right) if merged else may_saturate(left, right):
+                y = _saturated(node, y, left, data, right, grid)
         return y
 
     def _upstream(self, name: str) -> Iterator[Node]:
@@ -228,9 +234,7 @@ def _steps(x: Bounds, grid: _Grid) -> tuple[Array, Array]:
     return np.ceil(lo - 1e-3) + grid.zero, np.floor(hi + 1e-3) + grid.zero
 
 
-def _levels(x: Bounds, grid: _Grid, merged: bool) -> Bounds:
-    if merged:
-        return Bounds.anything(x.shape, grid.dtype)
+def _levels(x: Bounds, grid: _Grid) -> Bounds:
     least, most = LIMITS[grid.dtype]
     lo, hi = _steps(x, grid)
     return Bounds(np.fmax(lo, least).astype(grid.dtype), np.fmin(hi, most).astype(grid.dtype), grid.dtype)
@@ -238,8 +242,6 @@ def _levels(x: Bounds, grid: _Grid, merged: bool) -> Bounds:
 
 def _saturated(node: Node, y: Bounds, a: Bounds, data: _Grid, b: Bounds, weights: _Grid) -> Bounds:
     """The product of dequantised operands may be taken on their levels, where pairs saturate."""
-    if not may_saturate(a, b):
-        return y
     scale = np.broadcast_to(np.abs(data.scale * weights.scale), b.shape)
     if node.op == "Conv":
         loss = conv_loss(a, Bounds(data.zero, data.zero, FLOAT64), b, **node.attrs)

@@ -1,0 +1,118 @@
+"""Each lossy rewrite is accepted only where it is on, and only as far as it can go."""
+
+import numpy as np
+import pytest
+
+from making import trial
+from onnxfuzz.case.model import Options
+from onnxfuzz.kernels.readings import reading
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.ops.lossy import permitted
+
+f32, u8, i8 = np.float32, np.uint8, np.int8
+Q, DQ = "QuantizeLinear", "DequantizeLinear"
+LARGE, NEGATIVE = u8([[250, 240, 3, 1]]), i8([[-120], [-110], [5], [7]])
+EXACT, SATURATED = -56378, -32768 + 22
+ROW = f32([[1.27, 0.014, -0.336, 0.5]])
+
+# The reading, the graph, its tensors, the exact result, the rewritten one, and one that is neither.
+REWRITES = {
+    "MatMulInteger": (
+        "lossy-saturated-pairs",
+        [("MatMulInteger", ("a", "b"), ("y",))],
+        {"a": LARGE, "b": NEGATIVE},
+        (EXACT, SATURATED, SATURATED + 1),
+    ),
+    "a product that cannot saturate": (
+        "lossy-saturated-pairs",
+        [("MatMulInteger", ("a", "b"), ("y",))],
+        {"a": LARGE, "b": NEGATIVE // 2},
+        (-28191, -28191, -28190),
+    ),
+    "ConvInteger": (
+        "lossy-saturated-pairs",
+        [("ConvInteger", ("a", "b"), ("y",))],
+        {"a": LARGE.reshape(1, 2, 2), "b": NEGATIVE.reshape(1, 2, 2)},
+        (EXACT, SATURATED, EXACT - 1),
+    ),
+    "MatMul between dequantisers": (
+        "lossy-saturated-pairs",
+        [
+            (DQ, ("a", "s"), ("x",)),
+            (DQ, ("b", "s"), ("v",)),
+            ("Transpose", ("v",), ("w",)),
+            ("MatMul", ("x", "w"), ("y",)),
+        ],
+        {"a": LARGE, "b": NEGATIVE.T, "s": f32(0.5)},
+        (EXACT / 4, SATURATED / 4, SATURATED / 4 + 1),
+    ),
+    "two round trips": (
+        "lossy-merged-round-trips",
+        [
+            (Q, ("x", "s"), ("a",)),
+            (DQ, ("a", "s"), ("b",)),
+            (Q, ("b", "t"), ("c",)),
+            (DQ, ("c", "t"), ("y",)),
+        ],
+        {"x": f32([1.4]), "s": f32(1), "t": f32(0.125)},
+        (1, 1.375, 1.5),
+    ),
+    "float weights": (
+        "lossy-quantised-weights",
+        [(DQ, ("a", "s"), ("x",)), ("Gemm", ("x", "w"), ("y",))],
+        {"a": u8([[0, 10]]), "s": f32(1), "w": f32([[2.55], [1.004]])},
+        (10.04, 10, 9.99),
+    ),
+    "a float bias": (
+        "lossy-quantised-weights",
+        [(DQ, ("a", "s"), ("x",)), (DQ, ("b", "s"), ("w",)), ("Gemm", ("x", "w", "c"), ("y",))],
+        {"a": u8([[2]]), "b": u8([[4]]), "s": f32(0.5), "c": f32([0.1])},
+        (2.1, 2, 2.25),
+    ),
+    "floats times quantised weights": (
+        "lossy-int8-blocks",
+        [(DQ, ("b", "s"), ("w",)), ("MatMul", ("x", "w"), ("y",))],
+        {"x": ROW, "b": i8([[0], [1], [1], [0]]), "s": f32(1)},
+        (-0.322, -0.33, -0.331),
+    ),
+    "Gelu": ("lossy-tanh-gelu", [("Gelu", ("x",), ("y",))], {"x": f32([2])}, (1.9544997, 1.9545977, 1.9547)),
+    "two casts": (
+        "lossy-skipped-cast",
+        [
+            ("Cast", ("x",), ("a",), {"to": 6}),
+            ("Identity", ("a",), ("b",)),
+            ("Cast", ("b",), ("y",), {"to": 1}),
+        ],
+        {"x": f32([1.5])},
+        (1, 1.5, 2),
+    ),
+    "one round trip": (
+        "lossy-skipped-round-trip",
+        [(Q, ("x", "s"), ("a",)), (DQ, ("a", "s"), ("y",))],
+        {"x": f32([1.4]), "s": f32(1)},
+        (1, 1.4, 1.5),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REWRITES)
+def test_a_reading_adds_the_rewritten_result_and_no_more(name):
+    alternative, nodes, tensors, (exact, rewritten, neither) = REWRITES[name]
+    case = trial(nodes, tensors, opset=21).case
+    with reading(frozenset()) as forks:
+        (usual,) = evaluate(case).outputs
+    with reading(frozenset({alternative})):
+        (wider,) = evaluate(case).outputs
+    assert alternative in forks
+    values = [np.array(value, usual.dtype) for value in (exact, rewritten, neither)]
+    assert [usual.contains(value).item() for value in values] == [True, rewritten == exact, False]
+    assert [wider.contains(value).item() for value in values] == [True, True, False]
+
+
+def test_a_reading_needs_its_rewrite_to_be_on():
+    asked = Options(settings=("optimization.enable_gelu_approximation=1",))
+    found = [
+        [permitted(name, options) for name in ("clip-cell", "lossy-saturated-pairs", "lossy-tanh-gelu")]
+        for options in (Options(), Options(lossy=True), asked)
+    ]
+    assert found == [[True, False, False], [True, True, False], [True, False, True]]

@@ -1,0 +1,70 @@
+"""onnxruntime's own operators: declared as it declares them, and bounded tightly around what it computes."""
+
+import onnx
+import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
+
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.outcome import Returned
+from onnxfuzz.generate.builder import Builder
+from onnxfuzz.generate.source import Source
+from onnxfuzz.kernels.dtypes import FLOAT32
+from onnxfuzz.ops.registry import OPS
+
+VENDOR = sorted(key for key, op in OPS.items() if op.schema)
+THEIRS = {(schema.domain, schema.name): schema for schema in get_all_operator_schema()}
+DRAWS = 16
+
+
+def theirs(key):
+    schema = THEIRS.get((OPS[key].domain, OPS[key].name))
+    return schema or pytest.skip("this release does not have the operator")
+
+
+@pytest.mark.parametrize("key", VENDOR)
+def test_the_declaration_agrees_with_the_schema(key):
+    ours, schema = OPS[key].schema, theirs(key)
+    for side in ("inputs", "outputs"):
+        for mine, other in zip(getattr(ours, side), getattr(schema, side), strict=False):
+            assert (mine.name, mine.option.name) == (other.name, other.option.name)
+    for name in ours.attributes.keys() & schema.attributes.keys():
+        mine, other = ours.attributes[name], schema.attributes[name]
+        assert (mine.type.name, mine.required) == (other.type.name, other.required), name
+        default = onnx.AttributeProto.FromString(other._default_value)
+        if default.type and mine.default_value.type:
+            assert onnx.helper.get_attribute_value(mine.default_value) == onnx.helper.get_attribute_value(
+                default
+            )
+    assert "onnxruntime" in OPS[key].rule
+
+
+@pytest.fixture(scope="module")
+def engine():
+    with Engine("onnxruntime") as started:
+        yield started
+
+
+@pytest.mark.parametrize("key", VENDOR)
+def test_bounds_hold_its_results_and_refuse_wrong_ones(engine, key, quiet_numpy):
+    """Some draws meet its bugs, so most must pass, and not all."""
+    theirs(key)
+    source, held, refused = Source(0, [key], engine.support), 0, 0
+    for _ in range(DRAWS):
+        builder = Builder(source)
+        dtypes = source.dtypes(key, builder.opset)
+        builder.dtype = FLOAT32 if FLOAT32 in dtypes else source.rng.choice(dtypes)
+        builder.harsh, builder.empty, builder.elements = 0, 0, 64
+        builder.node(key)
+        trial = builder.seal()
+        outcome = engine.run(trial.case)
+        if isinstance(outcome, Returned) and all(
+            x.shape == y.shape and x.contains(y).all()
+            for x, y in zip(trial.expected.outputs, outcome.outputs, strict=True)
+        ):
+            bounds, y = trial.expected.outputs[0], outcome.outputs[0]
+            held += 1
+            refused += not bounds.contains(
+                y * 1.02 if bounds.is_float else ~y if y.dtype == bool else y ^ 2
+            ).all()
+    assert held >= DRAWS // 2
+    assert refused >= held // 2
