@@ -1,4 +1,4 @@
-"""Which keys a query sees. With equal scores and values 0, 1, 2, ..., it gives the mean of their positions."""
+"""Which keys a query sees: with equal scores, it gives the mean of the values 0, 1, 2, ... of those."""
 
 import numpy as np
 import pytest

@@ -25,7 +25,7 @@ from onnxfuzz.ops.windows import image, placement, simpler_window, window_traits
 
 def _grid(site: Site, times: float = 1) -> list[Value | None]:
     """With an optional zero point."""
-    return [scale(site, (), times), zero_point(site, site.dtype) if site.rng.random() < 0.85 else None]
+    return [scale(site, (), times), zero_point(site, site.dtype) if site.rng.random() < 0.95 else None]
 
 
 def _draw_binary(site: Site) -> Call:
@@ -147,6 +147,7 @@ def _quantised(name: str, kernel: Any, draw: Any, operands: str, **fields: Any) 
 
 
 _UNARY = "X:T X_scale:float X_zero_point?:T Y_scale:float Y_zero_point?:T -> Y:T"
+_POOL = "X:T x_scale:float x_zero_point?:T y_scale:float y_zero_point?:T -> Y:T"
 _BINARY = (
     "A:T A_scale:float A_zero_point?:T B:T B_scale:float B_zero_point?:T C_scale:float C_zero_point?:T -> C:T"
 )
@@ -170,7 +171,7 @@ OPS = [
         "QLinearAveragePool",
         qlinear.average_pool,
         _draw_average_pool,
-        _UNARY,
+        _POOL,
         like=("AveragePool", STANDARD_OPSET),
         **_WINDOW,
     ),
@@ -178,7 +179,7 @@ OPS = [
         "QLinearGlobalAveragePool",
         qlinear.global_average_pool,
         _draw_global_pool,
-        _UNARY.replace("?", ""),
+        _POOL.replace("?", ""),
         hazards=lambda inputs, _: [] if inputs[0].size else [EMPTY_MEAN],
     ),
     _quantised(
