@@ -7,12 +7,13 @@ NumPy and the runtime, so an adapter's module imports nothing else at its top.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from textwrap import indent
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from onnxfuzz.case.model import Array, Case, Graph, Options
+from onnxfuzz.engines.outcome import Outcome, Returned
 from onnxfuzz.errors import BadInput, HarnessError
 
 Runner = Callable[[Sequence[Array]], Sequence[Array]]
@@ -50,6 +51,12 @@ def repeated(statements: str, case: Case) -> str:
     if case.options.runs > 1:
         statements = f"for _ in range({case.options.runs}):\n{indent(statements, ' ' * 4)}"
     return "\n".join([*lines, statements])
+
+
+def named_sizes(declared: Iterable[Sequence[Any] | None], feeds: Iterable[Any]) -> dict[str, int]:
+    """The size that the feeds give each named dimension of the inputs."""
+    pairs = (zip(shape or (), getattr(x, "shape", ())) for shape, x in zip(declared, feeds))  # noqa: B905
+    return {name: size for pair in pairs for name, size in pair if isinstance(name, str)}
 
 
 @dataclass(frozen=True)
@@ -142,6 +149,10 @@ class Adapter(ABC):
         """The options nearest to these that `reproducer` turns into the runtime's own defaults."""
         return options
 
+    def results(self, returned: Returned, case: Case) -> Outcome:
+        """The outcome, where what the worker gives is not yet the case's outputs."""
+        return returned
+
     def for_worker(self, graph: Graph) -> bytes:
         """What `load` is given, if that can be less than the whole model."""
         return self.lower(graph)
@@ -193,8 +204,8 @@ class Adapter(ABC):
         """Write the ONNX model that the optimiser makes of this one. Its weights may be left out."""
         raise Unsupported("the runtime does not show its optimised model")
 
-    def fired(self, model: bytes, options: Options) -> list[str]:
-        """Those of `optimisers` that say that they change this model."""
+    def fired(self, model: bytes, options: Options, sizes: Mapping[str, int]) -> list[str]:
+        """Those of `optimisers` that report a change to this model, whose feeds have these `named_sizes`."""
         return []
 
     def optimisers(self) -> list[str]:

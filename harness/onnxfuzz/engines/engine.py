@@ -11,7 +11,7 @@ import onnx
 from onnxfuzz.case.containers import is_container
 from onnxfuzz.case.model import Array, Case, Graph, Node, Options, Port
 from onnxfuzz.engines import registry, wire
-from onnxfuzz.engines.adapter import Adapter, Support, Unsupported
+from onnxfuzz.engines.adapter import Adapter, Support, Unsupported, named_sizes
 from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.lacking import is_lacked
 from onnxfuzz.engines.needs import Needs, needs_of
@@ -153,7 +153,7 @@ class Engine:
 
     def fired(self, case: Case) -> list[str]:
         """The optimisers that report a change to the case's model. Logging reaches code of its own."""
-        reply = self._ask("fired", case)
+        reply = self._ask("fired", case, named_sizes((port.shape for port in case.graph.inputs), case.feeds))
         return reply[1] if reply[0] == "answer" else []
 
     def refresh(self) -> None:
@@ -212,6 +212,9 @@ class Engine:
                 stacked, outcomes = [process.channel.unpack(*packed) for packed in reply[1]], []
             else:
                 stacked, outcomes = None, self._outcomes(reply, runs)
+            if type(self.adapter).results is not Adapter.results:
+                given = map(Batch(stacked, outcomes, ()).outcome, range(count))
+                stacked, outcomes = None, [self._results(o, runs.case(run)) for run, o in enumerate(given)]
         if coverage is None:
             return Batch(stacked, outcomes, (0,) * count)
         return Batch(stacked, outcomes, *coverage.take_news(count))
@@ -263,6 +266,9 @@ class Engine:
             else Returned([unpack(*packed) for packed in result], clobbered.get(run, ()))
             for run, result in enumerate(results)
         ]
+
+    def _results(self, outcome: Outcome | None, case: Case) -> Outcome | None:
+        return self.adapter.results(outcome, case) if isinstance(outcome, Returned) else outcome
 
     def _refused(self, runs: _Runs, phase: str, message: str, unsupported: bool) -> Refused:
         lacked = unsupported or is_lacked(self.adapter.lacking, message, runs.graph)

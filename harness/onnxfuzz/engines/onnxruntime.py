@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
 from onnxfuzz.case import containers
 from onnxfuzz.case.model import Case, Graph, Options
 from onnxfuzz.engines import ort_claims, ort_settings, ort_values
-from onnxfuzz.engines.adapter import Adapter, Runner, Support, Unsupported, repeated
+from onnxfuzz.engines.adapter import Adapter, Runner, Support, Unsupported, named_sizes, repeated
 from onnxfuzz.engines.ort_lacking import LACKING
 
 _CPU = "CPUExecutionProvider"
@@ -58,7 +58,7 @@ class OnnxRuntime(Adapter):
         lines = [setting.source() for setting in ort_settings.settings_of(options)]
         if (fixed := ort_settings.FIXED_DIMENSIONS) in options.settings:
             case = case._replace(earlier=())
-            sizes = ort_settings.named_sizes((port.shape for port in case.graph.inputs), case.feeds).items()
+            sizes = named_sizes((port.shape for port in case.graph.inputs), case.feeds).items()
             why = ort_settings.EXACT[fixed]
             lines += [f"options.add_free_dimension_override_by_name{size!r}  # {why}" for size in sizes]
         if options.threads:
@@ -122,13 +122,13 @@ class OnnxRuntime(Adapter):
     def optimisers(self) -> list[str]:
         """With those that only a setting, or `lossy`, turns on."""
         everything = Options(lossy=True, settings=(*ort_settings.LOSSY, ort_settings.MATMUL_NBITS_FUSION))
-        return [*ort_claims.REWRITE_RULES, *self._transformers(ort_claims.SMALL_MODEL, everything)]
+        return [*ort_claims.REWRITE_RULES, *self._transformers(ort_claims.SMALL_MODEL, everything, {})]
 
-    def fired(self, model: bytes, options: Options) -> list[str]:
-        return [name for name, changed in self._transformers(model, options).items() if changed]
+    def fired(self, model: bytes, options: Options, sizes: Mapping[str, int]) -> list[str]:
+        return [name for name, changed in self._transformers(model, options, sizes).items() if changed]
 
-    def _transformers(self, model: bytes, options: Options) -> dict[str, bool]:
-        settings, disabled = self._configured(options)
+    def _transformers(self, model: bytes, options: Options, sizes: Mapping[str, int]) -> dict[str, bool]:
+        settings, disabled = self._configured(options, sizes)
         settings.log_severity_level = 1
         return ort_claims.transformers(lambda: self._open(model, settings, disabled))
 
@@ -152,16 +152,11 @@ class OnnxRuntime(Adapter):
         @cache
         def runner(*sizes: tuple[str, int]) -> Runner:
             self.enter("load")
-            settings, disabled = self._configured(options)
-            for size in sizes:
-                settings.add_free_dimension_override_by_name(*size)
-            session = self._open(model, settings, disabled)
+            session = self._open(model, *self._configured(options, dict(sizes)))
             self.enter("run")
             return self._runner(session, inputs)
 
-        return lambda feeds: runner(*ort_settings.named_sizes(map(declared.get, inputs), feeds).items())(
-            feeds
-        )
+        return lambda feeds: runner(*named_sizes(map(declared.get, inputs), feeds).items())(feeds)
 
     def _runner(self, session: Any, inputs: Sequence[str]) -> Runner:
         outputs = [(output.name, output.type) for output in session.outputs_meta]
@@ -230,7 +225,7 @@ class OnnxRuntime(Adapter):
         session.initialize_session(self._chosen, [{}] * len(self._chosen), disabled)
         return session
 
-    def _configured(self, options: Options) -> tuple[Any, set[str]]:
+    def _configured(self, options: Options, sizes: Mapping[str, int] | None = None) -> tuple[Any, set[str]]:
         """Session options, and the optimisers to disable."""
         settings = self._ort.SessionOptions()
         settings.intra_op_num_threads = settings.inter_op_num_threads = options.threads
@@ -239,6 +234,9 @@ class OnnxRuntime(Adapter):
         settings.add_session_config_entry("session.inter_op.allow_spinning", "0")
         for setting in ort_settings.settings_of(options):
             setting.apply(self._ort, settings)
+        if sizes and ort_settings.FIXED_DIMENSIONS in options.settings:
+            for size in sizes.items():
+                settings.add_free_dimension_override_by_name(*size)
         # Pooled memory is not poisoned, and hides overruns.
         settings.enable_cpu_mem_arena = False
         settings.enable_mem_pattern = not self.asan

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from onnxfuzz.case.model import Options
@@ -80,11 +79,6 @@ def settings_of(options: Options) -> list[Setting]:
         chosen[f"{_LEVEL}=ORT_DISABLE_ALL"] = "the graph runs as it is written"
     by_name = {text.partition("=")[0]: Setting(*text.split("="), why) for text, why in chosen.items()}  # type: ignore[call-arg]
     return list(by_name.values())
-
-
-def named_sizes(declared: Iterable[Sequence[Any] | None], feeds: Iterable[Any]) -> dict[str, int]:
-    pairs = (zip(shape or (), getattr(x, "shape", ())) for shape, x in zip(declared, feeds))  # noqa: B905
-    return {name: size for pair in pairs for name, size in pair if isinstance(name, str)}
 
 
 def disabled_by(options: Options) -> list[str]:

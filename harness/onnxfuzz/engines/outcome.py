@@ -14,6 +14,8 @@ class Returned(NamedTuple):
     """In the order of the graph's outputs."""
     clobbered: tuple[int, ...] = ()
     """Positions of the feeds that the engine wrote to."""
+    unknown: str = ""
+    """Why there are no outputs to judge, although nothing failed."""
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,11 @@ _CLASSES = {
     "tract": "Tract",
     "native": "Native",
     "backend": "Backend",
+    "rewrite": "Rewrite",
 }
-NAMES = tuple(_CLASSES)
-_WITH_ARGUMENT = ("onnxruntime", "litert", "native", "backend")
+NAMES = tuple(name for name in _CLASSES if name != "rewrite")
+"""The runtimes."""
+_WITH_ARGUMENT = ("onnxruntime", "litert", "native", "backend", "rewrite")
 
 _SPEC = re.compile(r"([^:@=]*)(?::(.*?))?(?:==([^/@]*)|@(.*))?", re.DOTALL)
 
@@ -41,7 +43,9 @@ def parse(spec: str) -> Spec:
     match = _SPEC.fullmatch(spec)
     if match is None or match[1] not in _CLASSES:
         known = ", ".join(name for name in NAMES if name != "backend")
-        raise BadInput(f"unknown engine {spec!r}; the engines are {known} and backend:MODULE")
+        raise BadInput(
+            f"unknown engine {spec!r}; the engines are {known}, backend:MODULE and rewrite:MODULE:FUNCTION"
+        )
     if match[2] and match[1] not in _WITH_ARGUMENT:
         raise BadInput(f"engine {match[1]} takes nothing after a colon, but {spec!r} was given")
     if "" in match.groups():

@@ -1,0 +1,80 @@
+"""`rewrite:MODULE:FUNCTION`, on the tools of tools.py and on ONNX's version converter."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from making import div, trial
+from onnxfuzz.case.codec import model_bytes
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.errors import BadInput, HarnessError
+from onnxfuzz.oracle.judge import examine
+
+FLOATS = div(np.arange(1, 41), np.arange(3, 43), np.float32).case
+INTEGERS = div([7, -7], [2, 2], np.int32).case
+
+
+@pytest.fixture(autouse=True)
+def beside_the_tools(monkeypatch):
+    monkeypatch.chdir(Path(__file__).parent)
+
+
+def verdicts(function, *cases):
+    with Engine(f"rewrite:{function}") as engine:
+        return [examine(engine, case) for case in cases]
+
+
+def test_results_need_only_be_consistent_and_must_be_valid():
+    floats, integers = verdicts("tools:by_reciprocal", FLOATS, INTEGERS)
+    assert (floats.kind, integers.kind) == ("ok", "error")
+    assert "Reciprocal" in integers.detail
+
+
+def test_a_wrong_rewrite_is_a_mismatch_and_its_reproducer_shows_it():
+    with Engine("rewrite:tools:rename('Div', new='Mod')") as engine:
+        assert examine(engine, INTEGERS).kind == "mismatch"
+        assert examine(engine, div([3], [2], np.int32).case).kind == "ok"
+        imports, lines = engine.adapter.reproducer(INTEGERS)
+    script = ["import sys; sys.modules['onnxfuzz'] = None", "import numpy as np", imports]
+    script += [
+        f"model = {model_bytes(INTEGERS.graph)!r}",
+        "feeds = {'a': np.int32([7, -7]), 'b': np.int32([2, 2])}",
+    ]
+    script += [lines, "assert outputs[0].tolist() == [1, 1]"]
+    subprocess.run([sys.executable, "-B", "-I", "-c", "\n".join(script)], check=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "kind"), [("drop_nodes", "error"), ("fail", "error"), ("to_own_operator", "unchecked")]
+)
+def test_a_result_that_cannot_be_evaluated(function, kind):
+    assert verdicts(f"tools:{function}", FLOATS)[0].kind == kind
+
+
+def test_loose_bounds_through_many_steps_are_no_alarm():
+    nodes = [("MatMul", (f"x{step}", "w"), (f"x{step + 1}",)) for step in range(12)]
+    x, w = np.random.default_rng(0).standard_normal((2, 8, 8)).astype(np.float16)
+    assert not verdicts("tools:rename", trial(nodes, {"x0": x, "w": w / 3}).case)[0].is_finding
+
+
+def test_the_version_converter_takes_its_opset_and_may_lack_an_adapter():
+    softmax = trial([("Softmax", ("x",), ("y",))], {"x": np.float32([[1, 2]])}, opset=13).case
+    gelu = trial([("Gelu", ("x",), ("y",))], {"x": np.float32([1])}, opset=20).case
+    found = verdicts("onnx.version_converter:convert_version(18)", softmax, gelu)
+    assert [verdict.kind for verdict in found] == ["ok", "unsupported"]
+
+
+@pytest.mark.parametrize(
+    "argument", ["tools", "tools:f(x)", "tools:1+", "tools.py:fail", "tools:f()()", "a b:c"]
+)
+def test_a_name_that_is_no_function_is_refused_with_an_example(argument):
+    with pytest.raises(BadInput, match="rewrite:"):
+        Engine(f"rewrite:{argument}")
+
+
+def test_a_missing_function_is_named():
+    with pytest.raises(HarnessError, match="no_such"):
+        verdicts("tools:no_such", FLOATS)
