@@ -4,6 +4,7 @@ from onnxfuzz.engines.adapter import ANYTHING, NAMED, RECURRENT
 
 _POOLS = "AveragePool | MaxPool | LpPool"
 _GLOBAL_POOLS = "GlobalAveragePool | GlobalMaxPool | GlobalLpPool"
+_CONVOLUTIONS = "Conv | ConvInteger | QLinearConv | com.microsoft.QLinearConv | com.microsoft.FusedConv"
 _RESIZES = "Resize | Upsample"
 
 LACKING = {
@@ -25,7 +26,7 @@ LACKING = {
     r"data type is not supported with Scatter": "ScatterND reduction | ScatterElements reduction",
     r"Attribute (saturate|round_mode) is only used for cast to float": "Cast | CastLike",
     r"CPU QuantizeLinear only supports precision": "QuantizeLinear precision",
-    r"Dilation not supported for AutoPadType": "Conv | ConvInteger | QLinearConv",
+    r"Dilation not supported for AutoPadType": _CONVOLUTIONS,
     r"Pad should be smaller than kernel": _POOLS,
     r"Unsupported pooling size": f"{_POOLS} | {_GLOBAL_POOLS}",
     r"Invalid input shape\. Only N can be zero": f"{_POOLS} | {_GLOBAL_POOLS}",
@@ -33,6 +34,7 @@ LACKING = {
     r"is not defined for empty set with bool type": "ReduceMax | ReduceMin",
     r"'(Linear|Cubic)' mode only support": _RESIZES,
     r"exclude_outside can be set to 1 when": "Resize exclude_outside=1",
+    r"Unsupported data type: \w+PrimitiveDataType": "com.microsoft.UnfoldTensor",
     r"input1 zero point must be a scalar": "MatMulInteger input a_zero_point",
     r"input (zero point|scale) must be a scalar": "QLinearMatMul",
     r"Non per-tensor quantization is not supported": "ConvInteger",
