@@ -1,4 +1,4 @@
-"""Choosing among options in proportion to what each has lately yielded for its cost."""
+"""Choosing among options in proportion to the square of what each has lately yielded for its cost."""
 
 from bisect import bisect
 from itertools import accumulate
@@ -38,12 +38,12 @@ class Bandit(Generic[T]):
     def add(self, option: T, promise: float = 1) -> Arm[T]:
         """`promise` is the gain that its first try is expected to bring."""
         self.arms.append(Arm(self, len(self.arms), option, promise))
-        self._weights.append(promise)
+        self._weights.append(promise**2)
         self._sums = []
         return self.arms[-1]
 
-    def weigh(self, index: int, weight: float) -> None:
-        self._weights[index] = weight
+    def weigh(self, index: int, rate: float) -> None:
+        self._weights[index] = rate**2
         self._sums = []
 
     def choose(self) -> Arm[T]:

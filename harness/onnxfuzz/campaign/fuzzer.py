@@ -125,7 +125,7 @@ class Fuzzer:
         return None
 
     def _proposed(self, room: int) -> _Queued | None:
-        began, branches = time.perf_counter(), len(self._branches)
+        began, branches = time.process_time(), len(self._branches)
         try:
             proposal, credit, probe = next(self._choices)
         except Exception:
@@ -135,7 +135,7 @@ class Fuzzer:
             self._feeds(*proposal, 1 if probe else room) if proposal and self._is_new(proposal.case) else None
         )
         queued = feeds and _Queued(feeds, credit, None, probe, len(self._branches) > branches)
-        seconds = time.perf_counter() - began
+        seconds = time.process_time() - began
         if queued:
             queued.seconds = seconds
         else:
@@ -147,7 +147,9 @@ class Fuzzer:
         if expected is not None and expected.outputs is None:
             feeds = alone(case, expected)
         else:
-            most, most_apart = (48, 12) if self.engine.support.slow_load else (6, 3)
+            # Feeds that must be judged one by one cost nearly as much as new models, unless loading is slow.
+            apart = 3 if self.source.max_nodes == 1 or self.source.rng.random() < 0.15 else 1
+            most, most_apart = (48, 12) if self.engine.support.slow_load else (6, apart)
             feeds = more_feeds(self.source, case, min(most, room), most_apart, expected)
         # The kernels run now, so that their branches are this case's.
         for row in () if feeds.together else range(feeds.count):
@@ -174,7 +176,8 @@ class Fuzzer:
     def _learn(self, queued: _Queued, result: Result) -> None:
         feeds, settings = queued.feeds, self.settings
         rows = result.new_rows or [0] * queued.new_branch
-        gain = math.log2(1 + len(result.new_blocks)) + 0.3 * bool(rows)
+        # The first case of an operator reaches hundreds of blocks, which says little about the next.
+        gain = math.sqrt(len(result.new_blocks)) + 0.3 * bool(rows)
         self._reward(queued.credit, gain, queued.seconds)
         if queued.stored is not None:
             if rows or not self._corpus.is_work(queued.stored):
@@ -190,11 +193,17 @@ class Fuzzer:
                 self.tally.kept += 1
         if settings.sample and self.tally.models % 37 == 0:
             corpus.put(Path(settings.sample), codec.encode(feeds.case))
-        # The variants of a failure would only show it again.
-        if queued.credit and result.passed and not self.engine.support.slow_load:
+        if queued.credit and result.passed:  # The variants of a failure would only show it again.
             self._branches.count(feeds.case)
-            new = [variant for variant in variants(self.source, feeds) if self._is_new(variant.case)]
-            self._queue.extend(map(_Queued, new))
+            if self._worth_varying(gain):
+                new = [variant for variant in variants(self.source, feeds) if self._is_new(variant.case)]
+                self._queue.extend(map(_Queued, new))
+
+    def _worth_varying(self, gain: float) -> bool:
+        """Among many operators, a variant seldom reaches anything unless its original reached much."""
+        if self.engine.support.slow_load:
+            return False
+        return self.source.max_nodes == 1 or not self.settings.guided or gain > 5
 
     def _first_to_reach(self, entry: Path, blocks: Array) -> None:
         if len(blocks):

@@ -87,7 +87,7 @@ class Solver:
 
     def add(self, entry: Path, blocks: Array, comparisons: bool = True) -> None:
         """Take on a corpus entry that was the first to reach these blocks."""
-        divisions = blocks[np.isin(blocks, self._division_sites, kind="table")]
+        divisions = blocks[self._divides[blocks]]
         if len(divisions):
             self._dividing.append((entry, divisions))
         if comparisons and len(blocks):
@@ -132,8 +132,12 @@ class Solver:
         return batch
 
     @cached_property
-    def _division_sites(self) -> Array:
-        return self._engine.coverage.divisions() if self._engine.coverage else np.zeros(0, int)
+    def _divides(self) -> Array:
+        """Per block, whether it is a division."""
+        coverage = self._engine.coverage
+        divides = np.zeros(coverage.total if coverage else 0, bool)
+        divides[coverage.divisions() if coverage else []] = True
+        return divides
 
     def _study(self, entry: Path, blocks: Array) -> None:
         stored = corpus.load(entry)

@@ -23,7 +23,7 @@ TARGETS = {
     "rnn": Target(("GRU", "RNN")),
     "tflite-div": Target(("tflite.TfliteDiv",)),
     "tflite-lstm": Target(tuple(name for name in OPS if name.startswith("tflite.") and "LSTM" in name)),
-    "graph": Target(_ONNX_OPS, 12),
+    "graph": Target(_ONNX_OPS, 40),
 }
 
 

@@ -1,16 +1,32 @@
 """Graphs that begin with a chosen operator or template, in a chosen dtype."""
 
 from collections.abc import Sequence
+from enum import Enum, auto
 
 from onnxfuzz.case.model import DType
 from onnxfuzz.generate.draft import Draft, Trial
-from onnxfuzz.generate.graphs import grow, loosen
+from onnxfuzz.generate.graphs import finish, grow
+from onnxfuzz.generate.illegal import break_one
 from onnxfuzz.generate.patterns.catalogue import usable
 from onnxfuzz.generate.patterns.template import Pattern, maybe
 from onnxfuzz.generate.sketch import Sketch
 from onnxfuzz.generate.source import Source
+from onnxfuzz.ops.description import Value
 
 Aim = str | Pattern
+
+
+class Style(Enum):
+    """The kinds of case that reach different code in one operator."""
+
+    PLAIN = auto()
+    LARGE = auto()
+    EMPTY = auto()
+    ODD = auto()
+    """With extreme values, and for a template, near misses."""
+    ILLEGAL = auto()
+    FOLLOWED = auto()
+    """By another operator or template."""
 
 
 def aims(source: Source) -> list[Aim]:
@@ -25,26 +41,48 @@ def dtypes(source: Source, aim: Aim) -> list[DType]:
     return list(dict.fromkeys(_dtypes(source, aim, source.opsets[-1])))
 
 
-def aimed_graph(source: Source, aim: Aim, dtype: DType) -> Trial | None:
+def copies(aim: Aim, style: Style) -> int:
+    """How many uses go into one graph. An engine stops at the first illegal one."""
+    return 1 if style is Style.ILLEGAL else 4 if isinstance(aim, str) else max(4 // max(aim.nodes - 1, 1), 1)
+
+
+def aimed_graph(source: Source, aim: Aim, dtypes: Sequence[DType], style: Style) -> Trial | None:
+    """One use of the aim for each dtype, side by side: loading a model costs as much as several nodes."""
     rng = source.rng
-    drawn = (rng.choice(source.opsets) for _ in range(3 * len(source.opsets)))
-    opset = next((opset for opset in drawn if dtype in _dtypes(source, aim, opset)), None)
+    drawn = (rng.choice(source.opsets) for _ in range(2 * len(source.opsets)))
+    opset = next((opset for opset in drawn if dtypes[0] in _dtypes(source, aim, opset)), None)
     if opset is None:
         return None
     s = Sketch(source, Draft(opset, source.options()))
-    s.dtype = dtype
+    s.empty = 0.25 if style is Style.EMPTY else 0
+    if isinstance(aim, str) and style is not Style.FOLLOWED and rng.random() < 0.5:
+        # The optimiser takes most of a load, and has little to do with nodes that do not meet.
+        s.draft.options = s.draft.options._replace(optimise=not source.support.optimiser, disabled=())
+    if style is Style.LARGE:
+        s.elements = rng.choice((300, 1100, 5000))
+        if source.support.threads and rng.random() < 0.3:
+            s.draft.options = s.draft.options._replace(threads=rng.choice((2, 3, 4)))
+    if style is Style.ODD:
+        s.slip, s.harsh = 0.25, 0.5
+    for dtype in dtypes:
+        if dtype in _dtypes(source, aim, opset) and not s.expected.unknown:
+            with s.tentatively():
+                s.focus, s.dtype = None, dtype
+                made = _add(s, aim)
+                if made and style is Style.FOLLOWED:
+                    grow(s, made[0], template=rng.random() < 0.5)
+    if not s.draft.nodes:
+        return None
+    return break_one(source, s.seal()) if style is Style.ILLEGAL else finish(s)
+
+
+def _add(s: Sketch, aim: Aim) -> list[Value]:
     if isinstance(aim, str):
-        s.elements = rng.choice((s.elements, s.elements, 300, 1100))
-        made = s.last_node(aim)
-    else:
-        s.variety = min(3 / aim.nodes, 1)
-        made = [maybe(s, 0.3, ("Neg", "Abs"), aim.build(s))]
-        s.frozen, s.variety = False, 1
-    if made and rng.random() < 0.15:
-        grow(s, made[0], template=rng.random() < 0.5)
-    if rng.random() < 0.15:
-        loosen(source, s.draft)
-    return s.seal()
+        return s.last_node(aim)
+    s.variety = min(3 / aim.nodes, 1)
+    result = maybe(s, 0.3, ("Neg", "Abs"), aim.build(s))
+    s.frozen, s.variety = False, 1
+    return [result]
 
 
 def _dtypes(source: Source, aim: Aim, opset: int) -> Sequence[DType]:

@@ -1,13 +1,13 @@
 """The next case to try: a fresh one, a mutant or a cross."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from typing import NamedTuple
 
 from onnxfuzz.case.model import Case, DType
 from onnxfuzz.generate import tweaks
-from onnxfuzz.generate.aims import Aim, aimed_graph
+from onnxfuzz.generate.aims import Aim, Style, aimed_graph
 from onnxfuzz.generate.builder import Builder
 from onnxfuzz.generate.draft import Draft, Trial
 from onnxfuzz.generate.graphs import fresh_graph
@@ -44,8 +44,8 @@ def fresh(source: Source) -> Proposal:
     raise CannotJudge("no valid case can be made from these operators and dtypes")
 
 
-def aimed(source: Source, aim: Aim, dtype: DType) -> Proposal | None:
-    return _attempt(source, lambda: aimed_graph(source, aim, dtype))
+def aimed(source: Source, aim: Aim, dtypes: Sequence[DType], style: Style) -> Proposal | None:
+    return _attempt(source, lambda: aimed_graph(source, aim, dtypes, style))
 
 
 def mutant(source: Source, parent: Case) -> Proposal:
@@ -88,7 +88,7 @@ def changed(source: Source, case: Case, changes: Mapping[Integer, int]) -> Propo
 
 def in_focus(source: Source, case: Case) -> bool:
     """Whether the case is one that `--op` and `--dtype` ask for."""
-    if source.focus and not any(node.key in source.focus for node in case.graph.nodes):
+    if source.focus and not any(node.key in source.focus for node in case.graph.all_nodes()):
         return False
     wanted = source.wanted_dtypes
     return not wanted or any(NAMES[dtype] in wanted for dtype in data_dtypes(Draft.of(case)))
@@ -127,7 +127,7 @@ def _lacked(source: Source, case: Case) -> bool:
     lacks, opset = source.support.lacks, case.graph.opset
     return any(
         f"{node.key} {trait}" in lacks
-        for node in case.graph.nodes
+        for node in case.graph.all_nodes()
         if node.key in source.limited
         for trait in (*attribute_traits(node, opset), *operand_traits(node, opset))
     )

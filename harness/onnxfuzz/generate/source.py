@@ -78,7 +78,7 @@ class Source:
         threads = rng.choice((2, 3, 4)) if support.threads and rng.random() < 0.06 else 1
         switched = optimise and support.switches and rng.random() < 0.5
         disabled = (rng.choice(support.switches),) if switched else ()
-        settings = (rng.choice(support.settings),) if support.settings and rng.random() < 0.1 else ()
+        settings = (rng.choice(support.settings),) if support.settings and rng.random() < 0.15 else ()
         cpu = rng.choice(self.cpus) if len(self.cpus) > 1 else self.cpus[0]
         lossy = support.lossy and rng.random() < 0.35
         return Options(optimise, threads, disabled, 1, lossy, settings, cpu)
