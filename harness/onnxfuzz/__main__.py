@@ -1,3 +1,28 @@
-from onnxfuzz.cli.main import main
+"""The process of the `onnxfuzz` command."""
 
-main(prog_name="onnxfuzz")
+import os
+import signal
+import sys
+from types import FrameType
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """A library that is cut short in its import fails in its own words, with a traceback, or goes on."""
+    while frame is not None:
+        if frame.f_code.co_filename == "<frozen importlib._bootstrap>":
+            os.write(sys.stderr.fileno(), b"onnxfuzz: interrupted\n")
+            os._exit(2)
+        frame = frame.f_back
+    raise KeyboardInterrupt
+
+
+def main() -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
+    from onnxfuzz.cli.main import main as command
+
+    command(prog_name="onnxfuzz")
+
+
+if __name__ == "__main__":
+    main()

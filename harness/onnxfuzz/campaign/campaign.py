@@ -22,6 +22,8 @@ _TURN_CASES = 2000
 _FOREVER = 1e9
 GRACE = 3.0
 """How long past the end a failure that is being minimised may still take."""
+_PATIENCE = 300.0
+"""And how long a case that is being run may: to show that it hangs takes several of the engine's limits."""
 _START_UP = 3.0
 """Of the first start, this much counts as the campaign's time. The rest is work that is then cached."""
 
@@ -169,13 +171,14 @@ class _Campaign:
     def _finish(self, deadline: float) -> None:
         """Let the fuzzers look into the failures that still wait, as many at a time as there are jobs."""
         hurried: set[Handle] = set()
-        while self._count(*_AT_WORK) and time.monotonic() < deadline + 20:
+        patience = deadline + _PATIENCE
+        while self._count(*_AT_WORK) and time.monotonic() < patience:
             hurry = self.summary.interrupted or self._found_enough()
             for handle in self.handles:
                 if hurry and handle not in hurried and handle.state in _AT_WORK:
                     hurried.add(handle)
                     handle.finish(0)
-                    deadline = min(deadline, time.monotonic() - 15)
+                    patience = min(patience, time.monotonic() + 5)
                 elif handle.state is State.PAUSED and (
                     not handle.waiting or self._count(State.FINISHING) < self.settings.jobs
                 ):

@@ -41,7 +41,11 @@ class Source:
         self._dtypes: dict[tuple[str, int], list[DType]] = {}
         self.ops = [name for name in ops if any(self.dtypes(name, opset) for opset in reversed(usable))]
         """The operators that the engine has, in a wanted dtype."""
+        self._usable = frozenset(self.ops)
         self.focus = [name for name in focus if name in self.ops]
+
+    def __contains__(self, op: str) -> bool:
+        return op in self._usable
 
     def dtypes(self, op: str, opset: int) -> list[DType]:
         """The data dtypes to draw from, the common ones repeated. Empty if the operator cannot be used."""
