@@ -61,9 +61,10 @@ def race(seconds: float, seeds: range, plot: Path) -> bool:
         blind = follow(Settings(("graph",), seconds=2 * seconds, seed=seed, guided=False))
         cpu = min(guided.cpu[-1], blind.cpu[-1])
         for name, curve, colour in (("guided", guided, "C0"), ("blind", blind, "C1")):
+            blocks = np.interp(cpu, curve.cpu, curve.blocks)
             print(
                 f"seed {seed}, {name}: {curve.blocks[-1]:,} blocks in {curve.cpu[-1]:.0f} CPU-seconds; at"
-                f" {cpu:.0f}, {np.interp(cpu, curve.cpu, curve.blocks):,.0f} and {curve.causes_at(cpu)} causes",
+                f" {cpu:.0f}, {blocks:,.0f} blocks and {curve.causes_at(cpu)} causes",
                 flush=True,
             )
             axes.plot(curve.cpu, curve.blocks, colour, label=name if seed == seeds[0] else None)

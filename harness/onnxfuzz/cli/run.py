@@ -136,7 +136,7 @@ def run_command(as_json: bool, cluster: str | None, blind: bool, **options: Any)
     ]
     if as_json:
         print_json(summary_json(summary, settings, findings))
-    else:
+    elif summary.cases:
         click.echo(summary_text(summary, settings, findings))
     if any(stored.state in FAILING for stored in findings):
         raise SystemExit(1)
