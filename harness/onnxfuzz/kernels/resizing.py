@@ -12,6 +12,7 @@ from onnxfuzz.kernels.bounds import Bounds, either, select
 from onnxfuzz.kernels.dtypes import FORMATS, Array
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.operands import axes_of, flags, listed, tractable
+from onnxfuzz.kernels.readings import chosen
 
 _POSITION_ERROR = 8 * 2.0**-24
 """Of a coordinate, relative to the length of its axis: scales are float32, and a few operations follow."""
@@ -180,7 +181,8 @@ def _positions(transform: str, old: int, new: int, scale: float) -> Array:
     if transform == "tf_half_pixel_for_nn":
         return (index + 0.5) / scale
     if transform == "align_corners":
-        return index * (old - 1) / (new - 1) if new > 1 else index * 0.0
+        length = old * scale if abs(old * scale - new) > 1e-9 and chosen("corners-fractional") else new
+        return index * (old - 1) / (length - 1) if new > 1 else index * 0.0
     if transform == "pytorch_half_pixel" and new == 1:
         return index * 0.0
     offset = old / 2 * (1 - new / (old * scale)) if transform == "half_pixel_symmetric" else 0
