@@ -8,7 +8,7 @@ import numpy as np
 
 from onnxfuzz.kernels import elementwise, integers, reductions
 from onnxfuzz.kernels.allowances import ERRORS
-from onnxfuzz.kernels.arithmetic import Terms, magnitude, rounded
+from onnxfuzz.kernels.arithmetic import Terms, magnitude, nan_or, rounded
 from onnxfuzz.kernels.bounds import Bounds, any_zero, select
 from onnxfuzz.kernels.dtypes import FLOAT64, FORMATS, Array
 from onnxfuzz.kernels.errors import CannotJudge, require
@@ -69,6 +69,9 @@ def log_sum_exp(x: Bounds, axes: Axes) -> Bounds:
         return integers.through_floats(partial(log_sum_exp, axes=axes), x)
     count = prod([x.shape[axis] for axis in axes])
     y = _log_of_exponentials(x, lambda ufunc, v: ufunc.reduce(v, axes, keepdims=True), count)
+    if not y.finite:
+        # The largest element is found by comparisons, and an infinite one may end the work.
+        y = select(np.logical_or.reduce(x.hi == np.inf, axes, keepdims=True), nan_or(y, np.inf, np.inf), y)
     extreme = magnitude(y) > _LOG_OF_DOUBLE_RANGE
     if not np.count_nonzero(extreme) or not chosen("exponentials-unshifted"):
         return y

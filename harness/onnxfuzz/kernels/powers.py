@@ -38,7 +38,8 @@ def mod(a: Bounds, b: Bounds, *, fmod: int = 0, opset: int) -> Bounds:
 def _by_formula(a: Bounds, b: Bounds, whole: np.ufunc) -> Bounds:
     """A - whole(A / B) * B as a machine computes it, 16-bit floats in float32. The product may be fused."""
     work = FLOAT64 if a.dtype == FLOAT64 else FLOAT32
-    x, y = a.lo.astype(work), b.lo.astype(work)
+    x: Array = a.lo.astype(work)
+    y: Array = b.lo.astype(work)
     quotient = whole(x / y)
     if not chosen("mod-fused"):
         values = (x - quotient * y).astype(a.lo.dtype)

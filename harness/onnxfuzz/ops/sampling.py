@@ -34,7 +34,7 @@ def _draw_grid_sample(site: Site) -> Call:
 
 def _draw_affine_grid(site: Site) -> Call:
     rank, batch = site.rng.choice((2, 2, 3)), site.size(3, 1)
-    size = [batch, site.size(4, 1), *(site.size(9 if rank == 2 else 5, 1) for _ in range(rank))]
+    size = [batch, site.size(4, 1), *(site.size(8 if rank == 2 else 4) + 1 for _ in range(rank))]
     return Call(
         [site.operand((batch, rank, rank + 1)), site.literal(size)], maybe(site, 0.6, align_corners=(0, 1, 1))
     )
