@@ -1,6 +1,7 @@
 """onnxruntime's operators on weights of a few bits, which are quantised in blocks and packed into bytes."""
 
 from math import prod
+from statistics import NormalDist
 
 import numpy as np
 
@@ -10,13 +11,24 @@ from onnxfuzz.kernels.casting import convert
 from onnxfuzz.kernels.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FORMATS, UINT8, Array
 from onnxfuzz.kernels.elementwise import absolute
 from onnxfuzz.kernels.errors import CannotJudge, NoKernel, affordable, require
-from onnxfuzz.kernels.operands import axis_of
-from onnxfuzz.kernels.reductions import greatest
+from onnxfuzz.kernels.operands import axis_of, flags
+from onnxfuzz.kernels.reductions import greatest, matmul
 from onnxfuzz.kernels.shapes import reshaped
 
 BITS = (2, 4, 8)
 _NARROWED = {2: FLOAT16, 3: BFLOAT16}
 _INT8 = 4
+
+
+def _normal_float4() -> Array:
+    """Evenly spaced quantiles of the normal distribution, as the QLoRA paper defines them."""
+    outermost = 1 - (1 / 30 + 1 / 32) / 2
+    below, above = ([NormalDist().inv_cdf(p) for p in np.linspace(0.5, outermost, count)] for count in (8, 9))
+    return np.array([-x for x in below[:0:-1]] + above) / above[-1]
+
+
+_FLOAT4 = np.array([0, 0.0625, 8, 12, 4, 6, 2, 3]) / 12
+_CODE_BOOKS = (np.concatenate([_FLOAT4, -_FLOAT4]), _normal_float4())
 
 
 def matmul_nbits(
@@ -65,6 +77,22 @@ def matmul_nbits(
     if accuracy_level == _INT8:
         return either(product(A), product(through_int8(A, block_size)))
     return product(convert(convert(A, _NARROWED.get(accuracy_level, A.dtype)), A.dtype))
+
+
+def matmul_bnb4(
+    A: Bounds, B: Bounds, absmax: Bounds, *, K: int, N: int, block_size: int, quant_type: int, transB: int = 1
+) -> Bounds:
+    """Blocks run through the flattened weights. A byte holds its first code in its high half."""
+    _check_blocks(4, block_size)
+    flags(transB=transB, quant_type=quant_type)
+    require(min(K, N) > 0 and B.shape == ((N * K + 1) // 2,), "B must hold a code for each weight")
+    require(absmax.shape == (-(-N * K // block_size),), "there must be one absmax per block")
+    codes = _unpacked(B.known(), 4).reshape(-1, 2)[:, ::-1].ravel()[: N * K]
+    levels = _CODE_BOOKS[quant_type][codes]
+    # The tables in use were worked out in float32.
+    error = np.abs(levels) * 2 * FORMATS[A.dtype].unit + 3e-7 * (levels != 0)
+    weights = mul(Bounds(levels - error, levels + error, A.dtype), absmax[np.arange(N * K) // block_size])
+    return matmul(A, reshaped(weights, (N, K)).moved(np.transpose if transB else np.asarray))
 
 
 def through_int8(a: Bounds, block_size: int) -> Bounds:

@@ -1,4 +1,4 @@
-"""onnxruntime's Attention, QAttention, MultiHeadAttention, GroupQueryAttention and RotaryEmbedding."""
+"""onnxruntime's Attention, QAttention, MultiHeadAttention and rotary embeddings."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from onnxfuzz.kernels import heads, reductions
 from onnxfuzz.kernels.arithmetic import add
 from onnxfuzz.kernels.bounds import Bounds, joined, select
 from onnxfuzz.kernels.dtypes import Array
-from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, NoKernel, affordable, require
+from onnxfuzz.kernels.errors import CannotJudge, NoKernel, require
 from onnxfuzz.kernels.operands import flags
 from onnxfuzz.kernels.qlinear import matmul_to_float
 
@@ -32,12 +32,12 @@ def attention(
     do_rotary: int = 0,
     past_present_share_buffer: int = 0,
 ) -> list[Bounds]:
-    _declined(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
+    not_covered(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
     require(x.ndim == 3 and weights.ndim == 2, "the input must have rank 3, and the weights rank 2")
     require(bias is None or bias.shape == weights.shape[1:], "the bias must have one value per column")
     # As one sum, since the products may be added to the bias.
     projected = reductions.gemm(x, weights, bias, opset=29)
-    q, k, v = (heads.split(part, num_heads) for part in _parts(projected, qkv_hidden_sizes))
+    q, k, v = (heads.split(part, num_heads) for part in parts(projected, qkv_hidden_sizes))
     return _with_stacked_past(
         q, k, v, past, mask_index, attention_bias, unidirectional, scale, mask_filter_value
     )
@@ -61,10 +61,10 @@ def quantised_attention(
     do_rotary: int = 0,
     past_present_share_buffer: int = 0,
 ) -> list[Bounds]:
-    _declined(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
+    not_covered(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
     require(x.ndim == 3 and weight.ndim == 2, "the input must have rank 3, and the weights rank 2")
     projected = matmul_to_float(x, weight, input_scale, weight_scale, input_zero, weight_zero, bias)
-    q, k, v = (heads.split(part, num_heads) for part in _parts(projected, ()))
+    q, k, v = (heads.split(part, num_heads) for part in parts(projected, ()))
     return _with_stacked_past(q, k, v, past, mask_index, None, unidirectional, scale, mask_filter_value)
 
 
@@ -103,15 +103,15 @@ def multi_head_attention(
     scale: float | None = None,
     mask_filter_value: float = _FILTER,
 ) -> list[Bounds]:
-    _declined(past_sequence_length=past_sequence_length, cache_indirection=cache_indirection)
+    not_covered(past_sequence_length=past_sequence_length, cache_indirection=cache_indirection)
     require((past_key is None) == (past_value is None), "past_key and past_value go together")
     if key is None or value is None or (key.ndim == 4 and (bias or past_key)):
         raise CannotJudge("the operands are packed, or cached keys come with a bias or a past")
     require(query.ndim == 3 and key.ndim == value.ndim in (3, 4), "an operand has the wrong rank")
     if bias is not None:
         require(bias.ndim == 1, "the bias must have rank 1")
-        parts = _parts(bias, [x.shape[2] for x in (query, key, value)])
-        query, key, value = map(add, (query, key, value), parts)
+        shares = parts(bias, [x.shape[2] for x in (query, key, value)])
+        query, key, value = map(add, (query, key, value), shares)
     q, k, v = (x if x.ndim == 4 else heads.split(x, num_heads) for x in (query, key, value))
     require(k.shape[:3] == v.shape[:3] and k.shape[1] == num_heads, "the keys and the values do not fit")
     if unidirectional and k.shape[2] != q.shape[2]:
@@ -132,7 +132,7 @@ def _attended(
     filler: float,
 ) -> Bounds:
     flags(unidirectional=unidirectional)
-    scores = _biased(heads.scores(q, k, scale), bias)
+    scores = biased(heads.scores(q, k, scale), bias)
     batch, _, steps, total = scores.shape
     seen = np.tri(steps, total, total - steps if unidirectional else total, dtype=bool)
     kept = np.ones((), bool) if mask is None else _kept(mask.known(), batch, steps, total)
@@ -155,19 +155,17 @@ def _kept(mask: Array, batch: int, steps: int, total: int) -> Array:
     return (mask[:, None, None] if mask.ndim == 2 else mask[:, None]).astype(bool)
 
 
-def _biased(scores: Bounds, bias: Bounds | None) -> Bounds:
+def biased(scores: Bounds, bias: Bounds | None) -> Bounds:
     if bias is None:
         return scores
-    _check_bias(bias, scores.shape)
+    fits = bias.shape[2:] == scores.shape[2:] and all(
+        bias.shape[at] in (1, scores.shape[at]) for at in (0, 1)
+    )
+    require(fits, "attention_bias does not fit the scores")
     return add(scores, bias)
 
 
-def _check_bias(bias: Bounds, shape: Sequence[int]) -> None:
-    fits = bias.shape[2:] == tuple(shape[2:]) and all(bias.shape[axis] in (1, shape[axis]) for axis in (0, 1))
-    require(fits, "attention_bias does not fit the scores")
-
-
-def _parts(x: Bounds, sizes: Sequence[int]) -> list[Bounds]:
+def parts(x: Bounds, sizes: Sequence[int]) -> list[Bounds]:
     """The queries, keys and values that lie side by side in the last axis; by default, in equal parts."""
     sizes = sizes or (x.shape[-1] // 3,) * 3
     require(
@@ -176,101 +174,10 @@ def _parts(x: Bounds, sizes: Sequence[int]) -> list[Bounds]:
     return [x[..., end - size : end] for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
 
 
-def _declined(**forms: object) -> None:
+def not_covered(**forms: object) -> None:
     for name, given in forms.items():
         if given:
             raise NoKernel(f"the kernel does not cover {name}")
-
-
-def group_query_attention(
-    query: Bounds,
-    key: Bounds | None,
-    value: Bounds | None,
-    past_key: Bounds | None,
-    past_value: Bounds | None,
-    seqlens_k: Bounds,
-    total_sequence_length: Bounds,
-    cos_cache: Bounds | None = None,
-    sin_cache: Bounds | None = None,
-    position_ids: Bounds | None = None,
-    attention_bias: Bounds | None = None,
-    head_sink: Bounds | None = None,
-    *,
-    num_heads: int,
-    kv_num_heads: int,
-    causal: int = 1,
-    local_window_size: int = -1,
-    scale: float | None = None,
-    softcap: float = 0.0,
-    smooth_softmax: int = -1,
-    do_rotary: int = 0,
-    rotary_interleaved: int = 0,
-) -> list[Bounds]:
-    flags(causal=causal, do_rotary=do_rotary, rotary_interleaved=rotary_interleaved)
-    require((key is None) == (value is None), "key and value go together")
-    require((past_key is None) == (past_value is None), "past_key and past_value go together")
-    require(min(num_heads, kv_num_heads) > 0 and query.ndim == 3, "the heads or the query's rank are wrong")
-    require(
-        local_window_size == -1 or (causal and local_window_size > 0), "local_window_size is out of range"
-    )
-    if key is None or value is None:
-        size = query.shape[2] // (num_heads + 2 * kv_num_heads)
-        query, key, value = _parts(query, (num_heads * size, kv_num_heads * size, kv_num_heads * size))
-    q, k, v = heads.split(query, num_heads), heads.split(key, kv_num_heads), heads.split(value, kv_num_heads)
-    batch, _, steps, size = q.shape
-    require(
-        k.shape == v.shape == (batch, kv_num_heads, steps, size), "the keys and values do not fit the queries"
-    )
-    require(seqlens_k.shape == (batch,) and total_sequence_length.size == 1, "a length has the wrong shape")
-    total, lengths = int(total_sequence_length.known().item()), seqlens_k.known().astype(np.int64) + 1
-    require(total >= steps and ((lengths > 0) & (lengths <= total)).all(), "a length is out of range")
-    # In the first prompt, a sequence may be padded at its end. Later, all its new steps count.
-    first = total == steps
-    require(
-        first or ((lengths >= steps).all() and (batch == 1 or steps == 1)),
-        "a later step has the wrong length",
-    )
-    positions = np.maximum(lengths - steps, 0)[:, None] + np.arange(steps)
-    if do_rotary:
-        if cos_cache is None or sin_cache is None:
-            raise InvalidOperands("do_rotary needs both caches")
-        turns = positions
-        if position_ids is not None:
-            require(position_ids.shape == (batch, steps), "position_ids must have one position per step")
-            turns = position_ids.known()[:1, :1] + positions if first else position_ids.known()
-        cos, sin = heads.angles(cos_cache, sin_cache, turns)
-        q, k = (heads.rotated(x, cos, sin, rotary_interleaved) for x in (q, k))
-    present_key, present_value = (
-        _cached(past, new, lengths, total) for past, new in ((past_key, k), (past_value, v))
-    )
-
-    filled = (np.arange(total) < lengths[:, None])[:, None, :, None]
-    k, v = (select(filled, x[:, :, :total], Bounds.scalar(0, x.dtype)) for x in (present_key, present_value))
-    scores = _biased(heads.capped(heads.scores(q, k, scale), softcap), attention_bias)
-    behind = positions[:, None, :, None] - np.arange(total)
-    seen = filled.swapaxes(2, 3) & ((behind >= 0) | (not causal))
-    scores = heads.masked(scores, seen & (behind < local_window_size) if local_window_size > 0 else seen)
-    if head_sink is not None or smooth_softmax == 1:
-        # One more score, whose share goes to no value.
-        sink = head_sink or Bounds.exactly(np.zeros(num_heads, q.dtype))
-        require(sink.shape == (num_heads,), "head_sink must have one value per head")
-        column = sink.moved(lambda values: np.broadcast_to(values[:, None, None], (*scores.shape[:3], 1)))
-        scores = heads.concatenated([scores, column], 3)
-    y = heads.mixed(heads.shares(scores)[..., :total], v)
-    padding = (positions >= lengths[:, None])[:, None, :, None]
-    return [heads.merged(y.undefined_where(padding)), present_key, present_value]
-
-
-def _cached(past: Bounds | None, new: Bounds, lengths: Array, total: int) -> Bounds:
-    """Each sequence's new steps behind its earlier ones. What lies behind those is not defined."""
-    both = heads.appended(past, new)
-    room, earlier = both.shape[2] - new.shape[2], np.maximum(lengths - new.shape[2], 0)[:, None, None, None]
-    require((earlier <= room).all(), "the past is shorter than seqlens_k says")
-    affordable((*new.shape[:2], max(total, room), new.shape[3]))
-    rows = np.arange(max(total, room))[:, None]
-    unused = rows >= lengths[:, None, None, None]
-    source = np.where(unused, 0, np.where(rows < earlier, rows, rows - earlier + room))
-    return both.moved(lambda values: np.take_along_axis(values, source, 2)).undefined_where(unused)
 
 
 def rotary_embedding(
@@ -286,15 +193,50 @@ def rotary_embedding(
     is_packed_batching: int = 0,
 ) -> Bounds:
     """One position is that of the first step."""
-    flags(interleaved=interleaved)
-    _declined(scale=scale != 1, is_packed_batching=is_packed_batching)
-    require(X.ndim in (3, 4) and cos_cache.ndim == 2 and cos_cache.shape[1], "an operand has the wrong shape")
-    require(num_heads > 0 or not rotary_embedding_dim, "rotary_embedding_dim needs num_heads")
-    turned = 2 * cos_cache.shape[1]
-    x = X if X.ndim == 4 else heads.split(X, num_heads or X.shape[2] // turned)
-    batch, _, steps, size = x.shape
-    require(turned == (rotary_embedding_dim or size), "there must be one angle per pair")
+    not_covered(scale=scale != 1, is_packed_batching=is_packed_batching)
+    x = _to_rotate(X, cos_cache, num_heads, rotary_embedding_dim, interleaved)
+    batch, _, steps, _ = x.shape
     require(position_ids.shape in ((1,), (batch, steps)), "position_ids has the wrong shape")
     positions = position_ids.known() + (np.arange(steps)[None] if position_ids.ndim == 1 else 0)
     y = heads.rotated(x, *heads.angles(cos_cache, sin_cache, positions), interleaved)
     return y if X.ndim == 4 else heads.merged(y)
+
+
+def multimodal_rotary_embedding(
+    X: Bounds,
+    position_ids: Bounds,
+    cos_cache: Bounds,
+    sin_cache: Bounds,
+    *,
+    mrope_section: Sequence[int],
+    mrope_layout: int = 0,
+    interleaved: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+) -> Bounds:
+    """A step has three positions, and each pair of elements turns by one of them."""
+    flags(mrope_layout=mrope_layout)
+    require(num_heads or X.ndim != 3, "an input of rank 3 needs num_heads")
+    x = _to_rotate(X, cos_cache, num_heads, rotary_embedding_dim, interleaved)
+    pairs = np.arange(cos_cache.shape[1])
+    require(position_ids.shape == (3, x.shape[0], x.shape[2]), "each step needs three positions")
+    require(len(mrope_section) == 3 and min(mrope_section) >= 0, "mrope_section must hold three sizes")
+    require(sum(mrope_section) == len(pairs), "the sections must cover the pairs")
+    taking_turns = np.where(pairs // 3 < np.array(mrope_section)[pairs % 3], pairs % 3, 0)
+    stream = taking_turns if mrope_layout else np.repeat(range(3), mrope_section)
+    cos, sin = (
+        every.moved(lambda values: np.choose(stream, values))
+        for every in heads.angles(cos_cache, sin_cache, position_ids.known())
+    )
+    y = heads.rotated(x, cos, sin, interleaved)
+    return y if X.ndim == 4 else heads.merged(y)
+
+
+def _to_rotate(X: Bounds, cos_cache: Bounds, num_heads: int, turned: int, interleaved: int) -> Bounds:
+    """X with its heads apart. Without `num_heads`, the caches give their size."""
+    flags(interleaved=interleaved)
+    require(X.ndim in (3, 4) and cos_cache.ndim == 2 and cos_cache.shape[1], "an operand has the wrong shape")
+    require(num_heads > 0 or not turned, "rotary_embedding_dim needs num_heads")
+    x = X if X.ndim == 4 else heads.split(X, num_heads or X.shape[2] // (2 * cos_cache.shape[1]))
+    require(2 * cos_cache.shape[1] == (turned or x.shape[3]), "there must be one angle per pair")
+    return x

@@ -9,6 +9,7 @@ import numpy as np
 from onnxfuzz.kernels import activations, elementwise, pointwise, reductions, windows
 from onnxfuzz.kernels.arithmetic import add, mul
 from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.casting import convert
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, INT32
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.normalisation import layer_normalization, root_mean_square
@@ -172,7 +173,7 @@ def transposed(x: Bounds, matrices: int, batch: int) -> Bounds:
 
 
 def _clip(x: Bounds, low: float, high: float) -> Bounds:
-    return elementwise.clip(x, Bounds.scalar(low, x.dtype), Bounds.scalar(high, x.dtype))
+    return elementwise.clip(x, *(convert(Bounds.scalar(end, FLOAT32), x.dtype) for end in (low, high)))
 
 
 CONV_ACTIVATIONS: dict[str, tuple[Callable[..., Bounds], int]] = {
@@ -188,7 +189,7 @@ GEMM_ACTIVATIONS = {name: row for name, row in CONV_ACTIVATIONS.items() if name 
     "Softsign": (activations.softsign, 0),
     "Softplus": (pointwise.softplus, 0),
     "Elu": (activations.elu, 1),
-    "ThresholdedRelu": (activations.thresholded_relu, 1),
+    "ThresholdedRelu": (lambda x, alpha: pointwise.thresholded_relu(x, alpha=alpha), 1),
     "ScaledTanh": (activations.scaled_tanh, 2),
 }
 

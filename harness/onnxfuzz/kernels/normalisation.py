@@ -164,7 +164,8 @@ def _lrn(X: Bounds, size: int, alpha: float, beta: float, bias: float) -> Bounds
     held = np.add.accumulate(magnitude(X) ** 2, 1) + magnitude(sums)
     drift = (magnitude(factor) * held + abs(bias)) * (2 * channels + 2) * ERRORS["sum", X.dtype].relative
     base = Bounds(base.lo - drift, base.hi + drift, X.dtype).undefined_where(~np.isfinite(drift + base.lo))
-    return divide(X, power(base, Bounds.scalar(beta, X.dtype)))
+    divisor, factor = (power(base, Bounds.scalar(exponent, X.dtype)) for exponent in (beta, -beta))
+    return either(divide(X, divisor), mul(X, factor))
 
 
 def instance_normalization(x: Bounds, scale: Bounds, B: Bounds, *, epsilon: float = _EPSILON) -> Bounds:

@@ -8,6 +8,7 @@ import numpy as np
 from onnxfuzz.kernels import (
     activations,
     elementwise,
+    fusions,
     integer_products,
     normalisation,
     reductions,
@@ -185,6 +186,22 @@ def dynamic_quantize_matmul(
 ) -> Bounds:
     levels, scale, zero = integer_products.dynamic_quantize(A)
     return matmul_to_float(levels, B, scale, b_scale, zero, b_zero, bias)
+
+
+def embed_layer_norm(
+    input_ids: Bounds, segment_ids: Bounds | None, *operands: Any, epsilon: float = 1e-12
+) -> list[Bounds]:
+    """The operands are three tables, gamma and beta; the mask; five scales; and five zero points."""
+    stored, mask, scales, zeros = operands[:5], operands[5], operands[6:11], operands[11:]
+    triples = list(zip(stored, scales, zeros, strict=True))
+    require(
+        all(all(triple) or not any(triple) for triple in triples),
+        "a table goes with its scale and zero point",
+    )
+    words, positions, segments, gamma, beta = (triple[0] and _real(*triple) for triple in triples)
+    return fusions.embed_layer_norm(
+        input_ids, segment_ids, words, positions, segments, gamma, beta, mask, epsilon=epsilon
+    )[:2]
 
 
 def matmul_integer16(A: Bounds, B: Bounds) -> Bounds:

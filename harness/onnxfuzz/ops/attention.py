@@ -8,13 +8,13 @@ from onnxfuzz.kernels import attention
 from onnxfuzz.kernels.dtypes import BOOL, FLOAT32
 from onnxfuzz.ops.description import Call, Op, Site, Value
 from onnxfuzz.ops.drawing import maybe
-from onnxfuzz.ops.heads import SCALES, SOFTCAPS, Heads, caches, length, queries, whole_numbers
+from onnxfuzz.ops.heads import SCALES, SOFTCAPS, Heads, caches, flat_or_apart, length, queries, whole_numbers
 
 
 def _draw_attention(site: Site) -> Call:
     rng, opset = site.rng, site.opset
-    flat = site.upstream(3, 3) is not None or (site.upstream(4, 4) is None and rng.random() < 0.5)
-    q, h = queries(site, rank=3 if flat else 4)
+    q, h = flat_or_apart(site)
+    flat = len(q.shape) == 3
     steps = h.steps if rng.random() < 0.4 else length(site)
     sizes = (h.size, h.size if rng.random() < 0.7 else site.size(17, 1))
     k, v = (site.operand((h.flat if flat else h.apart)(h.shared, steps, size)) for size in sizes)
@@ -49,8 +49,8 @@ def _mask(site: Site, h: Heads, keys: int) -> Value:
 
 def _draw_rotary(site: Site) -> Call:
     rng = site.rng
-    flat = site.upstream(3, 3) is not None or (site.upstream(4, 4) is None and rng.random() < 0.5)
-    x, h = queries(site, rank=3 if flat else 4, multiple=2)
+    x, h = flat_or_apart(site, multiple=2)
+    flat = len(x.shape) == 3
     attrs = maybe(site, 0.5, interleaved=(0, 1, 1)) | maybe(site, 1 if flat else 0.1, num_heads=(h.heads,))
     attrs |= maybe(site, 0.35, rotary_embedding_dim=range(0, h.size + 1, 2))
     pairs = (attrs.get("rotary_embedding_dim") or h.size) // 2

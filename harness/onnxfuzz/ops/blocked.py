@@ -52,6 +52,16 @@ def _draw_matmul(site: Site) -> Call:
     )
 
 
+def _draw_bnb4(site: Site) -> Call:
+    rng, a, block = site.rng, site.upstream(1, 4), site.rng.choice(_BLOCKS)
+    if a is None or not a.shape[-1]:
+        a = site.operand((*(site.size(5) for _ in range(rng.randrange(3))), site.size(70, 1)))
+    attrs = maybe(site, 0.3, transB=(0, 1)) | {"block_size": block, "quant_type": rng.randrange(2)}
+    attrs["K"], attrs["N"] = (a.shape[-1], site.size(17, 1))[:: 1 if attrs.get("transB", 1) else -1]
+    count = attrs["K"] * attrs["N"]
+    return Call([a, packed(site, ((count + 1) // 2,)), scale(site, (-(-count // block),), 1, a.dtype)], attrs)
+
+
 def _draw_gather(site: Site) -> Call:
     rng, in_bytes = site.rng, site.dtype == UINT8
     rank, block = rng.choice((2, 2, 3)), rng.choice(_BLOCKS[:5])
@@ -81,6 +91,16 @@ OPS = [
         "A:T1 B:uint8 scales:T1 zero_points?:T3 g_idx?:int32 bias?:T1 -> Y:T1",
         {"T1": FLOATS, "T3": f"{FLOATS} uint8"},
         structural=(1, 3, 4),
+    ),
+    vendor(
+        "MatMulBnb4",
+        blocked.matmul_bnb4,
+        _draw_bnb4,
+        "The result is A times the weights, each of which is its code's FP4 or NF4 value times its block's "
+        "absmax.",
+        "A:T B:uint8 absmax:T -> Y:T",
+        {"T": FLOATS},
+        structural=(1,),
     ),
     vendor(
         "GatherBlockQuantized",

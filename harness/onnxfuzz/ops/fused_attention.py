@@ -1,8 +1,6 @@
-"""onnxruntime's Attention, QAttention, MultiHeadAttention, GroupQueryAttention and RotaryEmbedding."""
+"""onnxruntime's Attention, QAttention, MultiHeadAttention and rotary embeddings."""
 
 from typing import Any
-
-import numpy as np
 
 from onnxfuzz.kernels import fused_attention
 from onnxfuzz.kernels.dtypes import FLOAT32, INT32
@@ -11,10 +9,9 @@ from onnxfuzz.ops.description import Call, Site, Value
 from onnxfuzz.ops.drawing import maybe
 from onnxfuzz.ops.heads import (
     SCALES,
-    SOFTCAPS,
     Heads,
     caches,
-    divisor,
+    flat_or_apart,
     length,
     queries,
     score_bias,
@@ -98,51 +95,34 @@ def _draw_multi_head(site: Site) -> Call:
     return Call([*inputs, *past], attrs, (True, present, present))
 
 
-def _draw_group_query(site: Site) -> Call:
-    rng = site.rng
-    attrs = maybe(site, 0.35, do_rotary=(1,), rotary_interleaved=(0, 1, 1))
-    query, h = queries(site, multiple=16 if "do_rotary" in attrs else 8, empty=False)
-    attrs |= maybe(site, 0.25, scale=SCALES, softcap=SOFTCAPS, smooth_softmax=(0, 1, 1))
-    attrs |= maybe(site, 0.45, local_window_size=range(1, 7)) or maybe(site, 0.2, causal=(0, 1))
-    attrs |= {"num_heads": h.heads, "kv_num_heads": h.shared}
-    inputs: list[Value | None] = [query, *(site.operand(h.flat(h.shared, h.steps, h.size)) for _ in range(2))]
-    if rng.random() < 0.25:
-        inputs = [site.operand(h.flat(h.heads + 2 * h.shared, h.steps, h.size)), None, None]
-    before = length(site, 1) if 1 in (h.batch, h.steps) and rng.random() < 0.6 else 0
-    total = before + h.steps
-    lengths = whole_numbers(site, (h.batch,), h.steps if before else 1, total)
-    lengths[rng.randrange(h.batch)] = total
-    # The past holds the earlier steps, or is a buffer with room for all.
-    room = before if rng.random() < 0.7 else total + rng.randrange(3)
-    given = room or rng.random() < 0.3
-    inputs += [site.operand(h.apart(h.shared, room, h.size)) if given else None for _ in range(2)]
-    inputs += [site.literal(lengths - 1, INT32), site.literal(np.full(rng.choice(((), (1,))), total), INT32)]
-    inputs += _rotary_operands(site, h, total) if "do_rotary" in attrs else [None] * 3
-    inputs.append(score_bias(site, h, total) if rng.random() < 0.25 else None)
-    inputs.append(site.operand((h.heads,), role="weight") if rng.random() < 0.2 else None)
-    return Call(inputs, attrs, (True,) * 3)
-
-
-def _rotary_operands(site: Site, h: Heads, total: int) -> list[Value | None]:
-    spare = site.rng.randrange(4)
-    steps = whole_numbers(site, (h.batch, 1), 0, spare + total - h.steps) + np.arange(h.steps)
-    tables = caches(site, (total + spare, h.size // 2 // divisor(site, h.size // 16)))
-    return [*tables, site.literal(steps) if site.rng.random() < 0.3 else None]
-
-
-def _draw_rotary(site: Site) -> Call:
-    rng = site.rng
-    flat = site.upstream(3, 3) is not None or (site.upstream(4, 4) is None and rng.random() < 0.5)
-    x, h = queries(site, rank=3 if flat else 4, multiple=2)
+def _rotated(site: Site) -> tuple[Value, Heads, dict[str, Any]]:
+    x, h = flat_or_apart(site, multiple=2)
     attrs = maybe(site, 0.5, interleaved=(0, 1, 1)) | maybe(
         site, 0.3, rotary_embedding_dim=range(2, h.size + 1, 2)
     )
     attrs |= maybe(site, 1 if "rotary_embedding_dim" in attrs else 0.3, num_heads=(h.heads,))
+    return x, h, attrs
+
+
+def _draw_rotary(site: Site) -> Call:
+    rng, (x, h, attrs) = site.rng, _rotated(site)
     spare = site.size(8, 1)
     every = whole_numbers(site, (h.batch, h.steps), 0, h.steps + spare - 1)
     positions = site.literal(every if rng.random() < 0.6 else [rng.randint(0, spare)])
     tables = caches(site, (h.steps + spare, attrs.get("rotary_embedding_dim", h.size) // 2))
     return Call([x, positions, *tables], attrs)
+
+
+def _draw_multimodal(site: Site) -> Call:
+    x, h, attrs = _rotated(site)
+    rows, pairs = h.steps + site.size(8, 1), attrs.get("rotary_embedding_dim", h.size) // 2
+    attrs |= {"num_heads": h.heads} if len(x.shape) == 3 else {}
+    first, second = sorted(site.rng.choices(range(pairs + 1), k=2))
+    attrs |= maybe(site, 0.6, mrope_layout=(0, 1, 1)) | {
+        "mrope_section": (first, second - first, pairs - second)
+    }
+    positions = site.literal(whole_numbers(site, (3, h.batch, h.steps), 0, rows - 1))
+    return Call([x, positions, *caches(site, (rows, pairs))], attrs)
 
 
 _ATTENTION = (
@@ -182,16 +162,13 @@ OPS = [
         structural=(4, 8, 9),
     ),
     vendor(
-        "GroupQueryAttention",
-        fused_attention.group_query_attention,
-        _draw_group_query,
-        "The new keys and values go behind each sequence's cached ones, up to position seqlens_k. A query "
-        "attends to itself and the keys before it, at most local_window_size in all.",
-        "query:T key?:T value?:T past_key?:T past_value?:T seqlens_k:int32 total_sequence_length:int32 "
-        "cos_cache?:T sin_cache?:T position_ids?:int64 attention_bias?:T head_sink?:T -> output:T "
-        "present_key?:T present_value?:T",
+        "MRotaryEmbedding",
+        fused_attention.multimodal_rotary_embedding,
+        _draw_multimodal,
+        ROTATION + " A step has three positions, and mrope_section says which pairs take which.",
+        "input:T position_ids:int64 cos_cache:T sin_cache:T -> output:T",
         {"T": FLOATS},
-        structural=(5, 6, 9),
+        structural=(1,),
     ),
     vendor(
         "RotaryEmbedding",

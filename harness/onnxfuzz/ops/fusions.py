@@ -19,6 +19,8 @@ from onnxfuzz.ops.windows import convolution, simpler_window, window_traits
 
 _EPSILONS = (1e-5, 1e-3, 1e-12, 0.1, 1.0)
 _ANY_FLOAT = {"T": f"{FLOATS} double"}
+_gelu = partial(vendor, types=_ANY_FLOAT, since=13)
+"""Where it has no kernel for the dtype, it expands these into operators of opset 13."""
 
 
 def _vector(site: Site, size: int, share: float = 1) -> Value | None:
@@ -44,23 +46,30 @@ def _draw_skip(vectors: int, site: Site) -> Call:
     return Call([x, skip, *weights], maybe(site, 0.7, epsilon=_EPSILONS), wanted)
 
 
-def _draw_embed(site: Site) -> Call:
+def tokens(site: Site, weight: Callable[[Shape], Value], *, own_positions: bool) -> list[Value | None]:
+    """The operands of EmbedLayerNormalization."""
     rng, hidden = site.rng, site.size(33, 1)
     shape = (site.size(3), length(site))
-    own_positions, segmented = rng.random() < 0.35, rng.random() < 0.6
+    segmented = rng.random() < 0.6
     counts = [site.size(9, 1), site.size(4, 1) + shape[1] * (not own_positions), site.size(3, 1)]
-    words, positions, segments = (site.operand((count, hidden), role="weight") for count in counts)
+    words, positions, segments = (weight((count, hidden)) for count in counts)
 
     def ids(shape: Shape, table: Value) -> Value:
         return site.literal(whole_numbers(site, shape, 0, table.shape[0] - 1), INT32)
 
     inputs = [ids(shape, words), ids(shape, segments) if segmented else None, words, positions]
-    inputs += [segments if segmented else None, _vector(site, hidden), _vector(site, hidden)]
+    inputs += [segments if segmented else None, weight((hidden,)), weight((hidden,))]
     kept = np.arange(shape[1]) < whole_numbers(site, (shape[0], 1), 0, shape[1])
     inputs.append(site.literal(kept, INT32) if rng.random() < 0.5 else None)
     inputs.append(ids((rng.choice((1, shape[0])), shape[1]), positions) if own_positions else None)
-    attrs = maybe(site, 0.7, epsilon=_EPSILONS) | maybe(site, 0.1, mask_index_type=(1,))
-    return Call(inputs, attrs, (True, rng.random() < 0.8, rng.random() < 0.3))
+    return inputs
+
+
+def _draw_embed(site: Site) -> Call:
+    rng = site.rng
+    inputs = tokens(site, partial(site.operand, role="weight"), own_positions=rng.random() < 0.35)
+    attrs = maybe(site, 0.7, epsilon=_EPSILONS) | maybe(site, 0.4, mask_index_type=(0, 1))
+    return Call(inputs, attrs, (True, attrs.get("mask_index_type", 1) == 1, rng.random() < 0.3))
 
 
 def _draw_biased(share: float, site: Site) -> Call:
@@ -152,30 +161,27 @@ OPS = [
         {"T": "float float16"},
         structural=(0, 1, 7, 8),
     ),
-    vendor("Gelu", fusions.bias_gelu, draw_unary, f"The result is {_GELU}.", "X:T -> Y:T", _ANY_FLOAT),
-    vendor(
+    _gelu("Gelu", fusions.bias_gelu, draw_unary, f"The result is {_GELU}.", "X:T -> Y:T"),
+    _gelu(
         "BiasGelu",
         fusions.bias_gelu,
         partial(_draw_biased, 1),
         f"With x = A + B, the result is {_GELU}.",
         "A:T B:T -> C:T",
-        _ANY_FLOAT,
     ),
-    vendor(
+    _gelu(
         "FastGelu",
         fusions.fast_gelu,
         partial(_draw_biased, 0.6),
         "With x = X + bias, the result is 0.5 * x * (1 + tanh(0.797885 * x + 0.035677 * x^3)).",
         "X:T bias?:T -> Y:T",
-        _ANY_FLOAT,
     ),
-    vendor(
+    _gelu(
         "QuickGelu",
         fusions.quick_gelu,
         lambda site: Call([site.data()], maybe(site, 0.7, alpha=(1.0, 1.702, -2.0, 0.5, 0.0))),
         "The result is x * sigmoid(alpha * x).",
         "X:T -> Y:T",
-        _ANY_FLOAT,
     ),
     vendor(
         "FusedMatMul",

@@ -54,6 +54,12 @@ def queries(site: Site, *, rank: int = 3, multiple: int = 1, empty: bool = True)
     return x, Heads(batch, heads, steps, size, divisor(site, heads))
 
 
+def flat_or_apart(site: Site, multiple: int = 1) -> tuple[Value, Heads]:
+    """The same, in the rank that an earlier result has, or in either."""
+    flat = site.upstream(3, 3) is not None or (site.upstream(4, 4) is None and site.rng.random() < 0.5)
+    return queries(site, rank=3 if flat else 4, multiple=multiple)
+
+
 def divisor(site: Site, number: int) -> int:
     return site.rng.choice([n for n in range(1, 9) if number % n == 0])
 

@@ -9,6 +9,7 @@ from onnxfuzz.kernels.fusions import STANDARD_OPSET
 from onnxfuzz.ops import integer_products
 from onnxfuzz.ops.description import Call, Op, Site, Value
 from onnxfuzz.ops.drawing import EMPTY_MEAN, INTEGER_OVERFLOW, integer_hazard, maybe, spelled
+from onnxfuzz.ops.fusions import tokens
 from onnxfuzz.ops.integer_products import (
     byte_type,
     grid,
@@ -141,6 +142,15 @@ def _draw_integer16(site: Site) -> Call:
     return Call([a, site.operand((a.shape[-1], site.size(20)))], {})
 
 
+def _draw_embed(site: Site) -> Call:
+    ids, segment_ids, *weights, mask = tokens(
+        site, partial(levels, site, dtype=site.dtype), own_positions=False
+    )[:8]
+    grids = [grid(site, site.dtype) if x else [None] * 2 for x in weights]
+    inputs = [ids, segment_ids, *weights, mask, *(x for side in zip(*grids, strict=True) for x in side)]
+    return Call(inputs, maybe(site, 0.6, epsilon=(1e-5, 0.1)), (True, True))
+
+
 def _quantised(name: str, kernel: Any, draw: Any, operands: str, **fields: Any) -> Op:
     rule = f"The result is {name.removeprefix('QLinear')} of the dequantised operands, quantised."
     return vendor(name, kernel, draw, rule, operands, {"T": BYTES}, **fields)
@@ -245,6 +255,19 @@ OPS = [
         "plus the bias.",
         "A:float B:T b_scale:float b_zero_point?:T bias?:float -> Y:float",
         {"T": BYTES},
+    ),
+    vendor(
+        "QEmbedLayerNormalization",
+        qlinear.embed_layer_norm,
+        _draw_embed,
+        "The results are those of EmbedLayerNormalization on the dequantised tables, gamma and beta.",
+        "input_ids:int32 segment_ids?:int32 word_embedding_quant:T position_embedding_quant:T "
+        "segment_embedding?:T gamma_quant:T beta_quant:T mask?:int32 word_embedding_scale:float "
+        "position_embedding_scale:float segment_embedding_scale?:float gamma_scale:float beta_scale:float "
+        "word_embedding_zero_point:T position_embedding_zero_point:T segment_embedding_zero_point?:T "
+        "gamma_zero_point:T beta_zero_point:T -> layernorm_out:float mask_index_out:int32",
+        {"T": BYTES},
+        structural=(0, 1, 7),
     ),
     vendor(
         "MatMulInteger16",
