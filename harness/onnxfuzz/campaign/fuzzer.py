@@ -149,7 +149,7 @@ class Fuzzer:
         else:
             # Feeds that must be judged one by one cost nearly as much as new models, unless loading is slow.
             apart = 3 if self.source.max_nodes == 1 or self.source.rng.random() < 0.15 else 1
-            most, most_apart = (48, 12) if self.engine.support.slow_load else (6, apart)
+            most, most_apart = (48, 12) if self.engine.support.slow_load else (8, apart)
             feeds = more_feeds(self.source, case, min(most, room), most_apart, expected)
         # The kernels run now, so that their branches are this case's.
         for row in () if feeds.together else range(feeds.count):

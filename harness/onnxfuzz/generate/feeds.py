@@ -81,9 +81,7 @@ def _more_feeds(source: Source, case: Case, most: int, most_apart: int) -> Feeds
         if count > 1 and all(kind == "elementwise" for kind in kinds) and not steers:
             return _elementwise(source, case, count, free)
         if count > 1 and len(kinds) == 1 and callable(kinds[0]):
-            return _along_batch(
-                source, case, min(count, max(most // 2 + 1, most_apart)), free, graph.nodes[0]
-            )
+            return _along_batch(source, case, min(count, max(most // 2, most_apart)), free, graph.nodes[0])
     count = min(most, most_apart)
     return _apart(source, case, count, free, 0.15) if count > 1 and any(free) else alone(case)
 

@@ -12,17 +12,16 @@ import numpy as np
 from onnxfuzz.case.model import Array, Case, Port
 from onnxfuzz.generate.feeds import Feeds, alone
 from onnxfuzz.generate.source import Source
-from onnxfuzz.ops.registry import OPS
 
 _SHARE = 0.4
-"""The share of models that get a variant. A recurrent layer, whose bounds cost the most, always gets two."""
+"""The share of graphs that get a variant. A lone node whose feeds are bounded together always gets two."""
 
 
 def variants(source: Source, group: Feeds) -> list[Feeds]:
-    """For a group whose rows have all been judged."""
+    """For feeds that have all been judged."""
     if group.case.earlier:
         return []
-    if group.together is not None and group.count > 1 and callable(OPS[group.case.graph.nodes[0].key].batch):
+    if group.together is not None and group.count > 1 and len(group.case.graph.nodes) == 1:
         return [_recast(source, group), _merged(source, group)]
     return [_recast(source, group)] if source.rng.random() < _SHARE else []
 
