@@ -7,16 +7,20 @@ from onnxfuzz.engines.adapter import Support
 from onnxfuzz.generate.builder import Builder
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.ops.description import OLDEST_OPSET
 from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import NEWEST_OPSET
 
-STANDARD = sorted(name for name, op in OPS.items() if not op.domain)
+STANDARD = sorted(name for name, op in OPS.items() if op.standard)
+VENDOR = sorted(name for name, op in OPS.items() if op.schema and op.name != "QLinearSoftmax")
+"""Without the one that has an attribute named `opset`."""
+NESTING = ["If", "Loop", "Scan", "SequenceMap"]
 
 
 def drawn(op, count, seed=0):
-    """Trials of one node each, over every opset and dtype."""
-    source = Source(seed, [op], Support(opsets=range(13, NEWEST_OPSET + 1)))
+    """Trials of one drawn node each, over every opset and dtype. The kernel may have declined it."""
+    source = Source(seed, [op], Support(opsets=range(OLDEST_OPSET, NEWEST_OPSET + 1)))
     while count:
         with np.errstate(all="ignore"):
             builder = Builder(source)
@@ -25,7 +29,7 @@ def drawn(op, count, seed=0):
                 continue
             builder.dtype = source.rng.choice(dtypes)
             builder.elements = min(builder.elements, 200)
-            builder.node(op)
+            builder.last_node(op)
             trial = builder.seal()
         count -= 1
         yield trial
@@ -39,7 +43,8 @@ def applied(op, *operands, opset=21, outputs=1, **attrs):
         for name, x in zip(names, operands, strict=True):
             if name:
                 expected.values[name] = x if isinstance(x, Bounds) else Bounds.exactly(np.asarray(x))
-        expected.apply(Node(op, names, tuple(f"y{position}" for position in range(outputs)), attrs))
+        results = tuple(f"y{position}" for position in range(outputs))
+        expected.apply(Node(op.rpartition(".")[2], names, results, attrs, op.rpartition(".")[0]))
     return expected
 
 

@@ -16,7 +16,7 @@ from onnxfuzz.ops.registry import OPS
 
 
 def graph_source(seed, *, ops=None, support=None, max_nodes=12, **wanted):
-    ops = ops or [name for name, op in OPS.items() if not op.domain]
+    ops = ops or [name for name, op in OPS.items() if op.standard]
     return Source(seed, ops, support or Support(optimiser=True), max_nodes=max_nodes, **wanted)
 
 

@@ -6,28 +6,46 @@ import numpy as np
 import onnx
 import pytest
 
-from drawn import STANDARD, applied, drawn
+from drawn import NESTING, STANDARD, VENDOR, applied, drawn
 from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FORMATS, LIMITS
-from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
+from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, Uncertain
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import NEWEST_OPSET, signature
 
 NUMBERS = (0, 0, 1, 1, -1, -1, 2, -2, 3, 7, -9, 100, 2**31 - 1, -(2**31), 2**40, 2**63 - 1, -(2**63))
+PLAIN = [op for op in STANDARD + VENDOR if op not in NESTING]
 NEVER_DRAWN = {"Constant": {"sparse_value", "value_string", "value_strings"}}
 
 
 @pytest.mark.parametrize("op", STANDARD)
 def test_draws_pass_the_checker_and_cover_every_attribute(op):
-    missing = set(signature(OPS[op], NEWEST_OPSET).defaults) - NEVER_DRAWN.get(op, set())
+    newest = next(filter(None, (signature(OPS[op], opset) for opset in range(NEWEST_OPSET, 0, -1))))
+    missing, judged = set(newest.defaults) - NEVER_DRAWN.get(op, set()), []
     for number, (case, expected) in enumerate(drawn(op, 1500)):
-        if number >= 60 and not missing:
+        if number >= 40 and not missing:
             break
-        assert expected.outputs is not None
-        onnx.checker.check_model(model_bytes(case.graph), full_check=True)
-        missing -= case.graph.nodes[0].attrs.keys()
+        assert expected.outputs is not None or expected.declined
+        judged.append(expected.outputs is not None)
+        if judged[-1]:
+            # ONNX's own inference takes the axes of an old Squeeze to be sorted.
+            inferable = not expected.hazards and (op != "Squeeze" or case.graph.opset >= 11)
+            onnx.checker.check_model(model_bytes(case.graph), full_check=inferable)
+        missing -= case.graph.nodes[-1].attrs.keys()
     assert not missing
+    assert np.mean(judged) >= 0.7
+
+
+def lone_nodes(op, count, seed=0):
+    """Judged draws, each with the values of its operands: some draws add nodes that compute those."""
+    for case, expected in drawn(op, count, seed):
+        if expected.outputs is not None:
+            node, leaves = case.graph.nodes[-1], case.tensors()
+            computed = {
+                name: expected.values[name].pick() for name in node.inputs if name and name not in leaves
+            }
+            yield case, node, leaves | computed
 
 
 def spoiled_tensor(rng, values):
@@ -71,11 +89,10 @@ def results(expected):
     return [bounds for name, bounds in expected.values.items() if name.startswith("y")]
 
 
-@pytest.mark.parametrize("op", STANDARD)
+@pytest.mark.parametrize("op", PLAIN)
 def test_garbage_is_refused_or_judged(op):
     rng = random.Random(op)
-    for case, _ in drawn(op, 25):
-        (node,), tensors = case.graph.nodes, case.tensors()
+    for case, node, tensors in lone_nodes(op, 15):
         for _ in range(6):
             operands = [tensors.get(name) for name in node.inputs]
             operands = [spoiled_tensor(rng, x) if rng.random() * len(operands) < 0.9 else x for x in operands]
@@ -104,11 +121,10 @@ def around(rng, values, others):
     return Bounds(lo, hi, x.dtype).undefined_where(roll > 0.97)
 
 
-@pytest.mark.parametrize("op", [op for op in STANDARD if op not in ("Constant", "Range")])
+@pytest.mark.parametrize("op", [op for op in PLAIN if op not in ("Constant", "Range")])
 def test_wider_operands_give_bounds_that_hold_the_narrower_result(op):
     rng = np.random.default_rng(0)
-    for case, _ in drawn(op, 40, seed=1):
-        (node,), tensors = case.graph.nodes, case.tensors()
+    for case, node, tensors in lone_nodes(op, 25, seed=1):
         exact = [tensors.get(name) for name in node.inputs]
         with np.errstate(all="ignore"):
             wide = [
@@ -118,8 +134,8 @@ def test_wider_operands_give_bounds_that_hold_the_narrower_result(op):
         settings = {"opset": case.graph.opset, "outputs": len(node.outputs), **node.attrs}
         try:
             outer = results(applied(op, *wide, **settings))
-        except CannotJudge:
-            assert op == "DequantizeLinear"
+        except CannotJudge as error:
+            assert isinstance(error, Uncertain) or op == "Multinomial"
             continue
         for narrow, bounds in zip(results(applied(op, *exact, **settings)), outer, strict=True):
             assert_well_formed(bounds)

@@ -47,6 +47,8 @@ class Builder:
         self.dtype: DType = FLOAT32
         self.focus: Value | None = None
         """The value that the next node should read."""
+        self.drawing = ""
+        """The operator that was drawn last."""
         self.depth = 0
         """How many nested graphs are open."""
         self.harsh = rng.choice((0.0, 0.0, 0.15, 0.6))
@@ -59,10 +61,12 @@ class Builder:
 
     def node(self, op: str) -> list[Value]:
         """Add a drawn call of `op` on data of `self.dtype`."""
+        self.drawing = op
         return self.add(op, *OPS[op].draw(self))
 
     def last_node(self, op: str) -> list[Value]:
         """`node`, but a call that the kernel declines stays in the draft, and gives no value to build on."""
+        self.drawing = op
         call = OPS[op].draw(self)
         try:
             return self.add(op, *call)
@@ -90,7 +94,7 @@ class Builder:
         return Builder.add(self, op, inputs, attrs)[0]
 
     def allows(self, op: str, dtype: DType) -> bool:
-        return op in self.source.ops and dtype in self.source.dtypes(op, self.opset)
+        return op in self.source and dtype in self.source.dtypes(op, self.opset)
 
     def extended(self, value: Value, other: Value | None = None) -> Value | None:
         ops = [op for op in _PAIRING if self.allows(op, value.dtype)]
@@ -145,7 +149,8 @@ class Builder:
         if opset < NEGATIVE_AXES_SINCE and has_negative_axis(attrs):
             rank = self.expected.values[inputs[0]].ndim
             attrs = from_the_front(attrs, rank + len(attrs["axes"]) if key == "Unsqueeze" else rank)
-        return node._replace(inputs=trimmed(inputs[:count]), attrs=attrs)
+        inputs = list(trimmed(inputs[:count]))
+        return node._replace(inputs=(*inputs, *[""] * (2 - len(inputs) if key == "Loop" else 0)), attrs=attrs)
 
     def value(self, name: str) -> Value:
         bounds = self.expected.values[name]
@@ -160,11 +165,15 @@ class Builder:
         return Value(name, values.dtype, values.shape)
 
     def seal(self) -> Trial:
-        """The case, with every result that nothing reads as a further output."""
+        self.close()
+        return self.draft.seal(self.expected)
+
+    def close(self) -> None:
+        """Make every result that nothing reads a further output, and drop the leaves that nothing reads."""
         draft = self.draft
         taken = {name for node in draft.nodes for name in reads(node)}.union(draft.outputs)
         draft.outputs += [name for node in draft.nodes for name in node.outputs if name and name not in taken]
-        return draft.seal(self.expected)
+        draft.prune()
 
     def size(self, most: int = 1024, least: int = 0) -> int:
         return shapes.size(self.rng, most, least, self.empty)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -109,10 +110,10 @@ class Draft:
             if expected is None or count != len(self.nodes):
                 expected = self.evaluate()
             runs = [(feeds, self.evaluate(feeds)) for feeds in map(self._fitting, self.earlier) if feeds]
-            met = {hazard for each in (expected, *(run for _, run in runs)) for _, hazard in each.hazards}
-            if MISDECLARED in met:
-                self.nodes = [with_graphs(node, _undeclared) for node in self.nodes]
-                expected, runs = self.evaluate(), [(feeds, self.evaluate(feeds)) for feeds, _ in runs]
+            for ranked in (True, False):
+                if any(h == MISDECLARED for _, run in ((None, expected), *runs) for _, h in run.hazards):
+                    self.nodes = [with_graphs(node, partial(_undeclared, ranked)) for node in self.nodes]
+                    expected, runs = self.evaluate(), [(feeds, self.evaluate(feeds)) for feeds, _ in runs]
         # An earlier run must not be refused, and must give what the outputs are declared as.
         runs = [(feeds, run) for feeds, run in runs if _as_sound(run, expected)]
         self.earlier = [feeds for feeds, _ in runs]
@@ -202,12 +203,16 @@ def _dynamic(node: Node) -> bool:
     return op is not None and (op.dynamic or any(_dynamic(n) for g in node.graphs.values() for n in g.nodes))
 
 
-def _undeclared(graph: Graph) -> Graph:
-    inputs, outputs = (
-        tuple([p._replace(shape=None) for p in ports]) for ports in (graph.inputs, graph.outputs)
-    )
-    nodes = tuple([with_graphs(node, _undeclared) for node in graph.nodes])
-    return edited(graph, nodes=nodes, inputs=inputs, outputs=outputs)
+def _undeclared(ranked: bool, graph: Graph) -> Graph:
+    """Without the sizes of its inputs and outputs, or without their ranks too."""
+
+    def loosened(ports: Sequence[Port]) -> tuple[Port, ...]:
+        return tuple(
+            [p._replace(shape=p.shape and (None,) * len(p.shape) if ranked else None) for p in ports]
+        )
+
+    nodes = tuple([with_graphs(node, partial(_undeclared, ranked)) for node in graph.nodes])
+    return edited(graph, nodes=nodes, inputs=loosened(graph.inputs), outputs=loosened(graph.outputs))
 
 
 def _as_sound(earlier: Expected, last: Expected) -> bool:
@@ -233,14 +238,16 @@ def needed_for(nodes: Sequence[Node], outputs: Iterable[str]) -> tuple[list[Node
 def steering(nodes: Sequence[Node], results: Iterable[str] = ()) -> set[str]:
     """The tensors whose values steer some node, such as axes, and those that they are computed from.
 
-    `results` are known to steer.
+    `results` are known to steer. So may all but the first operand of a function, or of an unknown operator.
     """
     names = set(results)
     for node in reversed(nodes):
         op = OPS.get(node.key)
         if node.op != "Shape" and not names.isdisjoint(node.outputs):
             names.update(reads(node))
-        elif op is not None and op.structural:
+        elif op is None:
+            names.update(filter(None, node.inputs[1:]))
+        elif op.structural:
             names.update(node.inputs[i] for i in op.structural if i < len(node.inputs) and node.inputs[i])
         for graph in node.attrs.values():
             if isinstance(graph, Graph):

@@ -1,11 +1,14 @@
 """Fresh graphs: single operators and templates, each grown on an earlier result."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import lru_cache
 
+from onnxfuzz.case.model import DType
 from onnxfuzz.generate.draft import Draft, Trial, steering
+from onnxfuzz.generate.enclosing import outline
 from onnxfuzz.generate.patterns.catalogue import Usable, usable
-from onnxfuzz.generate.patterns.template import maybe, one_of
+from onnxfuzz.generate.patterns.template import maybe
+from onnxfuzz.generate.sessions import enlarge, run_before
 from onnxfuzz.generate.sketch import DeadEnd, Sketch
 from onnxfuzz.generate.source import Source
 from onnxfuzz.ops.description import Value
@@ -38,13 +41,28 @@ def fresh_graph(source: Source) -> Trial:
 
 
 def finish(s: Sketch) -> Trial:
-    """The case, at times with an inner result as an output too, or with symbolic sizes."""
-    rng = s.rng
-    if len(s.draft.nodes) > 1 and rng.random() < 0.12 and (known := results(s)):
+    """The case; at times with another output, symbolic sizes, a function, an earlier run or large tensors."""
+    rng, source, draft = s.rng, s.source, s.draft
+    if len(draft.nodes) > 1 and rng.random() < 0.12 and (known := results(s)):
         s.expose(rng.choice(known))
-    if rng.random() < 0.15:
-        loosen(s.source, s.draft)
-    return s.seal()
+    if rng.random() < 0.12:
+        loosen(source, draft)
+    roll = rng.random()
+    if roll > 0.1 or s.expected.unknown:
+        return s.seal()
+    s.close()
+    if roll < 0.06:
+        run_before(source, draft)
+        return draft.seal(s.expected)
+    changed = (
+        enlarge(source, draft)
+        if roll < 0.065
+        else source.support.functions and not source.focus and outline(rng, draft)
+    )
+    trial = draft.seal(None if changed else s.expected)
+    if trial.expected.outputs is None:
+        raise DeadEnd("it is too large")
+    return trial
 
 
 def _grow_to(s: Sketch, length: int, ops: Sequence[str] = ()) -> None:
@@ -94,20 +112,24 @@ def grow(s: Sketch, start: Value | None, *, template: bool, ops: Sequence[str] =
 
 
 def _operator(s: Sketch, start: Value | None, ops: Sequence[str]) -> list[Value]:
+    fitting = [] if start is None or ops else _taking(s.source, s.opset, start.dtype)
+    if ops:
+        fitting = [op for op in ops if start is not None and s.allows(op, start.dtype)]
+    if fitting and start is not None and s.allows(op := s.rng.choice(fitting), start.dtype):
+        s.dtype = start.dtype
+        return s.last_node(op)
     ops = ops or s.source.ops
-    if start is not None:
-        op = ""
-        with suppress(DeadEnd):
-            op = one_of(s, ops, start.dtype)
-        if op:
-            s.dtype = start.dtype
-            return s.last_node(op)
     op = s.rng.choice(ops)
     dtypes = s.source.dtypes(op, s.opset)
     if not dtypes:
         raise DeadEnd(f"opset {s.opset} does not have {op}")
     s.dtype = s.pick_dtype(dtypes)
     return s.last_node(op)
+
+
+@lru_cache(maxsize=1 << 11)
+def _taking(source: Source, opset: int, dtype: DType) -> list[str]:
+    return [op for op in source.ops if dtype in source.dtypes(op, opset)]
 
 
 def _template(s: Sketch, start: Value | None, ops: Sequence[str]) -> Usable | None:

@@ -1,16 +1,16 @@
-"""Nearly valid cases: one attribute or operand of one node is made illegal, and our kernel confirms it."""
+"""Nearly valid cases: one attribute or operand of one node is made illegal, doubtful or zero."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from random import Random
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from onnxfuzz.case.model import Array, Node
 from onnxfuzz.generate.draft import Draft, Trial
 from onnxfuzz.generate.source import Source
-from onnxfuzz.kernels.dtypes import LIMITS
-from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
+from onnxfuzz.kernels.dtypes import LIMITS, NAMES
 from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
@@ -22,60 +22,57 @@ _FAR = (1000, -1000, 2**31 - 1, -(2**31))
 _PER_AXIS = ("strides", "dilations")
 """Attributes that hold a 1 for each spatial axis unless they are given."""
 
-Change = tuple[Node, tuple[int, Array] | None]
-"""The node with its new attributes, and the position and values of a new operand."""
+
+class Change(NamedTuple):
+    node: Node
+    """With its new attributes."""
+    operands: Mapping[int, Array] = MappingProxyType({})
+    """New ones, by position."""
+    zero: bool = False
+    """It brings in a zero, which is worth trying even where it is legal."""
 
 
 def break_one(source: Source, trial: Trial) -> Trial | None:
-    """`trial` with one thing wrong, or None if it is not known to be valid or no change was illegal."""
-    if trial.expected.outputs is None or not trial.case.graph.nodes:
-        return None
+    """`trial` with one thing wrong, or None if it is not known to be valid or no change was of note."""
     rng, nodes = source.rng, trial.case.graph.nodes
-    for _ in range(_ATTEMPTS):
-        position = rng.randrange(len(nodes))
+    positions = [position for position, node in enumerate(nodes) if node.key in OPS]
+    for _ in range(_ATTEMPTS if positions and trial.expected.outputs is not None else 0):
+        position = rng.choice(positions)
         change = rng.choice(_RULES)(source, nodes[position], trial.expected)
-        if change is not None and _is_illegal(change, trial.expected):
+        if change is not None and _is_notable(change, nodes[position], trial.expected):
             return _changed(rng, trial, position, change)
     return None
 
 
-def _is_illegal(change: Change, expected: Expected) -> bool:
-    node, operand = change
+def _is_notable(change: Change, old: Node, expected: Expected) -> bool:
+    """Whether our kernel refuses or declines the changed node, or sees a new hazard in it."""
     probe = Expected(expected.opset, expected.model)
     probe.values = dict(expected.values)
-    if operand is not None:
-        name = f"{max(probe.values, key=len)}'"
-        probe.give(name, operand[1])
-        node = _reading(node, operand[0], name)
-    try:
-        probe.apply(node)
-    except InvalidOperands:
-        return True
-    except CannotJudge:
-        return False
-    return False
+    names = {position: f"{max(probe.values, key=len, default='')}'{position}" for position in change.operands}
+    for position, name in names.items():
+        probe.give(name, change.operands[position])
+    probe.attempt(_reading(change.node, names))
+    known = {hazard for node, hazard in expected.hazards if node is old}
+    doubtful = probe.declined or any(hazard not in known for _, hazard in probe.hazards)
+    return bool(probe.invalid or doubtful or (change.zero and not probe.unknown))
 
 
-def _reading(node: Node, position: int, name: str) -> Node:
-    return node._replace(inputs=(*node.inputs[:position], name, *node.inputs[position + 1 :]))
+def _reading(node: Node, names: Mapping[int, str]) -> Node:
+    return node._replace(inputs=tuple(names.get(position, name) for position, name in enumerate(node.inputs)))
 
 
 def _changed(rng: Random, trial: Trial, position: int, change: Change) -> Trial | None:
-    draft = Draft.of(trial.case)
-    node, operand = change
-    if operand is not None:
-        # A tensor of its own, so that other readers of the old one stay legal.
-        name = draft.name("x")
-        draft.tensors[name] = operand[1]
-        node = _reading(node, operand[0], name)
-        if rng.random() < 0.6:
-            draft.fed.add(name)
-    draft.nodes[position] = node
+    draft = Draft.of(trial.case._replace(earlier=()))
+    # Tensors of their own, so that other readers of the old ones stay legal.
+    names = {at: draft.name("x") for at in change.operands}
+    draft.tensors.update({name: change.operands[at] for at, name in names.items()})
+    draft.fed.update(name for name in names.values() if rng.random() < 0.6)
+    draft.nodes[position] = _reading(change.node, names)
     if rng.random() < 0.5:
         # Declared sizes let the loader refuse the model. Without them it is up to the kernel.
         draft.symbolic = {name: tuple(range(draft.tensors[name].ndim)) for name in sorted(draft.fed)}
     broken = draft.seal()
-    return broken if broken.expected.invalid else None
+    return None if broken.expected.too_large else broken
 
 
 def _wrong_number(rng: Random, name: str, old: int, node: Node, expected: Expected) -> int:
@@ -84,7 +81,7 @@ def _wrong_number(rng: Random, name: str, old: int, node: Node, expected: Expect
         return rng.choice(_FAR)
     shape = expected.values[node.inputs[0]].shape if node.inputs and node.inputs[0] else ()
     edge = rng.choice((len(shape), *(min(n, 1024) for n in shape)))
-    return rng.choice((0, 0, -1, -2, edge, edge + 1, -edge - 1, max(min(old, 1024), -1024) + 1))
+    return rng.choice((0, 0, 0, -1, -2, 2, edge, edge + 1, -edge - 1, max(min(old, 1024), -1024) + 1))
 
 
 def _wrong_list(rng: Random, name: str, old: Sequence[Any], node: Node, expected: Expected) -> list[Any]:
@@ -109,12 +106,13 @@ def _wrong_list(rng: Random, name: str, old: Sequence[Any], node: Node, expected
 def _attribute(source: Source, node: Node, expected: Expected) -> Change | None:
     rng, sig = source.rng, signature(OPS[node.key], expected.opset)
     defaults = (sig and sig.defaults) or {}
-    attrs: dict[str, Any] = {key: value for key, value in defaults.items() if isinstance(value, int | str)}
+    attrs: dict[str, Any] = {key: 1 for key, kind in (sig.kinds if sig else {}).items() if kind == "INT"}
+    attrs |= {key: value for key, value in defaults.items() if isinstance(value, int | float | str)}
     for key in _PER_AXIS:
         if key in defaults:
             attrs[key] = (1,) * (expected.values[node.inputs[0]].ndim - 2)
     attrs.update(node.attrs)
-    names = sorted(key for key, value in attrs.items() if isinstance(value, int | str | tuple))
+    names = sorted(key for key, value in attrs.items() if type(value) in (int, float, str, tuple))
     if not names:
         return None
     name = rng.choice(names)
@@ -124,31 +122,44 @@ def _attribute(source: Source, node: Node, expected: Expected) -> Change | None:
         new = tuple(_wrong_list(rng, name, old, node, expected))
     elif isinstance(old, int):
         new = _wrong_number(rng, name, old, node, expected)
-    return node._replace(attrs={**node.attrs, name: new}), None
+    elif isinstance(old, float):
+        new = rng.choice((0.0, -1.0))
+    zero = not isinstance(old, float) and _zeros(new) > _zeros(old)
+    return Change(node._replace(attrs={**node.attrs, name: new}), zero=zero)
+
+
+def _zeros(value: Any) -> int:
+    return (value if isinstance(value, tuple | list) else [value]).count(0)
+
+
+def _tensors(node: Node, expected: Expected) -> list[int]:
+    """The positions of the operands that are plain tensors."""
+    return [i for i, name in enumerate(node.inputs) if name and expected.values[name].dtype in NAMES]
 
 
 def _steering_value(source: Source, node: Node, expected: Expected) -> Change | None:
     op = OPS[node.key]
     sig = signature(op, expected.opset)
-    positions = [i for i in op.structural if i < len(node.inputs) and node.inputs[i]]
+    positions = [i for i in _tensors(node, expected) if i in op.structural]
     if not positions or sig is None:
         return None
     position = source.rng.choice(positions)
     old = expected.values[node.inputs[position]]
-    items = _wrong_list(source.rng, sig.input(position).name, old.pick().ravel().tolist(), node, expected)
+    given = old.pick().ravel().tolist()
+    items = _wrong_list(source.rng, sig.input(position).name, given, node, expected)
     if old.is_float and len(items) == old.size:
-        items[0] = 0
+        items[source.rng.randrange(len(items))] = 0
     if old.dtype in LIMITS:
         low, high = LIMITS[old.dtype]
         items = [min(max(item, low), high) for item in items]
     values = np.array(items, old.dtype)
-    return node, (position, values.reshape(old.shape) if values.size == old.size else values)
+    values = values.reshape(old.shape) if values.size == old.size else values
+    return Change(node, {position: values}, _zeros(items) > _zeros(given))
 
 
 def _operand_shape(source: Source, node: Node, expected: Expected) -> Change | None:
     """One axis of one operand is shorter or longer, or there is an axis more or less."""
-    rng = source.rng
-    positions = [i for i, name in enumerate(node.inputs) if name]
+    rng, positions = source.rng, _tensors(node, expected)
     if not positions:
         return None
     position = rng.choice(positions)
@@ -162,13 +173,27 @@ def _operand_shape(source: Source, node: Node, expected: Expected) -> Change | N
         axis = rng.randrange(len(shape))
         shape[axis] = rng.choice((0, 1, max(shape[axis] - 1, 0), shape[axis] + 1, shape[axis] * 2))
     values = np.resize(old.pick(), shape) if old.size else np.ones(shape, old.dtype)
-    return node, (position, values)
+    return Change(node, {position: values})
+
+
+def _empty_axis(source: Source, node: Node, expected: Expected) -> Change | None:
+    """One dimension is 0: in one operand, or wherever it has that size, so that the operands still agree."""
+    rng = source.rng
+    operands = {i: expected.values[node.inputs[i]] for i in _tensors(node, expected)}
+    places = [(i, axis) for i, x in operands.items() for axis, size in enumerate(x.shape) if size]
+    if not places:
+        return None
+    position, axis = chosen = rng.choice(places)
+    size, share = operands[position].shape[axis], rng.choice((0, 0.5, 1))
+    emptied = [
+        p for p in places if p == chosen or (operands[p[0]].shape[p[1]] == size and rng.random() < share)
+    ]
+    shapes = {i: [n * ((i, a) not in emptied) for a, n in enumerate(operands[i].shape)] for i, _ in emptied}
+    return Change(node, {i: np.zeros(shape, operands[i].dtype) for i, shape in shapes.items()}, zero=True)
 
 
 _RULES: Sequence[Callable[[Source, Node, Expected], Change | None]] = (
-    _attribute,
-    _attribute,
-    _steering_value,
-    _steering_value,
-    _operand_shape,
+    *(_attribute, _steering_value) * 3,
+    *(_operand_shape,) * 2,
+    _empty_axis,
 )

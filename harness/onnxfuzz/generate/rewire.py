@@ -10,13 +10,15 @@ from copy import copy
 
 from onnxfuzz.case.model import Node, Opaque
 from onnxfuzz.generate.draft import Draft, Trial, reads, steering
+from onnxfuzz.generate.enclosing import enclose, nested_graphs, opened, outline, put_back
 from onnxfuzz.generate.graphs import grow, loosen, results
 from onnxfuzz.generate.patterns.redundant import no_op
 from onnxfuzz.generate.sketch import Sketch
 from onnxfuzz.generate.source import Source
+from onnxfuzz.generate.tweaks import borrow, plant, redraw
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
 from onnxfuzz.ops.description import Value
-from onnxfuzz.ops.nesting import names_in, reading_from
+from onnxfuzz.ops.nesting import inlined, names_in, reading_from
 from onnxfuzz.ops.registry import OPS
 
 
@@ -109,7 +111,7 @@ def _pinned(nodes: list[Node]) -> set[str]:
     names = steering(nodes)
     for node in reversed(nodes):
         if _foreign(node):
-            names.update(list(reads(node))[bool(node.inputs) :])
+            names.update(reads(node)[bool(node.inputs) :])
         if node.op != "Shape" and not names.isdisjoint(node.outputs):
             names.update(reads(node))
     return names
@@ -119,8 +121,7 @@ def _accepted(source: Source, trial: Trial, size: int, foreign: bool) -> Trial |
     nodes, expected = trial.case.graph.nodes, trial.expected
     if expected.invalid or expected.too_large or (expected.unknown and not foreign):
         return None
-    focused = not source.focus or any(node.key in source.focus for node in nodes)
-    return trial if focused and 0 < len(nodes) <= max(source.max_nodes, size) else None
+    return trial if 0 < len(nodes) <= max(source.max_nodes, size) else None
 
 
 def _anywhere(source: Source, draft: Draft) -> _Cut:
@@ -262,6 +263,39 @@ def toggle_symbolic(source: Source, draft: Draft) -> Trial | None:
     return None if draft.symbolic == before else _Cut(source, draft, len(draft.nodes)).close()
 
 
+def change_nesting(source: Source, draft: Draft) -> Trial | None:
+    """Some nodes move into an If, a Loop or a function, or those of a nested graph or a function change."""
+    rng, size = source.rng, len(draft.nodes)
+    before = draft.evaluate()
+    graphs = nested_graphs(draft.nodes)
+    calls = [i for i, node in enumerate(draft.nodes) if before.model and before.model.function(node)]
+    if graphs and rng.random() < 0.9:
+        index, name = rng.choice(graphs)
+        inner = opened(draft, index, name)
+        outputs, edit = (list(inner.outputs), _edited(source, inner)) if inner else ([], None)
+        done = edit is not None and put_back(draft, index, name, outputs, edit)
+    elif calls and rng.random() < 0.8:
+        case = draft.seal(before).case
+        flat = Draft.of(case._replace(graph=inlined(case.graph, rng.choice(calls))))
+        draft = _edited(source, flat) or draft
+        done = outline(rng, draft)
+    elif rng.random() < 0.7:
+        return None
+    elif source.support.functions and rng.random() < 0.4:
+        done = outline(rng, draft)
+    else:
+        op = rng.choice(("If", "Loop"))
+        done = op in source.ops and enclose(rng, draft, before, op)
+    return _accepted(source, draft.seal(), size, bool(before.unknown)) if done else None
+
+
+def _edited(source: Source, draft: Draft) -> Draft | None:
+    if source.rng.random() < 0.3:
+        return draft if source.rng.choice((borrow, plant, redraw))(source, draft) else None
+    trial = source.rng.choice(GRAPH_MUTATORS)(source, draft)
+    return Draft.of(trial.case) if trial else None
+
+
 GRAPH_MUTATORS: Sequence[Callable[[Source, Draft], Trial | None]] = (
     insert_node,
     insert_template,
@@ -273,6 +307,7 @@ GRAPH_MUTATORS: Sequence[Callable[[Source, Draft], Trial | None]] = (
     rewire_operand,
     toggle_output,
     toggle_symbolic,
+    change_nesting,
 )
 
 

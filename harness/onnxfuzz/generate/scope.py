@@ -34,12 +34,14 @@ class Scope:
     def graph(self, outputs: Sequence[Value]) -> Graph:
         builder = self.builder
         rng, draft = builder.rng, builder.draft
-        own = {
-            *(x.name for x in self.inputs),
-            *(n for node in draft.nodes[self.start :] for n in node.outputs),
-        }
-        # A graph cannot give a value of an outer scope as it is.
-        outputs = [x if x.name in own else builder.helper("Identity", x) for x in outputs]
+        made = {name for node in draft.nodes[self.start :] for name in node.outputs}
+        # A graph cannot give an outer value as it is. It may give an input, or one value twice, but few do.
+        loose = rng.random() < 0.08
+        allowed, given = made | {x.name for x in self.inputs if loose}, outputs
+        outputs = []
+        for x in given:
+            plain = x.name in allowed and (loose or x not in outputs)
+            outputs.append(x if plain else builder.helper("Identity", x))
         nodes, needed = needed_for(draft.nodes[self.start :], [x.name for x in outputs])
         inside = rng.choice((0, 0.5, 1, 1))
         fresh = [
@@ -51,8 +53,9 @@ class Scope:
         roll = rng.random()
 
         def port(x: Value) -> Port:
+            ranked = roll < (0.9 if x.shape else 0.99)
             return Port(
-                x.name, x.dtype, x.shape if roll < 0.6 else (None,) * len(x.shape) if roll < 0.85 else None
+                x.name, x.dtype, x.shape if roll < 0.6 else (None,) * len(x.shape) if ranked else None
             )
 
         return Graph(

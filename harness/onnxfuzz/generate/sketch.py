@@ -9,10 +9,11 @@ import numpy as np
 from onnxfuzz.case.model import Array, Attrs, DType, Shape
 from onnxfuzz.generate.builder import Builder
 from onnxfuzz.generate.builder import DeadEnd as DeadEnd
+from onnxfuzz.generate.computed import WAYS
 from onnxfuzz.generate.draft import Draft
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import FLOAT32, INT64
+from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, INT64, NAMES
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
 from onnxfuzz.ops.description import Role, Value
 from onnxfuzz.ops.registry import OPS
@@ -54,7 +55,7 @@ class Sketch(Builder):
     def add(
         self, op: str, inputs: Sequence[Value | None], attrs: Attrs, outputs: tuple[bool, ...] = (True,)
     ) -> list[Value]:
-        if self.room <= 0 or op not in self.source.ops:
+        if self.room <= 0 or op not in self.source:
             raise DeadEnd(f"no place for {op}")
         results = super().add(op, inputs, attrs, outputs)
         data = data_position(op, self.opset)
@@ -81,7 +82,23 @@ class Sketch(Builder):
         return value
 
     def literal(self, values: Any, dtype: DType | None = None) -> Value:
-        return self.leaf(np.array(values, INT64 if dtype is None else dtype), self.slips())
+        array = np.array(values, INT64 if dtype is None else dtype)
+        computed = self._computed(array) if self.room > 2 and self.slips() and array.dtype in NAMES else None
+        return computed or self.leaf(array, self.slips())
+
+    def _computed(self, values: Array) -> Value | None:
+        """These values as a node's result. Rewrites look for an operator twice in a row, so it often is."""
+        op = self.drawing if self.drawing in WAYS and self.rng.random() < 0.4 else self.rng.choice(list(WAYS))
+        with self.tentatively():
+            if values.dtype == BOOL or not values.size or not self.allows(op, values.dtype):
+                raise DeadEnd(f"{op} is not wanted")
+            (first, *others), attrs = WAYS[op](values)
+            operands = [self.either(first), *(self.leaf(x, False) for x in others)]
+            (result,) = self.add(op, operands, attrs)
+            if not np.array_equal(self.expected.values[result.name].known(), values):
+                raise DeadEnd(f"{op} cannot give these values")
+            return result
+        return None
 
     def on(self, op: str, value: Value) -> Value:
         """The first result of a drawn call of `op`, which reads `value` if it can."""
@@ -110,11 +127,12 @@ class Sketch(Builder):
     @contextmanager
     def tentatively(self) -> Iterator[None]:
         """Take back the nodes added inside, if they lead to a dead end."""
-        count, before = len(self.draft.nodes), (self.frozen, self.variety)
+        count, before, focus = len(self.draft.nodes), (self.frozen, self.variety), self.focus
         try:
             yield
         except (InvalidOperands, CannotJudge):
             self.back_to(count)
+            self.focus = focus
         finally:
             self.frozen, self.variety = before
 

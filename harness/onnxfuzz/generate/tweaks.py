@@ -10,6 +10,7 @@ from onnxfuzz.generate.builder import Builder, as_attribute, trimmed
 from onnxfuzz.generate.draft import Draft, steering
 from onnxfuzz.generate.resize import companions, labelled, refit, resize_alike, shape_for, sizes_of
 from onnxfuzz.generate.retype import data_dtypes, retype
+from onnxfuzz.generate.sessions import enlarge, run_before
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.values import HARSH, ORDINARY, boundaries
 from onnxfuzz.kernels.dtypes import NAMES
@@ -81,8 +82,15 @@ def go_parallel(source: Source, draft: Draft) -> bool:
     """Several threads, and sizes to match: a runtime splits only work that is large enough."""
     if not source.support.threads:
         return False
+    if source.max_nodes > 1 and source.rng.random() < 0.05:
+        return enlarge(source, draft)
     draft.options = draft.options._replace(threads=source.rng.choice((2, 3, 4)))
     return sum(change_size(source, draft, large=True) for _ in range(2)) > 0
+
+
+def add_run(source: Source, draft: Draft) -> bool:
+    """It takes two more passes of the kernels, so it is rarer than the other tweaks."""
+    return source.rng.random() < (0.2 if source.max_nodes > 1 else 0.03) and run_before(source, draft)
 
 
 def change_size(source: Source, draft: Draft, large: bool = False) -> bool:
@@ -207,6 +215,7 @@ TWEAKS: tuple[Tweak, ...] = (
     *(
         calm,
         go_parallel,
+        add_run,
         change_size,
         plant,
         flip_source,

@@ -1,15 +1,16 @@
-"""Operators that repeat, regroup, mask or scatter elements."""
+"""Operators that repeat, regroup or mask elements."""
 
-from functools import reduce
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
-from onnxfuzz.kernels import elementwise, ranking, reductions
-from onnxfuzz.kernels.bounds import Bounds, joined
-from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, INT64, Array
-from onnxfuzz.kernels.errors import CannotJudge, affordable, require
-from onnxfuzz.kernels.operands import axis_of, flags, holdable, listed, scalar
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.casting import dtype_of
+from onnxfuzz.kernels.dtypes import FLOAT32, INT64, NAMES, STRING, Array
+from onnxfuzz.kernels.errors import affordable, require
+from onnxfuzz.kernels.operands import axes_of, flags, holdable, listed, scalar
+from onnxfuzz.kernels.slicing import pad
 
 
 def flatten(x: Bounds, *, axis: int = 1) -> Bounds:
@@ -61,92 +62,23 @@ def trilu(x: Bounds, k: Bounds | None = None, *, upper: int = 1) -> Bounds:
     diagonal = 0 if k is None else int(scalar(k, "k").known())
     offsets = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
     kept = offsets >= diagonal if upper else offsets <= diagonal
-    return x.moved(lambda v: np.where(kept, v, np.zeros((), v.dtype)))
+    return x.moved(lambda v: np.where(kept, v, np.array("" if x.dtype == STRING else 0, v.dtype)))
 
 
-def _within(indices: Array, sizes: Array | int) -> Array:
-    require(np.all((-sizes <= indices) & (indices < sizes)), "an index is out of range")
-    return np.where(indices < 0, indices + sizes, indices)
+def eye_like(x: Bounds, *, dtype: int | None = None, k: int = 0) -> Bounds:
+    result = x.dtype if dtype is None else dtype_of(dtype)
+    require(x.ndim == 2 and result in NAMES, "the input must be a matrix, and dtype a plain numeric type")
+    offsets = np.arange(x.shape[1]) - np.arange(x.shape[0])[:, None]
+    return Bounds.exactly((offsets == k).astype(result))
 
 
-def _along(x: Bounds, indices: Bounds, axis: int) -> Array:
-    """The flat positions in `x` that indices along one axis stand for."""
-    axis = axis_of(axis, x.ndim)
-    require(indices.ndim == x.ndim, "data and indices must have one rank")
-    if any(n > x.shape[other] for other, n in enumerate(indices.shape) if other != axis):
-        raise CannotJudge("the indices are longer than the data on another axis")
-    grid = list(np.indices(indices.shape))
-    grid[axis] = _within(indices.known().astype(INT64), x.shape[axis])
-    return np.asarray(np.arange(x.size).reshape(x.shape)[tuple(grid)])
-
-
-def _tuples(x: Bounds, indices: Bounds, batch_dims: int = 0) -> Array:
-    """The flat positions in `x` that the index tuples on the last axis of `indices` stand for."""
-    require(0 <= batch_dims < min(x.ndim, indices.ndim), "data and indices need an axis past the batch")
-    require(x.shape[:batch_dims] == indices.shape[:batch_dims], "the batch sizes differ")
-    depth = indices.shape[-1]
-    require(depth <= x.ndim - batch_dims, "an index tuple is longer than the rank")
-    if not depth:
-        raise CannotJudge("the index tuples are empty")
-    affordable([*indices.shape[:-1], *x.shape[batch_dims + depth :]])
-    given = _within(indices.known(), np.array(x.shape[batch_dims : batch_dims + depth]))
-    batch = np.indices(indices.shape[:-1])[:batch_dims]
-    return np.asarray(np.arange(x.size).reshape(x.shape)[(*batch, *np.moveaxis(given, -1, 0))])
-
-
-def _product(x: Bounds, axes: reductions.Axes) -> Bounds:
-    return reduce(elementwise.mul, [x[[index]] for index in range(x.size)])
-
-
-_COMBINE: dict[str, reductions.Reduction] = {
-    "add": reductions.total,
-    "mul": _product,
-    "max": reductions.greatest,
-    "min": ranking.least,
-    "mean": reductions.mean,
-}
-_SINCE = {"none": 0, "add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
-_MAX_TARGETS = 4096
-
-
-def _scattered(x: Bounds, places: Array, updates: Bounds, reduction: str, opset: int) -> Bounds:
-    require(updates.shape == places.shape, "updates has the wrong shape")
-    require(_SINCE.get(reduction, opset + 1) <= opset, f"unknown reduction {reduction!r}")
-    targets = np.unique(places)
-    if not targets.size:
-        return x
-    if reduction != "none":
-        if x.dtype == BOOL or targets.size > _MAX_TARGETS:
-            raise CannotJudge("no kernel handles a reduction of booleans, or into so many elements")
-        flat = x.moved(np.ravel)
-        groups = [joined(np.concatenate, [flat[[at]], updates[places == at]]) for at in targets]
-        places, updates = targets, joined(np.hstack, [_COMBINE[reduction](group, (0,)) for group in groups])
-    elif targets.size != places.size:
-        raise CannotJudge("several updates reach one element")
-
-    def put(parts: list[Array]) -> Array:
-        result = parts[0].flatten()
-        result[places] = parts[1]
-        return result.reshape(x.shape)
-
-    return joined(put, [x, updates])
-
-
-def gather_elements(x: Bounds, indices: Bounds, *, axis: int = 0) -> Bounds:
-    places = _along(x, indices, axis)
-    return x.moved(lambda v: v.ravel()[places])
-
-
-def gather_nd(x: Bounds, indices: Bounds, *, batch_dims: int = 0) -> Bounds:
-    places = _tuples(x, indices, batch_dims)
-    return x.moved(lambda v: v.ravel()[places])
-
-
-def scatter_elements(
-    x: Bounds, indices: Bounds, updates: Bounds, *, axis: int = 0, reduction: str = "none", opset: int
-) -> Bounds:
-    return _scattered(x, _along(x, indices, axis), updates, reduction, opset)
-
-
-def scatter_nd(x: Bounds, indices: Bounds, updates: Bounds, *, reduction: str = "none", opset: int) -> Bounds:
-    return _scattered(x, _tuples(x, indices), updates, reduction, opset)
+def center_crop_pad(x: Bounds, shape: Bounds, *, axes: Sequence[int] | None = None) -> Bounds:
+    """Of an odd difference, the larger half is cropped or padded at the end."""
+    named, sizes = range(x.ndim) if axes is None else axes_of(axes, x.ndim), listed(shape, "shape")
+    require(len(sizes) == len(named) and min(sizes, default=0) >= 0, "shape needs a size for each axis")
+    pads = np.zeros((2, x.ndim), INT64)
+    for axis, wanted in zip(named, sizes, strict=True):
+        affordable((wanted,))
+        more = wanted - x.shape[axis]
+        pads[:, axis] = int(more / 2), more - int(more / 2)
+    return pad(x, Bounds.exactly(pads.ravel()), opset=18)

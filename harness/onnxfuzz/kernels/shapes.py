@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from onnxfuzz.kernels.bounds import Bounds, joined
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import INT64
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.operands import axes_of, axis_of, broadcast, flags, holdable, listed, present
@@ -13,6 +14,12 @@ from onnxfuzz.kernels.operands import axes_of, axis_of, broadcast, flags, holdab
 
 def reshaped(x: Bounds, shape: Sequence[int]) -> Bounds:
     return x.moved(lambda values: values.reshape(shape))
+
+
+def _viewed(x: Bounds, shape: Sequence[int]) -> Bounds:
+    """As many elements take no more room. Only the other sizes of an empty tensor can be vast."""
+    holdable([1] * len(shape) if x.size else shape)
+    return reshaped(x, shape)
 
 
 def reshape(x: Bounds, shape: Bounds, *, allowzero: int = 0) -> Bounds:
@@ -29,8 +36,7 @@ def reshape(x: Bounds, shape: Bounds, *, allowzero: int = 0) -> Bounds:
         require(rest, "the size for -1 cannot be inferred next to a size of 0")
         sizes[sizes.index(-1)] = x.size // rest
     require(prod(sizes) == x.size, "the shape must have as many elements as the input")
-    holdable(sizes)
-    return reshaped(x, sizes)
+    return _viewed(x, sizes)
 
 
 def squeeze(x: Bounds, axes: Bounds | None = None) -> Bounds:
@@ -44,13 +50,15 @@ def squeeze(x: Bounds, axes: Bounds | None = None) -> Bounds:
 
 
 def unsqueeze(x: Bounds, axes: Bounds) -> Bounds:
+    if not axes.ndim:
+        doubt("a scalar where a list of axes is due")
+        axes = axes.moved(np.ravel)
     rank, sizes = x.ndim + axes.size, list(x.shape)
     added = {axis_of(axis, rank) for axis in listed(axes, "axes")}
     require(len(added) == axes.size, "an axis is repeated")
     for axis in sorted(added):
         sizes.insert(axis, 1)
-    holdable(sizes)
-    return reshaped(x, sizes)
+    return _viewed(x, sizes)
 
 
 def expand(x: Bounds, shape: Bounds) -> Bounds:
@@ -58,7 +66,7 @@ def expand(x: Bounds, shape: Bounds) -> Bounds:
     require(min(sizes, default=0) >= 0, "a size must not be negative")
     holdable(sizes)
     target = broadcast(x.shape, tuple(sizes))
-    return x.moved(lambda values: np.full(target, values))
+    return x.moved(lambda values: np.full(target, values, values.dtype))
 
 
 def transpose(x: Bounds, *, perm: Sequence[int] | None = None) -> Bounds:

@@ -5,7 +5,8 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import Array
+from onnxfuzz.kernels.doubts import doubt
+from onnxfuzz.kernels.dtypes import STRING, Array
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.operands import axes_of, axis_of, holdable, listed, scalar
 
@@ -21,14 +22,14 @@ def strided_slice(
     require(len(firsts) == len(lasts) == len(named) == len(strides), "the index inputs must have one length")
     require(0 not in strides, "a step must not be 0")
     if not firsts:
-        raise CannotJudge("no axis is sliced")
+        doubt("no axis is sliced")
     index = [_ALL] * x.ndim
     for axis, start, end, step in zip(axes_of(named, x.ndim), firsts, lasts, strides, strict=True):
         size = x.shape[axis]
         start, end = start + size * (start < 0), end + size * (end < 0)
         # Python clamps the upper side as the specification does, but not a start below 0 on the way back.
         index[axis] = slice(max(start, 0), None if step < 0 and end < 0 else max(end, 0), step)
-    return x[tuple(index)]
+    return x[(*index, ...)]
 
 
 def split(
@@ -51,20 +52,24 @@ def split(
         require(opset >= 18 or total % outputs == 0, "the axis does not split evenly")
         chunk = -(-total // outputs)
         parts = [chunk] * (outputs - 1) + [total - chunk * (outputs - 1)]
-        if opset >= 18 and parts[-1] <= 0:
-            raise CannotJudge("equal chunks leave nothing for the last output")
+        if opset >= 18 and parts[-1] < 0:
+            raise CannotJudge("equal chunks are used up before the last output")
+        if opset >= 18 and not parts[-1]:
+            doubt("equal chunks leave nothing for the last output")
     require(len(parts) == outputs, "split must have one size for each output")
     require(min(parts) >= 0 and sum(parts) == total, "the sizes must add up to the axis, and not be negative")
     before = (_ALL,) * axis
     return [x[(*before, slice(*ends))] for ends in pairwise(accumulate(parts, initial=0))]
 
 
-def gather(x: Bounds, indices: Bounds, *, axis: int = 0) -> Bounds:
+def gather(x: Bounds, indices: Bounds, *, axis: int = 0, opset: int = 13) -> Bounds:
     axis = axis_of(axis, x.ndim)
     size, where = x.shape[axis], indices.known()
     require(
         not where.size or -size <= int(where.min()) <= int(where.max()) < size, "an index is out of range"
     )
+    if opset < 11 and (where < 0).any():
+        doubt("a negative index before opset 11")
     holdable(x.shape[:axis] + where.shape + x.shape[axis + 1 :])
     return x[(*(_ALL,) * axis, where)]
 
@@ -95,7 +100,8 @@ def pad(
     named = range(x.ndim) if axes is None else axes_of(listed(axes, "axes"), x.ndim)
     amounts = listed(pads, "pads")
     require(len(amounts) == 2 * len(named), "pads must have two entries for each axis")
-    fill = Bounds.scalar(0, x.dtype) if constant_value is None else scalar(constant_value, "constant_value")
+    blank = Bounds.exactly(np.array("", STRING)) if x.dtype == STRING else Bounds.scalar(0, x.dtype)
+    fill = blank if constant_value is None else scalar(constant_value, "constant_value")
     shape, kept, placed = list(x.shape), [_ALL] * x.ndim, [_ALL] * x.ndim
     sides = list(zip(named, amounts, amounts[len(named) :], strict=False))
     for axis, before, after in sides:
@@ -105,7 +111,7 @@ def pad(
         left = max(x.shape[axis] + min(after, 0) - start, 0)
         kept[axis], placed[axis] = slice(start, start + left), slice(at, at + left)
     affordable(shape)
-    x = x[tuple(kept)]
+    x = x[(*kept, ...)]
     if mode != "constant":
         for axis, before, after in sides:
             if max(before, after) > 0:
@@ -113,7 +119,7 @@ def pad(
         return x
 
     def filled(values: Array, value: Array) -> Array:
-        result = np.full(shape, value)
+        result = np.full(shape, value, value.dtype)
         result[tuple(placed)] = values
         return result
 
@@ -127,7 +133,9 @@ def _sources(mode: str, size: int, before: int, after: int) -> Array:
     positions = np.arange(-before, size + after)
     if mode == "edge":
         return np.minimum(np.maximum(positions, 0), size - 1)
-    if mode == "reflect" and max(before, after) >= size:
-        raise CannotJudge("the padding would have to be reflected twice")
-    result: Array = positions % size if mode == "wrap" else size - 1 - np.abs(size - 1 - np.abs(positions))
-    return result
+    if mode == "wrap":
+        return positions % size
+    if max(before, after) >= size:
+        doubt("padding that is reflected twice")
+    result: Array = size - 1 - np.abs(size - 1 - positions % max(2 * size - 2, 1))
+    return result if size > 1 else np.zeros_like(positions)

@@ -1,16 +1,15 @@
-"""Operators that repeat, regroup, mask or scatter elements."""
+"""Operators that repeat, regroup or mask elements."""
 
 from functools import partial
 from math import prod
-from typing import Any
 
 import numpy as np
+from onnx.helper import np_dtype_to_tensor_dtype
 
-from onnxfuzz.case.model import Array, Shape
 from onnxfuzz.kernels import arranging
-from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64
-from onnxfuzz.ops.description import Call, Op, Site, Value
-from onnxfuzz.ops.drawing import draw_unary, index_dtype, maybe, simpler_axis, spelled
+from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT64
+from onnxfuzz.ops.description import Call, Op, Site
+from onnxfuzz.ops.drawing import draw_unary, index_dtype, maybe, simpler_axis, some_axes, spelled
 
 
 def _draw_flatten(site: Site) -> Call:
@@ -45,51 +44,18 @@ def _draw_trilu(site: Site) -> Call:
     return Call([site.data(2), k], maybe(site, 0.6, upper=(0, 0, 1)))
 
 
-def _filled(site: Site) -> Value:
-    """Data that has an element for an index to point at."""
-    x = site.data(1, 4)
-    return x if all(x.shape) else site.operand(tuple(n or 1 for n in x.shape))
+def _draw_eye_like(site: Site) -> Call:
+    codes = [np_dtype_to_tensor_dtype(dtype) for dtype in (FLOAT32, FLOAT64, INT32, INT64, UINT64, BOOL)]
+    return Call([site.data(2, 2)], maybe(site, 0.6, k=range(-5, 6)) | maybe(site, 0.4, dtype=codes))
 
 
-def _from_either_end(site: Site, indices: Array, sizes: Shape | int) -> Array:
-    return indices - np.array(sizes) if site.rng.random() < 0.25 else indices
-
-
-def _reduction(site: Site, count: int) -> dict[str, Any]:
-    """Only for a few float updates: the kernel takes them one by one, and integers could overflow."""
-    if site.opset < 16 or count > 12 or site.dtype not in (FLOAT32, FLOAT64):
-        return {}
-    return maybe(site, 0.6, reduction=("add", "mul", "max", "min") if site.opset >= 18 else ("add", "mul"))
-
-
-def _draw_elements(scatter: bool, site: Site) -> Call:
-    rng, x = site.rng, _filled(site)
-    axis = rng.randrange(len(x.shape))
-    shape = tuple(n if rng.random() < 0.6 else rng.randint(1, n) for n in x.shape)
-    # Each line along the axis holds distinct indices, so no element is updated twice.
-    lines = np.array([rng.sample(range(x.shape[axis]), shape[axis]) for _ in range(3)])
-    others = (*shape[:axis], *shape[axis + 1 :])
-    indices = np.moveaxis(np.resize(lines, (*others, shape[axis])), -1, axis)
-    inputs = [x, site.literal(_from_either_end(site, indices, x.shape[axis]), index_dtype(site))]
-    attrs = {"axis": spelled(site, axis, len(shape))}
-    if scatter:
-        return Call([*inputs, site.operand(shape)], attrs | _reduction(site, prod(shape)))
-    return Call(inputs, attrs)
-
-
-def _draw_tuples(scatter: bool, site: Site) -> Call:
-    rng, x = site.rng, _filled(site)
-    batch = 0 if scatter or site.opset < 12 or rng.random() < 0.6 else rng.randrange(len(x.shape))
-    sizes = x.shape[batch : rng.randint(batch + 1, len(x.shape))]
-    places = rng.sample(range(prod(sizes)), site.size(min(prod(sizes), 4)))
-    tuples = np.stack(np.unravel_index(np.array(places, np.intp), sizes), -1)
-    indices = site.literal(
-        np.resize(_from_either_end(site, tuples, sizes), (*x.shape[:batch], *tuples.shape))
+def _draw_center_crop_pad(site: Site) -> Call:
+    x, named = site.data(1, 4), site.rng.random() < 0.6
+    axes = some_axes(site, len(x.shape)) if named else range(len(x.shape))
+    sizes = site.literal(
+        [max(x.shape[axis] + site.rng.randint(-3, 3), 1) for axis in axes], index_dtype(site)
     )
-    if scatter:
-        updates = site.operand((len(places), *x.shape[len(sizes) :]))
-        return Call([x, indices, updates], _reduction(site, prod(updates.shape)))
-    return Call([x, indices], {"batch_dims": batch} if batch else {})
+    return Call([x, sizes], {"axes": [spelled(site, axis, len(x.shape)) for axis in axes]} if named else {})
 
 
 OPS = [
@@ -129,31 +95,16 @@ OPS = [
         structural=(1,),
     ),
     Op(
-        "GatherElements",
-        arranging.gather_elements,
-        partial(_draw_elements, False),
-        "Each index picks one element along `axis`, at its own position on the other axes.",
-        structural=(1,),
+        "EyeLike",
+        arranging.eye_like,
+        _draw_eye_like,
+        "The result has the input's shape, with 1 on diagonal k and 0 elsewhere.",
     ),
     Op(
-        "ScatterElements",
-        arranging.scatter_elements,
-        partial(_draw_elements, True),
-        "Each update replaces, or is reduced into, the element that its index picks along `axis`.",
-        structural=(1,),
-    ),
-    Op(
-        "GatherND",
-        arranging.gather_nd,
-        partial(_draw_tuples, False),
-        "Each tuple of indices picks one slice of the data, within its batch.",
-        structural=(1,),
-    ),
-    Op(
-        "ScatterND",
-        arranging.scatter_nd,
-        partial(_draw_tuples, True),
-        "Each update replaces, or is reduced into, the slice that its tuple of indices picks.",
+        "CenterCropPad",
+        arranging.center_crop_pad,
+        _draw_center_crop_pad,
+        "Each axis is cropped, or padded with 0, equally on both sides; an odd element goes to the end.",
         structural=(1,),
     ),
 ]

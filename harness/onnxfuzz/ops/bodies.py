@@ -35,7 +35,7 @@ def inferred(node: Node, operands: Sequence[Port], opset: int) -> list[Port]:
     """The results of `node` that ONNX's inference finds a type for."""
     try:
         model = onnx.shape_inference.infer_shapes(_alone(node, operands, opset))
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError):
         return []
     return [to_port(value) for value in model.graph.value_info if value.type.tensor_type.elem_type]
 

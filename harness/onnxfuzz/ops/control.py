@@ -1,16 +1,19 @@
 """Operators that run graphs."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from onnx.helper import np_dtype_to_tensor_dtype
 
 from onnxfuzz.case.containers import held_by
-from onnxfuzz.case.model import DType, Graph
+from onnxfuzz.case.model import Attrs, DType, Graph, Node
 from onnxfuzz.kernels import control
 from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, INT64, LIMITS
-from onnxfuzz.ops.description import Call, Op, Site, Value, plain_traits
-from onnxfuzz.ops.drawing import no_traits, spelled
+from onnxfuzz.ops.description import Call, Op, Site, Value
+from onnxfuzz.ops.drawing import spelled
+from onnxfuzz.ops.nesting import edited
 
 
 def _steps(site: Site, x: Value, *, same_shape: bool) -> list[Value]:
@@ -33,7 +36,7 @@ def _cast(site: Site, x: Value, dtype: DType) -> Value:
 
 def _wanted(site: Site, count: int) -> tuple[bool, ...]:
     """Some outputs are left unnamed. The last is not, since it tells how many there are."""
-    return (*(site.rng.random() > 0.08 for _ in range(count - 1)), True)
+    return (*(site.rng.random() > 0.03 for _ in range(count - 1)), True)
 
 
 def _draw_if(site: Site) -> Call:
@@ -61,7 +64,7 @@ def _draw_loop(site: Site) -> Call:
     initial = [x, *(site.operand(x.shape if rng.random() < 0.7 else (), x.dtype) for _ in range(2))][:count]
     steps, roll = rng.choice((-1, 0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 7)), rng.random()
     counted, conditional = roll < 0.8, roll > 0.35
-    stops = not counted or rng.random() < (0.5 if conditional else 0.05)
+    stops = not counted or rng.random() < (0.5 if conditional else 0.04)
     most = LIMITS[INT64][1] if conditional and stops and rng.random() < 0.3 else steps
     trips = site.either(np.array(most, INT64)) if counted else None
     cond = site.either(np.array(rng.random() < 0.92)) if conditional else None
@@ -156,39 +159,78 @@ def _draw_sequence_map(site: Site) -> Call:
     return Call(inputs, {"body": body}, _wanted(site, len(body.outputs)))
 
 
+def _traits(attrs: Attrs) -> Iterator[str]:
+    """The ways of writing a graph that runtimes must take care over."""
+    graphs = [value for value in attrs.values() if isinstance(value, Graph)]
+    for trait, copied in _COPIES.items():
+        if any(map(copied, graphs)):
+            yield trait
+    if any(port.shape is None for graph in graphs for port in (*graph.inputs, *graph.outputs)):
+        yield "undeclared ranks"
+    yield from (name for name, value in attrs.items() if type(value) is tuple and any(value))
+
+
+def _repeated(graph: Graph) -> list[int]:
+    names = [port.name for port in graph.outputs]
+    return [position for position, name in enumerate(names) if name in names[:position]]
+
+
+def _passed_on(graph: Graph) -> list[int]:
+    inputs = {port.name for port in graph.inputs}
+    return [position for position, port in enumerate(graph.outputs) if port.name in inputs]
+
+
+_COPIES = {"repeated outputs": _repeated, "inputs as outputs": _passed_on}
+"""Each finds the outputs of a graph that no node of their own gives."""
+
+
+def _simpler(attrs: Attrs) -> Iterator[Attrs]:
+    for copied in _COPIES.values():
+        graphs = {name: g for name, g in attrs.items() if isinstance(g, Graph) and copied(g)}
+        if graphs:
+            yield {**attrs, **{name: _with_copies(g, copied(g)) for name, g in graphs.items()}}
+
+
+def _with_copies(graph: Graph, positions: list[int]) -> Graph:
+    nodes, outputs = list(graph.nodes), list(graph.outputs)
+    for position in positions:
+        name = outputs[position].name
+        outputs[position] = outputs[position]._replace(name=f"{name}_as_{position}")
+        nodes.append(Node("Identity", (name,), (outputs[position].name,), {}))
+    return edited(graph, nodes=tuple(nodes), outputs=tuple(outputs))
+
+
+_nesting = partial(Op, traits=_traits, simpler=_simpler)
+
 OPS = [
-    Op(
+    _nesting(
         "If",
         control.branch,
         _draw_if,
         "The results are those of then_branch if the condition holds, and else those of else_branch.",
         structural=(0,),
-        traits=no_traits,
         dynamic=True,
     ),
-    Op(
+    _nesting(
         "Loop",
         control.loop,
         _draw_loop,
         "The body runs up to M times and, if cond is given, while its condition holds. The results are the "
         "last carried values, and the scan outputs of all the iterations along a new first axis.",
         structural=(0, 1),
-        traits=no_traits,
         dynamic=True,
     ),
-    Op(
+    _nesting(
         "Scan",
         control.scan,
         _draw_scan,
         "The body runs once for each position along the scanned axes. The results are the last states, and "
         "the scan outputs of all the steps, joined along their axes in their directions.",
-        traits=lambda attrs: plain_traits({k: v for k, v in attrs.items() if isinstance(v, tuple)}, {}),
     ),
-    Op(
+    _nesting(
         "SequenceMap",
         control.sequence_map,
         _draw_sequence_map,
         "Each result holds what the body gives for each element of the sequences, in their order.",
-        traits=no_traits,
     ),
 ]

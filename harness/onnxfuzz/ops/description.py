@@ -139,6 +139,11 @@ class Op:
     """Data dtypes and input names (optional ones end in "?") of an operator that has no ONNX schema."""
 
     @property
+    def standard(self) -> bool:
+        """Whether ONNX defines it in the default domain, where onnxruntime has put some of its own."""
+        return not (self.domain or self.defined_by)
+
+    @property
     def key(self) -> str:
         return operator_key(self.domain, self.name)
 

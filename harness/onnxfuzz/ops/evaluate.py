@@ -12,6 +12,7 @@ import numpy as np
 from onnxfuzz.case.containers import optional_of
 from onnxfuzz.case.model import UNTYPED, Array, Attrs, Case, DType, Function, Graph, Node, Port, reads
 from onnxfuzz.kernels.bounds import Bounds, Parts
+from onnxfuzz.kernels.doubts import DOUBTS
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, NoKernel, TooLarge, require
 from onnxfuzz.kernels.readings import chosen, trying_readings
 from onnxfuzz.ops.bodies import body_opset, expansion
@@ -89,13 +90,17 @@ class Expected:
         except KeyError:
             raise NoKernel("an input is not known") from None
         hazards: list[str] = []
-        results = self._results(node, inputs, hazards)
+        outer = DOUBTS.set(hazards)
+        try:
+            results = self._results(node, inputs, hazards)
+            if trying_readings() and node.key in REGROUPABLE and self._regroups(node, results):
+                results = [
+                    regrouped(node, results[0], self.values, self.makers, partial(self._results, hazards=[]))
+                ]
+        finally:
+            DOUBTS.reset(outer)
         if len(node.outputs) > len(results):
             raise CannotJudge("it has more outputs than the kernel gives")
-        if trying_readings() and node.key in REGROUPABLE and self._regroups(node, results):
-            results = [
-                regrouped(node, results[0], self.values, self.makers, lambda *call: self._results(*call, []))
-            ]
         if hazards:
             self.hazards += [(node, hazard) for hazard in dict.fromkeys(hazards)]
         for name, result in zip(node.outputs, results, strict=False):
@@ -151,7 +156,7 @@ class Expected:
             more = {name: self._context(name, node, hazards) for name in context}
             kernel = partial(op.kernel, **{**attrs, **more})
             made = kernel(*inputs)
-            if trying_readings() and key in AFFECTED and self.makers:
+            if trying_readings() and key in AFFECTED:
                 made = Flow(self.values, self.makers).loosened(node, made, kernel)
             results = (made,) if isinstance(made, Bounds) else made
         if op is not None and op.hazards is not None:
@@ -327,7 +332,7 @@ def _checked(
     if not open_ended and (unknown := set(attributes) - parameters - moved(name, opset).keys()):
         raise CannotJudge(f"the kernel does not know the attribute {min(unknown)}")
     graphs = [key for key, kind in zip(attributes, kinds, strict=True) if kind == "GRAPH"]
-    return (*graphs, *(key for key in ("opset", "outputs") if key in parameters))
+    return (*graphs, *(key for key in ("opset", "outputs") if key in parameters and key not in attributes))
 
 
 @cache

@@ -58,7 +58,7 @@ def _draw_squeeze(site: Site) -> Call:
         x = site.operand((*x.shape[:at], 1, *x.shape[at:]))
     ones = [axis for axis, size in enumerate(x.shape) if size == 1]
     if not ones or rng.random() < 0.25:
-        return Call([x], {})
+        return Call([x, site.literal([]) if rng.random() < 0.1 else None], {})
     return Call(
         [x, site.literal([spelled(site, ones[i], len(x.shape)) for i in some_axes(site, len(ones))])], {}
     )
@@ -142,7 +142,7 @@ def _draw_range(site: Site) -> Call:
         start, delta = rng.randint(-16, 16) / 4, sign * rng.choice((1, 1, 2, 0.5, 0.25, 0.1, 0.3, 3))
         count = min(count, 12) if dtype.itemsize == 2 else count
         # A limit that the sequence meets gives a certain count only when nothing rounds.
-        short = rng.choice((0, 0.5)) if abs(delta) in (0.25, 0.5, 1, 2) else 0.5
+        short = rng.choice((0, 0.5)) if abs(delta) in (0.25, 0.5, 1, 2) or rng.random() < 0.2 else 0.5
         limit = start + (count - short) * delta
     else:
         least, most = LIMITS[dtype]

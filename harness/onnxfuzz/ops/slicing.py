@@ -44,8 +44,12 @@ def _draw_split(site: Site) -> Call:
     axis = rng.randrange(len(x.shape))
     total, count = x.shape[axis], rng.choice((1, 2, 2, 2, 3, 3, 4))
     attrs = {"axis": spelled(site, axis, len(x.shape))} if axis or rng.random() < 0.5 else {}
-    wanted = (True,) * count
-    divides = total % count == 0 if site.opset < 18 else -(-total // count) * (count - 1) < total
+    wanted = (*(rng.random() > 0.01 for _ in range(count - 1)), True)
+    divides = (
+        total % count == 0
+        if site.opset < 18
+        else -(-total // count) * (count - 1) < total or rng.random() < 0.3
+    )
     if divides and rng.random() < 0.6:
         return Call([x], attrs if site.opset < 18 else {**attrs, "num_outputs": count}, wanted)
     distinct = total >= count and rng.random() < 0.8
@@ -58,7 +62,8 @@ def _draw_gather(site: Site) -> Call:
     axis = rng.randrange(len(x.shape))
     size = x.shape[axis]
     most = max(2, min(20, 2048 // max(prod(x.shape) // max(size, 1), 1)))
-    picks = [spelled(site, rng.randrange(size), size) for _ in range(site.size(most) if size else 0)]
+    picks = [rng.randrange(size) for _ in range(site.size(most) if size else 0)]
+    picks = [spelled(site, pick, size) for pick in picks] if site.opset >= 11 else picks
     roll, half = rng.random(), len(picks) // 2
     indices = (
         picks[0] if picks and roll < 0.3 else [picks[:half], picks[-half:]] if half and roll < 0.5 else picks
@@ -99,7 +104,8 @@ def _sides(site: Site, mode: str, size: int) -> tuple[int, int]:
     rng = site.rng
     removed = rng.randint(0, size - (size > 0 and rng.random() < 0.9)) if rng.random() < 0.25 else 0
     left = size - removed
-    most = 3 if mode == "constant" else 0 if not left else left - 1 if mode == "reflect" else 5
+    once = mode == "reflect" and rng.random() < 0.85
+    most = 3 if mode == "constant" else 0 if not left else left - 1 if once else 5
     if mode == "constant" and rng.random() < 0.02:
         return -size - 1, rng.randint(1, most)
     one, other = -removed or rng.randint(0, min(most, 5)), rng.randint(0, min(most, 5))

@@ -1,0 +1,105 @@
+"""How a session is used: on several shapes in turn, and with threads on tensors large enough to split."""
+
+from math import prod
+
+import numpy as np
+
+from onnxfuzz.case.model import Array
+from onnxfuzz.generate import shapes
+from onnxfuzz.generate.draft import Draft, steering
+from onnxfuzz.generate.resize import resized
+from onnxfuzz.generate.source import Source
+from onnxfuzz.kernels.dtypes import BOOL, NAMES
+from onnxfuzz.ops.description import STEPS
+from onnxfuzz.ops.registry import OPS
+
+_ATTEMPTS = 4
+_LARGE = (1 << 14, 1 << 15, 1 << 16, 1 << 17)
+"""In elements. Runtimes begin to split work between these, the later the cheaper an operator is."""
+
+Axes = dict[str, list[int]]
+
+
+def run_before(source: Source, draft: Draft) -> bool:
+    """The session first runs on other feeds: other data, one dimension of another size, other conditions."""
+    rng, steers = source.rng, steering(draft.nodes)
+    fed = {name: x for name, x in draft.tensors.items() if name in draft.fed and x.dtype in NAMES}
+    for _ in range(_ATTEMPTS if fed and len(draft.earlier) < 3 else 0):
+        old, axes = _one_dimension(source, fed)
+        new = rng.choice((1, old + 1, old * 2, max(old - 1, 1), shapes.size(rng, 40)))
+        feeds = _stretched(source, fed, axes, new, steers, "unit")
+        for name in [name for name in feeds if name in steers and rng.random() < 0.4]:
+            feeds[name] = _steered_otherwise(source, feeds[name])
+        if _valid(draft, feeds):
+            for name, positions in axes.items():
+                draft.symbolic[name] = tuple(sorted({*draft.symbolic.get(name, ()), *positions}))
+            draft.earlier = [*draft.earlier, feeds]
+            return True
+    return False
+
+
+def enlarge(source: Source, draft: Draft) -> bool:
+    """Several threads, and one dimension so large that a runtime splits the work. Indices then repeat."""
+    rng, steers = source.rng, steering(draft.nodes)
+    leaves = {name: x for name, x in draft.tensors.items() if x.size and x.dtype in NAMES}
+    for _ in range(_ATTEMPTS if source.support.threads and not _stepwise(draft) else 0):
+        old, axes = _one_dimension(source, leaves)
+        axes = {name: [rng.choice(positions)] for name, positions in axes.items()}
+        grown = {name: leaves[name] for name in axes}
+        if not axes or not _valid(draft, _stretched(source, grown, axes, old * 2 + 1, steers, "unit")):
+            continue
+        new = max(rng.choice(_LARGE) * old // max(x.size for x in grown.values()), old) + rng.randrange(9)
+        # Terms of one sign, or few digits, so that a long sum shows a lost one.
+        draft.tensors |= _stretched(
+            source, grown, axes, new, steers, rng.choice(("unit", "positive", "whole"))
+        )
+        draft.options = draft.options._replace(threads=rng.choice((2, 3, 4)))
+        draft.earlier = []
+        return True
+    return False
+
+
+def _stepwise(draft: Draft) -> bool:
+    """Whether our kernels would take a pass for each position along some axis."""
+    described = [(node, OPS[node.key].axes) for node in draft.nodes if node.key in OPS]
+    return any(axes and STEPS in axes(node.attrs)[0] for node, axes in described)
+
+
+def _one_dimension(source: Source, leaves: dict[str, Array]) -> tuple[int, Axes]:
+    """A size, and most of the axes that have it: the kernels tell whether those belong together."""
+    rng = source.rng
+    size = rng.choice([n for x in leaves.values() for n in x.shape] or [1])
+    share = rng.choice((1, 1, 0.6))
+    axes = {
+        name: [axis for axis, n in enumerate(x.shape) if n == size and rng.random() < share]
+        for name, x in leaves.items()
+    }
+    return size, {name: positions for name, positions in axes.items() if positions}
+
+
+def _stretched(
+    source: Source, leaves: dict[str, Array], axes: Axes, size: int, steers: set[str], style: str
+) -> dict[str, Array]:
+    """The leaves with `axes` of this size. Data is drawn anew, and what steers is repeated."""
+    result = {}
+    for name, values in leaves.items():
+        shape = tuple(size if axis in axes.get(name, ()) else n for axis, n in enumerate(values.shape))
+        if prod(shape) > 2 * _LARGE[-1]:
+            continue
+        for axis in axes.get(name, ()) if name in steers else ():
+            values = resized(values, axis, size)
+        result[name] = values if name in steers else source.values.draw(shape, values.dtype, style)
+    return result
+
+
+def _steered_otherwise(source: Source, values: Array) -> Array:
+    if values.dtype == BOOL:
+        return np.asarray(~values)
+    if values.size > 1 and source.rng.random() < 0.5:
+        return np.flip(values).copy()
+    return np.asarray(np.where(values > 1, values - 1, values + (values == 1))).astype(values.dtype)
+
+
+def _valid(draft: Draft, leaves: dict[str, Array]) -> bool:
+    expected = draft.evaluate(leaves)
+    return not (expected.invalid or expected.unknown)

@@ -1,0 +1,130 @@
+"""Fewer and smaller nested graphs and functions, and fewer earlier runs."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from onnxfuzz.case.model import Case, Graph, Node
+from onnxfuzz.generate.draft import Draft, Trial, needed_for
+from onnxfuzz.generate.enclosing import nested_graphs, opened, put_back
+from onnxfuzz.ops.nesting import edited, inlined, with_graphs
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.triage.reducers.step import Reducer, Step
+
+T = TypeVar("T")
+
+
+def fewer_runs(trial: Trial) -> Iterator[Step]:
+    case = trial.case
+    if not case.earlier:
+        return
+    yield "no earlier run", Draft.of(case._replace(earlier=()))
+    for index, feeds in enumerate(case.earlier):
+        yield "an earlier run alone", Draft.of(case._replace(feeds=feeds, earlier=()))
+        if len(case.earlier) > 1:
+            rest = case.earlier[:index] + case.earlier[index + 1 :]
+            yield "one earlier run less", Draft.of(case._replace(earlier=rest))
+
+
+def less_nesting(trial: Trial) -> Iterator[Step]:
+    """A function's body, a branch or the first pass through a body, in the place of the node."""
+    case = trial.case
+    for index, node in enumerate(case.graph.nodes):
+        if case.graph.function(node) is not None:
+            yield "a function inlined", _draft(case, inlined(case.graph, index))
+        for name in node.graphs:
+            if node.key == "If":
+                yield f"{name} in place of the If", _draft(case, inlined(case.graph, index, name))
+            if inner := opened(Draft.of(case), index, name):
+                yield f"only {name} of the {node.op}", inner
+
+
+def _draft(case: Case, graph: Graph) -> Draft:
+    return Draft.of(case._replace(graph=graph))
+
+
+def plainer_control(trial: Trial) -> Iterator[Step]:
+    """Fewer outputs of a node with graphs, and fewer iterations."""
+    for index, node in enumerate(trial.case.graph.nodes):
+        for words, plainer in _fewer_results(node) if node.graphs else ():
+            draft = Draft.of(trial.case)
+            draft.nodes[index] = plainer
+            draft.outputs = [
+                name for name in draft.outputs if name in plainer.outputs or name not in node.outputs
+            ]
+            yield words, draft
+        trips = trial.expected.values.get(node.inputs[0]) if node.key == "Loop" and node.inputs else None
+        for count in (1, 2) if trips is not None and trips.size == 1 else ():
+            if trips is not None and count < trips.lo.item():
+                draft = Draft.of(trial.case)
+                name = draft.name("c")
+                draft.tensors[name] = np.array(count, np.int64)
+                draft.nodes[index] = node._replace(inputs=(name, *node.inputs[1:]))
+                yield f"at most {count} iterations", draft
+
+
+def _fewer_results(node: Node) -> Iterator[tuple[str, Node]]:
+    """The node without one output, and without the input that it carries on."""
+    # How many of the node's inputs, the body's inputs and the body's outputs come before the carried ones.
+    lead = {"Loop": (2, 2, 1)}.get(node.key, (0, 0, 0))
+    carried = {"Loop": len(node.inputs) - 2, "Scan": len(node.inputs) - node.attrs.get("num_scan_inputs", 0)}
+    for position in range(len(node.outputs)) if len(node.outputs) > 1 else ():
+        state = position < carried.get(node.key, 0)
+
+        def without(graph: Graph, position: int = position, state: bool = state) -> Graph:
+            inputs = _without(graph.inputs, lead[1] + position) if state else graph.inputs
+            return _pruned(edited(graph, inputs=inputs, outputs=_without(graph.outputs, lead[2] + position)))
+
+        inputs = _without(node.inputs, lead[0] + position) if state else node.inputs
+        attrs = {
+            key: _without(value, position - carried["Scan"])
+            if key.startswith("scan_output") and not state
+            else value
+            for key, value in node.attrs.items()
+        }
+        fewer = node._replace(
+            inputs=inputs,
+            outputs=_without(node.outputs, position),
+            attrs={k: v for k, v in attrs.items() if v != ()},
+        )
+        yield f"{node.op} has one output less", with_graphs(fewer, without)
+
+
+def _without(items: Sequence[T], position: int) -> tuple[T, ...]:
+    return (*items[:position], *items[position + 1 :])
+
+
+def _pruned(graph: Graph) -> Graph:
+    nodes, needed = needed_for(graph.nodes, [port.name for port in graph.outputs])
+    return edited(
+        graph, nodes=tuple(nodes), constants={n: x for n, x in graph.constants.items() if n in needed}
+    )
+
+
+def inside(trial: Trial, reducers: Sequence[Reducer]) -> Iterator[Step]:
+    """What `reducers` make of each nested graph, at any depth."""
+    for index, name in nested_graphs(trial.case.graph.nodes):
+        inner = opened(Draft.of(trial.case), index, name)
+        if inner is None:
+            continue
+        before, size = list(inner.outputs), _size(trial.case.graph.nodes[index].graphs[name])
+        body = inner.seal()
+        steps = [
+            *(reducer(body) for reducer in (less_nesting, plainer_control, *reducers)),
+            inside(body, reducers),
+        ]
+        for words, edit in (step for each in steps for step in each):
+            draft = Draft.of(trial.case)
+            # An edit of what the graph gets from outside is lost, and then it is no simpler.
+            if put_back(draft, index, name, before, edit) and _size(draft.nodes[index].graphs[name]) < size:
+                yield f"in {name}, {words}", draft
+
+
+def _size(graph: Graph) -> tuple[int, int]:
+    nodes = list(graph.all_nodes())
+    calls = sum(node.key not in OPS for node in nodes)
+    return calls, sum(
+        8 * (1 + (node.op != "Identity")) + len(node.attrs) + len(node.inputs) + len(node.outputs)
+        for node in nodes
+    )
