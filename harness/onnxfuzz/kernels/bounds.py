@@ -9,7 +9,7 @@ import numpy as np
 
 from onnxfuzz.case import containers
 from onnxfuzz.kernels.dtypes import FORMATS, LIMITS, STRING, Array, DType
-from onnxfuzz.kernels.errors import CannotJudge
+from onnxfuzz.kernels.errors import CannotJudge, Uncertain
 
 _SPANS: dict[DType, tuple[Any, Any]] = {**LIMITS, STRING: ("", "\U0010ffff" * 4)}
 """The ends of each type that is held as it is. U+10FFFF is the last code point, and no character."""
@@ -98,7 +98,7 @@ class Bounds:
     def known(self) -> Array:
         """The values themselves, for an operand that decides a shape or an index."""
         if self.lo is not self.hi and not np.array_equal(self.lo, self.hi, equal_nan=self.is_float):
-            raise CannotJudge("an operand that must be exact is only known within bounds")
+            raise Uncertain("an operand that must be exact is only known within bounds")
         return np.asarray(self.lo)
 
     def pick(self) -> Array:
@@ -214,7 +214,7 @@ def either(a: Bounds, b: Bounds) -> Bounds:
     """Bounds that hold both. A number or NaN can only be written as undefined."""
     if isinstance(a, Parts) and isinstance(b, Parts):
         if not (_alike(a, b) and all(map(_alike, a.parts, b.parts))):
-            raise CannotJudge("the shapes inside a container are not certain")
+            raise Uncertain("the shapes inside a container are not certain")
         return Parts(a.dtype, list(map(either, a.parts, b.parts)))
     lo, hi = np.minimum(a.lo, b.lo), np.maximum(a.hi, b.hi)
     if not a.is_float:

@@ -3,15 +3,32 @@
 import numpy as np
 
 from onnxfuzz.kernels.arithmetic import add, corners, divide, magnitude, rounded
-from onnxfuzz.kernels.bounds import Bounds, select
+from onnxfuzz.kernels.bounds import Bounds, either, select
 from onnxfuzz.kernels.casting import convert, dtype_of
-from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, FORMATS, INT8, INT16, INT32, LIMITS, UINT8, UINT16
+from onnxfuzz.kernels.dtypes import (
+    BFLOAT16,
+    E8M0,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    FORMATS,
+    INT8,
+    INT16,
+    INT32,
+    LIMITS,
+    SMALL_FLOATS,
+    SMALL_INTEGERS,
+    UINT8,
+    UINT16,
+)
 from onnxfuzz.kernels.errors import CannotJudge, require
 from onnxfuzz.kernels.operands import axis_of, uncertain
 from onnxfuzz.kernels.readings import chosen
 from onnxfuzz.kernels.shapes import reshaped
 
 QUANTISED = (UINT8, INT8, UINT16, INT16)
+_SMALL = (*SMALL_INTEGERS, *SMALL_FLOATS)
+_FLOATS = (FLOAT32, FLOAT16, BFLOAT16)
 
 
 def quantize(
@@ -19,6 +36,7 @@ def quantize(
     y_scale: Bounds,
     y_zero_point: Bounds | None = None,
     *,
+    opset: int = 13,
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
@@ -27,15 +45,18 @@ def quantize(
 ) -> Bounds:
     """saturate(round(x / scale) + zero point), with ties to even. `saturate` is only for 8-bit floats."""
     dtype = dtype_of(output_dtype) if output_dtype else UINT8 if y_zero_point is None else y_zero_point.dtype
-    require(dtype in QUANTISED, "output_dtype must be a quantised type")
+    require(
+        dtype in QUANTISED or (dtype in _SMALL and dtype != E8M0), "output_dtype must be a quantised type"
+    )
     require(
         y_zero_point is None or y_zero_point.dtype == dtype, "output_dtype must be that of the zero point"
     )
     scale, zero = _spread(x, y_scale, y_zero_point or _zeros(y_scale), axis, block_size)
-    work = dtype_of(precision) if precision else scale.dtype
-    if work not in FORMATS:
-        # How an integer division would round is not said.
-        return Bounds.anything(x.shape, dtype)
+    work = dtype_of(precision) if precision else FLOAT32 if scale.dtype == E8M0 else scale.dtype
+    if work not in (*_FLOATS, FLOAT64, INT32):
+        raise CannotJudge("a division in that precision is not defined")
+    whole = work == INT32
+    work = FLOAT32 if whole else work
     dividend, divisor, fmt = convert(x, work), convert(scale, work), FORMATS[work]
     quotient = divide(dividend, divisor)
     if dividend.lo is dividend.hi and divisor.lo is divisor.hi:
@@ -43,19 +64,24 @@ def quantize(
         exact = dividend.lo / divisor.lo
         harmless = (np.frexp(divisor.lo)[0] == 0.5) & (np.abs(exact) <= fmt.largest)
         quotient = select(harmless, Bounds(exact, exact, work), quotient)
+    if whole:
+        # Whether a division in int32 truncates, or rounds as the formula has it, is not said.
+        quotient = either(quotient, divide(dividend.moved(np.trunc), divisor.moved(np.trunc)).moved(np.trunc))
     offset = convert(zero, FLOAT32)
     ends = quotient.moved(lambda values: values.astype(FLOAT64))
     # The zero point may be added before rounding, in float32.
     early = add(Bounds(ends.lo, ends.hi, FLOAT32), offset)
+    # A product with the reciprocal of the scale is accepted, and that may overflow.
+    unclear = ~(np.minimum(np.abs(divisor.lo), np.abs(divisor.hi)) >= fmt.smallest_normal)
+    if dtype in SMALL_FLOATS:
+        shifted = select(magnitude(offset) == 0, Bounds(ends.lo, ends.hi, FLOAT32), early)
+        return convert(shifted, dtype, saturate, opset).undefined_where(unclear)
     steps = ends.moved(np.rint)
     levels = select(
         uncertain(quotient), early.moved(np.rint), Bounds(steps.lo + offset.lo, steps.hi + offset.hi, FLOAT32)
     )
     result = levels.moved(lambda values: np.minimum(np.maximum(values, LIMITS[dtype][0]), LIMITS[dtype][1]))
-    # A product with the reciprocal of the scale is accepted, and that may overflow.
-    unclear = np.isnan(levels.lo) | ~(
-        np.minimum(np.abs(divisor.lo), np.abs(divisor.hi)) >= fmt.smallest_normal
-    )
+    unclear = unclear | np.isnan(levels.lo)
     return Bounds(result.lo.astype(dtype), result.hi.astype(dtype), dtype).undefined_where(unclear)
 
 
@@ -70,7 +96,7 @@ def dequantize(
 ) -> Bounds:
     """(x - zero point)·scale. The zero point itself gives an exact zero, which is what it is for."""
     dtype = dtype_of(output_dtype) if output_dtype else x_scale.dtype
-    require(dtype in FORMATS and dtype != FLOAT64, "output_dtype must be float32, float16 or bfloat16")
+    require(dtype in _FLOATS, "output_dtype must be float32, float16 or bfloat16")
     scale, zero = _spread(x, x_scale, x_zero_point or _zeros(x_scale), axis, block_size)
     if x.dtype == INT32 and np.count_nonzero(zero.lo | zero.hi):
         raise CannotJudge("int32 is not meant to have a zero point")

@@ -7,7 +7,7 @@ import numpy as np
 
 from onnxfuzz.kernels.arithmetic import Terms
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, INT64, DType
+from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, INT64, STRING, DType
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.operands import scalar
 
@@ -16,6 +16,8 @@ _CONSTANT_DTYPES: dict[str, DType] = {
     "value_floats": FLOAT32,
     "value_int": INT64,
     "value_ints": INT64,
+    "value_string": STRING,
+    "value_strings": STRING,
 }
 
 

@@ -16,6 +16,9 @@ def _with(**choices: Sequence[Any]) -> Callable[[Site], Call]:
 
 
 def _draw_sum(site: Site) -> Call:
+    if site.opset < 8:  # Sum did not broadcast yet.
+        x = site.data()
+        return Call([x, *(site.operand(x.shape) for _ in range(site.rng.randint(0, 3)))], {})
     a, b = draw_binary(site).inputs
     more = [site.partner(a, widen=False) for _ in range(site.rng.choice((0, 0, 1, 2))) if a]
     return Call([a, b, *more] if site.rng.random() < 0.9 else [a], {})

@@ -11,6 +11,7 @@ from onnx import helper
 from onnxfuzz.case.containers import is_container, spelled
 from onnxfuzz.case.model import ML, DType, Graph, Opaque, usual_version
 from onnxfuzz.kernels.dtypes import BY_NAME, NAMES
+from onnxfuzz.kernels.errors import InvalidOperands
 from onnxfuzz.ops.description import Op
 
 NEWEST_OPSET = onnx.defs.onnx_opset_version()
@@ -50,7 +51,7 @@ class Signature(NamedTuple):
         """The position of the data: the first input that has a choice of dtypes. None where only the output
         has a choice of tensors, or there is no input."""
         for position, operand in enumerate(self.inputs):
-            if len(operand.dtypes) > 1:
+            if len(operand.dtypes + operand.rare) > 1:
                 return position
         free = any(len(out.dtypes) > 1 and not is_container(out.dtypes[0]) for out in self.outputs)
         return None if free or not self.inputs else 0
@@ -70,13 +71,31 @@ class Signature(NamedTuple):
 
 def signature(op: Op, opset: int, version: int | None = None) -> Signature | None:
     """None where the opset lacks the operator. `version` is that of its own domain, if a model states it."""
-    if (own := getattr(op, "schema", None)) is not None:
-        return _signature(own)
+    if op.schema is not None:
+        return _signature(op.schema)
     if not op.domain:
         return _registered(op.name, min(opset, NEWEST_OPSET), "")
     if op.domain == ML:
         return _registered(op.name, version or usual_version(ML, opset), ML)
     return _foreign(op.operands, op.dtypes)
+
+
+def result_operand(name: str, opset: int) -> Operand:
+    """The first output of a standard operator that the opset has."""
+    return _signature_at(name, opset).outputs[0]
+
+
+def accepts(name: str, opset: int, dtype: DType) -> bool:
+    """Whether the first input of a standard operator that the opset has may be of this type."""
+    operand = _signature_at(name, opset).inputs[0]
+    return dtype in operand.dtypes or dtype in operand.rare
+
+
+def _signature_at(name: str, opset: int) -> Signature:
+    found = _registered(name, min(opset, NEWEST_OPSET), "")
+    if found is None:
+        raise InvalidOperands(f"opset {opset} does not have {name}")
+    return found
 
 
 @cache
@@ -103,7 +122,9 @@ def _signature(schema: onnx.defs.OpSchema) -> Signature:
         allowed = sorted((dtype for dtype in types if NAMES[dtype] in _ORDER), key=_simplicity)
         dtypes = tuple(dtype for dtype in allowed if dtype in NAMES) or tuple(allowed)
         rare = tuple(dtype for dtype in allowed if dtype not in dtypes)
-        optional = formal.option == option.Optional
+        optional = formal.option == option.Optional or (
+            formal.option == option.Variadic and not formal.min_arity
+        )
         return Operand(formal.name, optional, dtypes, formal.type_str, rare, not formal.is_homogeneous)
 
     return Signature(
