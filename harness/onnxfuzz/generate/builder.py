@@ -159,7 +159,7 @@ class Builder:
     def leaf(self, values: Array, fed: bool) -> Value:
         name = self.draft.name("x" if fed else "c")
         self.draft.tensors[name] = values
-        if fed:
+        if fed or values.dtype.names:
             self.draft.fed.add(name)
         self.expected.give(name, values)
         return Value(name, values.dtype, values.shape)

@@ -149,7 +149,7 @@ class Draft:
     def _case(self, outputs: tuple[Port, ...]) -> Case:
         inputs, feeds, constants = [], [], {}
         for name, values in self.tensors.items():
-            if name not in self.fed:
+            if name not in self.fed and not values.dtype.names:  # An initializer can only be a tensor.
                 constants[name] = values
                 continue
             shape: tuple[int | str, ...] = values.shape

@@ -59,9 +59,9 @@ class Sketch(Builder):
             raise DeadEnd(f"no place for {op}")
         results = super().add(op, inputs, attrs, outputs)
         data = data_position(op, self.opset)
-        main = results[0] if data is None or data >= len(inputs) else inputs[data]
+        main = results[0] if data is None else inputs[data] if data < len(inputs) else None
         large = max(self.expected.values[value.name].size for value in results) > self._most()
-        if large or main is None or not self.allows(op, main.dtype):
+        if large or (main is not None and not self.allows(op, main.dtype)):
             self.back_to(len(self.draft.nodes) - 1)
             raise DeadEnd(f"{op} gives too large a result" if large else f"{op} is not wanted in this dtype")
         return results

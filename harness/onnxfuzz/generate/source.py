@@ -12,6 +12,8 @@ from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import NEWEST_OPSET, signature
 
 _COMMON_OPSET = 13
+_USUAL_PER_RARE = 6
+"""About how many draws are of a dtype with arithmetic, for each of a string, a small type or a container."""
 
 
 class Source:
@@ -52,11 +54,19 @@ class Source:
         found = self._dtypes.get((op, opset))
         if found is None:
             sig = signature(OPS[op], opset) if opset >= OPS[op].since else None
-            usable = [d for d in (sig.dtypes if sig else ()) if self.support.allows(op, NAMES[d])]
-            usable = [d for d in usable if not self.wanted_dtypes or NAMES[d] in self.wanted_dtypes]
-            weights = {FLOAT32: 4 if any(d not in FORMATS for d in usable) else 8, INT32: 2, INT64: 2}
-            found = self._dtypes[op, opset] = [d for d in usable for _ in range(weights.get(d, 1))]
+            usual, rare = (
+                self._allowed(op, each) for each in ((sig.dtypes, sig.main.rare) if sig else ((), ()))
+            )
+            usual_weight = 4 if any(d not in FORMATS for d in usual) else 8
+            weights = {NAMES[FLOAT32]: usual_weight, NAMES[INT32]: 2, NAMES[INT64]: 2}
+            found = [d for d in usual for _ in range(weights.get(NAMES[d], 1))]
+            repeats = 1 + _USUAL_PER_RARE * len(rare) // max(len(found), 1)
+            found = self._dtypes[op, opset] = found + rare + found * (repeats - 1)
         return found
+
+    def _allowed(self, op: str, dtypes: Sequence[DType]) -> list[DType]:
+        wanted = self.wanted_dtypes
+        return [d for d in dtypes if self.support.allows(op, NAMES[d]) and (not wanted or NAMES[d] in wanted)]
 
     def newest_dtypes(self, op: str) -> list[DType]:
         """Those of the newest opset that has the operator, once each."""

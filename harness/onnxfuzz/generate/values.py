@@ -6,10 +6,13 @@ from random import Random
 
 import numpy as np
 
+from onnxfuzz.case import containers
 from onnxfuzz.case.model import Array, DType, Shape
-from onnxfuzz.kernels.dtypes import BOOL, FORMATS, LIMITS
+from onnxfuzz.kernels.dtypes import BOOL, FORMATS, INT8, LIMITS, SMALL_INTEGERS, STRING
+from onnxfuzz.ops.strings import ODD_WORDS, WORDS
 
 _POOL = 1 << 14
+_MOST_PARTS = 8
 _POOL_LIFE = 2000
 _POWERS = (7, 8, 11, 15, 16, 24, 31, 32, 53, 63)
 """Where some integer or float type stops being exact."""
@@ -54,10 +57,15 @@ class Values:
         self._draws = 0
 
     def draw(self, shape: Shape, dtype: DType, style: str) -> Array:
-        """A tensor that may share memory with others, and must not be written to."""
+        """A tensor that may share memory with others, and must not be written to.
+
+        For a container, the first size is its length, and the others are the shape of each tensor in it.
+        """
+        if dtype.names:
+            return self._container(shape or (1,), dtype, style)
         size = prod(shape)
         if style == "same":
-            return np.full(shape, self.draw((), dtype, "specials"))
+            return np.full(shape, self.draw((), dtype, "specials"), dtype)
         self._draws += 1
         if self._draws % _POOL_LIFE == 0 and self._pools:
             del self._pools[next(iter(self._pools))]
@@ -70,10 +78,22 @@ class Values:
             return np.resize(pool[start | 1 :], shape)
         return pool[start : start + size].reshape(shape)
 
+    def _container(self, shape: Shape, dtype: DType, style: str) -> Array:
+        kind, held = containers.kind_of(dtype), containers.held_by(dtype)
+        count = min(shape[0], 1 if kind == "optional" else _MOST_PARTS)
+        if kind == "map":
+            keys, values = (self.draw((count,), each, style).tolist() for each in held)
+            return containers.from_python(dict(zip(keys, values, strict=True)), dtype)
+        return containers.container(dtype, [self.draw(shape[1:], held[0], style) for _ in range(count)])
+
     def _fill(self, dtype: DType, style: str) -> Array:
         rng = self._numpy
         if dtype == BOOL:
             return rng.random(_POOL) < 0.5
+        if dtype == STRING:
+            return rng.choice(np.array(WORDS + ODD_WORDS if style in HARSH else WORDS, STRING), _POOL)
+        if dtype in SMALL_INTEGERS:
+            return rng.integers(*LIMITS[dtype], _POOL, INT8, True).astype(dtype)
         if style in ("edges", "specials"):
             return rng.choice(boundaries(dtype, style == "specials"), _POOL)
         if style in ("sprinkled", "zeros"):

@@ -57,7 +57,7 @@ def _arranged(
     before = {port.name: (port, feed.shape) for port, feed in zip(graph.inputs, like.feeds, strict=True)}
     inputs, feeds, constants = [], [], {}
     for name, values in tensors.items():
-        if name in fed or (name in before) != (random() < chance):
+        if name in fed or values.dtype.names or (name in before) != (random() < chance):
             port, shape = before.get(name, (None, None))
             inputs.append(port if port and shape == values.shape else Port(name, values.dtype, values.shape))
             feeds.append(values)

@@ -1,20 +1,16 @@
 """Operators that work element by element."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-import numpy as np
-
-from onnxfuzz.case.model import Attrs
-from onnxfuzz.kernels import activations, casting, division, elementwise, powers
+from onnxfuzz.kernels import activations, division, elementwise, powers
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, FORMATS, INT32, INT64, NAMES
 from onnxfuzz.ops.description import Call, Op, Site, Value
 from onnxfuzz.ops.drawing import EXACT_INTEGERS, draw_binary, draw_unary, integer_hazard, maybe, no_traits
 
-_TARGETS = (*NAMES, FLOAT32, FLOAT32, FLOAT32, FLOAT16, FLOAT64, INT32, INT64)
 _EXPONENTS = (2, 2, 3, 1, 0, 4, 0.5, -1, -2, -0.5, 1.5)
+_EXPONENT_DTYPES = (*NAMES, FLOAT32, FLOAT32, FLOAT32, FLOAT16, FLOAT64, INT32, INT64)
 
 
 def _draw_positive(site: Site) -> Call:
@@ -40,7 +36,7 @@ def _draw_mod(site: Site) -> Call:
 
 def _draw_pow(site: Site) -> Call:
     rng, x = site.rng, site.data()
-    dtype = x.dtype if rng.random() < 0.7 or site.opset < 12 else rng.choice(_TARGETS)
+    dtype = x.dtype if rng.random() < 0.7 or site.opset < 12 else rng.choice(_EXPONENT_DTYPES)
     if dtype == BOOL or (dtype == BFLOAT16 and site.opset < 15):
         dtype = FLOAT32
     if rng.random() < 0.5:
@@ -63,34 +59,6 @@ def _draw_where(site: Site) -> Call:
     branches = [x, site.partner(x, widen=widens)]
     rng.shuffle(branches)
     return Call([site.partner(x, BOOL, widen=not widens), *branches], {})
-
-
-def _draw_cast(site: Site) -> Call:
-    attrs = {"to": casting.CODES[site.rng.choice(_TARGETS)]}
-    if site.opset >= 19:
-        attrs |= maybe(site, 0.05, saturate=(0, 1))
-    if site.opset >= 24:
-        attrs |= maybe(site, 0.05, round_mode=("up", "down", "nearest"))
-    return Call([site.data()], attrs)
-
-
-def _cast_hazards(inputs: Sequence[Any], attrs: Attrs) -> list[str]:
-    dtype = casting.dtype_of(attrs["to"])
-    if not inputs[0].is_float or dtype in FORMATS or dtype == BOOL:
-        return []
-    return ["cast out of range"] if np.count_nonzero(casting.convert(inputs[0], dtype).undefined) else []
-
-
-def _cast_traits(attrs: Attrs) -> Iterator[str]:
-    dtype = casting.BY_CODE.get(attrs.get("to", 0))
-    yield f"to={attrs.get('to') if dtype is None else NAMES[dtype]}"
-
-
-def _simpler_cast(attrs: Attrs) -> Iterator[Attrs]:
-    for dtype in NAMES:
-        if casting.CODES[dtype] == attrs.get("to"):
-            return
-        yield {**attrs, "to": casting.CODES[dtype]}
 
 
 def _draw_dropout(site: Site) -> Call:
@@ -163,17 +131,6 @@ OPS = [
         _draw_pow,
         "The result is X to the power Y, in the type of X." + EXACT_INTEGERS,
         hazards=integer_hazard(powers.power, "power that is no integer of the type"),
-    ),
-    _each(
-        "Cast",
-        casting.cast,
-        _draw_cast,
-        "Floats round, and become infinite out of range. Integers keep their low bits. A float becomes an "
-        "integer by truncation, which is undefined out of range. Only zero becomes false.",
-        hazards=_cast_hazards,
-        simpler=_simpler_cast,
-        traits=_cast_traits,
-        since=6,
     ),
     Op("Clip", elementwise.clip, _draw_clip, "The result is Min(max, Max(input, min))."),
     Op(

@@ -10,7 +10,19 @@ from typing import Any
 import numpy as np
 
 from onnxfuzz.case.containers import optional_of
-from onnxfuzz.case.model import UNTYPED, Array, Attrs, Case, DType, Function, Graph, Node, Port, reads
+from onnxfuzz.case.model import (
+    UNTYPED,
+    Array,
+    Attrs,
+    Case,
+    DType,
+    Function,
+    Graph,
+    Node,
+    Port,
+    reads,
+    usual_version,
+)
 from onnxfuzz.kernels.bounds import Bounds, Parts
 from onnxfuzz.kernels.doubts import DOUBTS
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, NoKernel, TooLarge, require
@@ -166,6 +178,9 @@ class Expected:
     def _context(self, name: str, node: Node, hazards: list[str]) -> Any:
         if name in node.attrs:
             return _Body(self, node.attrs[name], hazards)
+        if name == "version":
+            stated = self.model.opsets.get(node.domain) if self.model else None
+            return stated or usual_version(node.domain, self.opset)
         return self.opset if name == "opset" else len(node.outputs)
 
     def _call(
@@ -332,7 +347,8 @@ def _checked(
     if not open_ended and (unknown := set(attributes) - parameters - moved(name, opset).keys()):
         raise CannotJudge(f"the kernel does not know the attribute {min(unknown)}")
     graphs = [key for key, kind in zip(attributes, kinds, strict=True) if kind == "GRAPH"]
-    return (*graphs, *(key for key in ("opset", "outputs") if key in parameters and key not in attributes))
+    wanted = (key for key in ("opset", "version", "outputs") if key in parameters and key not in attributes)
+    return (*graphs, *wanted)
 
 
 @cache
