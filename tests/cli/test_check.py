@@ -6,6 +6,7 @@ import pytest
 from findings import REGRESSIONS, cli, division
 from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
+from onnxfuzz.ops.registry import OPS
 
 
 @pytest.fixture(autouse=True)
@@ -16,7 +17,7 @@ def here(tmp_path, monkeypatch):
 def test_a_passing_folder_stores_nothing(tmp_path):
     result = cli("check", path := f"{REGRESSIONS}/control-lstm/", "--json")
     assert json.loads(result.stdout) == [
-        {"case": path, "engine": "onnxruntime", "verdict": "ok", "detail": ""}
+        {"case": path, "engine": "onnxruntime", "verdict": "ok", "detail": "", "judged": 1, "node": None}
     ]
     assert (result.exit_code, list(tmp_path.iterdir())) == (0, [])
 
@@ -35,7 +36,8 @@ def test_a_bad_file_is_named_and_the_rest_are_judged(tmp_path):
     assert [(one["case"], one["verdict"]) for one in json.loads(result.stdout)] == [("crash-1", "ok")]
 
 
-def test_given_outputs_judge_an_operator_that_has_no_kernel(tmp_path):
+def test_given_outputs_judge_an_operator_that_has_no_kernel(tmp_path, monkeypatch):
+    monkeypatch.delitem(OPS, "com.microsoft.BiasGelu")
     case = division((1.5, 0), (3, 2), "float32")
     case.graph.nodes = (case.graph.nodes[0]._replace(op="BiasGelu", domain="com.microsoft"),)
     write_folder(case, tmp_path / "wrong", [np.float32([0, 0])])

@@ -13,6 +13,7 @@ from onnxfuzz.engines.outcome import Died, Refused, Returned, TimedOut
 from onnxfuzz.generate.mutate import fresh
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.judge import examine, judge
 
 DEFINED, BY_ZERO = div([7, -7], [2, 2], np.int32), div([7, 7], [2, 0], np.int32)
@@ -80,7 +81,7 @@ def test_an_omitted_state_need_not_be_multiplied_by_a_nan():
     tensors = {name: x for name, x in lstm_tensors(steps=1).items() if name in "XWR"}
     outcome = Returned(list(kernels.lstm(**tensors)))
     tensors["R"][0, 0, 0] = np.nan
-    assert judge(*lstm(tensors), outcome).kind == "ok"
+    assert not judge(*lstm(tensors), outcome).is_finding
     assert judge(*lstm({**tensors, "initial_h": np.zeros((1, 2, 4), np.float32)}), outcome).kind == "mismatch"
 
 
@@ -95,7 +96,7 @@ def test_omitted_peepholes_may_be_multiplied_by_an_infinite_cell():
 def test_regrouping_may_move_an_overflow_but_changes_no_ordinary_value():
     tensors = {"x": np.float32([1e-30, 2]), "a": np.float32([1e30, 3]), "b": np.float32([1e30, 4])}
     chain = trial([("Mul", ("x", "a"), ("t",)), ("Mul", ("t", "b"), ("y",))], tensors)
-    assert judge(*chain, Returned([np.float32([np.inf, 24])])).kind == "ok"
+    assert judge(*chain, Returned([np.float32([np.inf, 24])])).readings == {"regrouped"}
     assert judge(*chain, Returned([np.float32([np.inf, 25])])).kind == "mismatch"
 
 
@@ -127,7 +128,8 @@ def test_regressions_get_their_recorded_verdicts_without_expected_outputs(engine
     assert actual in ({recorded} if recorded else {"clean", *observed.values()})
 
 
-def test_an_operator_that_we_lack_is_judged_by_the_given_outputs(engine):
+def test_an_operator_that_we_lack_is_judged_by_the_given_outputs(engine, monkeypatch):
+    monkeypatch.delitem(OPS, "Atanh")
     case = trial([("Atanh", ("x",), ("y",))], {"x": np.float32([0.1, 0.5])}).case
     case.graph.outputs = (Port("y", np.dtype(np.float32), (2,)),)
     assert examine(engine, case).kind == "unchecked"

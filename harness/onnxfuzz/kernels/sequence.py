@@ -1,6 +1,8 @@
 """What LSTM, GRU and RNN share: directions, layouts, lengths, activations and the walk through time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +19,22 @@ BACKWARD = {"forward": (False,), "reverse": (True,), "bidirectional": (False, Tr
 States = tuple[Bounds, ...]
 Step = Callable[[int, States], States]
 """From a time index and the states before it, the hidden state first, to the states after it."""
+
+_followed: ContextVar[Bounds | None] = ContextVar("followed", default=None)
+
+
+@contextmanager
+def following(Y: Bounds) -> Iterator[None]:
+    """Inside the block, each step starts from the hidden state that an engine gave in `Y`.
+
+    Bounds that are carried through a layer of real size span all of [-1, 1] within 50 steps. Restarted like
+    this they stay as tight as those of one step. Only the cell state, which `Y` lacks, is carried.
+    """
+    token = _followed.set(Y)
+    try:
+        yield
+    finally:
+        _followed.reset(token)
 
 
 @dataclass
@@ -68,22 +86,31 @@ class Layer:
             return Y.moved(_swapped), *states
         return Y.moved(lambda y: y.transpose(2, 1, 0, 3)), *(state.moved(_swapped) for state in states)
 
+    def _followed(self, direction: int) -> Bounds | None:
+        Y, (steps, batch, _) = _followed.get(), self.X.shape
+        if Y is None or Y.ndim != 4 or Y.dtype != self.X.dtype:
+            return None
+        Y = Y.moved(lambda y: y.transpose(1, 2, 0, 3)) if self.layout else Y
+        return Y[:, direction] if Y.shape == (steps, len(self.backward), batch, self.hidden) else None
+
     def _walk(self, direction: int, step: Step) -> States:
         steps, batch, _ = self.X.shape
         blank = np.zeros((batch, self.hidden), self.X.lo.dtype)
         zeros = Bounds(blank, blank, self.X.dtype, True)
         states = tuple(zeros if given is None else given[direction] for given in self.initial)
-        outputs = [zeros] * steps
+        outputs, H, followed = [zeros] * steps, states[0], self._followed(direction)
         shortest = steps if self.lengths is None else int(self.lengths.min(initial=steps))
         for t in reversed(range(steps)) if self.backward[direction] else range(steps):
-            after = step(t, states)
+            after = step(t, (H, *states[1:]))
+            taken = after[0] if followed is None else followed[t]
             if t < shortest or self.lengths is None:
-                states, outputs[t] = after, after[0]
+                states, outputs[t], H = after, after[0], taken
             else:
                 # A row past its length stands still, so the reverse walk covers just the valid prefix.
                 active = (t < self.lengths)[:, None]
                 states = tuple(select(active, new, old) for new, old in zip(after, states, strict=True))
                 outputs[t] = select(active, after[0], zeros)
+                H = states[0] if followed is None else select(active, taken, H)
         if not shortest:
             empty = np.ones(batch, bool) if self.lengths is None else self.lengths == 0
             if not chosen("empty-keeps-state"):

@@ -5,19 +5,28 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from onnxfuzz.case.model import Attrs, Shape
+import numpy as np
+
+from onnxfuzz.case.model import Array, Attrs, Shape
 from onnxfuzz.kernels import recurrent
 from onnxfuzz.kernels.activations import ACTIVATIONS
 from onnxfuzz.kernels.dtypes import INT32
 from onnxfuzz.kernels.recurrent import GATES, USUAL_ACTIVATIONS
+from onnxfuzz.kernels.sequence import BACKWARD
 from onnxfuzz.ops.description import Axes, Call, Op, Site, Value, plain_traits
 
+STEPWISE = frozenset((*GATES, "com.microsoft.DynamicQuantizeLSTM"))
+"""The operators whose kernels can follow an engine's Y step by step."""
 _FLAGS = {"LSTM": "input_forget", "GRU": "linear_before_reset"}
 _PARAMETERS = ("activation_alpha", "activation_beta")
 _NAMES = list(ACTIVATIONS)
 _DEFAULTS = {"direction": "forward", "layout": 0, "input_forget": 0, "linear_before_reset": 0}
 _MAX_WORK = 400_000
 """Multiplications in a case. One size at a time is large, so that cases stay cheap."""
+_REAL_SIZE = 0.003
+"""The share of layers as large as those in real models. One costs as much as a hundred of the others."""
+_REAL_WIDTHS = (16, 40, 64, 80, 128)
+_MAX_REAL_WORK = 40_000_000
 
 
 def _directions(attrs: Attrs) -> int:
@@ -51,18 +60,36 @@ def _shapes(shapes: Sequence[Shape], attrs: Attrs) -> list[Shape]:
     return [(first, count, second, hidden), *[(count, second, hidden)] * 2]
 
 
+def first_wrong_step(attrs: Attrs, wrong: Array) -> tuple[int, Array]:
+    """From a mask of Y: the step at which a direction first goes wrong, and a mask of all the others."""
+    order = (1, 2, 0, 3) if attrs.get("layout") == 1 else (0, 1, 2, 3)
+    steps, directions = np.nonzero(wrong.transpose(order).any(axis=(2, 3)))
+    direction = directions.min()
+    own = steps[directions == direction]
+    step = own.max() if BACKWARD[attrs.get("direction", "forward")][direction] else own.min()
+    later = wrong.copy()
+    view = later.transpose(order)
+    view[:] = True
+    view[step, direction] = False
+    return int(step), later
+
+
 def _draw(name: str, site: Site) -> Call:
     rng = site.rng
     attrs = _draw_attrs(name, site)
     count, gates, batch_first = _directions(attrs), GATES[name], attrs.get("layout") == 1
-    x = site.upstream(3, 3)
-    if x is None:
+    x, real = site.upstream(3, 3), rng.random() < _REAL_SIZE
+    if x is None and real:
+        steps, batch, width = rng.randint(100, 500), 1, rng.choice(_REAL_WIDTHS)
+        x = site.operand((batch, steps, width) if batch_first else (steps, batch, width))
+    elif x is None:
         steps, batch, width = site.size(rng.choices((2, 3, 40), (9, 9, 1))[0]), site.size(70), site.size(300)
         width = min(width, max(4, 2000 // max(steps * batch, 1)))
         x = site.operand((batch, steps, width) if batch_first else (steps, batch, width))
     steps, batch, width = (x.shape[1], x.shape[0], x.shape[2]) if batch_first else x.shape
-    hidden = site.size(300 if rng.random() < 0.1 else 70)
-    while hidden > 4 and count * gates * hidden * (hidden + width) * max(steps * batch, 1) > _MAX_WORK:
+    hidden = rng.choice(_REAL_WIDTHS) if real else site.size(300 if rng.random() < 0.1 else 70)
+    most = _MAX_REAL_WORK if real else _MAX_WORK
+    while hidden > 4 and count * gates * hidden * (hidden + width) * max(steps * batch, 1) > most:
         hidden //= 2
     if rng.random() < 0.98:
         attrs["hidden_size"] = hidden

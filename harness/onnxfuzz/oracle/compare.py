@@ -4,65 +4,89 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onnxfuzz.case.model import Array
+from onnxfuzz.case import containers
+from onnxfuzz.case.model import Array, DType
 from onnxfuzz.engines.outcome import POISON, Returned
-from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.bounds import Bounds, tensor_pairs
 from onnxfuzz.oracle.verdict import Verdict, Worst
 
 
-def compare(expected: tuple[Bounds, ...], outcome: Returned) -> Verdict:
-    """`ok`, `mismatch`, or `unchecked` when every element is undefined."""
+def compare(expected: tuple[Bounds, ...], outcome: Returned) -> Verdict | None:
+    """The first mismatch, if there is one."""
 
     def mismatch(symptom: str, detail: str, worst: Worst | None = None) -> Verdict:
         return Verdict("mismatch", detail, symptom, worst, outcome, expected)
 
     if len(outcome.outputs) != len(expected):
         return mismatch("wrong shape", f"{len(outcome.outputs)} outputs, expected {len(expected)}")
-    for position, (bounds, actual) in enumerate(zip(expected, outcome.outputs, strict=True)):
+    pairs = [
+        (position, f"output {position}{place}", bounds, actual)
+        for position, whole in enumerate(zip(expected, outcome.outputs, strict=True))
+        for place, bounds, actual in tensor_pairs(*whole)
+    ]
+    for _, name, bounds, actual in pairs:
         if actual.dtype != bounds.dtype:
-            return mismatch("wrong dtype", f"output {position} is {actual.dtype}, expected {bounds.dtype}")
+            return mismatch("wrong dtype", f"{name} is {_type(actual.dtype)}, expected {_type(bounds.dtype)}")
         if actual.shape != bounds.shape:
-            return mismatch(
-                "wrong shape", f"output {position} has shape {actual.shape}, expected {bounds.shape}"
-            )
-    for position, (bounds, actual) in enumerate(zip(expected, outcome.outputs, strict=True)):
+            return mismatch("wrong shape", f"{name} has shape {actual.shape}, expected {bounds.shape}")
+    for position, name, bounds, actual in pairs:
         inside = bounds.contains(actual)
         if np.count_nonzero(inside) != inside.size:
             worst = _worst(position, bounds, actual, inside)
             allowed = worst.low if worst.low == worst.high else f"{worst.low} to {worst.high}"
             detail = (
-                f"output {position} at {list(worst.index)} is {worst.actual}, expected {allowed} "
+                f"{name} at {list(worst.index)} is {worst.actual}, expected {allowed} "
                 f"({worst.wrong} of {actual.size} elements are wrong)"
             )
-            return mismatch(
-                "unwritten output" if _poisoned(actual[~inside]) else "wrong value", detail, worst
-            )
-    if all_undefined(expected):
-        return Verdict("unchecked", "every element is undefined", outcome=outcome, expected=expected)
-    return Verdict("ok", outcome=outcome, expected=expected)
+            unwritten = not actual.dtype.hasobject and _poisoned(actual[~inside])
+            return mismatch("unwritten output" if unwritten else "wrong value", detail, worst)
+    return None
 
 
-def all_undefined(expected: Sequence[Bounds]) -> bool:
-    filled = [bounds for bounds in expected if bounds.size]
-    return bool(filled) and all(not x.finite and x.lo is not x.hi and x.undefined.all() for x in filled)
+def _type(dtype: DType) -> str:
+    return containers.spelling(dtype) if dtype.hasobject else str(dtype)
+
+
+def outside(expected: Sequence[Bounds], outcome: Returned) -> list[Array]:
+    """Per output, the elements outside their bounds. Empty if a dtype or a shape is wrong."""
+    if [(x.dtype, x.shape) for x in expected] != [(y.dtype, y.shape) for y in outcome.outputs]:
+        return []
+    return [~x.contains(y) for x, y in zip(expected, outcome.outputs, strict=True)]
+
+
+def identical(a: Sequence[Array], b: Sequence[Array]) -> bool:
+    """Equal in dtype, shape and every element, where NaN equals NaN."""
+
+    def same(x: Array, y: Array) -> bool:
+        if (x.dtype, x.shape) != (y.dtype, y.shape):
+            return False
+        if containers.is_container(x.dtype):
+            return identical(containers.parts(x), containers.parts(y))
+        return bool(np.array_equal(_plain(x), _plain(y), equal_nan=not x.dtype.hasobject))
+
+    return len(a) == len(b) and all(map(same, a, b))
 
 
 def _worst(position: int, bounds: Bounds, actual: Array, inside: Array) -> Worst:
-    with np.errstate(all="ignore"):
-        lo, hi, value = (np.asarray(x).astype(np.longdouble) for x in (bounds.lo, bounds.hi, _plain(actual)))
-        distance = np.nan_to_num(np.maximum(lo - value, value - hi), nan=np.inf)
+    distance: Array = np.zeros(actual.shape)
+    if not actual.dtype.hasobject:
+        with np.errstate(all="ignore"):
+            lo, hi, value = (
+                _plain(np.asarray(x)).astype(np.longdouble) for x in (bounds.lo, bounds.hi, actual)
+            )
+            distance = np.nan_to_num(np.maximum(lo - value, value - hi), nan=np.inf)
     index = tuple(int(i) for i in np.unravel_index(np.argmax(np.where(inside, -1, distance)), actual.shape))
     low, high = (_text(np.asarray(end)[index], bounds) for end in (bounds.lo, bounds.hi))
     return Worst(position, index, _text(actual[index], bounds), low, high, int(np.count_nonzero(~inside)))
 
 
 def _plain(values: Array) -> Array:
-    return values if values.dtype.kind in "biuf" else values.astype(np.float32)
+    return values if values.dtype.kind in "biufO" else values.astype(np.float32)
 
 
 def _text(number: np.generic, bounds: Bounds) -> str:
     if not bounds.is_float:
-        return str(number)
+        return repr(number) if isinstance(number, str) else str(number)
     return f"{float(number):.{17 if bounds.dtype.itemsize == 8 else 9}g}"
 
 

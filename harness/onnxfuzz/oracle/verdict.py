@@ -3,14 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from onnxfuzz.case.model import Case
     from onnxfuzz.engines.outcome import Outcome
     from onnxfuzz.kernels.bounds import Bounds
 
 FINDING_KINDS = ("div-signal", "crash", "hang", "mismatch", "error")
 KINDS = ("ok", *FINDING_KINDS, "rejected", "unsupported", "unchecked")
+ENOUGH = 0.9
+"""Of the elements that the specification defines, the share that must be tight for `ok`."""
+
+
+class Share(NamedTuple):
+    tight: float
+    defined: float = 1.0
+    """The share of elements that have a right value at all."""
+
+    @property
+    def enough(self) -> bool:
+        return self.defined > 0 and self.tight >= ENOUGH * self.defined - 1e-9
+
+
+WHOLE, NOTHING = Share(1.0), Share(0.0)
 
 
 @dataclass(frozen=True)
@@ -27,6 +43,19 @@ class Worst:
 
 
 @dataclass(frozen=True)
+class Culprit:
+    """The first wrong node of a model."""
+
+    name: str
+    op: str
+    index: int
+    """Its place in the main graph. For a node in a branch or a function, that of the node that holds it."""
+
+    def __str__(self) -> str:
+        return f"node {self.index} ({self.op}{f' {self.name!r}' if self.name else ''})"
+
+
+@dataclass(frozen=True)
 class Verdict:
     kind: str
     detail: str = ""
@@ -35,6 +64,17 @@ class Verdict:
     worst: Worst | None = None
     outcome: Outcome | None = None
     expected: tuple[Bounds, ...] | None = None
+    share: Share = NOTHING
+    node: Culprit | None = None
+    region: Case | None = None
+    """The first wrong region with the engine's own operands, if it was seen to fail as a model of its own."""
+    readings: frozenset[str] = frozenset()
+    """The alternative readings of the specification that the engine needed in order to pass."""
+
+    @property
+    def judged(self) -> float:
+        """The share of elements that had a tight bound, averaged over the nodes."""
+        return self.share.tight
 
     @property
     def is_finding(self) -> bool:

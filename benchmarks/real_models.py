@@ -1,0 +1,102 @@
+"""`check` on real models: how much is judged, at what cost, and whether an error of 1% names its node."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+import numpy as np
+import onnx
+import psutil
+from public_models import MODELS
+from skewed import float_tensors
+
+_NO_ARITHMETIC = {"Constant", "If"}
+"""A constant is no result of the runtime's, and the results of an If are those of its branch."""
+
+
+class Done(NamedTuple):
+    output: Any
+    seconds: float
+    cpu_seconds: float
+    mebibytes: int
+
+
+def onnxfuzz(*arguments: object, skewed: str = "") -> Done:
+    """Memory is the largest sum over all processes of their proportional shares."""
+    command = [sys.executable, "-m", "onnxfuzz", *map(str, arguments), "--json"]
+    command += ["--engine", "backend:skewed"] if skewed else []
+    started, peak, cpu = time.monotonic(), 0, {}
+    with tempfile.TemporaryFile() as output:
+        environment = {**os.environ, "SKEWED": skewed}
+        here = Path(__file__).parent
+        process = psutil.Popen(command, cwd=here, env=environment, stdout=output, stderr=subprocess.DEVNULL)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(one.memory_full_info().pss for one in family))
+                cpu.update({one.pid: sum(one.cpu_times()[:2]) for one in family})
+            time.sleep(0.1)
+        output.seek(0)
+        return Done(json.load(output), time.monotonic() - started, sum(cpu.values()), peak >> 20)
+
+
+def float_operators(path: Path, feeds: Path) -> list[str]:
+    """The operators with a float result. Of an If's branches, those in the one that runs."""
+    model = onnx.load(path)
+    floats, nodes = float_tensors(model), list(model.graph.node)
+    for node in nodes:
+        if node.op_type == "If":
+            branch = "then_branch" if np.load(feeds)[node.input[0]].any() else "else_branch"
+            nodes += next(a.g.node for a in node.attribute if a.name == branch)
+    return sorted({node.op_type for node in nodes if floats.intersection(node.output)} - _NO_ARITHMETIC)
+
+
+def chain(folder: Path, length: int) -> Path:
+    steps = " ".join(f"x{i + 1} = {('Tanh', 'Neg')[i % 2]}(x{i})" for i in range(length))
+    ports = f"(float[1,16,224,224] x0) => (float[1,16,224,224] x{length})"
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 19]> chain {ports} {{ {steps} }}')
+    onnx.save(model, path := folder / f"chain{length}.onnx")
+    return path
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice([*MODELS, "chain"]))
+@click.option("--plant/--no-plant", default=True, help="Plant an error in each float operator in turn.")
+def main(names: tuple[str, ...], plant: bool) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for name in names or [*MODELS, "chain"]:
+            if name == "chain":
+                short, long = (onnxfuzz("check", chain(folder, length)).mebibytes for length in (20, 200))
+                print(f"chain: 20 nodes take {short} MiB, and 200 take {long / short:.2f} times that")
+                continue
+            path, feeds = MODELS[name](folder)
+            np.savez(inputs := folder / f"{name}-inputs.npz", allow_pickle=False, **feeds)
+            (row,), seconds, cpu_seconds, mebibytes = onnxfuzz("check", path, inputs)
+            cost = f"{seconds:.0f} s ({cpu_seconds:.0f} of CPU), {mebibytes} MiB"
+            print(f"{name}: {row['verdict']}, judged {row['judged']:.3f}, {cost} {row['detail'][:300]}")
+            if not plant:
+                continue
+            operators, missed = float_operators(path, inputs), []
+            for op in operators:
+                (row,) = onnxfuzz("check", path, inputs, skewed=op).output
+                if row["verdict"] != "mismatch" or (row["node"] or {}).get("op") != op:
+                    missed.append(f"{op} ({row['verdict']}: {row['detail'][:200]})")
+            print(f"  1% is named in {len(operators) - len(missed)} of {len(operators)} operators", *missed)
+            if name == "minilm":
+                done = onnxfuzz("triage", path, inputs, "--reports", folder / "reports", skewed="Erf")
+                nodes = [
+                    len(onnx.load(case).graph.node) for case in folder.glob("reports/findings/*/model.onnx")
+                ]
+                print(f"  triage of Erf: findings of {nodes} nodes in {done.seconds:.0f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,147 @@
+"""Getting an engine to show its intermediate tensors, by making them further outputs of the model."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from math import prod
+
+import onnx
+
+from onnxfuzz.case import codec
+from onnxfuzz.case.model import UNTYPED, Array, Case, DType, Port, reads
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.outcome import Refused, Returned
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import FORMATS
+from onnxfuzz.ops.nesting import inlined
+from onnxfuzz.ops.recurrent import STEPWISE
+
+_SHAPE_LIKE = 64
+"""A constant of more elements steers no shape, so inference needs only its type."""
+_STEPS = re.compile(
+    r"^(Floor|Ceil|Round|Sign|Mod|Hardmax|ThresholdedRelu|Shrink|Q[A-Z].*)$|Quant|NBits|Tree|MoE"
+)
+"""Operators that have a step although their results may be floats."""
+
+
+class NotExposed(Exception):
+    """The engine did not run the model with further outputs. The message says what it did."""
+
+
+class Exposer:
+    """A case whose inner tensors can be asked for."""
+
+    def __init__(self, engine: Engine, case: Case, known: Mapping[str, Bounds]) -> None:
+        """`known` saves inferring the types of those results. Raises `NotExposed`, as `show` does."""
+        self.engine, self.case = engine, case
+        self.origins = list(range(len(case.graph.nodes)))
+        """Per node of `case`, the place in the user's graph of the node that it came from."""
+        self.outputs: list[Array] = []
+        """The model's own outputs, in the last run."""
+        self._known = known
+        self._types: tuple[dict[str, DType], dict[str, int]] | None = None
+        self._flatten()
+
+    def showable(self, fused: bool) -> set[str]:
+        """The results worth showing. With `fused`, only those that the optimiser leaves, so it stays on."""
+        graph = self.case.graph
+        names = {name for node in graph.nodes if node.key != "Constant" for name in node.outputs if name}
+        optimised = fused and self.case.options.optimise and len(graph.nodes) > 1
+        if optimised and (surviving := self.engine.surviving(self.case)) is not None:
+            names &= surviving
+        names.update(node.outputs[0] for node in graph.nodes if node.key in STEPWISE)
+        return names.union(port.name for port in graph.outputs)
+
+    def is_smooth(self, places: Iterable[int]) -> bool:
+        """Whether none of these nodes can turn a rounding error into a whole step."""
+        leaves = self.case.tensors()
+        for node in map(self.case.graph.nodes.__getitem__, places):
+            operands = [leaves[name].dtype if name in leaves else self.dtype(name) for name in reads(node)]
+            if node.op in ("Shape", "Size") or not any(d in FORMATS or d == UNTYPED for d in operands):
+                continue
+            results = [self.dtype(name) for name in node.outputs if name]
+            if node.graphs or _STEPS.search(node.op) or any(d not in (*FORMATS, UNTYPED) for d in results):
+                return False
+        return True
+
+    def _flatten(self) -> None:
+        """Put functions' bodies and the branches that run in their nodes' places, and name every Y."""
+        while True:
+            graph = self.case.graph
+            places = [i for i, node in enumerate(graph.nodes) if node.key == "If" or graph.function(node)]
+            if not places:
+                break
+            taken = self.show([graph.nodes[i].inputs[0] for i in places if graph.nodes[i].key == "If"])
+            for index in reversed(places):
+                node, count = graph.nodes[index], len(graph.nodes)
+                branch = None if node.key != "If" else "then" if taken[node.inputs[0]].any() else "else"
+                graph = inlined(graph, index, branch and f"{branch}_branch")
+                self.origins[index : index + 1] = [self.origins[index]] * (len(graph.nodes) - count + 1)
+            self.case, self._types = self.case._replace(graph=graph), None
+        nameless = [i for i, node in enumerate(graph.nodes) if node.key in STEPWISE and not node.outputs[0]]
+        if nameless:
+            nodes = list(graph.nodes)
+            for index in nameless:
+                _, *states = nodes[index].outputs
+                nodes[index] = nodes[index]._replace(outputs=(f"{'/'.join(states)}/Y", *states))
+            self.case = self.case._replace(graph=replace(graph, nodes=tuple(nodes), serialised=None))
+            self._types = None
+
+    def show(self, names: Iterable[str]) -> dict[str, Array]:
+        """These tensors, all from one run."""
+        graph, leaves = self.case.graph, self.case.tensors()
+        own = [port.name for port in graph.outputs]
+        wanted = list(dict.fromkeys(names))
+        values = {name: leaves[name] for name in wanted if name in leaves}
+        if len(values) == len(wanted):
+            return values
+        more = [Port(name, self.dtype(name), None) for name in wanted if name not in {*values, *own}]
+        exposed = replace(graph, outputs=(*graph.outputs, *more), serialised=None)
+        outcome = self.engine.run(self.case._replace(graph=exposed))
+        if not isinstance(outcome, Returned) or len(outcome.outputs) != len(exposed.outputs):
+            said = outcome.message if isinstance(outcome, Refused) else "it gave no such results"
+            raise NotExposed(f"the engine does not show its intermediate tensors ({said})")
+        self.outputs = [output.copy() for output in outcome.outputs[: len(own)]]
+        return values | {port.name: x for port, x in zip(exposed.outputs, outcome.outputs, strict=True)}
+
+    def dtype(self, name: str) -> DType:
+        return self._known[name].dtype if name in self._known else self._inferred()[0].get(name, UNTYPED)
+
+    def bytes_of(self, names: Collection[str]) -> int:
+        """An estimate."""
+        known = self._known
+        return sum(known[n].size * 4 if n in known else self._inferred()[1].get(n, 0) for n in names)
+
+    def _inferred(self) -> tuple[dict[str, DType], dict[str, int]]:
+        self._types = self._types or _infer(self.case)
+        return self._types
+
+
+def without_weights(case: Case) -> bytes:
+    """The model as ONNX's checker and inference need it: with the feeds' shapes, and large constants fed."""
+    graph = case.graph
+    small = {name: x for name, x in case.tensors().items() if x.size <= _SHAPE_LIKE and x.dtype.kind != "O"}
+    ports = {port.name: port for port in graph.inputs}
+    inputs = [
+        ports.get(name, Port(name, x.dtype, None))._replace(shape=x.shape)
+        for name, x in case.tensors().items()
+        if name not in small
+    ]
+    return codec.model_bytes(replace(graph, inputs=tuple(inputs), constants=small, serialised=None))
+
+
+def _infer(case: Case) -> tuple[dict[str, DType], dict[str, int]]:
+    """Each result's dtype and bytes. One of unknown shape is taken to be as large as its largest operand."""
+    try:
+        inferred = onnx.shape_inference.infer_shapes(without_weights(case), data_prop=True).graph
+        ports = [codec.to_port(value) for value in (*inferred.value_info, *inferred.output)]
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+        ports = []
+    sizes = {port.name: feed.nbytes for port, feed in zip(case.graph.inputs, case.feeds, strict=True)}
+    for name, dtype, shape, *_ in ports:
+        if shape is not None and all(isinstance(size, int) for size in shape):
+            sizes[name] = prod(shape) * dtype.itemsize  # type: ignore[arg-type]
+    for node in case.graph.nodes:
+        largest = max([sizes.get(name, 0) for name in reads(node)], default=0)
+        sizes.update({name: largest for name in node.outputs if name not in sizes})
+    return {port.name: port.dtype for port in ports}, sizes

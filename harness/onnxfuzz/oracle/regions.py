@@ -1,0 +1,244 @@
+"""Judging a model region by region, each from the engine's own operands, so that errors never pile up."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from onnxfuzz.case.model import Array, Case
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.outcome import Returned
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.ops.recurrent import STEPWISE
+from onnxfuzz.oracle import tightness
+from onnxfuzz.oracle.agreement import agreement, draws_at_random
+from onnxfuzz.oracle.compare import identical
+from onnxfuzz.oracle.cutting import Cutter, Region, windows
+from onnxfuzz.oracle.exposing import Exposer, NotExposed
+from onnxfuzz.oracle.outcomes import judge_part, passed, under
+from onnxfuzz.oracle.verdict import Culprit, Share, Verdict
+
+Progress = Callable[[int, int], None]
+"""Told how many regions are done, and how many there are."""
+
+_WINDOW_BYTES = 48 << 20
+"""Of the tensors that one run shows. A model with more weights than this shows as much as those."""
+_NAMED = 3
+"""How many loose nodes are named for each reason."""
+
+
+def by_regions(
+    engine: Engine, case: Case, plain: Returned, known: Mapping[str, Bounds], progress: Progress | None = None
+) -> Verdict:
+    """The verdict on `plain`, which is the engine's result for the case. Raises `NotExposed`."""
+    return _Survey(engine, case, plain, known, progress).verdict()
+
+
+def distinct_regions(engine: Engine, case: Case) -> Iterator[Case]:
+    """A model's regions with their real operands, one for each combination of operators, dtypes and ranks."""
+    exposer = Exposer(engine, case, {})
+    cutter, seen = Cutter(exposer.case.graph), set()
+    regions = cutter.regions(exposer.showable(fused=True), [port.name for port in case.graph.outputs])
+    for window in windows(regions, exposer.bytes_of, _window_bytes(exposer.case)):
+        values = exposer.show(name for region in window for name in region.tensors)
+        for region in window:
+            part = cutter.cut_out(region, values, case)
+            kind = (*(node.key for node in part.graph.nodes), *((x.dtype, x.ndim) for x in part.feeds))
+            if kind not in seen:
+                seen.add(kind)
+                yield part
+
+
+def _window_bytes(case: Case) -> int:
+    return max(_WINDOW_BYTES, sum(values.nbytes for values in case.graph.constants.values()))
+
+
+class _Wrong(NamedTuple):
+    """The first region outside its bounds."""
+
+    nodes: Sequence[int]
+    """Its operators: one, or those that go wrong only when they are fused."""
+    verdict: Verdict
+    part: Case | None
+    """The region as a model of its own, if that fails too."""
+
+
+class _Survey:
+    def __init__(
+        self,
+        engine: Engine,
+        case: Case,
+        plain: Returned,
+        known: Mapping[str, Bounds],
+        progress: Progress | None = None,
+    ) -> None:
+        self.engine, self.original, self.plain, self.progress = engine, case, plain, progress
+        self.exposer = Exposer(engine, case, known)
+        self.case = self.exposer.case
+        self.nodes = self.case.graph.nodes
+        self.ends = [port.name for port in case.graph.outputs]
+        self.cutter = Cutter(self.case.graph)
+        self.verdicts: dict[int, Verdict] = {}
+        """Per node, that of the tightest region that it is in."""
+        self.values: dict[str, Array] = {}
+        """The tensors of the latest run."""
+        self.other_outputs: list[Array] | None = None
+        """The model's outputs in an exposed run, if they were not bit for bit those of the plain one."""
+
+    def verdict(self) -> Verdict:
+        shown = self.exposer.showable(fused=True)
+        regions = self.cutter.regions(shown, self.ends)
+        wrong = self._first_wrong(regions, shown)
+        if wrong is None and (loose := [region for region in regions if self._needs_splitting(region)]):
+            inner = {index for region in loose for index in region.nodes}
+            shown = self.exposer.showable(fused=False)
+            finer = self.cutter.regions(shown, [name for region in loose for name in region.results])
+            wrong = self._first_wrong([region for region in finer if region.nodes[-1] in inner], shown)
+        if wrong is not None:
+            return self._failure(wrong)
+        verdict = self._summary(tightness.mean([verdict.share for verdict in self.verdicts.values()]))
+        if self.other_outputs is None or draws_at_random(self.case.graph):
+            return verdict
+        return self._with_plain_run(verdict, self.other_outputs)
+
+    def _needs_splitting(self, region: Region) -> bool:
+        return self.verdicts[region.nodes[-1]].kind != "ok" and len(self._operators(region)) > 1
+
+    def _operators(self, region: Region) -> list[int]:
+        return [i for i in region.nodes if self.nodes[i].key != "Constant"] or list(region.nodes)
+
+    def _first_wrong(self, regions: Sequence[Region], shown: Collection[str]) -> _Wrong | None:
+        done = 0
+        for window in windows(regions, self.exposer.bytes_of, _window_bytes(self.case)):
+            self._fetch([name for region in window for name in region.tensors])
+            for region in window:
+                verdict = self._judge(region, shown)
+                if verdict.is_finding:
+                    return self._narrowed(region, verdict)
+                brief = replace(verdict, outcome=None, expected=None)
+                for index in region.nodes:
+                    if index not in self.verdicts or self.verdicts[index].share <= verdict.share:
+                        self.verdicts[index] = brief
+                done += 1
+                if self.progress is not None:
+                    self.progress(done, len(regions))
+        return None
+
+    def _fetch(self, names: Sequence[str]) -> None:
+        self.values = self.original.tensors() | dict(zip(self.ends, self.plain.outputs, strict=True))
+        if not self.values.keys() >= set(names):
+            self.values = self.exposer.show(names)
+            if not identical(self.exposer.outputs, self.plain.outputs):
+                self.other_outputs = self.exposer.outputs
+
+    def _judge(self, region: Region, shown: Collection[str]) -> Verdict:
+        verdict = judge_part(*self._cut_out(region))
+        if verdict.expected is None and not verdict.is_finding:
+            return self._against_optimiser_off(region) or verdict
+        computed = [name for name in region.operands if name in self.cutter.makers]
+        if verdict.symptom != "wrong value" or not (computed or self.nodes[region.nodes[-1]].key in STEPWISE):
+            return verdict
+        # The engine need not have used the very operands that it shows: it may keep them in a wider type,
+        # or regroup the arithmetic of two regions. So bound them from one region further back.
+        wider = self.cutter.region(region.nodes[-1], shown, list(filter(self._has_bounds, computed)))
+        if not self.values.keys() >= set(wider.tensors):
+            self._fetch([*self.values, *wider.tensors])
+        again = judge_part(*self._cut_out(wider), inexact=self.cutter.makers)
+        return verdict if again.expected is None or again.is_finding else again
+
+    def _has_bounds(self, name: str) -> bool:
+        maker = self.cutter.makers[name]
+        return (
+            maker in self.verdicts
+            and self.verdicts[maker].judged > 0
+            and self.nodes[maker].key not in STEPWISE
+        )
+
+    def _cut_out(self, region: Region) -> tuple[Case, Returned]:
+        part = self.cutter.cut_out(region, self.values, self.case)
+        return part, Returned([self.values[name] for name in region.results])
+
+    def _against_optimiser_off(self, region: Region) -> Verdict | None:
+        """The mismatch, if any, of a fused region that our kernels cannot bound. Agreement proves nothing."""
+        part, outcome = self._cut_out(region)
+        optimised = part.options.optimise and self.engine.support.optimiser
+        if not optimised or len(self._operators(region)) < 2 or not self.exposer.is_smooth(region.nodes):
+            return None
+        part = part._replace(options=part.options._replace(optimise=False))
+        reference = self.engine.run(part)
+        if not isinstance(reference, Returned) or draws_at_random(part.graph):
+            return None
+        verdict = agreement(self.engine, part, reference.outputs, outcome)
+        return (
+            replace(verdict, detail=f"against the optimiser off: {verdict.detail}")
+            if verdict.is_finding
+            else None
+        )
+
+    def _narrowed(self, region: Region, verdict: Verdict) -> _Wrong:
+        """Run a wrong region on its own, and then node by node."""
+        part, operators = self._cut_out(region)[0], self._operators(region)
+        if self._is_whole(region):
+            return _Wrong(operators, verdict, None)
+        outcome = self.engine.run(part)
+        if len(operators) > 1 and isinstance(outcome, Returned):
+            try:
+                inner = _Survey(self.engine, part, outcome, {})
+                shown = inner.exposer.showable(fused=False)
+                wrong = inner._first_wrong(inner.cutter.regions(shown, inner.ends), shown)
+            except NotExposed:
+                wrong = None
+            if wrong is not None:
+                return wrong._replace(nodes=[region.nodes[index] for index in wrong.nodes])
+        alone = judge_part(part, outcome)
+        return _Wrong(operators, verdict, part if alone.is_finding or alone.expected is None else None)
+
+    def _is_whole(self, region: Region) -> bool:
+        return self.case is self.original and len(self.nodes) == 1 and list(region.results) == self.ends
+
+    def _failure(self, wrong: _Wrong) -> Verdict:
+        culprit = self._culprit(wrong.nodes[-1])
+        share = tightness.mean([verdict.share for verdict in self.verdicts.values()] or [wrong.verdict.share])
+        if wrong.part is None and self.case is self.original and len(self.nodes) == 1:
+            return replace(wrong.verdict, node=culprit)
+        fused = (
+            f", fused as {'+'.join(self.nodes[i].op for i in wrong.nodes)}" if len(wrong.nodes) > 1 else ""
+        )
+        detail = f"{culprit}{fused}: {wrong.verdict.detail}"
+        return Verdict(
+            "mismatch",
+            detail,
+            wrong.verdict.symptom,
+            outcome=self.plain,
+            share=share,
+            node=culprit,
+            region=wrong.part,
+        )
+
+    def _culprit(self, index: int) -> Culprit:
+        return Culprit(self.nodes[index].name, self.nodes[index].op, self.exposer.origins[index])
+
+    def _summary(self, share: Share) -> Verdict:
+        loose: dict[str, list[int]] = defaultdict(list)
+        for index, verdict in sorted(self.verdicts.items()):
+            if verdict.kind != "ok" and self.nodes[index].key != "Constant":
+                loose[verdict.detail].append(index)
+        verdict = passed(share, self.plain)
+        detail = "; ".join(f"{self._listed(nodes)}: {why}" for why, nodes in loose.items()) or verdict.detail
+        readings = frozenset(name for one in self.verdicts.values() for name in one.readings)
+        return under(replace(verdict, detail=detail), readings)
+
+    def _listed(self, nodes: Sequence[int]) -> str:
+        more = f" and {len(nodes) - _NAMED} more" if len(nodes) > _NAMED else ""
+        return ", ".join(str(self._culprit(index)) for index in nodes[:_NAMED]) + more
+
+    def _with_plain_run(self, verdict: Verdict, exposed: list[Array]) -> Verdict:
+        """Showing tensors changes how buffers are reused, and may turn a fusion off."""
+        agreed = agreement(self.engine, self.original, exposed, self.plain)
+        if agreed.kind == "ok":
+            return verdict
+        if agreed.is_finding and self.exposer.is_smooth(range(len(self.nodes))):
+            detail = f"each node is right when its result is an output, but not otherwise: {agreed.detail}"
+            return replace(agreed, detail=detail, share=verdict.share)
+        why = "the results change when the intermediate tensors are outputs, as rounding may explain"
+        return Verdict("unchecked", why, outcome=self.plain)

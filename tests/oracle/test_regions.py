@@ -1,0 +1,203 @@
+"""Deep models, judged from the engine's own intermediates. Errors are planted in what the engine is given."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx.parser
+import pytest
+from onnx.numpy_helper import from_array
+
+from making import lstm, lstm_tensors, trial
+from onnxfuzz.case import codec
+from onnxfuzz.case.model import Case, Node
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.outcome import Returned
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.oracle import regions
+from onnxfuzz.oracle.judge import assess, examine, judge
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module")
+def running():
+    with Engine("onnxruntime") as engine:
+        yield engine
+
+
+@pytest.fixture
+def engine(running):
+    running.refresh()
+    return running
+
+
+def normal(*shape, scale=1.0):
+    return (scale * RNG.standard_normal(shape)).astype(np.float32)
+
+
+def parsed(text, feeds, more="", **constants):
+    opsets = '["" : 17, "com.microsoft" : 1, "local" : 1]'
+    model = onnx.parser.parse_model(f"<ir_version: 8, opset_import: {opsets}> g {text} {more}")
+    model.graph.initializer.extend(from_array(value, name) for name, value in constants.items())
+    return Case(codec.to_graph(model, {value.name for value in model.graph.input}), tuple(feeds))
+
+
+def layers(count=8, activation="Tanh"):
+    body = " ".join(
+        f'["mm{i}"] m{i} = MatMul(x{i}, w{i}) a{i} = Add(m{i}, b{i}) x{i + 1} = {activation}(a{i})'
+        for i in range(count)
+    )
+    weights = {f"w{i}": normal(128, 128, scale=0.15) for i in range(count)}
+    biases = {f"b{i}": normal(128, scale=0.1) for i in range(count)}
+    return parsed(
+        f"(float[2,128] x0) => (float[2,128] x{count}) {{ {body} }}", [normal(2, 128)], **weights, **biases
+    )
+
+
+def plant(monkeypatch, engine, wrong, factor=1.01):
+    """The engine multiplies the first result of each node for which `wrong(node, graph)` holds."""
+
+    def skewed(graph, whole):
+        nodes = []
+        for node in graph.nodes:
+            node = node._replace(
+                attrs={**node.attrs, **{k: skewed(g, whole) for k, g in node.graphs.items()}}
+            )
+            if wrong(node, whole):
+                name = node.outputs[0]
+                nodes.append(node._replace(outputs=(f"{name}'", *node.outputs[1:])))
+                node = Node("Mul", (f"{name}'", "skew"), (name,), {})
+            nodes.append(node)
+        return replace(graph, nodes=tuple(nodes), serialised=None)
+
+    def lower(graph):
+        constants = {**graph.constants, "skew": np.array(factor, np.float32)}
+        return codec.model_bytes(replace(skewed(graph, graph), constants=constants))
+
+    monkeypatch.setattr(engine.adapter, "for_worker", lower)
+
+
+def test_a_deep_model_is_ok_although_flowing_bounds_would_accept_zeros(engine):
+    case = layers()
+    assert judge(case, evaluate(case), Returned([np.zeros((2, 128), np.float32)])).kind == "unchecked"
+    for verdict in (examine(engine, case), assess(engine, case, evaluate(case), engine.run(case))):
+        assert (verdict.kind, verdict.node) == ("ok", None) and verdict.judged > 0.99
+
+
+@pytest.mark.parametrize(
+    ("result", "op", "index"), [("m5", "MatMul", 15), ("a0", "Add", 1), ("x8", "Tanh", 23)]
+)
+def test_an_error_of_1_percent_names_its_node(engine, monkeypatch, result, op, index):
+    plant(monkeypatch, engine, lambda node, _: node.outputs[0] == result)
+    verdict = examine(engine, layers())
+    assert (verdict.kind, verdict.node.op, verdict.node.index) == ("mismatch", op, index)
+    assert [node.op for node in verdict.region.graph.nodes] == [op]
+    assert examine(engine, verdict.region).kind == "mismatch"
+    assert verdict.node.name == ("mm5" if op == "MatMul" else "")
+
+
+def test_fusions_stay_on(engine, monkeypatch):
+    def fused(node, graph):
+        return node.outputs[0] == "m3" and "m3" not in [port.name for port in graph.outputs]
+
+    case = layers(activation="Relu")
+    survivors = engine.surviving(case)
+    assert "m3" not in survivors
+    monkeypatch.setattr(engine, "surviving", lambda _: survivors)
+    plant(monkeypatch, engine, fused)
+    verdict = examine(engine, case)
+    assert verdict.kind == "mismatch" and "fused as MatMul+Add+Relu" in verdict.detail
+    assert len(verdict.region.graph.nodes) == 3
+
+
+def test_the_plain_run_must_agree_with_the_exposed_one(engine, monkeypatch):
+    plant(monkeypatch, engine, lambda node, graph: node.outputs[0] == "a2" and len(graph.outputs) == 1, 1.1)
+    verdict = examine(engine, layers())
+    assert verdict.kind == "mismatch" and "but not otherwise" in verdict.detail
+
+
+def test_windows_change_nothing_but_the_number_of_runs(engine, monkeypatch):
+    shown, run = [], engine.run
+    monkeypatch.setattr(regions, "_window_bytes", lambda case: 4096)
+    monkeypatch.setattr(engine, "run", lambda case: shown.append(len(case.graph.outputs)) or run(case))
+    assert examine(engine, layers()).kind == "ok"
+    assert len(shown) > 2 and max(shown) <= 5
+    plant(monkeypatch, engine, lambda node, _: node.outputs[0] == "x7")
+    assert examine(engine, layers()).node.index == 20
+
+
+def test_an_operator_without_a_kernel_costs_its_region_alone(engine, monkeypatch):
+    chain = " ".join(f"x{i + 1} = Tanh(x{i})" for i in range(1, 20))
+    text = f"(float[3,3] x0) => (float[3,3] x20) {{ x1 = com.microsoft.Inverse(x0) {chain} }}"
+    case = parsed(text, [normal(3, 3)])
+    monkeypatch.delitem(evaluate.__globals__["OPS"], "com.microsoft.Inverse", raising=False)
+    verdict = examine(engine, case)
+    assert (verdict.kind, verdict.judged) == ("ok", pytest.approx(0.95))
+    assert "node 0 (Inverse)" in verdict.detail and "no kernel" in verdict.detail
+    plant(monkeypatch, engine, lambda node, _: node.outputs[0] == "x9")
+    assert examine(engine, case).node.index == 8
+
+
+@pytest.mark.parametrize("condition", [True, False])
+def test_the_branch_that_ran_is_judged_inside(engine, monkeypatch, condition):
+    text = """(bool c, float[4] x) => (float[4] y) {
+        n = Neg(x)
+        y = If(c) <then_branch = a () => (float[4] t) { ["inner"] e = Exp(n) t = local.Twice(e) },
+                   else_branch = b () => (float[4] u) { u = Abs(n) }> }"""
+    function = '<domain: "local", opset_import: ["" : 17]> Twice (p) => (q) { q = Add(p, p) }'
+    case = parsed(text, [np.array(condition), normal(4)], function)
+    assert examine(engine, case).kind == "ok"
+    plant(monkeypatch, engine, lambda node, _: node.op == "Exp")
+    verdict = examine(engine, case)
+    assert verdict.kind == ("mismatch" if condition else "ok")
+    assert not condition or (verdict.node.name, verdict.node.op, verdict.node.index) == ("inner", "Exp", 1)
+
+
+@pytest.mark.parametrize(("direction", "layout_step"), [("forward", 900), ("reverse", 100)])
+def test_an_error_of_1e_3_late_in_a_long_lstm_is_caught(engine, direction, layout_step):
+    tensors = {
+        "X": normal(1000, 1, 16),
+        "W": normal(1, 512, 16, scale=0.1),
+        "R": normal(1, 512, 128, scale=0.1),
+    }
+    case, expected = lstm(tensors, direction=direction)
+    outcome = engine.run(case)
+    verdict = assess(engine, case, expected, outcome)
+    assert verdict.kind == "ok" and verdict.judged > 0.99
+    Y = outcome.outputs[0].copy()
+    Y[layout_step, 0, 0, 7] += 1e-3
+    verdict = assess(engine, case, expected, Returned([Y, *outcome.outputs[1:]]))
+    assert verdict.kind == "mismatch" and f"the first wrong step is {layout_step}:" in verdict.detail
+
+
+@pytest.mark.parametrize(("op", "gates"), [("LSTM", 4), ("GRU", 3), ("RNN", 1)])
+def test_a_recurrent_node_that_gives_only_its_last_state_is_judged_by_its_steps(engine, op, gates):
+    tensors = {"X": normal(80, 3, 8), "W": normal(2, gates * 64, 8, scale=0.2)}
+    tensors |= {"R": normal(2, gates * 64, 64, scale=0.1), "n": np.int32([80, 41, 1])}
+    node = (op, ("X", "W", "R", "", "n"), ("", "h"), {"hidden_size": 64, "direction": "bidirectional"})
+    case, expected = trial([node], tensors)
+    outcome = engine.run(case)
+    assert judge(case, expected, outcome).kind == "unchecked"
+    assert assess(engine, case, expected, outcome).kind == "ok"
+    assert (
+        assess(engine, case, expected, Returned([outcome.outputs[0] * np.float32(1.02)])).kind == "mismatch"
+    )
+
+
+def test_float16_steps_may_be_kept_wider_than_they_are_shown(engine):
+    tensors = lstm_tensors(steps=60, hidden=16, dtype=np.float16)
+    assert not examine(engine, lstm(tensors).case).is_finding
+
+
+def test_a_models_distinct_regions_become_small_cases(engine):
+    parts = list(regions.distinct_regions(engine, layers(activation="Relu")))
+    assert [[node.op for node in part.graph.nodes] for part in parts] == [["MatMul", "Add", "Relu"]]
+    assert examine(engine, parts[0]).kind == "ok"
+
+
+def test_given_outputs_count_on_a_deep_model(engine):
+    case = layers()
+    (right,) = engine.run(case).outputs
+    assert examine(engine, case, [right * np.float32(1 + 1e-5)]).kind == "ok"
+    verdict = examine(engine, case, [right * np.float32(1.02)])
+    assert verdict.kind == "mismatch" and "the given output is the odd one out" in verdict.detail
