@@ -59,6 +59,8 @@ class Finding:
     """The verdict of each engine of the campaign on the minimal case."""
     repro_fails: bool | None = None
     """Whether `repro.py` failed when it was run in a fresh process."""
+    repro_needs: tuple[str, ...] = ()
+    """What `repro.py` needs beyond the plainest script: "options", "guard", "poison" or "files"."""
     causes: tuple[Cause, ...] = ()
     """That of the minimal case, then those of any cases that are known to be the same bug. Empty in a finding
     that an older release stored."""
