@@ -1,19 +1,26 @@
+from pathlib import Path
+
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
 from findings import HOSTILE, division, finding
+from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.native.crash import Crash
+from onnxfuzz.oracle.verdict import Worst
+from onnxfuzz.report.describe import allowed
 from onnxfuzz.report.markdown import bug_report
 from onnxfuzz.report.markup import inline
+from onnxfuzz.triage.catalogue import Record
+from onnxfuzz.triage.cause import Cause, Condition, Site
 from onnxfuzz.triage.evidence import Evidence
-from onnxfuzz.triage.finding import Worst
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
-def report(case=None, script="pass", **fields):
+def report(case=None, script="pass", record=None, values=(None, None), **fields):
     case = case or division()
-    return bug_report(Evidence(finding(**fields), case, case, None, None, True, case), script)
+    return bug_report(Evidence(finding(**fields), case, case, *values, True), script, record)
 
 
 def structure(text):
@@ -29,20 +36,92 @@ def structure(text):
         ),
         ("onnxruntime:CUDA", ["Describe the issue", "Execution Provider\n\nCUDA"]),
         ("tvm", ["Expected behavior", "Actual behavior", "Environment", "Steps to reproduce", "Triage"]),
-        ("tract", ["What happens", "What should happen", "Steps to reproduce", "Environment"]),
+        ("tract", ["What happens", "Steps to reproduce", "Environment"]),
     ],
 )
 def test_each_template_holds_the_evidence(engine, headings):
     worst, matters = Worst(0, (1,), "7", "3.5", "4.5", 1), {"optimiser off": "passes"}
     text = report(engine=engine, version="9.8.7", worst=worst, rule="It truncates.", matters=matters)
     assert all(f"### {heading}\n" in text for heading in headings)
-    for fact in ("index [1] is 7", "from 3.5 to 4.5", "It truncates.", "| optimiser off | passes |", "9.8.7"):
+    for fact in ("y[1] is 7", "between 3.5 and 4.5", "It truncates.", "Turn graph optimisation off", "9.8.7"):
         assert fact in text
 
 
-@pytest.mark.parametrize("memory_error", [True, False])
-def test_only_a_memory_error_advises_private_disclosure(memory_error):
-    assert ("privately" in report(crash=Crash("SIGSEGV", "run", memory_error=memory_error))) == memory_error
+@pytest.mark.parametrize(
+    ("fields", "private"),
+    [
+        ({"crash": Crash("SIGSEGV", "run", memory_error=True)}, True),
+        ({"symptom": "unwritten output"}, True),
+        ({"stray_access": True}, True),
+        ({"crash": Crash("SIGSEGV", "run")}, False),
+        ({}, False),
+    ],
+)
+def test_every_memory_error_and_nothing_else_advises_private_disclosure(fields, private):
+    assert ("privately" in report(**fields)) == private
+
+
+def test_a_published_bug_is_told_in_its_records_words():
+    record = Record("a", "Div rounds up", "It adds 1 first.", finding(), "1.2 to 1.5", "https://a.example/7")
+    values = (Bounds.exactly(np.array([2, 4], np.int32)),), (np.array([2, 5], np.int32),)
+    text = report(record=record, values=values)
+    assert text.startswith("# Div rounds up\n\n### Describe the issue\n\nIt adds 1 first. ")
+    places = [
+        text.index(part) for part in ("| 5 | 4 | wrong |", "```python", "1.2 to 1.5", "<https://a.example/7>")
+    ]
+    assert places == sorted(places)
+
+
+@pytest.mark.parametrize(
+    ("site", "condition", "fields", "title", "workaround"),
+    [
+        (
+            Site(("FuseReluClip",), ("Clip", "Relu")),
+            Condition("computed", "Clip", "max"),
+            {},
+            "FuseReluClip makes a graph that returns a wrong value when input max of the Clip is computed by "
+            "another node",
+            "Disable the optimiser FuseReluClip, or make input max of the Clip a graph input.",
+        ),
+        (
+            Site((), ("Div",)),
+            Condition("fed", "Div", "B"),
+            {"kind": "div-signal", "crash": Crash("SIGFPE", "run")},
+            "Div kills the process with SIGFPE when its input B is a graph input",
+            "Make input B of the Div a constant.",
+        ),
+    ],
+)
+def test_any_other_is_worded_from_its_cause(site, condition, fields, title, workaround):
+    text = report(causes=(Cause(site, "", (condition,)),), **fields)
+    assert text.startswith(f"# {title}\n") and f"**Workaround:** {workaround}" in text
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "said"),
+    [
+        ("-0", "0", "0"),
+        ("2.9999996", "3.0000005", "3 (± 6e-07 for rounding)"),
+        ("-1.1e-38", "1.1e-38", "0 (± 2e-38 for rounding)"),
+        ("126", "127", "between 126 and 127"),
+        ("1.5", "inf", "between 1.5 and inf"),
+        ("nan", "nan", "nan"),
+    ],
+)
+def test_a_range_is_said_as_a_number_where_it_is_one(low, high, said):
+    assert allowed(low, high) == said
+
+
+def test_no_folder_of_the_machine_is_named():
+    said = f'File "/home/ann/venv/lib/mine.py", node /layer.0/MatMul, in {Path.cwd()}/models'
+    crash = Crash("SIGABRT", "run", module="/opt/ann/libx.so.1", stderr=said, backtrace=(said,))
+    others = {
+        "engines": {"tvm@/home/ann/bin/python3": "ok"},
+        "releases": {"tvm@/home/ann/bin/python3": "0.9"},
+    }
+    for text in (report(kind="crash", crash=crash, **others), report(kind="error", detail=said, **others)):
+        assert "ann" not in text and str(Path.cwd()) not in text
+        assert 'File "mine.py", node /layer.0/MatMul, in ./models' in text and "0.9 is right" in text
 
 
 def test_hostile_text_changes_no_structure():

@@ -1,13 +1,16 @@
 import json
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from findings import HOSTILE, finding
+from onnxfuzz.native.crash import Crash
 from onnxfuzz.report.junit import junit
 from onnxfuzz.report.nightly import Night, Replay, exit_code, summary
 from onnxfuzz.report.sarif import sarif
+from onnxfuzz.report.terminal import findings_table
 from onnxfuzz.triage.store import Stored
 
 FINDINGS = [
@@ -51,10 +54,41 @@ def test_sarif_has_the_open_findings_under_their_ids():
         ("error", True),
     ]
     assert {r["ruleId"] for r in results} <= {rule["id"] for rule in run["tool"]["driver"]["rules"]}
-    assert (
-        results[0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "reports/a%20b/repro.py"
+    assert all(
+        rule["fullDescription"]["text"] and rule["help"]["text"] for rule in run["tool"]["driver"]["rules"]
     )
     assert "\\[a\\](b) | {{x}}" in results[0]["message"]["text"]
+
+
+def test_sarif_points_only_at_tracked_files(tmp_path, monkeypatch):
+    def places():
+        sources = ("div.c:7", "elsewhere.c:9")
+        crashes = [Stored(finding(s, crash=Crash("SIGFPE", "run", source=s)), "new", Path()) for s in sources]
+        results = json.loads(sarif(NIGHT, crashes, Path("my reports/known.toml")))["runs"][0]["results"]
+        found = [result["locations"][0]["physicalLocation"] for result in results]
+        return [(place["artifactLocation"]["uri"], place["region"]["startLine"]) for place in found]
+
+    for name in ("README", "src/div.c", "fuzz/my reports/known.toml"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    subprocess.run("git init -q && git add README src", shell=True, cwd=tmp_path, check=True)
+    monkeypatch.chdir(tmp_path / "fuzz")
+    assert places() == [("src/div.c", 7), ("README", 1)]
+    subprocess.run(["git", "add", "."], check=True)
+    assert places() == [("src/div.c", 7), ("fuzz/my%20reports/known.toml", 1)]
+
+
+@pytest.mark.parametrize("disclose", [False, True])
+def test_public_output_describes_a_memory_error_only_when_asked(disclose):
+    found = finding(title="Secret overrun", detail="secret place", symptom="unwritten output")
+    findings = [Stored(found, "new", Path("reports/a"))]
+    for text in (
+        summary(NIGHT, findings, [], "low", disclose),
+        junit(NIGHT, findings, "low", disclose),
+        sarif(NIGHT, findings, disclose=disclose),
+        findings_table(findings, disclose),
+    ):
+        assert found.id in text and ("secret" in text.lower()) == disclose
 
 
 def test_an_error_keeps_its_lines_in_the_summary():

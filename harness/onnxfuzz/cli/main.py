@@ -8,6 +8,7 @@ import click
 from onnxfuzz import __version__
 from onnxfuzz.cli.output import warn
 from onnxfuzz.errors import OnnxfuzzError
+from onnxfuzz.report.streams import guarded_output
 
 # Command name to the module of this package that defines it, as NAME_command.
 _COMMANDS = {
@@ -38,6 +39,10 @@ class _Commands(click.Group):
         module = importlib.import_module(f"onnxfuzz.cli.{_COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        with guarded_output():
+            return super().main(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
         """Exit code 1 means "found a bug", so no failure of our own may end with it."""

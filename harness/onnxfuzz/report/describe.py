@@ -1,14 +1,17 @@
-"""A finding in words, for every kind of report. The text is raw: each report escapes it in its own way."""
+"""A finding in words, for every kind of report. The text is raw: each report escapes it in its own way.
 
-from __future__ import annotations
+`onnxfuzz list` uses this, so nothing here imports NumPy.
+"""
 
-from typing import TYPE_CHECKING, Any
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from onnxfuzz.case.text import printable, shortened
+from onnxfuzz.oracle.verdict import Worst
+from onnxfuzz.triage.catalogue import Record
 from onnxfuzz.triage.finding import Finding
-
-if TYPE_CHECKING:
-    from onnxfuzz.case.model import Array, Case, Node
 
 Rows = list[tuple[str, str]]
 
@@ -16,41 +19,234 @@ DISCLOSURE = (
     "This is a memory error, and may be a security matter. Report it privately, as the project's security "
     "policy asks, and not in a public issue."
 )
+WITHHELD = "A memory error; its details are withheld"
+_TITLE_LENGTH = 120
+_WRONG = {
+    "wrong value": "returns a wrong value",
+    "wrong shape": "returns a wrong shape",
+    "wrong dtype": "returns a wrong type",
+    "unwritten output": "returns uninitialised memory",
+    "input overwritten": "overwrites an input",
+}
+_VERDICTS = {
+    "ok": "is right",
+    "mismatch": "is wrong too",
+    "crash": "crashes",
+    "div-signal": "crashes",
+    "hang": "hangs",
+    "error": "raises an error",
+    "rejected": "refuses it cleanly",
+    "unsupported": "does not support it",
+    "unchecked": "runs it",
+}
+# A node's name looks like a path too, but has no such ending.
+_FOLDERS = re.compile(
+    r"(?<![\w/.:-])/(?:[^\s/\"':]+/)+(?=(?:[\w.+-]+\.(?:[ch]|cc|[ch]pp|cxx|inl|py|rs|so|onnx)|python[\d.]*)\b)"
+)
 
 
-def expected(finding: Finding, defined: bool) -> str:
-    if worst := finding.worst:
-        value = worst.low if worst.low == worst.high else f"from {worst.low} to {worst.high}"
-        return f"Output {worst.output} at index {list(worst.index)} should be {value}."
+class Account(NamedTuple):
+    """What a report says first. A part that is not known is empty."""
+
+    title: str
+    opening: str
+    """What goes wrong, when, and why that is wrong."""
+    actual: str
+    expected: str
+    releases: str
+    workaround: str
+    upstream: str
+
+
+def account(finding: Finding, record: Record | None, defined: bool, outputs: Sequence[str] = ()) -> Account:
+    """`defined` says that the case has a defined result, and `outputs` are the names of the graph's."""
+    worst = finding.worst
+    name = "" if worst is None else _element_name(worst, outputs)
+    if record and record.releases:
+        releases = record.releases + ("" if " to " in record.releases else "; no other release was tried")
+    else:
+        releases = finding.version and f"{finding.version}; no other release was tried"
+    words = Account(
+        title(finding, record),
+        " ".join(filter(None, [*_what_and_when(finding, record), _why_wrong(finding, defined)])),
+        _actual(finding, name),
+        _expected(finding, name, defined),
+        releases,
+        _workaround(finding),
+        "",
+    )
+    return Account(*map(without_paths, words))._replace(upstream=record.link if record else "")
+
+
+def title(finding: Finding, record: Record | None = None) -> str:
+    """The published one, or else one from the cause: "Div dies of SIGFPE when it meets MIN / -1"."""
+    if record or finding.cause is None:
+        return record.title if record else finding.title
+    site, clauses = finding.cause.site, [condition.words() for condition in finding.cause.trigger[:2]]
+    ops = [op.rpartition(".")[2] for op in site.ops or finding.ops]
+    subject = " with ".join(site.passes) or (ops[0] if len(ops) == 1 else f"A graph of {listed(ops)}")
+    if not site.passes and len(ops) == 1:
+        own = re.escape(f"the {subject}")
+        clauses = [re.sub(rf"\b(input \S+) of {own}\b", r"its \1", clause) for clause in clauses]
+        clauses = [re.sub(rf"^{own}\b", "it", clause) for clause in clauses]
+    does = _does(finding)
+    said = f"{subject} makes a graph that {does}" if site.passes else f"{subject} {does}"
+    if len(said) + sum(map(len, clauses)) > _TITLE_LENGTH:
+        clauses = clauses[:1]
+    return f"{said} when {listed(clauses)}" if clauses else said
+
+
+def _does(finding: Finding) -> str:
+    crash = finding.crash
+    if finding.kind == "hang":
+        return "hangs"
+    if finding.kind == "error":
+        return "fails with an error"
+    if crash is None:
+        return _WRONG.get(finding.symptom, "returns a wrong result")
+    if crash.signal == "memory":
+        return "runs out of memory"
+    if crash.signal == "exit":
+        return "ends the process"
+    return f"kills the process with {crash.signal}"
+
+
+def _what_and_when(finding: Finding, record: Record | None) -> list[str]:
+    runtime, cause = f"{runtime_name(finding.engine)} {finding.version}".strip(), finding.cause
+    silently = ", with no error" if finding.kind == "mismatch" else ""
+    if record:
+        return [record.explanation, f"On the model below, {runtime} {_does(finding)}{silently}."]
+    when = f" It does so when {cause.when()}." if cause and cause.trigger else ""
+    passes = optimisers(finding)
+    blame = f"The model passes with the optimiser {listed(passes)} disabled." if passes else ""
+    return [f"On the model below, {runtime} {_does(finding)}{silently}.{when}", blame]
+
+
+def _why_wrong(finding: Finding, defined: bool) -> str:
     if finding.kind == "mismatch":
-        return "The outputs that the specification defines, and the inputs left as they were."
+        if optimisers(finding):
+            return "An optimiser must not change what a model computes."
+        return "A run must leave its inputs as they were." if "input" in finding.symptom else ""
     if defined or finding.kind == "error":
-        return "The model is valid and its result is defined, so it runs and returns that result."
-    return "A result or a clean error. The process stays alive and answers."
+        return "The model is valid, so it should run."
+    return "No result is defined for it, so an error would be fine, but the caller must get an answer."
 
 
-def actual(finding: Finding) -> str:
+def _element_name(worst: Worst, outputs: Sequence[str]) -> str:
+    output = f"Output {outputs[worst.output] if worst.output < len(outputs) else worst.output}"
+    return (
+        f"{output}{list(worst.index)}"
+        if worst.index and outputs
+        else (f"{output} at {list(worst.index)}" if worst.index else output)
+    )
+
+
+def _actual(finding: Finding, name: str) -> str:
     if worst := finding.worst:
-        others = f" In all, {worst.wrong} of its elements are out of bounds." if worst.wrong > 1 else ""
-        return f"Output {worst.output} at index {list(worst.index)} is {worst.actual}.{others}"
+        others = f" In all, {worst.wrong} of its elements are wrong." if worst.wrong > 1 else ""
+        return f"{name} is {worst.actual}.{others}"
     return finding.detail
 
 
+def _expected(finding: Finding, name: str, defined: bool) -> str:
+    if worst := finding.worst:
+        return f"{name} should be {allowed(worst.low, worst.high)}."
+    if finding.kind == "mismatch":
+        return "The outputs that the specification defines, and the inputs left as they were."
+    if defined or finding.kind == "error":
+        return "The model runs and returns its result."
+    return "A result or an error that the caller can catch."
+
+
+def allowed(low: str, high: str) -> str:
+    """A range as people say it: "0", "0.7310586 (± 2e-07 for rounding)" or "between 1 and 5"."""
+    if low == high:
+        return low
+    try:
+        least, greatest = float(low), float(high)
+    except ValueError:
+        return f"between {low} and {high}"
+    if least == greatest == 0:
+        return "0"
+    fractional = not (low + high).replace("-", "").isdigit()
+    if fractional and math.isfinite(greatest - least):
+        value = roundest(least, greatest)
+        error = max(value - least, greatest - value)
+        if error <= abs(value) / 20 or (value == 0 and error < 0.01):
+            return f"{number(value)} (± {rounded_up(error):g} for rounding)"
+    return f"between {low} and {high}"
+
+
+def roundest(low: float, high: float) -> float:
+    """The number with the fewest digits in the middle half of a range."""
+    middle, slack = low / 2 + high / 2, high / 4 - low / 4
+    candidates = [0.0, *(float(f"{middle:.{digits}g}") for digits in range(1, 17))]
+    return next((x for x in candidates if abs(x - middle) <= slack), middle)
+
+
+def rounded_up(error: float) -> float:
+    """To one digit."""
+    digit, exponent = f"{error:.0e}".split("e")
+    return float(f"{int(digit) + (float(f'{error:.0e}') < error)}e{exponent}")
+
+
+def number(value: float) -> str:
+    return repr(value).removesuffix(".0")
+
+
+def _workaround(finding: Finding) -> str:
+    ways = [f"disable the optimiser {listed(passes)}"] if (passes := optimisers(finding)) else []
+    if not ways and finding.matters.get("optimiser off") == "passes":
+        ways.append("turn graph optimisation off")
+    if finding.cause and finding.cause.workaround():
+        ways.append(finding.cause.workaround())
+    said = ", or ".join(ways)
+    return said and f"{said[0].upper()}{said[1:]}."
+
+
+def optimisers(finding: Finding) -> list[str]:
+    return (
+        list(finding.cause.site.passes)
+        if finding.cause
+        else finding.optimiser.split("+") * bool(finding.optimiser)
+    )
+
+
+def runtime_name(engine: str) -> str:
+    return "onnx.reference" if engine == "reference" else engine
+
+
 def facts(finding: Finding) -> Rows:
-    tries = f"{finding.reproduced} of {finding.attempts} times in a fresh process"
-    rows = [
-        ("Needs", "; ".join(finding.needs)),
-        ("Fails with", ", ".join(finding.dtypes)),
-        ("First wrong node", finding.node),
-        ("Optimiser at fault", finding.optimiser),
-        ("Special value", finding.special),
-        ("Nearest passing case", finding.nearest_passing),
-        ("Reproduces", tries + (" (flaky)" if finding.flaky else "")),
-        ("Minimal", "" if finding.minimal else "no: the minimiser was stopped early"),
-        ("Sanitizer", "found under AddressSanitizer" if finding.asan else ""),
-        ("Other engines", ", ".join(f"{e}: {v}" for e, v in finding.engines.items() if e != finding.engine)),
+    """What further experiments showed."""
+    trigger = finding.cause.trigger if finding.cause else ()
+    changes = {
+        effect: [_change(change) for change, result in finding.matters.items() if result == effect]
+        for effect in ("passes", "fails too")
+    }
+    others = [
+        f"{runtime_name(engine.partition('==')[0])} {finding.releases.get(engine, '')}".strip()
+        + f" {_VERDICTS.get(verdict, verdict)}"
+        for engine, verdict in finding.engines.items()
+        if engine != finding.engine
     ]
-    return [row for row in rows if row[1]]
+    rows = [
+        ("Fails only when", listed([condition.words() for condition in trigger])),
+        ("Types that fail", ", ".join(finding.dtypes) if len(finding.dtypes) > 1 else ""),
+        ("First wrong node", finding.node),
+        ("Passes with", "; ".join(changes["passes"])),
+        ("Still fails with", "; ".join(changes["fails too"])),
+        ("Processor", finding.cpu and f"it needs the kernels for {finding.cpu.upper()}"),
+        ("Not every time", f"it failed in {finding.reproduced} of {finding.attempts} runs" * finding.flaky),
+        ("Not minimal", "" if finding.minimal else "a smaller model may fail too"),
+        ("Sanitizer", "found under AddressSanitizer" if finding.asan else ""),
+        ("Other runtimes", "; ".join(others)),
+    ]
+    return [(label, without_paths(value)) for label, value in rows if value]
+
+
+def _change(change: str) -> str:
+    change = re.sub(r"^optimiser (on|off)$", r"graph optimisation \1", change)
+    return re.sub(r" fed$", " as a graph input", re.sub(r" constant$", " as an initializer", change))
 
 
 def anatomy(finding: Finding) -> Rows:
@@ -66,57 +262,38 @@ def anatomy(finding: Finding) -> Rows:
         ("Instruction", crash.instruction),
         ("Source", crash.source),
     ]
-    return [row for row in rows if row[1]]
+    return [(label, without_paths(value)) for label, value in rows if value]
 
 
 def script_status(finding: Finding) -> str:
     return {
-        True: "The script was run in a fresh process, and failed as described.",
-        False: "The script passed in a fresh process: the failure depends on more than it shows.",
-        None: "The script could not be confirmed in a fresh process.",
+        True: "This script fails as described, and exits 0 once the bug is fixed.",
+        False: "This script passed when it was tried: the failure depends on more than it shows.",
+        None: "This script could not be tried.",
     }[finding.repro_fails]
 
 
-def tensor_text(value: Array, limit: int = 8) -> str:
-    items = ", ".join(str(item) for item in value.flat[:limit]) + (", ..." if value.size > limit else "")
-    return f"{value.dtype.name}{list(value.shape)} = {{{items}}}"
+def without_paths(text: str) -> str:
+    """Files by their names alone, as the folders above them are nobody else's business."""
+    text = _FOLDERS.sub("", text)
+    for folder, short in ((Path.cwd(), "."), (Path.home(), "~")):
+        if folder.name:
+            text = re.sub(rf"(?<![\w/.-]){re.escape(str(folder))}(?![\w.-])", short, text)
+    return text
 
 
-def attribute_text(value: Any) -> str:
-    if hasattr(value, "dtype") and hasattr(value, "flat"):
-        return tensor_text(value, 4) if value.ndim else str(value)
-    if hasattr(value, "proto"):
-        return "..."
-    if isinstance(value, tuple):
-        return f"[{', '.join(map(attribute_text, value))}]"
-    return f"{value:.8g}" if isinstance(value, float) else str(value)
-
-
-def node_text(node: Node) -> str:
-    attrs = ", ".join(f"{name}={attribute_text(value)}" for name, value in node.attrs.items())
-    inputs, outputs = (", ".join(name or "_" for name in names) for names in (node.inputs, node.outputs))
-    return f"{outputs} = {node.op}{f'<{attrs}>' if attrs else ''}({inputs})"
-
-
-def case_text(case: Case, limit: int = 40) -> str:
-    """A line for each tensor and node, safe to print."""
-    graph, options = case.graph, case.options
-    lines = []
-    for port, feed in zip(graph.inputs, case.feeds, strict=True):
-        declared = "" if port.shape in (feed.shape, None) else f"  # declared as {list(port.shape or ())}"
-        lines.append(f"input {port.name}: {tensor_text(feed)}{declared}")
-    lines += [f"const {name}: {tensor_text(value)}" for name, value in list(graph.constants.items())[:limit]]
-    lines += [node_text(node) for node in graph.nodes[:limit]]
-    if len(graph.nodes) > limit:
-        lines.append(f"... and {len(graph.nodes) - limit} more nodes")
-    lines.append(f"return {', '.join(port.name for port in graph.outputs)}")
-    settings = [f"opset {graph.opset}", f"optimiser {'on' if options.optimise else 'off'}"]
-    settings += [f"{name} off" for name in options.disabled]
-    settings += [f"{n} {unit}" for n, unit in ((options.threads, "threads"), (options.runs, "runs")) if n > 1]
-    return "\n".join(shortened(printable(line), 240) for line in [*lines, f"# {', '.join(settings)}"])
+def listed(words: Sequence[str]) -> str:
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
 
 
 def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def case_text(case: Any) -> str:
+    """Moved to `listing`."""
+    from onnxfuzz.report import listing
+
+    return listing.case_text(case)

@@ -1,23 +1,34 @@
-"""The geometry of the page's pictures. The template turns it into SVG, and escapes the text."""
+"""The geometry of the page's pictures of graphs. The template turns it into SVG, and escapes the text."""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
-from onnxfuzz.case.model import Case
+from onnxfuzz.case.model import UNTYPED, Array, Case, Graph, Node, Port, reads
 from onnxfuzz.case.text import printable, shortened
-from onnxfuzz.report.describe import attribute_text, node_text, tensor_text
+from onnxfuzz.report.listing import (
+    attribute_texts,
+    dtype_text,
+    element_text,
+    node_text,
+    type_text,
+    value_text,
+)
 
 _MAX_NODES = 40
+_MAX_PICTURES = 12
+_MAX_SIDE_BY_SIDE = 3
+"""A node with more new operands lists them inside its own box, so that the picture stays narrow."""
 _CHARACTER, _LINE, _PADDING, _GAP, _STEP = 6.8, 15, 10, 14, 34
 
 
 @dataclass
 class Box:
     kind: str
-    """"input", "constant", "node" or "output"."""
+    """"input", "constant", "node", "output", or "outer" for a value from the scope around a nested graph."""
     lines: list[str]
     tip: str
     layer: int
@@ -35,6 +46,7 @@ class Box:
 
 
 class Picture(NamedTuple):
+    title: str
     width: float
     height: float
     boxes: list[Box]
@@ -42,39 +54,70 @@ class Picture(NamedTuple):
     """SVG paths."""
 
 
-def draw_graph(case: Case) -> Picture | None:
-    """In layers from the top down, with each tensor just above its first reader. None for a large graph."""
-    graph, tensors = case.graph, case.tensors()
-    if len(graph.nodes) > _MAX_NODES:
-        return None
+def draw_case(case: Case) -> list[Picture]:
+    """The graph, then those nested in it, then its functions. A large graph is left out."""
+
+    def pictures(title: str, graph: Graph, feeds: Mapping[str, Array]) -> Iterator[Picture]:
+        if len(graph.nodes) <= _MAX_NODES:
+            yield _draw(title, graph, {**feeds, **graph.constants})
+        for node in graph.nodes:
+            for name, inner in node.graphs.items():
+                yield from pictures(
+                    f"{name} of the {node.op} that gives {', '.join(node.outputs)}", inner, {}
+                )
+        for function in graph.functions:
+            inputs, outputs = (
+                tuple(Port(name, UNTYPED, None) for name in names)
+                for names in (function.inputs, function.outputs)
+            )
+            body = Graph(function.nodes, inputs, {}, outputs, function.opset)
+            yield from pictures(f"The function {function.key}", body, {})
+
+    return list(islice(pictures("", case.graph, case.tensors()), _MAX_PICTURES))
+
+
+def _draw(title: str, graph: Graph, tensors: Mapping[str, Array]) -> Picture:
+    """In layers from the top down, with each tensor just above its first reader."""
     boxes: list[Box] = []
     makers: dict[str, Box] = {}
+    ports = {port.name: port for port in graph.inputs}
 
     def add(kind: str, lines: list[str], tip: str, layer: int, sources: list[Box]) -> Box:
-        lines = [shortened(printable(line), 38) for line in lines]
-        boxes.append(Box(kind, lines, shortened(printable(tip), 400), layer, sources))
+        lines = [shortened(printable(line), 48) for line in lines if line]
+        boxes.append(Box(kind, lines or ["_"], shortened(printable(tip), 400), layer, sources))
         return boxes[-1]
 
-    def below(kind: str, lines: list[str], tip: str, reads: Sequence[str]) -> Box:
-        layer = 1 + max((makers[name].layer for name in reads if name in makers), default=0)
-        for name in reads:
-            if name in tensors and name not in makers:
-                value = tensors[name]
-                label = [shortened(name, 20), f"{value.dtype.name}{list(value.shape)}".replace(" ", "")]
-                label += [", ".join(map(str, value.flat))] if 0 < value.size <= 2 else []
-                role = "constant" if name in graph.constants else "input"
-                makers[name] = add(role, label, f"{role} {name}: {tensor_text(value, 16)}", layer - 1, [])
-        return add(kind, lines, tip, layer, [makers[name] for name in reads if name in makers])
+    def leaf(name: str) -> tuple[str, list[str], str]:
+        role = "constant" if name in graph.constants else "input" if name in ports else "outer"
+        if (value := tensors.get(name)) is None:
+            return role, [name, dtype_text(ports[name].dtype) if name in ports else "from outside"], name
+        few = 0 < value.size <= 2 and not value.dtype.names
+        label = [shortened(name, 24), type_text(value).replace(" ", "")]
+        label += [", ".join(map(element_text, value.flat))] if few else []
+        return role, label, f"{role} {name} = {value_text(value, 16)}"
+
+    def below(kind: str, lines: list[str], tip: str, names: Sequence[str]) -> Box:
+        layer = 1 + max((makers[name].layer for name in names if name in makers), default=0)
+        new = [name for name in dict.fromkeys(names) if name not in makers]
+        if len(new) > _MAX_SIDE_BY_SIDE:
+            lines = [*lines, *(" ".join(leaf(name)[1][:2]) for name in new)]
+        else:
+            makers.update((name, add(*leaf(name), layer - 1, [])) for name in new)
+        return add(kind, lines, tip, layer, [makers[name] for name in names if name in makers])
 
     for node in graph.nodes:
-        attrs = [f"{name}={attribute_text(value)}" for name, value in node.attrs.items()]
-        box = below("node", [node.op, *attrs[:6]], node_text(node), node.inputs)
+        box = below("node", _label(node), node_text(node), reads(node))
         makers.update((name, box) for name in node.outputs if name)
     for port in graph.outputs[:_MAX_NODES]:
-        below("output", [port.name, port.dtype.name], f"output {port.name}", [port.name])
+        below("output", [port.name, dtype_text(port.dtype)], f"output {port.name}", [port.name])
     width, height = _place(boxes)
     edges = [_edge(source, box, slot) for box in boxes for slot, source in enumerate(box.sources)]
-    return Picture(width, height, boxes, edges)
+    return Picture(title, width, height, boxes, edges)
+
+
+def _label(node: Node) -> list[str]:
+    attrs = [*attribute_texts(node), *(f"{name}: below" for name in node.graphs)]
+    return [node.op, *attrs[:6], *([f"and {len(attrs) - 6} more"] if len(attrs) > 6 else ())]
 
 
 def _place(boxes: list[Box]) -> tuple[float, float]:
@@ -103,41 +146,3 @@ def _edge(source: Box, target: Box, slot: int) -> str:
     bend = min((y1 - y0) * 0.6, 50)
     controls = f"{x0 + swing:.0f} {y0 + bend:.0f} {x1 + swing:.0f} {y1 - bend:.0f}"
     return f"M{x0:.0f} {y0:.0f}C{controls} {x1:.0f} {y1:.0f}"
-
-
-class Chart(NamedTuple):
-    """A line in a plot area of `PLOT_WIDTH` by `PLOT_HEIGHT`, whose vertical axis starts at zero."""
-
-    title: str
-    latest: str
-    points: list[tuple[float, float]]
-    ticks: list[tuple[float, str]]
-    first_label: str
-    last_label: str
-
-
-PLOT_WIDTH, PLOT_HEIGHT = 300, 96
-
-
-def draw_chart(
-    title: str, latest: float, series: Sequence[tuple[float, float]], ends: tuple[str, str]
-) -> Chart | None:
-    """None where there is no line to draw."""
-    series = [(x, y) for x, y in series if math.isfinite(x) and math.isfinite(y)]
-    if len(series) < 2 or (peak := max(y for _, y in series)) <= 0 or series[-1][0] <= series[0][0]:
-        return None
-    magnitude = 10 ** math.floor(math.log10(peak))
-    top = next(step * magnitude for step in (1, 2, 3, 4, 6, 8, 10) if step * magnitude >= peak)
-    start, span = series[0][0], series[-1][0] - series[0][0]
-    points = [
-        (round((x - start) / span * PLOT_WIDTH, 1), round((1 - y / top) * PLOT_HEIGHT, 1)) for x, y in series
-    ]
-    ticks = [((1 - share) * PLOT_HEIGHT, compact(top * share)) for share in (0, 0.5, 1)]
-    return Chart(title, f"{latest:,.0f}", points, ticks, *ends)
-
-
-def compact(number: float) -> str:
-    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if number >= size * 0.9995:
-            return f"{number / size:.3g}{suffix}"
-    return f"{number:.3g}"

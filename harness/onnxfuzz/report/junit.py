@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from xml.etree import ElementTree as xml
 
 from onnxfuzz.case.text import printable
-from onnxfuzz.report.nightly import Night, fails_night
+from onnxfuzz.report.describe import without_paths
+from onnxfuzz.report.nightly import Night, fails_night, public_words
 from onnxfuzz.triage.store import Stored
 
 
-def junit(night: Night, findings: Sequence[Stored], fail_on: str) -> str:
+def junit(night: Night, findings: Sequence[Stored], fail_on: str, disclose: bool = False) -> str:
     """It holds a failure or an error exactly when the night's exit code is not 0."""
     suite = xml.Element(
         "testsuite", name="onnxfuzz", timestamp=night.started[:19], time=f"{night.seconds:.1f}"
@@ -20,8 +21,9 @@ def junit(night: Night, findings: Sequence[Stored], fail_on: str) -> str:
     for stored in findings:
         finding = stored.finding
         outcome = "failure" if fails_night(stored, fail_on) else "" if stored.state == "fixed" else "skipped"
-        message = f"{stored.state}: {finding.detail}\n{stored.path}"
-        _test(suite, finding.engine, f"{finding.id} {finding.title}", outcome, message)
+        title, detail = public_words(stored, disclose)
+        message = f"{stored.state}: {detail}\n{stored.path}"
+        _test(suite, finding.engine, f"{finding.id} {title}", outcome, message)
     for replay in night.regressions:
         # What a failing case comes down to is a test of its own, above.
         why = f"fails as {', '.join(replay.causes)}" if replay.causes else replay.verdict or "no time"
@@ -41,5 +43,5 @@ def _test(suite: xml.Element, group: str, name: str, outcome: str = "", message:
     """XML cannot hold control characters even escaped, so they are spelled out."""
     test = xml.SubElement(suite, "testcase", classname=printable(f"onnxfuzz.{group}"), name=printable(name))
     if outcome:
-        said = printable(message, keep="\n")
+        said = printable(without_paths(message), keep="\n")
         xml.SubElement(test, outcome, message=said.partition("\n")[0]).text = said

@@ -1,33 +1,39 @@
 """`report.md`: a finding under the headings of its upstream's bug template, ready to paste."""
 
-import platform
 from typing import NamedTuple
 
 from onnxfuzz import __version__
-from onnxfuzz.report import describe
-from onnxfuzz.report.markup import block, inline, table
-from onnxfuzz.report.repro import needs_files
+from onnxfuzz.report import describe, values
+from onnxfuzz.report.listing import case_text
+from onnxfuzz.report.markup import block, inline, link, table
+from onnxfuzz.report.repro import FILES, OPTIONS, needs_files
+from onnxfuzz.triage.catalogue import Record
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.finding import Finding
 
 Sections = list[tuple[str, list[str]]]
+_ROWS = 8
+_FRAMES = 12
 
 
 class _Parts(NamedTuple):
     """Each is a list of paragraphs."""
 
+    problem: list[str]
     expected: list[str]
-    actual: list[str]
-    analysis: list[str]
     steps: list[str]
+    notes: list[str]
 
 
-def bug_report(evidence: Evidence, script: str) -> str:
+def bug_report(evidence: Evidence, script: str, record: Record | None = None) -> str:
     finding = evidence.finding
-    parts = _Parts(_expected(evidence), _actual(finding), _analysis(evidence), _steps(finding, script))
+    outputs = [port.name for port in evidence.case.graph.outputs]
+    account = describe.account(finding, record, evidence.defined, outputs)
+    notes = _notes(finding, account, record)
+    parts = _Parts(_problem(evidence, account), [inline(account.expected)], _steps(finding, script), notes)
     template = {"onnxruntime": _onnxruntime, "tvm": _tvm}.get(finding.engine.partition(":")[0], _general)
-    paragraphs = [f"# {'[Bug] ' if finding.engine == 'tvm' else ''}{inline(finding.title)}"]
-    if finding.crash is not None and finding.crash.memory_error:
+    paragraphs = [f"# {'[Bug] ' if finding.engine == 'tvm' else ''}{inline(account.title)}"]
+    if finding.memory_error:
         paragraphs.append(f"> **Do not file this in public.** {describe.DISCLOSURE}")
     for heading, body in template(finding, parts):
         paragraphs += [f"### {heading}", *body]
@@ -37,93 +43,103 @@ def bug_report(evidence: Evidence, script: str) -> str:
 def _onnxruntime(finding: Finding, parts: _Parts) -> Sections:
     from_source = "dev" in finding.version or "+" in finding.version
     return [
-        (
-            "Describe the issue",
-            ["**Actual**", *parts.actual, "**Expected**", *parts.expected, *parts.analysis],
-        ),
-        ("To reproduce", parts.steps),
+        ("Describe the issue", parts.problem),
+        ("To reproduce", [*parts.steps, *parts.notes]),
         ("Urgency", ["No deadline: it was found by fuzzing."]),
-        ("Platform", [platform.system()]),
-        ("OS Version", [inline(_system(finding))]),
+        ("Platform", ["Linux"]),
+        ("OS Version", [inline(finding.platform)]),
         ("ONNX Runtime Installation", ["Built from Source" if from_source else "Released Package"]),
         ("ONNX Runtime Version or Commit ID", [inline(finding.version)]),
         ("ONNX Runtime API", ["Python"]),
-        ("Architecture", [{"x86_64": "X64", "aarch64": "ARM64"}.get(platform.machine(), "Other / Unknown")]),
+        ("Architecture", ["ARM64" if "aarch64" in finding.platform else "X64"]),
         ("Execution Provider", [inline(finding.engine.partition(":")[2] or "Default CPU")]),
     ]
 
 
 def _tvm(finding: Finding, parts: _Parts) -> Sections:
     return [
+        ("Actual behavior", parts.problem),
         ("Expected behavior", parts.expected),
-        ("Actual behavior", [*parts.actual, *parts.analysis]),
+        ("Steps to reproduce", [*parts.steps, *parts.notes]),
         ("Environment", [_environment(finding)]),
-        ("Steps to reproduce", parts.steps),
         ("Triage", ["* needs-triage\n* frontend:onnx"]),
     ]
 
 
 def _general(finding: Finding, parts: _Parts) -> Sections:
     return [
-        ("What happens", parts.actual),
-        ("What should happen", parts.expected),
-        ("Steps to reproduce", parts.steps),
-        ("Analysis", parts.analysis),
+        ("What happens", parts.problem),
+        ("Steps to reproduce", [*parts.steps, *parts.notes]),
         ("Environment", [_environment(finding)]),
     ]
 
 
-def _expected(evidence: Evidence) -> list[str]:
+def _problem(evidence: Evidence, account: describe.Account) -> list[str]:
     finding = evidence.finding
-    paragraphs = [inline(describe.expected(finding, evidence.defined))]
-    if finding.worst is not None and finding.worst.low != finding.worst.high:
-        paragraphs[0] += " That range allows for rounding."
-    return [*paragraphs, inline(finding.rule)] if finding.rule else paragraphs
-
-
-def _actual(finding: Finding) -> list[str]:
-    said = describe.actual(finding)
-    paragraphs = [block(said) if "\n" in said or finding.kind == "error" else inline(said)]
-    if crash := finding.crash:
-        paragraphs.append(table(["Crash", ""], describe.anatomy(finding)))
-        if crash.backtrace:
-            paragraphs += ["Backtrace:", block("\n".join(crash.backtrace[:12]))]
-        if crash.stderr.strip():
-            paragraphs += ["Standard error:", block(crash.stderr[-2000:])]
+    paragraphs = [inline(account.opening), block(case_text(evidence.case, options=False))]
+    if finding.crash is not None:
+        paragraphs += _crash(finding)
+    elif finding.kind == "mismatch" and (compared := _values(evidence)):
+        paragraphs += compared
+    elif finding.kind == "error" or "\n" in account.actual:
+        paragraphs += ["The error is:", block(account.actual)]
+    else:
+        paragraphs.append(f"**Actual:** {inline(account.actual)}")
+        paragraphs.append(f"**Expected:** {inline(account.expected)}")
+    if finding.rule:
+        paragraphs.append(f"**The rule:** {inline(finding.rule)}")
     return paragraphs
 
 
-def _analysis(evidence: Evidence) -> list[str]:
-    finding = evidence.finding
-    paragraphs = [
-        f"The {'smallest ' if finding.minimal else ''}failing case:",
-        block(describe.case_text(evidence.case)),
-    ]
-    paragraphs.append(
-        "\n".join(f"- **{label}:** {inline(value)}" for label, value in describe.facts(finding))
-    )
-    if finding.matters:
-        paragraphs.append(table(["With one change", "The case"], finding.matters.items()))
-    if evidence.passing is not None:
-        paragraphs += ["This one passes:", block(describe.case_text(evidence.passing))]
+def _values(evidence: Evidence) -> list[str]:
+    """Of the first output that is wrong."""
+    for tensor in values.compared(evidence):
+        shown = values.table(tensor, _ROWS)
+        name = f"Output {inline(shown.name)}"
+        if shown.expected and shown.actual and shown.expected != shown.actual:
+            return [f"{name} is {inline(shown.actual)}, and should be {inline(shown.expected)}."]
+        if shown.wrong and shown.size == 1:
+            (only,) = shown.elements
+            return [f"{name} is {inline(only.actual)}, and should be {inline(only.expected)}."]
+        if shown.wrong:
+            cut = f"; {len(shown.elements)} are shown" if len(shown.elements) < shown.size else ""
+            rows = [(one.place, one.actual, one.expected, "wrong" * one.wrong) for one in shown.elements]
+            return [
+                f"{name} is wrong in {shown.wrong} of its {shown.size} elements{cut}:",
+                table(["Index", "Actual", "Expected", ""], rows),
+            ]
+    return []
+
+
+def _crash(finding: Finding) -> list[str]:
+    assert finding.crash is not None
+    frames, said = finding.crash.backtrace, finding.crash.stderr[-2000:]
+    paragraphs = [table(["Crash", ""], describe.anatomy(finding))]
+    if said.strip():
+        paragraphs += ["Standard error:", block(describe.without_paths(said))]
+    if frames:
+        cut = f", the first {_FRAMES} of {len(frames)} frames" if len(frames) > _FRAMES else ""
+        trace = block(describe.without_paths("\n".join(frames[:_FRAMES])))
+        paragraphs.append(f"<details><summary>Backtrace{cut}</summary>\n\n{trace}\n\n</details>")
     return paragraphs
 
 
 def _steps(finding: Finding, script: str) -> list[str]:
-    files = " It reads files from the finding's folder, so attach that." if needs_files(script) else ""
-    return [
-        f"{describe.script_status(finding)} It exits 0 once the bug is fixed.{files}",
-        block(script, "python"),
-    ]
+    remarks = [describe.script_status(finding)]
+    if OPTIONS in finding.repro_needs:
+        remarks.append("The default session options do not show it; a comment explains each that is set.")
+    if FILES in finding.repro_needs or needs_files(script):
+        remarks.append("It reads files from the finding's folder, so attach that.")
+    return [" ".join(remarks), block(script, "python")]
+
+
+def _notes(finding: Finding, account: describe.Account, record: Record | None) -> list[str]:
+    rows = [("Releases affected", inline(account.releases)), ("Workaround", inline(account.workaround))]
+    rows.append(("Upstream", link(account.upstream) or ("no report was found" if record else "")))
+    rows += [(label, inline(value)) for label, value in describe.facts(finding)]
+    return ["\n".join(f"- **{label}:** {value}" for label, value in rows if value)]
 
 
 def _environment(finding: Finding) -> str:
-    return f"- {inline(f'{finding.engine} {finding.version}')}\n- {inline(_system(finding))}"
-
-
-def _system(finding: Finding) -> str:
-    try:
-        name = platform.freedesktop_os_release()["PRETTY_NAME"]
-    except OSError:
-        name = platform.system()
-    return f"{name} ({finding.platform or platform.platform()})"
+    runtime = describe.without_paths(f"{describe.runtime_name(finding.engine)} {finding.version}")
+    return f"- {inline(runtime)}\n- {inline(finding.platform)}"

@@ -11,7 +11,7 @@ _MARKUP = re.compile(r"[\\*<&~$]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])|^[-+](?!\
 
 
 def inline(text: object) -> str:
-    plain = shortened(printable(text), 1000).strip()
+    plain = shortened(printable(text), 2000).strip()
     # A single word in backticks stays code, as the operators' rules mean it to.
     pieces = re.split(r"((?<!`)`\w+`(?!`))", plain)
     if any(map(_LIVE.search, pieces[::2])):
@@ -19,6 +19,11 @@ def inline(text: object) -> str:
         return f"{ticks} {plain} {ticks}"
     escaped = "".join(p if index % 2 else _MARKUP.sub(r"\\\g<0>", p) for index, p in enumerate(pieces))
     return re.sub(r"^(\d+)([.)] )", r"\1\\\2", escaped)
+
+
+def link(url: str) -> str:
+    """Anything but a plain web address stays text."""
+    return f"<{url}>" if re.fullmatch(r"https://[\w./#%?=&-]+", url) else inline(url)
 
 
 def block(text: str, language: str = "text") -> str:

@@ -4,13 +4,13 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from onnxfuzz.report.describe import duration
+from onnxfuzz.report import describe
 from onnxfuzz.report.markup import block, inline, table
 from onnxfuzz.triage.finding import SEVERITIES
 from onnxfuzz.triage.store import FAILING, Stored
 
 _MAX_ROWS = 100
-SETTLED = ("Known", "Fixed earlier")
+SETTLED = ("Inherited", "Outside the focus", "Known", "Fixed earlier")
 """The `groups` that nobody need look at."""
 
 
@@ -56,6 +56,22 @@ class Night:
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     shards: list[str] = field(default_factory=list)
     """The ids of the nights that were merged into this one."""
+    baseline: str = ""
+    inherited: list[str] = field(default_factory=list)
+    """The ids of the findings that the baseline has too."""
+    mended: list[str] = field(default_factory=list)
+    """The titles of what fails on the baseline, and passes now."""
+    aside: list[str] = field(default_factory=list)
+    """The ids of new findings that need none of the operators asked for, and so fail nothing."""
+
+
+def public_words(stored: Stored, disclose: bool) -> tuple[str, str]:
+    """A finding's title and detail, for where anyone may read them."""
+    finding = stored.finding
+    if finding.memory_error and not disclose:
+        return describe.WITHHELD, f"Run `onnxfuzz show {finding.id}` on the night's reports to see them."
+    title = describe.title(finding, stored.record)
+    return describe.without_paths(title), describe.without_paths(finding.detail)
 
 
 def fails_night(stored: Stored, fail_on: str) -> bool:
@@ -73,6 +89,10 @@ def groups(night: Night, findings: Sequence[Stored]) -> dict[str, list[Stored]]:
 
     def heading(stored: Stored) -> str:
         before = night.before.get(stored.finding.id)
+        if stored.state == "inherited":
+            return "Inherited"
+        if stored.state in FAILING and stored.finding.id in night.aside:
+            return "Outside the focus"
         if stored.state == "new":
             return "New" if before is None else "Still new"
         if stored.state == "fixed":
@@ -93,11 +113,13 @@ def headline(night: Night, findings: Sequence[Stored], fail_on: str) -> str:
     return f"The night {outcome}: {counts or 'no findings'}"
 
 
-def summary(night: Night, findings: Sequence[Stored], earlier: Sequence[Night], fail_on: str) -> str:
+def summary(
+    night: Night, findings: Sequence[Stored], earlier: Sequence[Night], fail_on: str, disclose: bool = False
+) -> str:
     paragraphs = [f"## onnxfuzz. {headline(night, findings, fail_on)}"]
     paragraphs += [_remark("> **Error:**", error) for error in night.errors]
     for name, members in groups(night, findings).items():
-        rows = [_row(night, stored) for stored in members[:_MAX_ROWS]]
+        rows = [_row(night, stored, disclose) for stored in members[:_MAX_ROWS]]
         listed = table(["Id", "Severity", "Engine", "Finding", "Tonight"], rows)
         listed += f"\n\nAnd {len(members) - _MAX_ROWS} more." if len(members) > _MAX_ROWS else ""
         if name in SETTLED:
@@ -106,6 +128,9 @@ def summary(night: Night, findings: Sequence[Stored], earlier: Sequence[Night], 
             )
         else:
             paragraphs += [f"### {name}", listed]
+    if night.mended:
+        mended = "\n".join(f"- {inline(title)}" for title in night.mended[:_MAX_ROWS])
+        paragraphs += [f"### Mended since {inline(night.baseline)}", mended]
     paragraphs += ["### The campaign", _comparison(night, earlier)]
     if night.regressions:
         paragraphs.append(regressions_line(night))
@@ -121,14 +146,14 @@ def regressions_line(night: Night) -> str:
 
 
 def _remark(mark: str, text: str) -> str:
-    first, _, rest = text.partition("\n")
+    first, _, rest = describe.without_paths(text).partition("\n")
     return f"{mark} {inline(first)}" + (f"\n\n{block(rest)}" if rest.strip() else "")
 
 
-def _row(night: Night, stored: Stored) -> list[str]:
+def _row(night: Night, stored: Stored, disclose: bool) -> list[str]:
     finding = stored.finding
     tonight = "fails" if finding.id in night.failed else "passes" if finding.id in night.passed else "not run"
-    return [finding.id, finding.severity, finding.engine, finding.title, tonight]
+    return [finding.id, finding.severity, finding.engine, public_words(stored, disclose)[0], tonight]
 
 
 def _comparison(night: Night, earlier: Sequence[Night]) -> str:
@@ -154,8 +179,9 @@ def _figures(night: Night) -> dict[str, int | str]:
     return {
         **{f"{name} version": version for name, version in night.engines.items()},
         **{f"{name} coverage, in blocks": count for name, count in night.blocks.items() if count},
+        **({"Baseline": night.baseline} if night.baseline else {}),
         "Cases": night.cases,
         "Models": night.models,
-        "CPU time": duration(night.cpu_seconds),
+        "CPU time": describe.duration(night.cpu_seconds),
         "Findings that failed": len(night.failed),
     }

@@ -15,6 +15,7 @@ from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.report import repro, trial
 from onnxfuzz.report.markdown import bug_report
 from onnxfuzz.report.values import write_values
+from onnxfuzz.triage.catalogue import record_of
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.store import Store, Stored, finding_text
 
@@ -50,28 +51,34 @@ def _write(folder: Path, evidence: Evidence, engine: Engine, given: Sequence[Arr
     if evidence.passing is not None:
         (folder / "passing.onnx").write_bytes(codec.encode(evidence.passing))
     write_values(folder, evidence)
-    script, fails = _first_that_fails(folder, evidence, engine)
-    evidence = _amended(evidence, repro_fails=fails)
+    if evidence.finding.repro_fails is None:
+        evidence = tried(evidence, engine, folder)
+    record = record_of(evidence.finding)
+    script = repro.script(evidence, adapter, _timeout(engine), record)
     (folder / "repro.py").write_text(script, "utf-8")
-    (folder / "report.md").write_text(bug_report(evidence, script), "utf-8")
+    (folder / "report.md").write_text(bug_report(evidence, script, record), "utf-8")
     (folder / "finding.json").write_text(
         finding_text(evidence.finding, case.options._asdict(), evidence.defined), "utf-8"
     )
+
+
+def tried(evidence: Evidence, engine: Engine, folder: Path) -> Evidence:
+    """With the needs of the first script that fails when run in `folder`, or else those of the closest."""
+    env = environments.variables(registry.parse(engine.spec), engine.adapter) if evidence.finding.asan else {}
+    results = {}
+    for needs in repro.ways(evidence, engine.adapter):
+        script = repro.script(_amended(evidence, repro_needs=needs), engine.adapter, _timeout(engine))
+        (folder / "repro.py").write_text(script, "utf-8")
+        results[needs] = trial.fails(folder, engine.python, evidence.finding, _timeout(engine), env)
+        if results[needs]:
+            return _amended(evidence, repro_needs=needs, repro_fails=True)
+    needs = (repro.OPTIONS,) if (repro.OPTIONS,) in results else ()
+    return _amended(evidence, repro_needs=needs, repro_fails=results[needs])
 
 
 def _amended(evidence: Evidence, **fields: Any) -> Evidence:
     return dataclasses.replace(evidence, finding=dataclasses.replace(evidence.finding, **fields))
 
 
-def _first_that_fails(folder: Path, evidence: Evidence, engine: Engine) -> tuple[str, bool | None]:
-    """Or else the plainest script, with what it did."""
-    timeout = max(engine.timeout, 2)
-    env = environments.variables(registry.parse(engine.spec), engine.adapter) if evidence.finding.asan else {}
-    tried: list[tuple[str, bool | None]] = []
-    for script in repro.scripts(evidence, engine.adapter, timeout):
-        (folder / "repro.py").write_text(script, "utf-8")
-        fails = trial.fails(folder, engine.python, evidence.finding, timeout, env)
-        if fails:
-            return script, True
-        tried.append((script, fails))
-    return tried[0]
+def _timeout(engine: Engine) -> float:
+    return max(engine.timeout, 2)

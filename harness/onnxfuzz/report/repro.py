@@ -1,27 +1,47 @@
 """`repro.py`: a short script that needs only NumPy, ONNX and the runtime, and fails as the bug does."""
 
-import base64
 import re
 import sys
 import textwrap
-import zlib
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from onnxfuzz.case.model import Case
+from onnxfuzz.case.containers import kind_of
+from onnxfuzz.case.model import Array, Case
 from onnxfuzz.case.text import shortened
 from onnxfuzz.engines.adapter import Adapter
-from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.report import values
-from onnxfuzz.report.source import TooLarge, array_source, dtype_source, listing, model_source, text
+from onnxfuzz.kernels.bounds import Bounds, tensors_in
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.report import describe
+from onnxfuzz.report.checks import checks
+from onnxfuzz.report.model_source import model_source
+from onnxfuzz.report.source import (
+    STRING_LITERAL,
+    TooLarge,
+    assignment,
+    bytes_source,
+    collection,
+    text,
+    value_source,
+)
+from onnxfuzz.triage.catalogue import Record
 from onnxfuzz.triage.evidence import Evidence
+
+# What a script may need in order to fail, as `Finding.repro_needs` holds it.
+OPTIONS = "options"
+"""The session options under which the case was found, in place of the runtime's defaults."""
+GUARD = "guard"
+POISON = "poison"
+FILES = "files"
 
 FLAKY_TRIES = 50
 _MEMORY_GIB = 2
-_MAX_INLINE_MODEL = 1200
-_MAX_INLINE_SOURCE = 6000
+_MAX_INLINE = 50_000
+"""GitHub takes 65,536 characters in an issue."""
+_POISON = "ctypes.CDLL(None).mallopt(-6, 0x5A)  # M_PERTURB: makes glibc show uninitialised memory"
 _GUARDED_FEEDS = """\
 def at_page_end(x):  # a copy whose next byte cannot be touched, so that an overrun faults
     size = -(-x.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
@@ -31,90 +51,111 @@ def at_page_end(x):  # a copy whose next byte cannot be touched, so that an over
     placed[...] = x
     return placed
 
-feeds = {name: x if x.dtype == object else at_page_end(x) for name, x in feeds.items()}
+feeds |= {name: at_page_end(x) for name, x in feeds.items() if getattr(x, "dtype", object) != object}
 """
 
 
-def scripts(evidence: Evidence, adapter: Adapter, timeout: float) -> Iterator[str]:
-    """The plainest script first, then ones that come closer to how the case was run when it failed."""
-    from_files = _script(evidence, adapter, timeout, inline=False)
-    plain = _script(evidence, adapter, timeout, inline=True)
-    inline = len(plain) - len(from_files) <= _MAX_INLINE_SOURCE
-    yield plain if inline else from_files
-    if evidence.finding.crash is not None and evidence.finding.crash.memory_error:
-        yield _script(evidence, adapter, timeout, inline=inline, guard=True)
-    if evidence.finding.kind != "hang":
-        yield _script(evidence, adapter, timeout, inline=inline, poison=True)
-    if inline:
-        yield from_files
+def ways(evidence: Evidence, adapter: Adapter) -> list[tuple[str, ...]]:
+    """The needs to try: none first, then those that come closer to how the case was run when it failed."""
+    finding, case = evidence.finding, evidence.case
+    aids = [(), *[(GUARD,)] * finding.memory_error, *[(POISON,)] * (finding.kind != "hang")]
+    default = case._replace(options=adapter.as_default(case.options))
+    own = (OPTIONS,) * (adapter.reproducer(default) != adapter.reproducer(case))
+    return list(dict.fromkeys([*aids, *((*own, *aid) for aid in aids), (*own, FILES)]))
+
+
+def script(evidence: Evidence, adapter: Adapter, timeout: float, record: Record | None = None) -> str:
+    """With what the finding says that it needs."""
+    if OPTIONS not in evidence.finding.repro_needs:
+        evidence = _under_defaults(evidence, adapter)
+    title = describe.title(evidence.finding, record)
+    if FILES not in evidence.finding.repro_needs:
+        with suppress(TooLarge):
+            if len(whole := _script(evidence, adapter, timeout, title, inline=True)) <= _MAX_INLINE:
+                return whole
+    return _script(evidence, adapter, timeout, title, inline=False)
 
 
 def needs_files(script: str) -> bool:
     return "\nhere = " in script
 
 
-def _script(
-    evidence: Evidence,
-    adapter: Adapter,
-    timeout: float,
-    *,
-    inline: bool,
-    poison: bool = False,
-    guard: bool = False,
-) -> str:
+def _under_defaults(evidence: Evidence, adapter: Adapter) -> Evidence:
+    """The defaults may give up accuracy by design, and then a right result has wider bounds."""
+    case = evidence.case._replace(options=adapter.as_default(evidence.case.options))
+    if evidence.expected is not None and case.options.lossy != evidence.case.options.lossy:
+        tight, loose = evaluate(evidence.case).outputs, evaluate(case).outputs
+        if tight and loose and not _same(tight, loose):
+            return replace(evidence, case=case, expected=loose)
+    return replace(evidence, case=case)
+
+
+def _same(these: Sequence[Bounds], those: Sequence[Bounds]) -> bool:
+    return all(
+        np.array_equal(a.lo, b.lo, equal_nan=a.is_float) and np.array_equal(a.hi, b.hi, equal_nan=a.is_float)
+        for this, that in zip(these, those, strict=True)
+        for a, b in zip(tensors_in(this), tensors_in(that), strict=True)
+    )
+
+
+def _script(evidence: Evidence, adapter: Adapter, timeout: float, title: str, inline: bool) -> str:
     finding, case = evidence.finding, evidence.case
     imports, run = adapter.reproducer(case)
-    model = _model(case, adapter, inline) if re.search(r"\bmodel\b", run) else []
-    setup = [*model, *_feeds(case, inline), ""]
-    if guard:
+    setup = _model(case, adapter, inline) if re.search(r"\bmodel\b", run) else []
+    if case.earlier:
+        runs = [_feeds(case, feeds, f"earlier_{n}/", inline) for n, feeds in enumerate(case.earlier)]
+        setup += ["# The same session runs these first.", *assignment("earlier", f"[{', '.join(runs)}]")]
+    setup += [*assignment("feeds", _feeds(case, case.feeds, "", inline)), ""]
+    if GUARD in finding.repro_needs:
         setup += _GUARDED_FEEDS.split("\n")
-    if poison:
-        setup.append(
-            "ctypes.CDLL(None).mallopt(-6, 0x5A)  # M_PERTURB: makes glibc show uninitialised memory"
-        )
+    if POISON in finding.repro_needs:
+        setup.append(_POISON)
     if finding.kind == "hang":
         setup.append(
             f"faulthandler.dump_traceback_later({timeout:.0f}, exit=True)  # fail instead of hanging"
         )
     if _ran_out_of_memory(evidence):
         setup.append(f"resource.setrlimit(resource.RLIMIT_DATA, ({_MEMORY_GIB} << 30, {_MEMORY_GIB} << 30))")
-    trial = _trial(evidence, adapter, inline)
+    trial = _trial(evidence, adapter)
     if finding.flaky:
         trial = [f"for _ in range({FLAKY_TRIES}):  # it does not fail every time", *_indented(trial)]
     body = [*setup, *trial, 'print("passed")']
-    code = re.sub(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'""", "", "\n".join(body))
-    if re.search(r"\bhere /", code):
+    if re.search(r"\bhere /", _code(body)):
         body.insert(0, "here = pathlib.Path(__file__).parent")
-        code += " pathlib."
+    runtime = f"{describe.runtime_name(finding.engine)} {finding.version}".strip()
+    head = [
+        '"""Fails while the bug is there, and exits 0 once it is fixed."""',
+        "# " + shortened(ascii(describe.without_paths(f"{title} ({runtime})"))[1:-1], 200),
+        *(["# Run it with AddressSanitizer's runtime in LD_PRELOAD."] if finding.asan else []),
+    ]
+    return "\n".join([*head, *_imports(imports, _code(body)), "", *body, ""])
 
+
+def _code(lines: list[str]) -> str:
+    return re.sub(STRING_LITERAL, "", "\n".join(lines))
+
+
+def _imports(of_adapter: str, code: str) -> list[str]:
     def used(*names: str) -> list[str]:
         return [name for name in names if re.search(rf"(?<![\w.]){name}[.(]", code)]
 
-    standard = {"os", *used("base64", "ctypes", "faulthandler", "mmap", "pathlib", "resource", "zlib")}
+    standard = set(used("base64", "ctypes", "faulthandler", "mmap", "pathlib", "resource", "zlib"))
     own = []
-    for line in filter(None, imports.split("\n")):
+    for line in filter(None, of_adapter.split("\n")):
         names = line.removeprefix("import ").split(", ")
         if all(re.fullmatch(r"[\w.]+", n) and n.partition(".")[0] in sys.stdlib_module_names for n in names):
             standard.update(names)
         else:
             own.append(line)
-    from_onnx = used("TensorProto", "helper", "load_tensor", "numpy_helper")
+    protos = (f"{kind}Proto" for kind in ("Attribute", "Map", "Optional", "Sequence", "Tensor"))
+    from_onnx = used(*protos, "helper", "load_tensor", "numpy_helper")
     head = [
-        '"""Fails while the bug is there, and exits 0 once it is fixed."""',
-        _comment(f"{finding.title} ({finding.engine} {finding.version})".replace(" )", ")")),
-        *(["# Run it with AddressSanitizer's runtime in LD_PRELOAD."] if finding.asan else []),
-        f"import {', '.join(sorted(standard))}",
-        'os.environ["ORT_DISABLE_TELEMETRY"] = "1"',
+        *([f"import {', '.join(sorted(standard))}"] if standard else ()),
         *(f"import {name}" for name in used("ml_dtypes")),
         "import numpy as np",
         *([f"from onnx import {', '.join(from_onnx)}"] if from_onnx else []),
     ]
-    head += [line for line in own if line not in head]
-    return "\n".join([*head, "", *body, ""])
-
-
-def _comment(words: str) -> str:
-    return "# " + shortened(ascii(words)[1:-1], 200)
+    return head + [line for line in own if line not in head]
 
 
 def _indented(lines: list[str]) -> list[str]:
@@ -126,50 +167,50 @@ def _ran_out_of_memory(evidence: Evidence) -> bool:
 
 
 def _model(case: Case, adapter: Adapter, inline: bool) -> list[str]:
-    if inline and adapter.model_file == "model.onnx":
-        try:
-            return model_source(case.graph)
-        except TooLarge:
-            pass
-    elif inline and len(packed := zlib.compress(adapter.lower(case.graph), 9)) <= _MAX_INLINE_MODEL:
-        rows = (f'    "{row}"' for row in textwrap.wrap(base64.b64encode(packed).decode(), 112))
-        return [f"model = zlib.decompress(base64.b64decode(  # {adapter.model_file}", *rows, "))"]
-    return [f"model = (here / {text(adapter.model_file)}).read_bytes()"]
-
-
-def _feeds(case: Case, inline: bool) -> list[str]:
-    items = []
-    for index, (port, feed) in enumerate(zip(case.graph.inputs, case.feeds, strict=True)):
-        source = f'numpy_helper.to_array(load_tensor(here / "test_data_set_0/input_{index}.pb")).copy()'
+    if not inline:
+        return [f"model = (here / {text(adapter.model_file)}).read_bytes()"]
+    if adapter.model_file == "model.onnx":
         with suppress(TooLarge):
-            source = array_source(feed) if inline else source
+            return model_source(case.graph)
+    return [f"# {adapter.model_file}", *assignment("model", bytes_source(adapter.lower(case.graph)))]
+
+
+def _feeds(case: Case, feeds: Sequence[Array], folder: str, inline: bool) -> str:
+    items = []
+    for index, (port, feed) in enumerate(zip(case.graph.inputs, feeds, strict=True)):
+        source = value_source(feed) if inline else _stored(feed, f"test_data_set_0/{folder}input_{index}.pb")
         items.append(f"{text(port.name)}: {source}")
-    return listing("feeds = {", items, "}")
+    return collection("{", items, "}")
+
+
+def _stored(value: Array, path: str) -> str:
+    if kind_of(value.dtype) == "tensor":
+        return f'numpy_helper.to_array(load_tensor(here / "{path}")).copy()'
+    kinds = {"seq": ("list", "Sequence"), "optional": ("optional", "Optional"), "map": ("dict", "Map")}
+    form, message = kinds[kind_of(value.dtype)]
+    return f'numpy_helper.to_{form}({message}Proto.FromString((here / "{path}").read_bytes()))'
 
 
 def _run(case: Case, adapter: Adapter) -> list[str]:
     return textwrap.dedent(adapter.reproducer(case)[1]).strip("\n").split("\n")
 
 
-def _trial(evidence: Evidence, adapter: Adapter, inline: bool) -> list[str]:
+def _trial(evidence: Evidence, adapter: Adapter) -> list[str]:
     """Run the case once and check what came of it."""
     finding, case = evidence.finding, evidence.case
-    before, run, checks = [], _run(case, adapter), []
+    before, run, after = [], _run(case, adapter), []
     if finding.kind == "mismatch" and "input" in finding.symptom:
-        before = ["before = {name: feed.tobytes() for name, feed in feeds.items()}"]
-        checks = [
-            "for name, feed in feeds.items():",
-            '    assert feed.tobytes() == before[name], f"the input {name!r} was overwritten with {feed}"',
+        before = ["before = {name: x.tobytes() for name, x in feeds.items() if isinstance(x, np.ndarray)}"]
+        after = [
+            "for name, data in before.items():",
+            '    assert feeds[name].tobytes() == data, f"the input {name!r} now holds {feeds[name]}"',
         ]
     elif evidence.expected is not None and (finding.kind == "mismatch" or evidence.defined):
-        if evidence.actual is not None and len(evidence.actual) != len(evidence.expected):
-            checks.append(f'assert len(outputs) == {len(evidence.expected)}, f"got {{len(outputs)}} outputs"')
-        for index in _outputs_to_check(evidence):
-            checks += _check(index, evidence.expected[index], inline)
+        after = checks(evidence.expected, evidence.actual, every=finding.kind == "mismatch")
     elif finding.kind == "mismatch":
         plain = case._replace(options=case.options._replace(optimise=False))
         before = [*_run(plain, adapter), "unoptimised = outputs"]
-        checks = [
+        after = [
             "for actual, expected in zip(outputs, unoptimised):",
             "    np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-5, strict=True)",
         ]
@@ -184,41 +225,4 @@ def _trial(evidence: Evidence, adapter: Adapter, inline: bool) -> list[str]:
                 '    assert "alloc" not in repr(error).lower() and not isinstance(error, MemoryError), error'
             )
         run += ['    print("refused:", error)', "    raise SystemExit(0)"]
-    return [*before, *run, *checks]
-
-
-def _outputs_to_check(evidence: Evidence) -> list[int]:
-    """The first wrong one, so that the script stays short; of a crash, the first of all."""
-    expected = evidence.expected or ()
-    wrong = [
-        index
-        for index, (bounds, actual) in enumerate(zip(expected, evidence.actual or (), strict=False))
-        if (actual.shape, actual.dtype) != (bounds.shape, bounds.dtype) or not bounds.contains(actual).all()
-    ]
-    everything = list(range(len(expected)))
-    return wrong[:1] or (everything if evidence.finding.kind == "mismatch" else everything[:1])
-
-
-def _check(index: int, bounds: Bounds, inline: bool) -> list[str]:
-    low, high = values.narrowed(bounds)
-    dtype = dtype_source(bounds.dtype)
-    sources = [f'np.load(here / "{values.NAME}")["{end}_{index}"].astype({dtype})' for end in ("low", "high")]
-    with suppress(TooLarge):
-        sources = [array_source(low), array_source(high)] if inline else sources
-    if bounds.dtype.isbuiltin == 1 and np.array_equal(low, high, equal_nan=bounds.is_float):
-        return [
-            f"expected = {sources[0]}",
-            f"np.testing.assert_array_equal(outputs[{index}], expected, strict=True)",
-        ]
-    inside = "(low <= y) & (y <= high)"
-    if bounds.is_float and np.isnan(bounds.lo).any():
-        inside += " | np.isnan(y) & np.isnan(low)"
-    if bounds.is_float and bounds.undefined.any():
-        inside += " | (low == -np.inf) & (high == np.inf)"
-    return [
-        f"y = np.asarray(outputs[{index}])  # low and high allow for rounding",
-        f"low = {sources[0]}",
-        f"high = {sources[1]}",
-        'assert (y.dtype, y.shape) == (low.dtype, low.shape), f"got {y.dtype} {y.shape}"',
-        f'assert np.all({inside}), f"got {{y}}, expected from {{low}} to {{high}}"',
-    ]
+    return [*before, *run, *after]

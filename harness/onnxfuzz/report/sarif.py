@@ -1,7 +1,9 @@
 """Findings as SARIF 2.1.0, for code scanning. A finding's id is its fingerprint."""
 
 import json
+import os
 import re
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,40 +11,103 @@ from urllib.parse import quote
 
 from onnxfuzz import __version__
 from onnxfuzz.case.text import printable, shortened
-from onnxfuzz.report.nightly import Night
+from onnxfuzz.report.describe import without_paths
+from onnxfuzz.report.nightly import Night, public_words
 from onnxfuzz.triage.store import FAILING, Stored
 
 _RULES = {
-    "div-signal": "The engine dies on a division",
-    "crash": "The engine crashes",
-    "hang": "The engine gives no answer",
-    "mismatch": "The engine returns a wrong value, shape or dtype",
-    "error": "The engine refuses a valid case that it claims to support",
+    "div-signal": (
+        "The engine dies on a division",
+        "An integer division by zero, or of the smallest integer by -1, trapped and killed the process. A "
+        "result or a clean error would both have been right.",
+    ),
+    "crash": (
+        "The engine crashes",
+        "The process died while it loaded or ran a model. Even an invalid model must get a clean error.",
+    ),
+    "hang": (
+        "The engine gives no answer",
+        "Loading or running a small model did not end within the time limit.",
+    ),
+    "mismatch": (
+        "The engine returns a wrong value, shape or dtype",
+        "An output lies outside all that the ONNX specification and rounding allow, or an input was "
+        "overwritten, and no error was raised.",
+    ),
+    "error": (
+        "The engine refuses a valid case that it claims to support",
+        "A valid model with a defined result was refused, with a message that does not say that something "
+        "is unsupported.",
+    ),
 }
+_HELP = (
+    "The message gives the finding's id. Beside the night's reports folder, `onnxfuzz show ID` explains "
+    "it and `onnxfuzz repro ID` runs it again; `findings/ID/report.md` is ready to file upstream. Fix it, or "
+    "run `onnxfuzz mark ID known` and commit known.toml."
+)
 _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
 
 
-def sarif(night: Night, findings: Sequence[Stored]) -> str:
+def sarif(
+    night: Night, findings: Sequence[Stored], known: Path = Path("reports/known.toml"), disclose: bool = False
+) -> str:
     """Fixed findings are left out, which is how an alert is closed."""
-    rules = [{"id": kind, "shortDescription": {"text": text}} for kind, text in _RULES.items()]
-    errors = [{"level": "error", "message": _message(error)} for error in night.errors]
+    rules = [
+        {
+            "id": kind,
+            "shortDescription": {"text": short},
+            "fullDescription": {"text": full},
+            "help": dict.fromkeys(("text", "markdown"), f"{full} {_HELP}"),
+        }
+        for kind, (short, full) in _RULES.items()
+    ]
+    errors = [{"level": "error", "message": _message(without_paths(error))} for error in night.errors]
+    places = _Places(known)
     run = {
         "tool": {"driver": {"name": "onnxfuzz", "version": __version__, "rules": rules}},
         "invocations": [{"executionSuccessful": not errors, "toolExecutionNotifications": errors}],
-        "results": [_result(stored) for stored in findings if stored.state != "fixed"],
+        "results": [_result(stored, places, disclose) for stored in findings if stored.state != "fixed"],
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 
 
-def _result(stored: Stored) -> dict[str, Any]:
-    finding = stored.finding
-    place = {"artifactLocation": {"uri": _uri(stored.path / "repro.py")}, "region": {"startLine": 1}}
+class _Places:
+    """Code scanning shows an alert only at a file of the repository, and a finding's folder is none."""
+
+    def __init__(self, known: Path) -> None:
+        self._tracked = _git_files(":/")
+        own = _git_files(f":(literal){known}") or _git_files(":/.github/workflows") or self._tracked
+        self._usual = own[0] if own else known.name
+
+    def of(self, source: str) -> dict[str, Any]:
+        """The line that crashed if the repository has it, or else known.toml, where an alert is settled."""
+        name, _, line = source.rpartition(":")
+        matches = [path for path in self._tracked if name and f"/{name}".endswith(f"/{path}")]
+        matches = matches or [path for path in self._tracked if name and path.endswith(f"/{name}")]
+        path, start = (matches[0], int(line)) if len(matches) == 1 and line.isdecimal() else (self._usual, 1)
+        return {"artifactLocation": {"uri": quote(os.fsencode(path))}, "region": {"startLine": start or 1}}
+
+
+def _git_files(pattern: str) -> list[str]:
+    """Tracked files, from the repository's root. None outside a repository."""
+    try:
+        done = subprocess.run(
+            ["git", "ls-files", "-z", "--full-name", pattern], capture_output=True, check=False
+        )
+    except FileNotFoundError:
+        return []
+    return os.fsdecode(done.stdout).split("\0")[:-1]
+
+
+def _result(stored: Stored, places: _Places, disclose: bool) -> dict[str, Any]:
+    finding, (title, detail) = stored.finding, public_words(stored, disclose)
+    source = finding.crash.source if finding.crash and (disclose or not finding.memory_error) else ""
     result = {
         "ruleId": finding.kind,
         "level": _LEVELS[finding.severity],
-        "message": _message(f"{finding.title} ({finding.engine} {finding.version}). {finding.detail}"),
-        "locations": [{"physicalLocation": place}],
+        "message": _message(f"{title} ({finding.engine} {finding.version}, id {finding.id}). {detail}"),
+        "locations": [{"physicalLocation": places.of(source)}],
         # GitHub tells alerts apart by the second key alone.
         "partialFingerprints": {
             "onnxfuzzFinding/v1": finding.id,
@@ -51,7 +116,7 @@ def _result(stored: Stored) -> dict[str, Any]:
         "properties": {"state": stored.state, "severity": finding.severity, "engine": finding.engine},
     }
     if stored.state not in FAILING:
-        result["suppressions"] = [{"kind": "external", "justification": f"{stored.state} in known.toml"}]
+        result["suppressions"] = [{"kind": "external", "justification": f"Its state is {stored.state}."}]
     return result
 
 
@@ -59,8 +124,3 @@ def _message(text: str) -> dict[str, str]:
     """In SARIF's messages, brackets make links and braces make placeholders."""
     escaped = re.sub(r"[\[\]\\]", r"\\\g<0>", shortened(printable(text), 1000))
     return {"text": escaped.replace("{", "{{").replace("}", "}}")}
-
-
-def _uri(path: Path) -> str:
-    path, here = path.resolve(), Path.cwd().resolve()
-    return quote(bytes(path.relative_to(here))) if path.is_relative_to(here) else path.as_uri()

@@ -8,13 +8,15 @@ from onnxfuzz.case.text import printable, shortened
 from onnxfuzz.report import describe
 from onnxfuzz.triage.store import FAILING, Stored
 
-_STATE_COLOURS = {"new": "red", "regressed": "red", "known": "yellow", "wontfix": "yellow", "fixed": "green"}
+_STATE_COLOURS = {"new": "red", "regressed": "red", "fixed": "green"}
 
 
-def findings_table(findings: Sequence[Stored]) -> str:
+def findings_table(findings: Sequence[Stored], disclose: bool = True) -> str:
+    """Without `disclose`, it does not say what a memory error is."""
     header = ("ID", "STATE", "SEVERITY", "ENGINE", "TITLE")
     rows = [
-        (s.finding.id, s.state, s.finding.severity, printable(s.finding.engine), _title(s)) for s in findings
+        (s.finding.id, s.state, s.finding.severity, printable(s.finding.engine), _title(s, disclose))
+        for s in findings
     ]
     widths = [max(len(row[column]) for row in (header, *rows)) for column in range(4)]
 
@@ -24,37 +26,42 @@ def findings_table(findings: Sequence[Stored]) -> str:
     lines = [click.style("  ".join(padded(header)), bold=True)]
     for row in rows:
         cells = padded(row)
-        cells[1] = click.style(cells[1], fg=_STATE_COLOURS.get(row[1]), bold=row[1] in FAILING)
+        cells[1] = click.style(cells[1], fg=_STATE_COLOURS.get(row[1], "yellow"), bold=row[1] in FAILING)
         lines.append("  ".join(cells))
     return "\n".join(lines)
 
 
 def finding_text(stored: Stored, case_text: str) -> str:
     finding, entry = stored.finding, stored.entry
+    account = describe.account(finding, stored.record, stored.defined)
+    published = "yes, in onnxfuzz's catalogue" if stored.record else ""
+    files = {"Report": stored.path / "report.md", "Reproducer": stored.path / "repro.py"}
     rows = [
         ("State", stored.state),
-        ("Issue", entry.issue if entry else ""),
+        ("Published", published),
+        ("Issue", (entry.issue if entry else "") or account.upstream),
         ("Note", entry.note if entry else ""),
         ("Verdict", f"{finding.kind}, severity {finding.severity}"),
         ("Engine", f"{finding.engine} {finding.version}"),
         ("Found", finding.found),
-        ("Actual", describe.actual(finding)),
-        ("Expected", describe.expected(finding, stored.defined)),
+        ("Actual", account.actual),
+        ("Expected", account.expected),
         ("Rule", finding.rule),
+        ("Workaround", account.workaround),
+        ("Releases", account.releases),
         *describe.anatomy(finding),
         *describe.facts(finding),
-        ("What matters", "\n".join(f"{change}: {effect}" for change, effect in finding.matters.items())),
         ("Case", case_text),
-        ("Report", str(stored.path / "report.md")),
-        ("Reproducer", str(stored.path / "repro.py")),
+        *((label, str(path)) for label, path in files.items() if path.exists()),
     ]
     rows = [row for row in rows if row[1]]
     width = max(len(label) for label, _ in rows) + 2
-    lines = [click.style(f"{finding.id}  {_title(stored)}", bold=True), ""]
+    heading = click.style(f"{finding.id}  {_title(stored, True)}", bold=True)
+    lines = [heading, "", click.wrap_text(printable(account.opening), 110), ""]
     for label, value in rows:
         text = printable(value.strip(), keep="\n").replace("\n", "\n" + " " * width)
         lines.append(click.style(label.ljust(width), dim=True) + text)
-    if finding.crash is not None and finding.crash.memory_error:
+    if finding.memory_error:
         lines += ["", click.style(describe.DISCLOSURE, fg="red")]
     return "\n".join(lines)
 
@@ -65,9 +72,12 @@ def verdict_line(label: str, engine: str, kind: str, detail: str, failed: bool) 
     return f"{line}\n{' ' * 12}{shortened(printable(detail), 600)}" if detail else line
 
 
-def _title(stored: Stored) -> str:
+def _title(stored: Stored, disclose: bool) -> str:
     finding = stored.finding
+    if finding.memory_error and not disclose:
+        return describe.WITHHELD
+    title = describe.title(finding, stored.record)
     labels = ["flaky"] * finding.flaky + ["not minimal"] * (not finding.minimal)
-    if finding.special and finding.special not in finding.title:
+    if finding.special and finding.special not in title:
         labels.append(f"needs {finding.special}")
-    return printable(finding.title + (f" ({', '.join(labels)})" if labels else ""))
+    return printable(title + (f" ({', '.join(labels)})" if labels else ""))

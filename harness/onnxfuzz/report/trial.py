@@ -22,12 +22,13 @@ _START_SECONDS = 60
 def fails(folder: Path, python: str, finding: Finding, timeout: float, env: Mapping[str, str]) -> bool | None:
     """None when the script could not tell: that interpreter lacks a package, or it failed in another way."""
     # A `backend:` module may be found through the working folder or a relative entry.
-    search = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    entries = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), "."]
+    search = os.pathsep.join(map(os.path.abspath, entries))
     try:
         done = subprocess.run(
             [python, "-B", "-c", _LAUNCHER],
             cwd=folder,
-            env={**os.environ, **env, "PYTHONPATH": os.pathsep.join([*search, os.getcwd()])},
+            env={**os.environ, **env, "ORT_DISABLE_TELEMETRY": "1", "PYTHONPATH": search},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
@@ -51,6 +52,8 @@ def _as_the_bug_does(finding: Finding, status: int, said: str) -> bool:
         return raised and "\nAssertionError" in said
     if finding.kind == "error" or (finding.crash is not None and finding.crash.signal == "memory"):
         return not re.search(
-            r"^(ModuleNotFound|Import|Syntax|Indentation|FileNotFound)Error", said, re.MULTILINE
+            r"^(ModuleNotFound|Import|Syntax|Indentation|FileNotFound)Error|^NameError: name",
+            said,
+            re.MULTILINE,
         )
     return status < 0 or not raised

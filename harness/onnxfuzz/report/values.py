@@ -1,21 +1,31 @@
-"""`values.npz` in a finding's folder: per output N, `low_N` and `high_N` (the bounds) and `actual_N`."""
+"""Expected and actual outputs side by side, and `values.npz` in a finding's folder, which keeps them.
 
+Per tensor N it has `low_N` and `high_N` (the bounds) and `actual_N`. The tensors are the outputs in order,
+with those inside a sequence, an optional or a map in its stead; `name_N` says which is which.
+"""
+
+from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnxfuzz.case import containers
 from onnxfuzz.case.feeds import read_tensors
 from onnxfuzz.case.model import Array
-from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.bounds import Bounds, tensor_pairs
+from onnxfuzz.report.describe import allowed
+from onnxfuzz.report.listing import dtype_text, element_text
 from onnxfuzz.triage.evidence import Evidence
 
 NAME = "values.npz"
 
 
 class Compared(NamedTuple):
-    """One output. Either side may be missing."""
+    """One tensor, in types that NumPy knows by itself. Either side may be missing."""
 
+    name: str
     low: Array | None
     high: Array | None
     expected_dtype: str
@@ -24,45 +34,78 @@ class Compared(NamedTuple):
 
     def wrong(self) -> Array | None:
         """Which elements are outside their bounds; None when the two sides cannot be laid over each other."""
-        if (
-            self.low is None
-            or self.high is None
-            or self.actual is None
-            or self.low.shape != self.actual.shape
-        ):
+        low, high, actual = self.low, self.high, self.actual
+        if low is None or high is None or actual is None:
             return None
-        if self.actual.dtype != self.low.dtype:
+        if (low.shape, self.expected_dtype) != (actual.shape, self.actual_dtype):
             return None
-        return ~Bounds(self.low, self.high, self.low.dtype).contains(self.actual)
+        if low.dtype.kind == "f":
+            return ~Bounds(low, high, low.dtype).contains(actual)
+        return np.asarray((actual < low) | (actual > high))
+
+
+class Element(NamedTuple):
+    place: str
+    expected: str
+    actual: str
+    wrong: bool
+
+
+class Table(NamedTuple):
+    name: str
+    expected: str
+    actual: str
+    """Dtype and shape, as is `expected`."""
+    wrong: int
+    size: int
+    elements: list[Element]
 
 
 def narrowed(bounds: Bounds) -> tuple[Array, Array]:
     """The least and the greatest allowed value in the output's own dtype: the same test in fewer digits."""
     if not bounds.is_float:
-        return np.asarray(bounds.lo), np.asarray(bounds.hi)
+        return np.asarray(bounds.lo, bounds.dtype), np.asarray(bounds.hi, bounds.dtype)
+    # The smallest floats cannot hold an infinity, which stands for "no limit".
+    dtype = bounds.dtype if bounds.dtype.itemsize > 1 else np.dtype(np.float32)
     with np.errstate(all="ignore"):
-        low, high = (np.asarray(end).astype(bounds.dtype) for end in (bounds.lo, bounds.hi))
-        infinity, wide = np.array(np.inf, bounds.dtype), bounds.lo.dtype
+        low, high = (np.asarray(end).astype(dtype) for end in (bounds.lo, bounds.hi))
+        infinity, wide = np.array(np.inf, dtype), bounds.lo.dtype
         low = np.where(low.astype(wide) < bounds.lo, np.nextafter(low, infinity), low)
         high = np.where(high.astype(wide) > bounds.hi, np.nextafter(high, -infinity), high)
     return low, high
 
 
 def plain(value: Array) -> Array:
-    """The same numbers in a type that NumPy knows by itself."""
+    """The same elements in a type that NumPy knows by itself. A container gives the types of its parts."""
+    if containers.is_container(value.dtype):
+        return np.array([dtype_text(part.dtype) for part in containers.parts(value)], str)
     if value.dtype.hasobject:
         return value.astype(str)
-    return value.astype(np.float32) if value.dtype.isbuiltin == 2 else value
+    if value.dtype.isbuiltin == 2:
+        return value.astype(np.int8 if "int" in value.dtype.name else np.float32)
+    return value
+
+
+def compared(evidence: Evidence) -> Iterator[Compared]:
+    names = [port.name for port in evidence.case.graph.outputs]
+    for index, (bounds, actual) in enumerate(zip_longest(evidence.expected or (), evidence.actual or ())):
+        name = names[index] if index < len(names) else f"output {index}"
+        both = bounds is not None and actual is not None
+        for place, part, value in tensor_pairs(bounds, actual) if both else [("", bounds, actual)]:
+            low, high = (None, None) if part is None else map(plain, narrowed(part))
+            dtypes = ["" if side is None else dtype_text(side.dtype) for side in (part, value)]
+            yield Compared(
+                name + place, low, high, dtypes[0], None if value is None else plain(value), dtypes[1]
+            )
 
 
 def write_values(folder: Path, evidence: Evidence) -> None:
-    arrays: dict[str, Any] = {}
-    for index, bounds in enumerate(evidence.expected or ()):
-        arrays[f"low_{index}"], arrays[f"high_{index}"] = map(plain, narrowed(bounds))
-        arrays[f"expected_dtype_{index}"] = np.array(bounds.dtype.name)
-    for index, actual in enumerate(evidence.actual or ()):
-        arrays[f"actual_{index}"] = plain(actual)
-        arrays[f"actual_dtype_{index}"] = np.array(actual.dtype.name)
+    arrays: dict[str, Any] = {
+        f"{field}_{index}": np.asarray(value)
+        for index, tensor in enumerate(compared(evidence))
+        for field, value in tensor._asdict().items()
+        if value is not None
+    }
     if arrays:
         np.savez_compressed(folder / NAME, **arrays)
 
@@ -74,8 +117,42 @@ def read_values(folder: Path) -> list[Compared]:
     outputs: list[Compared] = []
     while f"low_{(n := len(outputs))}" in arrays or f"actual_{n}" in arrays:
         low, high, actual = (arrays.get(f"{side}_{n}") for side in ("low", "high", "actual"))
-        expected_dtype, actual_dtype = (
-            str(arrays.get(f"{side}_dtype_{n}", "")) for side in ("expected", "actual")
+        name, expected_dtype, actual_dtype = (
+            str(arrays.get(f"{key}_{n}", "")) for key in ("name", "expected_dtype", "actual_dtype")
         )
-        outputs.append(Compared(low, high, expected_dtype, actual, actual_dtype))
+        outputs.append(Compared(name or f"output {n}", low, high, expected_dtype, actual, actual_dtype))
     return outputs
+
+
+def table(tensor: Compared, rows: int) -> Table:
+    """At most `rows` elements: the first wrong ones, and their neighbours."""
+    low, high, actual, wrong = tensor.low, tensor.high, tensor.actual, tensor.wrong()
+    size = max(side.size for side in (low, actual) if side is not None)
+    positions = list(range(min(size, rows)))
+    if wrong is not None and size > rows:
+        bad = np.flatnonzero(wrong)[: rows * 2 // 3].tolist()
+        start = max(min((bad or [0])[0] - 2, size - rows), 0)
+        positions = sorted(list(dict.fromkeys([*bad, *range(start, start + rows)]))[:rows])
+    elements = [
+        Element(
+            str([int(i) for i in np.unravel_index(at, wrong.shape)]) if wrong is not None else f"#{at}",
+            _allowed(low, high, at),
+            element_text(actual.flat[at]) if actual is not None and at < actual.size else "",
+            wrong is not None and bool(wrong.flat[at]),
+        )
+        for at in positions
+    ]
+    expected_type = "" if low is None else f"{tensor.expected_dtype}{list(low.shape)}"
+    actual_type = "" if actual is None else f"{tensor.actual_dtype}{list(actual.shape)}"
+    count = 0 if wrong is None else int(wrong.sum())
+    return Table(tensor.name, expected_type, actual_type, count, size, elements)
+
+
+def _allowed(low: Array | None, high: Array | None, at: int) -> str:
+    if low is None or high is None or at >= min(low.size, high.size):
+        return ""
+    least, greatest = low.flat[at], high.flat[at]
+    whole = (
+        (np.iinfo(low.dtype).min, np.iinfo(low.dtype).max) if low.dtype.kind in "iu" else (-np.inf, np.inf)
+    )
+    return "anything" if (least, greatest) == whole else allowed(element_text(least), element_text(greatest))

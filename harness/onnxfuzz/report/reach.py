@@ -1,0 +1,129 @@
+"""What the campaigns reached on each engine, and what they did not, arranged for the page."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+from onnxfuzz.report.charts import Chart, draw_chart
+from onnxfuzz.report.describe import duration
+from onnxfuzz.report.history import EngineRun, Point, Run
+
+
+@dataclass
+class Operator:
+    name: str
+    tested: Counter[str] = field(default_factory=Counter)
+    """How many distinct features were judged in each dtype."""
+    supported: Sequence[str] = ()
+    aspects: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """Cases judged, by aspect and value."""
+
+    @property
+    def untested(self) -> list[str]:
+        return [dtype for dtype in self.supported if dtype not in self.tested]
+
+
+class Code(NamedTuple):
+    """Kernels, optimisers or division sites: by name, the parts reached and the parts in all."""
+
+    heading: str
+    parts: dict[str, tuple[int, int]]
+
+    @property
+    def totals(self) -> tuple[int, int]:
+        return sum(n for n, _ in self.parts.values()), sum(n for _, n in self.parts.values())
+
+
+class Reach(NamedTuple):
+    engine: str
+    version: str
+    campaigns: int
+    latest: list[Chart]
+    history: list[Chart]
+    operators: list[Operator]
+    dtypes: list[str]
+    code: list[Code]
+
+
+def reaches(runs: Sequence[Run]) -> list[Reach]:
+    """One for each engine, that of the latest campaign first."""
+    names = dict.fromkeys(name for run in reversed(runs) for name in run.parts())
+    return [_reach(name, [(run, run.parts()[name]) for run in runs if name in run.parts()]) for name in names]
+
+
+def _reach(engine: str, own: list[tuple[Run, EngineRun]]) -> Reach:
+    version = own[-1][0].engines.get(engine, "")
+    operators = _operators([part for _, part in own])
+    dtypes = {dtype for operator in operators for dtype in (*operator.tested, *operator.supported)}
+    return Reach(
+        engine,
+        version,
+        len(own),
+        _latest_charts(own[-1][1].timeline),
+        _history_charts(own),
+        operators,
+        sorted(dtypes, key=lambda name: (re.sub(r"^b(?=f)|\d.*", "", name), len(name), name)),
+        # Another release has other code.
+        _code([part for run, part in own if run.engines.get(engine, "") == version]),
+    )
+
+
+def _operators(parts: list[EngineRun]) -> list[Operator]:
+    supported = {op: dtypes for part in parts for op, dtypes in part.supported.items()}
+    operators = {op: Operator(op, supported=dtypes) for op, dtypes in supported.items() if dtypes}
+    totals: Counter[str] = Counter()
+    for part in parts:
+        totals.update(part.features)
+    for key, count in sorted(totals.items()):
+        op, dtype, aspect, value = [*key.split("|", 3), "", "", ""][:4]
+        operator = operators.setdefault(op, Operator(op))
+        operator.tested[dtype] += 1
+        operator.aspects[aspect][value] += count
+    return [operators[op] for op in sorted(operators)]
+
+
+def _code(parts: list[EngineRun]) -> list[Code]:
+    groups: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
+    for part in parts:
+        for heading, names in part.code.items():
+            for name, counts in names.items():
+                reached, total = [*counts, 0, 0][:2]
+                groups[heading][name] = max(groups[heading].get(name, (0, 0)), (reached, total))
+    return [Code(heading, dict(sorted(names.items()))) for heading, names in groups.items()]
+
+
+def _latest_charts(timeline: list[Point]) -> list[Chart]:
+    if len(timeline) < 2:
+        return []
+    first, last = timeline[0], timeline[-1]
+    ends = duration(first["seconds"]), duration(last["seconds"])
+    blocks = [(point["seconds"], point["blocks"]) for point in timeline]
+    features = [(point["seconds"], point["features"]) for point in timeline]
+    rates = [
+        (b["seconds"], (b["cases"] - a["cases"]) / (b["seconds"] - a["seconds"]))
+        for a, b in pairwise(timeline)
+        if b["seconds"] > a["seconds"]
+    ]
+    charts = [
+        draw_chart("Native blocks reached", last["blocks"], blocks, ends),
+        draw_chart("Features judged", last["features"], features, ends),
+        draw_chart("Cases per second", last["cases"] / (last["seconds"] or 1), rates, ends),
+    ]
+    return [chart for chart in charts if chart]
+
+
+def _history_charts(own: list[tuple[Run, EngineRun]]) -> list[Chart]:
+    finals = [part.timeline[-1] for _, part in own if part.timeline]
+    if len(finals) < 3:
+        return []
+    series = {
+        "Native blocks reached": [point["blocks"] for point in finals],
+        "Features judged": [point["features"] for point in finals],
+        "Cases": [point["cases"] for point in finals],
+    }
+    ends = own[0][0].started[:10], own[-1][0].started[:10]
+    charts = [draw_chart(title, ys[-1], list(enumerate(ys)), ends) for title, ys in series.items()]
+    return [chart for chart in charts if chart]

@@ -1,0 +1,38 @@
+"""Standard output and error, on which no text can give an order to the CI service that reads them.
+
+GitHub obeys a line that starts with `::`, and `##[name]` anywhere in a line. Azure and TeamCity have forms
+like the latter. One character of each is spelled as an escape, which leaves a JSON document's value as it is.
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO, cast
+
+_COMMAND = re.compile(r"(?:^|(?<=\r))([^\S\r\n]*:):|(##\w*)\[", re.MULTILINE)
+_UNFINISHED = re.compile(r"(?:^|[\r\n])[^\S\r\n]*:?\Z|#(?:#\w*)?\Z")
+
+
+class _Guarded:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._tail = ""
+        """The end of what was written, as far as the next write could make a command of it."""
+
+    def write(self, text: str) -> int:
+        whole = _COMMAND.sub(lambda m: f"{m[1] or m[2]}\\u{ord(m[0][-1]):04x}", self._tail + text)
+        self._stream.write(whole[len(self._tail) :])
+        unfinished = _UNFINISHED.search(whole)
+        self._tail = unfinished[0] if unfinished else "."
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def guarded_output() -> Iterator[None]:
+    out, err = (cast(TextIO, _Guarded(stream)) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(out), redirect_stderr(err):
+        yield
