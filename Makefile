@@ -5,13 +5,20 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: fuzz test lint bench
+.PHONY: fuzz test test-lowest lint bench
 
 fuzz: .venv/.installed
 	$(BIN)/onnxfuzz run --time $(TIME) $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+# With the lowest release that pyproject.toml allows of each dependency.
+test-lowest: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(PYTHON) .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest/bin/python --resolution lowest-direct --editable .
+	$(BIN)/uv pip install --quiet --python .venv/lowest/bin/python --editable ".[dev]"
+	.venv/lowest/bin/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

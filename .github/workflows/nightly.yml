@@ -38,17 +38,17 @@ jobs:
         include:
           - {engine: litert, targets: tflite-div tflite-lstm}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - name: Install
         run: pip install "$PACKAGE"
         env:
           PACKAGE: ${{ matrix.engine == 'onnxruntime' && '.' || format('.[{0}]', matrix.engine) }}
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v6
         with:
           path: ${{ env.STATE }}
           key: onnxfuzz-${{ github.run_id }}-${{ github.run_attempt }}
@@ -61,7 +61,7 @@ jobs:
           ENGINE: ${{ matrix.engine }}
           DURATION: ${{ inputs.time || '30m' }}
           SEED: ${{ github.run_number }}${{ matrix.shard }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ always() }}
         with:
           name: shard-${{ matrix.engine }}-${{ matrix.shard }}
@@ -79,30 +79,30 @@ jobs:
       contents: read
       security-events: write
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - run: pip install .
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v6
         with:
           path: ${{ env.STATE }}
           key: onnxfuzz-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: onnxfuzz-
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           path: shards
       - name: Merge
         run: onnxfuzz ci --merge shards
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v6
         if: ${{ !cancelled() }}
         with:
           path: ${{ env.STATE }}
           key: onnxfuzz-${{ github.run_id }}-${{ github.run_attempt }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: reports

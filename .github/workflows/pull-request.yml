@@ -18,27 +18,40 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - run: make test
+
+  lowest:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - run: make test-lowest
 
   fuzz:
     runs-on: ubuntu-latest
     timeout-minutes: 15
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - run: pip install .
-      - run: onnxfuzz ci --time 3m --seed 1 --jobs "$(nproc)"
-      - uses: actions/upload-artifact@v4
+      # A change to onnxfuzz is not to blame for the runtime's bugs, so they are inherited and fail nothing.
+      - run: onnxfuzz ci --time 3m --seed 1 --jobs "$(nproc)" --baseline onnxruntime
+      - uses: actions/upload-artifact@v7
         if: ${{ failure() }}
         with:
           name: reports

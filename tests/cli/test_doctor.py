@@ -27,3 +27,13 @@ def test_a_missing_extra_is_listed_and_fails_only_when_asked_for(tmp_path, monke
     assert result.exit_code == 0
     assert "missing" in result.stdout and 'pip install ".[tract]"' in result.stdout
     assert CliRunner().invoke(main, ["doctor", "--engine", "tract"]).exit_code == 2
+
+
+def test_a_library_that_is_too_old_is_named(tmp_path, monkeypatch):
+    (tmp_path / "onnx-1.2.0.dist-info").mkdir()
+    (tmp_path / "onnx-1.2.0.dist-info" / "METADATA").write_text("Name: onnx\nVersion: 1.2.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    result = CliRunner().invoke(main, ["doctor", "--json", "--engine", "reference"])
+    (row,) = json.loads(result.stdout)
+    assert (row["engine"], row["state"], row["version"], result.exit_code) == ("onnx", "broken", "1.2.0", 2)
+    assert 'pip install "onnx>=' in row["detail"]

@@ -1,9 +1,13 @@
 """The `doctor` command."""
 
+from collections.abc import Iterator
+
 import click
 
 from onnxfuzz.cli.options import json_option
 from onnxfuzz.cli.output import print_json
+
+_LINE = "{engine:<12} {state:<8} {version:<13} {detail}"
 
 
 @click.command("doctor")
@@ -13,9 +17,23 @@ def doctor_command(specs: tuple[str, ...], as_json: bool) -> None:
     """List the engines, and prove that each installed one works.
 
     Each runs a small model, has its worker crash on purpose, and has its coverage set up, which takes some
-    seconds the first time. Exits 2 if one is broken, or was named and is not installed.
+    seconds the first time. Exits 2 if one is broken, or was named and is not installed, or if a library is in
+    a release that onnxfuzz cannot use.
     """
     from onnxfuzz.case.text import printable
+
+    if unfit := list(_unfit_libraries(specs)):
+        # Whatever came next could fail in a way that hides the reason.
+        rows = [
+            {"engine": name, "state": "broken", "version": version, "detail": detail, "coverage": False}
+            for name, version, detail in unfit
+        ]
+        if as_json:
+            print_json(rows)
+        else:
+            click.echo("\n".join(printable(_LINE.format(**row)) for row in rows))
+        raise click.exceptions.Exit(2)
+
     from onnxfuzz.engines import registry
     from onnxfuzz.engines.health import check
 
@@ -25,10 +43,26 @@ def doctor_command(specs: tuple[str, ...], as_json: bool) -> None:
     for spec in specs or [name for name in registry.NAMES if name != "backend"]:
         results.append(health := check(spec))
         if not as_json:
-            click.echo(printable(f"{spec:<12} {health.state:<8} {health.version:<13} {health.detail}"))
+            click.echo(printable(_LINE.format(**health._asdict())))
     if as_json:
         print_json([health._asdict() for health in results])
     elif not specs:
         click.echo("Also: backend:MODULE, native:FILE.c, NAME==VERSION and NAME@PATH/TO/python.")
     failing = ("broken", "missing") if specs else ("broken",)
     raise click.exceptions.Exit(2 if any(health.state in failing for health in results) else 0)
+
+
+def _unfit_libraries(specs: tuple[str, ...]) -> Iterator[tuple[str, str, str]]:
+    """The name, release and remedy of each that is installed, but not as onnxfuzz requires."""
+    from importlib import metadata
+
+    from packaging.requirements import Requirement
+
+    for own in list(metadata.distributions(name="onnxfuzz"))[:1]:
+        # An engine's extra has its name, and matters only if the engine runs in this interpreter.
+        extras = ["", *(specs or own.metadata.get_all("Provides-Extra", []))]
+        for wanted in map(Requirement, own.requires or ()):
+            applies = not wanted.marker or any(wanted.marker.evaluate({"extra": extra}) for extra in extras)
+            installed = next(iter(metadata.distributions(name=wanted.name)), None)
+            if applies and installed and not wanted.specifier.contains(installed.version, prereleases=True):
+                yield wanted.name, installed.version, f'run pip install "{wanted.name}{wanted.specifier}"'

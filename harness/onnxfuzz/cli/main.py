@@ -24,6 +24,7 @@ _COMMANDS = {
     "report": "findings",
     "corpus": "corpus",
     "coverage": "coverage",
+    "init": "init",
     "ci": "ci",
     "doctor": "doctor",
 }

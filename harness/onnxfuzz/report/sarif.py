@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from urllib.parse import quote
 from onnxfuzz import __version__
 from onnxfuzz.case.text import printable, shortened
 from onnxfuzz.report.describe import without_paths
+from onnxfuzz.report.git import git
 from onnxfuzz.report.nightly import Night, public_words
 from onnxfuzz.triage.store import FAILING, Stored
 
@@ -91,13 +91,7 @@ class _Places:
 
 def _git_files(pattern: str) -> list[str]:
     """Tracked files, from the repository's root. None outside a repository."""
-    try:
-        done = subprocess.run(
-            ["git", "ls-files", "-z", "--full-name", pattern], capture_output=True, check=False
-        )
-    except FileNotFoundError:
-        return []
-    return os.fsdecode(done.stdout).split("\0")[:-1]
+    return git("ls-files", "-z", "--full-name", pattern).split("\0")[:-1]
 
 
 def _result(stored: Stored, places: _Places, disclose: bool) -> dict[str, Any]:

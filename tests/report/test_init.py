@@ -1,0 +1,121 @@
+import json
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from findings import cli
+from onnxfuzz.triage.known import WITH_CATALOGUE
+
+COMMIT = "0123456789" * 4
+FROM_GIT = {"url": "https://a.example/fuzz.git", "vcs_info": {"vcs": "git", "commit_id": COMMIT}}
+
+
+def git(*arguments, folder="."):
+    command = ["git", "-c", "user.name=a", "-c", "user.email=a@a.example", *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout.strip()
+
+
+@pytest.fixture
+def came_from(tmp_path, monkeypatch):
+    """Moves into an empty project, and makes this copy look installed from elsewhere."""
+    info = tmp_path / "site" / "onnxfuzz-1.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Name: onnxfuzz\nVersion: 1\n")
+    monkeypatch.syspath_prepend(info.parent)
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    return lambda record: (info / "direct_url.json").write_text(json.dumps(record))
+
+
+def installed(path=".github/workflows/onnxfuzz.yml"):
+    job = yaml.safe_load(Path(path).read_text())
+    lines = (
+        job["onnxfuzz"]["script"]
+        if "onnxfuzz" in job
+        else [s.get("run", "") for s in job["jobs"]["fuzz"]["steps"]]
+    )
+    (line,) = (line for line in lines if line.startswith("pip install"))
+    (source,) = shlex.split(line)[2:]
+    return source
+
+
+def files():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("ci", "job"), [("github", ".github/workflows/onnxfuzz.yml"), ("gitlab", ".gitlab-ci.yml")]
+)
+def test_it_sets_a_project_up_once(came_from, ci, job):
+    came_from(FROM_GIT)
+    assert cli("init", "--ci", ci).exit_code == 0
+    assert installed(job) == f"git+https://a.example/fuzz.git@{COMMIT}"
+    assert Path("reports/known.toml").read_text() == WITH_CATALOGUE
+    before = files()
+    again = cli("init", "--ci", ci)
+    assert again.exit_code == 0 and "Wrote" not in again.stdout and files() == before
+
+
+def test_only_what_runs_write_is_ignored(came_from):
+    came_from(FROM_GIT)
+    git("init")
+    cli("init")
+    written = ["reports/findings/a/model.onnx", "reports/index.html", "corpus/work/div/a.onnx"]
+    kept = ["reports/known.toml", "reports/mine.txt", "corpus/regressions/a/model.onnx"]
+    assert git("check-ignore", *written, *kept).split() == written
+
+
+def test_a_users_files_stay_and_they_are_told_what_to_add(came_from):
+    came_from(FROM_GIT)
+    Path("reports").mkdir()
+    Path("reports/known.toml").write_text("format = 1\n")
+    Path(".gitlab-ci.yml").write_text("build:\n  script: [make]\n")
+    before, said = files(), cli("init").stdout
+    assert before.items() <= files().items() and COMMIT in installed(".gitlab/onnxfuzz.yml")
+    assert "catalogue = true" in said and "include: .gitlab/onnxfuzz.yml" in said
+
+
+def test_below_a_repositorys_root_the_job_goes_to_the_root(came_from, monkeypatch):
+    came_from(FROM_GIT)
+    git("init")
+    Path("my fuzz").mkdir()
+    monkeypatch.chdir("my fuzz")
+    cli("init")
+    workflow = yaml.safe_load(Path("../.github/workflows/onnxfuzz.yml").read_text())
+    assert workflow["jobs"]["fuzz"]["defaults"]["run"]["working-directory"] == "my fuzz/"
+    assert "my fuzz/reports/findings" in workflow["env"]["STATE"].splitlines()
+
+
+def test_a_local_wheel_travels_with_the_project(came_from, tmp_path):
+    wheel = tmp_path / "my wheels" / "onnxfuzz-1-py3-none-any.whl"
+    wheel.parent.mkdir()
+    wheel.write_bytes(b"a wheel")
+    came_from({"url": wheel.as_uri(), "archive_info": {}})
+    cli("init")
+    assert not Path(installed()).is_absolute() and Path(installed()).read_bytes() == b"a wheel"
+
+
+def test_a_local_clone_stands_for_its_remote_once_that_has_the_commit(came_from, tmp_path):
+    clone = tmp_path / "clone"
+    git("init", clone)
+    git("commit", "--allow-empty", "-m", "a", folder=clone)
+    git("remote", "add", "origin", "https://ann:token@a.example/fuzz.git", folder=clone)
+    came_from({"url": clone.as_uri(), "dir_info": {}})
+    assert "only a runner on this machine" in cli("init").stdout and installed() == clone.as_uri()
+    git("update-ref", "refs/remotes/origin/main", "HEAD", folder=clone)
+    cli("init", "--ci", "gitlab")
+    assert (
+        installed(".gitlab-ci.yml")
+        == f"git+https://a.example/fuzz.git@{git('rev-parse', 'HEAD', folder=clone)}"
+    )
+
+
+def test_with_no_known_origin_it_asks_for_one(came_from, monkeypatch):
+    monkeypatch.setattr("onnxfuzz.report.project.origin", lambda: None)
+    result = cli("init")
+    assert result.exit_code == 2 and "--source" in result.stderr and not Path(".github").exists()
+    odd = "https://a.example/a b.whl#sha256=1: 2"
+    assert cli("init", "--source", odd).exit_code == 0 and installed() == odd
