@@ -11,6 +11,9 @@ from onnxfuzz.report.charts import Chart, draw_chart
 from onnxfuzz.report.describe import duration
 from onnxfuzz.report.history import EngineRun, Point, Run
 
+_RATE_POINTS = 24
+"""Cases are counted in batches, so a rate over a shorter stretch only shows those."""
+
 
 @dataclass
 class Operator:
@@ -31,6 +34,11 @@ class Code(NamedTuple):
 
     heading: str
     parts: dict[str, tuple[int, int]]
+
+    @property
+    def is_subset(self) -> bool:
+        """Such as the divisions that trap, where the others are not something that was missed."""
+        return self.heading not in ("kernels", "optimisers", "divisions")
 
     @property
     def totals(self) -> tuple[int, int]:
@@ -104,7 +112,7 @@ def _latest_charts(timeline: list[Point]) -> list[Chart]:
     features = [(point["seconds"], point["features"]) for point in timeline]
     rates = [
         (b["seconds"], (b["cases"] - a["cases"]) / (b["seconds"] - a["seconds"]))
-        for a, b in pairwise(timeline)
+        for a, b in pairwise(timeline[:: len(timeline) // _RATE_POINTS + 1])
         if b["seconds"] > a["seconds"]
     ]
     charts = [
