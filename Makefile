@@ -5,7 +5,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: fuzz test test-lowest lint bench
+.PHONY: fuzz test test-lowest lint bench catalogue
 
 fuzz: .venv/.installed
 	$(BIN)/onnxfuzz run --time $(TIME) $(ARGS)
@@ -34,6 +34,11 @@ bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/kills.py
 	$(BIN)/python benchmarks/planted.py
+	$(BIN)/python benchmarks/published_scripts.py
+
+# The reports and the index under reports/upstream, from the records of the published bugs.
+catalogue: .venv/.installed-dev
+	$(BIN)/python -m onnxfuzz.report.catalogue
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 14) else \

@@ -101,8 +101,8 @@ def test_any_other_is_worded_from_its_cause(site, condition, fields, title, work
     ("low", "high", "said"),
     [
         ("-0", "0", "0"),
-        ("2.9999996", "3.0000005", "3 (± 6e-07 for rounding)"),
-        ("-1.1e-38", "1.1e-38", "0 (± 2e-38 for rounding)"),
+        ("2.9999996", "3.0000005", "3 ± 6e-07"),
+        ("-1.1e-38", "1.1e-38", "0 ± 2e-38"),
         ("126", "127", "between 126 and 127"),
         ("1.5", "inf", "between 1.5 and inf"),
         ("nan", "nan", "nan"),

@@ -159,7 +159,7 @@ def _expected(finding: Finding, name: str, defined: bool) -> str:
 
 
 def allowed(low: str, high: str) -> str:
-    """A range as people say it: "0", "0.7310586 (± 2e-07 for rounding)" or "between 1 and 5"."""
+    """A range as people say it: "0", "0.7310586 ± 2e-07" or "between 1 and 5"."""
     if low == high:
         return low
     try:
@@ -173,7 +173,7 @@ def allowed(low: str, high: str) -> str:
         value = roundest(least, greatest)
         error = max(value - least, greatest - value)
         if error <= abs(value) / 20 or (value == 0 and error < 0.01):
-            return f"{number(value)} (± {rounded_up(error):g} for rounding)"
+            return f"{number(value)} ± {rounded_up(error):g}"
     return f"between {low} and {high}"
 
 
@@ -232,9 +232,9 @@ def facts(finding: Finding) -> Rows:
     rows = [
         ("Fails only when", listed([condition.words() for condition in trigger])),
         ("Types that fail", ", ".join(finding.dtypes) if len(finding.dtypes) > 1 else ""),
-        ("First wrong node", finding.node),
+        ("First wrong node", finding.node if len(finding.ops) > 1 else ""),
         ("Passes with", "; ".join(changes["passes"])),
-        ("Still fails with", "; ".join(changes["fails too"])),
+        ("Still fails with", "; ".join(change for change in changes["fails too"] if " as a" not in change)),
         ("Processor", finding.cpu and f"it needs the kernels for {finding.cpu.upper()}"),
         ("Not every time", f"it failed in {finding.reproduced} of {finding.attempts} runs" * finding.flaky),
         ("Not minimal", "" if finding.minimal else "a smaller model may fail too"),
@@ -258,6 +258,7 @@ def anatomy(finding: Finding) -> Rows:
         ("Phase", crash.phase),
         ("Division", crash.division),
         ("Reason", crash.reason),
+        ("In", crash.function or crash.site),
         ("Where", f"{crash.module}+{crash.offset:#x}" if crash.module else ""),
         ("Instruction", crash.instruction),
         ("Source", crash.source),

@@ -1,5 +1,6 @@
 """`report.md`: a finding under the headings of its upstream's bug template, ready to paste."""
 
+import re
 from typing import NamedTuple
 
 from onnxfuzz import __version__
@@ -82,7 +83,9 @@ def _problem(evidence: Evidence, account: describe.Account) -> list[str]:
     elif finding.kind == "mismatch" and (compared := _values(evidence)):
         paragraphs += compared
     elif finding.kind == "error" or "\n" in account.actual:
-        paragraphs += ["The error is:", block(account.actual)]
+        phase = re.match(r"at (\w+): ", account.actual)
+        paragraphs.append(f"The error{f' comes at {phase[1]} time' if phase else ' is'}:")
+        paragraphs.append(block(account.actual[phase.end() if phase else 0 :]))
     else:
         paragraphs.append(f"**Actual:** {inline(account.actual)}")
         paragraphs.append(f"**Expected:** {inline(account.expected)}")

@@ -1,6 +1,7 @@
 """Turning evidence into a stored finding."""
 
 import dataclasses
+import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -65,6 +66,9 @@ def _write(folder: Path, evidence: Evidence, engine: Engine, given: Sequence[Arr
 def tried(evidence: Evidence, engine: Engine, folder: Path) -> Evidence:
     """With the needs of the first script that fails when run in `folder`, or else those of the closest."""
     env = environments.variables(registry.parse(engine.spec), engine.adapter) if evidence.finding.asan else {}
+    # A `backend:` module may be found through the working folder or a relative entry.
+    search = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), "."]
+    env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search))
     results = {}
     for needs in repro.ways(evidence, engine.adapter):
         script = repro.script(_amended(evidence, repro_needs=needs), engine.adapter, _timeout(engine))

@@ -21,14 +21,11 @@ _START_SECONDS = 60
 
 def fails(folder: Path, python: str, finding: Finding, timeout: float, env: Mapping[str, str]) -> bool | None:
     """None when the script could not tell: that interpreter lacks a package, or it failed in another way."""
-    # A `backend:` module may be found through the working folder or a relative entry.
-    entries = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), "."]
-    search = os.pathsep.join(map(os.path.abspath, entries))
     try:
         done = subprocess.run(
             [python, "-B", "-c", _LAUNCHER],
             cwd=folder,
-            env={**os.environ, **env, "ORT_DISABLE_TELEMETRY": "1", "PYTHONPATH": search},
+            env={**os.environ, **env, "ORT_DISABLE_TELEMETRY": "1"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
