@@ -96,7 +96,7 @@ def index(published: Sequence[Record]) -> str:
     engines = sorted({record.finding.engine for record in published}, key=_place)
     own = {engine: [record for record in published if record.finding.engine == engine] for engine in engines}
     counts = [
-        "| Runtime | Bugs | Of those, silent on ordinary models | With an upstream thread | Minor bugs besides |",
+        "| Runtime | Bugs | Silent on ordinary models | With an upstream thread | Minor bugs besides |",
         "|---|---|---|---|---|",
         *(_count(f"[{engine}](#{_anchor(engine)})", own[engine]) for engine in engines),
         _count("All", published),

@@ -258,7 +258,7 @@ def anatomy(finding: Finding) -> Rows:
         ("Phase", crash.phase),
         ("Division", crash.division),
         ("Reason", crash.reason),
-        ("In", crash.function or crash.site),
+        ("In", crash.site),
         ("Where", f"{crash.module}+{crash.offset:#x}" if crash.module else ""),
         ("Instruction", crash.instruction),
         ("Source", crash.source),
