@@ -70,7 +70,8 @@ def test_draws_are_legal_mostly_judged_and_can_be_stored(op):
             onnx.checker.check_model(model_bytes(case.graph), full_check=True)
             with np.errstate(all="ignore"):
                 assert all(x.contains(x.pick()).all() for x in expected.outputs if not x.is_float)
-    assert 2 * sum(expected.outputs is not None for _, expected in trials) > len(trials)
+    # Some operators take strings, and say nothing of what they do with them.
+    assert op in MOVING or 2 * sum(expected.outputs is not None for _, expected in trials) > len(trials)
 
 
 @pytest.mark.parametrize("op", OWN)

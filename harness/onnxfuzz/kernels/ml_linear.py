@@ -54,6 +54,8 @@ def linear_classifier(
 ) -> tuple[Bounds, Bounds]:
     """`multi_class` only tells how the model was trained."""
     x, labels = _features(X), one_list(attrs, "classlabels")
+    if not intercepts:
+        raise CannotJudge("ONNX's shape inference counts the classes by the intercepts, and there are none")
     scores = _weighted(x, _rows(coefficients, x), intercepts)
     if (scores.shape[1], labels.size) != (1, 2):
         return classified(scores, labels, post_transform)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onnxfuzz.kernels import ml_trees
-from onnxfuzz.kernels.dtypes import FLOAT64, UINT8
+from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, UINT8
 from onnxfuzz.kernels.ml_scores import TRANSFORMS
 from onnxfuzz.kernels.ml_trees import AGGREGATES, LEAF, MEMBER, MODES
 from onnxfuzz.ops.description import Call, Site, Value
@@ -115,7 +115,7 @@ def _draw_ensemble(site: Site) -> Call:
         "n_targets": targets,
     }
     attrs |= {"membership_values": np.array(members, x.dtype)} if members else {}
-    attrs |= maybe(site, 0.05, nodes_hitrates=[np.ones(len(inner), x.dtype)]) | _missing(site, len(inner))
+    attrs |= maybe(site, 0.05, nodes_hitrates=[np.ones(len(inner), FLOAT32)]) | _missing(site, len(inner))
     attrs |= maybe(
         site, 0.6, post_transform=range(len(TRANSFORMS)), aggregate_function=range(len(AGGREGATES))
     )
