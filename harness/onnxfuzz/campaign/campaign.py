@@ -47,7 +47,7 @@ def run_campaign(
     """Fuzz until the time or the cases are used up. SIGINT and SIGTERM end it early, with nothing lost."""
     for folder in (settings.corpus, settings.reports):
         folder.mkdir(parents=True, exist_ok=True)
-    campaign = _Campaign(settings, on_progress)
+    campaign = _Campaign(focused(settings), on_progress)
     with on_signals(campaign.summary.interrupt):
         try:
             campaign.run()
@@ -57,6 +57,15 @@ def run_campaign(
     if summary.cases:
         record_run(settings.reports, summary)
     return summary
+
+
+def focused(settings: Settings) -> Settings:
+    """With the user's own models, if there are any, turned into seeds and a focus."""
+    if not settings.models:
+        return settings
+    from onnxfuzz.campaign.around import around_models  # It brings in all the kernels.
+
+    return around_models(settings)
 
 
 class _Campaign:

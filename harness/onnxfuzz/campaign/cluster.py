@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from onnxfuzz import __version__
 from onnxfuzz.campaign import corpus
-from onnxfuzz.campaign.campaign import run_campaign
+from onnxfuzz.campaign.campaign import focused, run_campaign
 from onnxfuzz.campaign.settings import Settings, Summary
 from onnxfuzz.campaign.shards import take_results
 from onnxfuzz.campaign.signals import on_signals
@@ -53,7 +53,7 @@ def run_cluster(
             '--cluster needs Dask: run `pip install ".[cluster]"` in a clone of onnxfuzz'
         ) from error
     logging.getLogger("distributed").setLevel(logging.ERROR)
-    store = Store(settings.reports)
+    settings, store = focused(settings), Store(settings.reports)
     try:
         # Given an address that it cannot parse, a client waits out its timeout instead of saying so.
         distributed.comm.get_address_host_port(address)

@@ -16,6 +16,8 @@ from onnxfuzz.errors import BadInput
 from onnxfuzz.files import write_atomic
 
 MAX_CASE_BYTES = 1 << 22
+BULKY = 1 << 13
+"""A case of more bytes is slow to run, and so would its mutants be."""
 SHIPPED = Path(__file__).with_name("seeds")
 
 

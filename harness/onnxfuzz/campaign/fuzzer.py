@@ -65,7 +65,7 @@ class Fuzzer:
         self.tally = Tally()
         self.inbox = Inbox(engine, settings.reports, self.tally, others)
         self.executor = Executor(engine, self.tally, self._familiar)
-        self._faults = Faults(self.tally)
+        self.faults = Faults(self.tally)
         self._branches = Branches()
         self.solver = Solver(source, engine)
         self._schedule = Schedule(source, self.solver, settings.guided)
@@ -83,7 +83,7 @@ class Fuzzer:
         self._fill(room, until)
         for queued, batch in self._run(until):
             began = time.perf_counter()
-            with self._faults:
+            with self.faults:
                 result = self.executor.judge(queued.feeds, batch)
                 for failure in result.failures if self.settings.triage else ():
                     self.inbox.add(*failure)
@@ -109,7 +109,7 @@ class Fuzzer:
         for _ in range(4 * _QUEUE):
             if len(queue) >= length or not room_left or time.monotonic() > until:
                 break
-            with self._faults:
+            with self.faults:
                 if queued := self._stored() if self._corpus.unread else self._proposed(room_left):
                     queue.append(queued)
                     room_left -= queued.feeds.count
@@ -162,7 +162,7 @@ class Fuzzer:
         ran = []
         while self._queue:
             queued, began = self._queue.popleft(), time.perf_counter()
-            with self._faults:
+            with self.faults:
                 if queued.probe:
                     batch = self.solver.run(queued.feeds.case, queued.probe)
                 else:

@@ -63,7 +63,9 @@ class Job:
         while isinstance(order, Turn):
             self._take_turn(order)
             order = self._pause()
-        fuzzer.inbox.work(None, self._must_stop)
+        while fuzzer.inbox.waiting and not self._must_stop():
+            with fuzzer.faults:
+                fuzzer.inbox.work(None, self._must_stop)
         if fuzzer.inbox.waiting:
             fuzzer.tally.note(
                 f"some failures wait in {settings.reports / 'pending'}; the next run looks into them"
@@ -87,7 +89,8 @@ class Job:
             self._fuzzed += time.monotonic() - began
             if fuzzer.inbox:
                 known = len(tally.finding_ids)
-                fuzzer.inbox.work(self._fuzzed if timed else None, self._must_stop)
+                with fuzzer.faults:
+                    fuzzer.inbox.work(self._fuzzed if timed else None, self._must_stop)
                 self._next_report *= len(tally.finding_ids) == known
             found = self._settings.stop_at_first and fuzzer.inbox.fresh
             if found or tally.cases >= budget or time.monotonic() >= ends or self._must_stop():

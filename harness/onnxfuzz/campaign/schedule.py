@@ -24,8 +24,6 @@ _PROMISE = 8
 """More than most cases gain, so that everything is tried before anything is tried often."""
 _BURST = 4
 """A strategy makes this many cases in a row, so that a parent is not read and decoded for only one."""
-_BULKY = 1 << 13
-"""A case of more bytes is slow to run, and so would its mutants be."""
 
 
 class Choice(NamedTuple):
@@ -57,7 +55,7 @@ class Schedule:
                 yield Choice(proposal, (strategy, *credit), probe)
 
     def add_parent(self, path: Path, size: int, gain: float) -> None:
-        self._parents.add(path, 0.3 * gain * min(_BULKY / size, 1))
+        self._parents.add(path, 0.3 * gain * min(corpus.BULKY / size, 1))
 
     def _fresh(self) -> Iterator[Choice]:
         while True:

@@ -95,4 +95,6 @@ class Source:
         settings = (rng.choice(support.settings),) if support.settings and rng.random() < 0.15 else ()
         cpu = rng.choice(self.cpus) if len(self.cpus) > 1 else self.cpus[0]
         lossy = support.lossy and rng.random() < 0.35
+        if lossy and optimise and support.lossy_settings and self.max_nodes > 1 and rng.random() < 0.3:
+            settings += (rng.choice(support.lossy_settings),)
         return Options(optimise, threads, disabled, 1, lossy, settings, cpu)
