@@ -94,7 +94,9 @@ def test_a_local_wheel_travels_with_the_project(came_from, tmp_path):
     wheel.parent.mkdir()
     wheel.write_bytes(b"a wheel")
     came_from({"url": wheel.as_uri(), "archive_info": {}})
-    cli("init")
+    git("init")
+    Path(".gitignore").write_text("*.whl\n")
+    assert f"git ignores vendor/{wheel.name}" in cli("init").stdout
     assert not Path(installed()).is_absolute() and Path(installed()).read_bytes() == b"a wheel"
 
 

@@ -1,6 +1,7 @@
 """The page, and its behaviour in a real browser."""
 
 import json
+import os
 import re
 import shutil
 
@@ -18,7 +19,7 @@ from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.known import mark
 from onnxfuzz.triage.store import Store
 
-BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
+BROWSER = next(filter(None, map(shutil.which, ("google-chrome", "chromium", "chromium-browser"))), None)
 FLAGS = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
 SCRIPT = f"print({HOSTILE!r})\n"
 WRONG, REFUSES, DIES, TRAPS = (finding(name).id for name in ("one", "refuses", "dies", "traps"))
@@ -78,7 +79,7 @@ def reports(tmp_path):
 @pytest.fixture(scope="module")
 def browser():
     if BROWSER is None:
-        pytest.skip("needs Chromium on PATH")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium or Chrome on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=BROWSER, args=FLAGS)
 

@@ -28,8 +28,7 @@ def set_up(ci: str | None, source: str | None) -> Iterator[str]:
     yield _create(known, WITH_CATALOGUE)
     if not re.search(rb"(?m)^\s*catalogue\s*=", known.read_bytes().replace(b"\0", b"")):
         yield f"To count the published bugs as known, put `catalogue = true` at the top of {known}."
-    if git("check-ignore", str(known)):
-        yield f"git ignores {known}, and CI needs it: add it with `git add --force`."
+    yield from _if_ignored(known)
     rules = "".join(f"/{name}\n" for name in sorted((*_KEPT, *_WRITTEN)))
     yield _create(Path("reports/.gitignore"), _IGNORING + rules)
     yield _create(Path("corpus/.gitignore"), _IGNORING + "/work\n")
@@ -46,7 +45,7 @@ def _job(ci: str | None, source: str | None) -> Iterator[str]:
     if path == pipeline and pipeline.exists() and b"\nonnxfuzz:" not in pipeline.read_bytes():
         path = root / ".gitlab/onnxfuzz.yml"
         if b".gitlab/onnxfuzz.yml" not in pipeline.read_bytes():
-            yield f"Add `include: .gitlab/onnxfuzz.yml` to {pipeline}."
+            yield f"Add `include: .gitlab/onnxfuzz.yml` to {pipeline}, and `test` to any `stages` there."
     if os.path.lexists(path):
         yield f"Kept {path}, which was there already."
         return
@@ -75,11 +74,17 @@ def _source(root: Path) -> tuple[str, list[str]]:
         return f"./{copy}", [
             _create(copy, path.read_bytes()),
             f"The job installs that copy of {path}: commit it.",
+            *_if_ignored(copy),
         ]
     return found.url, [
         f"The job installs onnxfuzz from {path}, which only a runner on this machine can reach. "
         "For any other, change its `pip install` line to a git URL or a wheel."
     ]
+
+
+def _if_ignored(path: Path) -> Iterator[str]:
+    if git("check-ignore", str(path)):
+        yield f"git ignores {path}, and CI needs it: add it with `git add --force`."
 
 
 def _job_text(ci: str, source: str, folder: str) -> str:
@@ -95,7 +100,7 @@ def _job_text(ci: str, source: str, folder: str) -> str:
     return environment.get_template(f"{ci}.yml").render(
         folder=folder,
         install=f"pip install {shlex.quote(source)}",
-        python=f"{sys.version_info.major}.{sys.version_info.minor}",  # A wheel is built for one.
+        python=f"{sys.version_info.major}.{sys.version_info.minor}",
         state=["corpus/work", *(f"reports/{name}" for name in _KEPT)],
     )
 

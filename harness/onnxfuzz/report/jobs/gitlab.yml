@@ -1,6 +1,9 @@
 # Written by `onnxfuzz init`. A night fails only for a finding that is new or has come back.
 # It runs in scheduled pipelines: add one under Build > Pipeline schedules.
 onnxfuzz:
+  stage: test
+  needs: [] # Neither other jobs nor their setup matter to it.
+  before_script: []
   image: python:<< python >>
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule" || $CI_PIPELINE_SOURCE == "web"
