@@ -15,7 +15,7 @@ def findings_table(findings: Sequence[Stored], disclose: bool = True) -> str:
     """Without `disclose`, it does not say what a memory error is."""
     header = ("ID", "STATE", "SEVERITY", "ENGINE", "TITLE")
     rows = [
-        (s.finding.id, s.state, s.finding.severity, printable(s.finding.engine), _title(s, disclose))
+        (s.finding.id, s.state, s.finding.severity, printable(s.finding.engine), title_text(s, disclose))
         for s in findings
     ]
     widths = [max(len(row[column]) for row in (header, *rows)) for column in range(4)]
@@ -56,7 +56,7 @@ def finding_text(stored: Stored, case_text: str) -> str:
     ]
     rows = [row for row in rows if row[1]]
     width = max(len(label) for label, _ in rows) + 2
-    heading = click.style(f"{finding.id}  {_title(stored, True)}", bold=True)
+    heading = click.style(f"{finding.id}  {title_text(stored)}", bold=True)
     lines = [heading, "", click.wrap_text(printable(account.opening), 110), ""]
     for label, value in rows:
         text = printable(value.strip(), keep="\n").replace("\n", "\n" + " " * width)
@@ -72,7 +72,7 @@ def verdict_line(label: str, engine: str, kind: str, detail: str, failed: bool) 
     return f"{line}\n{' ' * 12}{shortened(printable(detail), 600)}" if detail else line
 
 
-def _title(stored: Stored, disclose: bool) -> str:
+def title_text(stored: Stored, disclose: bool = True) -> str:
     finding = stored.finding
     if finding.memory_error and not disclose:
         return describe.WITHHELD
