@@ -8,7 +8,9 @@ those is written in format 2.
 import base64
 import json
 from functools import lru_cache
+from typing import Annotated, TypedDict
 
+import msgspec
 import onnx
 from google.protobuf.message import DecodeError
 
@@ -31,6 +33,19 @@ __all__ = [
 FORMAT = 2
 METADATA_KEY = "onnxfuzz"
 _FIRST_OPTIONS = ("optimise", "threads", "disabled", "runs")
+_Count = Annotated[int, msgspec.Meta(ge=1, le=64)]
+
+
+class OptionFields(TypedDict, total=False):
+    """`Options` as a case's metadata and `finding.json` hold them."""
+
+    optimise: bool
+    threads: _Count
+    disabled: tuple[str, ...]
+    runs: _Count
+    lossy: bool
+    settings: tuple[str, ...]
+    cpu: str
 
 
 def model_bytes(graph: Graph) -> bytes:
@@ -90,10 +105,7 @@ def stored_options(model: onnx.ModelProto) -> Options | None:
             raise NewerFormat(
                 f"case format {fields['format']} is from a newer onnxfuzz; this one reads {FORMAT}"
             )
-        threads, runs = (min(max(int(fields[key]), 1), 64) for key in ("threads", "runs"))
-        disabled, settings = (tuple(map(str, fields.get(key, ()))) for key in ("disabled", "settings"))
-        lossy, cpu = bool(fields.get("lossy")), str(fields.get("cpu", ""))
-        return Options(bool(fields["optimise"]), threads, disabled, runs, lossy, settings, cpu)
+        return Options(**msgspec.convert(fields, OptionFields))
     except (KeyError, ValueError, TypeError) as error:
         raise BadInput(f"damaged onnxfuzz metadata: {error}") from error
 

@@ -17,7 +17,6 @@ from onnxfuzz.case.feeds import Named, fitted, match, read_files
 from onnxfuzz.case.model import Array, Case, Graph, Options, Port
 from onnxfuzz.case.modelfile import ModelFile, TfliteFile, naming, read_model
 from onnxfuzz.case.protos import value_proto
-from onnxfuzz.errors import BadInput
 
 
 class Loaded(NamedTuple):
@@ -36,8 +35,8 @@ class Loaded(NamedTuple):
 Reader = Callable[[], Loaded]
 """Reads one case of a model that may have several, so that a bad one does not stop the others."""
 
-USERS_OPTIONS = Options()
-"""For a model that states none."""
+USERS_OPTIONS = Options(lossy=True)
+"""For a model that states none: it runs as its user would run it, under the runtime's defaults."""
 
 
 def write_folder(case: Case, path: Path, outputs: Sequence[Array] | None = None) -> None:
@@ -111,7 +110,4 @@ def without_inputs(label: str, graph: Graph, options: Options = USERS_OPTIONS) -
 def _options(path: Path) -> Options:
     if not path.exists():
         return USERS_OPTIONS
-    options = build(Options, read_document(path, FINDING_FORMAT).get("options", {}), path)
-    if not (1 <= options.threads <= 64 and 1 <= options.runs <= 64):
-        raise BadInput(f"{path}: damaged: threads and runs must be from 1 to 64")
-    return options
+    return Options(**build(codec.OptionFields, read_document(path, FINDING_FORMAT).get("options", {}), path))
