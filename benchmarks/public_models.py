@@ -43,6 +43,12 @@ def _kokoro(folder: Path) -> tuple[Path, Feeds]:
     return Path(path), {**feeds, "speed": np.ones(1, np.float32)}
 
 
+def _pyannote(folder: Path) -> tuple[Path, Feeds]:
+    """Who speaks when, in five seconds of sound: four bidirectional LSTMs of 128 units over 293 steps."""
+    path = hf_hub_download("onnx-community/pyannote-segmentation-3.0", "onnx/model.onnx")
+    return Path(path), {"input_values": _normal(1, 1, 80_000) / 10}
+
+
 def _resnet18(folder: Path) -> tuple[Path, Feeds]:
     """The published weights, in the graph that an exporter gives them."""
     weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
@@ -89,6 +95,7 @@ MODELS: dict[str, Callable[[Path], tuple[Path, Feeds]]] = {
     "minilm-quantised": lambda _: _minilm("onnx/model_quantized.onnx"),
     "resnet18": _resnet18,
     "whisper-decoder": _whisper_decoder,
+    "pyannote": _pyannote,
     "kokoro": _kokoro,
 }
 """Each takes a folder that it may write to."""

@@ -1,11 +1,15 @@
 import json
 
 import numpy as np
+import onnx.parser
 import pytest
 
+import onnxfuzz
 from findings import REGRESSIONS, cli, division
 from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.outcome import Refused, Returned
 from onnxfuzz.ops.registry import OPS
 
 
@@ -43,3 +47,51 @@ def test_given_outputs_judge_an_operator_that_has_no_kernel(tmp_path, monkeypatc
     write_folder(case, tmp_path / "wrong", [np.float32([0, 0])])
     result = cli("check", "wrong")
     assert result.exit_code == 1 and result.stdout.startswith("mismatch")
+
+
+def folder(tmp_path, case):
+    write_folder(case, tmp_path / "case")
+    return "case"
+
+
+def test_strict_fails_what_is_unchecked(tmp_path, monkeypatch):
+    monkeypatch.delitem(OPS, "Div")
+    path = folder(tmp_path, division((1.5, 0), (3, 2), "float32"))
+    assert cli("check", path).exit_code == 0
+    result = cli("check", path, "--strict")
+    assert result.exit_code == 1 and result.stdout.startswith("unchecked") and "no kernel" in result.stdout
+
+
+def test_nothing_is_tested_where_every_case_is_unsupported(tmp_path, monkeypatch):
+    refusal = Refused("load", "NOT_IMPLEMENTED", unsupported=True)
+    monkeypatch.setattr(Engine, "run", lambda *_, **__: refusal)
+    result = cli("check", folder(tmp_path, division()))
+    assert result.exit_code == 2 and result.stdout.startswith("unsupported")
+
+
+def test_a_clean_error_on_a_valid_model_fails_although_we_have_no_kernel(tmp_path, monkeypatch):
+    monkeypatch.delitem(OPS, "Div")
+    monkeypatch.setattr(Engine, "run", lambda *_, **__: Refused("run", "no luck", unsupported=False))
+    result = cli("check", folder(tmp_path, division()))
+    assert result.exit_code == 1 and result.stdout.startswith("error")
+
+
+def test_the_function_judges_a_model_and_its_feeds(monkeypatch):
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 17]> g (float[2] x) => (float[2] y) { e = Exp(x) y = Neg(e) }'
+    )
+    x = np.float32([1, 2])
+    for feeds in ({"x": x}, [x], None):
+        result = onnxfuzz.check(model, feeds)
+        assert (result.verdict, result.judged, result.node) == ("ok", 1, None)
+    with pytest.raises(Exception, match="wrong_name"):
+        onnxfuzz.check(model, {"x": x, "wrong_name": x})
+    run = Engine.run
+
+    def last_result_doubled(engine, case):
+        outputs = run(engine, case).outputs
+        return Returned([outputs[0] * 2, *outputs[1:]])
+
+    monkeypatch.setattr(Engine, "run", last_result_doubled)
+    result = onnxfuzz.check(model, [x])
+    assert (result.verdict, result.node.op, result.node.index) == ("mismatch", "Neg", 1)

@@ -201,3 +201,38 @@ def test_given_outputs_count_on_a_deep_model(engine):
     assert examine(engine, case, [right * np.float32(1 + 1e-5)]).kind == "ok"
     verdict = examine(engine, case, [right * np.float32(1.02)])
     assert verdict.kind == "mismatch" and "the given output is the odd one out" in verdict.detail
+
+
+def test_a_loose_fused_region_is_split_into_its_nodes(engine, monkeypatch):
+    case = layers()
+    monkeypatch.setattr(engine, "surviving", lambda _: set())
+    verdict = examine(engine, case)
+    assert verdict.kind == "ok" and verdict.judged > 0.99
+    plant(monkeypatch, engine, lambda node, _: node.outputs[0] == "x7")
+    assert examine(engine, case).node.index == 20
+
+
+def test_a_loose_fused_kernel_must_give_what_its_nodes_give(engine, monkeypatch):
+    case = layers()
+    monkeypatch.setattr(engine, "surviving", lambda _: set())
+    plant(monkeypatch, engine, lambda node, graph: node.outputs[0] == "a7" and len(graph.outputs) == 1, 1.1)
+    verdict = examine(engine, case)
+    assert verdict.kind == "mismatch" and "fused as MatMul+Add+Tanh" in verdict.detail
+
+
+@pytest.mark.parametrize(("lossy", "kind"), [(True, "unchecked"), (False, "mismatch")])
+def test_a_lossy_rewrite_is_told_from_conversions_several_regions_back(engine, monkeypatch, lossy, kind):
+    text = """(uint8[1,4] a) => (float[1,1] y) {
+        x = DequantizeLinear(a, s) v = DequantizeLinear(b, s)
+        t = Transpose(v) u = Transpose(t) w = Transpose(u) y = MatMul(x, w) }"""
+    case = parsed(text, [np.uint8([[250, 240, 3, 1]])], b=np.int8([[-120, -110, 5, 7]]), s=np.float32(1))
+    case, run = case._replace(options=case.options._replace(lossy=lossy, optimise=False)), engine.run
+
+    def saturating(case):
+        outcome = run(case)
+        names = [port.name for port in case.graph.outputs]
+        saturated = np.float32([[-32768 + 22]])
+        return Returned([saturated if n == "y" else x for n, x in zip(names, outcome.outputs, strict=True)])
+
+    monkeypatch.setattr(engine, "run", saturating)
+    assert regions.by_regions(engine, case, saturating(case), {}).kind == kind

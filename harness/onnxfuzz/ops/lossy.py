@@ -4,14 +4,14 @@ Each is a reading that only a case with that rewrite on gets. It widens a node's
 one and that of the rewritten node, as a runtime may rewrite some nodes and not others.
 """
 
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import partial
 from math import sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Node, Options
+from onnxfuzz.case.model import Array, Case, Node, Options
 from onnxfuzz.kernels.arithmetic import add, clamp, corners, magnitude, mul
 from onnxfuzz.kernels.blocked import through_int8
 from onnxfuzz.kernels.bounds import Bounds, either
@@ -36,6 +36,8 @@ _ASKED_FOR = {
 """The readings of rewrites that are off by default, and the session option that turns each on."""
 
 _Q, _DQ = "QuantizeLinear", "DequantizeLinear"
+_FAR = 12
+"""How many nodes back a region is widened in search of conversions."""
 _BLOCK = 32
 """The block size that onnxruntime gives weights that have none."""
 
@@ -43,7 +45,28 @@ _BLOCK = 32
 def permitted(reading: str, options: Options) -> bool:
     if reading in _ASKED_FOR:
         return _ASKED_FOR[reading] in options.settings
-    return options.lossy or not reading.startswith("lossy-")
+    return options.lossy or not is_lossy(reading)
+
+
+def is_lossy(reading: str) -> bool:
+    return reading.startswith("lossy-")
+
+
+def leading_up(case: Case, places: Iterable[int]) -> list[str]:
+    """The results that `Flow` looks back through from these nodes, as far as the furthest conversion."""
+    nodes, names = case.graph.nodes, list[str]()
+    affected = [nodes[index] for index in places if nodes[index].key in AFFECTED]
+    if not affected or not (case.options.lossy or case.options.settings):
+        return names
+    makers = {name: node for node in nodes for name in node.outputs}
+    for name in [name for node in affected for name in node.inputs[:2]]:
+        passed: list[str] = []
+        while (node := makers.get(name)) and node.inputs and node.key not in _PRODUCTS and len(passed) < _FAR:
+            passed.append(name)
+            if node.key in (*_CASTS, _Q, _DQ):
+                names += passed
+            name = node.inputs[0]
+    return list(dict.fromkeys(names))
 
 
 class _Grid(NamedTuple):

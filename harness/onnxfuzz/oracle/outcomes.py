@@ -60,7 +60,7 @@ def judge_part(part: Case, outcome: Outcome, inexact: Container[str] | None = No
         return _unrounded(x) if inexact is not None and name in inexact and name in fed else x
 
     def evaluator(case: Case) -> Expected:
-        return evaluate(case, settle=settle, keep=False)
+        return evaluate(case, settle=settle)
 
     fed, last = {port.name for port in part.graph.inputs}, part.graph.nodes[-1]
     if (

@@ -9,6 +9,7 @@ from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.ops.lossy import is_lossy, leading_up
 from onnxfuzz.ops.recurrent import STEPWISE
 from onnxfuzz.oracle import tightness
 from onnxfuzz.oracle.agreement import agreement, draws_at_random
@@ -73,7 +74,7 @@ class _Survey:
         progress: Progress | None = None,
     ) -> None:
         self.engine, self.original, self.plain, self.progress = engine, case, plain, progress
-        self.exposer = Exposer(engine, case, known)
+        self.known, self.exposer = known, Exposer(engine, case, known)
         self.case = self.exposer.case
         self.nodes = self.case.graph.nodes
         self.ends = [port.name for port in case.graph.outputs]
@@ -86,42 +87,58 @@ class _Survey:
         """The model's outputs in an exposed run, if they were not bit for bit those of the plain one."""
 
     def verdict(self) -> Verdict:
-        shown = self.exposer.showable(fused=True)
-        regions = self.cutter.regions(shown, self.ends)
-        wrong = self._first_wrong(regions, shown)
-        if wrong is None and (loose := [region for region in regions if self._needs_splitting(region)]):
-            inner = {index for region in loose for index in region.nodes}
-            shown = self.exposer.showable(fused=False)
-            finer = self.cutter.regions(shown, [name for region in loose for name in region.results])
-            wrong = self._first_wrong([region for region in finer if region.nodes[-1] in inner], shown)
-        if wrong is not None:
+        if (wrong := self._first_wrong(fused=True)) is not None:
             return self._failure(wrong)
         verdict = self._summary(tightness.mean([verdict.share for verdict in self.verdicts.values()]))
-        if self.other_outputs is None or draws_at_random(self.case.graph):
-            return verdict
-        return self._with_plain_run(verdict, self.other_outputs)
-
-    def _needs_splitting(self, region: Region) -> bool:
-        return self.verdicts[region.nodes[-1]].kind != "ok" and len(self._operators(region)) > 1
+        agreed = self._with_plain_run()
+        return replace(agreed, share=verdict.share) if agreed and agreed.is_finding else agreed or verdict
 
     def _operators(self, region: Region) -> list[int]:
         return [i for i in region.nodes if self.nodes[i].key != "Constant"] or list(region.nodes)
 
-    def _first_wrong(self, regions: Sequence[Region], shown: Collection[str]) -> _Wrong | None:
-        done = 0
+    def _first_wrong(self, fused: bool) -> _Wrong | None:
+        shown = self.exposer.showable(fused)
+        regions, done = self.cutter.regions(shown, self.ends), 0
         for window in windows(regions, self.exposer.bytes_of, _window_bytes(self.case)):
             self._fetch([name for region in window for name in region.tensors])
             for region in window:
                 verdict = self._judge(region, shown)
                 if verdict.is_finding:
                     return self._narrowed(region, verdict)
-                brief = replace(verdict, outcome=None, expected=None)
                 for index in region.nodes:
-                    if index not in self.verdicts or self.verdicts[index].share <= verdict.share:
-                        self.verdicts[index] = brief
+                    self._note(index, replace(verdict, outcome=None, expected=None))
+                splits = fused and verdict.kind != "ok" and len(self._operators(region)) > 1
+                if splits and (wrong := self._split(region, verdict)):
+                    return wrong
                 done += 1
                 if self.progress is not None:
                     self.progress(done, len(regions))
+        return None
+
+    def _note(self, index: int, verdict: Verdict) -> None:
+        if index not in self.verdicts or self.verdicts[index].share <= verdict.share:
+            self.verdicts[index] = verdict
+
+    def _node_by_node(self, region: Region) -> "tuple[_Survey | None, _Wrong | None]":
+        """Survey a fused region as a model of its own, with every result shown."""
+        try:
+            inner = _Survey(self.engine, *self._cut_out(region), self.known)
+            wrong = inner._first_wrong(fused=False)
+        except NotExposed:
+            return None, None
+        return inner, wrong and wrong._replace(nodes=[region.nodes[index] for index in wrong.nodes])
+
+    def _split(self, region: Region, loose: Verdict) -> _Wrong | None:
+        """A loose region is as well judged as its nodes are, if they give what the fused kernel gave."""
+        inner, wrong = self._node_by_node(region)
+        if inner is None or wrong is not None:
+            return wrong
+        agreed = inner._with_plain_run()
+        if agreed is None:
+            for index, verdict in inner.verdicts.items():
+                self._note(region.nodes[index], verdict)
+        elif agreed.is_finding and not loose.readings:
+            return _Wrong(self._operators(region), agreed, inner.original)
         return None
 
     def _fetch(self, names: Sequence[str]) -> None:
@@ -140,11 +157,23 @@ class _Survey:
             return verdict
         # The engine need not have used the very operands that it shows: it may keep them in a wider type,
         # or regroup the arithmetic of two regions. So bound them from one region further back.
-        wider = self.cutter.region(region.nodes[-1], shown, list(filter(self._has_bounds, computed)))
+        through = list(filter(self._has_bounds, computed))
+        again = self._judge_through(region, shown, through)
+        if again.expected is not None and not again.is_finding:
+            return again
+        # A lossy rewrite is told by the conversions that lead up to a node, however far back they lie.
+        further = [name for name in leading_up(self.case, region.nodes) if name in shown]
+        if not set(through).issuperset(further):
+            again = self._judge_through(region, shown, through + further)
+            if not again.is_finding and any(map(is_lossy, again.readings)):
+                return again
+        return verdict
+
+    def _judge_through(self, region: Region, shown: Collection[str], through: Collection[str]) -> Verdict:
+        wider = self.cutter.region(region.nodes[-1], shown, through)
         if not self.values.keys() >= set(wider.tensors):
             self._fetch([*self.values, *wider.tensors])
-        again = judge_part(*self._cut_out(wider), inexact=self.cutter.makers)
-        return verdict if again.expected is None or again.is_finding else again
+        return judge_part(*self._cut_out(wider), inexact=self.cutter.makers)
 
     def _has_bounds(self, name: str) -> bool:
         maker = self.cutter.makers[name]
@@ -180,17 +209,9 @@ class _Survey:
         part, operators = self._cut_out(region)[0], self._operators(region)
         if self._is_whole(region):
             return _Wrong(operators, verdict, None)
-        outcome = self.engine.run(part)
-        if len(operators) > 1 and isinstance(outcome, Returned):
-            try:
-                inner = _Survey(self.engine, part, outcome, {})
-                shown = inner.exposer.showable(fused=False)
-                wrong = inner._first_wrong(inner.cutter.regions(shown, inner.ends), shown)
-            except NotExposed:
-                wrong = None
-            if wrong is not None:
-                return wrong._replace(nodes=[region.nodes[index] for index in wrong.nodes])
-        alone = judge_part(part, outcome)
+        if len(operators) > 1 and (wrong := self._node_by_node(region)[1]):
+            return wrong
+        alone = judge_part(part, self.engine.run(part))
         return _Wrong(operators, verdict, part if alone.is_finding or alone.expected is None else None)
 
     def _is_whole(self, region: Region) -> bool:
@@ -232,13 +253,15 @@ class _Survey:
         more = f" and {len(nodes) - _NAMED} more" if len(nodes) > _NAMED else ""
         return ", ".join(str(self._culprit(index)) for index in nodes[:_NAMED]) + more
 
-    def _with_plain_run(self, verdict: Verdict, exposed: list[Array]) -> Verdict:
-        """Showing tensors changes how buffers are reused, and may turn a fusion off."""
-        agreed = agreement(self.engine, self.original, exposed, self.plain)
+    def _with_plain_run(self) -> Verdict | None:
+        """None if it agrees with the exposed runs, which reuse buffers differently and may lack a fusion."""
+        if self.other_outputs is None or draws_at_random(self.case.graph):
+            return None
+        agreed = agreement(self.engine, self.original, self.other_outputs, self.plain)
         if agreed.kind == "ok":
-            return verdict
+            return None
         if agreed.is_finding and self.exposer.is_smooth(range(len(self.nodes))):
             detail = f"each node is right when its result is an output, but not otherwise: {agreed.detail}"
-            return replace(agreed, detail=detail, share=verdict.share)
+            return replace(agreed, detail=detail)
         why = "the results change when the intermediate tensors are outputs, as rounding may explain"
         return Verdict("unchecked", why, outcome=self.plain)
