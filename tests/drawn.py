@@ -5,8 +5,10 @@ import numpy as np
 from onnxfuzz.case.model import Node
 from onnxfuzz.engines.adapter import Support
 from onnxfuzz.generate.builder import Builder
+from onnxfuzz.generate.draft import Draft
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import BY_NAME, NAMES
 from onnxfuzz.ops.description import OLDEST_OPSET
 from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.ops.registry import OPS
@@ -16,22 +18,24 @@ STANDARD = sorted(name for name, op in OPS.items() if op.standard)
 VENDOR = sorted(name for name, op in OPS.items() if op.schema and op.name != "QLinearSoftmax")
 """Without the one that has an attribute named `opset`."""
 NESTING = ["If", "Loop", "Scan", "SequenceMap"]
+EVERYTHING = Support(opsets=range(OLDEST_OPSET, NEWEST_OPSET + 1), dtypes=frozenset(BY_NAME))
 
 
 def drawn(op, count, seed=0):
-    """Trials of one drawn node each, over every opset and dtype. The kernel may have declined it."""
-    source = Source(seed, [op], Support(opsets=range(OLDEST_OPSET, NEWEST_OPSET + 1)))
-    while count:
+    """Trials of one drawn node each, over every opset. The kernel may have declined it.
+
+    The data has a dtype with arithmetic, if the operator takes any.
+    """
+    source = Source(seed, [op], EVERYTHING)
+    opsets = [opset for opset in source.opsets if source.dtypes(op, opset)]
+    for _ in range(count):
         with np.errstate(all="ignore"):
-            builder = Builder(source)
+            builder = Builder(source, Draft(source.rng.choice(opsets), source.options()))
             dtypes = source.dtypes(op, builder.opset)
-            if not dtypes:
-                continue
-            builder.dtype = source.rng.choice(dtypes)
+            builder.dtype = source.rng.choice([dtype for dtype in dtypes if dtype in NAMES] or dtypes)
             builder.elements = min(builder.elements, 200)
             builder.last_node(op)
             trial = builder.seal()
-        count -= 1
         yield trial
 
 

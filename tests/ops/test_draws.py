@@ -9,11 +9,14 @@ import pytest
 from drawn import NESTING, STANDARD, VENDOR, applied, drawn
 from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, Uncertain
+from onnxfuzz.ops import containers, image_decoding, strings
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import NEWEST_OPSET, signature
 from spoiling import around, assert_well_formed, nearby, spoiled_attribute, spoiled_tensor
 
-PLAIN = [op for op in STANDARD + VENDOR if op not in NESTING]
+OF_VALUES = [op.key for family in (containers, image_decoding, strings) for op in family.OPS]
+"""`test_value_draws.py` spoils the operands of the operators on strings and containers."""
+PLAIN = [op for op in STANDARD + VENDOR if op not in NESTING + OF_VALUES]
 NEVER_DRAWN = {"Constant": {"sparse_value", "value_string", "value_strings"}}
 
 

@@ -16,6 +16,7 @@ from onnxfuzz.generate.values import HARSH, ORDINARY
 from onnxfuzz.kernels.dtypes import FLOAT32, INT64
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, NoKernel, TooLarge
 from onnxfuzz.ops.description import Role, Value
+from onnxfuzz.ops.drawing import typed
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.versions import (
     NEGATIVE_AXES_SINCE,
@@ -91,7 +92,11 @@ class Builder:
     def helper(self, op: str, *inputs: Value | None, **attrs: Any) -> Value:
         if op not in OPS:
             raise NoKernel(f"there is no kernel for {op}")
-        return Builder.add(self, op, inputs, attrs)[0]
+        try:
+            return Builder.add(self, op, inputs, attrs)[0]
+        except InvalidOperands as error:
+            # As where If takes a type, and the Identity that has to pass it on does not.
+            raise DeadEnd(f"{op} does not fit: {error}") from None
 
     def allows(self, op: str, dtype: DType) -> bool:
         return op in self.source and dtype in self.source.dtypes(op, self.opset)
@@ -222,7 +227,7 @@ class Builder:
         return self.leaf(self.source.values.draw(shape, dtype, style), fed)
 
     def literal(self, values: Any, dtype: DType | None = None) -> Value:
-        return self.leaf(np.array(values, INT64 if dtype is None else dtype), self.rng.random() < 0.15)
+        return self.leaf(typed(values, INT64 if dtype is None else dtype), self.rng.random() < 0.15)
 
     def either(self, values: Array) -> Value:
         return self.leaf(values, self.rng.random() < 0.5)

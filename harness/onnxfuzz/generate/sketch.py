@@ -16,6 +16,7 @@ from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, INT64, NAMES
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
 from onnxfuzz.ops.description import Role, Value
+from onnxfuzz.ops.drawing import typed
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
 
@@ -82,7 +83,7 @@ class Sketch(Builder):
         return value
 
     def literal(self, values: Any, dtype: DType | None = None) -> Value:
-        array = np.array(values, INT64 if dtype is None else dtype)
+        array = typed(values, INT64 if dtype is None else dtype)
         computed = self._computed(array) if self.room > 2 and self.slips() and array.dtype in NAMES else None
         return computed or self.leaf(array, self.slips())
 

@@ -13,7 +13,7 @@ from onnxfuzz.generate.retype import data_dtypes, retype
 from onnxfuzz.generate.sessions import enlarge, run_before
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.values import HARSH, ORDINARY, boundaries
-from onnxfuzz.kernels.dtypes import NAMES
+from onnxfuzz.kernels.dtypes import BOOL, NAMES
 from onnxfuzz.kernels.errors import affordable, extent
 from onnxfuzz.ops.description import STEPS
 from onnxfuzz.ops.registry import OPS
@@ -147,9 +147,10 @@ def change_opset(source: Source, draft: Draft) -> bool:
 def change_dtype(source: Source, draft: Draft) -> bool:
     present, op = data_dtypes(draft), source.rng.choice(draft.nodes).key
     choices = source.dtypes(op, draft.opset) if op in OPS else []
-    if not present or not choices or (new := source.rng.choice(choices)) in present or new.kind == "b":
+    choices = [dtype for dtype in choices if dtype in NAMES and dtype != BOOL and dtype not in present]
+    if not present or not choices:
         return False
-    retype(draft, source.rng.choice(present), new)
+    retype(draft, source.rng.choice(present), source.rng.choice(choices))
     return True
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from onnx.helper import np_dtype_to_tensor_dtype
 
-from onnxfuzz.case.containers import held_by
+from onnxfuzz.case.containers import held_by, is_container
 from onnxfuzz.case.model import Attrs, DType, Graph, Node
 from onnxfuzz.kernels import control
-from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, INT64, LIMITS
+from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, INT64, LIMITS, NAMES
 from onnxfuzz.ops.description import Call, Op, Site, Value
 from onnxfuzz.ops.drawing import spelled
 from onnxfuzz.ops.nesting import edited
@@ -58,6 +58,14 @@ def _below(site: Site, index: Value, limit: int) -> Value:
     return site.helper("Less", index, site.literal(limit, index.dtype))
 
 
+def _tensors(values: list[Value]) -> list[Value]:
+    return [x for x in values if not is_container(x.dtype)]
+
+
+def _scan_outputs(site: Site, among: list[Value], *, needed: bool) -> list[Value]:
+    return site.rng.choices(among, k=site.rng.choice((0, 1, 1, 2)) or needed)
+
+
 def _draw_loop(site: Site) -> Call:
     rng, x = site.rng, site.data(0, 4)
     count = rng.choice((1, 1, 1, 2, 2, 3, 0 if site.opset >= 11 else 1))
@@ -71,7 +79,11 @@ def _draw_loop(site: Site) -> Call:
     with site.nested() as scope:
         index, going = scope.input((), INT64, np.array(0, INT64)), scope.input((), BOOL, np.array(True))
         carried = [scope.input(value.shape, value.dtype) for value in initial]
-        others = [*carried, x, *([_cast(site, index, x.dtype)] if x.dtype.kind in "iuf" else [])]
+        others = [
+            *carried,
+            x,
+            *([_cast(site, index, x.dtype)] if x.dtype in NAMES and x.dtype != BOOL else []),
+        ]
         results, made = [], [index] if rng.random() < 0.2 else []
         for start in carried or [x]:
             if rng.random() < 0.5:
@@ -81,7 +93,7 @@ def _draw_loop(site: Site) -> Call:
             results.append(made[-1])
         if count > 1 and initial[0].shape == initial[1].shape and rng.random() < 0.3:
             results[:2] = results[1::-1]
-        rows = [rng.choice(made) for _ in range(rng.choice((0, 1, 1, 2)) or (not count))]
+        rows = _scan_outputs(site, _tensors(made) or [index], needed=not count)
         if stops:
             going = _below(site, index, rng.randrange(4))
         elif rng.random() < 0.7:
@@ -92,7 +104,6 @@ def _draw_loop(site: Site) -> Call:
 
 def _scan_body(site: Site, states: list[Value], elements: list[Value]) -> Graph:
     """`states` and `elements` give only shapes and dtypes."""
-    rng = site.rng
     with site.nested() as scope:
         states, elements = ([scope.input(x.shape, x.dtype) for x in each] for each in (states, elements))
         merged = (site.extended(*elements) if len(elements) > 1 else None) or elements[0]
@@ -100,9 +111,7 @@ def _scan_body(site: Site, states: list[Value], elements: list[Value]) -> Graph:
         for state in states:
             made += _steps(site, site.extended(state, merged) or state, same_shape=True)
             results.append(made[-1])
-        return scope.graph(
-            [*results, *(rng.choice(made) for _ in range(rng.choice((0, 1, 1, 2)) or (not states)))]
-        )
+        return scope.graph([*results, *_scan_outputs(site, _tensors(made), needed=not states)])
 
 
 def _draw_scan(site: Site) -> Call:
@@ -155,7 +164,7 @@ def _draw_sequence_map(site: Site) -> Call:
         elements = [scope.input(shape, dtype) for _ in inputs]
         merged = (site.extended(*elements) if len(elements) > 1 else None) or elements[0]
         made = _steps(site, merged, same_shape=False)
-        body = scope.graph([made[-1], rng.choice(made)][: rng.choice((1, 1, 2))])
+        body = scope.graph([made[-1], rng.choice(_tensors(made))][: rng.choice((1, 1, 2))])
     return Call(inputs, {"body": body}, _wanted(site, len(body.outputs)))
 
 

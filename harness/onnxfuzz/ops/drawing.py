@@ -8,7 +8,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Attrs, DType, Shape
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import INT32, INT64, Array
+from onnxfuzz.kernels.dtypes import INT32, INT64, STRING, Array
 from onnxfuzz.ops.description import Call, Site
 
 INTEGER_OVERFLOW = "integer overflow"
@@ -44,6 +44,11 @@ def some_axes(site: Site, rank: int, least: int = 1) -> list[int]:
 
 def index_dtype(site: Site) -> DType:
     return INT32 if site.rng.random() < 0.25 else INT64
+
+
+def typed(numbers: Any, dtype: DType) -> Array:
+    """The numbers as a tensor of this dtype. For strings, they are written out."""
+    return np.array(np.frompyfunc(str, 1, 1)(numbers) if dtype == STRING else numbers, dtype)
 
 
 def uniform(site: Site, shape: Shape, low: float, high: float) -> Array:

@@ -8,12 +8,14 @@ import numpy as np
 
 from onnxfuzz.case.model import Attrs
 from onnxfuzz.kernels import shapes, sources
-from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, INT64, LIMITS
+from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, INT64, LIMITS, STRING
 from onnxfuzz.ops.description import Call, Op, Site
-from onnxfuzz.ops.drawing import maybe, no_traits, simpler_axis, some_axes, spelled
+from onnxfuzz.ops.drawing import maybe, no_traits, simpler_axis, some_axes, spelled, typed
 
 _MAX_ELEMENTS = 4096
 """Of a result that a draw makes larger than its operand."""
+_PLAIN_CONSTANTS = {FLOAT32: "value_float", INT64: "value_int", STRING: "value_string"}
+"""The attribute that holds a scalar of this dtype. With an "s", it holds a list."""
 
 
 def _draw_reshape(site: Site) -> Call:
@@ -119,18 +121,17 @@ def _draw_constant(site: Site) -> Call:
     rng, dtype = site.rng, site.dtype
     shape = tuple(site.size(5) for _ in range(rng.choice((0, 0, 1, 1, 2, 3))))
     choices: tuple[float, ...] = (0, 1, 2, 3, *LIMITS[dtype]) if dtype in LIMITS else (0, 1, -1, 2, 0.5, -0.1)
-    values = np.array(rng.choices(choices, k=prod(shape)), dtype).reshape(shape)
-    plain = dtype in (FLOAT32, INT64) and values.ndim < 2 and values.size
+    values = typed(rng.choices(choices, k=prod(shape)), dtype).reshape(shape)
+    plain = dtype in _PLAIN_CONSTANTS and values.ndim < 2 and values.size
     if plain and site.opset >= 12 and rng.random() < 0.5:
-        name = "value_" + ("float" if dtype == FLOAT32 else "int") + "s" * values.ndim
-        return Call([], {name: values.tolist()})
+        return Call([], {_PLAIN_CONSTANTS[dtype] + "s" * values.ndim: values.tolist()})
     return Call([], {"value": values})
 
 
 def _simpler_constant(attrs: Attrs) -> Iterator[Attrs]:
-    for name, value in attrs.items():
-        if name.startswith(("value_float", "value_int")):
-            yield {"value": np.array(value, FLOAT32 if "float" in name else INT64)}
+    for dtype, name in _PLAIN_CONSTANTS.items():
+        for given in attrs.keys() & {name, name + "s"}:
+            yield {"value": np.array(attrs[given], dtype)}
 
 
 def _draw_range(site: Site) -> Call:
