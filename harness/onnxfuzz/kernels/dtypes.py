@@ -80,11 +80,3 @@ LIMITS.update({INT4: (-8, 7), UINT4: (0, 15), INT2: (-2, 1), UINT2: (0, 3)})
 UNROUNDED = np.dtype(np.longdouble)
 """Not a tensor type: bounds of this dtype get no allowance, so a kernel run on them gives plain values."""
 FORMATS[UNROUNDED] = FORMATS[FLOAT64]._replace(wide=FLOAT64, unit=0.0)
-
-
-def tensor_of(values: Any, dtype: DType) -> Array:
-    """As `np.array`, but a tensor of strings spells out any number, which NumPy would keep as an object."""
-    array = np.array(values, dtype)
-    if dtype == STRING:
-        array.flat = [str(item) for item in array.flat]
-    return array
