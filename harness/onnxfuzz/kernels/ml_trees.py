@@ -8,8 +8,9 @@ import numpy as np
 from onnxfuzz.kernels.arithmetic import Terms, add, divide, neg, sub
 from onnxfuzz.kernels.bounds import Bounds, select
 from onnxfuzz.kernels.casting import convert
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, FORMATS, INT64, UINT8, Array, DType
-from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, affordable, require
+from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.ml_features import one_list
 from onnxfuzz.kernels.ml_scores import (
     TRANSFORMS,
@@ -122,7 +123,7 @@ def tree_ensemble_regressor(
     **attrs: Any,
 ) -> Bounds:
     require(aggregate_function in AGGREGATES, f"there is no aggregate_function {aggregate_function!r}")
-    forest, votes = _numbered(attrs, "target")
+    forest, votes = _numbered(X, attrs, "target")
     scores = _aggregated(table(X), forest, votes, n_targets, aggregate_function, FLOAT32)
     return transformed(_with_base(scores, attrs), post_transform)
 
@@ -130,7 +131,7 @@ def tree_ensemble_regressor(
 def tree_ensemble_classifier(
     X: Bounds, *, post_transform: str = "NONE", **attrs: Any
 ) -> tuple[Bounds, Bounds]:
-    labels, (forest, votes) = one_list(attrs, "classlabels"), _numbered(attrs, "class")
+    labels, (forest, votes) = one_list(attrs, "classlabels"), _numbered(X, attrs, "class")
     if labels.size == 2 and len(set(votes.targets.tolist())) == 1:
         if _floats(attrs, "base_values").size > 1:
             raise CannotJudge("what two base values mean for one score is not said")
@@ -159,8 +160,10 @@ def _binary(score: Bounds, labels: Array, post_transform: str, *, signed: bool) 
     )
 
 
-def _numbered(attrs: Mapping[str, Any], prefix: str) -> tuple[Forest, Votes]:
+def _numbered(X: Bounds, attrs: Mapping[str, Any], prefix: str) -> tuple[Forest, Votes]:
     """The older encoding, in which a node is named by the ids of its tree and of itself."""
+    if X.dtype != FLOAT64 and any(name.endswith("_as_tensor") for name in attrs):
+        doubt("attributes as tensors for an input that is not float64")
     trees, names = attrs.get("nodes_treeids", ()), attrs.get("nodes_modes", ())
     count = len(trees)
     require(set(names) <= set(MODES) - {MODES[MEMBER]}, "there is no such mode")
@@ -180,6 +183,8 @@ def _numbered(attrs: Mapping[str, Any], prefix: str) -> tuple[Forest, Votes]:
     require(
         len(roots) == len(set(trees)) == len({trees[root] for root in roots}), "each tree must have one root"
     )
+    if not np.array_equal(roots, np.flatnonzero(np.diff(trees, prepend=np.nan))):
+        raise CannotJudge("each tree is expected in one stretch of the lists, with its root first")
     leaves = found(attrs.get(f"{prefix}_treeids", ()), f"{prefix}_nodeids")
     require(leaves.size and np.all((leaves >= 0) & (modes[leaves] == LEAF)), "votes are due, and at leaves")
     features = _column(attrs.get("nodes_featureids", ()), count)
@@ -255,9 +260,10 @@ def _reached(x: Bounds, forest: Forest) -> tuple[Array, Array]:
     """Each leaf that an example may reach in a tree, after the number of that walk, and sorted by it."""
     inner = forest.modes != LEAF
     require(np.all((forest.features[inner] >= 0) & (forest.features[inner] < x.shape[1])), "no such feature")
+    _require_no_cycle(forest)
     trees, count, undefined = forest.roots.size, forest.modes.size, x.undefined
     states = np.arange(x.shape[0] * trees) * count + np.tile(forest.roots, x.shape[0])
-    for _ in range(count + 1):
+    while True:
         walks, nodes = np.divmod(states, count)
         going = inner[nodes]
         if not going.any():
@@ -272,7 +278,15 @@ def _reached(x: Bounds, forest: Forest) -> tuple[Array, Array]:
         ]
         states = np.unique(np.concatenate([states[~going], *onward]))
         affordable(states.shape)
-    raise InvalidOperands("a tree has a cycle")
+
+
+def _require_no_cycle(forest: Forest) -> None:
+    """Whether or not an example gets there."""
+    ends = forest.modes == LEAF
+    while not ends.all():
+        more = ~ends & ends[forest.if_true] & ends[forest.if_false]
+        require(more.any(), "a tree has a cycle")
+        ends = ends | more
 
 
 def _branches(forest: Forest, nodes: Array, lo: Array, hi: Array) -> tuple[Array, Array]:
