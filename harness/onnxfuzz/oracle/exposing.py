@@ -33,6 +33,8 @@ class Exposer:
 
     def __init__(self, engine: Engine, case: Case, known: Mapping[str, Bounds]) -> None:
         """`known` saves inferring the types of those results. Raises `NotExposed`, as `show` does."""
+        if not engine.support.intermediates:
+            raise NotExposed("the engine has no intermediate tensors")
         self.engine, self.case = engine, case
         self.origins = list(range(len(case.graph.nodes)))
         """Per node of `case`, the place in the user's graph of the node that it came from."""

@@ -38,6 +38,8 @@ def judge(case: Case, expected: Expected, outcome: Outcome, evaluator: Evaluator
         if expected.invalid or expected.undefined or expected.unknown:
             return Verdict("rejected", outcome.message, outcome=outcome)
         return error(outcome, expected)
+    if outcome.unknown:
+        return Verdict("unchecked", outcome.unknown, outcome=outcome)
     if outcome.clobbered:
         detail = f"the engine wrote to input {outcome.clobbered[0]}"
         return Verdict("mismatch", detail, "input overwritten", None, outcome, expected.outputs)
