@@ -19,6 +19,7 @@ from onnxfuzz.campaign.inbox import Inbox
 from onnxfuzz.campaign.schedule import Credit, Schedule
 from onnxfuzz.campaign.settings import Settings, Tally
 from onnxfuzz.campaign.solver import Probe, Solver
+from onnxfuzz.campaign.stopwatch import Stopwatch
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.engine import Batch, Engine
@@ -71,6 +72,7 @@ class Fuzzer:
         self._schedule = Schedule(source, self.solver, settings.guided)
         self._choices = iter(self._schedule)
         self._corpus = corpus.Shelf(corpus.folders(settings.corpus, engine.name, target, settings.seeds))
+        self._watch = Stopwatch(engine)
         self._next_scan = 0.0
         self._queue: deque[_Queued] = deque()
         self._firsts: list[tuple[Path, Array]] = []
@@ -80,14 +82,14 @@ class Fuzzer:
 
     def step(self, room: int, until: float = math.inf) -> None:
         """Take one queue through, of at most `room` cases. What has not run by `until` waits for the next."""
+        self._watch.lap()
         self._fill(room, until)
         for queued, batch in self._run(until):
-            began = time.perf_counter()
             with self.faults:
                 result = self.executor.judge(queued.feeds, batch)
                 for failure in result.failures if self.settings.triage else ():
                     self.inbox.add(*failure)
-                queued.seconds += time.perf_counter() - began
+                queued.seconds += self._watch.lap()
                 self._learn(queued, result)
         for (op, dtype), refusals in self.executor.lacked.items():
             if refusals >= _LACKED:
@@ -125,7 +127,7 @@ class Fuzzer:
         return None
 
     def _proposed(self, room: int) -> _Queued | None:
-        began, branches = time.process_time(), len(self._branches)
+        branches = len(self._branches)
         try:
             proposal, credit, probe = next(self._choices)
         except Exception:
@@ -135,7 +137,7 @@ class Fuzzer:
             self._feeds(*proposal, 1 if probe else room) if proposal and self._is_new(proposal.case) else None
         )
         queued = feeds and _Queued(feeds, credit, None, probe, len(self._branches) > branches)
-        seconds = time.process_time() - began
+        seconds = self._watch.lap(ran=False)
         if queued:
             queued.seconds = seconds
         else:
@@ -161,13 +163,13 @@ class Fuzzer:
         """Up to the first case that kills or hangs the worker, which must be looked into first."""
         ran = []
         while self._queue:
-            queued, began = self._queue.popleft(), time.perf_counter()
+            queued = self._queue.popleft()
             with self.faults:
                 if queued.probe:
                     batch = self.solver.run(queued.feeds.case, queued.probe)
                 else:
                     batch = self.executor.run(queued.feeds)
-                queued.seconds += time.perf_counter() - began
+                queued.seconds += self._watch.lap()
                 ran.append((queued, batch))
                 if batch.cut_short or time.monotonic() > until:
                     break
