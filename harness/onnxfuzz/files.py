@@ -2,24 +2,25 @@
 
 import fcntl
 import os
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
 def write_atomic(path: Path, content: bytes | str) -> None:
     """Replace `path` in one step. The scratch file starts with a dot, so readers of the folder skip it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    if not path.parent.is_dir():
+        path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
         scratch.write_bytes(content.encode("utf-8", "replace") if isinstance(content, str) else content)
         scratch.replace(path)
-    except OSError as error:
-        # A full disk names no file, and any other error the scratch file.
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        scratch.unlink(missing_ok=True)
+    except BaseException as error:
+        with suppress(OSError):
+            scratch.unlink()
+        if isinstance(error, OSError):  # A full disk names no file, and any other error the scratch file.
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
 
 
 @contextmanager

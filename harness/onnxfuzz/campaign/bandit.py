@@ -6,6 +6,7 @@ from random import Random
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+_GREED = float(__import__("os").environ.get("GREED", 3))
 
 
 class Arm(Generic[T]):
@@ -38,13 +39,18 @@ class Bandit(Generic[T]):
     def add(self, option: T, promise: float = 1) -> Arm[T]:
         """`promise` is the gain that its first try is expected to bring."""
         self.arms.append(Arm(self, len(self.arms), option, promise))
-        self._weights.append(promise**2)
+        self._weights.append(promise**_GREED)
         self._sums = []
         return self.arms[-1]
 
     def weigh(self, index: int, rate: float) -> None:
-        self._weights[index] = rate**2
+        self._weights[index] = rate**_GREED
         self._sums = []
+
+    def several(self, count: int) -> list[Arm[T]]:
+        """Different arms, as far as the records leave a choice."""
+        drawn = [self.choose() for _ in range(2 * count - 1)]
+        return [*dict.fromkeys(drawn), *drawn][:count]
 
     def choose(self) -> Arm[T]:
         random = self._rng.random

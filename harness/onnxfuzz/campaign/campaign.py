@@ -212,6 +212,7 @@ class _Campaign:
         summary.cases = sum(tally.cases for tally in tallies)
         summary.models = sum(tally.models for tally in tallies)
         summary.kept = sum(tally.kept for tally in tallies)
+        summary.faults = sum(tally.faults for tally in tallies)
         summary.verdicts = dict(sum((tally.verdicts for tally in tallies), Counter[str]()))
         for tally in tallies:
             summary.finding_ids += [name for name in tally.finding_ids if name not in summary.finding_ids]

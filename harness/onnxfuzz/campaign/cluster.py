@@ -176,6 +176,7 @@ def _add(summary: Summary, one: Summary) -> None:
     summary.cases += one.cases
     summary.models += one.models
     summary.kept += one.kept
+    summary.faults += one.faults
     summary.cpu_seconds = round(summary.cpu_seconds + one.cpu_seconds, 3)
     summary.verdicts = dict(Counter(summary.verdicts) + Counter(one.verdicts))
     summary.features = dict(Counter(summary.features) + Counter(one.features))

@@ -8,10 +8,11 @@ from onnxfuzz.errors import HarnessError, OnnxfuzzError
 
 
 class Faults:
-    """A context that notes an unexpected exception and goes on, until they become frequent."""
+    """A context that counts unexpected exceptions and shows each kind, until they become frequent."""
 
     def __init__(self, tally: Tally) -> None:
-        self._tally, self._count = tally, 0
+        self._tally = tally
+        self._places: set[tuple[str, int | None]] = set()
 
     def __enter__(self) -> None:
         pass
@@ -19,10 +20,12 @@ class Faults:
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> bool:
         if not isinstance(error, Exception) or isinstance(error, OnnxfuzzError | OSError):
             return False
-        self._count += 1
+        self._tally.faults += 1
         where = "".join(traceback.format_exception(error, limit=-4))
-        if self._count > 20 + self._tally.models // 100:
+        if self._tally.faults > 20 + self._tally.models // 50:
             raise HarnessError(f"onnxfuzz itself keeps failing:\n{where}")
-        if self._count <= 3:
+        last = traceback.extract_tb(trace)[-1]
+        if (place := (last.filename, last.lineno)) not in self._places:
+            self._places.add(place)
             self._tally.note(f"onnxfuzz itself failed on a case, and went on:\n{where}")
         return True

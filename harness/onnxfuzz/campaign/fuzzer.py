@@ -37,6 +37,8 @@ _RETRY = 0.03
 """The share of cases with all that a frequent finding needs which are tried all the same."""
 _LACKED = 12
 _RESCAN_SECONDS = 2
+_CPU_TURN = 1000
+"""The models in a row under one instruction set. The first turns are shorter, so that each set gets one."""
 _USUAL_SECONDS = 0.002
 """What one model takes, roughly: the unit in which costs are given to the schedule."""
 
@@ -73,7 +75,7 @@ class Fuzzer:
         self._choices = iter(self._schedule)
         self._corpus = corpus.Shelf(corpus.folders(settings.corpus, engine.name, target, settings.seeds))
         self._watch = Stopwatch(engine)
-        self._next_scan = 0.0
+        self._next_scan, self._next_cpu = 0.0, 16
         self._queue: deque[_Queued] = deque()
         self._firsts: list[tuple[Path, Array]] = []
         self._recent: set[int] = set()
@@ -83,7 +85,12 @@ class Fuzzer:
     def step(self, room: int, until: float = math.inf) -> None:
         """Take one queue through, of at most `room` cases. What has not run by `until` waits for the next."""
         self._watch.lap()
+        if (models := self.tally.models) >= self._next_cpu:
+            self._next_cpu = models + min(models // 2 + 16, _CPU_TURN)
+            self.source.next_cpu()
         self._fill(room, until)
+        # Each change of level takes a new worker.
+        self._queue = deque(sorted(self._queue, key=lambda queued: queued.feeds.case.options.cpu))
         for queued, batch in self._run(until):
             with self.faults:
                 result = self.executor.judge(queued.feeds, batch)
@@ -127,21 +134,18 @@ class Fuzzer:
         return None
 
     def _proposed(self, room: int) -> _Queued | None:
-        branches = len(self._branches)
+        (credit, make), branches, queued = next(self._choices), len(self._branches), None
         try:
-            proposal, credit, probe = next(self._choices)
-        except Exception:
-            self._choices = iter(self._schedule)
-            raise
-        feeds = (
-            self._feeds(*proposal, 1 if probe else room) if proposal and self._is_new(proposal.case) else None
-        )
-        queued = feeds and _Queued(feeds, credit, None, probe, len(self._branches) > branches)
-        seconds = self._watch.lap(ran=False)
-        if queued:
-            queued.seconds = seconds
-        else:
-            self._reward(credit, 0, seconds)
+            proposal, probe = make()
+            if proposal and self._is_new(proposal.case):
+                feeds = self._feeds(*proposal, 1 if probe else room)
+                queued = feeds and _Queued(feeds, credit, None, probe, len(self._branches) > branches)
+        finally:  # A choice that gives nothing, or an exception, must not keep its promise.
+            seconds = self._watch.lap(ran=False)
+            if queued:
+                queued.seconds = seconds
+            else:
+                self._reward(credit, 0, seconds)
         return queued
 
     def _feeds(self, case: Case, expected: Expected | None, room: int) -> Feeds | None:
@@ -214,7 +218,7 @@ class Fuzzer:
 
     def _reward(self, credit: Credit, gain: float, seconds: float) -> None:
         # A campaign that is bounded by cases alone does not look at the clock, so that it can be repeated.
-        cost = 1 if self.settings.seconds is None else min(seconds / _USUAL_SECONDS, 30)
+        cost = 1 if self.settings.seconds is None else min(seconds / _USUAL_SECONDS, 200)
         for arm in credit:
             arm.reward(gain, cost)
 

@@ -51,7 +51,7 @@ class Job:
             engine.require_cpu(level)
         # The machine's own level is the one that most users run.
         older = engine.cpus[1:] if settings.every_cpu else ()
-        source.cpus = settings.cpus or ("",) * max(len(older), 1) + older
+        source.cpus = settings.cpus or tuple(level for old in older for level in ("", old)) or ("",)
         engine.self_test()
         self._fuzzer = fuzzer = Fuzzer(start.target, source, engine, settings, self._other_engines)
         np.seterr(all="ignore")

@@ -5,7 +5,7 @@ a mutant, its parent. A case's result is credited to every choice that led to it
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,17 +27,15 @@ _BURST = 4
 
 
 class Choice(NamedTuple):
-    proposal: Proposal | None
-    """None if nothing came of it, which costs time all the same."""
-    credit: Credit = ()
-    probe: Probe | None = None
-    """If it is one, the solver must be told the operands that the engine met."""
+    credit: Credit
+    make: Callable[[], tuple[Proposal | None, Probe | None]]
+    """Gives the case, if anything comes of it; and a probe, if the solver must be told its operands."""
 
 
 class Schedule:
     def __init__(self, source: Source, solver: Solver, guided: bool) -> None:
-        self._source, self._solver, self._guided = source, solver, guided
-        self._strategies = Bandit[Callable[[], Iterator[Choice]]](source.rng, least=0.2)
+        self._source, self._solver = source, solver
+        self._strategies = Bandit[Callable[[], Iterator[Choice]]](source.rng, least=0.12)
         self._strategies.add(self._fresh)
         self._parents = Bandit[Path](source.rng, least=0.1)
         self._aims = self._bandit(aims.aims(source) if guided and source.max_nodes > 1 else ())
@@ -51,15 +49,14 @@ class Schedule:
     def __iter__(self) -> Iterator[Choice]:
         while True:
             strategy = self._strategies.choose()
-            for proposal, credit, probe in islice(strategy.option(), _BURST):
-                yield Choice(proposal, (strategy, *credit), probe)
+            for credit, make in islice(strategy.option(), _BURST):
+                yield Choice((strategy, *credit), make)
 
     def add_parent(self, path: Path, size: int, gain: float) -> None:
         self._parents.add(path, 0.3 * gain * min(corpus.BULKY / size, 1))
 
     def _fresh(self) -> Iterator[Choice]:
-        while True:
-            yield Choice(mutate.fresh(self._source))
+        return repeat(_choice((), mutate.fresh, self._source))
 
     def _aimed(self) -> Iterator[Choice]:
         while True:
@@ -68,13 +65,10 @@ class Schedule:
             if aim not in self._forms:
                 self._forms[aim] = self._bandit(aims.dtypes(self._source, aim)), self._bandit(Style)
             dtypes, styles = self._forms[aim]
-            if not dtypes.arms:
-                yield Choice(None, (arm,))
-                continue
             style = styles.choose()
-            chosen = [dtypes.choose() for _ in range(aims.copies(aim, style.option))]
-            proposal = mutate.aimed(self._source, aim, [dtype.option for dtype in chosen], style.option)
-            yield Choice(proposal, (arm, style, *chosen))
+            chosen = dtypes.several(aims.copies(aim, style.option))
+            options = [dtype.option for dtype in chosen]
+            yield _choice((arm, style, *chosen), mutate.aimed, self._source, aim, options, style.option)
 
     def _bandit(self, options: Iterable[T]) -> Bandit[T]:
         bandit = Bandit[T](self._source.rng, least=0.05)
@@ -87,17 +81,20 @@ class Schedule:
             return
         source, arm = self._source, self._parents.choose()
         parent = corpus.load(arm.option)
-        parent = parent and source.on_wanted_cpu(parent)
+        parent = parent and source.on_current_cpu(parent)
         donor = corpus.load(self._parents.choose().option) if source.rng.random() < 0.2 else None
         while True:
             if parent is None:
-                yield Choice(None, (arm,))
+                yield _choice((arm,), lambda: None)
             elif donor is not None and source.rng.random() < 0.5:
-                yield Choice(mutate.cross(source, parent, donor), (arm,))
+                yield _choice((arm,), mutate.cross, source, parent, donor)
             else:
-                yield Choice(mutate.mutant(source, parent), (arm,))
+                yield _choice((arm,), mutate.mutant, source, parent)
 
     def _solved(self) -> Iterator[Choice]:
         while self._solver.has_work:
-            proposal, probe = self._solver.next()
-            yield Choice(proposal, (), probe)
+            yield Choice((), self._solver.next)
+
+
+def _choice(credit: Credit, make: Callable[..., Proposal | None], *arguments: Any) -> Choice:
+    return Choice(credit, lambda: (make(*arguments), None))

@@ -52,6 +52,8 @@ class Tally:
     finding_ids: list[str] = field(default_factory=list)
     kept: int = 0
     """The cases that reached something new, not counting those of the corpus that it resumed from."""
+    faults: int = 0
+    """The cases on which onnxfuzz itself failed."""
     blocks: int = 0
     features: int = 0
     notes: list[str] = field(default_factory=list)
@@ -67,6 +69,7 @@ class Summary(Run):
     """A campaign so far. What it adds to `Run` is not stored."""
 
     kept: int = 0
+    faults: int = 0
     notes: list[str] = field(default_factory=list)
     """What the user should be told once."""
     interrupted: bool = False

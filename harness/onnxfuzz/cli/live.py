@@ -13,6 +13,7 @@ from onnxfuzz.campaign.settings import Settings, Summary
 from onnxfuzz.case.text import printable
 from onnxfuzz.errors import BadInput
 from onnxfuzz.oracle.verdict import FINDING_KINDS, KINDS
+from onnxfuzz.report.terminal import title_text
 from onnxfuzz.triage.store import FAILING, Store
 
 
@@ -41,8 +42,8 @@ def verdicts(summary: Summary) -> str:
 class Progress:
     """Call it with each new summary."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, disclose: bool = True) -> None:
+        self._settings, self._disclose = settings, disclose
         self._store = Store(settings.reports)
         self._console = Console(stderr=True, highlight=False, soft_wrap=True)
         self._live = (
@@ -97,7 +98,7 @@ class Progress:
         failing = stored.state in FAILING
         self._findings[failing] += 1
         state = Text(stored.state, style="bold red" if failing else "yellow")
-        title = printable(f"{stored.finding.title} [{stored.finding.engine}]")
+        title = printable(f"{title_text(stored, self._disclose)} [{stored.finding.engine}]")
         self._console.print(Text.assemble(f"[{clock(seconds)}] ", state, f" {finding_id} {title}"))
 
     def _panel(self, summary: Summary) -> Group:

@@ -66,12 +66,12 @@ def settings_from(seconds: float | None, runs: int | None, seed: int | None, **o
     )
 
 
-def fuzz(settings: Settings, cluster: str | None) -> Summary:
-    """Run the campaign, showing its progress."""
+def fuzz(settings: Settings, cluster: str | None, disclose: bool = True) -> Summary:
+    """Run the campaign, showing its progress. Without `disclose`, that does not say what a memory error is."""
     from onnxfuzz.campaign.campaign import run_campaign
     from onnxfuzz.cli.live import Progress
 
-    with Progress(settings) as progress:
+    with Progress(settings, disclose) as progress:
         if cluster is None:
             summary = run_campaign(settings, progress)
         else:
@@ -93,6 +93,7 @@ def summary_json(summary: Summary, settings: Settings, findings: list[Stored]) -
         "seed": settings.seed,
         "blocks": summary.blocks,
         "kept": summary.kept,
+        "faults": summary.faults,
     }
 
 
@@ -109,6 +110,8 @@ def summary_text(summary: Summary, settings: Settings, findings: list[Stored]) -
         f"  {live.totals(summary)}",
         f"  {live.coverage(summary)}",
         f"  {live.verdicts(summary)}",
+        *[f"  onnxfuzz itself failed on {summary.faults:,} more; that is a bug of ours"]
+        * bool(summary.faults),
         "",
     ]
     if not findings:

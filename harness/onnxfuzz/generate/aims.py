@@ -32,7 +32,8 @@ class Style(Enum):
 def aims(source: Source) -> list[Aim]:
     patterns = dict.fromkeys(one.pattern for one in usable(source, source.opsets[-1]))
     wanted = [p for p in patterns if not source.focus or any(op in source.focus for op in (*p.ops, *p.also))]
-    return [*(source.focus or source.ops), *(p for p in wanted if p.nodes <= source.max_nodes)]
+    fitting = [p for p in wanted if p.nodes <= source.max_nodes]
+    return [aim for aim in (*(source.focus or source.ops), *fitting) if dtypes(source, aim)]
 
 
 def dtypes(source: Source, aim: Aim) -> list[DType]:

@@ -20,6 +20,9 @@ def data_dtypes(draft: Draft) -> list[DType]:
 
 
 def retype(draft: Draft, old: DType, new: DType) -> None:
+    """Only numbers have counterparts in another dtype, so anything else stays as it is."""
+    if not all(dtype in LIMITS or dtype in FORMATS for dtype in (old, new)):
+        return
     steers = steering(draft.nodes)
     for name, values in draft.tensors.items():
         if values.dtype == old and name not in steers:

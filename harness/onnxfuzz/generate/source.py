@@ -36,7 +36,7 @@ class Source:
         """The operators of which the engine lacks some trait."""
         self.wanted_dtypes = frozenset(dtypes)
         self.cpus: Sequence[str] = ("",)
-        """The instruction sets to run cases under, as `Options.cpu` names them."""
+        """The instruction sets to take turns, as `Options.cpu` names them. New cases get the first."""
         usable = [opset for opset in support.opsets if OLDEST_OPSET <= opset <= NEWEST_OPSET]
         self.opsets = [opset for opset in usable for _ in range(1 if opset < _COMMON_OPSET else 3)]
         """To draw from, the common ones repeated. The newest comes last."""
@@ -82,9 +82,13 @@ class Source:
 
     def on_wanted_cpu(self, case: Case) -> Case:
         """A stored case may come from a campaign under other instruction sets, or on another machine."""
-        if case.options.cpu in self.cpus:
-            return case
-        return case._replace(options=case.options._replace(cpu=self.rng.choice(self.cpus)))
+        return case if case.options.cpu in self.cpus else self.on_current_cpu(case)
+
+    def on_current_cpu(self, case: Case) -> Case:
+        return case._replace(options=case.options._replace(cpu=self.cpus[0]))
+
+    def next_cpu(self) -> None:
+        self.cpus = (*self.cpus[1:], self.cpus[0])
 
     def options(self) -> Options:
         rng, support = self.rng, self.support
@@ -93,8 +97,7 @@ class Source:
         switched = optimise and support.switches and rng.random() < 0.5
         disabled = (rng.choice(support.switches),) if switched else ()
         settings = (rng.choice(support.settings),) if support.settings and rng.random() < 0.15 else ()
-        cpu = rng.choice(self.cpus) if len(self.cpus) > 1 else self.cpus[0]
         lossy = support.lossy and rng.random() < 0.35
         if lossy and optimise and support.lossy_settings and self.max_nodes > 1 and rng.random() < 0.3:
             settings += (rng.choice(support.lossy_settings),)
-        return Options(optimise, threads, disabled, 1, lossy, settings, cpu)
+        return Options(optimise, threads, disabled, 1, lossy, settings, self.cpus[0])
