@@ -19,6 +19,13 @@ LACKING = {
     r"Type 'tensor\(bfloat16\)' of input parameter .* in node \(\) is invalid": "function & bfloat16",
     r"Numpy_type \d+ can't be converted to MLDataType": "small dtype | container",
     r"No corresponding Numpy type for Tensor Type": "small dtype | container",
+    r"MLDataType for: tensor\(float6\w+\) is not currently registered": "float6_e2m3fn | float6_e3m2fn",
+    # The Python binding makes only a map of floats from a dict, and none from an empty one.
+    r"Actual: \(\(map\(|cannot be linked to C type|Size of dictionary is empty": "container",
+    r"MemberShip values is only implemented for integers": "ai.onnx.ml.TreeEnsemble",
+    r"Input data with index: \d+ is NaN": "ai.onnx.ml.Binarizer",
+    r"Invalid Y argument: num_indices = 0": "ai.onnx.ml.ArrayFeatureExtractor",
+    r"\[C\] or \[B,C\] dimensions with B > 0": "TfIdfVectorizer",
     r"Batchwise recurrent operations \(layout == 1\)": "LSTM layout=1 | GRU layout=1 | RNN layout=1",
     r"does not support double": "float64",
     r"clip_ > 0\.f was false": RECURRENT,
