@@ -7,26 +7,32 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+ANY = "*"
+"""In the place of an operator."""
+SECOND_RUN, OPTIMISER_OFF = "a second run", "the optimiser off"
+
 
 class Kind(StrEnum):
-    """What a condition asks of a node, of one of its operands, or of the whole case."""
+    """What a condition asks of a node, of one of its operands, or of the whole case. The rarest first."""
 
     INVALID = "invalid"
     HAZARD = "hazard"
+    EMPTY_CONSTANT = "empty constant"
     EMPTY = "empty"
     SPECIAL = "special"
     OPTION = "option"
-    SYMBOLIC = "symbolic"
     ATTRIBUTE = "attribute"
     NO_OUTPUT = "no output"
     OUTPUT_TOO = "output too"
     HIGHER_RANK = "higher rank"
     SEVERAL = "several"
+    SYMBOLIC = "symbolic"
     EXTREME = "extreme"
     DTYPE = "dtype"
     COMPUTED = "computed"
     SHARED = "shared"
     NEGATIVE = "negative"
+    WRITTEN = "written"
     INPUT = "input"
     NO_INPUT = "no input"
     OUTPUT = "output"
@@ -38,10 +44,19 @@ class Kind(StrEnum):
     VALUE = "value"
     OPSET = "opset"
 
+    @property
+    def rare(self) -> bool:
+        """Few cases have it, and a failure seldom needs it by chance."""
+        return self in _RARE
+
+
+_RARE = frozenset(list(Kind)[: list(Kind).index(Kind.EXTREME)])
+
 
 _WORDS: dict[str, tuple[str, str]] = {
     Kind.INVALID: ("{node} is invalid ({name})", "check the model before loading it"),
     Kind.HAZARD: ("{node} meets {name}", "keep {name} away from {node}"),
+    Kind.EMPTY_CONSTANT: ("{node} reads an empty constant", "make the empty constant a graph input"),
     Kind.EMPTY: ("{node} has {empty}", "give {node} no empty tensor"),
     Kind.SPECIAL: ("{node} meets {name}", "keep {name} away from {node}"),
     Kind.OPTION: ("the session runs with {setting}", "run without {setting}"),
@@ -59,13 +74,14 @@ _WORDS: dict[str, tuple[str, str]] = {
     Kind.COMPUTED: ("{operand} is computed by another node", "make {operand} a graph input"),
     Kind.SHARED: ("{operand} is also read elsewhere", "give {node} its own copy of {name}"),
     Kind.NEGATIVE: ("{operand} holds a negative value", "keep {operand} free of negative values"),
+    Kind.WRITTEN: ("{node} has the attribute {name}", "leave the attribute {name} out of {node}"),
     Kind.INPUT: ("{node} is given its input {name}", "leave out {operand}"),
     Kind.NO_INPUT: ("{node} omits its input {name}", "give {node} its input {name}"),
     Kind.OUTPUT: ("{node} returns its output {name}", "leave out the output {name} of {node}"),
     Kind.BROADCAST: ("{operand} is broadcast", "expand {operand} to the full shape first"),
     Kind.RANK: ("{operand} has rank {values}", "give {operand} another rank"),
     Kind.CONSTANT: ("{operand} is a constant", "make {operand} a graph input"),
-    Kind.FED: ("{operand} is a graph input", "make {operand} a constant"),
+    Kind.FED: ("{operand} is not a constant", "make {operand} a constant"),
     Kind.SIZE: ("{node} has {size}", "give {node} a smaller {axis}"),
     Kind.VALUE: ("{operand} is not 1", "make {operand} 1"),
     Kind.OPSET: ("the opset is {values}", "use another opset"),
@@ -86,6 +102,13 @@ class Condition:
     """Any one of these will do; if there are none, any value will."""
     position: int = -1
     """Of the operand. Related operators give other names to the same operand."""
+
+    @property
+    def usual(self) -> bool:
+        """It is how the case must be written for a flaw to show at all: an optimiser fuses only 8-bit
+        quantisation, and a value that was overwritten is read only by a second run."""
+        eight_bit = self.kind == Kind.DTYPE and self.values[0] in ("uint8", "int8")
+        return eight_bit or (self.kind == Kind.OPTION and self.name in (SECOND_RUN, OPTIMISER_OFF))
 
     def words(self) -> str:
         """A clause that follows "when": "input max of the Clip is computed by another node"."""
@@ -116,7 +139,9 @@ class Site:
     passes: tuple[str, ...] = ()
     """The optimisers without which the failure goes away; none for a kernel's flaw."""
     ops: tuple[str, ...] = ()
-    """The keys of the operators that it takes; none if any operator will do."""
+    """The keys of the minimal case's nodes, but for those that stand for any node."""
+    sharers: tuple[str, ...] = ()
+    """Other operators that fail in the place of a lone one, and are cured alike; `ANY` if nearly all do."""
     message: str = ""
     """What the runtime said as it failed, without names and numbers."""
 
@@ -124,8 +149,10 @@ class Site:
         """A noun phrase: "the optimiser FuseReluClip", "the kernel of Div"."""
         if self.passes:
             return f"the optimiser{'s' * (len(self.passes) > 1)} {_listed(self.passes, 'and')}"
-        names = [op.rpartition(".")[2] for op in self.ops]
-        return f"the kernel of {_listed(names, 'or')}" if names else "code that many operators share"
+        names = [op.rpartition(".")[2] for op in dict.fromkeys((*self.ops, *self.sharers))]
+        if self.sharers:
+            return f"code that {'many operators' if ANY in names else _listed(names, 'and')} share"
+        return f"the kernel of {_listed(names, 'or')}"
 
 
 @dataclass(frozen=True)
@@ -134,7 +161,15 @@ class Cause:
     symptom: str
     """That of the case which it was derived from. Other cases may show another."""
     trigger: tuple[Condition, ...] = ()
-    """What a case must have, the most unusual first. Taking any one away is a cure."""
+    """What a case must have, the most unusual first."""
+    cure: Condition | None = None
+    """The part of the trigger that an edit takes away. None if the only cure is to avoid the site."""
+    circumstances: tuple[Condition, ...] = ()
+    """What else the minimal case needed, perhaps only to make the flaw visible."""
+
+    @property
+    def rare(self) -> bool:
+        return any(condition.kind in _RARE for condition in self.trigger)
 
     def when(self) -> str:
         """The trigger as a clause that follows "when"; empty if the site fails on any case."""
@@ -142,7 +177,7 @@ class Cause:
 
     def workaround(self) -> str:
         """The cure as an imperative; empty if there is none but to avoid the site."""
-        return self.trigger[0].cure_words() if self.trigger else ""
+        return self.cure.cure_words() if self.cure else ""
 
 
 def _listed(words: Sequence[str], joint: str) -> str:

@@ -20,7 +20,7 @@ def fewer_attributes(trial: Trial) -> Iterator[Step]:
             continue
         axes = labelled(Draft.of(case), node)
         sizes = sizes_of(Draft.of(case), node, axes) if axes else {}
-        for attrs in _simpler(node, sizes, case.graph.opset):
+        for attrs in simpler_attributes(node, sizes, case.graph.opset):
             gone = ", ".join(key for key in {**node.attrs, **attrs} if _differs(node.attrs, attrs, key))
             words = f"{node.op} {'without' if len(attrs) < len(node.attrs) else 'with another'} {gone}"
             # Which half of a bidirectional layer is kept matters.
@@ -68,7 +68,7 @@ def _usual_outputs(trial: Trial, index: int, node: Node, optional: list[bool]) -
         yield f"{node.op} {'with' if names[position] else 'without'} its output {position}", draft
 
 
-def _simpler(node: Node, sizes: dict[str, int], opset: int) -> Iterator[Attrs]:
+def simpler_attributes(node: Node, sizes: dict[str, int], opset: int) -> Iterator[Attrs]:
     op = OPS[node.key]
     if op.simpler is not None:
         yield from op.simpler(node.attrs)

@@ -18,7 +18,7 @@ def ordinary_values(trial: Trial) -> Iterator[Step]:
     data = _data(trial)
     for words, change in (
         *((f"no {kind}", lambda x, kind=kind: without(x, [kind])) for kind in SPECIALS),
-        ("no extreme value", _tamed),
+        ("no extreme value", tamed),
         ("no zero", lambda x: x if x.dtype in FORMATS else np.where(x == 0, x.dtype.type(1), x)),
     ):
         changed = {name: new for name, old in data.items() if not _same(old, new := change(old))}
@@ -82,7 +82,7 @@ def _simpler(values: Array) -> Iterator[tuple[str, Array]]:
         yield "is within ±99", np.clip(values, max(-99, np.iinfo(values.dtype).min), 99)
 
 
-def _tamed(values: Array) -> Array:
+def tamed(values: Array) -> Array:
     """Elements far from 1 in magnitude are folded to near it, with their sign and some of their variety."""
     if values.dtype.kind == "b":
         return values

@@ -1,0 +1,146 @@
+"""The cause of a minimal case, found by taking its conditions away one at a time."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from onnxfuzz.generate.draft import Draft
+from onnxfuzz.generate.retype import retype
+from onnxfuzz.kernels.dtypes import BOOL, BY_NAME, NAMES
+from onnxfuzz.ops.description import Op
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.schema import signature
+from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind, Site
+from onnxfuzz.triage.conditions import Fact, Facts, elementwise
+from onnxfuzz.triage.experiment import Experiment, exactly
+from onnxfuzz.triage.reducers.stand_ins import PLAIN
+
+_BROAD = (Kind.EXTREME, Kind.DTYPE)
+"""Many cases have these, but a failure that needs one needs it in all its cases."""
+_UNUSUAL = (Kind.HAZARD, Kind.EMPTY, Kind.SPECIAL, Kind.ATTRIBUTE)
+_INCIDENTAL = (Kind.CONSTANT, Kind.FED, Kind.VALUE, Kind.OPSET)
+_SUPERSEDED = {
+    Kind.EXTREME: (Kind.HAZARD, Kind.SPECIAL),
+    Kind.EMPTY: (Kind.EMPTY_CONSTANT, Kind.HIGHER_RANK),
+    Kind.SEVERAL: (Kind.EMPTY, Kind.HIGHER_RANK),
+    Kind.NEGATIVE: (Kind.HAZARD, Kind.SPECIAL, Kind.EXTREME),
+}
+"""The cure of each of these also takes away those on the right, which say more."""
+_MOST_PEERS = 16
+_USUAL_OPSET = 17
+
+
+def cause_of(failure: Experiment, passes: tuple[str, ...], stop: Callable[[], bool] = lambda: False) -> Cause:
+    """`passes` are the optimisers without which it does not fail."""
+    failure = failure.with_initialiser()
+    facts = failure.facts
+    keys = [node.key for node in facts.nodes]
+    named = [key for key in keys if key not in PLAIN] or keys
+    needed: list[Condition] = []
+    fixed: list[Condition] = []
+    for condition in _candidates(facts, named):
+        if stop():
+            break
+        after = failure.without(exactly(condition))
+        if after is None:
+            fixed += [condition] if condition.kind in (*_UNUSUAL, Kind.DTYPE) else []
+        elif not after.fails or (after.manner != failure.manner and _telling(failure, after, condition)):
+            needed.append(condition)
+    if invalid := [fact.condition for fact in facts.of(Kind.INVALID)[:1]]:
+        needed, fixed = invalid, []
+    kinds = {condition.kind for condition in needed}
+    needed = [c for c in needed if kinds.isdisjoint(_SUPERSEDED.get(Kind(c.kind), ()))]
+    trigger = _trigger(needed, fixed, bool(passes))
+    circumstances = [c for c in needed if c not in trigger]
+    cure = next((condition for condition in trigger if condition in needed), None) if not invalid else None
+    lone = len(facts.nodes) == 1 and not passes
+    sharers = _sharers(failure, cure, stop) if lone and cure else ()
+    dtypes = {c.values: _failing_dtypes(failure, c, stop) for c in trigger if c.kind == Kind.DTYPE}
+    trigger = [replace(c, values=dtypes[c.values]) if c.kind == Kind.DTYPE else c for c in trigger]
+    cure = cure and next(c for c in trigger if replace(c, values=c.values[:1]) == cure)
+    site = Site(passes, tuple(named), sharers, failure.manner[1])
+    return Cause(site, failure.verdict.symptom, tuple(trigger), cure, tuple(circumstances))
+
+
+def _candidates(facts: Facts, ops: list[str]) -> Iterator[Condition]:
+    """In the order of `Kind`, which is that of how much they say."""
+    for kind in Kind if not facts.trial.expected.invalid else ():
+        for condition in dict.fromkeys(fact.condition for fact in facts.of(kind)):
+            if condition.op and condition.op not in ops and kind != Kind.OUTPUT_TOO:
+                continue
+            if len(facts.nodes) > 1 and facts.is_required(condition):
+                continue  # Between other nodes, the type that a Cast gives varies as any dtype does.
+            if (kind == Kind.COMPUTED and not condition.position) or condition.values == (str(_USUAL_OPSET),):
+                continue
+            yield condition
+
+
+def _telling(failure: Experiment, after: Experiment, condition: Condition) -> bool:
+    """Whether a case that now fails in another manner has lost this flaw, and shows the next one."""
+    return (Kind(condition.kind).rare or condition.kind in (*_BROAD, Kind.INPUT)) and (
+        after.manner[0] != failure.manner[0] or condition.kind == Kind.DTYPE
+    )
+
+
+def _trigger(needed: list[Condition], fixed: list[Condition], rewritten: bool) -> list[Condition]:
+    """The most telling of the needed conditions. `fixed` are those that no edit takes away."""
+    needed = [c for c in needed if not (rewritten and c.usual and c.kind == Kind.DTYPE)]
+    strong = [c for c in needed if Kind(c.kind).rare or c.kind in _BROAD]
+    weak = [c for c in needed if c.kind not in _INCIDENTAL]
+    return strong or [*(c for c in fixed if c.kind in _UNUSUAL), *weak] or needed or fixed
+
+
+def _failing_dtypes(failure: Experiment, condition: Condition, stop: Callable[[], bool]) -> tuple[str, ...]:
+    """Its own first."""
+    (own,), failing = condition.values, []
+    for dtype, name in NAMES.items() if own in BY_NAME else ():
+        if name != own and dtype != BOOL and not stop():
+            draft = Draft.of(failure.trial.case)
+            retype(draft, BY_NAME[own], dtype)
+            other = failure.changed(draft)
+            if other and other.manner[0] == failure.manner[0] and not exactly(condition)(other.facts):
+                failing.append(name)
+    return (own, *failing) if "float32" not in failing else (own,)
+
+
+def _sharers(failure: Experiment, cure: Condition, stop: Callable[[], bool]) -> tuple[str, ...]:
+    """Put other operators in the place of the lone one. Those that fail, and are cured alike, share the flaw."""
+
+    def find(facts: Facts) -> list[Fact]:
+        found = facts.of(cure.kind)
+        if cure.position >= 0:
+            return [fact for fact in found if fact.condition.position == cure.position]
+        return [fact for fact in found if replace(fact.condition, op=cure.op) == cure]
+
+    tried, failing, alike = 0, 0, []
+    for draft in _with_peers(failure.facts):
+        if tried == _MOST_PEERS or stop():
+            break
+        if (other := failure.changed(draft, find)) is None:
+            continue
+        tried += 1
+        if other.manner[0] == failure.manner[0] and (cured := other.without(find)) and not cured.fails:
+            failing += 1
+            alike += [draft.nodes[0].key] if other.manner == failure.manner else []
+    broad = Kind(cure.kind).rare or cure.kind in _BROAD
+    # Operators that fail in different words are one flaw only if a feature that all share sets them off.
+    count = len(alike) if cure.op and cure.kind != Kind.EMPTY_CONSTANT else failing
+    return (ANY,) if broad and count >= max(2 if not cure.op else 4, tried / 2) else tuple(alike)
+
+
+def _with_peers(facts: Facts) -> Iterator[Draft]:
+    """The lone node as each other operator, those with the most alike names first."""
+    (node,), opset = facts.nodes, facts.trial.case.graph.opset
+    words = set(re.findall("[A-Z][a-z]+", node.op))
+
+    def distance(op: Op) -> tuple[int, bool]:
+        return -len(words.intersection(re.findall("[A-Z][a-z]+", op.name))), elementwise(op.key) != elementwise(node.key)
+
+    for op in sorted((op for op in OPS.values() if op.domain == node.domain and op.key != node.key), key=distance):
+        sig = signature(op, opset)
+        if sig is not None and sig.defaults is not None and any(node.outputs[:1]):
+            draft = Draft.of(facts.trial.case)
+            attrs = {name: value for name, value in node.attrs.items() if name in sig.defaults}
+            draft.nodes = [node._replace(op=op.name, outputs=node.outputs[:1], attrs=attrs)]
+            draft.outputs = [node.outputs[0]]
+            yield draft

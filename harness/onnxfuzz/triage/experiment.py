@@ -1,0 +1,128 @@
+"""A failing case, and what happens to it under one change at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from onnxfuzz.case.model import Node
+from onnxfuzz.generate.draft import Draft, Trial
+from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage import cures
+from onnxfuzz.triage.cause import Condition
+from onnxfuzz.triage.conditions import Fact, Facts
+from onnxfuzz.triage.reducers.stand_ins import PLAIN
+from onnxfuzz.triage.wording import manner
+
+_MOST_PLACES = 6
+
+
+class Bench(Protocol):
+    """An engine, as far as an experiment needs it."""
+
+    @property
+    def optimisers(self) -> Sequence[str]: ...
+
+    def verdict(self, trial: Trial) -> Verdict: ...
+
+
+class Experiment:
+    """A case with its verdict. Each change gives another experiment, or None if it cannot be made."""
+
+    def __init__(self, bench: Bench, trial: Trial, verdict: Verdict | None = None) -> None:
+        self.bench = bench
+        self.trial = trial
+        self.facts = Facts(trial)
+        self.verdict = verdict or bench.verdict(trial)
+        self._done: dict[object, Experiment | None] = {}
+
+    @property
+    def fails(self) -> bool:
+        return self.verdict.is_finding
+
+    @cached_property
+    def manner(self) -> tuple[str, str]:
+        return manner(self.verdict)
+
+    def without_passes(self, passes: Sequence[str]) -> Experiment | None:
+        case, expected = self.trial
+        options = case.options._replace(disabled=(*case.options.disabled, *passes))
+        return self._first(("passes", *passes), iter([Trial(case._replace(options=options), expected)]))
+
+    def alone(self, index: int) -> Experiment | None:
+        """Only this node, on the operands that it has here."""
+        if len(self.facts.nodes) == 1:
+            return self
+        return self._first(("alone", index), self._valid(lambda: cures.alone(self.facts, index)))
+
+    def excised(self, indices: list[int]) -> Experiment | None:
+        """All but these nodes, whose right results are fed."""
+        return self._first(("excised", *indices), self._valid(lambda: cures.excised(self.facts, indices)))
+
+    def with_initialiser(self) -> Experiment:
+        """A lone Constant node has no operand to edit. An initializer with a plain reader may fail as well."""
+        node, *others = self.facts.nodes
+        if others or node.inputs or not isinstance(value := node.attrs.get("value"), np.ndarray):
+            return self
+        draft = Draft.of(self.trial.case)
+        name = draft.name("x")
+        draft.tensors[name], draft.nodes = value, [Node(PLAIN[1], (name,), node.outputs, {})]
+        other = self._first("initialiser", self._valid(lambda: draft))
+        return other if other and other.manner == self.manner else self
+
+    def changed(self, draft: Draft, wanted: Callable[[Facts], object] = lambda facts: True) -> Experiment | None:
+        return self._first(object(), (trial for trial in self._valid(lambda: draft) if wanted(Facts(trial))))
+
+    def without(self, find: Callable[[Facts], list[Fact]]) -> Experiment | None:
+        """With the facts that `find` gives taken away, from as many nodes as have an edit for it."""
+        found = find(self.facts)
+        return self._first(("without", *found), self._cured(find)) if found else None
+
+    def _cured(self, find: Callable[[Facts], list[Fact]]) -> Iterator[Trial]:
+        """Each valid edit of the first fact that has one, followed by the first valid edit of each other."""
+        for facts in _steps(self.facts, find):
+            for _ in range(_MOST_PLACES):
+                if (further := next(_steps(facts, find), None)) is None:
+                    break
+                facts = further
+            yield facts.trial
+
+    def _valid(self, make: Callable[[], Draft | None]) -> Iterator[Trial]:
+        if (draft := make()) and (trial := _sealed(draft, self.trial)):
+            yield trial
+
+    def _first(self, key: object, trials: Iterator[Trial]) -> Experiment | None:
+        """An edit that the engine does not support says nothing, so the next is tried."""
+        if key not in self._done:
+            tried = (Experiment(self.bench, trial) for trial in trials)
+            self._done[key] = next((one for one in tried if one.verdict.kind != "unsupported"), None)
+        return self._done[key]
+
+
+def exactly(condition: Condition) -> Callable[[Facts], list[Fact]]:
+    return lambda facts: [fact for fact in facts.of(condition.kind) if fact.condition == condition]
+
+
+def _steps(facts: Facts, find: Callable[[Facts], list[Fact]]) -> Iterator[Facts]:
+    found = find(facts)
+    for fact in found[:_MOST_PLACES]:
+        for draft in cures.edits(facts, fact):
+            trial = _sealed(draft, facts.trial)
+            if trial is not None and len(find(after := Facts(trial))) < len(found):
+                yield after
+
+
+def _sealed(draft: Draft, before: Trial) -> Trial | None:
+    """Unless the edit has made the case invalid, undefined or beyond our kernels."""
+    draft.prune()
+    if not draft.nodes or not draft.outputs:
+        return None
+    trial = draft.seal()
+    old, new = before.expected, trial.expected
+    if (new.invalid and not old.invalid) or (new.unknown and not old.unknown):
+        return None
+    hazards = {name for _, name in new.hazards} - {name for _, name in old.hazards}
+    return None if hazards and not old.invalid else trial

@@ -1,0 +1,102 @@
+"""Finding a cause's trigger in a case that has other operators, or more of them. Nothing here runs."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.schema import NEWEST_OPSET, signature
+from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind
+from onnxfuzz.triage.conditions import WHOLE, Fact, Facts, elementwise
+from onnxfuzz.triage.reducers.stand_ins import PLAIN, TYPICAL
+
+
+class Match(NamedTuple):
+    """What a case must have in order to be tried for a cause."""
+
+    cause: Cause
+    trigger: tuple[Condition, ...]
+    circumstances: tuple[Condition, ...] = ()
+    said: bool = False
+    """The runtime fails on the case in the cause's very words."""
+    kin: bool = True
+    """Whether operators that are only like the cause's will do."""
+
+    def holds(self, facts: Facts) -> bool:
+        if self.cause.site.passes and not facts.trial.case.options.optimise:
+            return False
+        if not all(any(self._stands_for(op, own) for own in facts.ops) for op in self._operators()):
+            return False
+        return all(self.finder(condition)(facts) for condition in (*self.trigger, *self.circumstances))
+
+    def own_operators(self, facts: Facts) -> bool:
+        """Whether the case has the very operators that the flaw was seen in, and not just related ones."""
+        site = self.cause.site
+        return bool(site.passes) or ANY in site.sharers or not facts.ops.isdisjoint((*site.ops, *site.sharers))
+
+    def site_nodes(self, facts: Facts) -> list[int]:
+        ops = self.cause.site.ops
+        return [i for i, node in enumerate(facts.nodes) if any(self._stands_for(op, node.key) for op in ops)]
+
+    def nodes(self, facts: Facts) -> list[int]:
+        """Those that have the whole trigger."""
+        places = [{fact.index for fact in self.finder(c)(facts)} for c in self.trigger if c.op]
+        return [index for index in self.site_nodes(facts) if all(index in at for at in places)]
+
+    def finder(self, wanted: Condition) -> Callable[[Facts], list[Fact]]:
+        def find(facts: Facts) -> list[Fact]:
+            places = [i for i, node in enumerate(facts.nodes) if wanted.op and self._stands_for(wanted.op, node.key)]
+            found = (fact for at in (places if wanted.op else [WHOLE]) for fact in facts.at(wanted.kind, at))
+            return [fact for fact in found if self._meets(fact.condition, wanted)]
+
+        return find
+
+    def _operators(self) -> tuple[str, ...]:
+        """An optimiser's rule takes many operators. A rare trigger says which of them matter."""
+        site = self.cause.site
+        telling = self.cause.rare or (site.message and self.trigger and self.trigger[0].kind == Kind.DTYPE)
+        own = tuple(condition.op for condition in self.trigger if condition.op)
+        return own if own and telling and (site.passes or self.said) else site.ops
+
+    def _stands_for(self, op: str, own: str) -> bool:
+        """Whether a case's `own` operator can have the flaw that was seen in `op`."""
+        site = self.cause.site
+        if own == op or own in site.sharers or ANY in site.sharers:
+            return True
+        if site.passes and ((op in TYPICAL and (self.kin or not elementwise(op) or op == "Sigmoid")) or op in PLAIN or (self.kin and elementwise(op) and elementwise(own))):
+            return True
+        if len(site.ops) > 1 and op == TYPICAL[-1]:
+            return True
+        return self.cause.cure is not None and (self.kin or bool(site.passes)) and _related(op, own, self.said)
+
+    def _meets(self, fact: Condition, wanted: Condition) -> bool:
+        if not self._same_subject(fact, wanted):
+            return False
+        if wanted.kind == Kind.SIZE:
+            return int(fact.values[0]) >= int(wanted.values[0])
+        return not wanted.values or not set(wanted.values).isdisjoint(fact.values)
+
+    def _same_subject(self, fact: Condition, wanted: Condition) -> bool:
+        if fact.name == wanted.name:
+            return True
+        if wanted.position < 0:
+            return not wanted.name and wanted.kind in (Kind.EMPTY, Kind.SIZE)
+        if wanted.kind not in (Kind.INPUT, Kind.NO_INPUT):
+            if ANY in self.cause.site.sharers or (elementwise(fact.op) and elementwise(wanted.op)):
+                return True
+        if wanted.kind == Kind.NEGATIVE and fact.op == wanted.op and fact.op in OPS:
+            return {fact.position, wanted.position} <= set(OPS[fact.op].structural)
+        return fact.op != wanted.op and fact.position == wanted.position
+
+
+@cache
+def _related(one: str, other: str, said: bool) -> bool:
+    """Operators of one family tend to share code: those with attributes in common, such as LSTM and GRU, and
+    those that fail in the same words."""
+    if one not in OPS or other not in OPS or elementwise(one):
+        return False
+    ops = OPS[one], OPS[other]
+    if len({getattr(op.kernel, "func", op.kernel).__module__ for op in ops}) > 1:
+        return False
+    first, second = (sig and sig.defaults for sig in (signature(op, NEWEST_OPSET) for op in ops))
+    return said or first is None or second is None or len(first.keys() & second.keys()) > 1

@@ -1,0 +1,141 @@
+"""Whether a failure belongs to a cause. Campaigns, triage, shards and the catalogue all ask `belongs`."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind
+from onnxfuzz.triage.conditions import WHOLE
+from onnxfuzz.triage.experiment import Experiment, exactly
+from onnxfuzz.triage.matching import Match
+from onnxfuzz.triage.wording import family
+
+_SHAPING = (Kind.COMPUTED, Kind.NEGATIVE, Kind.INPUT, Kind.OUTPUT)
+_SHAPES = {Kind.HIGHER_RANK, Kind.SEVERAL, Kind.BROADCAST, Kind.RANK, Kind.SIZE}
+_MOST_CURES = 3
+_MOST_NODES = 4
+
+
+class Answer(NamedTuple):
+    belongs: bool
+    rest: Experiment | None = None
+    """The case without the trigger, if that still fails. It holds another cause."""
+
+
+def belongs(failure: Experiment, cause: Cause) -> Answer:
+    """A failure belongs to a cause if it has the trigger, the cure ends it, and the controls do not."""
+    match = _match(failure, cause)
+    if match is None or not _needs_passes(failure, cause):
+        return Answer(False)
+    subject, nodes = failure.with_initialiser(), []
+    if len(cause.site.ops) == 1 and not cause.site.passes and len(failure.facts.nodes) > 1:
+        # The first control: a kernel's flaw shows in its node alone, on the same operands.
+        nodes = match.nodes(failure.facts)
+        lone = (failure.alone(index) for index in nodes[:_MOST_NODES])
+        if found := next((one for one in lone if one and one.fails and _match(one, cause)), None):
+            subject = found
+        elif cause.cure and (_same_manner(failure, cause) or cause.symptom == "wrong shape"):
+            nodes = []  # A wrong shape may be only inferred, and an optimiser may hand a kernel its operands.
+        else:
+            return Answer(False)
+    if not _could_follow(subject, cause):
+        return Answer(False)
+    cured = []
+    for condition in _one_of_each(match.trigger)[:_MOST_CURES]:
+        if after := subject.without(match.finder(condition)):
+            if after.manner == subject.manner:
+                return Answer(False, None if cured or nodes else after)
+            cured.append(after)
+    if (cause.cure and not cured) or not _controls_fail(subject, cause, match):
+        return Answer(False)
+    rest = cured[0] if cured and cured[0].fails else failure.excised(nodes) if nodes else None
+    return Answer(True, rest if rest and rest.fails else None)
+
+
+def may_belong(failure: Experiment, cause: Cause) -> bool:
+    """What can be told without a run."""
+    return _match(failure, cause) is not None
+
+
+def _match(failure: Experiment, cause: Cause) -> Match | None:
+    """The more the runtime's own words agree, the less else a case must have in common with the cause."""
+    said = failure.manner[1] == cause.site.message and len(cause.site.message.split()) > 2
+    if said and cause.cure:
+        match = Match(cause, (cause.cure,), said=True)
+    else:
+        kin = failure.manner[0] == family(cause.symptom)
+        match = Match(cause, cause.trigger, _circumstances(cause), kin=kin)
+    return match if match.holds(failure.with_initialiser().facts) else None
+
+
+def _circumstances(cause: Cause) -> tuple[Condition, ...]:
+    """Those that a case must have as well. The rarer the trigger, the fewer."""
+    kinds = {condition.kind for condition in cause.trigger}
+    if Kind.ATTRIBUTE in kinds or (kinds == {Kind.DTYPE} and cause.site.message):
+        return ()
+    if cause.rare or Kind.EXTREME in kinds:
+        shaping = (c for c in cause.circumstances if c.kind in _SHAPING)
+        return tuple(c for c in shaping if c.position or c.kind != Kind.NEGATIVE)
+    return tuple(c for c in cause.circumstances if c.kind not in (Kind.FED, Kind.DTYPE))
+
+
+def _same_manner(failure: Experiment, cause: Cause) -> bool:
+    return failure.manner == (family(cause.symptom), cause.site.message)
+
+
+def _needs_passes(failure: Experiment, cause: Cause) -> bool:
+    """A pass named after another, as QuickGeluFusion is after GeluFusion, tends to copy its mistakes."""
+
+    def needs(names: list[str]) -> bool:
+        off = failure.without_passes(names)
+        return off is None or off.manner != failure.manner
+
+    def needs_one(name: str) -> bool:
+        copies = [other for other in failure.bench.optimisers if other != name and (name in other or other in name)]
+        alike = copies and (cause.rare or _same_manner(failure, cause))
+        return needs([name]) or bool(alike and needs(copies))
+
+    return all(map(needs_one, cause.site.passes))
+
+
+def _could_follow(failure: Experiment, cause: Cause) -> bool:
+    """Whether the cause can show in this manner. A wrong shape can end in anything, and so can a rare case
+    that nobody thought of. With an everyday trigger, it is another flaw."""
+    if _same_manner(failure, cause):
+        return True
+    if failure.manner[0] == family(cause.symptom):
+        return cause.rare or (cause.cure is not None and cause.cure.kind == Kind.DTYPE)
+    return cause.rare or cause.symptom == "wrong shape"
+
+
+def _controls_fail(failure: Experiment, cause: Cause, match: Match) -> bool:
+    """Each control keeps the trigger and takes away one other condition that could be a trigger itself.
+
+    If the case then passes, it needs more than this cause does. A crash must stay the same crash, as it may
+    come from a flaw of its own on top of this one.
+    """
+    same = _same_manner(failure, cause)
+    if same and (match.said or (cause.rare and match.own_operators(failure.facts))):
+        return True
+    died = failure.verdict.kind in ("crash", "div-signal") and cause.symptom != "wrong shape"
+    kinds = [kind for kind in Kind if kind.rare or kind == Kind.DTYPE or (kind == Kind.INPUT and died)]
+    own = (*cause.trigger, *cause.circumstances)
+    if ANY in cause.site.sharers and any(condition.kind in _SHAPES for condition in own):
+        kinds = [kind for kind in kinds if kind not in _SHAPES]
+    names = {(condition.kind, condition.name) for condition in own if not condition.usual}
+    places = [WHOLE, *match.site_nodes(failure.facts)]
+    others = (fact.condition for kind in kinds for at in places for fact in failure.facts.at(kind, at))
+    others = (c for c in others if (c.kind, c.name) not in names and not c.usual)
+    for condition in _one_of_each(c for c in others if not failure.facts.is_required(c)):
+        control = failure.without(exactly(condition))
+        if control is not None and (not cause.rare or match.holds(control.facts)):
+            if not control.fails or (died and control.manner[0] != failure.manner[0]):
+                return False
+    return True
+
+
+def _one_of_each(conditions: Iterable[Condition]) -> list[Condition]:
+    """A tensor that is empty at three nodes takes one cure."""
+    first: dict[tuple[str, str, tuple[str, ...]], Condition] = {}
+    for condition in conditions:
+        first.setdefault((condition.kind, condition.name, condition.values), condition)
+    return list(first.values())

@@ -1,0 +1,45 @@
+"""What is left of a message, or of a failure, when all that varies from case to case is taken out."""
+
+import re
+from functools import lru_cache
+
+from onnxfuzz.engines.outcome import Died, Refused
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.oracle.verdict import Verdict
+
+_OPERATOR = re.compile(rf"\b(?:[A-Z]\w*)?(?:{'|'.join(op.name for op in OPS.values())})\b")
+_BY_CHANCE = {"unwritten output": "wrong value", "memory error": "SIGSEGV"}
+"""Whether stale memory holds the poison is chance, and so is whether an empty tensor's pointer is null."""
+
+
+def wording(message: str) -> str:
+    """A message without the names, numbers and types that vary from case to case."""
+    # The apostrophe of "wasn't" opens no quotation.
+    message = re.sub(
+        r"""(?<![a-z])'[^']*'|"[^"]*"|\([^()a-zA-Z]*\)|\[[^\[\]a-zA-Z]*\]|\{[^{}]*\}""", " ", message
+    )
+    message = re.sub(r"\b(\w*\d\w*|float|double|int|long|short|char|signed|unsigned|bool)\b", " ", message)
+    return " ".join(re.findall(r"[A-Za-z_]+", message))
+
+
+@lru_cache(maxsize=256)
+def complaint(message: str) -> str:
+    """The `wording` without operators, which a runtime names also when any of them would do."""
+    return " ".join(_OPERATOR.sub("", wording(message)).split())
+
+
+def family(symptom: str) -> str:
+    return _BY_CHANCE.get(symptom, symptom)
+
+
+def message_of(verdict: Verdict) -> str:
+    outcome = verdict.outcome
+    if isinstance(outcome, Died):
+        reason = "" if family(verdict.symptom) == "SIGSEGV" else wording(outcome.crash.reason)
+        return f"{outcome.crash.division} {reason}".strip()
+    return complaint(outcome.message)[:400] if isinstance(outcome, Refused) else ""
+
+
+def manner(verdict: Verdict) -> tuple[str, str]:
+    """How a case fails. The minimiser keeps to one manner; one cause can show in several."""
+    return (family(verdict.symptom), message_of(verdict)) if verdict.is_finding else ("", verdict.kind)
