@@ -7,8 +7,8 @@ from onnxfuzz.generate.retype import data_dtypes, retype
 from onnxfuzz.kernels.dtypes import BOOL, NAMES
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.facts import other_arithmetic
-from onnxfuzz.triage.naming import family
-from onnxfuzz.triage.probe import Probe, manner
+from onnxfuzz.triage.probe import Probe
+from onnxfuzz.triage.wording import family, manner
 
 PASSES, FAILS_TOO = "passes", "fails too"
 
@@ -33,7 +33,7 @@ def optimisers_at_fault(probe: Probe, trial: Trial, like: Verdict) -> list[str]:
     return search([name for name in probe.engine.optimisers if name not in already])
 
 
-def first_wrong_node(probe: Probe, trial: Trial, like: Verdict) -> str:
+def first_wrong_node(probe: Probe, trial: Trial, like: Verdict) -> int:
     """The first node with which a graph that ends there fails."""
     nodes = trial.case.graph.nodes
     for index, node in enumerate(nodes[:-1]):
@@ -43,8 +43,8 @@ def first_wrong_node(probe: Probe, trial: Trial, like: Verdict) -> str:
             name for name in node.outputs if name in trial.expected.values or name in probe.ports
         ]
         if draft.outputs and not probe.stop() and manner(probe.verdict(draft.seal())) == manner(like):
-            return f"{node.op} (node {index})"
-    return f"{nodes[-1].op} (node {len(nodes) - 1})"
+            return index
+    return len(nodes) - 1
 
 
 def failing_dtypes(probe: Probe, trial: Trial, like: Verdict) -> tuple[list[str], bool]:

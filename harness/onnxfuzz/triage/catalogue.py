@@ -85,10 +85,8 @@ def records(engine: str | None = None) -> list[Record]:
 
 
 def record_of(finding: Finding) -> Record | None:
-    """The published bug that a finding is. One from before findings had causes is looked up by its id."""
-    by_id = _by_id(FOLDER, finding.engine)
-    record = by_id.get(finding.id)
-    return record if record and (not finding.causes or record.finding.id == finding.id) else None
+    """The published bug that a finding is. A cause of its own never gets one of a record's ids."""
+    return _by_id(FOLDER, finding.engine).get(finding.id)
 
 
 def save(record: Record, case: Case | None, reports: Path) -> Path:

@@ -20,9 +20,12 @@ from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.minimise import neighbours
 from onnxfuzz.triage.probe import Confirmed, Probe
 
+_MOST_KEPT_BYTES = 8 << 20
+"""Of the case as it was found. A larger one is the user's own file."""
+
 
 def named(probe: Probe, trial: Trial, confirmed: Confirmed, minimal: bool) -> Evidence:
-    """As much as it takes to tell which cause this is."""
+    """With its id, and the little that takes no further runs."""
     engine, case, (verdict, reproduced, attempts) = probe.engine, trial.case, confirmed
     outcome = verdict.outcome
     optimised = confirmed.steady and attribution.needs_optimiser(probe, trial, verdict)
@@ -41,7 +44,7 @@ def named(probe: Probe, trial: Trial, confirmed: Confirmed, minimal: bool) -> Ev
         platform=_platform(),
         dtypes=tuple(NAMES[dtype] for dtype in data_dtypes(Draft.of(case))),
         special=name.special,
-        rule=_rule(trial, name.ops),
+        rule=_rule(trial, name.ops[:1] if len(name.ops) == 1 else ()),
         optimiser=optimiser,
         reproduced=reproduced,
         attempts=attempts,
@@ -49,10 +52,12 @@ def named(probe: Probe, trial: Trial, confirmed: Confirmed, minimal: bool) -> Ev
         asan=engine.asan,
         crash=outcome.crash if isinstance(outcome, Died) else None,
         worst=verdict.worst,
+        cpu=case.options.cpu,
     )
     actual = tuple(outcome.outputs) if isinstance(outcome, Returned) else None
     defined = not trial.expected.invalid and not trial.expected.undefined
-    return Evidence(finding, case, probe.original, verdict.expected, actual, defined)
+    small = sum(x.nbytes for x in probe.original.tensors().values()) <= _MOST_KEPT_BYTES
+    return Evidence(finding, case, probe.original if small else case, verdict.expected, actual, defined)
 
 
 def described(
@@ -68,11 +73,14 @@ def described(
     words = [_with_source(need, trial.case, matters) for need in name.decisive]
     passing = _nearest_passing(probe, trial) if finding.minimal and verdict.kind != "hang" else None
     verdicts = {other.spec: examine(other, trial.case).kind for other in others if other is not engine}
+    node = attribution.first_wrong_node(probe, trial, verdict) if confirmed.steady else None
     finding = replace(
         finding,
+        rule=finding.rule or _rule(trial, [trial.case.graph.nodes[-1 if node is None else node].op]),
+        releases={other.spec: other.version for other in (engine, *others)} if verdicts else {},
         title=naming.title(name.ops, dtypes if dtype_matters else (), name.symptom, words, finding.optimiser),
         dtypes=tuple(dtypes),
-        node=attribution.first_wrong_node(probe, trial, verdict) if confirmed.steady else "",
+        node="" if node is None else f"{trial.case.graph.nodes[node].op} (node {node})",
         matters=matters,
         nearest_passing=passing[0] if passing else "",
         engines={engine.spec: verdict.kind, **verdicts} if verdicts else {},

@@ -1,6 +1,5 @@
 """What is true of a case, in words. The facts that survive minimisation are what a failure needs."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
 from onnxfuzz.ops.traits import attribute_traits, operand_traits
 from onnxfuzz.oracle.specials import specials_among
+from onnxfuzz.triage.wording import wording
 
 LARGE_VALUES = "large values"
 SHARED_OPERAND = "a shared operand"
@@ -28,7 +28,6 @@ SCALES = _SEVERAL_SCALES, _VECTOR_SCALE, _SHORT_SCALE = (
 )
 LARGE_SIZE = 5
 """Thresholds differ with the machine's vector width, so all sizes from here up are just "large"."""
-_OPERATOR = re.compile(rf"\b(?:[A-Z]\w*)?(?:{'|'.join(op.name for op in OPS.values())})\b")
 
 
 class Facts(NamedTuple):
@@ -96,21 +95,6 @@ def is_mode(fact: str) -> bool:
 
 def is_cast_type(fact: str) -> bool:
     return fact.startswith("Cast to=")
-
-
-def wording(message: str) -> str:
-    """A message without the names, numbers and types that vary from case to case."""
-    # The apostrophe of "wasn't" opens no quotation.
-    message = re.sub(
-        r"""(?<![a-z])'[^']*'|"[^"]*"|\([^()a-zA-Z]*\)|\[[^\[\]a-zA-Z]*\]|\{[^{}]*\}""", " ", message
-    )
-    message = re.sub(r"\b(\w*\d\w*|float|double|int|long|short|char|signed|unsigned|bool)\b", " ", message)
-    return " ".join(re.findall(r"[A-Za-z_]+", message))
-
-
-def complaint(message: str) -> str:
-    """The `wording` without operators, which a runtime names also when any of them would do."""
-    return " ".join(_OPERATOR.sub("", wording(message)).split())
 
 
 def _unremarkable(values: Iterable[Bounds]) -> bool:

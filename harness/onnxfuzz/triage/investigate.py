@@ -28,6 +28,22 @@ _FLAKY_ATTEMPTS = 12
 _MOST_CAUSES = 4
 
 
+class Known(Protocol):
+    """The findings that there are so far."""
+
+    def settles(self, failure: Experiment) -> Experiment | None:
+        """What is left of a failure without the causes that need no further look."""
+
+    def identify(self, failure: Experiment, evidence: Evidence) -> Finding | None:
+        """The finding that a minimised failure belongs to."""
+
+    def wants_report(self, finding: Finding) -> bool: ...
+
+
+class _Recognised(Exception):
+    """A half-minimised case has turned out to be known."""
+
+
 def investigate(
     engine: Engine,
     case: Case,
@@ -38,45 +54,50 @@ def investigate(
 ) -> list[Evidence]:
     """One piece of evidence per cause; none if the case does not fail in a fresh process."""
     deadline = time.monotonic() + seconds
-    return list(causes(engine, case, lambda: time.monotonic() > deadline, given=given, others=others))
+    return list(causes(Probe(engine, case, given, lambda: time.monotonic() > deadline), others=others))
 
 
-def causes(
-    engine: Engine,
-    case: Case,
-    stop: Callable[[], bool],
-    *,
-    given: Sequence[Array] | None = None,
-    others: Sequence[Engine] = (),
-    stored: Callable[[str], bool] = lambda finding_id: False,
-    explained: Callable[[Trial, Verdict], bool] | None = None,
-) -> Iterator[Evidence]:
-    """`investigate`, one cause at a time. When told to `stop`, it gives the cause as far as it got.
+def causes(probe: Probe, *, others: Sequence[Engine] = (), known: Known | None = None) -> Iterator[Evidence]:
+    """Those of the probe's case, one at a time. When told to stop, it gives the cause as far as it got.
 
-    A cause that is `stored` already is only named, without what a report would need. What the case
-    still shows without a cause is not minimised if it is `explained`.
+    A cause that is `known` gets that finding's id. One that it settles is not minimised, and not given.
     """
-    probe = Probe(engine, case, given, stop)
+    case = probe.original
     trial: Trial | None = Trial(case, evaluate(case))
-    seen: set[str] = set()
+    seen: set[tuple[str, Cause | None]] = set()
     while trial is not None and len(seen) < _MOST_CAUSES:
         with np.errstate(all="ignore"):
-            evidence = _first_cause(probe, trial, others, stored)
-        if evidence is None or evidence.finding.id in seen or (seen and not evidence.finding.minimal):
+            try:
+                evidence = _first_cause(probe, trial, others, known)
+            except _Recognised as recognised:
+                if len(seen) + 1 == len(seen | {(str(len(seen)), None)}):
+                    seen.add((str(len(seen)), None))
+                trial = _rest(probe, trial, recognised.args[0], known)
+                continue
+        if evidence is None or (seen and not evidence.finding.minimal):
+            return
+        finding = evidence.finding
+        if (finding.id, finding.cause) in seen:
             return
         if not set(evidence.case.options.disabled) <= set(case.options.disabled):
             return  # It fails only because the optimiser of an earlier cause was taken away.
-        seen.add(evidence.finding.id)
+        seen.add((finding.id, finding.cause))
         yield evidence
         with np.errstate(all="ignore"):
-            trial = _without_cause(probe, trial, evidence.finding)
-        if trial is not None and explained is not None and explained(trial, probe.verdict(trial)):
-            return
+            trial = _rest(probe, trial, finding, known)
 
 
-def _first_cause(
-    probe: Probe, trial: Trial, others: Sequence[Engine], stored: Callable[[str], bool]
-) -> Evidence | None:
+def _rest(probe: Probe, trial: Trial, finding: Finding, known: Known | None) -> Trial | None:
+    """A case like `trial` that lacks the finding's trigger, and fails all the same."""
+    if finding.kind == "hang" or finding.flaky or finding.cause is None or probe.stop():
+        return None
+    rest = remainder(Experiment(probe, trial), finding.cause)
+    if rest is not None and known is not None:
+        rest = known.settles(rest)
+    return rest and rest.trial
+
+
+def _first_cause(probe: Probe, trial: Trial, others: Sequence[Engine], known: Known | None) -> Evidence | None:
     confirmed = _confirm(probe, trial)
     if confirmed is None:
         # State that leaks from one run into the next shows only on a second run.
@@ -85,11 +106,14 @@ def _first_cause(
         confirmed = _confirm(probe, trial)
     if confirmed is None:
         return None
+    if (region := confirmed.verdict.region) and len(region.graph.nodes) < len(trial.case.graph.nodes):
+        return _first_cause(probe, Trial(region, evaluate(region)), others, known)
+    probe.hanging = confirmed.verdict.kind == "hang"
     for fresh in (False, True):
         # The second round is for a failure that leaned on what earlier cases left in the process.
-        best, like, minimal = _minimised(probe, trial, confirmed, fresh)
+        best, like, minimal = _minimised(probe, trial, confirmed, fresh, known)
         root = _earlier_failure(probe, best, like) if minimal else None
-        if root is not None and (evidence := _first_cause(probe, root, others, stored)):
+        if root is not None and (evidence := _first_cause(probe, root, others, known)):
             return evidence
         smallest = _tidied(probe, best, like)
         again = confirmed if like.kind == "hang" and probe.stop() else _confirm(probe, smallest, like)
@@ -99,7 +123,17 @@ def _first_cause(
     else:
         minimal = False
     evidence = named(probe, trial, confirmed, minimal)
-    return evidence if stored(evidence.finding.id) else described(probe, trial, confirmed, evidence, others)
+    finding, failure = evidence.finding, Experiment(probe, trial, confirmed.verdict)
+    if known is not None and (same := known.identify(failure, evidence)):
+        aliases = tuple(name for name in dict.fromkeys((*same.aliases, finding.id)) if name != same.id)
+        finding = replace(finding, id=same.id, aliases=aliases, causes=same.causes, stray_access=same.stray_access)
+    if minimal and not finding.causes:
+        passes = tuple(filter(None, finding.optimiser.split("+")))
+        finding = replace(finding, causes=(cause_of(failure, passes, probe.stop),))
+    evidence = replace(evidence, finding=finding)
+    if known is not None and not known.wants_report(finding):
+        return evidence
+    return described(probe, trial, confirmed, evidence, others)
 
 
 def _minimised(probe: Probe, trial: Trial, confirmed: Confirmed, fresh: bool) -> tuple[Trial, Verdict, bool]:
@@ -196,29 +230,3 @@ def _tidied(probe: Probe, trial: Trial, like: Verdict) -> Trial:
             case = draft.seal().case
     tidy = Trial(case, evaluate(case))
     return tidy if like.kind == "hang" or manner(probe.verdict(tidy)) == manner(like) else trial
-
-
-def _without_cause(probe: Probe, trial: Trial, finding: Finding) -> Trial | None:
-    """A case like `trial` that lacks something the finding needs, and fails all the same."""
-    if finding.kind == "hang" or finding.flaky:
-        return None
-    if finding.optimiser:
-        options = trial.case.options
-        case = trial.case._replace(
-            options=options._replace(disabled=(*options.disabled, *finding.optimiser.split("+")))
-        )
-        return Trial(case, trial.expected) if probe.verdict(Trial(case, trial.expected)).is_finding else None
-    dangers = dangers_of(trial).intersection(finding.needs)
-    choices = choices_of(Draft.of(trial.case)).intersection(finding.needs)
-
-    def lacks_a_choice(draft: Draft) -> bool:
-        return not ({node.op for node in draft.nodes} >= set(finding.ops) and choices <= choices_of(draft))
-
-    # Only the kernels tell whether a danger is gone, and running them is most of the cost.
-    for _, other in neighbours(trial, probe.ports, lambda draft: bool(dangers) or lacks_a_choice(draft)):
-        if probe.stop():
-            break
-        gone = lacks_a_choice(Draft.of(other.case)) or not dangers <= dangers_of(other)
-        if gone and probe.verdict(other).is_finding:
-            return other
-    return None

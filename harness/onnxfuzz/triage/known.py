@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from datetime import UTC, date, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnxfuzz.case.text import decode_text, printable
 from onnxfuzz.errors import BadInput, NewerFormat
@@ -17,15 +17,13 @@ FORMAT = 2
 STATES = ("known", "wontfix", "fixed")
 ID = re.compile(r"[0-9a-f]{12}")
 
-_FRESH = """\
+_FRESH = f"""\
 # Findings that do not fail a run. Edit this by hand or with `onnxfuzz mark`.
-format = 1
+format = {FORMAT}
 """
 
-WITH_CATALOGUE = """\
-# Findings that do not fail a run. Edit this by hand or with `onnxfuzz mark`.
-format = 2
-
+WITH_CATALOGUE = f"""\
+{_FRESH}
 # The bugs that onnxfuzz has published count as known.
 catalogue = true
 """
@@ -46,6 +44,15 @@ class Entry:
     """The ids of variants of the same cause, which share this entry."""
 
 
+class Decisions(NamedTuple):
+    entries: dict[str, Entry]
+    """By id, a variant's id included."""
+    catalogue: bool = False
+    """The published bugs count as known."""
+    format: int = FORMAT
+    """In format 1 an id covers every failure that gives it. From format 2 on, it names one cause."""
+
+
 _KEYS = [field.name for field in fields(Entry) if field.name != "id"]
 
 
@@ -55,7 +62,11 @@ class _Typo(Exception):
 
 def read_known(path: Path) -> dict[str, Entry]:
     """Entries by id, a variant's id included. A missing file has none."""
-    return dict(_parse(path, _read(path)[1]))
+    return dict(read_decisions(path).entries)
+
+
+def read_decisions(path: Path) -> Decisions:
+    return _parse(path, _read(path)[1])
 
 
 def mark(path: Path, finding_id: str, state: str, **texts: str | None) -> Entry:
@@ -69,7 +80,7 @@ def mark(path: Path, finding_id: str, state: str, **texts: str | None) -> Entry:
         raise BadInput(f"unknown state {state!r}: use {', '.join(STATES)}")
     with locked(path.with_name(".lock")):
         data, text = _read(path)
-        before = _parse(path, text).get(finding_id)
+        before = _parse(path, text).entries.get(finding_id)
         document: Any = tomlkit.parse(text if text.strip() else _FRESH)
         if before is None:
             table = document.setdefault("findings", tomlkit.table(is_super_table=True))
@@ -81,7 +92,7 @@ def mark(path: Path, finding_id: str, state: str, **texts: str | None) -> Entry:
                 entry[key] = printable(value, keep="\n\t")
         entry["marked"] = datetime.now(UTC).replace(microsecond=0)
         text = tomlkit.dumps(document)
-        after = _parse(path, text)[finding_id]
+        after = _parse(path, text).entries[finding_id]
         if b"\r\n" in data or b"\r\0\n" in data:
             text = text.replace("\n", "\r\n")
         write_atomic(
@@ -103,20 +114,22 @@ def _read(path: Path) -> tuple[bytes, str]:
 
 
 @lru_cache(maxsize=1)  # A campaign reads the file again whenever it meets a finding.
-def _parse(path: Path, text: str) -> dict[str, Entry]:
+def _parse(path: Path, text: str) -> Decisions:
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)$", str(error))
         line = int(place[1]) if place and place[1] else len(text.splitlines())
         raise BadInput(f"{path}, line {line}: {str(error)[: place.start() if place else None]}") from error
-    version = document.get("format", FORMAT)
+    version = document.get("format", 1)
     if type(version) is int and version > FORMAT:
         raise NewerFormat(f"{path}: format {version} is from a newer onnxfuzz; this one reads {FORMAT}")
     try:
         if type(version) is not int:
-            raise _Typo(f"format must be the number {FORMAT}", "format")
-        return _entries(document)
+            raise _Typo(f"format must be a number, such as {FORMAT}", "format")
+        if type(catalogue := document.get("catalogue", False)) is not bool:
+            raise _Typo("catalogue must be true or false", "catalogue")
+        return Decisions(_entries(document), catalogue, version)
     except _Typo as typo:
         message, *words = typo.args
         raise BadInput(f"{path}, line {_line_of(text, words)}: {message}") from None

@@ -29,6 +29,12 @@ class Match(NamedTuple):
             return False
         return all(self.finder(condition)(facts) for condition in (*self.trigger, *self.circumstances))
 
+    def involves(self, op: str) -> bool:
+        """Whether a case can have the trigger by having this operator."""
+        wanted = (*self.cause.site.ops, *(condition.op for condition in self.trigger if condition.op))
+        telling = [one for one in wanted if one not in (*TYPICAL, *PLAIN)] or wanted
+        return any(self._stands_for(one, op) for one in telling) or not self.cause.site.ops
+
     def own_operators(self, facts: Facts) -> bool:
         """Whether the case has the very operators that the flaw was seen in, and not just related ones."""
         site = self.cause.site
@@ -67,7 +73,7 @@ class Match(NamedTuple):
             return True
         if len(site.ops) > 1 and op == TYPICAL[-1]:
             return True
-        return self.cause.cure is not None and (self.kin or bool(site.passes)) and _related(op, own, self.said)
+        return self.cause.cure is not None and (self.kin or bool(site.passes)) and related(op, own, self.said)
 
     def _meets(self, fact: Condition, wanted: Condition) -> bool:
         if not self._same_subject(fact, wanted):
@@ -90,7 +96,7 @@ class Match(NamedTuple):
 
 
 @cache
-def _related(one: str, other: str, said: bool) -> bool:
+def related(one: str, other: str, said: bool) -> bool:
     """Operators of one family tend to share code: those with attributes in common, such as LSTM and GRU, and
     those that fail in the same words."""
     if one not in OPS or other not in OPS or elementwise(one):

@@ -17,6 +17,7 @@ from onnxfuzz.triage.facts import LARGE_VALUES, choices_of, dangers_of, facts_of
 from onnxfuzz.triage.reducers.attributes import fewer_attributes, fewer_operands
 from onnxfuzz.triage.reducers.nodes import fewer_nodes, merged_nodes, unshared_leaves
 from onnxfuzz.triage.reducers.options import (
+    default_rewrites,
     plainer_options,
     simpler_dtypes,
     unsigned_quantisation,
@@ -82,6 +83,7 @@ class Minimiser:
                 self._reduce(
                     (plainer_values, smaller_shapes, *structure, *choices, simpler_dtypes, usual_opset)
                 )
+                self._reduce((default_rewrites,))
         except Stopped:
             return False
         return True

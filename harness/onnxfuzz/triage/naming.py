@@ -1,4 +1,8 @@
-"""A finding's id and title, from what its minimal case needs in order to fail."""
+"""A finding's id and short title, from what its minimal case needs in order to fail.
+
+An id is a label and decides nothing. Users' `known.toml` files hold ids with no case, so a case that had an
+id in an earlier release must go on giving the same one.
+"""
 
 import hashlib
 import json
@@ -21,10 +25,9 @@ from onnxfuzz.triage.facts import (
     is_mode,
 )
 from onnxfuzz.triage.reducers.stand_ins import PLAIN
+from onnxfuzz.triage.wording import family
 
 OPTIMISER_ON, OPTIMISER_OFF = "optimiser on", "optimiser off"
-_SAME_CAUSE = {"unwritten output": "wrong value", "memory error": "SIGSEGV"}
-"""Whether stale memory holds the poison is chance, and so is whether an empty tensor's pointer is null."""
 _SIGNED = frozenset(f"int{bits}" for bits in (8, 16, 32, 64))
 _UNSIGNED = frozenset(f"u{name}" for name in _SIGNED)
 _DTYPE_GROUPS = {_SIGNED: "signed integers", _UNSIGNED: "unsigned integers", _SIGNED | _UNSIGNED: "integers"}
@@ -38,10 +41,6 @@ class Name(NamedTuple):
     """The needs that the id and the title take."""
     needs: tuple[str, ...]
     special: str
-
-
-def family(symptom: str) -> str:
-    return _SAME_CAUSE.get(symptom, symptom)
 
 
 def _special_of(facts: Facts) -> str:

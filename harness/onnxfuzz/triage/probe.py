@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import onnx
@@ -9,29 +10,17 @@ import onnx
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Array, Case, Port
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.engines.outcome import Died, Refused, Returned
+from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.generate.draft import Draft, Trial
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import assess, judge
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage.facts import complaint, wording
+from onnxfuzz.triage.baseline import shares
 from onnxfuzz.triage.minimise import Stopped
-from onnxfuzz.triage.naming import family
+from onnxfuzz.triage.wording import manner
 
 _QUICK_HANG = 1.0
 """While a hang is minimised, this many seconds without an answer count as one."""
-
-
-def manner(verdict: Verdict) -> tuple[str, ...]:
-    """Two failures with the same manner may share a cause; two with different ones are kept apart."""
-    outcome = verdict.outcome
-    if isinstance(outcome, Died):
-        crash = outcome.crash
-        symptom = family(verdict.symptom)
-        return verdict.kind, symptom, crash.division, "" if symptom == "SIGSEGV" else wording(crash.reason)
-    if isinstance(outcome, Refused):
-        return verdict.kind, verdict.symptom, complaint(outcome.message)[:400]
-    return verdict.kind, family(verdict.symptom)
 
 
 class Confirmed(NamedTuple):
@@ -49,33 +38,52 @@ class Confirmed(NamedTuple):
 
 class Probe:
     def __init__(
-        self, engine: Engine, original: Case, given: Sequence[Array] | None, stop: Callable[[], bool]
+        self,
+        engine: Engine,
+        original: Case,
+        given: Sequence[Array] | None = None,
+        stop: Callable[[], bool] = lambda: False,
+        baseline: Engine | None = None,
     ) -> None:
+        """With a `baseline`, a smaller case must keep failing where that does not."""
+        self.baseline = baseline
         self.engine = engine
         self.original = original
         self.given = given
         self.stop = stop
-        self.ports = _inferred_ports(original)
+        self.hanging = False
+        """The failure is a hang, so a changed case gets only a short time to answer."""
         self._quick_hang = _QUICK_HANG
+
+    @cached_property
+    def ports(self) -> dict[str, Port]:
+        return _inferred_ports(self.original)
+
+    @property
+    def optimisers(self) -> list[str]:
+        return self.engine.optimisers
 
     def verdict(self, trial: Trial, *, fresh: bool = False, **options: object) -> Verdict:
         """`options` replace those of the case."""
         case = trial.case._replace(options=trial.case.options._replace(**options))  # type: ignore[arg-type]
         if fresh:
             self.engine.refresh()
+        elif self.hanging:
+            started = time.monotonic()
+            verdict = judge(case, trial.expected, self.engine.run(case, timeout=self._quick_hang))
+            if verdict.kind != "hang":
+                self._quick_hang = max(self._quick_hang, 10 * (time.monotonic() - started))
+            return verdict
         same = case.graph is self.original.graph and case.feeds is self.original.feeds
         return assess(self.engine, case, trial.expected, self.engine.run(case), self.given if same else None)
 
     def fails_like(self, trial: Trial, like: Verdict, *, tries: int = 1, fresh: bool = False) -> bool:
         if self.stop():
             raise Stopped
-        if like.kind == "hang":
-            started = time.monotonic()
-            hangs = judge(*trial, self.engine.run(trial.case, timeout=self._quick_hang)).kind == "hang"
-            if not hangs:
-                self._quick_hang = max(self._quick_hang, 10 * (time.monotonic() - started))
-            return hangs
-        return any(manner(self.verdict(trial, fresh=fresh)) == manner(like) for _ in range(tries))
+        fresh = fresh and not self.hanging
+        if not any(manner(self.verdict(trial, fresh=fresh)) == manner(like) for _ in range(tries)):
+            return False
+        return self.baseline is None or not shares(self.baseline, trial.case, like)
 
     def observe(self, trial: Trial, name: str) -> Array | None:
         """What the engine computes for a result that our kernels cannot."""

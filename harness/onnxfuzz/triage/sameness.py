@@ -51,6 +51,18 @@ def belongs(failure: Experiment, cause: Cause) -> Answer:
     return Answer(True, rest if rest and rest.fails else None)
 
 
+def remainder(failure: Experiment, cause: Cause) -> Experiment | None:
+    """The case with the cause taken out as narrowly as can be, if it still fails: by the cure, or else
+    without the optimiser or the nodes."""
+    match = Match(cause, cause.trigger)
+    rest = failure.without(match.finder(cause.cure)) if cause.cure else None
+    if rest is None and cause.site.passes:
+        rest = failure.without_passes(cause.site.passes)
+    elif rest is None and (nodes := match.site_nodes(failure.facts)):
+        rest = failure.excised(nodes)
+    return rest if rest and rest.fails else None
+
+
 def may_belong(failure: Experiment, cause: Cause) -> bool:
     """What can be told without a run."""
     return _match(failure, cause) is not None

@@ -1,6 +1,6 @@
 """The findings under a reports folder, and the state of each.
 
-A finding's folder is written whole and never edited. What changes lives beside it: people's decisions in
+A finding's folder is written whole, and only gains aliases and causes. The rest lives beside it: people's decisions in
 `known.toml`, and what runs have seen since in `sightings.json`. `onnxfuzz list` must start quickly, so NumPy
 is imported only when a case is asked for.
 """
@@ -13,16 +13,17 @@ import time
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnxfuzz.case.documents import FINDING_FORMAT, build, document_text, read_document
 from onnxfuzz.errors import BadInput, NewerFormat
 from onnxfuzz.files import locked, write_atomic
-from onnxfuzz.triage.catalogue import Record, record_of
+from onnxfuzz.triage.catalogue import Record, record_of, records
+from onnxfuzz.triage.cause import Cause
 from onnxfuzz.triage.finding import SEVERITIES, Finding
-from onnxfuzz.triage.known import ID, Entry, read_known
+from onnxfuzz.triage.known import ID, Entry, read_decisions
 
 if TYPE_CHECKING:
     from onnxfuzz.case.model import Array, Case
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 _SIGHTINGS_FORMAT = 1
 FAILING = ("new", "regressed")
 """The states that fail a run."""
+INHERITED = "inherited"
+"""The state, for one run, of a finding that the baseline has too."""
 _ABANDONED_SECONDS = 3600
 
 
@@ -38,10 +41,22 @@ class Stored:
     finding: Finding
     state: str
     path: Path
+    """Its folder; for a published bug that has not been met here, the file of its case."""
     entry: Entry | None = None
     """What `known.toml` says of it."""
     defined: bool = False
     """The case is valid and its result is defined, so that a clean error is a failure too."""
+    aside: bool = False
+    """The run was about other operators."""
+
+    @property
+    def failing(self) -> bool:
+        return self.state in FAILING
+
+    @property
+    def fails(self) -> bool:
+        """Whether it fails the run."""
+        return self.failing and not self.aside
 
     @property
     def record(self) -> Record | None:
@@ -49,7 +64,7 @@ class Stored:
         return record_of(self.finding)
 
     def as_json(self) -> dict[str, Any]:
-        finding = self.finding
+        finding, record = self.finding, self.record
         return {
             "id": finding.id,
             "kind": finding.kind,
@@ -59,19 +74,25 @@ class Stored:
             "state": self.state,
             "path": str(self.path),
             "severity": finding.severity,
+            "published": record and {"name": record.name, "title": record.title, "link": record.link},
         }
 
     def case(self) -> Case:
         """The smallest failing case, with the options under which it failed."""
+        from onnxfuzz.case import codec
         from onnxfuzz.case.folder import read_folder
 
-        return read_folder(self.path)[0].case
+        if self.path.suffix != ".onnx":
+            return read_folder(self.path)[0].case
+        if not self.path.exists():
+            raise BadInput(f"{self.finding.id} is a memory error that is not public, so its case does not ship")
+        return codec.decode(self.path.read_bytes())
 
     def given(self) -> tuple[Array, ...] | None:
         """The expected outputs, for a case that our kernels cannot judge."""
         from onnxfuzz.case.folder import read_folder
 
-        return read_folder(self.path)[0].given
+        return read_folder(self.path)[0].given if self.path.suffix != ".onnx" else None
 
     def original(self) -> Case:
         """The case as it was found."""
@@ -120,11 +141,12 @@ class Store:
         self._sightings_path = reports / "sightings.json"
         self.problems: dict[Path, BadInput] = {}
         """What could not be read so far, and why. Commands pass these on to the user."""
+        self._opened: dict[str, Finding] = {}
         self.reload()
 
     def reload(self) -> None:
         """Take up what others have marked or seen since."""
-        self.known = read_known(self.known_path)
+        self.known, self.catalogue, self.known_format = read_decisions(self.known_path)
         self._sightings: dict[str, _Sighting] = {}
         if (path := self._sightings_path).exists():
             try:
@@ -145,6 +167,14 @@ class Store:
         self.reload()
         return ranked(self._open_each(self._folders().values()))
 
+    def names(self) -> set[str]:
+        """The ids of the folders, none of which is opened."""
+        return set(self._folders())
+
+    def published(self, engine: str | None = None) -> list[Stored]:
+        """The catalogue's bugs, whether or not they have been met here."""
+        return [self._stored(one.finding, one.case_path(self.reports), False) for one in records(engine)]
+
     def upstream(self) -> list[Stored]:
         """The findings that people keep under `upstream/`, in folders of any name.
 
@@ -154,36 +184,67 @@ class Store:
         return sorted(found, key=lambda stored: len(stored.path.parts))
 
     def get(self, prefix: str) -> Stored:
-        """A stored finding, or else one under `upstream/`, by the start of its id."""
+        """By the start of any of its ids: a stored finding, else one under `upstream/`, else a published one."""
         name = self.resolve(prefix)
         if folder := self._folders().get(name):
             return self._open_patiently(folder)
-        for stored in self.upstream():
-            if stored.finding.id == name:
+        findings = self._everything()
+        for stored in (*(one for one in findings if one.finding.id == name), *findings):
+            if name in stored.finding.ids:
                 return stored
         raise BadInput(f"{name} is listed in {self.known_path}, but its case is not stored in {self.folder}")
 
     def resolve(self, prefix: str) -> str:
-        """The one id, stored or listed, that starts with `prefix`."""
+        """The one id that starts with `prefix`. Those that are stored or listed here go before all others."""
         names = {*self._folders(), *self.known}
-        if prefix not in names:
-            names.update(stored.finding.id for stored in self.upstream())
-        matches = sorted(name for name in names if prefix and name.startswith(prefix.lower()))
+        if prefix in names:
+            return prefix
+        matches = [name for name in names if prefix and name.startswith(prefix.lower())]
+        if not matches:
+            names = {name for stored in self._everything() for name in stored.finding.ids}
+            matches = [name for name in names if prefix and name.startswith(prefix.lower())]
         if not matches:
             raise BadInput(f"no finding in {self.reports} has an id that starts with {prefix!r}")
         if len(matches) > 1:
-            raise BadInput(f"{prefix!r} is the start of {len(matches)} ids: {', '.join(matches[:8])}")
+            raise BadInput(f"{prefix!r} is the start of {len(matches)} ids: {', '.join(sorted(matches)[:8])}")
         return matches[0]
 
     def state(self, finding_id: str) -> str:
-        sighting = self._sightings.get(finding_id)
+        if finding_id not in self._opened and (folder := self._folders().get(finding_id)):
+            self._open_each([folder])
+        finding = self._opened.get(finding_id)
+        sighting, entry = self._sightings.get(finding_id), self._entry(finding_id)
         if sighting is not None and sighting.under == self._decision(finding_id):
             return sighting.state
-        entry = self.known.get(finding_id)
+        if entry is None and self.catalogue and finding and (record := record_of(finding)):
+            return "wontfix" if record.deliberate else "known"
         return entry.state if entry else "new"
+
+    def state_of(self, finding: Finding) -> str:
+        """Of a finding that need not be stored."""
+        self._opened.setdefault(finding.id, finding)
+        return self.state(finding.id)
+
+    def amend(self, finding_id: str, aliases: Iterable[str] = (), causes: Iterable[Cause] = ()) -> Stored:
+        """Add to a stored finding what has been learnt of it since."""
+        with locked(self.reports / ".lock"):
+            stored = self._open(self._folders()[finding_id])
+            old = stored.finding
+            new = replace(
+                old,
+                aliases=tuple(name for name in dict.fromkeys((*old.aliases, *aliases)) if name != old.id),
+                causes=tuple(dict.fromkeys((*old.causes, *causes))),
+            )
+            if new != old:
+                path = stored.path / "finding.json"
+                document = read_document(path, FINDING_FORMAT)
+                document |= {"aliases": new.aliases, "causes": [asdict(cause) for cause in new.causes]}
+                write_atomic(path, document_text(FINDING_FORMAT, document))
+        return self.get(finding_id)
 
     def seen(self, finding_id: str) -> Stored:
         """Record that a stored finding has just failed again. A fixed one is `regressed` from here on."""
+        finding_id = self.get(finding_id).finding.id
         self.observe(finding_id, fails=True)
         return self.get(finding_id)
 
@@ -193,7 +254,7 @@ class Store:
         if (self.state(finding_id) == "fixed") == fails:
             with locked(self.reports / ".lock"):
                 self.reload()
-                entry = self.known.get(finding_id)
+                entry = self._entry(finding_id)
                 if fails and entry is not None and entry.state == "wontfix":
                     self._sightings.pop(finding_id, None)
                 else:
@@ -295,8 +356,22 @@ class Store:
             raise BadInput(f"{folder}: damaged: it holds the finding {finding.id}")
         if not (folder / "model.onnx").is_file():
             raise BadInput(f"{folder}: damaged: it has no model.onnx")
-        state, entry = self.state(finding.id), self.known.get(finding.id)
-        return Stored(finding, state, folder, entry, document.get("defined") is True)
+        if folder.parent == self.folder:
+            self._opened[finding.id] = finding
+        return self._stored(finding, folder, document.get("defined") is True)
+
+    def _stored(self, finding: Finding, path: Path, defined: bool) -> Stored:
+        return Stored(finding, self.state_of(finding), path, self._entry(finding.id), defined)
+
+    def _everything(self) -> list[Stored]:
+        return [*self._open_each(self._folders().values()), *self.upstream(), *self.published()]
+
+    def _entry(self, finding_id: str) -> Entry | None:
+        """What is decided of any of a finding's ids holds for all."""
+        finding = self._opened.get(finding_id)
+        record = finding and record_of(finding)
+        ids = (*(finding.ids if finding else [finding_id]), *(record.finding.ids if record else ()))
+        return next((self.known[name] for name in ids if name in self.known), None)
 
     def _open_patiently(self, folder: Path) -> Stored:
         """A folder is missing for a moment while a writer replaces it, so look again under the lock."""
@@ -319,7 +394,7 @@ class Store:
         return opened
 
     def _decision(self, finding_id: str) -> str:
-        entry = self.known.get(finding_id)
+        entry = self._entry(finding_id)
         return f"{entry.state} {entry.marked}" if entry else ""
 
     def _save_sightings(self) -> None:

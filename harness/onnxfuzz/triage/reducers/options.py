@@ -20,6 +20,9 @@ def plainer_options(trial: Trial) -> Iterator[Step]:
         "two threads": options._replace(threads=min(options.threads, 2)),
         "one run": options._replace(runs=1),
         "the optimiser on": options._replace(optimise=True),
+        "no session setting": options._replace(settings=()),
+        **{f"without {s}": options._replace(settings=tuple(x for x in options.settings if x != s)) for s in options.settings},
+        "the machine's own instruction set": options._replace(cpu=""),
     }
     for words, changed in changes.items():
         if changed != options:
@@ -35,6 +38,12 @@ def plainer_options(trial: Trial) -> Iterator[Step]:
             draft.fed ^= {name}
             draft.symbolic.pop(name, None)
             yield f"{name} is {'fed' if name in draft.fed else 'a constant'}", draft
+
+
+def default_rewrites(trial: Trial) -> Iterator[Step]:
+    """A bug that shows under a runtime's default options is stored under them."""
+    if not trial.case.options.lossy:
+        yield "the lossy rewrites on", Draft.of(trial.case._replace(options=trial.case.options._replace(lossy=True)))
 
 
 def usual_opset(trial: Trial) -> Iterator[Step]:
