@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -18,9 +18,8 @@ from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import assess
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.report.publish import publish
-from onnxfuzz.triage.causes import Causes
-from onnxfuzz.triage.investigate import causes
-from onnxfuzz.triage.store import FAILING, Store, Stored
+from onnxfuzz.triage.store import Store, Stored
+from onnxfuzz.triage.triager import Triager
 
 _WAITING = 64
 _UNCONFIRMED = 20
@@ -31,6 +30,8 @@ _RECHECK_SHARE = 0.03
 _RECHECKS = 8
 _RECHECK_SECONDS = 0.5
 _ONE_FAILURE = 60.0
+_ONE_HANG = 8.0
+"""A hang is looked into for this long even when the time is up: it has cost too much to be lost."""
 
 
 class _Failure(NamedTuple):
@@ -41,25 +42,26 @@ class _Failure(NamedTuple):
 
 class Inbox:
     def __init__(
-        self, engine: Engine, reports: Path, tally: Tally, others: Callable[[], Sequence[Engine]]
+        self,
+        engine: Engine,
+        reports: Path,
+        tally: Tally,
+        others: Callable[[], Sequence[Engine]],
+        baseline: Engine | None = None,
     ) -> None:
+        """What a `baseline` does not do is looked into first, and is never taken for what it does."""
         self.engine = engine
         self.store = Store(reports)
-        self.causes = Causes(engine)
+        self.triager = Triager(engine, self.store, publish, others, baseline)
+        self.causes = self.triager.memory
         self.fresh: list[Stored] = []
         """The new and regressed findings so far."""
         self._tally = tally
-        self._others = others
         self._folder = reports / "pending" / slug(engine.name)
         self._waiting: deque[_Failure] = deque()
         self._rechecks: deque[_Failure] = deque(maxlen=_RECHECKS)
+        self._hits: Counter[str] = Counter()
         self._spent = self._rechecked = 0.0
-        published = self.store.upstream()
-        self._published = {stored.finding.id: stored for stored in reversed(published)}
-        for stored in [*self.store.all(), *published]:
-            # A fixed finding must be shown afresh before it counts as regressed.
-            if stored.finding.engine == engine.name and stored.state != "fixed":
-                self.causes.learn(stored.finding)
 
     def __bool__(self) -> bool:
         return bool(self._waiting or self._rechecks)
@@ -79,21 +81,24 @@ class Inbox:
             self._waiting.append(_Failure(trial, assess(self.engine, *trial, self.engine.run(case)), path))
 
     def add(self, trial: Trial, verdict: Verdict) -> None:
-        if not self._explained(trial, verdict) and len(self._waiting) < _WAITING:
-            data = codec.encode(trial.case)
+        if (rest := self._unexplained(_Failure(trial, verdict, None))) is None:
+            return
+        urgent = rest.verdict.kind == "hang" or self.triager.is_news(rest.trial.case, rest.verdict)
+        if len(self._waiting) < _WAITING * (1 + urgent):
+            data = codec.encode(rest.trial.case)
             path = self._folder / f"{hashlib.sha1(data).hexdigest()}.onnx"
             write_atomic(path, data)
-            self._waiting.append(_Failure(trial, verdict, path))
+            (self._waiting.appendleft if urgent else self._waiting.append)(rest._replace(file=path))
 
     def work(self, fuzzed: float | None, stop: Callable[[], bool]) -> None:
         """Look into failures as far as the seconds spent fuzzing allow; into all that wait, if None."""
-        while (
-            self._waiting
-            and not stop()
-            and (fuzzed is None or self._spent * (1 - _SHARE) <= (fuzzed + 2) * _SHARE)
+        while self._waiting and (
+            self._waiting[0].verdict.kind == "hang"
+            or (not stop() and (fuzzed is None or self._spent * (1 - _SHARE) <= (fuzzed + 2) * _SHARE))
         ):
             started, failure = time.monotonic(), self._waiting.popleft()
-            if self._explained(failure.trial, failure.verdict) or self._investigate(failure, stop):
+            rest = self._unexplained(failure)
+            if rest is None or self._investigate(rest, stop):
                 if failure.file is not None:
                     failure.file.unlink(missing_ok=True)
             else:
@@ -109,58 +114,47 @@ class Inbox:
             self._investigate(failure, lambda: stop() or time.monotonic() > started + 2 * spare)
             self._rechecked += time.monotonic() - started
 
-    def _explained(self, trial: Trial, verdict: Verdict) -> bool:
-        cause = self.causes.explain(trial, verdict)
-        if cause is None:
-            return False
-        if cause.finding.id not in self._tally.finding_ids:
-            self._seen(cause.finding.id)
-        if cause.hits & (cause.hits - 1) == 0 and verdict.kind != "hang":
-            self._rechecks.append(_Failure(trial, verdict, None))
-        return True
+    def _unexplained(self, failure: _Failure) -> _Failure | None:
+        """What is left of a failure without the causes that are known."""
+        if not failure.verdict.is_finding:
+            return failure
+        found = self.triager.settle(failure.trial, failure.verdict)
+        self._note()
+        if found.rest is not None:
+            return _Failure(found.rest.trial, found.rest.verdict, failure.file)
+        self._hits[name := found.causes[0].finding.id] += 1
+        if self._hits[name].bit_count() == 1 and failure.verdict.kind != "hang":
+            self._rechecks.append(failure._replace(file=None))
+        return None
 
     def _investigate(self, failure: _Failure, stop: Callable[[], bool]) -> bool:
         """False if it was stopped, and the failure should wait for another time."""
-        deadline = time.monotonic() + _ONE_FAILURE
-        confirmed = False
-        for evidence in causes(
-            self.engine,
-            failure.trial.case,
-            lambda: stop() or time.monotonic() > deadline,
-            others=self._others(),
-            stored=self._is_stored,
-            explained=self._explained,
-        ):
-            # Half minimised, it could get a name of its own. That beats silence, but not a later look.
-            if not evidence.finding.minimal and stop() and (self._tally.finding_ids or failure.file is None):
-                return False
-            if self._is_stored(evidence.finding.id):
-                finding = self._seen(evidence.finding.id).finding
-            else:
-                finding = self._note(publish(self.store, evidence, self.engine)).finding
-            self.causes.learn(finding)
-            # A later cause had no say in the verdict, unless the case passes only without its optimiser too.
-            if not confirmed or finding.optimiser:
-                self.causes.learn_variant(evidence.finding, evidence.case, failure.trial, failure.verdict)
-            confirmed = True
-        if not confirmed and failure.file is not None and failure.verdict.is_finding:
+        hang, recheck = failure.verdict.kind == "hang", failure.file is None
+        began, met = time.monotonic(), self.triager.meetings
+
+        def give_up() -> bool:
+            spent = time.monotonic() - began
+            return (stop() and spent >= hang * _ONE_HANG) or spent > _ONE_FAILURE
+
+        try:
+            for evidence in self.triager.of_failure(failure.trial, failure.verdict, give_up, not recheck):
+                # Half minimised, a known cause may go unrecognised. That beats silence, but not a later look.
+                if not evidence.finding.minimal and not hang and (recheck or (stop() and self.triager.met)):
+                    return False
+                self.triager.keep(evidence)
+        finally:
+            self._note()
+        if self.triager.meetings == met and failure.file is not None and failure.verdict.is_finding:
             self._keep_unconfirmed(failure.file)
         return True
 
-    def _is_stored(self, finding_id: str) -> bool:
-        return finding_id in self._published or self.store.has_minimal(finding_id)
-
-    def _seen(self, finding_id: str) -> Stored:
-        if published := self._published.get(finding_id):
-            self.store.copy_in(published)
-        return self._note(self.store.seen(finding_id))
-
-    def _note(self, stored: Stored) -> Stored:
-        if stored.finding.id not in self._tally.finding_ids:
-            self._tally.finding_ids.append(stored.finding.id)
-            if stored.state in FAILING:
-                self.fresh.append(stored)
-        return stored
+    def _note(self) -> None:
+        ids = self._tally.finding_ids
+        for name, stored in self.triager.met.items() if len(self.triager.met) > len(ids) else ():
+            if name not in ids:
+                ids.append(name)
+                if stored.failing and not self.triager.is_inherited(stored.finding):
+                    self.fresh.append(stored)
 
     def _keep_unconfirmed(self, file: Path) -> None:
         folder = self.store.reports / "unconfirmed"

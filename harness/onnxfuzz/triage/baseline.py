@@ -1,19 +1,20 @@
 """Comparing with another build: what it does too is inherited, and fails nothing."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.errors import BadInput
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.cause import ANY
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.matching import related
-from onnxfuzz.triage.store import INHERITED, Stored
+from onnxfuzz.triage.replay import replay, shows_fixed
+from onnxfuzz.triage.stored import INHERITED, Stored
 
-_TRIES, _UNSTEADY_TRIES = 3, 30
+_TRIES, _UNSTEADY_TRIES = 3, 100
 _DEATHS = ("crash", "div-signal")
 
 
@@ -24,35 +25,54 @@ def shares(baseline: Engine, case: Case, verdict: Verdict, given: Sequence[Array
 
 def inherited(baseline: Engine, finding: Finding, case: Case, given: Sequence[Array] | None = None) -> bool:
     """`shares`, in fresh processes. What a stray access or a flaky failure does is partly chance."""
-    unsteady = finding.flaky or finding.memory_error or finding.kind in _DEATHS
+    unsteady = finding.flaky or finding.memory_error or case.options.threads > 1
     for _ in range(_UNSTEADY_TRIES if unsteady else _TRIES):
         baseline.refresh()
         verdict = examine(baseline, case, given)
         if _alike(verdict, finding.kind) or (finding.memory_error and verdict.is_finding):
             return True
-        if verdict.kind == "hang":
+        if verdict.kind in ("hang", "unsupported"):
             break
     return False
 
 
-def for_this_run(findings: Iterable[Stored], baseline: str = "", ops: Sequence[str] = (), asan: bool = False) -> list[Stored]:
-    """The findings as a run with this `--baseline` and these `--op` counts them. See `Stored.fails`."""
-    findings = [replace(one, aside=bool(ops) and not needs_any(one.finding, ops)) for one in findings]
-    with Engine(baseline, asan=asan) if baseline else nullcontext() as engine:
-        if engine is None:
-            return findings
-        engine.self_test()
-        return [
-            replace(one, state=INHERITED) if one.failing and inherited(engine, one.finding, one.case(), one.given()) else one
-            for one in findings
-        ]
+def against(baseline: Engine, findings: Iterable[Stored]) -> list[Stored]:
+    """With the state `inherited` for each that the baseline has too."""
+    return [
+        replace(one, state=INHERITED)
+        if one.state != "fixed" and inherited(baseline, one.finding, one.case(), one.given())
+        else one
+        for one in findings
+    ]
+
+
+def mended(engine: Engine, baseline: Engine, findings: Iterable[Stored]) -> list[Stored]:
+    """Those whose cases fail on the baseline and pass on the engine. A bug is named once."""
+    found: dict[str, Stored] = {}
+    for one in findings:
+        finding = one.finding
+        name = one.record.finding.id if one.record else finding.id
+        if name in found or finding.flaky or finding.kind == "hang" or finding.asan > engine.asan:
+            continue
+        try:
+            if shows_fixed(finding, replay(engine, one)) and replay(baseline, one).is_finding:
+                found[name] = one
+        except BadInput:
+            continue  # A memory error that is not public ships without its case.
+    return list(found.values())
+
+
+def within_focus(findings: Iterable[Stored], ops: Sequence[str]) -> list[Stored]:
+    """With those set aside that need none of the operators of `--op`. See `Stored.fails`."""
+    return [replace(one, aside=bool(ops) and not needs_any(one.finding, ops)) for one in findings]
 
 
 def needs_any(finding: Finding, ops: Sequence[str]) -> bool:
     """Whether the flaw lies in one of these operators, and did not just turn up beside it."""
     own = {*finding.ops, *(op for cause in finding.causes for op in (*cause.site.ops, *cause.site.sharers))}
+    names = {op.rpartition(".")[2] for op in own - {ANY}}
     lone = [cause.site.ops[0] for cause in finding.causes if cause.cure and len(cause.site.ops) == 1]
-    return not (own - {ANY}).isdisjoint(ops) or any(related(one, op, False) for one in lone for op in ops)
+    return any(op.rpartition(".")[2] in names or any(related(one, op, False) for one in lone) for op in ops)
 
 
 def _alike(verdict: Verdict, kind: str) -> bool:

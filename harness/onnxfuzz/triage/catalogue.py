@@ -86,7 +86,10 @@ def records(engine: str | None = None) -> list[Record]:
 
 def record_of(finding: Finding) -> Record | None:
     """The published bug that a finding is. A cause of its own never gets one of a record's ids."""
-    return _by_id(FOLDER, finding.engine).get(finding.id)
+    by_id = _by_id(FOLDER, finding.engine)
+    # One that was stored before it was published has the record's id among its aliases.
+    later = (by_id[name] for name in finding.aliases if name in by_id and by_id[name].finding.id == name)
+    return by_id.get(finding.id) or next(later, None)
 
 
 def save(record: Record, case: Case | None, reports: Path) -> Path:

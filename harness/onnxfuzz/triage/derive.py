@@ -1,7 +1,7 @@
 """The cause of a minimal case, found by taking its conditions away one at a time."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from onnxfuzz.generate.draft import Draft
@@ -30,7 +30,7 @@ _MOST_PEERS = 16
 _USUAL_OPSET = 17
 
 
-def cause_of(failure: Experiment, passes: tuple[str, ...], stop: Callable[[], bool] = lambda: False) -> Cause:
+def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
     """`passes` are the optimisers without which it does not fail."""
     failure = failure.with_initialiser()
     facts = failure.facts
@@ -39,8 +39,6 @@ def cause_of(failure: Experiment, passes: tuple[str, ...], stop: Callable[[], bo
     needed: list[Condition] = []
     fixed: list[Condition] = []
     for condition in _candidates(facts, named):
-        if stop():
-            break
         after = failure.without(exactly(condition))
         if after is None:
             fixed += [condition] if condition.kind in (*_UNUSUAL, Kind.DTYPE) else []
@@ -54,8 +52,8 @@ def cause_of(failure: Experiment, passes: tuple[str, ...], stop: Callable[[], bo
     circumstances = [c for c in needed if c not in trigger]
     cure = next((condition for condition in trigger if condition in needed), None) if not invalid else None
     lone = len(facts.nodes) == 1 and not passes
-    sharers = _sharers(failure, cure, stop) if lone and cure else ()
-    dtypes = {c.values: _failing_dtypes(failure, c, stop) for c in trigger if c.kind == Kind.DTYPE}
+    sharers = _sharers(failure, cure) if lone and cure else ()
+    dtypes = {c.values: _failing_dtypes(failure, c) for c in trigger if c.kind == Kind.DTYPE}
     trigger = [replace(c, values=dtypes[c.values]) if c.kind == Kind.DTYPE else c for c in trigger]
     cure = cure and next(c for c in trigger if replace(c, values=c.values[:1]) == cure)
     site = Site(passes, tuple(named), sharers, failure.manner[1])
@@ -90,11 +88,11 @@ def _trigger(needed: list[Condition], fixed: list[Condition], rewritten: bool) -
     return strong or [*(c for c in fixed if c.kind in _UNUSUAL), *weak] or needed or fixed
 
 
-def _failing_dtypes(failure: Experiment, condition: Condition, stop: Callable[[], bool]) -> tuple[str, ...]:
+def _failing_dtypes(failure: Experiment, condition: Condition) -> tuple[str, ...]:
     """Its own first."""
     (own,), failing = condition.values, []
     for dtype, name in NAMES.items() if own in BY_NAME else ():
-        if name != own and dtype != BOOL and not stop():
+        if name != own and dtype != BOOL:
             draft = Draft.of(failure.trial.case)
             retype(draft, BY_NAME[own], dtype)
             other = failure.changed(draft)
@@ -103,7 +101,7 @@ def _failing_dtypes(failure: Experiment, condition: Condition, stop: Callable[[]
     return (own, *failing) if "float32" not in failing else (own,)
 
 
-def _sharers(failure: Experiment, cure: Condition, stop: Callable[[], bool]) -> tuple[str, ...]:
+def _sharers(failure: Experiment, cure: Condition) -> tuple[str, ...]:
     """Put other operators in the place of the lone one. Those that fail, and are cured alike, share the flaw."""
 
     def find(facts: Facts) -> list[Fact]:
@@ -114,7 +112,7 @@ def _sharers(failure: Experiment, cure: Condition, stop: Callable[[], bool]) -> 
 
     tried, failing, alike = 0, 0, []
     for draft in _with_peers(failure.facts):
-        if tried == _MOST_PEERS or stop():
+        if tried == _MOST_PEERS:
             break
         if (other := failure.changed(draft, find)) is None:
             continue

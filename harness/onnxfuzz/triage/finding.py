@@ -3,7 +3,9 @@
 `onnxfuzz list` must start quickly, so nothing here imports NumPy.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.oracle.verdict import Worst
@@ -78,8 +80,17 @@ class Finding:
         return self.causes[0] if self.causes else None
 
     @property
+    def passes(self) -> tuple[str, ...]:
+        return tuple(filter(None, self.optimiser.split("+")))
+
+    @property
     def ids(self) -> tuple[str, ...]:
         return (self.id, *self.aliases)
+
+    def joined(self, aliases: Iterable[str] = (), causes: Iterable[Cause] = ()) -> Self:
+        """With more that is known to be the same bug."""
+        names = tuple(name for name in dict.fromkeys((*self.aliases, *aliases)) if name != self.id)
+        return replace(self, aliases=names, causes=tuple(dict.fromkeys((*self.causes, *causes))))
 
     @property
     def memory_error(self) -> bool:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,35 +14,25 @@ from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage import attribution, naming
+from onnxfuzz.triage import attribution
+from onnxfuzz.triage.cause import Cause
 from onnxfuzz.triage.characterise import described, named
 from onnxfuzz.triage.evidence import Evidence
-from onnxfuzz.triage.facts import SCALES, choices_of, dangers_of, facts_of
+from onnxfuzz.triage.experiment import Experiment
+from onnxfuzz.triage.facts import SCALES, dangers_of, facts_of
 from onnxfuzz.triage.finding import Finding
-from onnxfuzz.triage.minimise import Minimiser, admitted, neighbours
-from onnxfuzz.triage.probe import Confirmed, Probe, manner
+from onnxfuzz.triage.minimise import Minimiser, admitted
+from onnxfuzz.triage.probe import Confirmed, Probe
+from onnxfuzz.triage.recognise import Recogniser, Wanted
 from onnxfuzz.triage.reducers.nodes import beginnings
 from onnxfuzz.triage.reducers.stand_ins import typical_nodes
+from onnxfuzz.triage.regions import starting_points
+from onnxfuzz.triage.sameness import remainder
+from onnxfuzz.triage.wording import family, manner
 
 _ATTEMPTS = 3
 _FLAKY_ATTEMPTS = 12
 _MOST_CAUSES = 4
-
-
-class Known(Protocol):
-    """The findings that there are so far."""
-
-    def settles(self, failure: Experiment) -> Experiment | None:
-        """What is left of a failure without the causes that need no further look."""
-
-    def identify(self, failure: Experiment, evidence: Evidence) -> Finding | None:
-        """The finding that a minimised failure belongs to."""
-
-    def wants_report(self, finding: Finding) -> bool: ...
-
-
-class _Recognised(Exception):
-    """A half-minimised case has turned out to be known."""
 
 
 def investigate(
@@ -54,130 +45,168 @@ def investigate(
 ) -> list[Evidence]:
     """One piece of evidence per cause; none if the case does not fail in a fresh process."""
     deadline = time.monotonic() + seconds
-    return list(causes(Probe(engine, case, given, lambda: time.monotonic() > deadline), others=others))
+    probe = Probe(engine, case, given, lambda: time.monotonic() > deadline)
+    return list(Investigation(probe, Recogniser(), others).of_model())
 
 
-def causes(probe: Probe, *, others: Sequence[Engine] = (), known: Known | None = None) -> Iterator[Evidence]:
-    """Those of the probe's case, one at a time. When told to stop, it gives the cause as far as it got.
+class Investigation:
+    """Gives the causes of a failure one at a time. When told to stop, it gives the cause as far as it got.
 
-    A cause that is `known` gets that finding's id. One that it settles is not minimised, and not given.
+    A cause that is `known` gets that finding's id, and `known` learns each of the others.
     """
-    case = probe.original
-    trial: Trial | None = Trial(case, evaluate(case))
-    seen: set[tuple[str, Cause | None]] = set()
-    while trial is not None and len(seen) < _MOST_CAUSES:
-        with np.errstate(all="ignore"):
-            try:
-                evidence = _first_cause(probe, trial, others, known)
-            except _Recognised as recognised:
-                if len(seen) + 1 == len(seen | {(str(len(seen)), None)}):
-                    seen.add((str(len(seen)), None))
-                trial = _rest(probe, trial, recognised.args[0], known)
-                continue
-        if evidence is None or (seen and not evidence.finding.minimal):
-            return
-        finding = evidence.finding
-        if (finding.id, finding.cause) in seen:
-            return
-        if not set(evidence.case.options.disabled) <= set(case.options.disabled):
-            return  # It fails only because the optimiser of an earlier cause was taken away.
-        seen.add((finding.id, finding.cause))
-        yield evidence
-        with np.errstate(all="ignore"):
-            trial = _rest(probe, trial, finding, known)
 
+    def __init__(self, probe: Probe, known: Recogniser, others: Sequence[Engine] = ()) -> None:
+        self.probe, self.known, self.others = probe, known, others
+        self._seen: set[str] = set()
 
-def _rest(probe: Probe, trial: Trial, finding: Finding, known: Known | None) -> Trial | None:
-    """A case like `trial` that lacks the finding's trigger, and fails all the same."""
-    if finding.kind == "hang" or finding.flaky or finding.cause is None or probe.stop():
+    def settles(self, failure: Experiment) -> Cause | None:
+        """The known cause that wholly explains a failure, which then is neither minimised nor given."""
         return None
-    rest = remainder(Experiment(probe, trial), finding.cause)
-    if rest is not None and known is not None:
-        rest = known.settles(rest)
-    return rest and rest.trial
 
+    def wanted(self, failure: Experiment) -> Wanted:
+        """Which of the known findings a failure may be."""
+        return lambda finding: True
 
-def _first_cause(probe: Probe, trial: Trial, others: Sequence[Engine], known: Known | None) -> Evidence | None:
-    confirmed = _confirm(probe, trial)
-    if confirmed is None:
-        # State that leaks from one run into the next shows only on a second run.
-        case = trial.case._replace(options=trial.case.options._replace(runs=3))
-        trial = Trial(case, trial.expected)
-        confirmed = _confirm(probe, trial)
-    if confirmed is None:
-        return None
-    if (region := confirmed.verdict.region) and len(region.graph.nodes) < len(trial.case.graph.nodes):
-        return _first_cause(probe, Trial(region, evaluate(region)), others, known)
-    probe.hanging = confirmed.verdict.kind == "hang"
-    for fresh in (False, True):
-        # The second round is for a failure that leaned on what earlier cases left in the process.
-        best, like, minimal = _minimised(probe, trial, confirmed, fresh, known)
-        root = _earlier_failure(probe, best, like) if minimal else None
-        if root is not None and (evidence := _first_cause(probe, root, others, known)):
+    def wants_report(self, finding: Finding) -> bool:
+        return True
+
+    def is_news(self, finding_ids: set[str]) -> bool:
+        """Whether these findings are reason enough to look no further into a large model."""
+        return True
+
+    def of_model(self) -> Iterator[Evidence]:
+        """Of the probe's case, which may be of any size."""
+        for trial in starting_points(self.probe):
+            yield from self.of(trial)
+            if self.is_news(self._seen):
+                return
+
+    def of(self, start: Trial, hang: Verdict | None = None) -> Iterator[Evidence]:
+        """A `hang` has been waited for twice already, and is not confirmed again."""
+        self.probe.start_at(start)
+        trial: Trial | None = start
+        for number in range(_MOST_CAUSES):
+            if trial is None:
+                return
+            with np.errstate(all="ignore"):
+                found = self._first_cause(trial, Confirmed(hang, 1, 1) if hang and not number else None)
+            if isinstance(found, Evidence):
+                finding = found.finding
+                if number and not finding.minimal:
+                    return
+                if not set(found.case.options.disabled) <= set(start.case.options.disabled):
+                    return  # It fails only because the optimiser of an earlier cause was taken away.
+                if finding.id not in self._seen:
+                    self._seen.add(finding.id)
+                    self.known.learn(finding, found.case)
+                    yield found
+                found = None if finding.flaky else finding.cause
+            trial = self._rest(trial, found) if found else None
+
+    def _rest(self, trial: Trial, cause: Cause) -> Trial | None:
+        """A case like `trial` that lacks the cause's trigger, and fails all the same."""
+        if self.probe.hanging or self.probe.stop():
+            return None
+        with np.errstate(all="ignore"):
+            rest = remainder(Experiment(self.probe, trial), cause)
+            return None if rest is None or self.settles(rest) else rest.trial
+
+    def _first_cause(self, trial: Trial, confirmed: Confirmed | None = None) -> Evidence | Cause | None:
+        """A bare cause is one that `settles` gave."""
+        probe = self.probe
+        confirmed = confirmed or _confirm(probe, trial)
+        if confirmed is None:
+            # State that leaks from one run into the next shows only on a second run.
+            case = trial.case._replace(options=trial.case.options._replace(runs=3))
+            trial = Trial(case, trial.expected)
+            confirmed = _confirm(probe, trial)
+        if confirmed is None:
+            return None
+        if (region := confirmed.verdict.region) and len(region.graph.nodes) < len(trial.case.graph.nodes):
+            if found := self._first_cause(Trial(region, evaluate(region))):
+                return found
+        probe.hold_to(trial, confirmed.verdict)
+        for fresh in (False, True):
+            # The second round is for a failure that leaned on what earlier cases left in the process.
+            shrinking = _Shrinking(probe, trial, confirmed, fresh)
+            if (part := shrinking.fewer_nodes()) and (cause := self.settles(Experiment(probe, part))):
+                return cause
+            best, like, minimal = shrinking.finish()
+            root = _earlier_failure(probe, best, like) if minimal else None
+            if root is not None and (found := self._first_cause(root)):
+                return found
+            smallest = _tidied(probe, best, like)
+            again = confirmed if probe.hanging and probe.stop() else _confirm(probe, smallest, like)
+            if again is not None:
+                trial, confirmed = smallest, again
+                break
+        else:
+            minimal = False
+        return self._evidence(trial, confirmed, minimal)
+
+    def _evidence(self, trial: Trial, confirmed: Confirmed, minimal: bool) -> Evidence:
+        evidence = named(self.probe, trial, confirmed, minimal)
+        failure = Experiment(self.probe, trial, confirmed.verdict)
+        finding = self.known.identify(failure, evidence.finding, self.wanted(failure))
+        evidence = replace(evidence, finding=finding)
+        if evidence.finding.id in self._seen or not self.wants_report(evidence.finding):
             return evidence
-        smallest = _tidied(probe, best, like)
-        again = confirmed if like.kind == "hang" and probe.stop() else _confirm(probe, smallest, like)
-        if again is not None:
-            trial, confirmed = smallest, again
-            break
-    else:
-        minimal = False
-    evidence = named(probe, trial, confirmed, minimal)
-    finding, failure = evidence.finding, Experiment(probe, trial, confirmed.verdict)
-    if known is not None and (same := known.identify(failure, evidence)):
-        aliases = tuple(name for name in dict.fromkeys((*same.aliases, finding.id)) if name != same.id)
-        finding = replace(finding, id=same.id, aliases=aliases, causes=same.causes, stray_access=same.stray_access)
-    if minimal and not finding.causes:
-        passes = tuple(filter(None, finding.optimiser.split("+")))
-        finding = replace(finding, causes=(cause_of(failure, passes, probe.stop),))
-    evidence = replace(evidence, finding=finding)
-    if known is not None and not known.wants_report(finding):
-        return evidence
-    return described(probe, trial, confirmed, evidence, others)
+        return described(self.probe, trial, confirmed, evidence, self.others)
 
 
-def _minimised(probe: Probe, trial: Trial, confirmed: Confirmed, fresh: bool) -> tuple[Trial, Verdict, bool]:
-    """The smallest case, how it fails, and whether minimisation came to its end."""
-    like, reproduced, attempts = confirmed
-    tries = 1 if reproduced == attempts else min(2 * attempts // reproduced + 1, 8)
-    optimised = confirmed.steady and attribution.needs_optimiser(probe, trial, like)
-    at_fault = attribution.optimisers_at_fault(probe, trial, like) if optimised else []
-    disabled = (*trial.case.options.disabled, *at_fault)
+class _Shrinking:
+    """The minimiser, held to the manner of a failure and to the optimisers that it needs."""
 
-    def still_fails(like: Verdict, candidate: Trial) -> bool:
-        if not probe.fails_like(candidate, like, tries=tries, fresh=fresh):
+    def __init__(self, probe: Probe, trial: Trial, confirmed: Confirmed, fresh: bool) -> None:
+        self.probe, self.trial, self.fresh = probe, trial, fresh
+        self.like, reproduced, attempts = confirmed
+        self.tries = 1 if reproduced == attempts else min(2 * attempts // reproduced + 1, 8)
+        self.optimised = confirmed.steady and attribution.needs_optimiser(probe, trial, self.like)
+        self.at_fault = attribution.optimisers_at_fault(probe, trial, self.like) if self.optimised else []
+        self.disabled = (*trial.case.options.disabled, *self.at_fault)
+        self.minimiser = self._minimiser(trial, self.like)
+
+    def fewer_nodes(self) -> Trial | None:
+        """The first stage, which is quick. None if no node could go."""
+        self.minimiser.drop_nodes()
+        return None if self.minimiser.best is self.trial else self.minimiser.best
+
+    def finish(self) -> tuple[Trial, Verdict, bool]:
+        """The smallest case, how it fails, and whether minimisation came to its end."""
+        minimal, best, probe = self.minimiser.run(), self.minimiser.best, self.probe
+        # Each kernel has its own words for scales that the optimiser should not have handed it. It is the
+        # same cause if the optimiser does that to a stand-in too, and only with such scales.
+        refused = minimal and self.at_fault and self.like.kind == "error"
+        scales = facts_of(best).incidental.intersection(SCALES) if refused else None
+        for _, draft in typical_nodes(best) if scales else ():
+            other = admitted(draft, best, dangers_of(best))
+            if other is None or (verdict := probe.verdict(other)).kind != "error":
+                continue
+            if not probe.verdict(other, disabled=self.disabled).is_finding:
+                plainer = self._minimiser(other, verdict)
+                if plainer.run() and facts_of(plainer.best).incidental.intersection(SCALES) == scales:
+                    return plainer.best, verdict, True
+        return best, self.like, minimal
+
+    def _minimiser(self, start: Trial, like: Verdict) -> Minimiser:
+        return Minimiser(
+            start,
+            partial(self._still_fails, like),
+            by_value=family(like.symptom) == "wrong value",
+            # None is at fault as long as two optimisers would each do the harm.
+            rewritten=self.optimised and bool(self.probe.engine.optimisers),
+            ports=self.probe.ports,
+            observe=self.probe.observe,
+        )
+
+    def _still_fails(self, like: Verdict, candidate: Trial) -> bool:
+        probe = self.probe
+        if not probe.fails_like(candidate, like, tries=self.tries, fresh=self.fresh):
             return False
-        if not at_fault or manner(probe.verdict(candidate, disabled=disabled)) != manner(like):
+        if not self.at_fault or manner(probe.verdict(candidate, disabled=self.disabled)) != manner(like):
             return True
         # An optimiser that merely led to a faulty kernel, as constant folding does, is not the cause.
         return like.kind != "mismatch" and not attribution.needs_optimiser(probe, candidate, like)
-
-    def minimise(start: Trial, like: Verdict) -> tuple[Trial, Verdict, bool]:
-        minimiser = Minimiser(
-            start,
-            partial(still_fails, like),
-            by_value=naming.family(like.symptom) == "wrong value",
-            # None is at fault as long as two optimisers would each do the harm.
-            rewritten=optimised and bool(probe.engine.optimisers),
-            ports=probe.ports,
-            observe=probe.observe,
-        )
-        minimal = minimiser.run()
-        return minimiser.best, like, minimal
-
-    best, _, minimal = result = minimise(trial, like)
-    scales = facts_of(best).incidental.intersection(SCALES)
-    # Each kernel has its own words for scales that the optimiser should not have handed it. It is the same
-    # cause if the optimiser does that to a stand-in too, and only with such scales.
-    for _, draft in typical_nodes(best) if minimal and at_fault and scales and like.kind == "error" else ():
-        other = admitted(draft, best, dangers_of(best))
-        if other is None or (verdict := probe.verdict(other)).kind != "error":
-            continue
-        if not probe.verdict(other, disabled=disabled).is_finding:
-            plainer = minimise(other, verdict)
-            if plainer[2] and facts_of(plainer[0]).incidental.intersection(SCALES) == scales:
-                return plainer
-    return result
 
 
 def _earlier_failure(probe: Probe, minimal: Trial, like: Verdict) -> Trial | None:

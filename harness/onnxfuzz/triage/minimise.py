@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from random import Random
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Port
+from onnxfuzz.case.model import Array, Graph, Node, Port
 from onnxfuzz.generate.draft import Draft, Trial, steering
 from onnxfuzz.generate.resize import labelled, refit, sizes_of
 from onnxfuzz.generate.values import Values
 from onnxfuzz.kernels.dtypes import FORMATS, NAMES
 from onnxfuzz.triage.facts import LARGE_VALUES, choices_of, dangers_of, facts_of, other_arithmetic
 from onnxfuzz.triage.reducers.attributes import fewer_attributes, fewer_operands
+from onnxfuzz.triage.reducers.nested import fewer_runs, inside, less_nesting, plainer_control
 from onnxfuzz.triage.reducers.nodes import fewer_nodes, merged_nodes, unshared_leaves
 from onnxfuzz.triage.reducers.options import (
     default_rewrites,
@@ -67,9 +69,18 @@ class Minimiser:
         self._exposures: Counter[int] = Counter()
         self._tried = {_fingerprint(Draft.of(trial.case))}
 
+    def drop_nodes(self) -> None:
+        """Only the first stage of `run`."""
+        with suppress(Stopped), np.errstate(all="ignore"):
+            self._reduce((fewer_runs, less_nesting))
+            while self._step(self._fewer_nodes, expose=False):
+                pass
+
     def run(self) -> bool:
         """Reduce `best`, and say whether that came to its end."""
-        nodes = (self._fewer_nodes, merged_nodes, *self._retyping)
+        in_graphs = (self._fewer_nodes, fewer_attributes, fewer_operands, plainer_nodes)
+        nesting = (fewer_runs, less_nesting, plainer_control, partial(inside, reducers=in_graphs))
+        nodes = (self._fewer_nodes, *nesting, merged_nodes, *self._retyping)
         structure = (*nodes, plainer_options, unshared_leaves, positive_steering, one_scale)
         choices = (fewer_attributes, fewer_operands)
         try:
@@ -187,12 +198,20 @@ def admitted(draft: Draft, before: Trial, dangers: frozenset[str]) -> Trial | No
 def _fingerprint(draft: Draft) -> int:
     """Of a pruned draft. It is far cheaper than sealing, and reducers offer most drafts several times."""
 
-    def plain(value: object) -> object:
-        return (value.dtype, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else repr(value)
+    leaves = frozenset((k, _plain(x), k in draft.fed, draft.symbolic.get(k)) for k, x in draft.tensors.items())
+    earlier = [tuple((name, _plain(x)) for name, x in run.items()) for run in draft.earlier]
+    return hash((*map(_plain, draft.nodes), leaves, *earlier, *draft.outputs, draft.opset, draft.options))
 
-    nodes = [(n.op, n.inputs, n.outputs, *((k, plain(v)) for k, v in n.attrs.items())) for n in draft.nodes]
-    leaves = [(k, plain(x), k in draft.fed, draft.symbolic.get(k)) for k, x in draft.tensors.items()]
-    return hash((*nodes, frozenset(leaves), *draft.outputs, draft.opset, draft.options))
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, repr(value.tolist()) if value.dtype.hasobject else value.tobytes()
+    if isinstance(value, Node):
+        return value.key, value.inputs, value.outputs, *((k, _plain(v)) for k, v in value.attrs.items())
+    if isinstance(value, Graph):
+        constants = ((name, _plain(x)) for name, x in value.constants.items())
+        return *map(_plain, value.nodes), *constants, repr((value.inputs, value.outputs))
+    return repr(value)
 
 
 _GENERIC = [Values(Random(seed)) for seed in range(7)]

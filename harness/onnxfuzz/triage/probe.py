@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import onnx
@@ -12,7 +11,6 @@ from onnxfuzz.case.model import Array, Case, Port
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.generate.draft import Draft, Trial
-from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import assess, judge
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.baseline import shares
@@ -45,7 +43,7 @@ class Probe:
         stop: Callable[[], bool] = lambda: False,
         baseline: Engine | None = None,
     ) -> None:
-        """With a `baseline`, a smaller case must keep failing where that does not."""
+        """With a `baseline`, a failure that it lacks must not shrink into one that it has."""
         self.baseline = baseline
         self.engine = engine
         self.original = original
@@ -53,11 +51,18 @@ class Probe:
         self.stop = stop
         self.hanging = False
         """The failure is a hang, so a changed case gets only a short time to answer."""
+        self.ports: dict[str, Port] = {}
         self._quick_hang = _QUICK_HANG
+        self._news = False
 
-    @cached_property
-    def ports(self) -> dict[str, Port]:
-        return _inferred_ports(self.original)
+    def start_at(self, trial: Trial) -> None:
+        """Take the types of inner results from this case, which is the original or a part of it."""
+        self.ports = _inferred_ports(trial)
+
+    def hold_to(self, trial: Trial, verdict: Verdict) -> None:
+        """Note the failure that is about to be minimised."""
+        self.hanging = verdict.kind == "hang"
+        self._news = self.baseline is not None and not shares(self.baseline, trial.case, verdict)
 
     @property
     def optimisers(self) -> list[str]:
@@ -83,7 +88,7 @@ class Probe:
         fresh = fresh and not self.hanging
         if not any(manner(self.verdict(trial, fresh=fresh)) == manner(like) for _ in range(tries)):
             return False
-        return self.baseline is None or not shares(self.baseline, trial.case, like)
+        return self.baseline is None or not self._news or not shares(self.baseline, trial.case, like)
 
     def observe(self, trial: Trial, name: str) -> Array | None:
         """What the engine computes for a result that our kernels cannot."""
@@ -96,11 +101,11 @@ class Probe:
         return outcome.outputs[0].copy() if isinstance(outcome, Returned) else None
 
 
-def _inferred_ports(case: Case) -> dict[str, Port]:
+def _inferred_ports(trial: Trial) -> dict[str, Port]:
     """The types of the inner results. ONNX's inference itself dies on some invalid models, so only a model
     with operators that we lack, which needs it, is given to it."""
+    case, expected = trial
     ports = {port.name: port for port in case.graph.outputs}
-    expected = evaluate(case)
     if expected.invalid or not expected.unknown or len(case.graph.nodes) < 2:
         return ports
     try:

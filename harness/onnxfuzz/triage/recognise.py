@@ -1,13 +1,18 @@
 """The causes that are known so far, and which of them a failure comes down to."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
+from onnxfuzz.case.model import Case
 from onnxfuzz.generate.draft import Trial
+from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.triage.cause import Cause, Kind
 from onnxfuzz.triage.conditions import Facts
-from onnxfuzz.triage.experiment import Experiment
+from onnxfuzz.triage.derive import cause_of
+from onnxfuzz.triage.experiment import Bench, Experiment
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.matching import Match
 from onnxfuzz.triage.sameness import belongs, may_belong
@@ -17,38 +22,90 @@ _MOST_CAUSES = 4
 _FATAL_HITS, _FREQUENT_HITS = 3, 20
 _DANGERS = (Kind.INVALID, Kind.HAZARD, Kind.EMPTY_CONSTANT, Kind.EMPTY)
 
+Wanted = Callable[[Finding], bool]
 
-class _Known(NamedTuple):
+
+class Known(NamedTuple):
     finding: Finding
     cause: Cause
 
 
 class Recognised(NamedTuple):
-    findings: list[Finding]
+    causes: list[Known]
     rest: Experiment | None
     """What still fails without their triggers, and belongs to no known cause."""
 
 
 class Recogniser:
-    def __init__(self, findings: Iterable[Finding] = ()) -> None:
+    def __init__(self) -> None:
         self.findings: dict[str, Finding] = {}
-        self._known: list[_Known] = []
+        self._cases: dict[str, Case] = {}
+        self._known: list[Known] = []
         self._by_op: dict[str, set[int]] = {}
         self._hits: Counter[int] = Counter()
         self._fatal: list[Match] = []
         self._frequent: list[Match] = []
-        for finding in findings:
-            self.learn(finding)
 
-    def learn(self, finding: Finding) -> None:
-        have = {known.cause for known in self._known if known.finding.id == finding.id}
-        self.findings[finding.id] = finding
-        self._known += [_Known(finding, cause) for cause in finding.causes if cause not in have]
+    def learn(self, finding: Finding, case: Case | None = None) -> None:
+        old = self.findings.get(finding.id)
+        self.findings[finding.id] = finding if old is None else old.joined(finding.aliases, finding.causes)
+        self._known += [Known(finding, cause) for cause in finding.causes if not old or cause not in old.causes]
         self._by_op.clear()
+        if case is not None and old is None:
+            self._cases[finding.id] = case
 
-    def recognise(self, failure: Experiment, wanted: Callable[[Finding], bool] = lambda finding: True) -> Recognised:
+    def case_of(self, finding: Finding) -> Case | None:
+        return self._cases.get(finding.id)
+
+    def recognise(self, failure: Experiment, wanted: Wanted = lambda finding: True) -> Recognised:
         """Only the `wanted` findings are tried."""
         return self._recognise(failure, wanted, _MOST_CAUSES)
+
+    def identify(self, failure: Experiment, new: Finding, wanted: Wanted = lambda finding: True) -> Finding:
+        """`new`, whose case is `failure`, with its cause and the id of the finding that it is, or else with
+        an id that no other has. Its own cause comes first."""
+        namesakes = [one for one in self.findings.values() if new.id in one.ids]
+        for among in (lambda one: new.id in one.ids and wanted(one), wanted):
+            if found := self.recognise(failure, among).causes:
+                return _as(found[0].finding, new, found[0].cause)
+        cause = cause_of(failure, new.passes) if new.minimal else None
+        for one in filter(wanted, namesakes):
+            if cause is None or not self._stands_apart(failure, one, new, cause):
+                return _as(one, new, cause)
+        if cause is not None and not new.flaky:
+            for one in filter(wanted, self._within(cause)):
+                if (example := self._example(failure.bench, one)) and belongs(example, cause).belongs:
+                    return _as(one, new, cause)
+        name = hashlib.sha256(repr((new.id, cause)).encode()).hexdigest()[:12] if namesakes else new.id
+        return replace(new, id=name, causes=(cause,) if cause else ())
+
+    def _stands_apart(self, failure: Experiment, old: Finding, new: Finding, cause: Cause) -> bool:
+        """Whether experiments tell two findings of one id apart. Those on a stray access prove little."""
+        if any(one.flaky or one.memory_error or not one.minimal for one in (old, new)) or cause in old.causes:
+            return False
+        if not old.causes or self.case_of(old) is None:
+            return False
+        example = self._example(failure.bench, old)
+        return example is None or not belongs(example, cause).belongs
+
+    def _within(self, cause: Cause) -> list[Finding]:
+        """The findings that a cause may be a wider account of."""
+        match = Match(cause, cause.trigger)
+        near = (
+            finding
+            for finding, own in self._known
+            if set(own.site.passes) >= set(cause.site.passes) and any(map(match.involves, own.site.ops))
+        )
+        return list({finding.id: self.findings[finding.id] for finding in near}.values())
+
+    def _example(self, bench: Bench, finding: Finding) -> Experiment | None:
+        """The finding's own case, if it fails here and its cure still ends that. If the cure does not, a new
+        flaw has come on top, and the case says nothing about the old one."""
+        if (case := self.case_of(finding)) is None:
+            return None
+        example = Experiment(bench, Trial(case, evaluate(case)))
+        own = example.fails and any(belongs(example, cause).belongs for cause in finding.causes)
+        return example if own else None
 
     def surely_fatal(self, trial: Trial) -> bool:
         """Whether the case has all that a crash or hang needs which has been met several times."""
@@ -58,16 +115,15 @@ class Recogniser:
         """Whether the case has all that a wrong value needs which has been met very often."""
         return self._any_holds(self._frequent, trial)
 
-    def _recognise(self, failure: Experiment, wanted: Callable[[Finding], bool], depth: int) -> Recognised:
+    def _recognise(self, failure: Experiment, wanted: Wanted, depth: int) -> Recognised:
         masked = []
-        candidates = [index for index in self._candidates(failure) if wanted(self._known[index].finding)]
-        for index in candidates if depth else ():
+        for index in self._candidates(failure, wanted) if depth else ():
             finding, cause = self._known[index]
             answer = belongs(failure, cause)
             if answer.belongs:
                 self._count(index, failure)
                 more = self._recognise(answer.rest, wanted, depth - 1) if answer.rest else Recognised([], None)
-                return Recognised([self.findings[finding.id], *more.findings], more.rest)
+                return Recognised([Known(self.findings[finding.id], cause), *more.causes], more.rest)
             masked += [answer.rest] if answer.rest else []
         # Where two known flaws give one symptom, neither cure ends it alone.
         for rest in masked[:2] if len(masked) > 1 else ():
@@ -75,7 +131,7 @@ class Recogniser:
                 return more
         return Recognised([], failure)
 
-    def _candidates(self, failure: Experiment) -> list[int]:
+    def _candidates(self, failure: Experiment, wanted: Wanted) -> list[int]:
         """Those that fail in the same manner first, and among them the most particular."""
         near = set().union(*map(self._involving, failure.with_initialiser().facts.ops))
 
@@ -84,7 +140,8 @@ class Recogniser:
             other = failure.manner != (family(cause.symptom), cause.site.message)
             return other, not failure.facts.ops.issuperset(cause.site.ops), -len(cause.trigger), index
 
-        return sorted((index for index in near if may_belong(failure, self._known[index].cause)), key=order)
+        possible = (index for index in near if may_belong(failure, self._known[index].cause))
+        return sorted((i for i in possible if wanted(self.findings[self._known[i].finding.id])), key=order)
 
     def _involving(self, op: str) -> set[int]:
         if op not in self._by_op:
@@ -110,3 +167,8 @@ class Recogniser:
             return False
         facts = Facts(trial)
         return any(match.own_operators(facts) and match.holds(facts) for match in matches)
+
+
+def _as(old: Finding, new: Finding, cause: Cause | None) -> Finding:
+    same = replace(new, id=old.id, causes=(cause,) if cause else (), stray_access=old.stray_access)
+    return same.joined((*old.aliases, new.id), old.causes)

@@ -1,8 +1,7 @@
 """The findings under a reports folder, and the state of each.
 
-A finding's folder is written whole, and only gains aliases and causes. The rest lives beside it: people's decisions in
-`known.toml`, and what runs have seen since in `sightings.json`. `onnxfuzz list` must start quickly, so NumPy
-is imported only when a case is asked for.
+A finding's folder is written whole, and only gains aliases and causes. The rest lives beside it: people's
+decisions in `known.toml`, and what runs have seen since in `sightings.json`.
 """
 
 from __future__ import annotations
@@ -24,82 +23,11 @@ from onnxfuzz.triage.catalogue import Record, record_of, records
 from onnxfuzz.triage.cause import Cause
 from onnxfuzz.triage.finding import SEVERITIES, Finding
 from onnxfuzz.triage.known import ID, Entry, read_decisions
-
-if TYPE_CHECKING:
-    from onnxfuzz.case.model import Array, Case
+from onnxfuzz.triage.stored import FAILING as FAILING
+from onnxfuzz.triage.stored import Stored as Stored
 
 _SIGHTINGS_FORMAT = 1
-FAILING = ("new", "regressed")
-"""The states that fail a run."""
-INHERITED = "inherited"
-"""The state, for one run, of a finding that the baseline has too."""
 _ABANDONED_SECONDS = 3600
-
-
-@dataclass(frozen=True)
-class Stored:
-    finding: Finding
-    state: str
-    path: Path
-    """Its folder; for a published bug that has not been met here, the file of its case."""
-    entry: Entry | None = None
-    """What `known.toml` says of it."""
-    defined: bool = False
-    """The case is valid and its result is defined, so that a clean error is a failure too."""
-    aside: bool = False
-    """The run was about other operators."""
-
-    @property
-    def failing(self) -> bool:
-        return self.state in FAILING
-
-    @property
-    def fails(self) -> bool:
-        """Whether it fails the run."""
-        return self.failing and not self.aside
-
-    @property
-    def record(self) -> Record | None:
-        """The published bug that it is."""
-        return record_of(self.finding)
-
-    def as_json(self) -> dict[str, Any]:
-        finding, record = self.finding, self.record
-        return {
-            "id": finding.id,
-            "kind": finding.kind,
-            "engine": finding.engine,
-            "ops": list(finding.ops),
-            "title": finding.title,
-            "state": self.state,
-            "path": str(self.path),
-            "severity": finding.severity,
-            "published": record and {"name": record.name, "title": record.title, "link": record.link},
-        }
-
-    def case(self) -> Case:
-        """The smallest failing case, with the options under which it failed."""
-        from onnxfuzz.case import codec
-        from onnxfuzz.case.folder import read_folder
-
-        if self.path.suffix != ".onnx":
-            return read_folder(self.path)[0].case
-        if not self.path.exists():
-            raise BadInput(f"{self.finding.id} is a memory error that is not public, so its case does not ship")
-        return codec.decode(self.path.read_bytes())
-
-    def given(self) -> tuple[Array, ...] | None:
-        """The expected outputs, for a case that our kernels cannot judge."""
-        from onnxfuzz.case.folder import read_folder
-
-        return read_folder(self.path)[0].given if self.path.suffix != ".onnx" else None
-
-    def original(self) -> Case:
-        """The case as it was found."""
-        from onnxfuzz.case.reading import read_cases
-
-        path = self.path / "original.onnx"
-        return read_cases(path)[0].case if path.exists() else self.case()
 
 
 @dataclass(frozen=True)
@@ -229,13 +157,7 @@ class Store:
         """Add to a stored finding what has been learnt of it since."""
         with locked(self.reports / ".lock"):
             stored = self._open(self._folders()[finding_id])
-            old = stored.finding
-            new = replace(
-                old,
-                aliases=tuple(name for name in dict.fromkeys((*old.aliases, *aliases)) if name != old.id),
-                causes=tuple(dict.fromkeys((*old.causes, *causes))),
-            )
-            if new != old:
+            if (new := stored.finding.joined(aliases, causes)) != stored.finding:
                 path = stored.path / "finding.json"
                 document = read_document(path, FINDING_FORMAT)
                 document |= {"aliases": new.aliases, "causes": [asdict(cause) for cause in new.causes]}

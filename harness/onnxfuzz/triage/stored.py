@@ -1,0 +1,91 @@
+"""A finding where it is kept, with its state.
+
+`onnxfuzz list` must start quickly, so NumPy is imported only when a case is asked for.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onnxfuzz.errors import BadInput
+from onnxfuzz.triage.catalogue import Record, record_of
+from onnxfuzz.triage.finding import Finding
+from onnxfuzz.triage.known import Entry
+
+if TYPE_CHECKING:
+    from onnxfuzz.case.model import Array, Case
+
+FAILING = ("new", "regressed")
+"""The states that fail a run."""
+INHERITED = "inherited"
+"""The state, for one run, of a finding that the baseline has too."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    finding: Finding
+    state: str
+    path: Path
+    """Its folder; for a published bug that has not been met here, the file of its case."""
+    entry: Entry | None = None
+    """What `known.toml` says of it."""
+    defined: bool = False
+    """The case is valid and its result is defined, so that a clean error is a failure too."""
+    aside: bool = False
+    """The run was about other operators."""
+
+    @property
+    def failing(self) -> bool:
+        return self.state in FAILING
+
+    @property
+    def fails(self) -> bool:
+        """Whether it fails the run."""
+        return self.failing and not self.aside
+
+    @property
+    def record(self) -> Record | None:
+        """The published bug that it is."""
+        return record_of(self.finding)
+
+    def as_json(self) -> dict[str, Any]:
+        finding, record = self.finding, self.record
+        return {
+            "id": finding.id,
+            "kind": finding.kind,
+            "engine": finding.engine,
+            "ops": list(finding.ops),
+            "title": finding.title,
+            "state": self.state,
+            "path": str(self.path),
+            "severity": finding.severity,
+            "published": record and {"name": record.name, "title": record.title, "link": record.link},
+        }
+
+    def case(self) -> Case:
+        """The smallest failing case, with the options under which it failed."""
+        from onnxfuzz.case import codec
+        from onnxfuzz.case.folder import read_folder
+
+        if self.path.suffix != ".onnx":
+            return read_folder(self.path)[0].case
+        if not self.path.exists():
+            raise BadInput(f"{self.finding.id} is a memory error that is not public, so its case does not ship")
+        return codec.decode(self.path.read_bytes())
+
+    def given(self) -> tuple[Array, ...] | None:
+        """The expected outputs, for a case that our kernels cannot judge."""
+        from onnxfuzz.case.folder import read_folder
+
+        return read_folder(self.path)[0].given if self.path.suffix != ".onnx" else None
+
+    def original(self) -> Case:
+        """The case as it was found."""
+        from onnxfuzz.case.reading import read_cases
+
+        path = self.path / "original.onnx"
+        return read_cases(path)[0].case if path.exists() else self.case()
+
+

@@ -1,0 +1,182 @@
+"""From one engine's failures to stored findings, for campaigns, nights and `triage` alike."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, Case
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.files import locked
+from onnxfuzz.generate.draft import Trial
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage.baseline import inherited, shares
+from onnxfuzz.triage.cause import Cause
+from onnxfuzz.triage.evidence import Evidence
+from onnxfuzz.triage.experiment import Experiment
+from onnxfuzz.triage.finding import Finding
+from onnxfuzz.triage.investigate import Investigation
+from onnxfuzz.triage.memory import Memory
+from onnxfuzz.triage.probe import Probe
+from onnxfuzz.triage.recognise import Recognised, Wanted
+from onnxfuzz.triage.store import FAILING, Store, Stored
+from onnxfuzz.triage.wording import family
+
+
+class Publish(Protocol):
+    def __call__(
+        self, store: Store, evidence: Evidence, engine: Engine, *, given: Sequence[Array] | None = None
+    ) -> Stored: ...
+
+
+class Triager:
+    def __init__(
+        self,
+        engine: Engine,
+        store: Store,
+        publish: Publish,
+        others: Callable[[], Sequence[Engine]] = tuple,
+        baseline: Engine | None = None,
+    ) -> None:
+        self.engine, self.store, self.others, self.baseline = engine, store, others, baseline
+        self.memory = Memory(store, engine.name)
+        self.met: dict[str, Stored] = {}
+        """The findings that have failed so far, in order."""
+        self.meetings = 0
+        """How often a failure has come down to one of them."""
+        self._publish = publish
+        self._ready: dict[str, bool] = {}
+        self._inherited: dict[str, bool] = {}
+
+    def is_news(self, case: Case, verdict: Verdict, given: Sequence[Array] | None = None) -> bool:
+        """Whether there is a baseline, and it does not fail like this."""
+        return self.baseline is not None and not shares(self.baseline, case, verdict, given)
+
+    def settle(self, trial: Trial, verdict: Verdict) -> Recognised:
+        """Put a failure down to known causes as far as that goes without minimising it."""
+        probe = Probe(self.engine, trial.case)
+        probe.hanging = verdict.kind == "hang"
+        return self.settled(Experiment(probe, trial, verdict))
+
+    def settled(self, failure: Experiment) -> Recognised:
+        among = self.wanted(failure)
+        with np.errstate(all="ignore"):
+            found = self.memory.recognise(failure, lambda finding: among(finding) and self._is_ready(finding))
+        for finding, _ in found.causes:
+            self.meetings += 1
+            if finding.id not in self.met:
+                self._meet(finding)
+        return found
+
+    def wanted(self, failure: Experiment) -> Wanted:
+        """What the baseline does not do is none of the findings that it has."""
+        if self.is_news(failure.trial.case, failure.verdict):
+            return lambda finding: not self.is_inherited(finding)
+        return lambda finding: True
+
+    def of_model(self, case: Case, given: Sequence[Array] | None, stop: Callable[[], bool]) -> Iterator[Evidence]:
+        """The causes of a case of any size, each one minimised. Pass those worth keeping to `keep`."""
+        return _Looking(self, Probe(self.engine, case, given, stop, self.baseline), quick=False).of_model()
+
+    def of_failure(self, trial: Trial, verdict: Verdict, stop: Callable[[], bool], quick: bool) -> Iterator[Evidence]:
+        """With `quick`, a known cause is only counted, as soon as a smaller case shows it to be one."""
+        looking = _Looking(self, Probe(self.engine, trial.case, None, stop, self.baseline), quick)
+        return looking.of(trial, verdict if verdict.kind == "hang" else None)
+
+    def keep(self, evidence: Evidence, given: Sequence[Array] | None = None) -> Stored:
+        finding = evidence.finding
+        # Or two processes that found one cause at once would each store it.
+        with locked(self.store.reports / ".triage.lock"):
+            if finding.id not in self.store.names() and (twin := self._stored_meanwhile(evidence)):
+                finding = replace(finding, id=twin.id).joined([finding.id])
+            if self.memory.is_stored(finding) and finding.id in self.store.names():
+                self.store.amend(finding.id, finding.aliases, finding.causes)
+                stored = self.store.seen(finding.id)
+            else:
+                stored = self._publish(self.store, replace(evidence, finding=finding), self.engine, given=given)
+        self.memory.keep(stored)
+        self.meetings += 1
+        self._ready[finding.id] = stored.finding.minimal
+        self.met[finding.id] = stored
+        return stored
+
+    def _stored_meanwhile(self, evidence: Evidence) -> Finding | None:
+        before = set(self.memory.findings)
+        self.memory.refresh()
+        if self.memory.findings.keys() == before or evidence.finding.kind == "hang":
+            return None
+        failure = self._run(evidence.case)
+        found = self.memory.recognise(failure, lambda one: one.id not in before).causes if failure.fails else []
+        return found[0].finding if found else None
+
+    def _is_ready(self, finding: Finding) -> bool:
+        """Whether a failure may be put down to the finding without being minimised.
+
+        A fixed one must be shown afresh before it counts as regressed. So must one that would fail the run
+        and is not stored yet: its minimal case may give an id that `known.toml` lists.
+        """
+        if finding.id not in self._ready:
+            place = self.memory.places.get(finding.id)
+            if place is None or place.state == "fixed":
+                self._ready[finding.id] = False
+            elif self.memory.is_stored(finding):
+                self._ready[finding.id] = True
+            else:
+                self._ready[finding.id] = place.state not in FAILING and self._fails_here(place)
+        return self._ready[finding.id]
+
+    def _fails_here(self, place: Stored) -> bool:
+        """A case from elsewhere stands for its bug only if it fails on this release and machine too."""
+        case = self.memory.case_of(place.finding)
+        if case is None or not place.finding.minimal:
+            return False
+        return self._run(case, place.finding).manner[0] == family(place.finding.symptom)
+
+    def _meet(self, finding: Finding) -> None:
+        place = self.memory.places[finding.id]
+        if place.path.is_dir():
+            stored = self.store.seen(self.store.copy_in(place).finding.id)
+        else:
+            evidence = place.record and place.record.evidence(self.store.reports)
+            assert evidence is not None
+            here = replace(evidence.finding, version=self.engine.version, found="")
+            stored = self._publish(self.store, replace(evidence, finding=here), self.engine)
+        self.memory.keep(stored)
+        self.met[finding.id] = stored
+
+    def is_inherited(self, finding: Finding) -> bool:
+        if self.baseline is None:
+            return False
+        if finding.id not in self._inherited:
+            case = self.memory.case_of(finding)
+            self._inherited[finding.id] = case is not None and inherited(self.baseline, finding, case)
+        return self._inherited[finding.id]
+
+    def _run(self, case: Case, like: Finding | None = None) -> Experiment:
+        probe = Probe(self.engine, case)
+        probe.hanging = like is not None and like.kind == "hang"
+        return Experiment(probe, Trial(case, evaluate(case)))
+
+
+class _Looking(Investigation):
+    def __init__(self, triager: Triager, probe: Probe, quick: bool) -> None:
+        super().__init__(probe, triager.memory, triager.others())
+        self._triager, self._quick = triager, quick
+
+    def settles(self, failure: Experiment) -> Cause | None:
+        if not self._quick or not failure.fails:
+            return None
+        found = self._triager.settled(failure)
+        return found.causes[0].cause if found.causes and found.rest is None else None
+
+    def wanted(self, failure: Experiment) -> Wanted:
+        return self._triager.wanted(failure)
+
+    def wants_report(self, finding: Finding) -> bool:
+        return not self._triager.memory.is_stored(finding)
+
+    def is_news(self, finding_ids: set[str]) -> bool:
+        met = [self._triager.met[name] for name in finding_ids if name in self._triager.met]
+        return any(one.failing and not self._triager.is_inherited(one.finding) for one in met)
