@@ -136,8 +136,9 @@ class Inbox:
             spent = time.monotonic() - began
             return (stop() and spent >= hang * _ONE_HANG) or spent > _ONE_FAILURE
 
+        looking = self.triager.investigation(failure.trial.case, None, give_up, quick=not recheck)
         try:
-            for evidence in self.triager.of_failure(failure.trial, failure.verdict, give_up, not recheck):
+            for evidence in looking.of(failure.trial, failure.verdict if hang else None):
                 # Half minimised, a known cause may go unrecognised. That beats silence, but not a later look.
                 if not evidence.finding.minimal and not hang and (recheck or (stop() and self.triager.met)):
                     return False

@@ -29,10 +29,13 @@ from onnxfuzz.report.junit import junit
 from onnxfuzz.report.nightly import Night, Replay
 from onnxfuzz.report.publish import publish
 from onnxfuzz.report.sarif import sarif
+from onnxfuzz.triage import baseline
 from onnxfuzz.triage.ingest import each_case
-from onnxfuzz.triage.investigate import causes
 from onnxfuzz.triage.replay import replay, shows_fixed
 from onnxfuzz.triage.store import FAILING, Store, Stored, ranked
+from onnxfuzz.triage.stored import INHERITED
+from onnxfuzz.triage.triager import Triager
+from onnxfuzz.triage.wording import family
 
 # Shares of the night's time.
 _REPLAYING = 0.4
@@ -49,17 +52,22 @@ def run_night(settings: Settings, fuzz: Callable[[Settings], Summary], say: Call
     check_names(settings.targets, settings.ops, settings.dtypes)
     shift = _Shift(settings, say)
     night, summary = shift.night, Summary(shift.night.started)
-    try:
-        with on_signals(signal.default_int_handler):
-            if specs := shift.replay_all():
-                summary = shift.fuzz(fuzz, specs)
-                if summary.interrupted:
-                    raise KeyboardInterrupt
-                shift.prune(specs)
-    except KeyboardInterrupt:
-        night.notes.append("The night was stopped early by a signal.")
-    except (OnnxfuzzError, OSError) as error:
-        night.errors.append(str(error))
+    with ExitStack() as stack:
+        try:
+            with on_signals(signal.default_int_handler):
+                if specs := shift.replay_all(stack):
+                    summary = shift.fuzz(fuzz, specs)
+                    if summary.interrupted:
+                        raise KeyboardInterrupt
+                    shift.prune(specs)
+        except KeyboardInterrupt:
+            night.notes.append("The night was stopped early by a signal.")
+        except (OnnxfuzzError, OSError) as error:
+            night.errors.append(str(error))
+        try:
+            shift.set_apart()
+        except (OnnxfuzzError, OSError) as error:
+            night.errors.append(str(error))
     if not (summary.tested or summary.finding_ids or night.errors):
         night.errors.append("nothing was tested")
     night.seconds = round(time.monotonic() - shift.began, 1)
@@ -67,14 +75,25 @@ def run_night(settings: Settings, fuzz: Callable[[Settings], Summary], say: Call
     return night
 
 
-def conclude(reports: Path, night: Night, fail_on: str) -> list[Stored]:
-    """Record the night and write its reports. Returns the findings of its engines."""
+def conclude(reports: Path, night: Night, fail_on: str, disclose: bool = False) -> list[Stored]:
+    """Record the night and write its reports. Returns the findings of its engines.
+
+    Without `disclose`, what anyone may read does not say what a memory error is.
+    """
     store = Store(reports)
     for name in dict.fromkeys([*night.failed, *night.passed]):
         store.observe(name, fails=name in night.failed)
-    # `list` and the page show only `findings/`, and must not lack a published one that fails the night.
+    # `list` and the page show only `findings/`, and must not lack one from `upstream/` that fails the night.
     findings = [
         store.copy_in(one) if one.state in FAILING else one for one in findings_of(store, night.names)
+    ]
+    findings = [
+        dataclasses.replace(
+            one,
+            state=INHERITED if one.finding.id in night.inherited else one.state,
+            aside=one.finding.id in night.aside,
+        )
+        for one in findings
     ]
     earlier = history.read_all(reports / "nights", Night, store.problems)
     write_page(store)
@@ -82,10 +101,10 @@ def conclude(reports: Path, night: Night, fail_on: str) -> list[Stored]:
         (night.errors if isinstance(problem, NewerFormat) else night.notes).append(str(problem))
     night.notes, night.errors = list(dict.fromkeys(night.notes)), list(dict.fromkeys(night.errors))
     history.append(reports / "nights", dataclasses.asdict(night))
-    summary = nightly.summary(night, findings, earlier, fail_on)
+    summary = nightly.summary(night, findings, earlier, fail_on, disclose)
     write_atomic(reports / "summary.md", summary)
-    write_atomic(reports / "junit.xml", junit(night, findings, fail_on))
-    write_atomic(reports / "onnxfuzz.sarif", sarif(night, findings))
+    write_atomic(reports / "junit.xml", junit(night, findings, fail_on, disclose))
+    write_atomic(reports / "onnxfuzz.sarif", sarif(night, findings, store.known_path, disclose))
     if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with open(step_summary, "a", encoding="utf-8") as handle:
             handle.write(summary)
@@ -114,15 +133,21 @@ class _Shift:
         self.seconds = math.inf if settings.seconds is None else settings.seconds
         self.store = Store(settings.reports)
         self.night = begin(self.store)
-        self._inherited = set(corpus.entries(settings.corpus / "work"))
+        self._baseline: Engine | None = None
+        self._triagers: dict[str, Triager] = {}
+        self._entries = set(corpus.entries(settings.corpus / "work"))
         earlier = history.read_all(settings.reports / "nights", Night)
         self._causes = {one.key: one.causes for night in earlier for one in night.regressions if one.causes}
 
-    def replay_all(self) -> tuple[str, ...]:
+    def replay_all(self, whole_night: ExitStack) -> tuple[str, ...]:
         """Returns the engines that started."""
+        if spec := self.settings.baseline:
+            self._baseline = whole_night.enter_context(Engine(spec, asan=self.settings.asan))
+            self.night.baseline = f"{spec} ({self._baseline.version})"
         with ExitStack() as stack:
             engines = self._start(stack)
             self._replay_findings(engines)
+            self._note_mended(engines)
             folder = self.settings.corpus / "regressions"
             if folder.is_dir() and any(folder.iterdir()):
                 for loaded in each_case([folder], lambda problem: self.night.notes.append(str(problem))):
@@ -156,9 +181,33 @@ class _Shift:
                 self.night.notes.append(f"The corpus was not pruned: {error}")
             else:
                 self.night.notes += map(str, pruned.problems.values())
-                inherited = sorted(self._inherited.intersection(pruned.removed))
-                self.night.pruned += [str(path.relative_to(self.settings.corpus)) for path in inherited]
+                removed = sorted(self._entries.intersection(pruned.removed))
+                self.night.pruned += [str(path.relative_to(self.settings.corpus)) for path in removed]
                 self.say(f"Pruned the corpus of {spec}: {pruned.kept} kept, {len(pruned.removed)} removed.")
+
+    def set_apart(self) -> None:
+        """Note the findings that fail nothing tonight: the baseline's, and those outside the focus."""
+        night, findings = self.night, findings_of(self.store, self.night.names)
+        night.aside = [
+            one.finding.id for one in baseline.within_focus(findings, self.settings.ops) if one.aside
+        ]
+        if self._baseline is not None and night.baseline:
+            failing = [one for one in findings if one.finding.id not in night.passed]
+            compared = baseline.against(self._baseline, failing, night.failed)
+            night.inherited = [one.finding.id for one in compared if one.state == INHERITED]
+
+    def _note_mended(self, engines: list[Engine]) -> None:
+        if self._baseline is None:
+            return
+        names = [*self.night.names, self._baseline.name]
+        bugs = [*findings_of(self.store, names), *self.store.published(self._baseline.name)]
+        for engine in engines:
+            in_time = (one for one in bugs if not self._must_stop_replaying())
+            titles = (
+                nightly.public_words(one, False)[0]
+                for one in baseline.mended(engine, self._baseline, in_time)
+            )
+            self.night.mended += [title for title in titles if title not in self.night.mended]
 
     def _start(self, stack: ExitStack) -> list[Engine]:
         engines = []
@@ -195,7 +244,7 @@ class _Shift:
         finding, verdict = stored.finding, replay(engine, stored)
         if not verdict.is_finding:
             return shows_fixed(finding, verdict) and (engine.asan or not finding.asan)
-        if (verdict.kind, verdict.symptom) == (finding.kind, finding.symptom):
+        if family(verdict.symptom) == family(finding.symptom):
             self._failed(finding.id)
         else:
             # It fails in another way, which may be another bug.
@@ -226,13 +275,15 @@ class _Shift:
         def stop() -> bool:
             return self._must_stop_replaying() or time.monotonic() > deadline
 
-        found = []
-        for evidence in causes(engine, loaded.case, stop, given=loaded.given):
-            # Half minimised, a known cause could get a new name and fail the night.
+        if engine.spec not in self._triagers:
+            self._triagers[engine.spec] = Triager(engine, self.store, publish, baseline=self._baseline)
+        triager, found = self._triagers[engine.spec], []
+        for evidence in triager.investigation(loaded.case, loaded.given, stop).of_model():
+            # Half minimised, a known cause could go unrecognised and fail the night.
             if not evidence.finding.minimal and self._must_stop_replaying():
                 self.night.notes.append(f"{loaded.label} fails, and there was no time to find out why.")
                 return None
-            found.append(publish(self.store, evidence, engine, given=loaded.given).finding.id)
+            found.append(triager.keep(evidence, loaded.given).finding.id)
             self._failed(found[-1])
         return found
 

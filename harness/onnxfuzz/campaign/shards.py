@@ -1,14 +1,16 @@
 """Folding together the nights of shards that began from the same corpus and reports."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from onnxfuzz.campaign import corpus
 from onnxfuzz.campaign.night import begin
-from onnxfuzz.errors import BadInput, NewerFormat
+from onnxfuzz.errors import BadInput, NewerFormat, OnnxfuzzError
 from onnxfuzz.files import write_atomic
 from onnxfuzz.report import history
 from onnxfuzz.report.nightly import Night
+from onnxfuzz.triage.folding import fold
 from onnxfuzz.triage.store import Store
 
 
@@ -40,8 +42,24 @@ def merge_shards(folder: Path, corpus_folder: Path, reports: Path) -> Night:
     for path in corpus.entries(corpus_folder / "work"):
         if str(path.relative_to(corpus_folder)) in pruned:
             path.unlink(missing_ok=True)
+    _fold(night, store)
     night.passed = [name for name in night.passed if name not in night.failed]
     return night
+
+
+def _fold(night: Night, store: Store) -> None:
+    """Two shards may have stored one cause under two ids."""
+    try:
+        heirs = fold(store, store.names() - night.before.keys()) if len(night.shards) > 1 else {}
+    except OnnxfuzzError as error:
+        night.notes.append(
+            f"The shards' new findings were not compared, so one bug may be listed twice: {error}"
+        )
+        return
+    night.failed = list(dict.fromkeys(heirs.get(name, name) for name in night.failed))
+    night.regressions = [
+        replace(one, causes=tuple(heirs.get(name, name) for name in one.causes)) for one in night.regressions
+    ]
 
 
 def take_results(
@@ -50,7 +68,7 @@ def take_results(
     """Copy the findings, records and corpus entries of another of our own runs. Nothing comes in twice."""
     theirs = Store(reports)
     for stored in theirs.all():
-        store.copy_in(stored)
+        store.amend(store.copy_in(stored).finding.id, stored.finding.aliases, stored.finding.causes)
     problems.update(theirs.problems)
     for path in (*history.files(reports / "runs"), *reports.glob("pending/*/*.onnx")):
         if not path.is_symlink() and not (target := store.reports / path.relative_to(reports)).exists():
@@ -63,13 +81,14 @@ def take_results(
 def _add(night: Night, shard: Night) -> None:
     night.shards.append(shard.id)
     night.seconds = max(night.seconds, shard.seconds)
+    night.baseline = night.baseline or shard.baseline
     night.engines |= shard.engines
     night.cases += shard.cases
     night.models += shard.models
     night.cpu_seconds += shard.cpu_seconds
     night.verdicts = dict(Counter(night.verdicts) + Counter(shard.verdicts))
     night.blocks = dict(Counter(night.blocks) | Counter(shard.blocks))
-    for name in ("names", "failed", "passed", "notes", "errors"):
+    for name in ("names", "failed", "passed", "notes", "errors", "inherited", "mended", "aside"):
         setattr(night, name, list(dict.fromkeys(getattr(night, name) + getattr(shard, name))))
     # Where shards disagree about a regression case, a failure counts, and then any verdict.
     replays = sorted(

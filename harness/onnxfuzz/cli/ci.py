@@ -1,13 +1,18 @@
 """`onnxfuzz ci`."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
 from onnxfuzz.cli.output import print_json, warn
 from onnxfuzz.cli.run import campaign_options, fuzz, settings_from
+
+if TYPE_CHECKING:
+    from onnxfuzz.triage.stored import Stored
 
 
 @click.command("ci")
@@ -25,7 +30,12 @@ from onnxfuzz.cli.run import campaign_options, fuzz, settings_from
     type=click.Path(file_okay=False, path_type=Path),
     help="Fuzz nothing: fold together the shards in this folder, each with its corpus and reports.",
 )
-def ci_command(as_json: bool, cluster: str | None, fail_on: str, shards: Path | None, **options: Any) -> None:
+@click.option(
+    "--disclose", is_flag=True, help="Say what a memory error is, in the log, the summary, SARIF and JUnit."
+)
+def ci_command(
+    as_json: bool, cluster: str | None, fail_on: str, shards: Path | None, disclose: bool, **options: Any
+) -> None:
     """Run a whole night: replay, fuzz, prune and report.
 
     Writes summary.md, junit.xml, onnxfuzz.sarif and index.html in the reports folder. Exits 1 for a new or
@@ -50,7 +60,7 @@ def ci_command(as_json: bool, cluster: str | None, fail_on: str, shards: Path | 
     else:
         night = merge_shards(shards, settings.corpus, settings.reports)
     with on_signals(signal.SIG_IGN):
-        findings = conclude(settings.reports, night, fail_on)
+        findings = conclude(settings.reports, night, fail_on, disclose)
     for message in (*night.notes, *night.errors):
         warn(message, keep="\n")
     if as_json:
@@ -58,20 +68,33 @@ def ci_command(as_json: bool, cluster: str | None, fail_on: str, shards: Path | 
             key: getattr(night, key)
             for key in ("cases", "models", "cpu_seconds", "verdicts", "seconds", "blocks")
         }
-        print_json({**totals, "seed": settings.seed, "findings": [stored.as_json() for stored in findings]})
+        listed = [stored.as_json() | _withheld(stored, disclose) for stored in findings]
+        print_json({**totals, "seed": settings.seed, "findings": listed, "mended": night.mended})
     else:
         groups = nightly.groups(night, findings)
         if news := [stored for name in groups if name not in nightly.SETTLED for stored in groups[name]]:
-            click.echo(findings_table(news) + "\n")
+            click.echo(findings_table(news, disclose) + "\n")
+        for title in night.mended:
+            click.echo(printable(f"Mended since {night.baseline}: {title}"))
         click.echo(f"{nightly.headline(night, findings, fail_on)}. See {settings.reports / 'summary.md'}.")
     raise click.exceptions.Exit(nightly.exit_code(night, findings, fail_on))
+
+
+def _withheld(stored: Stored, disclose: bool) -> dict[str, Any]:
+    from onnxfuzz.report.describe import WITHHELD
+
+    return (
+        {"title": WITHHELD, "ops": [], "published": None}
+        if stored.finding.memory_error and not disclose
+        else {}
+    )
 
 
 def _refuse_options_for_fuzzing() -> None:
     context = click.get_current_context()
     for parameter in context.command.params:
         given = context.get_parameter_source(parameter.name or "") is ParameterSource.COMMANDLINE
-        if given and parameter.name not in ("shards", "fail_on", "corpus", "reports", "as_json"):
+        if given and parameter.name not in ("shards", "fail_on", "corpus", "reports", "as_json", "disclose"):
             raise click.UsageError(
                 f"--merge fuzzes nothing, so it takes no {parameter.get_error_hint(context)}"
             )

@@ -49,7 +49,7 @@ def show_command(prefix: str, reports: Path, as_json: bool) -> None:
     """Show one finding. Any unique start of its id will do."""
     from dataclasses import asdict
 
-    from onnxfuzz.report.describe import case_text
+    from onnxfuzz.report.listing import case_text
     from onnxfuzz.report.terminal import finding_text
     from onnxfuzz.triage.store import Store
 
@@ -58,7 +58,7 @@ def show_command(prefix: str, reports: Path, as_json: bool) -> None:
         issue, note = (stored.entry.issue, stored.entry.note) if stored.entry else ("", "")
         print_json({**asdict(stored.finding), **stored.as_json(), "issue": issue, "note": note})
     else:
-        click.echo(finding_text(stored, case_text(stored.case())))
+        click.echo(finding_text(stored, case_text(stored.case()) if stored.path.exists() else ""))
 
 
 @click.command("repro")
@@ -68,20 +68,21 @@ def show_command(prefix: str, reports: Path, as_json: bool) -> None:
 @reports_option
 @json_option
 def repro_command(prefix: str, engines: tuple[str, ...], asan: bool, reports: Path, as_json: bool) -> None:
-    """Run a finding's case again. Exits 1 if it fails."""
+    """Run a finding's case again. Exits 1 if it fails, and 2 if no engine supports it."""
     from onnxfuzz.engines.engine import Engine
     from onnxfuzz.report.terminal import verdict_line
     from onnxfuzz.triage.replay import own_engine, replay
     from onnxfuzz.triage.store import Store
 
     stored = Store(reports).get(prefix)
-    finding, results, failed = stored.finding, [], False
+    finding, results, failed, tested = stored.finding, [], False, False
     for spec in engines or (own_engine(finding),):
         with Engine(spec, asan=asan or finding.asan) as engine:
             verdict = replay(engine, stored)
             if engine.name == finding.engine and finding.version not in ("", engine.version):
                 warn(f"it was found in {finding.engine} {finding.version}, and this is {engine.version}")
         failed |= verdict.is_finding
+        tested |= verdict.kind != "unsupported"
         results.append(
             {"case": str(stored.path), "engine": spec, "verdict": verdict.kind, "detail": verdict.detail}
         )
@@ -89,39 +90,66 @@ def repro_command(prefix: str, engines: tuple[str, ...], asan: bool, reports: Pa
             click.echo(verdict_line(str(stored.path), spec, verdict.kind, verdict.detail, verdict.is_finding))
     if as_json:
         print_json(results)
-    raise click.exceptions.Exit(int(failed))
+    raise click.exceptions.Exit(1 if failed else 0 if tested else 2)
 
 
 @click.command("mark")
-@id_argument
+@click.argument("prefixes", nargs=-1, metavar="ID...")
 @click.argument("state", type=click.Choice(["known", "wontfix", "fixed"]))
+@click.option("--all-new", is_flag=True, help="Every stored finding that is new.")
 @click.option("--issue", metavar="URL", help="The upstream report.")
 @click.option("--note", metavar="TEXT", help="Anything else worth keeping.")
 @reports_option
 @json_option
 def mark_command(
-    prefix: str, state: str, issue: str | None, note: str | None, reports: Path, as_json: bool
+    prefixes: tuple[str, ...],
+    state: str,
+    all_new: bool,
+    issue: str | None,
+    note: str | None,
+    reports: Path,
+    as_json: bool,
 ) -> None:
-    """Set a finding's state in known.toml.
+    """Set the state of findings in known.toml.
 
     A known or wontfix finding does not fail a run. A fixed one that comes back does, as regressed.
     """
     from onnxfuzz.case.text import printable
+    from onnxfuzz.report.describe import title
     from onnxfuzz.triage.known import mark
     from onnxfuzz.triage.store import Store
 
+    if not prefixes and not all_new:
+        raise click.UsageError("name a finding, or give --all-new")
     store = Store(reports)
-    name = store.resolve(prefix)
-    finding = None if name in store.known else store.get(name).finding
-    title, engine = (finding.title, finding.engine) if finding else (None, None)
-    entry = mark(store.known_path, name, state, title=title, engine=engine, issue=issue, note=note)
-    store.forget_sightings([entry.id, *entry.also])
-    if as_json:
-        stored = next((s for s in (*store.all(), *store.upstream()) if s.finding.id == name), None)
+    # All are looked up first, so that a wrong one leaves the file as it was.
+    names = [store.resolve(prefix) for prefix in prefixes]
+    names += [stored.finding.id for stored in store.all() if stored.state == "new"] if all_new else []
+    rows = []
+    for name in dict.fromkeys(names):
+        stored, texts = store.find(name), {"issue": issue, "note": note}
+        if stored is not None:
+            finding = stored.finding
+            texts["title"] = title(finding, stored.record)
+            texts["engine"] = finding.engine
+        key = (
+            name
+            if stored is None or name in store.known
+            else stored.entry.id
+            if stored.entry
+            else stored.finding.id
+        )
+        entry = mark(store.known_path, key, state, **texts)
+        store.forget_sightings([entry.id, *entry.also, *(stored.finding.ids if stored else ())])
         listed = {"id": name, "engine": entry.engine, "title": entry.title, "state": state}
-        print_json({**(stored.as_json() if stored else listed), "issue": entry.issue, "note": entry.note})
-    else:
-        click.echo(printable(f"{name} is now {state}: {entry.title}"))
+        row = store.get(name).as_json() if stored else listed
+        rows.append({**row, "issue": entry.issue, "note": entry.note})
+        if not as_json:
+            click.echo(printable(f"{name} is now {state}: {entry.title}"))
+    if as_json:
+        print_json(rows[0] if len(prefixes) == 1 and not all_new else rows)
+    elif not rows:
+        click.echo(f"No new findings in {reports}.")
 
 
 @click.command("report")

@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from onnxfuzz.cli.findings import id_argument, other_engine_option
-from onnxfuzz.cli.options import DURATION, asan_option, engine_option, json_option, reports_option
+from onnxfuzz.cli.options import (
+    DURATION,
+    asan_option,
+    baseline_option,
+    cpu_option,
+    engine_option,
+    json_option,
+    reports_option,
+)
 from onnxfuzz.cli.output import Tally, print_json, warn
 
 if TYPE_CHECKING:
     from onnxfuzz.case.folder import Loaded
-    from onnxfuzz.engines.engine import Engine
-    from onnxfuzz.triage.finding import Finding
     from onnxfuzz.triage.store import Stored
+    from onnxfuzz.triage.triager import Triager
 
+_MINIMISING = 0.9
 _time_option = click.option(
     "--time",
     "seconds",
@@ -30,45 +39,57 @@ _time_option = click.option(
 @click.command("triage")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @engine_option
+@baseline_option
+@cpu_option
 @_time_option
 @asan_option
 @reports_option
 @json_option
 def triage_command(
-    paths: tuple[str, ...], engines: tuple[str, ...], seconds: float, asan: bool, reports: Path, as_json: bool
+    paths: tuple[str, ...],
+    engines: tuple[str, ...],
+    baseline: str,
+    cpus: tuple[str, ...],
+    seconds: float,
+    asan: bool,
+    reports: Path,
+    as_json: bool,
 ) -> None:
     """Judge given cases, then minimise and store the failures.
 
     A PATH is anything that `check` takes, another machine's reports folder, or a zip of one. Only models and
     tensors are read from it, and they are judged anew on the engines named here.
 
-    Exits 1 for a new or regressed finding, and otherwise 2 if a file could not be used.
+    Exits 1 for a new or regressed finding, and otherwise 2 if a file could not be used or nothing was
+    tested.
     """
     from contextlib import ExitStack
 
     from onnxfuzz.engines.engine import Engine
     from onnxfuzz.report.publish import publish
+    from onnxfuzz.triage.baseline import against
     from onnxfuzz.triage.ingest import each_case
-    from onnxfuzz.triage.investigate import investigate
-    from onnxfuzz.triage.store import FAILING, Store, ranked
+    from onnxfuzz.triage.store import Store, ranked
+    from onnxfuzz.triage.triager import Triager
 
     store, tally = Store(reports), Tally()
-    found: dict[str, Stored] = {}
     with ExitStack() as stack:
         running = [stack.enter_context(Engine(spec, asan=asan)) for spec in dict.fromkeys(engines)]
+        old = stack.enter_context(Engine(baseline, asan=asan)) if baseline else None
+        for engine, level in product(running, cpus):
+            engine.require_cpu(level)
+        triagers = [Triager(engine, store, publish, lambda: running, old) for engine in running]
         for loaded in each_case(paths, tally.problem):
-            for engine in running:
-                others = [other for other in running if other is not engine]
-                causes = investigate(engine, loaded.case, given=loaded.given, seconds=seconds, others=others)
-                tally.tested += 1
-                found.update(
-                    (evidence.finding.id, publish(store, evidence, engine, given=loaded.given))
-                    for evidence in causes
-                )
+            for triager, cpu in product(triagers, dict.fromkeys(cpus or [loaded.case.options.cpu])):
+                case = loaded.case._replace(options=loaded.case.options._replace(cpu=cpu))
+                kind, line = _triage(triager, loaded._replace(case=case), seconds)
+                tally.tested += kind != "unsupported"
                 if not as_json:
-                    click.echo(_outcome(loaded, engine, [evidence.finding for evidence in causes]))
-    tally.failed = any(stored.state in FAILING for stored in found.values())
-    _print(ranked(found.values()), as_json)
+                    click.echo(line)
+        found = [store.get(name) for name in {name for triager in triagers for name in triager.met}]
+        found = against(old, found) if old else found
+    tally.failed = any(stored.fails for stored in found)
+    _print(ranked(found), as_json)
     raise click.exceptions.Exit(tally.exit_code)
 
 
@@ -84,14 +105,16 @@ def minimize_command(
 ) -> None:
     """Shrink a finding's case further, and rewrite its reports.
 
-    An id names what the smallest case needs, so a finding whose minimiser was stopped early may get another.
+    A finding whose minimiser was stopped early may turn out to be another one, or get a new id.
     """
     from dataclasses import replace
 
     from onnxfuzz.engines.engine import Engine
     from onnxfuzz.errors import BadInput
     from onnxfuzz.report.publish import publish
-    from onnxfuzz.triage.investigate import investigate
+    from onnxfuzz.triage.investigate import Investigation
+    from onnxfuzz.triage.memory import Memory
+    from onnxfuzz.triage.probe import Probe, after
     from onnxfuzz.triage.replay import own_engine
     from onnxfuzz.triage.store import Store, ranked
 
@@ -101,7 +124,8 @@ def minimize_command(
     results: dict[str, Stored] = {}
     for spec in engines or (own_engine(old),):
         with Engine(spec, asan=asan or old.asan) as engine:
-            for evidence in investigate(engine, stored.case(), given=given, seconds=seconds):
+            probe = Probe(engine, stored.case(), given, after(seconds))
+            for evidence in Investigation(probe, Memory(store, engine.name)).of_model():
                 new = evidence.finding
                 if same := new.id == old.id:
                     new = replace(new, found=old.found, engines={**old.engines, **new.engines})
@@ -120,19 +144,23 @@ def minimize_command(
     _print(ranked(results.values()), as_json)
 
 
-def _outcome(loaded: Loaded, engine: Engine, findings: list[Finding]) -> str:
-    """Without a finding, the verdict tells a case that passed from one that never ran."""
-    from onnxfuzz.oracle.judge import examine
+def _triage(triager: Triager, loaded: Loaded, seconds: float) -> tuple[str, str]:
+    """The verdict, and a line about it. Without a finding, that tells a pass from a case that never ran."""
     from onnxfuzz.report.terminal import verdict_line
+    from onnxfuzz.triage.probe import after
 
+    # Writing a report, and trying its script, takes the rest.
+    looking = triager.investigation(loaded.case, loaded.given, after(seconds * _MINIMISING))
+    findings = [triager.keep(evidence, loaded.given).finding for evidence in looking.of_model()]
     if findings:
         kind, detail = findings[0].kind, f"comes down to {', '.join(finding.id for finding in findings)}"
+    elif (verdict := looking.probe.first_verdict) is None:
+        kind, detail = "unchecked", "the time was up before it was judged; give it more with --time"
     else:
-        verdict = examine(engine, loaded.case, loaded.given)
         kind, detail = verdict.kind, loaded.qualified(verdict.detail)
         if verdict.is_finding:
             detail = f"no finding, as it does not fail again in a fresh process: {detail}"
-    return verdict_line(loaded.label, engine.spec, kind, detail, bool(findings))
+    return kind, verdict_line(loaded.label, triager.engine.spec, kind, detail, bool(findings))
 
 
 def _print(findings: list[Stored], as_json: bool) -> None:

@@ -1,6 +1,6 @@
 """Comparing with another build: what it does too is inherited, and fails nothing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 from onnxfuzz.case.model import Array, Case
@@ -36,11 +36,12 @@ def inherited(baseline: Engine, finding: Finding, case: Case, given: Sequence[Ar
     return False
 
 
-def against(baseline: Engine, findings: Iterable[Stored]) -> list[Stored]:
-    """With the state `inherited` for each that the baseline has too."""
+def against(baseline: Engine, findings: Iterable[Stored], failed: Container[str] = ()) -> list[Stored]:
+    """With the state `inherited` for each that the baseline has too, but no fixed one unless it `failed`."""
     return [
         replace(one, state=INHERITED)
-        if one.state != "fixed" and inherited(baseline, one.finding, one.case(), one.given())
+        if (one.state != "fixed" or one.finding.id in failed)
+        and inherited(baseline, one.finding, one.case(), one.given())
         else one
         for one in findings
     ]

@@ -6,17 +6,18 @@
 from __future__ import annotations
 
 import base64
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from onnxfuzz.case.documents import build, document_text, read_document
 from onnxfuzz.files import write_atomic
 from onnxfuzz.triage.finding import Finding
 
 if TYPE_CHECKING:
-    from onnxfuzz.case.model import Case
+    from onnxfuzz.case.model import Array, Case
     from onnxfuzz.triage.evidence import Evidence
 
 FORMAT = 1
@@ -37,8 +38,6 @@ class Record:
     link: str = ""
     """The upstream thread."""
     minor: bool = False
-    memory_error: bool = False
-    """A bad read or write, or uninitialised output."""
     deliberate: bool = False
     """A deviation that its makers intend or would not mend. It is recognised, but not counted as a bug."""
     actual: tuple[str, ...] = ()
@@ -47,13 +46,17 @@ class Record:
     @property
     def private(self) -> bool:
         """Its case does not ship, as upstream has not been told of it in public."""
-        return self.memory_error and not self.link
+        return self.finding.memory_error and not self.link
+
+    @property
+    def folder(self) -> str:
+        return folder_of(self.finding.engine)
 
     def case_path(self, reports: Path) -> Path:
         """A private case is kept in the project's own reports folder."""
         if self.private:
-            return reports / "upstream" / self.finding.engine / self.name / "case.onnx"
-        return FOLDER / self.finding.engine / f"{self.name}.onnx"
+            return reports / "upstream" / self.folder / self.name / "case.onnx"
+        return FOLDER / self.folder / f"{self.name}.onnx"
 
     def case(self, reports: Path) -> Case | None:
         from onnxfuzz.case import codec
@@ -63,13 +66,15 @@ class Record:
 
     def evidence(self, reports: Path) -> Evidence | None:
         """All that a report needs, without the engine. None where the case is not at hand."""
+        case = self.case(reports)
+        return None if case is None else self.evidence_of(case)
+
+    def evidence_of(self, case: Case) -> Evidence:
         from onnx import TensorProto, numpy_helper
 
         from onnxfuzz.ops.evaluate import evaluate
         from onnxfuzz.triage.evidence import Evidence
 
-        if (case := self.case(reports)) is None:
-            return None
         expected = evaluate(case)
         actual = tuple(
             numpy_helper.to_array(TensorProto.FromString(base64.b64decode(x))) for x in self.actual
@@ -78,10 +83,25 @@ class Record:
         return Evidence(self.finding, case, case, expected.outputs, actual or None, defined)
 
 
+def encoded(outputs: Sequence[Array]) -> tuple[str, ...]:
+    """As `Record.actual`. Nothing if there is a container among them: the finding's detail has to do."""
+    from onnx import numpy_helper
+
+    if any(x.dtype.names for x in outputs):
+        return ()
+    protos = (numpy_helper.from_array(x.astype(object) if x.dtype.kind in "TU" else x) for x in outputs)
+    return tuple(base64.b64encode(proto.SerializeToString()).decode() for proto in protos)
+
+
+def folder_of(engine: str) -> str:
+    """Its name, or for "rewrite:MODULE:FUNCTION" the module: not every file system takes a colon."""
+    return engine.split(":")[1] if engine.startswith("rewrite:") else engine.replace(":", "-")
+
+
 def records(engine: str | None = None) -> list[Record]:
     """Of one engine, or of all."""
-    engines = [folder.name for folder in sorted(FOLDER.glob("*/")) if engine in (None, folder.name)]
-    return [record for name in engines for record in _read(FOLDER / name)]
+    folders = [one for one in sorted(FOLDER.glob("*/")) if engine is None or one.name == folder_of(engine)]
+    return [record for one in folders for record in _read(one) if engine in (None, record.finding.engine)]
 
 
 def record_of(finding: Finding) -> Record | None:
@@ -96,13 +116,23 @@ def save(record: Record, case: Case | None, reports: Path) -> Path:
     """Write a record, and its case if one is given."""
     from onnxfuzz.case import codec
 
-    path = FOLDER / record.finding.engine / f"{record.name}.json"
+    path = FOLDER / record.folder / f"{record.name}.json"
     if case is not None:
         write_atomic(record.case_path(reports), codec.encode(case))
-    write_atomic(path, document_text(FORMAT, asdict(record)))
+    write_atomic(path, document_text(FORMAT, _lean(record)))
     _read.cache_clear()
     _by_id.cache_clear()
     return path
+
+
+def _lean(value: Any) -> Any:
+    """As JSON's types, without the fields that have their default."""
+    if isinstance(value, tuple | list):
+        return list(map(_lean, value))
+    if not is_dataclass(value):
+        return value
+    given = ((field, getattr(value, field.name)) for field in fields(value))
+    return {field.name: _lean(x) for field, x in given if x != field.default and x != {}}
 
 
 @cache

@@ -26,7 +26,7 @@ class Fact(NamedTuple):
     """A condition, with the index of the node that it is true of."""
 
     condition: Condition
-    index: int
+    at: int
 
 
 class Operand(NamedTuple):
@@ -173,7 +173,9 @@ def _written(facts: Facts, node: Node) -> Iterator[Condition]:
 def _optional_outputs(given: bool) -> Callable[[Facts, Node], Iterator[Condition]]:
     def find(facts: Facts, node: Node) -> Iterator[Condition]:
         sig = facts.signature(node)
-        for position, (formal, name) in enumerate(zip(sig.outputs if sig else (), node.outputs, strict=False)):
+        for position, (formal, name) in enumerate(
+            zip(sig.outputs if sig else (), node.outputs, strict=False)
+        ):
             if formal.optional and bool(name) == given:
                 yield Condition(Kind.OUTPUT if given else Kind.NO_OUTPUT, node.key, formal.name, (), position)
 

@@ -134,7 +134,9 @@ def _moderate(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]
 
     yield _with_leaves(facts, data, plain)
     yield _with_leaves(facts, [*data, *steers], lambda x: plain(x) if x.dtype in FORMATS else _clipped(x))
-    yield _with_leaves(facts, data, lambda x: plain(x) / x.dtype.type(8) if x.dtype in FORMATS else _clipped(x))
+    yield _with_leaves(
+        facts, data, lambda x: plain(x) / x.dtype.type(8) if x.dtype in FORMATS else _clipped(x)
+    )
     yield from _ones(facts, condition, index)
 
 
@@ -174,7 +176,9 @@ def _fed_empties(facts: Facts, condition: Condition, index: int) -> Iterator[Dra
 
 def _usual_option(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
     options, usual = facts.draft.options, Options()
-    changes = [options._replace(**{name: getattr(usual, name)}) for name in ("optimise", "threads", "runs", "cpu")]
+    changes = [
+        options._replace(**{name: getattr(usual, name)}) for name in ("optimise", "threads", "runs", "cpu")
+    ]
     changes.append(options._replace(settings=tuple(s for s in options.settings if s != condition.name)))
     yield from (Draft.of(facts.trial.case._replace(options=new)) for new in changes if new != options)
 

@@ -102,7 +102,7 @@ def _failing_dtypes(failure: Experiment, condition: Condition) -> tuple[str, ...
 
 
 def _sharers(failure: Experiment, cure: Condition) -> tuple[str, ...]:
-    """Put other operators in the place of the lone one. Those that fail, and are cured alike, share the flaw."""
+    """Other operators share the flaw if they fail in the place of the lone one, and are cured alike."""
 
     def find(facts: Facts) -> list[Fact]:
         found = facts.of(cure.kind)
@@ -132,9 +132,13 @@ def _with_peers(facts: Facts) -> Iterator[Draft]:
     words = set(re.findall("[A-Z][a-z]+", node.op))
 
     def distance(op: Op) -> tuple[int, bool]:
-        return -len(words.intersection(re.findall("[A-Z][a-z]+", op.name))), elementwise(op.key) != elementwise(node.key)
+        return -len(words.intersection(re.findall("[A-Z][a-z]+", op.name))), elementwise(
+            op.key
+        ) != elementwise(node.key)
 
-    for op in sorted((op for op in OPS.values() if op.domain == node.domain and op.key != node.key), key=distance):
+    for op in sorted(
+        (op for op in OPS.values() if op.domain == node.domain and op.key != node.key), key=distance
+    ):
         sig = signature(op, opset)
         if sig is not None and sig.defaults is not None and any(node.outputs[:1]):
             draft = Draft.of(facts.trial.case)

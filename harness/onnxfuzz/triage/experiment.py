@@ -63,7 +63,7 @@ class Experiment:
         return self._first(("excised", *indices), self._valid(lambda: cures.excised(self.facts, indices)))
 
     def with_initialiser(self) -> Experiment:
-        """A lone Constant node has no operand to edit. An initializer with a plain reader may fail as well."""
+        """A lone Constant node has no operand to edit. An initializer with a plain reader may fail too."""
         node, *others = self.facts.nodes
         if others or node.inputs or not isinstance(value := node.attrs.get("value"), np.ndarray):
             return self
@@ -73,7 +73,9 @@ class Experiment:
         other = self._first("initialiser", self._valid(lambda: draft))
         return other if other and other.manner == self.manner else self
 
-    def changed(self, draft: Draft, wanted: Callable[[Facts], object] = lambda facts: True) -> Experiment | None:
+    def changed(
+        self, draft: Draft, wanted: Callable[[Facts], object] = lambda facts: True
+    ) -> Experiment | None:
         return self._first(object(), (trial for trial in self._valid(lambda: draft) if wanted(Facts(trial))))
 
     def without(self, find: Callable[[Facts], list[Fact]]) -> Experiment | None:

@@ -1,7 +1,6 @@
 """From a failing case to its causes: confirm, minimise, name, and look for what the first cause hid."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -22,7 +21,7 @@ from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.facts import SCALES, dangers_of, facts_of
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.minimise import Minimiser, admitted
-from onnxfuzz.triage.probe import Confirmed, Probe
+from onnxfuzz.triage.probe import Confirmed, Probe, after
 from onnxfuzz.triage.recognise import Recogniser, Wanted
 from onnxfuzz.triage.reducers.nodes import beginnings
 from onnxfuzz.triage.reducers.stand_ins import typical_nodes
@@ -44,8 +43,7 @@ def investigate(
     others: Sequence[Engine] = (),
 ) -> list[Evidence]:
     """One piece of evidence per cause; none if the case does not fail in a fresh process."""
-    deadline = time.monotonic() + seconds
-    probe = Probe(engine, case, given, lambda: time.monotonic() > deadline)
+    probe = Probe(engine, case, given, after(seconds))
     return list(Investigation(probe, Recogniser(), others).of_model())
 
 
@@ -122,9 +120,10 @@ class Investigation:
             confirmed = _confirm(probe, trial)
         if confirmed is None:
             return None
-        if (region := confirmed.verdict.region) and len(region.graph.nodes) < len(trial.case.graph.nodes):
-            if found := self._first_cause(Trial(region, evaluate(region))):
-                return found
+        region = confirmed.verdict.region
+        part_of = region and len(region.graph.nodes) < len(trial.case.graph.nodes)
+        if region and part_of and (found := self._first_cause(Trial(region, evaluate(region)))):
+            return found
         probe.hold_to(trial, confirmed.verdict)
         for fresh in (False, True):
             # The second round is for a failure that leaned on what earlier cases left in the process.

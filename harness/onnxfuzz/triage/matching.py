@@ -38,7 +38,9 @@ class Match(NamedTuple):
     def own_operators(self, facts: Facts) -> bool:
         """Whether the case has the very operators that the flaw was seen in, and not just related ones."""
         site = self.cause.site
-        return bool(site.passes) or ANY in site.sharers or not facts.ops.isdisjoint((*site.ops, *site.sharers))
+        return (
+            bool(site.passes) or ANY in site.sharers or not facts.ops.isdisjoint((*site.ops, *site.sharers))
+        )
 
     def site_nodes(self, facts: Facts) -> list[int]:
         ops = self.cause.site.ops
@@ -46,12 +48,14 @@ class Match(NamedTuple):
 
     def nodes(self, facts: Facts) -> list[int]:
         """Those that have the whole trigger."""
-        places = [{fact.index for fact in self.finder(c)(facts)} for c in self.trigger if c.op]
+        places = [{fact.at for fact in self.finder(c)(facts)} for c in self.trigger if c.op]
         return [index for index in self.site_nodes(facts) if all(index in at for at in places)]
 
     def finder(self, wanted: Condition) -> Callable[[Facts], list[Fact]]:
         def find(facts: Facts) -> list[Fact]:
-            places = [i for i, node in enumerate(facts.nodes) if wanted.op and self._stands_for(wanted.op, node.key)]
+            places = [
+                i for i, node in enumerate(facts.nodes) if wanted.op and self._stands_for(wanted.op, node.key)
+            ]
             found = (fact for at in (places if wanted.op else [WHOLE]) for fact in facts.at(wanted.kind, at))
             return [fact for fact in found if self._meets(fact.condition, wanted)]
 
@@ -69,7 +73,11 @@ class Match(NamedTuple):
         site = self.cause.site
         if own == op or own in site.sharers or ANY in site.sharers:
             return True
-        if site.passes and ((op in TYPICAL and (self.kin or not elementwise(op) or op == "Sigmoid")) or op in PLAIN or (self.kin and elementwise(op) and elementwise(own))):
+        if site.passes and (
+            (op in TYPICAL and (self.kin or not elementwise(op) or op == "Sigmoid"))
+            or op in PLAIN
+            or (self.kin and elementwise(op) and elementwise(own))
+        ):
             return True
         if len(site.ops) > 1 and op == TYPICAL[-1]:
             return True
@@ -87,9 +95,9 @@ class Match(NamedTuple):
             return True
         if wanted.position < 0:
             return not wanted.name and wanted.kind in (Kind.EMPTY, Kind.SIZE)
-        if wanted.kind not in (Kind.INPUT, Kind.NO_INPUT):
-            if ANY in self.cause.site.sharers or (elementwise(fact.op) and elementwise(wanted.op)):
-                return True
+        any_operand = ANY in self.cause.site.sharers or (elementwise(fact.op) and elementwise(wanted.op))
+        if any_operand and wanted.kind not in (Kind.INPUT, Kind.NO_INPUT):
+            return True
         if wanted.kind == Kind.NEGATIVE and fact.op == wanted.op and fact.op in OPS:
             return {fact.position, wanted.position} <= set(OPS[fact.op].structural)
         return fact.op != wanted.op and fact.position == wanted.position

@@ -67,7 +67,7 @@ class Memory(Recogniser):
         if self.store.known_format == 1 and new.id in self.store.known:
             return found.joined([new.id])
         # An id that is decided on as one cause must not bring that decision to another.
-        owned = any(new.id == one.id != found.id for one in self.findings.values())
+        owned = any(new.id in one.ids and one.id != found.id for one in self.findings.values())
         return replace(found, aliases=tuple(n for n in found.aliases if n != new.id)) if owned else found
 
     def _take(self, findings: Iterable[Stored]) -> None:

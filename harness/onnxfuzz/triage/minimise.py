@@ -79,8 +79,13 @@ class Minimiser:
     def run(self) -> bool:
         """Reduce `best`, and say whether that came to its end."""
         in_graphs = (self._fewer_nodes, fewer_attributes, fewer_operands, plainer_nodes)
-        nesting = (fewer_runs, less_nesting, plainer_control, partial(inside, reducers=in_graphs))
-        nodes = (self._fewer_nodes, *nesting, merged_nodes, *self._retyping)
+        nesting: tuple[Reducer, ...] = (
+            fewer_runs,
+            less_nesting,
+            plainer_control,
+            partial(inside, reducers=in_graphs),
+        )
+        nodes: tuple[Reducer, ...] = (self._fewer_nodes, *nesting, merged_nodes, *self._retyping)
         structure = (*nodes, plainer_options, unshared_leaves, positive_steering, one_scale)
         choices = (fewer_attributes, fewer_operands)
         try:
@@ -198,7 +203,9 @@ def admitted(draft: Draft, before: Trial, dangers: frozenset[str]) -> Trial | No
 def _fingerprint(draft: Draft) -> int:
     """Of a pruned draft. It is far cheaper than sealing, and reducers offer most drafts several times."""
 
-    leaves = frozenset((k, _plain(x), k in draft.fed, draft.symbolic.get(k)) for k, x in draft.tensors.items())
+    leaves = frozenset(
+        (k, _plain(x), k in draft.fed, draft.symbolic.get(k)) for k, x in draft.tensors.items()
+    )
     earlier = [tuple((name, _plain(x)) for name, x in run.items()) for run in draft.earlier]
     return hash((*map(_plain, draft.nodes), leaves, *earlier, *draft.outputs, draft.opset, draft.options))
 

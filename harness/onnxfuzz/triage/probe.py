@@ -34,6 +34,12 @@ class Confirmed(NamedTuple):
         return self.verdict.kind != "hang" and self.reproduced == self.attempts
 
 
+def after(seconds: float) -> Callable[[], bool]:
+    """Says whether that much time has passed."""
+    deadline = time.monotonic() + seconds
+    return lambda: time.monotonic() > deadline
+
+
 class Probe:
     def __init__(
         self,
@@ -51,6 +57,8 @@ class Probe:
         self.stop = stop
         self.hanging = False
         """The failure is a hang, so a changed case gets only a short time to answer."""
+        self.first_verdict: Verdict | None = None
+        """On the original, once that has been judged."""
         self.ports: dict[str, Port] = {}
         self._quick_hang = _QUICK_HANG
         self._news = False

@@ -49,7 +49,9 @@ class Recogniser:
     def learn(self, finding: Finding, case: Case | None = None) -> None:
         old = self.findings.get(finding.id)
         self.findings[finding.id] = finding if old is None else old.joined(finding.aliases, finding.causes)
-        self._known += [Known(finding, cause) for cause in finding.causes if not old or cause not in old.causes]
+        self._known += [
+            Known(finding, cause) for cause in finding.causes if not old or cause not in old.causes
+        ]
         self._by_op.clear()
         if case is not None and old is None:
             self._cases[finding.id] = case
@@ -122,7 +124,9 @@ class Recogniser:
             answer = belongs(failure, cause)
             if answer.belongs:
                 self._count(index, failure)
-                more = self._recognise(answer.rest, wanted, depth - 1) if answer.rest else Recognised([], None)
+                more = (
+                    self._recognise(answer.rest, wanted, depth - 1) if answer.rest else Recognised([], None)
+                )
                 return Recognised([Known(self.findings[finding.id], cause), *more.causes], more.rest)
             masked += [answer.rest] if answer.rest else []
         # Where two known flaws give one symptom, neither cure ends it alone.

@@ -26,7 +26,7 @@ def starting_points(probe: Probe) -> Iterator[Trial]:
     case: Case | None = probe.original
     if _is_small(probe.original):
         whole = Trial(probe.original, evaluate(probe.original))
-        verdict = probe.verdict(whole, fresh=True)
+        probe.first_verdict = verdict = probe.verdict(whole, fresh=True)
         if verdict.is_finding or len(whole.case.graph.nodes) == 1:
             yield whole
             return
@@ -37,6 +37,8 @@ def starting_points(probe: Probe) -> Iterator[Trial]:
             verdict = examine(probe.engine, case, probe.given if first else None, progress)
         except Stopped:
             return
+        if first:
+            probe.first_verdict = verdict
         region = Trial(verdict.region, evaluate(verdict.region)) if verdict.region else None
         if region is None or not probe.verdict(region).is_finding:
             # A small case that passed may be flaky, which is worth the tries.

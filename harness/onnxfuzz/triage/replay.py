@@ -19,9 +19,9 @@ def own_engine(finding: Finding) -> str:
 
 
 def replay(engine: Engine, stored: Stored) -> Verdict:
-    """In a fresh process. A flaky finding has many tries to fail."""
+    """In a fresh process. A flaky finding or a stray access has many tries to fail."""
     case, given = stored.case(), stored.given()
-    for _ in range(_FLAKY_TRIES if stored.finding.flaky else 1):
+    for _ in range(_FLAKY_TRIES if stored.finding.flaky or stored.finding.memory_error else 1):
         engine.refresh()
         verdict = examine(engine, case, given)
         if verdict.is_finding:

@@ -39,7 +39,7 @@ def belongs(failure: Experiment, cause: Cause) -> Answer:
             return Answer(False)
     if not _could_follow(subject, cause):
         return Answer(False)
-    cured = []
+    cured: list[Experiment] = []
     for condition in _one_of_each(match.trigger)[:_MOST_CURES]:
         if after := subject.without(match.finder(condition)):
             if after.manner == subject.manner:
@@ -102,7 +102,9 @@ def _needs_passes(failure: Experiment, cause: Cause) -> bool:
         return off is None or off.manner != failure.manner
 
     def needs_one(name: str) -> bool:
-        copies = [other for other in failure.bench.optimisers if other != name and (name in other or other in name)]
+        copies = [
+            other for other in failure.bench.optimisers if other != name and (name in other or other in name)
+        ]
         alike = copies and (cause.rare or _same_manner(failure, cause))
         return needs([name]) or bool(alike and needs(copies))
 
@@ -139,9 +141,10 @@ def _controls_fail(failure: Experiment, cause: Cause, match: Match) -> bool:
     others = (c for c in others if (c.kind, c.name) not in names and not c.usual)
     for condition in _one_of_each(c for c in others if not failure.facts.is_required(c)):
         control = failure.without(exactly(condition))
-        if control is not None and (not cause.rare or match.holds(control.facts)):
-            if not control.fails or (died and control.manner[0] != failure.manner[0]):
-                return False
+        if control is None or (cause.rare and not match.holds(control.facts)):
+            continue
+        if not control.fails or (died and control.manner[0] != failure.manner[0]):
+            return False
     return True
 
 

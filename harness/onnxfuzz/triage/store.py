@@ -12,14 +12,15 @@ import time
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from onnxfuzz.case.documents import FINDING_FORMAT, build, document_text, read_document
 from onnxfuzz.errors import BadInput, NewerFormat
 from onnxfuzz.files import locked, write_atomic
-from onnxfuzz.triage.catalogue import Record, record_of, records
+from onnxfuzz.triage.catalogue import record_of, records
 from onnxfuzz.triage.cause import Cause
 from onnxfuzz.triage.finding import SEVERITIES, Finding
 from onnxfuzz.triage.known import ID, Entry, read_decisions
@@ -112,15 +113,21 @@ class Store:
         return sorted(found, key=lambda stored: len(stored.path.parts))
 
     def get(self, prefix: str) -> Stored:
-        """By the start of any of its ids: a stored finding, else one under `upstream/`, else a published one."""
+        """By the start of any of its ids: a stored finding, or one under `upstream/`, or a published one."""
         name = self.resolve(prefix)
+        if (stored := self.find(name)) is None:
+            raise BadInput(
+                f"{name} is listed in {self.known_path}, but its case is not stored in {self.folder}"
+            )
+        return stored
+
+    def find(self, name: str) -> Stored | None:
+        """`get` for a whole id. None if only `known.toml` has it."""
         if folder := self._folders().get(name):
             return self._open_patiently(folder)
         findings = self._everything()
-        for stored in (*(one for one in findings if one.finding.id == name), *findings):
-            if name in stored.finding.ids:
-                return stored
-        raise BadInput(f"{name} is listed in {self.known_path}, but its case is not stored in {self.folder}")
+        own = (one for one in findings if one.finding.id == name and one.path.is_dir())
+        return next(chain(own, (one for one in findings if name in one.ids)), None)
 
     def resolve(self, prefix: str) -> str:
         """The one id that starts with `prefix`. Those that are stored or listed here go before all others."""
@@ -129,7 +136,7 @@ class Store:
             return prefix
         matches = [name for name in names if prefix and name.startswith(prefix.lower())]
         if not matches:
-            names = {name for stored in self._everything() for name in stored.finding.ids}
+            names = {name for stored in self._everything() for name in stored.ids}
             matches = [name for name in names if prefix and name.startswith(prefix.lower())]
         if not matches:
             raise BadInput(f"no finding in {self.reports} has an id that starts with {prefix!r}")
@@ -156,7 +163,7 @@ class Store:
     def amend(self, finding_id: str, aliases: Iterable[str] = (), causes: Iterable[Cause] = ()) -> Stored:
         """Add to a stored finding what has been learnt of it since."""
         with locked(self.reports / ".lock"):
-            stored = self._open(self._folders()[finding_id])
+            stored = self.open(self._folders()[finding_id])
             if (new := stored.finding.joined(aliases, causes)) != stored.finding:
                 path = stored.path / "finding.json"
                 document = read_document(path, FINDING_FORMAT)
@@ -197,7 +204,7 @@ class Store:
         if folder is None:
             return True
         try:
-            return not self._open(folder).finding.minimal and finding.minimal
+            return not self.open(folder).finding.minimal and finding.minimal
         except NewerFormat:
             raise
         except BadInput:
@@ -268,7 +275,8 @@ class Store:
                 folders.setdefault(path.name[1:-4], path)
         return folders
 
-    def _open(self, folder: Path) -> Stored:
+    def open(self, folder: Path) -> Stored:
+        """A finding's folder, here or anywhere else."""
         path = folder / "finding.json"
         document = read_document(path, FINDING_FORMAT)
         finding = build(Finding, document, path)
@@ -298,12 +306,12 @@ class Store:
     def _open_patiently(self, folder: Path) -> Stored:
         """A folder is missing for a moment while a writer replaces it, so look again under the lock."""
         try:
-            return self._open(folder)
+            return self.open(folder)
         except BadInput:
             if folder.parent != self.folder or not os.access(self.reports, os.W_OK):
                 raise
         with locked(self.reports / ".lock"):
-            return self._open(self._folders().get(folder.name.removesuffix(".old").lstrip("."), folder))
+            return self.open(self._folders().get(folder.name.removesuffix(".old").lstrip("."), folder))
 
     def _open_each(self, folders: Iterable[Path]) -> list[Stored]:
         opened = []

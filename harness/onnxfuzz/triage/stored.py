@@ -50,6 +50,11 @@ class Stored:
         """The published bug that it is."""
         return record_of(self.finding)
 
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """All that it goes by."""
+        return (*self.finding.ids, *(self.record.finding.ids if self.record else ()))
+
     def as_json(self) -> dict[str, Any]:
         finding, record = self.finding, self.record
         return {
@@ -72,7 +77,9 @@ class Stored:
         if self.path.suffix != ".onnx":
             return read_folder(self.path)[0].case
         if not self.path.exists():
-            raise BadInput(f"{self.finding.id} is a memory error that is not public, so its case does not ship")
+            raise BadInput(
+                f"{self.finding.id} is a memory error that is not public, so its case does not ship"
+            )
         return codec.decode(self.path.read_bytes())
 
     def given(self) -> tuple[Array, ...] | None:
@@ -87,5 +94,3 @@ class Stored:
 
         path = self.path / "original.onnx"
         return read_cases(path)[0].case if path.exists() else self.case()
-
-

@@ -1,6 +1,6 @@
 """From one engine's failures to stored findings, for campaigns, nights and `triage` alike."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -76,14 +76,11 @@ class Triager:
             return lambda finding: not self.is_inherited(finding)
         return lambda finding: True
 
-    def of_model(self, case: Case, given: Sequence[Array] | None, stop: Callable[[], bool]) -> Iterator[Evidence]:
-        """The causes of a case of any size, each one minimised. Pass those worth keeping to `keep`."""
-        return _Looking(self, Probe(self.engine, case, given, stop, self.baseline), quick=False).of_model()
-
-    def of_failure(self, trial: Trial, verdict: Verdict, stop: Callable[[], bool], quick: bool) -> Iterator[Evidence]:
-        """With `quick`, a known cause is only counted, as soon as a smaller case shows it to be one."""
-        looking = _Looking(self, Probe(self.engine, trial.case, None, stop, self.baseline), quick)
-        return looking.of(trial, verdict if verdict.kind == "hang" else None)
+    def investigation(
+        self, case: Case, given: Sequence[Array] | None, stop: Callable[[], bool], quick: bool = False
+    ) -> Investigation:
+        """Pass what it gives to `keep`. With `quick`, a known cause is only counted, and not minimised."""
+        return _Looking(self, Probe(self.engine, case, given, stop, self.baseline), quick)
 
     def keep(self, evidence: Evidence, given: Sequence[Array] | None = None) -> Stored:
         finding = evidence.finding
@@ -95,7 +92,9 @@ class Triager:
                 self.store.amend(finding.id, finding.aliases, finding.causes)
                 stored = self.store.seen(finding.id)
             else:
-                stored = self._publish(self.store, replace(evidence, finding=finding), self.engine, given=given)
+                stored = self._publish(
+                    self.store, replace(evidence, finding=finding), self.engine, given=given
+                )
         self.memory.keep(stored)
         self.meetings += 1
         self._ready[finding.id] = stored.finding.minimal
@@ -108,7 +107,9 @@ class Triager:
         if self.memory.findings.keys() == before or evidence.finding.kind == "hang":
             return None
         failure = self._run(evidence.case)
-        found = self.memory.recognise(failure, lambda one: one.id not in before).causes if failure.fails else []
+        found = (
+            self.memory.recognise(failure, lambda one: one.id not in before).causes if failure.fails else []
+        )
         return found[0].finding if found else None
 
     def _is_ready(self, finding: Finding) -> bool:
@@ -139,7 +140,7 @@ class Triager:
         if place.path.is_dir():
             stored = self.store.seen(self.store.copy_in(place).finding.id)
         else:
-            evidence = place.record and place.record.evidence(self.store.reports)
+            evidence = place.record.evidence(self.store.reports) if place.record else None
             assert evidence is not None
             here = replace(evidence.finding, version=self.engine.version, found="")
             stored = self._publish(self.store, replace(evidence, finding=here), self.engine)

@@ -21,7 +21,10 @@ def plainer_options(trial: Trial) -> Iterator[Step]:
         "one run": options._replace(runs=1),
         "the optimiser on": options._replace(optimise=True),
         "no session setting": options._replace(settings=()),
-        **{f"without {s}": options._replace(settings=tuple(x for x in options.settings if x != s)) for s in options.settings},
+        **{
+            f"without {s}": options._replace(settings=tuple(x for x in options.settings if x != s))
+            for s in options.settings
+        },
         "the machine's own instruction set": options._replace(cpu=""),
     }
     for words, changed in changes.items():
@@ -43,7 +46,10 @@ def plainer_options(trial: Trial) -> Iterator[Step]:
 def default_rewrites(trial: Trial) -> Iterator[Step]:
     """A bug that shows under a runtime's default options is stored under them."""
     if not trial.case.options.lossy:
-        yield "the lossy rewrites on", Draft.of(trial.case._replace(options=trial.case.options._replace(lossy=True)))
+        yield (
+            "the lossy rewrites on",
+            Draft.of(trial.case._replace(options=trial.case.options._replace(lossy=True))),
+        )
 
 
 def usual_opset(trial: Trial) -> Iterator[Step]:

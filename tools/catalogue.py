@@ -1,0 +1,245 @@
+"""Keep the catalogue of published bugs. Run it from a clone: it edits the package's data and `reports/`.
+
+    python tools/catalogue.py publish FINDING --name NAME --title TITLE --cause CAUSE [--try 1.20.1] ...
+    python tools/catalogue.py same FINDING NAME
+    python tools/catalogue.py edit NAME [--title TITLE] [--minor] ...
+    python tools/catalogue.py derive [ENGINE|NAME]...
+
+A FINDING is a finding's folder, such as reports/findings/3f2a9c01b7de.
+"""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from packaging.version import Version
+
+from onnxfuzz.case import codec
+from onnxfuzz.case.model import Case
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.outcome import Returned
+from onnxfuzz.errors import OnnxfuzzError
+from onnxfuzz.files import write_atomic
+from onnxfuzz.generate.draft import Trial
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.report import catalogue as pages
+from onnxfuzz.report.publish import tried
+from onnxfuzz.triage import attribution, catalogue
+from onnxfuzz.triage.bisect import judge_release
+from onnxfuzz.triage.catalogue import Record
+from onnxfuzz.triage.cause import Cause
+from onnxfuzz.triage.derive import cause_of
+from onnxfuzz.triage.evidence import Evidence
+from onnxfuzz.triage.experiment import Experiment
+from onnxfuzz.triage.finding import Finding
+from onnxfuzz.triage.probe import Probe
+from onnxfuzz.triage.recognise import Recogniser
+from onnxfuzz.triage.sameness import belongs
+from onnxfuzz.triage.store import Store, Stored
+
+ROOT = Path(__file__).parents[1]
+REPORTS, VARIANTS = ROOT / "reports", ROOT / "tests" / "variants"
+_TRIES = 20
+
+
+def failure_of(engine: Engine, case: Case) -> Experiment | None:
+    """None if the case does not fail in any of several fresh processes."""
+    probe, trial = Probe(engine, case), Trial(case, evaluate(case))
+    for _ in range(3 if engine.support.slow_load else _TRIES):
+        if (verdict := probe.verdict(trial, fresh=True)).is_finding:
+            probe.hold_to(trial, verdict)
+            return Experiment(probe, trial, verdict)
+    return None
+
+
+def derived(failure: Experiment) -> Cause:
+    probe, verdict = failure.bench, failure.verdict
+    assert isinstance(probe, Probe)
+    optimised = verdict.kind != "hang" and attribution.needs_optimiser(probe, failure.trial, verdict)
+    passes = attribution.optimisers_at_fault(probe, failure.trial, verdict) if optimised else []
+    return cause_of(failure, tuple(passes))
+
+
+def variants_of(record: Record) -> list[Path]:
+    return sorted((VARIANTS / record.folder / record.name).glob("*.onnx"))
+
+
+def store(record: Record, case: Case | None = None) -> None:
+    """Write the record, its case and its report."""
+    catalogue.save(record, case, REPORTS)
+    if not record.deliberate:
+        click.echo(pages.render(record, REPORTS).relative_to(ROOT))
+
+
+def _opened(folder: Path) -> Stored:
+    return Store(REPORTS).open(folder.resolve())
+
+
+def _named(name: str, engine: str | None = None) -> Record:
+    found = [r for r in catalogue.records(engine) if name in (r.name, f"{r.folder}/{r.name}", *r.finding.ids)]
+    if len(found) != 1:
+        raise click.UsageError(f"{len(found)} published bugs are called {name}: give an id, or ENGINE/NAME")
+    return found[0]
+
+
+def _failing(engine: Engine, stored: Stored) -> Experiment:
+    if (failure := failure_of(engine, stored.case())) is None:
+        raise click.ClickException(f"{stored.path} does not fail on {engine.spec} {engine.version}")
+    return failure
+
+
+def _releases(finding: Finding, case: Case, older: Sequence[str]) -> str:
+    failing = [finding.version]
+    for release in sorted(older, key=Version, reverse=True):
+        tries = _TRIES if finding.flaky or finding.memory_error else 1
+        verdict = judge_release(f"{finding.engine}=={release}", case, None, asan=finding.asan, tries=tries)
+        click.echo(f"{finding.engine} {release}: {verdict.kind} {' '.join(verdict.detail.split())[:100]}")
+        if verdict.kind == finding.kind:
+            failing.append(release)
+    return f"{failing[-1]} to {failing[0]}" if len(failing) > 1 else failing[0]
+
+
+def with_script_tried(record: Record, case: Case, engine: Engine) -> Record:
+    with tempfile.TemporaryDirectory() as folder:
+        evidence: Evidence = tried(record.evidence_of(case), engine, Path(folder))
+    if not evidence.finding.repro_fails:
+        click.echo(f"{record.name}: its script does not fail as the bug does", err=True)
+    return replace(record, finding=evidence.finding)
+
+
+def _record_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--title", help="What goes wrong and when, as a maintainer would say it."),
+        click.option("--cause", "explanation", help="Why, in a sentence or two."),
+        click.option("--link", help="The upstream thread."),
+        click.option("--minor/--not-minor", default=None, help="It needs a model that nobody would write."),
+        click.option(
+            "--memory-error", is_flag=True, help="A bad access, though its symptom does not say so."
+        ),
+        click.option(
+            "--deliberate/--not-deliberate", default=None, help="Its makers intend it: it is no bug."
+        ),
+        click.option(
+            "--try", "older", multiple=True, metavar="RELEASE", help="An older release to run it on."
+        ),
+        click.option("--releases", help='Those that fail, if you have tried them: "1.15.0 to 1.32.0".'),
+    ):
+        command = option(command)
+    return command
+
+
+def _edited(record: Record, case: Case, memory_error: bool, older: Sequence[str], **texts: Any) -> Record:
+    finding = replace(record.finding, stray_access=memory_error or record.finding.stray_access)
+    record = replace(record, finding=finding, **{key: x for key, x in texts.items() if x is not None})
+    return replace(record, releases=_releases(finding, case, older)) if older else record
+
+
+@click.group(help=__doc__)
+def main() -> None:
+    np.seterr(all="ignore")
+
+
+@main.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--name", required=True, help='Such as "relu-clip-fusion-bound".')
+@click.option("--apart", is_flag=True, help="Publish it although its case belongs to a published bug.")
+@_record_options
+def publish(folder: Path, name: str, apart: bool, **options: Any) -> None:
+    """Publish a finding as a new bug."""
+    stored = _opened(folder)
+    finding, case, published = stored.finding, stored.case(), catalogue.records(stored.finding.engine)
+    if not (options["title"] and options["explanation"] and re.fullmatch("[a-z0-9-]+", name)):
+        raise click.UsageError("give --title, --cause, and a --name of small letters, digits and hyphens")
+    if any(record.name == name for record in published):
+        raise click.UsageError(f"{name} is published already: see `edit` and `same`")
+    if not finding.minimal:
+        raise click.ClickException(f"its case is not minimal: run `onnxfuzz minimize {finding.id}` first")
+    known = Recogniser()
+    for record in published:
+        known.learn(record.finding, record.case(REPORTS))
+    with Engine(finding.engine, asan=finding.asan) as engine:
+        failure = _failing(engine, stored)
+        new = known.identify(failure, replace(finding, aliases=(), causes=()), lambda one: not apart)
+        if new.id in known.findings:
+            old = _named(new.id, finding.engine)
+            raise click.ClickException(
+                f"it belongs to {old.name} ({old.title}). If it is that bug, there is nothing to do; "
+                "if it is not, add --apart"
+            )
+        taken = {one for record in published for one in record.finding.ids}
+        new = new.joined(one for one in finding.aliases if one not in taken)
+        outcome = failure.verdict.outcome
+        actual = catalogue.encoded(outcome.outputs) if isinstance(outcome, Returned) else ()
+        record = _edited(Record(name, "", "", new, actual=actual), case, **options)
+        store(with_script_tried(record, case, engine), case)
+
+
+@main.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("name")
+def same(folder: Path, name: str) -> None:
+    """Say that a finding is a published bug. Its case becomes a variant, and its cause one of the bug's."""
+    stored = _opened(folder)
+    record = _named(name, stored.finding.engine)
+    taken = {one for other in catalogue.records(record.finding.engine) for one in other.finding.ids}
+    with Engine(record.finding.engine, asan=stored.finding.asan) as engine:
+        cause = derived(_failing(engine, stored))
+    variant = VARIANTS / record.folder / record.name / f"{stored.finding.id}.onnx"
+    write_atomic(variant, codec.encode(stored.case()))
+    click.echo(variant.relative_to(ROOT))
+    store(replace(record, finding=record.finding.joined(sorted({*stored.finding.ids} - taken), [cause])))
+
+
+@main.command()
+@click.argument("name")
+@_record_options
+def edit(name: str, **options: Any) -> None:
+    """Change what a record says."""
+    old = _named(name)
+    case = old.case(REPORTS)
+    assert case is not None
+    new = _edited(old, case, **options)
+    old.case_path(REPORTS).unlink()
+    if new.deliberate:
+        shutil.rmtree(pages.report_path(old, REPORTS).parent, ignore_errors=True)
+    store(new, case)
+
+
+@main.command()
+@click.argument("names", nargs=-1)
+def derive(names: tuple[str, ...]) -> None:
+    """Work out the records' causes anew from their cases and variants, after a change to the rules."""
+    chosen = [r for r in catalogue.records() if not names or {r.name, r.folder}.intersection(names)]
+    for spec, asan in dict.fromkeys((r.finding.engine, r.finding.asan) for r in chosen):
+        with Engine(spec, asan=asan) as engine:
+            for record in (r for r in chosen if (r.finding.engine, r.finding.asan) == (spec, asan)):
+                causes = _causes(engine, record)
+                if causes and causes != record.finding.causes:
+                    store(replace(record, finding=replace(record.finding, causes=causes)))
+
+
+def _causes(engine: Engine, record: Record) -> tuple[Cause, ...]:
+    """That of its case, and of each variant that belongs to none before it."""
+    causes: list[Cause] = []
+    for path in (record.case_path(REPORTS), *variants_of(record)):
+        failure = failure_of(engine, codec.decode(path.read_bytes()))
+        if failure is None:
+            click.echo(f"{path.relative_to(ROOT)} does not fail here", err=True)
+            if not causes:
+                break
+        elif not any(belongs(failure, cause).belongs for cause in causes):
+            causes.append(derived(failure))
+    return tuple(dict.fromkeys(causes))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except OnnxfuzzError as error:
+        raise SystemExit(f"Error: {error}") from None
