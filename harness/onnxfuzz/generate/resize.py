@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from onnxfuzz.case.containers import STRING, is_container
 from onnxfuzz.case.model import Array, Attrs, Node, Shape
 from onnxfuzz.generate.draft import Draft, steering
 from onnxfuzz.ops.description import STEPS, Axes
@@ -71,7 +72,7 @@ def resize_alike(draft: Draft, old: int, new: int, tail: bool = False) -> None:
     for name, values in draft.tensors.items():
         if name in steers and values.dtype == np.int64:
             values = np.where(values == old, new, values)
-        else:
+        elif not is_container(values.dtype):
             for axis in [axis for axis, size in enumerate(values.shape) if size == old]:
                 values = resized(values, axis, new, tail)
         draft.tensors[name] = values
@@ -80,7 +81,8 @@ def resize_alike(draft: Draft, old: int, new: int, tail: bool = False) -> None:
 def resized(values: Array, axis: int, size: int, tail: bool = False) -> Array:
     old = values.shape[axis]
     if not old:
-        return np.ones((*values.shape[:axis], size, *values.shape[axis:][1:]), values.dtype)
+        one = "1" if values.dtype == STRING else 1
+        return np.full((*values.shape[:axis], size, *values.shape[axis:][1:]), one, values.dtype)
     return np.take(values, np.arange(old - size, old) if tail else np.arange(size), axis, mode="wrap")
 
 
