@@ -67,6 +67,7 @@ class Engine:
         self.python = self.supervisor.python
         self._loaded: _Runs | None = None
         self._refreshed = False
+        self._gives_outputs = type(adapter).results is Adapter.results
 
     def __enter__(self) -> Self:
         return self
@@ -212,7 +213,7 @@ class Engine:
                 stacked, outcomes = [process.channel.unpack(*packed) for packed in reply[1]], []
             else:
                 stacked, outcomes = None, self._outcomes(reply, runs)
-            if type(self.adapter).results is not Adapter.results:
+            if not self._gives_outputs:
                 given = map(Batch(stacked, outcomes, ()).outcome, range(count))
                 stacked, outcomes = None, [self._results(o, runs.case(run)) for run, o in enumerate(given)]
         if coverage is None:
@@ -237,7 +238,7 @@ class Engine:
         graph, pack = runs.graph, process.channel.pack
         model = None if kept else self.adapter.for_worker(graph)
         outputs = []
-        if any(port.dtype.names for port in (*graph.inputs, *graph.outputs)):
+        if self._gives_outputs and any(port.dtype.names for port in (*graph.inputs, *graph.outputs)):
             outputs = [wire.code_of(port.dtype) if is_container(port.dtype) else "" for port in graph.outputs]
         inputs, stacks = [port.name for port in graph.inputs], list(map(pack, runs.stacks))
         earlier = [list(map(pack, feeds)) for feeds in runs.earlier]

@@ -30,6 +30,7 @@ class InvalidResult(Exception):
 class Rewrite(Imported):
     name = "rewrite"
     timeout = 20.0
+    warms_up = True  # A tool may import most of itself at its first call, which every worker would repeat.
     lacking: ClassVar = {
         r"^NotImplementedError\b": ANYTHING,
         # These are ONNX's version converter's, which other tools call too.

@@ -4,6 +4,9 @@ A breakpoint on anything but the first byte of an instruction would change resul
 gets none.
 """
 
+import bisect
+from itertools import pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +30,7 @@ class Blocks(NamedTuple):
 
 def blocks_of(library: Path) -> Blocks:
     """Raises `HarnessError` for a file that the method does not fit."""
-    return Blocks(**elf.cached("blocks-1", library, lambda path: find_blocks(path)._asdict()))
+    return Blocks(**elf.cached("blocks-2", library, lambda path: find_blocks(path)._asdict()))
 
 
 def find_blocks(library: Path) -> Blocks:
@@ -35,6 +38,10 @@ def find_blocks(library: Path) -> Blocks:
     marks = _Marks(len(image))
     for start, end in functions:
         marks.decode(bytes(image[start:end]), start)
+    for _ in range(2):  # The second round finds what those of the first call.
+        for start, end in _without_unwind_entry(image, functions, (marks.data | marks.called) - marks.read):
+            marks.decode(bytes(image[start:end]), start)
+            bisect.insort(functions, (start, end))
 
     trusted, kinds = np.frombuffer(marks.instructions, np.uint8), np.frombuffer(marks.kinds, np.uint8)
     # Hand-written code keeps tables between its instructions, and they may decode like any other bytes.
@@ -50,6 +57,40 @@ def find_blocks(library: Path) -> Blocks:
     return Blocks(offsets.astype(np.uint32), kinds[offsets])
 
 
+def _without_unwind_entry(
+    image: bytearray, functions: list[tuple[int, int]], entries: set[int]
+) -> list[tuple[int, int]]:
+    """Vector kernels in assembly often have none. They lie between the others, and begin at `entries`.
+
+    Code also takes the address of a table, so what is there must decode, hold a loop, and end by returning.
+    """
+    found = []
+    for entry, following in pairwise([*sorted(entries), len(image)]):
+        after = bisect.bisect(functions, entry, key=itemgetter(0))
+        if 0 < after < len(functions) and entry >= functions[after - 1][1]:
+            code = bytes(image[entry : min(following, functions[after][0])])
+            if length := _routine_length(code):
+                found.append((entry, entry + length))
+    return found
+
+
+def _routine_length(code: bytes) -> int:
+    """Up to the first return that nothing branches past. 0 unless that is a routine with a loop."""
+    from iced_x86 import Decoder, FlowControl
+
+    furthest, loops = 0, False
+    for instruction in Decoder(64, code):
+        flow = instruction.flow_control
+        target = 0 if flow == FlowControl.CALL else instruction.near_branch_target
+        if instruction.is_invalid or instruction.is_privileged or target >= len(code):
+            break
+        furthest = max(furthest, target)
+        loops = loops or (flow == FlowControl.CONDITIONAL_BRANCH and target < instruction.ip)
+        if flow in (FlowControl.RETURN, FlowControl.UNCONDITIONAL_BRANCH) and furthest <= instruction.ip:
+            return instruction.next_ip * loops
+    return 0
+
+
 class _Marks:
     """What decoding has shown, by address."""
 
@@ -58,6 +99,7 @@ class _Marks:
         self.data: set[int] = set()
         """Addresses that code takes or reads."""
         self.read: set[int] = set()
+        self.called: set[int] = set()
 
     def decode(self, code: bytes, start: int) -> None:
         from iced_x86 import Decoder, FlowControl, Instruction, Mnemonic
@@ -93,6 +135,8 @@ class _Marks:
                 after_exit.append(at)
             elif flow == FlowControl.CALL and at < instruction.near_branch_target < end:
                 self.data.add(at)  # A call over a table, to get its address.
+            elif flow == FlowControl.CALL:
+                self.called.add(instruction.near_branch_target)
             elif instruction.is_invalid:
                 return
         if any(start <= leader < end and not begins[leader - start] for leader in leaders):
