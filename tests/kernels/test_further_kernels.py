@@ -1,11 +1,12 @@
 """Bounds of the ranking, resizing and scattering kernels where the node tests do not reach."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 from drawn import applied, result
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
+from onnxfuzz.kernels.errors import InvalidOperands
 
 FLOAT32 = np.dtype(np.float32)
 
@@ -80,11 +81,23 @@ def test_a_reduction_that_the_opset_lacks_is_invalid(reduction, opset):
         result("ScatterND", floats(1), np.array([[0]]), floats(2), reduction=reduction, opset=opset)
 
 
-def test_two_updates_of_one_element_are_judged_only_with_a_reduction():
+def test_two_updates_of_one_element_are_combined_or_either_wins():
     operands = floats(1, 2), [0, -2], floats(3, 4)
     assert result("ScatterElements", *operands, reduction="mul").contains(floats(12, 2)).all()
-    with pytest.raises(CannotJudge):
-        result("ScatterElements", *operands)
+    assert ends(result("ScatterElements", *operands)) == ([3, 2], [4, 2])
+
+
+def test_a_product_of_8_bit_floats_rounds_once():
+    one, zero = np.float32(1), np.zeros((), ml_dtypes.float8_e4m3fn)
+    a, b = np.array([[1.5, 3]], zero.dtype), np.array([[2], [0.625]], zero.dtype)
+    y = result("QLinearMatMul", a, one, zero, b, one, zero, one * 2, zero)
+    assert y.contains(np.array([[2.5], [2.25], [2.75]], zero.dtype)).tolist() == [[True], [False], [False]]
+
+
+def test_an_output_shape_beyond_any_output_padding_may_be_refused():
+    x = np.ones((1, 1, 2), FLOAT32)
+    assert not applied("ConvTranspose", x, x, strides=(2,), output_shape=(5,)).hazards
+    assert applied("ConvTranspose", x, x, output_shape=(4,)).hazards
 
 
 def test_an_integer_product_of_nothing_is_zero():

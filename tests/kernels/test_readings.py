@@ -49,6 +49,7 @@ def accepted(op, operands, attrs, values):
         ("LogSoftmax", (f32([0, -200]),), {}, [-200, -INF], [-90, -150, -1000]),
         ("LogSoftmax", (f32([0, -102]),), {}, [-102, -INF, np.log(np.exp(f32(-102)))], [-90, -110, -1000]),
         ("AveragePool", (ROW,), {**OVERHANG, "count_include_pad": 1}, [5], [2.5]),
+        ("Resize", (f32([0, 10]), None, f32([1.25])), {"mode": "linear"}, [7, 10], [5, 8.5]),
         ("MaxPool", (ROW,), {**OVERHANG, "auto_pad": "VALID"}, [5, 4], [3, 0]),
     ],
 )

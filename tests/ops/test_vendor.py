@@ -7,6 +7,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.generate.builder import Builder
+from onnxfuzz.generate.draft import Draft
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.dtypes import FLOAT32
 from onnxfuzz.ops.registry import OPS
@@ -50,7 +51,7 @@ def test_bounds_hold_its_results_and_refuse_wrong_ones(engine, key, quiet_numpy)
     theirs(key)
     source, held, refused = Source(0, [key], engine.support), 0, 0
     for _ in range(DRAWS):
-        builder = Builder(source)
+        builder = Builder(source, Draft(source.opsets[-1], source.options()))
         dtypes = source.dtypes(key, builder.opset)
         builder.dtype = FLOAT32 if FLOAT32 in dtypes else source.rng.choice(dtypes)
         builder.harsh, builder.empty, builder.elements = 0, 0, 64

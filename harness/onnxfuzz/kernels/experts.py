@@ -9,8 +9,8 @@ from onnxfuzz.kernels import activations, pointwise
 from onnxfuzz.kernels.arithmetic import add, clamp, magnitude, mul
 from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
-from onnxfuzz.kernels.fusions import STANDARD_OPSET, quick_gelu
-from onnxfuzz.kernels.gates import silu
+from onnxfuzz.kernels.fusions import STANDARD_OPSET
+from onnxfuzz.kernels.gated import swish
 from onnxfuzz.kernels.normalisation import softmax
 from onnxfuzz.kernels.operands import flags
 from onnxfuzz.kernels.reductions import gemm, total
@@ -20,7 +20,7 @@ ACTIVATIONS: dict[str, Callable[[Bounds], Bounds]] = {
     "relu": activations.relu,
     # The text does not say which.
     "gelu": lambda x: either(pointwise.gelu(x), pointwise.gelu(x, approximate="tanh")),
-    "silu": silu,
+    "silu": swish,
     "identity": lambda x: x,
 }
 
@@ -90,4 +90,4 @@ def _swiglu(gate: Bounds, linear: Bounds, alpha: float, beta: float, limit: floa
         if not limit > 0:
             raise CannotJudge("swiglu_limit is not positive")
         gate, linear = clamp(gate, -np.inf, limit), clamp(linear, -limit, limit)
-    return mul(quick_gelu(gate, alpha=alpha), add(linear, Bounds.scalar(beta, gate.dtype)))
+    return mul(swish(gate, alpha=alpha), add(linear, Bounds.scalar(beta, gate.dtype)))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxfuzz.kernels import activations, elementwise, pointwise, reductions, windows
+from onnxfuzz.kernels import activations, elementwise, gated, pointwise, reductions, windows
 from onnxfuzz.kernels.arithmetic import add, mul
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.casting import convert
@@ -139,8 +139,7 @@ def tanh_gate(x: Bounds) -> Bounds:
 
 
 def quick_gelu(x: Bounds, *, alpha: float = float(np.float32(1.702))) -> Bounds:
-    y = mul(x, activations.sigmoid(mul(x, Bounds.scalar(alpha, x.dtype))))
-    return y.undefined_where(np.isinf(x.lo) | np.isinf(x.hi))
+    return gated.swish(x, alpha=alpha)
 
 
 def fused_matmul(

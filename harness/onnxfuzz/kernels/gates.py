@@ -2,22 +2,18 @@
 
 import numpy as np
 
-from onnxfuzz.kernels import activations, heads, pointwise, reductions, windows
+from onnxfuzz.kernels import activations, pointwise, reductions, windows
 from onnxfuzz.kernels.arithmetic import add, mul
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.casting import convert
 from onnxfuzz.kernels.dtypes import FLOAT32
-from onnxfuzz.kernels.errors import CannotJudge, affordable, require
-from onnxfuzz.kernels.fusions import quick_gelu
+from onnxfuzz.kernels.errors import CannotJudge, require
+from onnxfuzz.kernels.gated import swish
 from onnxfuzz.kernels.normalisation import root_mean_square
 from onnxfuzz.kernels.operands import flags
 from onnxfuzz.kernels.shapes import reshaped
 
 _SILU = ("silu", "swish")
-
-
-def silu(x: Bounds) -> Bounds:
-    return quick_gelu(x, alpha=1.0)
 
 
 def gated_add(X: Bounds, Y: Bounds, gate: Bounds) -> Bounds:
@@ -30,7 +26,7 @@ def gated_add(X: Bounds, Y: Bounds, gate: Bounds) -> Bounds:
 def scaled_silu(X: Bounds, scale: Bounds | None = None, *, alpha: float = 1.0) -> Bounds:
     require(scale is None or not scale.ndim, "the scale must be a scalar")
     factor = convert(scale or Bounds.scalar(alpha, FLOAT32), FLOAT32)
-    return silu(convert(mul(convert(X, FLOAT32), factor), X.dtype))
+    return swish(convert(mul(convert(X, FLOAT32), factor), X.dtype))
 
 
 def gated_rms_norm(
@@ -45,7 +41,7 @@ def gated_rms_norm(
         X.ndim and scale.size and X.shape[-1] % scale.size == 0, "the scale does not divide the last axis"
     )
     y = root_mean_square(reshaped(x, (x.size // scale.size, scale.size)), scale, -1, epsilon, FLOAT32)[0]
-    opened = silu(gate) if activation in _SILU else activations.sigmoid(gate)
+    opened = swish(gate) if activation in _SILU else activations.sigmoid(gate)
     return convert(mul(reshaped(y, X.shape), opened), X.dtype)
 
 
@@ -121,23 +117,13 @@ def causal_conv(
     ndim: int = 1,
 ) -> list[Bounds]:
     flags(channels_last=channels_last)
-    require(activation in (*_SILU, "none") and dilation > 0, "the activation or the dilation is wrong")
     if ndim != 1 or x.ndim != 3 or not x.size:
         raise CannotJudge("the input is empty, or has more than one spatial axis")
-    require(weight.ndim == 3 and weight.shape[1] == 1 and weight.size, "there must be one filter per channel")
+    require(past_state is None or past_state.ndim == 3, "the state must have rank 3")
 
     def laid_out(values: Bounds) -> Bounds:
         return values.moved(np.matrix_transpose) if channels_last else values
 
-    x, carried = laid_out(x), (weight.shape[2] - 1) * dilation
-    affordable(shape := (*x.shape[:2], carried))
-    require(
-        past_state is None or (past_state.ndim == 3 and laid_out(past_state).shape == shape),
-        "the state does not fit",
-    )
-    whole = heads.concatenated(
-        [laid_out(past_state) if past_state else Bounds.exactly(np.zeros(shape, x.dtype)), x], 2
-    )
-    require(weight.shape[0] == x.shape[1], "there must be one filter per channel")
-    y = windows.conv(whole, weight, bias, group=x.shape[1], dilations=(dilation,))
-    return [laid_out(y if activation == "none" else silu(y)), laid_out(whole[..., x.shape[2] :])]
+    past = past_state and laid_out(past_state)
+    results = windows.causal_conv(laid_out(x), weight, bias, past, activation=activation, dilation=dilation)
+    return [laid_out(y) for y in results]

@@ -4,6 +4,7 @@ import numpy as np
 
 from onnxfuzz.kernels import heads
 from onnxfuzz.kernels.bounds import Bounds, select
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import INT64, Array
 from onnxfuzz.kernels.errors import InvalidOperands, affordable, require
 from onnxfuzz.kernels.fused_attention import biased, not_covered, parts
@@ -77,6 +78,8 @@ def group_query_attention(
     capacity = max(total, room)
     if sliding_window_cache:
         require(0 < local_window_size <= room, "a windowed cache must hold the window")
+        if query_seqlens is None and padding.any():
+            doubt("a padded prompt with a windowed cache, and no query_seqlens")
         old, new, capacity = (
             _evicted(before, room, local_window_size),
             _evicted(after, room, local_window_size),

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from onnxfuzz.kernels import integers
-from onnxfuzz.kernels.arithmetic import Terms, corners, divide, magnitude, mul, neg, sub
+from onnxfuzz.kernels.arithmetic import Terms, corners, divide, magnitude, matmul, mul, neg, sub
 from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.casting import convert
-from onnxfuzz.kernels.dtypes import FLOAT32, INT32
-from onnxfuzz.kernels.errors import CannotJudge, NoKernel, affordable, require
+from onnxfuzz.kernels.dtypes import FLOAT32, INT32, SMALL_FLOATS
+from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.operands import broadcast
 from onnxfuzz.kernels.quantisation import quantize
 from onnxfuzz.kernels.saturation import conv_loss, matmul_loss, may_saturate
@@ -93,14 +93,17 @@ def qlinear_conv(
 
 
 def matmul_sums(a: Bounds, b: Bounds, a_zero: Bounds | None, b_zero: Bounds | None) -> Bounds:
-    """The int32 product of the operands less their zero points. A vector counts as one row, or one column."""
+    """The product of the operands less their zero points, in int32, or for 8-bit floats in float32.
+
+    A vector counts as one row, or one column.
+    """
     require(a.ndim and b.ndim, "an operand must not be a scalar")
     require(a.shape[-1] == b.shape[-min(b.ndim, 2)], "the inner sizes differ")
-    if a.is_float or b.is_float:
-        raise NoKernel("the kernel does not cover 8-bit floats")
     affordable(broadcast(a.shape[:-2], b.shape[:-2]) + a.shape[-2:-1] + b.shape[-1:])
     a_zero, b_zero = a_zero and per_line(a_zero, a, ROWS), b_zero and per_line(b_zero, b, COLUMNS)
     a, b = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
+    if a.dtype in SMALL_FLOATS or b.dtype in SMALL_FLOATS:
+        return matmul(_centred_floats(a, a_zero), _centred_floats(b, b_zero))
     sums = _product(centred(a, a_zero), centred(b, b_zero))
     return _plus(sums, matmul_loss(a, b)) if may_saturate(a, b) else sums
 
@@ -116,6 +119,10 @@ def centred(x: Bounds, zero: Bounds | None) -> Bounds:
     wide = integers.widened(x)
     ends = (wide.lo, wide.hi) if zero is None else corners(np.subtract, wide, integers.widened(zero))
     return Bounds(*ends, INT32)
+
+
+def _centred_floats(x: Bounds, zero: Bounds | None) -> Bounds:
+    return convert(x, FLOAT32) if zero is None else sub(convert(x, FLOAT32), convert(zero, FLOAT32))
 
 
 def paired(*grids: tuple[Bounds, Bounds | None]) -> None:

@@ -163,14 +163,20 @@ def _targets(
         require(policy == "stretch", "only sizes can keep the aspect ratio")
         if any(floor(n * f) != floor(np.float32(n * f)) for n, f in zip(lengths, factors, strict=True)):
             raise CannotJudge("a length depends on rounding")
-        return [(floor(n * f), f) for n, f in zip(lengths, factors, strict=True)]
+        return [_scaled(n, floor(n * f), f) for n, f in zip(lengths, factors, strict=True)]
     ratios = [new / (old or 1) for new, old in zip(wanted, lengths, strict=True)]
     if policy == "stretch":
         return list(zip(wanted, ratios, strict=True))
     ratio = min(ratios) if policy == "not_larger" else max(ratios)
     if np.float32(ratio) != np.float64(ratio) and any(abs(n * ratio % 1 - 0.5) < 1e-4 for n in lengths):
         raise CannotJudge("a length depends on rounding")
-    return [(floor(n * ratio + 0.5), ratio) for n in lengths]
+    return [_scaled(n, floor(n * ratio + 0.5), ratio) for n in lengths]
+
+
+def _scaled(old: int, new: int, scale: float) -> tuple[int, float]:
+    """The text defines the scale as the ratio of the lengths, and the test cases take it before rounding."""
+    rounded = old and abs(old * scale - new) > 1e-9
+    return new, new / old if rounded and chosen("scale-of-lengths") else scale
 
 
 def _positions(transform: str, old: int, new: int, scale: float) -> Array:

@@ -5,6 +5,7 @@ import numpy as np
 from onnxfuzz.kernels.arithmetic import Terms, mul
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.casting import convert, dtype_of
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, FORMATS, NAMES, Array
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.operands import axis_of, flags, scalar
@@ -90,6 +91,8 @@ def _cosine_window(factors: tuple[float, ...], size: Bounds, periodic: int, outp
     flags(periodic=periodic)
     count = _number(size, "size")
     require(count >= 0, "size must not be negative")
+    if not count:
+        doubt("a window of no elements")
     affordable((count,))
     angles = 2 * np.pi * np.arange(count) / (count if periodic else count - 1)
     values = np.sum([factor * np.cos(k * angles) for k, factor in enumerate(factors)], 0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from onnxfuzz.kernels.arithmetic import Terms
 from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import Array
 from onnxfuzz.kernels.errors import CannotJudge, require
 from onnxfuzz.kernels.operands import holdable, listed, tractable
@@ -54,6 +55,8 @@ def conv_transpose(
             total = full - (output_shape[at] if output_shape else size * stride)
             before = _share_before(total, auto_pad, bool(output_shape))
             after = total - before
+            if extra - after >= max(stride, dilation):
+                doubt("an output_shape that no output_padding could give")
         require(full - before - after > 0 or not size, "the pads leave no output")
         if not size:
             raise CannotJudge("a spatial axis is empty")

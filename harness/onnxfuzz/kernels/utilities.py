@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from onnxfuzz.kernels import attention, elementwise, transposed
 from onnxfuzz.kernels.arithmetic import Terms
 from onnxfuzz.kernels.bounds import Bounds, select
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import FLOAT64, FORMATS, INT32, INT64, UINT32, Array
 from onnxfuzz.kernels.errors import CannotJudge, NoKernel, affordable, require
 from onnxfuzz.kernels.fusions import STANDARD_OPSET
@@ -19,6 +20,8 @@ def distances(A: Bounds, B: Bounds, *, metric: str = "sqeuclidean") -> Bounds:
     if metric not in ("sqeuclidean", "euclidean"):
         raise NoKernel("the kernel covers only the Euclidean metrics")
     require(A.ndim == B.ndim == 2 and A.shape[1] == B.shape[1], "A and B must be matrices of one width")
+    if not A.shape[1]:
+        doubt("points with no coordinates")
     affordable((A.shape[0], B.shape[0]))
     a, b = Terms.of(A), Terms.of(B)
     first, second = (x.times(x, lambda p, q: (p * q).sum(1, keepdims=True)) for x in (a, b))

@@ -133,6 +133,16 @@ _GELU = "0.5 * x * (1 + erf(x / sqrt(2)))"
 
 OPS = [
     vendor(
+        "SimplifiedLayerNormalization",
+        fusions.simplified_layer_norm,
+        _draw_simplified,
+        "The result is that of RMSNormalization, and inv_std_var is the inverse of the root.",
+        "X:T scale:V -> Y:V inv_std_var?:float",
+        {"T": f"{FLOATS} double", "V": f"{FLOATS} double"},
+        domain="",
+        hazards=trailing_hazards,
+    ),
+    vendor(
         "SkipLayerNormalization",
         fusions.skip_layer_norm,
         partial(_draw_skip, 3),

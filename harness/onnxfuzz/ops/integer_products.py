@@ -16,13 +16,13 @@ _SCALES = (1 / 64, 1 / 32, 0.02, 0.05, 0.1, 0.25, 1.0)
 
 def byte_type(site: Site) -> DType:
     """Of a second operand: often that of the data."""
-    own = (site.dtype,) * 2 if site.dtype in (INT8, UINT8) else ()
+    own = (site.dtype,) * 2 if site.dtype.itemsize == 1 else ()
     return site.rng.choice((*own, INT8, UINT8))
 
 
 def levels(site: Site, shape: Shape, dtype: DType) -> Value:
     """Quantised weights, which a quantiser spreads over the whole type or over half of it."""
-    if site.rng.random() < 0.5:
+    if dtype not in LIMITS or site.rng.random() < 0.5:
         return site.operand(shape, dtype, "weight" if site.rng.random() < 0.6 else "data")
     values = np.frombuffer(site.rng.randbytes(prod(shape)), dtype).reshape(shape)
     return site.literal(values if site.rng.random() < 0.3 else values // 2, dtype)
@@ -33,9 +33,10 @@ def scale(site: Site, shape: Shape = (), times: float = 1, dtype: DType = FLOAT3
 
 
 def zero_point(site: Site, dtype: DType, shape: Shape = ()) -> Value:
-    rng, (least, most) = site.rng, LIMITS[dtype]
+    rng, (least, most) = site.rng, LIMITS.get(dtype, (0, 0))
     middle = (least + most + 1) // 2
-    choices = (middle,) if rng.random() < 0.4 else (0, 1, least, most, middle, rng.randint(least, most))
+    others = (0, min(most, 1), least, most, middle, rng.randint(least, most))
+    choices = (middle,) if rng.random() < 0.4 else others
     return site.literal(np.reshape(rng.choices(choices, k=prod(shape)), shape), dtype)
 
 

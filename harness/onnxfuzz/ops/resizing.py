@@ -13,6 +13,11 @@ _ROUNDINGS = ("floor", "floor", "ceil", "round_prefer_ceil", "round_prefer_floor
 _SCALES = (1, 2, 2, 2, 3, 0.5, 0.5, 1.5, 1.25, 0.75, 2.625)
 
 
+def blends(x: Value) -> bool:
+    """Whether there are values between its elements."""
+    return x.dtype in FORMATS or x.dtype.kind in "iu"
+
+
 def _subject(site: Site) -> tuple[Value, list[int], str]:
     """The input, the axes to resize and the mode. Runtimes blend only images and volumes."""
     rng, x = site.rng, site.upstream(2, 5)
@@ -20,9 +25,7 @@ def _subject(site: Site) -> tuple[Value, list[int], str]:
         leading = [site.size(3, 1) for _ in range(rng.choice((0, 0, 1, 2, 2, 2, 2, 3)))]
         x = site.operand((*leading, site.size(6, 1), rng.randint(1, rng.choice((9, 9, 40)))))
     rank = len(x.shape)
-    mode = (
-        rng.choice(("nearest", "nearest", "linear", "linear", "cubic")) if x.dtype.kind != "b" else "nearest"
-    )
+    mode = rng.choice(("nearest", "nearest", "linear", "linear", "cubic")) if blends(x) else "nearest"
     if mode == "cubic" and (rank not in (2, 4) or x.dtype not in FORMATS or site.opset < 11):
         mode = "linear"
     if mode == "nearest" and rng.random() < 0.25:

@@ -8,6 +8,7 @@ from onnxfuzz.kernels.windows import layout
 from onnxfuzz.ops import windows
 from onnxfuzz.ops.description import Call, Op, Site
 from onnxfuzz.ops.drawing import maybe, uniform
+from onnxfuzz.ops.resizing import blends
 
 
 def _draw_grid_sample(site: Site) -> Call:
@@ -18,7 +19,7 @@ def _draw_grid_sample(site: Site) -> Call:
     attrs = maybe(
         site, 0.7, mode=modes, padding_mode=("zeros", "border", "reflection"), align_corners=(0, 1, 1)
     )
-    if x.dtype.kind not in "iu" and x.dtype not in FORMATS:
+    if not blends(x):
         attrs["mode"] = "nearest"
     shape = (x.shape[0], *(site.size(5, 1) for _ in range(rank)), rank)
     dtype, reach = x.dtype if x.dtype in FORMATS else FLOAT32, rng.choice((1, 1.5, 4))
