@@ -63,10 +63,11 @@ class Fuzzer:
         engine: Engine,
         settings: Settings,
         others: Callable[[], Sequence[Engine]] = tuple,
+        baseline: Engine | None = None,
     ) -> None:
         self.source, self.engine, self.settings = source, engine, settings
         self.tally = Tally()
-        self.inbox = Inbox(engine, settings.reports, self.tally, others)
+        self.inbox = Inbox(engine, settings.reports, self.tally, others, baseline)
         self.executor = Executor(engine, self.tally, self._familiar)
         self.faults = Faults(self.tally)
         self._branches = Branches()

@@ -30,6 +30,8 @@ class Job:
     def __init__(self, start: Start, channel: "Connection[Any, Any]") -> None:
         self._start, self._settings, self._channel = start, start.settings, channel
         self._engine = Engine(start.engine, coverage=start.settings.native_coverage, asan=start.settings.asan)
+        old = start.settings.baseline
+        self._baseline = Engine(old, asan=start.settings.asan) if old else None
         self._others: list[Engine] | None = None
         self._state = State.STARTING
         self._next_report = self._fuzzed = 0.0
@@ -53,7 +55,7 @@ class Job:
         older = engine.cpus[1:] if settings.every_cpu else ()
         source.cpus = settings.cpus or tuple(level for old in older for level in ("", old)) or ("",)
         engine.self_test()
-        self._fuzzer = fuzzer = Fuzzer(start.target, source, engine, settings, self._other_engines)
+        self._fuzzer = fuzzer = Fuzzer(start.target, source, engine, settings, self._other_engines, self._baseline)
         np.seterr(all="ignore")
         gc.enable()
         gc.freeze()
@@ -75,7 +77,7 @@ class Job:
         return report
 
     def close(self) -> None:
-        for engine in [self._engine, *(self._others or ())]:
+        for engine in filter(None, [self._engine, self._baseline, *(self._others or ())]):
             engine.close()
 
     def _take_turn(self, turn: Turn) -> None:

@@ -161,7 +161,7 @@ class _Shift:
             # The campaign may run over by its grace, to see its last failures through.
             rest = self._left() - self._pruning_seconds() - GRACE
             seconds = max(rest, self.seconds * _LEAST_FUZZING)
-        summary = fuzz(dataclasses.replace(self.settings, engines=specs, seconds=seconds))
+        summary = fuzz(dataclasses.replace(self.settings, engines=specs, seconds=seconds, every_cpu=True))
         # The campaign counts its own time, which on a cluster is not ours.
         self.cpu += _cpu() - cpu
         night.cases, night.models, night.verdicts = summary.cases, summary.models, summary.verdicts

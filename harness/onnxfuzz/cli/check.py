@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 import click
@@ -50,11 +50,14 @@ def check_command(
     from onnxfuzz.engines.engine import Engine
     from onnxfuzz.oracle.judge import examine
     from onnxfuzz.report.terminal import verdict_line
+    from onnxfuzz.triage.baseline import shares
     from onnxfuzz.triage.ingest import each_case
+    from onnxfuzz.triage.stored import INHERITED
 
     tally, results = Tally(), []
     with ExitStack() as stack:
         running = [stack.enter_context(Engine(spec, asan=asan)) for spec in dict.fromkeys(engines)]
+        old = stack.enter_context(Engine(baseline, asan=asan)) if baseline else None
         for loaded in each_case(paths, tally.problem):
             for engine, cpu in [(engine, cpu) for engine in running for cpu in dict.fromkeys(cpus or [""])]:
                 options = loaded.case.options
@@ -62,6 +65,8 @@ def check_command(
                 engine.refresh()
                 with _progress(loaded.label) as progress:
                     verdict = examine(engine, case, loaded.given, progress)
+                if old and verdict.is_finding and shares(old, case, verdict, loaded.given):
+                    verdict = replace(verdict, kind=INHERITED, detail=f"{verdict.kind}: {verdict.detail}")
                 failed = verdict.is_finding or (strict and verdict.kind in ("unchecked", "unsupported"))
                 tally.tested += verdict.kind != "unsupported"
                 tally.failed |= failed

@@ -121,6 +121,26 @@ def summary_text(summary: Summary, settings: Settings, findings: list[Stored]) -
     return "\n".join([*lines, findings_table(findings), "", hint])
 
 
+def _outcome(settings: Settings, summary: Summary) -> tuple[list[Stored], list[str]]:
+    """The findings that the campaign met, and the titles of the baseline's bugs that are gone."""
+    from onnxfuzz.engines.engine import Engine
+    from onnxfuzz.report.terminal import title_text
+    from onnxfuzz.triage import baseline
+    from onnxfuzz.triage.store import Store
+
+    store = Store(settings.reports)
+    met = [stored for stored in store.all() if stored.finding.id in summary.finding_ids]
+    findings, mended = baseline.within_focus(met, settings.ops), []
+    if settings.baseline and not summary.interrupted:
+        with Engine(settings.baseline, asan=settings.asan) as old:
+            findings = baseline.against(old, findings, summary.finding_ids)
+            bugs = [one for one in store.all() if one.finding.engine == old.name] + store.published(old.name)
+            for spec in summary.engines:
+                with Engine(spec, asan=settings.asan) as engine:
+                    mended += baseline.mended(engine, old, bugs)
+    return findings, list(dict.fromkeys(map(title_text, mended)))
+
+
 @click.command("run")
 @campaign_options
 @click.option("--blind", is_flag=True, help="Use the same generators with no feedback, for comparison.")
@@ -130,18 +150,17 @@ def run_command(as_json: bool, cluster: str | None, blind: bool, **options: Any)
     The targets are div, lstm, rnn, graph, tflite-div and tflite-lstm. The default is div, lstm and graph.
     """
     from onnxfuzz.cli.output import print_json, warn
-    from onnxfuzz.triage.store import FAILING, Store
 
     settings = settings_from(guided=not blind, **options)
     summary = fuzz(settings, cluster)
-    findings = [
-        stored for stored in Store(settings.reports).all() if stored.finding.id in summary.finding_ids
-    ]
+    findings, mended = _outcome(settings, summary)
     if as_json:
-        print_json(summary_json(summary, settings, findings))
+        print_json({**summary_json(summary, settings, findings), "mended": mended})
     elif summary.cases:
         click.echo(summary_text(summary, settings, findings))
-    if any(stored.state in FAILING for stored in findings):
+        for title in mended:
+            click.echo(f"Mended since {settings.baseline}: {title}")
+    if any(stored.fails for stored in findings):
         raise SystemExit(1)
     if not summary.tested:
         warn("nothing was tested" + (": the engine supports none of the cases" if summary.cases else ""))

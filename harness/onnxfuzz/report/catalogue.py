@@ -135,7 +135,7 @@ def _row(record: Record) -> str:
 
 
 def _link(record: Record) -> str:
-    return f"{record.finding.engine}/{record.name}/report.md"
+    return f"{record.folder}/{record.name}/report.md"
 
 
 def _anchor(engine: str) -> str:

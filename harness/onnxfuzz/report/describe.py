@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from onnxfuzz.oracle.verdict import Worst
 from onnxfuzz.triage.catalogue import Record
@@ -291,10 +291,3 @@ def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
-
-
-def case_text(case: Any) -> str:
-    """Moved to `listing`."""
-    from onnxfuzz.report import listing
-
-    return listing.case_text(case)
