@@ -14,7 +14,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from onnxfuzz.engines import environments, registry
-from onnxfuzz.report import catalogue, trial
+from onnxfuzz.report import catalogue, rerun
 from onnxfuzz.triage.catalogue import Record
 
 REPORTS = Path(__file__).parents[1] / "reports"
@@ -43,7 +43,7 @@ def fails(record: Record, python: str) -> bool | None:
         variables = environments.variables(registry.parse(finding.engine), adapter)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "repro.py").write_text(script, "utf-8")
-        return trial.fails(Path(folder), python, finding, 60, {**variables, "PYTHONPATH": ""})
+        return rerun.fails(Path(folder), python, finding, 60, {**variables, "PYTHONPATH": ""})
 
 
 def main() -> int:

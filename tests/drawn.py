@@ -5,7 +5,7 @@ import numpy as np
 from onnxfuzz.case.model import Node
 from onnxfuzz.engines.adapter import Support
 from onnxfuzz.generate.builder import Builder
-from onnxfuzz.generate.draft import Draft
+from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import BY_NAME, NAMES
@@ -22,7 +22,7 @@ EVERYTHING = Support(opsets=range(OLDEST_OPSET, NEWEST_OPSET + 1), dtypes=frozen
 
 
 def drawn(op, count, seed=0):
-    """Trials of one drawn node each, over every opset. The kernel may have declined it.
+    """Examples of one drawn node each, over every opset. The kernel may have declined it.
 
     The data has a dtype with arithmetic, if the operator takes any.
     """
@@ -30,13 +30,13 @@ def drawn(op, count, seed=0):
     opsets = [opset for opset in source.opsets if source.dtypes(op, opset)]
     for _ in range(count):
         with np.errstate(all="ignore"):
-            builder = Builder(source, Draft(source.rng.choice(opsets), source.options()))
+            builder = Builder(source, Editor(source.rng.choice(opsets), source.options()))
             dtypes = source.dtypes(op, builder.opset)
             builder.dtype = source.rng.choice([dtype for dtype in dtypes if dtype in NAMES] or dtypes)
             builder.elements = min(builder.elements, 200)
             builder.last_node(op)
-            trial = builder.seal()
-        yield trial
+            example = builder.seal()
+        yield example
 
 
 def applied(op, *operands, opset=21, outputs=1, **attrs):

@@ -7,8 +7,8 @@ import onnx
 
 from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.engines.adapter import Support
+from onnxfuzz.generate.graph_builder import data_position
 from onnxfuzz.generate.graphs import fresh_graph
-from onnxfuzz.generate.sketch import data_position
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.errors import CannotJudge
 from onnxfuzz.ops.evaluate import evaluate
@@ -36,9 +36,9 @@ def checker_error(case):
     return ""
 
 
-def same_expectation(trial):
-    """Whether the trial's bounds and hazards are those that evaluating its case anew gives."""
-    kept, anew = trial.expected, evaluate(trial.case)
+def same_expectation(example):
+    """Whether the example's bounds and hazards are those that evaluating its case anew gives."""
+    kept, anew = example.expected, evaluate(example.case)
     hazards = [[(node.outputs, name) for node, name in each.hazards] for each in (kept, anew)]
     return hazards[0] == hazards[1] and all(
         np.array_equal(a.lo, b.lo, a.is_float) and np.array_equal(a.hi, b.hi, a.is_float)
@@ -46,10 +46,10 @@ def same_expectation(trial):
     )
 
 
-def data_dtypes(trial):
+def data_dtypes(example):
     """Each node's operator, with the name of the dtype of its data."""
-    graph = trial.case.graph
+    graph = example.case.graph
     for node in graph.nodes:
         position = data_position(node.op, graph.opset)
         name = next(filter(None, node.outputs)) if position is None else node.inputs[position]
-        yield node.op, trial.expected.values[name].dtype.name
+        yield node.op, example.expected.values[name].dtype.name

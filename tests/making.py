@@ -9,23 +9,23 @@ from pathlib import Path
 import numpy as np
 
 from onnxfuzz.case.model import Node, Options
-from onnxfuzz.generate.draft import Draft
+from onnxfuzz.generate.editor import Editor
 
 ROOT = Path(__file__).parent.parent
 REGRESSIONS = ROOT / "corpus" / "regressions"
 
 
-def trial(nodes, tensors, constants=(), outputs=None, opset=17, **options):
-    draft = Draft(opset, Options(**options))
-    draft.nodes = [node if isinstance(node, Node) else Node(*node, *[{}][len(node) - 3 :]) for node in nodes]
-    draft.tensors = {name: np.asarray(values) for name, values in tensors.items()}
-    draft.fed = set(tensors) - set(constants)
-    draft.outputs = list(outputs or filter(None, draft.nodes[-1].outputs))
-    return draft.seal()
+def example(nodes, tensors, constants=(), outputs=None, opset=17, **options):
+    editor = Editor(opset, Options(**options))
+    editor.nodes = [node if isinstance(node, Node) else Node(*node, *[{}][len(node) - 3 :]) for node in nodes]
+    editor.tensors = {name: np.asarray(values) for name, values in tensors.items()}
+    editor.fed = set(tensors) - set(constants)
+    editor.outputs = list(outputs or filter(None, editor.nodes[-1].outputs))
+    return editor.seal()
 
 
 def div(a, b, dtype, **more):
-    return trial([("Div", ("a", "b"), ("c",))], {"a": np.array(a, dtype), "b": np.array(b, dtype)}, **more)
+    return example([("Div", ("a", "b"), ("c",))], {"a": np.array(a, dtype), "b": np.array(b, dtype)}, **more)
 
 
 def lstm_tensors(seed=0, steps=3, batch=2, width=3, hidden=4, directions=1, dtype=np.float32):
@@ -46,7 +46,7 @@ def lstm(tensors, **attrs):
     names = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
     inputs = tuple(name if name in tensors else "" for name in names)
     attrs = {"hidden_size": tensors["R"].shape[2], **attrs}
-    return trial([("LSTM", inputs, ("Y", "Y_h", "Y_c"), attrs)], tensors)
+    return example([("LSTM", inputs, ("Y", "Y_h", "Y_c"), attrs)], tensors)
 
 
 def environment():

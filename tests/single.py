@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from making import trial
-from onnxfuzz.generate.draft import Draft
+from making import example
+from onnxfuzz.generate.editor import Editor
 
 
 def ones(*shape):
@@ -12,8 +12,8 @@ def ones(*shape):
 
 def node(op, attrs=None, *, constants=(), symbolic=None, outputs=("y",), opset=17, **tensors):
     """`symbolic` gives, by input, the axes that are declared by name. Axes of one size share a name."""
-    draft = Draft.of(
-        trial([(op, tuple(tensors), outputs, attrs or {})], tensors, constants, opset=opset).case
+    editor = Editor.of(
+        example([(op, tuple(tensors), outputs, attrs or {})], tensors, constants, opset=opset).case
     )
-    draft.symbolic = symbolic or {}
-    return draft.seal().case
+    editor.symbolic = symbolic or {}
+    return editor.seal().case

@@ -5,7 +5,7 @@ import pytest
 from making import ROOT
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died, Refused
-from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import naming
@@ -40,7 +40,7 @@ def test_every_published_id_is_the_one_that_its_case_gets():
         verdict = Verdict(finding.kind, symptom=finding.symptom, outcome=outcome)
         optimised = naming.OPTIMISER_ON in finding.needs
         name = naming.name_of(
-            finding.engine, Trial(case, evaluate(case)), verdict, finding.optimiser, optimised
+            finding.engine, Example(case, evaluate(case)), verdict, finding.optimiser, optimised
         )
         assert name.id == finding.id, stored.path
 

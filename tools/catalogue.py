@@ -26,7 +26,7 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.errors import OnnxfuzzError
 from onnxfuzz.files import write_atomic
-from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.report import catalogue as pages
 from onnxfuzz.report.publish import tried
@@ -50,19 +50,19 @@ _TRIES = 20
 
 def failure_of(engine: Engine, case: Case) -> Experiment | None:
     """None if the case does not fail in any of several fresh processes."""
-    probe, trial = Probe(engine, case), Trial(case, evaluate(case))
+    probe, example = Probe(engine, case), Example(case, evaluate(case))
     for _ in range(3 if engine.support.slow_load else _TRIES):
-        if (verdict := probe.verdict(trial, fresh=True)).is_finding:
-            probe.hold_to(trial, verdict)
-            return Experiment(probe, trial, verdict)
+        if (verdict := probe.verdict(example, fresh=True)).is_finding:
+            probe.hold_to(example, verdict)
+            return Experiment(probe, example, verdict)
     return None
 
 
 def derived(failure: Experiment) -> Cause:
     probe, verdict = failure.bench, failure.verdict
     assert isinstance(probe, Probe)
-    optimised = verdict.kind != "hang" and attribution.needs_optimiser(probe, failure.trial, verdict)
-    passes = attribution.optimisers_at_fault(probe, failure.trial, verdict) if optimised else []
+    optimised = verdict.kind != "hang" and attribution.needs_optimiser(probe, failure.example, verdict)
+    passes = attribution.optimisers_at_fault(probe, failure.example, verdict) if optimised else []
     return cause_of(failure, tuple(passes))
 
 

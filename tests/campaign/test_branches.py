@@ -5,14 +5,14 @@ from making import environment
 
 SCRIPT = """
 import sys
-from making import trial
+from making import example
 from onnxfuzz.campaign.branches import instrument_kernels
 from onnxfuzz.ops.registry import OPS
 
 before = OPS["Less"].kernel.__code__
 instrument_kernels(["Less"])
 assert OPS["Less"].kernel.__code__ != before
-result = trial([("Less", ("a", "b"), ("y",))], {"a": [1.0, 2.0], "b": [2.0, 1.0]}).expected.outputs[0].lo
+result = example([("Less", ("a", "b"), ("y",))], {"a": [1.0, 2.0], "b": [2.0, 1.0]}).expected.outputs[0].lo
 plain = result.copy()
 assert sys.getrefcount(result) == sys.getrefcount(plain)
 """

@@ -13,7 +13,7 @@ from onnxfuzz.case.tflite_writer import write_tflite
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.errors import BadInput
-from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.editor import Example
 from onnxfuzz.generate.graphs import fresh_graph
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.errors import CannotJudge
@@ -216,5 +216,5 @@ def test_sizes_that_must_be_equal_shrink_together():
     constants = {name: np.ones(shape, np.float32) for name, shape in shapes.items()}
     node, y = Node(ops.LSTM, inputs, ("y",), {}, ops.DOMAIN), Port("y", np.dtype(np.float32), (1, 1, 6))
     case = Case(Graph((node,), (), constants, (y,), 14), ())
-    smaller = [draft.seal().expected.outputs for _, draft in smaller_shapes(Trial(case, evaluate(case)))]
+    smaller = [editor.seal().expected.outputs for _, editor in smaller_shapes(Example(case, evaluate(case)))]
     assert (1, 1, 1) in [outputs[0].shape for outputs in smaller if outputs]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from making import lstm_tensors, trial
+from making import example, lstm_tensors
 from onnxfuzz.campaign.targets import operator_keys
 from onnxfuzz.case.model import Case, Graph, Node, Port
 from onnxfuzz.engines.adapter import NotInstalled
@@ -163,7 +163,7 @@ def test_a_reproducer_dies_of_what_only_a_sanitizer_sees(faulty, tmp_path, case,
 def test_a_reproducer_takes_constants_and_omitted_operands_and_passes_on_a_status(clean, tmp_path):
     tensors = {name: lstm_tensors(steps=1, batch=1, hidden=1)[name] for name in "XWR"}
     node = Node("LSTM", ("X", "W", "R"), ("", "Y_h"), {"hidden_size": 1})
-    case = trial([node], tensors, constants=["W"], runs=2).case
+    case = example([node], tensors, constants=["W"], runs=2).case
     assert reproduce(clean, case, tmp_path).stdout == f"{[clean.run(case).outputs[0].tolist()]}\n"
     assert "the kernel returned status 3" in reproduce(clean, div("int32", 1, 0), tmp_path).stderr
 

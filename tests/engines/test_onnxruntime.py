@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from making import trial
+from making import example
 from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.case.model import Case, Graph, Node, Options, Port
 from onnxfuzz.case.reading import read_cases
@@ -163,19 +163,19 @@ def test_under_asan_it_computes_and_throws():
 @pytest.mark.parametrize(("stash_type", "kind"), [(1, "ok"), (16, "unsupported")])
 def test_statistics_in_bfloat16_are_a_declared_limit_whatever_the_scale(engine, stash_type, kind):
     node = ("LayerNormalization", ("x", "scale"), ("y", "mean"), {"stash_type": stash_type})
-    made = trial([node], {"x": np.float32([[1, 2], [3, 5]]), "scale": np.ones((2, 2), np.float32)})
+    made = example([node], {"x": np.float32([[1, 2], [3, 5]]), "scale": np.ones((2, 2), np.float32)})
     assert examine(engine, made.case).kind == kind
 
 
 def test_a_reduction_that_scatter_says_it_lacks_is_unsupported(engine):
     node = ("ScatterND", ("data", "indices", "updates"), ("y",), {"reduction": "min"})
     tensors = {"data": np.ones(2, np.float16), "indices": np.int64([[1]]), "updates": np.ones(1, np.float16)}
-    assert examine(engine, trial([node], tensors, opset=18).case).kind in ("unsupported", "ok")
+    assert examine(engine, example([node], tensors, opset=18).case).kind in ("unsupported", "ok")
 
 
 @pytest.mark.parametrize("opset", [14, 17])
 def test_a_dtype_without_a_kernel_is_unsupported_whatever_its_function_body_meets(engine, opset):
     nodes = [("Cast", (name,), (name.upper(),), {"to": 16}) for name in "xm"]
     nodes += [("Clip", ("X", "M"), ("c",)), ("Cast", ("c",), ("y",), {"to": 1})]
-    made = trial(nodes, {"x": np.float32([1]), "m": np.float32(0)}, opset=opset)
+    made = example(nodes, {"x": np.float32([1]), "m": np.float32(0)}, opset=opset)
     assert examine(engine, made.case).kind in ("unsupported", "ok")

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from making import div, lstm, lstm_tensors, trial
+from making import div, example, lstm, lstm_tensors
 from onnxfuzz.engines.engine import Engine, small_case
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.triage.facts import wording
@@ -43,13 +43,13 @@ ONES = np.ones((1, 1, 2, 2), np.float32)
 def test_a_limit_that_it_declares_is_no_error(engine, op, operands, fed, attrs):
     names = tuple("" if x is None else name for name, x in zip("abc", operands, strict=False))
     tensors = {name: x for name, x in zip(names, operands, strict=True) if name}
-    case = trial([(op, names, ("y",), attrs)], tensors, set(tensors) - set(fed), opset=19).case
+    case = example([(op, names, ("y",), attrs)], tensors, set(tensors) - set(fed), opset=19).case
     assert examine(engine, case).kind in ("ok", "unsupported")
 
 
 def test_refusing_a_valid_gather_is_an_error(engine):
     tensors = {"data": ONES, "indices": np.zeros((1, 1, 1, 1), np.int64)}
-    kind = examine(engine, trial([("GatherElements", tuple(tensors), ("y",))], tensors).case).kind
+    kind = examine(engine, example([("GatherElements", tuple(tensors), ("y",))], tensors).case).kind
     assert kind == "error" or (kind == "ok" and engine.version != "2026.5.1")
 
 
@@ -60,7 +60,7 @@ def test_a_rank_that_it_needs_to_know_is_a_limit(engine):
         ("Conv", ("x", "w"), ("y",)),
     ]
     tensors = {"a": np.int8([[[1]]]), "b": np.int8([[1]]), "zero": np.int8(1), "w": np.float32([[[1]]])}
-    case = trial(nodes, tensors).case
+    case = example(nodes, tensors).case
     assert examine(engine, case).kind in ("ok", "unsupported")
 
 
@@ -70,7 +70,7 @@ def test_an_axis_that_it_cannot_quantise_along_is_a_limit(engine):
         ("QuantizeLinear", ("x", "scales"), ("y",), {"axis": 2}),
     ]
     tensors = {"q": np.int8([[[1, 1]]]), "scale": np.float32(1), "zero": np.int8(1), "scales": ONES[0, 0, 0]}
-    assert examine(engine, trial(nodes, tensors, tensors).case).kind in ("ok", "unsupported")
+    assert examine(engine, example(nodes, tensors, tensors).case).kind in ("ok", "unsupported")
 
 
 def test_a_run_that_fails_leaves_the_next_model_unharmed(engine):

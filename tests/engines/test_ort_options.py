@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from making import trial
+from making import example
 from onnxfuzz.case import containers
 from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.case.model import UNTYPED, Case, Graph, Node, Options, Port
@@ -40,7 +40,7 @@ def residual_block(**options):
         ("MaxPool", ("e",), ("y",), {"kernel_shape": (2, 2)}),
     ]
     tensors = {name: rng.random(shape, np.float32) for name, shape in tensors.items()}
-    return trial(nodes, tensors, constants=("v", "w", "bias"), **options).case
+    return example(nodes, tensors, constants=("v", "w", "bias"), **options).case
 
 
 def test_the_tensors_between_fused_kernels_survive_a_change_of_layout(engine):
@@ -75,7 +75,7 @@ def test_lossy_leaves_the_default_rewrites_on(engine, lossy):
     steps = [("Quantize", "x", "coarse", "a"), ("Dequantize", "a", "coarse", "b")]
     steps += [("Quantize", "b", "fine", "c"), ("Dequantize", "c", "fine", "y")]
     nodes = [(f"{op}Linear", (x, scale, "z"), (y,)) for op, x, scale, y in steps]
-    case = trial(nodes, tensors, constants=("coarse", "fine", "z"), lossy=lossy).case
+    case = example(nodes, tensors, constants=("coarse", "fine", "z"), lossy=lossy).case
     expected = [0.375, 3.25] if lossy else [0, 3]
     assert engine.run(case).outputs[0].tolist() == reproduced(engine, case)[0].tolist() == expected
     plain = case._replace(options=engine.adapter.as_default(case.options))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from making import lstm, lstm_tensors, trial
+from making import example, lstm, lstm_tensors
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.oracle.judge import examine
 
@@ -16,7 +16,7 @@ def engine():
 def test_its_rule_of_one_parameter_per_direction_is_no_error(engine, name):
     tensors = {operand: np.ones((1, 1, 1), np.float32) for operand in "XWR"}
     node = ("RNN", tuple("XWR"), ("Y",), {"hidden_size": 1, name: (0.5, 0.25)})
-    assert examine(engine, trial([node], tensors).case).kind in ("ok", "unsupported")
+    assert examine(engine, example([node], tensors).case).kind in ("ok", "unsupported")
 
 
 def test_omitted_peepholes_may_be_multiplied_as_zeros(engine):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from making import div, trial
+from making import div, example
 from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput, HarnessError
@@ -57,12 +57,12 @@ def test_a_result_that_cannot_be_evaluated(function, kind):
 def test_loose_bounds_through_many_steps_are_no_alarm():
     nodes = [("MatMul", (f"x{step}", "w"), (f"x{step + 1}",)) for step in range(12)]
     x, w = np.random.default_rng(0).standard_normal((2, 8, 8)).astype(np.float16)
-    assert not verdicts("tools:rename", trial(nodes, {"x0": x, "w": w / 3}).case)[0].is_finding
+    assert not verdicts("tools:rename", example(nodes, {"x0": x, "w": w / 3}).case)[0].is_finding
 
 
 def test_the_version_converter_takes_its_opset_and_may_lack_an_adapter():
-    softmax = trial([("Softmax", ("x",), ("y",))], {"x": np.float32([[1, 2]])}, opset=13).case
-    gelu = trial([("Gelu", ("x",), ("y",))], {"x": np.float32([1])}, opset=20).case
+    softmax = example([("Softmax", ("x",), ("y",))], {"x": np.float32([[1, 2]])}, opset=13).case
+    gelu = example([("Gelu", ("x",), ("y",))], {"x": np.float32([1])}, opset=20).case
     found = verdicts("onnx.version_converter:convert_version(18)", softmax, gelu)
     assert [verdict.kind for verdict in found] == ["ok", "unsupported"]
 

@@ -9,9 +9,9 @@ import pytest
 from graph_sources import checker_error, data_dtypes, graph_source, graphs, same_expectation
 from onnxfuzz.case.codec import encode
 from onnxfuzz.engines.adapter import Support
+from onnxfuzz.generate.graph_builder import GraphBuilder
 from onnxfuzz.generate.graphs import fresh_graph
 from onnxfuzz.generate.patterns.catalogue import PATTERNS, usable
-from onnxfuzz.generate.sketch import Sketch
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
 from onnxfuzz.ops.registry import OPS
 
@@ -19,37 +19,37 @@ RECURRENT = {"LSTM", "GRU", "RNN"}
 
 
 @pytest.fixture(scope="module")
-def trials():
+def examples():
     return graphs(graph_source(1), 2000)
 
 
-def test_dead_ends_are_rare(trials):
-    assert len(trials) >= 1990
+def test_dead_ends_are_rare(examples):
+    assert len(examples) >= 1990
 
 
-def test_graphs_pass_the_full_checker(trials):
-    errors = [error for trial in trials if (error := checker_error(trial.case))]
-    assert len(errors) <= len(trials) // 100, errors[:3]
+def test_graphs_pass_the_full_checker(examples):
+    errors = [error for example in examples if (error := checker_error(example.case))]
+    assert len(errors) <= len(examples) // 100, errors[:3]
 
 
-def test_the_bounds_built_along_the_way_are_those_of_the_case(trials):
-    assert all(same_expectation(trial) for trial in trials[:500])
+def test_the_bounds_built_along_the_way_are_those_of_the_case(examples):
+    assert all(same_expectation(example) for example in examples[:500])
 
 
-def test_most_graphs_have_two_to_six_nodes(trials):
-    lengths = Counter(len(trial.case.graph.nodes) for trial in trials)
+def test_most_graphs_have_two_to_six_nodes(examples):
+    lengths = Counter(len(example.case.graph.nodes) for example in examples)
     assert set(lengths) == set(range(1, 13))
-    assert sum(lengths[n] for n in range(2, 7)) > 0.75 * len(trials)
+    assert sum(lengths[n] for n in range(2, 7)) > 0.75 * len(examples)
 
 
-def test_most_outputs_are_defined_and_small(trials):
-    outputs = [bounds for trial in trials for bounds in trial.expected.outputs]
+def test_most_outputs_are_defined_and_small(examples):
+    outputs = [bounds for example in examples for bounds in example.expected.outputs]
     assert sum(bounds.size > 0 and not bounds.undefined.any() for bounds in outputs) > 0.9 * len(outputs)
     assert np.median([bounds.size for bounds in outputs]) <= 32
 
 
-def test_every_operator_occurs(trials):
-    assert {op for trial in trials for op in trial.case.graph.ops} == set(graph_source(1).ops)
+def test_every_operator_occurs(examples):
+    assert {op for example in examples for op in example.case.graph.ops} == set(graph_source(1).ops)
 
 
 def _structures(graph):
@@ -76,14 +76,14 @@ def _structures(graph):
                 yield "stacked layers"
 
 
-def test_the_structures_that_optimisers_trip_over_occur(trials):
-    seen = Counter(name for trial in trials for name in set(_structures(trial.case.graph)))
+def test_the_structures_that_optimisers_trip_over_occur(examples):
+    seen = Counter(name for example in examples for name in set(_structures(example.case.graph)))
     assert len(seen) == 7
     assert min(seen.values()) >= 3, seen
 
 
 def test_a_seed_gives_the_same_graphs():
-    first, second = ([encode(trial.case) for trial in graphs(graph_source(7), 100)] for _ in range(2))
+    first, second = ([encode(example.case) for example in graphs(graph_source(7), 100)] for _ in range(2))
     assert first == second
 
 
@@ -92,21 +92,21 @@ def test_a_seed_gives_the_same_graphs():
 def test_focus_and_length_are_kept(op, most):
     made = graphs(graph_source(2, focus=[op], max_nodes=most), 30)
     assert len(made) >= 27
-    assert all(op in trial.case.graph.ops and len(trial.case.graph.nodes) <= most for trial in made)
+    assert all(op in example.case.graph.ops and len(example.case.graph.nodes) <= most for example in made)
 
 
 @pytest.mark.parametrize("dtypes", [["int32"], ["float16"], ["float32", "uint8"]])
 def test_data_has_only_the_wanted_dtypes(dtypes):
     made = graphs(graph_source(3, dtypes=dtypes), 200)
     assert len(made) >= 195
-    assert {name for trial in made for _, name in data_dtypes(trial)} == set(dtypes)
+    assert {name for example in made for _, name in data_dtypes(example)} == set(dtypes)
 
 
 def test_only_what_the_engine_claims_is_used():
     claims = {op: frozenset({"float32"}) for op in ("Add", "Mul", "MatMul", "Relu", "Transpose", "Cast")}
     claims["Div"] = frozenset({"float32", "int32"})
     made = graphs(graph_source(4, support=Support(claims)), 400)
-    used = {pair for trial in made for pair in data_dtypes(trial)}
+    used = {pair for example in made for pair in data_dtypes(example)}
     assert used == {(op, dtype) for op, dtypes in claims.items() for dtype in dtypes}
 
 
@@ -124,10 +124,10 @@ def test_a_template_is_valid_and_varies(name):
     dtypes = next(choice.dtypes for choice in usable(source, 21) if choice.pattern is template)
     for _ in range(30):
         with suppress(InvalidOperands, CannotJudge), np.errstate(all="ignore"):
-            sketch = Sketch(source)
-            sketch.dtype = sketch.pick_dtype(dtypes)
-            template.build(sketch)
-            made.append(sketch.seal().case)
+            builder = GraphBuilder(source)
+            builder.dtype = builder.pick_dtype(dtypes)
+            template.build(builder)
+            made.append(builder.seal().case)
     assert len(made) >= 24
     assert [error for case in made if (error := checker_error(case))] == []
     assert len({(port.dtype, port.shape) for case in made for port in case.graph.outputs}) >= 8

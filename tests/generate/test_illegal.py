@@ -11,7 +11,7 @@ from onnxfuzz.ops.evaluate import evaluate
 
 def broken(source, count):
     with np.errstate(all="ignore"):
-        return [(trial, made) for trial in graphs(source, count) if (made := break_one(source, trial))]
+        return [(example, made) for example in graphs(source, count) if (made := break_one(source, example))]
 
 
 def differences(old, new):
@@ -25,14 +25,14 @@ def differences(old, new):
 def test_exactly_one_thing_is_changed_and_it_is_illegal():
     pairs = broken(graph_source(1), 600)
     assert len(pairs) > 400
-    for valid, trial in pairs:
+    for valid, example in pairs:
         before = {node.outputs: node for node in valid.case.graph.nodes}
         changed = [
-            node.op for node in trial.case.graph.nodes for _ in differences(before[node.outputs], node)
+            node.op for node in example.case.graph.nodes for _ in differences(before[node.outputs], node)
         ]
         assert len(changed) == 1
-        assert evaluate(decode(encode(trial.case))).invalid.startswith(f"{changed[0]}: ")
-        assert max(values.size for values in trial.case.tensors().values()) < 100_000
+        assert evaluate(decode(encode(example.case))).invalid.startswith(f"{changed[0]}: ")
+        assert max(values.size for values in example.case.tensors().values()) < 100_000
 
 
 @pytest.mark.parametrize(
@@ -51,9 +51,9 @@ def test_exactly_one_thing_is_changed_and_it_is_illegal():
 )
 def test_each_kind_of_fault_is_reached(op, what, test):
     values = [
-        trial.case.tensors().get(value, value)
-        for valid, trial in broken(graph_source(2, ops=[op], max_nodes=1), 300)
-        for key, value in differences(valid.case.graph.nodes[0], trial.case.graph.nodes[0])
+        example.case.tensors().get(value, value)
+        for valid, example in broken(graph_source(2, ops=[op], max_nodes=1), 300)
+        for key, value in differences(valid.case.graph.nodes[0], example.case.graph.nodes[0])
         if key == what
     ]
     assert any(map(test, values))
@@ -65,4 +65,4 @@ def test_an_operator_with_nothing_to_break_gives_none():
 
 def test_a_case_is_not_broken_twice():
     source = graph_source(4)
-    assert [break_one(source, trial) for _, trial in broken(source, 20)[:5]] == [None] * 5
+    assert [break_one(source, example) for _, example in broken(source, 20)[:5]] == [None] * 5

@@ -6,7 +6,7 @@ from making import div
 from onnxfuzz.campaign.targets import source_for
 from onnxfuzz.case import codec
 from onnxfuzz.engines.adapter import Support
-from onnxfuzz.generate.draft import Draft, Trial
+from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.feeds import more_feeds
 from onnxfuzz.generate.mutate import LARGEST_RESULT, cross, fresh, mutant
 from onnxfuzz.generate.tweaks import change_size
@@ -81,7 +81,7 @@ def test_the_rare_cases_are_reached(target, wanted):
     for _ in range(3000):
         case = fresh(source).case
         group = more_feeds(source, case, 8, 1)
-        missing -= facts_of(Trial(case, group.together or evaluate(case))).all()
+        missing -= facts_of(Example(case, group.together or evaluate(case))).all()
         if not missing:
             break
     assert not missing
@@ -91,9 +91,9 @@ def test_the_rare_cases_are_reached(target, wanted):
 def test_resizing_keeps_a_case_small_even_as_it_fills_an_empty_axis(shape):
     source, ones = source_for("div", SUPPORT, 0), np.ones(shape)
     for _ in range(300):
-        draft = Draft.of(div(ones, ones, np.int32).case)
-        change_size(source, draft)
-        assert draft.tensors["a"].size <= 20_000
+        editor = Editor.of(div(ones, ones, np.int32).case)
+        change_size(source, editor)
+        assert editor.tensors["a"].size <= 20_000
 
 
 @pytest.mark.parametrize("target", ["div", "graph"])
@@ -111,12 +111,12 @@ def test_a_variant_is_a_valid_model_for_which_the_borrowed_bounds_hold(target):
     rearranged = 0
     for case in cases:
         group = more_feeds(source, case, 4, 2)
-        if any(group.trial(row).expected.outputs is None for row in range(group.count)):
+        if any(group.example(row).expected.outputs is None for row in range(group.count)):
             continue
         for variant in variants(source, group):
             rearranged += variant.case.graph.inputs != case.graph.inputs
             for row in range(variant.count):
-                one, borrowed = variant.trial(row)
+                one, borrowed = variant.example(row)
                 own = evaluate(codec.decode(codec.encode(one))).outputs
                 for port, ours, theirs in zip(one.graph.outputs, own, borrowed.outputs, strict=True):
                     assert port.shape in (ours.shape, (None,) * ours.ndim)

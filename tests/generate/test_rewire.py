@@ -10,7 +10,7 @@ from graph_sources import checker_error, data_dtypes, graph_source, graphs, same
 from onnxfuzz.case.codec import encode, model_bytes
 from onnxfuzz.case.model import Case, Graph, Node, Opaque, Port
 from onnxfuzz.generate import rewire
-from onnxfuzz.generate.draft import Draft
+from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.illegal import break_one
 from onnxfuzz.generate.rewire import GRAPH_MUTATORS, splice
 
@@ -25,12 +25,12 @@ def quiet():
 
 @pytest.fixture(scope="module")
 def parents():
-    return [trial.case for trial in graphs(graph_source(1), 120)]
+    return [example.case for example in graphs(graph_source(1), 120)]
 
 
 def mutants(mutator, source, cases):
-    pairs = [(case, mutator(source, Draft.of(case))) for case in cases]
-    return [(case, trial) for case, trial in pairs if trial]
+    pairs = [(case, mutator(source, Editor.of(case))) for case in cases]
+    return [(case, example) for case, example in pairs if example]
 
 
 @pytest.mark.parametrize("mutator", GRAPH_MUTATORS)
@@ -38,9 +38,9 @@ def test_a_mutant_is_valid_and_new_and_its_parent_untouched(mutator, parents):
     before = [(case.graph.nodes, case.graph.outputs, list(case.tensors())) for case in parents]
     made = mutants(mutator, graph_source(2), parents)
     assert len(made) > len(parents) / 2
-    assert sum(bool(checker_error(trial.case)) for _, trial in made) <= 1
-    assert all(same_expectation(trial) and len(trial.case.graph.nodes) <= 12 for _, trial in made)
-    assert sum(encode(case) != encode(trial.case) for case, trial in made) > 0.9 * len(made)
+    assert sum(bool(checker_error(example.case)) for _, example in made) <= 1
+    assert all(same_expectation(example) and len(example.case.graph.nodes) <= 12 for _, example in made)
+    assert sum(encode(case) != encode(example.case) for case, example in made) > 0.9 * len(made)
     assert before == [(case.graph.nodes, case.graph.outputs, list(case.tensors())) for case in parents]
 
 
@@ -50,40 +50,40 @@ def test_a_mutant_is_valid_and_new_and_its_parent_untouched(mutator, parents):
 )
 def test_the_graph_grows_or_shrinks(mutator, sign, parents):
     made = mutants(mutator, graph_source(3), parents)
-    changes = [np.sign(len(trial.case.graph.nodes) - len(case.graph.nodes)) for case, trial in made]
+    changes = [np.sign(len(example.case.graph.nodes) - len(case.graph.nodes)) for case, example in made]
     assert changes.count(sign) > 0.9 * len(changes)
 
 
 def test_a_cross_holds_operators_of_both(parents):
     source, mixed = graph_source(4), 0
     for case, other in pairwise(parents):
-        if trial := splice(source, Draft.of(case), Draft.of(other)):
-            assert not checker_error(trial.case)
-            assert same_expectation(trial)
-            mixed += set(trial.case.graph.ops) > set(case.graph.ops)
-            assert set(trial.case.graph.ops) <= {*case.graph.ops, *other.graph.ops, "Constant"}
+        if example := splice(source, Editor.of(case), Editor.of(other)):
+            assert not checker_error(example.case)
+            assert same_expectation(example)
+            mixed += set(example.case.graph.ops) > set(case.graph.ops)
+            assert set(example.case.graph.ops) <= {*case.graph.ops, *other.graph.ops, "Constant"}
     assert mixed > len(parents) / 2
 
 
 def test_generations_of_mutants_keep_to_the_campaign():
     source = graph_source(5, focus=["Div"], dtypes=["int32"], max_nodes=5)
-    trial, accepted = graphs(source, 1)[0], 0
+    example, accepted = graphs(source, 1)[0], 0
     for _ in range(500):
-        if child := source.rng.choice(GRAPH_MUTATORS)(source, Draft.of(trial.case)):
-            trial, accepted = child, accepted + 1
-            assert "Div" in trial.case.graph.ops
-            assert len(trial.case.graph.nodes) <= 5
-            assert {name for _, name in data_dtypes(trial)} == {"int32"}
+        if child := source.rng.choice(GRAPH_MUTATORS)(source, Editor.of(example.case)):
+            example, accepted = child, accepted + 1
+            assert "Div" in example.case.graph.ops
+            assert len(example.case.graph.nodes) <= 5
+            assert {name for _, name in data_dtypes(example)} == {"int32"}
     assert accepted > 150
 
 
 def test_an_invalid_parent_never_gives_an_invalid_mutant():
     source = graph_source(6)
-    broken = [made.case for trial in graphs(source, 60) if (made := break_one(source, trial))]
-    made = [trial for mutator in GRAPH_MUTATORS for _, trial in mutants(mutator, source, broken)]
-    made += filter(None, (splice(source, Draft.of(case), Draft.of(case)) for case in broken))
+    broken = [made.case for example in graphs(source, 60) if (made := break_one(source, example))]
+    made = [example for mutator in GRAPH_MUTATORS for _, example in mutants(mutator, source, broken)]
+    made += filter(None, (splice(source, Editor.of(case), Editor.of(case)) for case in broken))
     assert made
-    assert all(trial.expected.outputs is not None for trial in made)
+    assert all(example.expected.outputs is not None for example in made)
 
 
 def users_model():
@@ -110,8 +110,8 @@ def users_model():
 def test_a_users_model_stays_valid_around_the_operators_that_we_lack(parents):
     source, case = graph_source(7), users_model()
     assert not checker_error(case)
-    made = [trial for mutator in GRAPH_MUTATORS for _, trial in mutants(mutator, source, [case] * 20)]
-    made += filter(None, (splice(source, Draft.of(case), Draft.of(other)) for other in parents[:20]))
-    assert len({model_bytes(trial.case.graph) for trial in made}) > 40
-    assert [error for trial in made if (error := checker_error(trial.case))] == []
-    assert all({"Hardmax", "If"} <= set(trial.case.graph.ops) for trial in made)
+    made = [example for mutator in GRAPH_MUTATORS for _, example in mutants(mutator, source, [case] * 20)]
+    made += filter(None, (splice(source, Editor.of(case), Editor.of(other)) for other in parents[:20]))
+    assert len({model_bytes(example.case.graph) for example in made}) > 40
+    assert [error for example in made if (error := checker_error(example.case))] == []
+    assert all({"Hardmax", "If"} <= set(example.case.graph.ops) for example in made)

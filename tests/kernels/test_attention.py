@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from making import trial
+from making import example
 from onnxfuzz.case.model import Node
 
 f32, i32 = np.float32, np.int32
@@ -12,7 +12,7 @@ f32, i32 = np.float32, np.int32
 def means(op, attrs, operands, domain="com.microsoft"):
     names = tuple("" if x is None else f"x{at}" for at, x in enumerate(operands))
     tensors = {name: x for name, x in zip(names, operands, strict=True) if name}
-    (y,) = trial([Node(op, names, ("y",), attrs, domain)], tensors, opset=25).expected.outputs
+    (y,) = example([Node(op, names, ("y",), attrs, domain)], tensors, opset=25).expected.outputs
     assert (y.hi - y.lo)[~y.undefined].max() < 1e-4
     return np.where(y.undefined, np.nan, y.pick()).ravel()
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import sample_engine
-from making import div, trial
+from making import div, example
 from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.case.model import Options
 from onnxfuzz.engines.census import optimisers_fired
@@ -79,7 +79,7 @@ def test_kernels_and_optimisers_are_named(ort):
     assert not ort.coverage.kernels()["Softmax"]
     nodes = [("Relu", ("x",), ("r",)), ("Clip", ("r", "low"), ("c",)), ("Neg", ("low",), ("n",))]
     nodes += [("Add", ("c", "n"), ("s",)), ("Softmax", ("s",), ("y",))]
-    made = trial(nodes, {"x": np.float32([1, -2]), "low": np.float32(-1)}, constants=["low"]).case
+    made = example(nodes, {"x": np.float32([1, -2]), "low": np.float32(-1)}, constants=["low"]).case
     batch = ort.watch(made)
     kernels, fired = ort.coverage.kernels(), optimisers_fired(ort, [made])
     assert kernels["Softmax"] and not kernels["contrib::Attention"] and "OpKernel" not in kernels
@@ -100,7 +100,7 @@ def test_a_crash_names_its_kernel(ort):
 
 def product(cpu):
     a, b = np.random.default_rng(0).standard_normal((2, 64, 64), np.float32)
-    return trial([("MatMul", ("a", "b"), ("y",))], {"a": a, "b": b}, cpu=cpu).case
+    return example([("MatMul", ("a", "b"), ("y",))], {"a": a, "b": b}, cpu=cpu).case
 
 
 @needs_avx2

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from making import trial
+from making import example
 from onnxfuzz.case.model import Options
 from onnxfuzz.kernels.readings import reading
 from onnxfuzz.ops.evaluate import evaluate
@@ -98,7 +98,7 @@ REWRITES = {
 @pytest.mark.parametrize("name", REWRITES)
 def test_a_reading_adds_the_rewritten_result_and_no_more(name):
     alternative, nodes, tensors, (exact, rewritten, neither) = REWRITES[name]
-    case = trial(nodes, tensors, opset=21).case
+    case = example(nodes, tensors, opset=21).case
     with reading(frozenset()) as forks:
         (usual,) = evaluate(case).outputs
     with reading(frozenset({alternative})):

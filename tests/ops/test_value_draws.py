@@ -46,8 +46,8 @@ def drawn(op, count):
                     builder.last_node(op)
                 except CannotJudge:
                     continue
-                trial = builder.seal()
-            yield trial
+                example = builder.seal()
+            yield example
 
 
 def results(node, opset, operands):
@@ -62,8 +62,8 @@ def results(node, opset, operands):
 
 @pytest.mark.parametrize("op", OWN + MOVING)
 def test_draws_are_legal_mostly_judged_and_can_be_stored(op):
-    trials = list(drawn(op, 50 if op in OWN else 20))
-    for case, expected in trials:
+    examples = list(drawn(op, 50 if op in OWN else 20))
+    for case, expected in examples:
         assert not expected.invalid
         assert [feed.dtype for feed in decode(encode(case)).feeds] == [feed.dtype for feed in case.feeds]
         if expected.outputs is not None:
@@ -71,7 +71,7 @@ def test_draws_are_legal_mostly_judged_and_can_be_stored(op):
             with np.errstate(all="ignore"):
                 assert all(x.contains(x.pick()).all() for x in expected.outputs if not x.is_float)
     # Some operators take strings, and say nothing of what they do with them.
-    assert op in MOVING or 2 * sum(expected.outputs is not None for _, expected in trials) > len(trials)
+    assert op in MOVING or 2 * sum(expected.outputs is not None for _, expected in examples) > len(examples)
 
 
 @pytest.mark.parametrize("op", OWN)

@@ -7,7 +7,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.generate.builder import Builder
-from onnxfuzz.generate.draft import Draft
+from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.dtypes import FLOAT32
 from onnxfuzz.ops.registry import OPS
@@ -51,18 +51,18 @@ def test_bounds_hold_its_results_and_refuse_wrong_ones(engine, key, quiet_numpy)
     theirs(key)
     source, held, refused = Source(0, [key], engine.support), 0, 0
     for _ in range(DRAWS):
-        builder = Builder(source, Draft(source.opsets[-1], source.options()))
+        builder = Builder(source, Editor(source.opsets[-1], source.options()))
         dtypes = source.dtypes(key, builder.opset)
         builder.dtype = FLOAT32 if FLOAT32 in dtypes else source.rng.choice(dtypes)
         builder.harsh, builder.empty, builder.elements = 0, 0, 64
         builder.node(key)
-        trial = builder.seal()
-        outcome = engine.run(trial.case)
+        example = builder.seal()
+        outcome = engine.run(example.case)
         if isinstance(outcome, Returned) and all(
             x.shape == y.shape and x.contains(y).all()
-            for x, y in zip(trial.expected.outputs, outcome.outputs, strict=True)
+            for x, y in zip(example.expected.outputs, outcome.outputs, strict=True)
         ):
-            bounds, y = trial.expected.outputs[0], outcome.outputs[0]
+            bounds, y = example.expected.outputs[0], outcome.outputs[0]
             held += 1
             refused += not bounds.contains(
                 y * 1.02 if bounds.is_float else ~y if y.dtype == bool else y ^ 2

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from making import REGRESSIONS, div, lstm, lstm_tensors, trial
+from making import REGRESSIONS, div, example, lstm, lstm_tensors
 from onnxfuzz import kernels
 from onnxfuzz.campaign.targets import source_for
 from onnxfuzz.case.model import Port
@@ -95,7 +95,7 @@ def test_omitted_peepholes_may_be_multiplied_by_an_infinite_cell():
 
 def test_regrouping_may_move_an_overflow_but_changes_no_ordinary_value():
     tensors = {"x": np.float32([1e-30, 2]), "a": np.float32([1e30, 3]), "b": np.float32([1e30, 4])}
-    chain = trial([("Mul", ("x", "a"), ("t",)), ("Mul", ("t", "b"), ("y",))], tensors)
+    chain = example([("Mul", ("x", "a"), ("t",)), ("Mul", ("t", "b"), ("y",))], tensors)
     assert judge(*chain, Returned([np.float32([np.inf, 24])])).readings == {"regrouped"}
     assert judge(*chain, Returned([np.float32([np.inf, 25])])).kind == "mismatch"
 
@@ -130,7 +130,7 @@ def test_regressions_get_their_recorded_verdicts_without_expected_outputs(engine
 
 def test_an_operator_that_we_lack_is_judged_by_the_given_outputs(engine, monkeypatch):
     monkeypatch.delitem(OPS, "Atanh")
-    case = trial([("Atanh", ("x",), ("y",))], {"x": np.float32([0.1, 0.5])}).case
+    case = example([("Atanh", ("x",), ("y",))], {"x": np.float32([0.1, 0.5])}).case
     case.graph.outputs = (Port("y", np.dtype(np.float32), (2,)),)
     assert examine(engine, case).kind == "unchecked"
     assert examine(engine, case, [np.arctanh(case.feeds[0])]).kind == "ok"
@@ -139,5 +139,5 @@ def test_an_operator_that_we_lack_is_judged_by_the_given_outputs(engine, monkeyp
 
 def test_a_declared_limit_stays_one_where_the_unoptimised_graph_drops_the_node(engine):
     nodes = [("Cast", ("c",), ("t",), {"to": 10, "saturate": 0}), ("Neg", ("t",), ("y",))]
-    case = trial(nodes, {"c": np.float32([1])}, ["c"], opset=19).case
+    case = example(nodes, {"c": np.float32([1])}, ["c"], opset=19).case
     assert examine(engine, case).kind in ("unsupported", "ok")

@@ -7,7 +7,7 @@ import onnx.parser
 import pytest
 from onnx.numpy_helper import from_array
 
-from making import lstm, lstm_tensors, trial
+from making import example, lstm, lstm_tensors
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case, Node
 from onnxfuzz.engines.engine import Engine
@@ -175,7 +175,7 @@ def test_a_recurrent_node_that_gives_only_its_last_state_is_judged_by_its_steps(
     tensors = {"X": normal(80, 3, 8), "W": normal(2, gates * 64, 8, scale=0.2)}
     tensors |= {"R": normal(2, gates * 64, 64, scale=0.1), "n": np.int32([80, 41, 1])}
     node = (op, ("X", "W", "R", "", "n"), ("", "h"), {"hidden_size": 64, "direction": "bidirectional"})
-    case, expected = trial([node], tensors)
+    case, expected = example([node], tensors)
     outcome = engine.run(case)
     assert judge(case, expected, outcome).kind == "unchecked"
     assert assess(engine, case, expected, outcome).kind == "ok"

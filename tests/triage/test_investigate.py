@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from making import ROOT, div, lstm, lstm_tensors, trial
+from making import ROOT, div, example, lstm, lstm_tensors
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.triage import naming
 from onnxfuzz.triage.investigate import investigate
@@ -54,7 +54,7 @@ def test_a_buried_crash_shrinks_to_one_node_and_one_element(onnxruntime):
     nodes += [
         (op, (f"q{i}", "b"), (f"q{i + 1}",)) for i, op in enumerate(["Max", "Min", "Sub", "Mul", "Add"])
     ]
-    (evidence,) = investigate(onnxruntime, trial(nodes, {"a0": a, "b": b}).case, seconds=1e6)
+    (evidence,) = investigate(onnxruntime, example(nodes, {"a0": a, "b": b}).case, seconds=1e6)
     assert evidence.finding.title == "Div int32/int64: SIGFPE on MIN / -1"
     assert evidence.finding.id == "352856d5ec23"
     assert [feed.tolist() for feed in evidence.case.feeds] == [[MIN], [-1]]
@@ -64,7 +64,7 @@ def test_a_buried_crash_shrinks_to_one_node_and_one_element(onnxruntime):
 def test_an_optimiser_bug_names_its_optimiser_and_node(onnxruntime):
     nodes = [("Abs", ("x",), ("a",)), ("Div", ("one", "a"), ("r",)), ("Mul", ("r", "y"), ("p",))]
     tensors = {"x": np.int64([3, 4]), "y": np.int64([9, 80]), "one": np.int64(1)}
-    (finding,) = findings(onnxruntime, trial([*nodes, ("Neg", ("p",), ("z",))], tensors, ["one"]))
+    (finding,) = findings(onnxruntime, example([*nodes, ("Neg", ("p",), ("z",))], tensors, ["one"]))
     assert (finding.optimiser, finding.ops, finding.node) == ("DivMulFusion", ("Div", "Mul"), "Mul (node 1)")
     assert finding.matters["optimiser off"] == "passes"
 
@@ -72,8 +72,8 @@ def test_an_optimiser_bug_names_its_optimiser_and_node(onnxruntime):
 def test_an_error_that_follows_from_a_wrong_shape_is_that_wrong_shape(onnxruntime):
     fused = [("Div", ("one", "x"), ("r",)), ("Mul", ("r", "y"), ("p",))]
     tensors = {"x": np.float32(2), "y": np.float32(3), "one": np.float32([1])}
-    (cause,) = findings(onnxruntime, trial(fused, tensors, ["one"]))
-    (effect,) = findings(onnxruntime, trial([*fused, ("Flatten", ("p",), ("z",))], tensors, ["one"]))
+    (cause,) = findings(onnxruntime, example(fused, tensors, ["one"]))
+    (effect,) = findings(onnxruntime, example([*fused, ("Flatten", ("p",), ("z",))], tensors, ["one"]))
     assert (effect.id, effect.symptom) == (cause.id, "wrong shape")
 
 

@@ -2,15 +2,15 @@
 
 import numpy as np
 import pytest
+from onnxfuzz.triage.causes import Causes
 
-from making import lstm, lstm_tensors, trial
+from making import example, lstm, lstm_tensors
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import naming
-from onnxfuzz.triage.causes import Causes
 from onnxfuzz.triage.facts import complaint, dangers_of
 from onnxfuzz.triage.investigate import causes, investigate
 
@@ -34,14 +34,14 @@ def finding(engine, made):
 def moved(op, **steering):
     """onnxruntime requantises what it takes for uint8."""
     nodes = [("DequantizeLinear", ("x", "s"), ("d",)), (op, ("d", *steering), ("y",))]
-    return trial(nodes, {"x": np.int32([[-9, 4]]), "s": F(1), **steering}, ["s", *steering])
+    return example(nodes, {"x": np.int32([[-9, 4]]), "s": F(1), **steering}, ["s", *steering])
 
 
 def quantised(op, y_scale, **attrs):
     nodes = [("DequantizeLinear", ("x", "s"), ("d",)), (op, ("d",), ("r",), attrs)]
     nodes += [("QuantizeLinear", ("r", "t"), ("y",))]
     tensors = {"x": np.ones((1, 2, 1), np.uint8), "s": F(1), "t": F(y_scale)}
-    return trial(nodes, tensors, ["s", "t"], opset=19)
+    return example(nodes, tensors, ["s", "t"], opset=19)
 
 
 def test_any_operator_that_moves_elements_gives_one_id(engine):
@@ -58,7 +58,7 @@ def test_any_node_that_does_nothing_gives_one_id(engine):
             ("Div", ("one", "y"), ("r",)),
             ("Mul", ("r", "i"), ("z",)),
         ]
-        return finding(engine, trial(nodes, {"x": F([2]), "y": F([4]), "one": F([1])}, ["one"]))
+        return finding(engine, example(nodes, {"x": F([2]), "y": F([4]), "one": F([1])}, ["one"]))
 
     assert after("Cast", {"to": 1}).id == after("Identity").id
 
@@ -103,7 +103,7 @@ def test_two_errors_of_one_fusion_stay_apart(engine):
 def test_the_types_of_a_chain_of_casts_are_left_out_of_the_id(engine):
     def chain(to):
         nodes = [("Cast", ("x",), ("t",), {"to": 7}), ("Cast", ("t",), ("y",), {"to": to})]
-        return finding(engine, trial(nodes, {"x": F([-3007722240])}))
+        return finding(engine, example(nodes, {"x": F([-3007722240])}))
 
     assert chain(5).id == chain(6).id
 
@@ -111,13 +111,13 @@ def test_the_types_of_a_chain_of_casts_are_left_out_of_the_id(engine):
 def test_a_known_wrong_shape_explains_what_follows_from_it_and_no_other_error(engine):
     fused = [("Div", ("one", "x"), ("r",)), ("Mul", ("r", "y"), ("p",))]
     tensors = {"x": F(2), "y": F(3), "one": F([1])}
-    known, cause = Causes(engine), finding(engine, trial(fused, tensors, ["one"]))
+    known, cause = Causes(engine), finding(engine, example(fused, tensors, ["one"]))
     known.learn(cause)
-    effect = trial([*fused, ("Flatten", ("p",), ("z",))], tensors, ["one"])
+    effect = example([*fused, ("Flatten", ("p",), ("z",))], tensors, ["one"])
     assert known.explain(effect, examine(engine, effect.case)).finding is cause
 
     nodes = [("Identity", ("w",), ("y",)), *fused, ("Flatten", ("p",), ("z",))]
-    other = trial(nodes, {"x": F([2]), "w": F([3]), "one": F([1])}, ["one"])
+    other = example(nodes, {"x": F([2]), "w": F([3]), "one": F([1])}, ["one"])
     verdict = examine(engine, other.case)
     assert verdict.kind == "error"
     assert known.explain(other, verdict) is None
@@ -133,7 +133,7 @@ def test_a_variant_is_learnt_with_the_operator_that_it_had(engine):
 
 def test_a_node_that_only_reads_a_result_twice_is_not_named(engine):
     nodes = [("DequantizeLinear", ("w", "s"), ("d",)), ("Mul", ("d", "d"), ("y",))]
-    assert finding(engine, trial(nodes, {"w": np.int8([66]), "s": F(1)}, ["w"])).title.startswith(
+    assert finding(engine, example(nodes, {"w": np.int8([66]), "s": F(1)}, ["w"])).title.startswith(
         "DequantizeLinear int8"
     )
 
@@ -150,7 +150,7 @@ def test_twin_nodes_and_casts_are_not_named(engine):
             ("Mul", ("n", "scale"), ("y",)),
         ]
         tensors = {"x": F([[1]]), "b": F([3]), "two": F(2), "epsilon": epsilon, "scale": F([1])}
-        return next(causes(engine, trial(nodes, tensors, ["two", "epsilon"]).case, lambda: False)).finding
+        return next(causes(engine, example(nodes, tensors, ["two", "epsilon"]).case, lambda: False)).finding
 
     twins = [("Sub", ("x", "b"), ("u",)), ("Sub", ("x", "b"), ("v",))]
     assert normalised(twins, "u", "v", F([[[1]]])).id == normalised([], "x", "x", F([[[1]]])).id
@@ -163,7 +163,7 @@ def test_a_result_that_a_negative_pad_empties_is_not_needed(engine):
         ("Transpose", ("p",), ("y",)),
     ]
     tensors = {"x": np.ones((1, 7, 1, 1), F), "pads": [3, 0, 2, 5, -7, 0], "axes": [0, 1, 2]}
-    made = trial(nodes, tensors, ["pads", "axes"], opset=18)
+    made = example(nodes, tensors, ["pads", "axes"], opset=18)
     assert "empty tensor" in dangers_of(made)
     assert finding(engine, made).title == "Transpose+Pad: error at run after TransposeOptimizer"
 
@@ -182,7 +182,7 @@ def test_what_only_builds_up_a_large_value_is_left_out_of_the_id():
 def test_a_mode_that_an_optimisers_bug_needs_is_in_the_id():
     def name(**attrs):
         nodes = [("Transpose", ("x",), ("t",)), ("Resize", ("t", "", "s"), ("y",), attrs)]
-        made = trial(nodes, {"x": np.ones((2, 2), F), "s": F([1, 2])}, ["s"])
+        made = example(nodes, {"x": np.ones((2, 2), F), "s": F([1, 2])}, ["s"])
         return naming.name_of("e", made, Verdict("error", symptom="error"), "A+B", True).id
 
     assert name(cubic_coeff_a=0.5) == name() != name(mode="cubic")
@@ -206,7 +206,7 @@ def test_any_reader_that_minds_a_shape_gives_one_id(engine):
         most = np.iinfo(np.int64).max
         tensors = {"start": np.int64(-3), "limit": most, "delta": most, "b": np.int64(operand)}
         nodes = [("Range", ("start", "limit", "delta"), ("r",)), (op, ("r", "b"), ("y",))]
-        return finding(engine, trial(nodes, tensors, tensors))
+        return finding(engine, example(nodes, tensors, tensors))
 
     assert read_by("Greater", [1, 1]).id == read_by("Expand", [5, 1, 2]).id
 
@@ -218,14 +218,14 @@ def test_a_quantiser_that_only_turns_int8_into_uint8_is_not_needed(engine):
         ("GlobalAveragePool", ("d",), ("p",)),
         ("QuantizeLinear", ("p", "t"), ("y",)),
     ]
-    made = trial(nodes, {"x": F([[[1]]]), "s": F(1), "zero": np.int8(3), "t": F(1e-3)}, ["s", "zero", "t"])
+    made = example(nodes, {"x": F([[[1]]]), "s": F(1), "zero": np.int8(3), "t": F(1e-3)}, ["s", "zero", "t"])
     assert finding(engine, made).id == finding(engine, quantised("GlobalAveragePool", 1e-3)).id
 
 
 def test_a_shared_operand_is_named_but_not_its_roles():
     def name(*inputs):
         node = ("BatchNormalization", inputs, ("y",))
-        made = trial([node], dict.fromkeys(inputs, F([1])), ["v"])
+        made = example([node], dict.fromkeys(inputs, F([1])), ["v"])
         return naming.name_of("e", made, Verdict("mismatch", symptom="wrong value"), "", False).id
 
     assert name(*"xvbmv") == name(*"xsvmv") != name(*"xsbmv")
@@ -240,7 +240,7 @@ def test_a_second_cause_is_minimised_unless_it_is_explained(engine):
     nodes = [("DequantizeLinear", ("x", "s"), ("d",)), ("Squeeze", ("d",), ("y",))]
     nodes += [("Div", ("one", "a"), ("r",)), ("Mul", ("r", "b"), ("z",))]
     tensors = {"x": np.int32([[-9, 4]]), "s": F(1), "one": F([1]), "a": F(2), "b": F(3)}
-    case = trial(nodes, tensors, ["s", "one"], ["z", "y"]).case
+    case = example(nodes, tensors, ["s", "one"], ["z", "y"]).case
     assert len(list(causes(engine, case, lambda: False, explained=lambda *_: False))) == 2
     assert len(list(causes(engine, case, lambda: False, explained=lambda *_: True))) == 1
 

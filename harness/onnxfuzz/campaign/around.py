@@ -11,7 +11,7 @@ from onnxfuzz.case import codec
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput
-from onnxfuzz.generate.draft import Draft
+from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.resize import resize_alike
 from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.kernels.dtypes import NAMES
@@ -35,7 +35,7 @@ def around_models(settings: Settings) -> Settings:
         for loaded in each_case(settings.models, refuse):
             ops.update(node.key for node in loaded.case.graph.all_nodes())
             for region in distinct_regions(engine, loaded.case):
-                dtypes.update(NAMES[dtype] for dtype in data_dtypes(Draft.of(region)))
+                dtypes.update(NAMES[dtype] for dtype in data_dtypes(Editor.of(region)))
                 folder = settings.corpus / "seeds" / target_of([node.key for node in region.graph.nodes])
                 for seed in (region, _shrunk(region)):
                     if _bytes(seed.tensors()) < _LARGEST_SEED:
@@ -57,9 +57,9 @@ def _shrunk(region: Case) -> Case:
     for size in sorted({n for x in region.tensors().values() for n in x.shape if n > _SMALL}, reverse=True):
         if _bytes(region.tensors()) < corpus.BULKY:
             break
-        draft = Draft.of(region)
-        resize_alike(draft, size, _SMALL)
-        smaller, expected = draft.seal()
+        editor = Editor.of(region)
+        resize_alike(editor, size, _SMALL)
+        smaller, expected = editor.seal()
         if not expected.invalid and not expected.too_large:
             region = smaller
     return region

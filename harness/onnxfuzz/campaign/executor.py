@@ -9,7 +9,7 @@ from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died
-from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.editor import Example
 from onnxfuzz.generate.feeds import Feeds, alone
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import evaluate
@@ -19,7 +19,7 @@ from onnxfuzz.oracle.verdict import Verdict
 
 
 class Result(NamedTuple):
-    failures: list[tuple[Trial, Verdict]]
+    failures: list[tuple[Example, Verdict]]
     passed: bool
     """Whether every run was judged, and nothing was wrong with any."""
     new_blocks: Array
@@ -28,7 +28,7 @@ class Result(NamedTuple):
 
 
 class Executor:
-    def __init__(self, engine: Engine, tally: Tally, skip: Callable[[Trial], bool] | None = None) -> None:
+    def __init__(self, engine: Engine, tally: Tally, skip: Callable[[Example], bool] | None = None) -> None:
         """`skip` says whether a case outside its bounds is not worth judging, and so does not count."""
         self.engine, self.tally, self._skip = engine, tally, skip
         self.features = FeatureTable()
@@ -49,9 +49,11 @@ class Executor:
         tally = self.tally
         judged = judge_batch(self.engine, feeds, batch, self._skip)
         verdicts = [verdict.kind for _, verdict in judged]
-        failures = [(feeds.trial(row), verdict) for row, verdict in judged if verdict.is_finding]
+        failures = [(feeds.example(row), verdict) for row, verdict in judged if verdict.is_finding]
         for suspect in self.engine.suspects:
-            failures.append((Trial(suspect, evaluate(suspect)), Verdict("crash", symptom="death on release")))
+            failures.append(
+                (Example(suspect, evaluate(suspect)), Verdict("crash", symptom="death on release"))
+            )
         self.engine.suspects.clear()
 
         for _, verdict in failures:

@@ -21,7 +21,7 @@ class Faults:
         if not isinstance(error, Exception) or isinstance(error, OnnxfuzzError | OSError):
             return False
         self._tally.faults += 1
-        where = "".join(traceback.format_exception(error, limit=-4))
+        where = "".join(traceback.format_exception(error, limit=-8))
         if self._tally.faults > 20 + self._tally.models // 50:
             raise HarnessError(f"onnxfuzz itself keeps failing:\n{where}")
         last = traceback.extract_tb(trace)[-1]

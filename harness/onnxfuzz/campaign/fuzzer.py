@@ -14,8 +14,8 @@ from pathlib import Path
 from onnxfuzz.campaign import corpus, reach
 from onnxfuzz.campaign.branches import Branches
 from onnxfuzz.campaign.executor import Executor, Result
+from onnxfuzz.campaign.failures import FailureQueue
 from onnxfuzz.campaign.faults import Faults
-from onnxfuzz.campaign.inbox import Inbox
 from onnxfuzz.campaign.schedule import Credit, Schedule
 from onnxfuzz.campaign.settings import Settings, Tally
 from onnxfuzz.campaign.solver import Probe, Solver
@@ -25,7 +25,7 @@ from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.engine import Batch, Engine
 from onnxfuzz.errors import BadInput
 from onnxfuzz.generate import mutate
-from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.editor import Example
 from onnxfuzz.generate.feeds import Feeds, alone, more_feeds
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.variants import variants
@@ -67,7 +67,7 @@ class Fuzzer:
     ) -> None:
         self.source, self.engine, self.settings = source, engine, settings
         self.tally = Tally()
-        self.inbox = Inbox(engine, settings.reports, self.tally, others, baseline)
+        self.failures = FailureQueue(engine, settings.reports, self.tally, others, baseline)
         self.executor = Executor(engine, self.tally, self._familiar)
         self.faults = Faults(self.tally)
         self._branches = Branches()
@@ -96,7 +96,7 @@ class Fuzzer:
             with self.faults:
                 result = self.executor.judge(queued.feeds, batch)
                 for failure in result.failures if self.settings.triage else ():
-                    self.inbox.add(*failure)
+                    self.failures.add(*failure)
                 queued.seconds += self._watch.lap()
                 self._learn(queued, result)
         for (op, dtype), refusals in self.executor.lacked.items():
@@ -160,9 +160,11 @@ class Fuzzer:
             feeds = more_feeds(self.source, case, min(most, room), most_apart, expected)
         # The kernels run now, so that their branches are this case's.
         for row in () if feeds.together else range(feeds.count):
-            feeds.trial(row)
-        first = Trial(feeds.case, feeds.together or feeds.evaluated[0])
-        return None if self.inbox.causes.surely_fatal(first) and self.source.rng.random() > _RETRY else feeds
+            feeds.example(row)
+        first = Example(feeds.case, feeds.together or feeds.evaluated[0])
+        return (
+            None if self.failures.causes.surely_fatal(first) and self.source.rng.random() > _RETRY else feeds
+        )
 
     def _run(self, until: float) -> list[tuple[_Queued, Batch]]:
         """Up to the first case that kills or hangs the worker, which must be looked into first."""
@@ -223,8 +225,8 @@ class Fuzzer:
         for arm in credit:
             arm.reward(gain, cost)
 
-    def _familiar(self, trial: Trial) -> bool:
-        return self.source.rng.random() > _RETRY and self.inbox.causes.familiar(trial)
+    def _familiar(self, example: Example) -> bool:
+        return self.source.rng.random() > _RETRY and self.failures.causes.familiar(example)
 
     def _is_new(self, case: Case) -> bool:
         """Note a case, and say whether it is none of the recent ones."""

@@ -55,20 +55,22 @@ class Job:
         older = engine.cpus[1:] if settings.every_cpu else ()
         source.cpus = settings.cpus or tuple(level for old in older for level in ("", old)) or ("",)
         engine.self_test()
-        self._fuzzer = fuzzer = Fuzzer(start.target, source, engine, settings, self._other_engines, self._baseline)
+        self._fuzzer = fuzzer = Fuzzer(
+            start.target, source, engine, settings, self._other_engines, self._baseline
+        )
         np.seterr(all="ignore")
         gc.enable()
         gc.freeze()
         gc.set_threshold(20_000)  # Or each queue of cases would set off several collections in vain.
         order = self._pause()
-        fuzzer.inbox.resume()
+        fuzzer.failures.resume()
         while isinstance(order, Turn):
             self._take_turn(order)
             order = self._pause()
-        while fuzzer.inbox.waiting and not self._must_stop():
+        while fuzzer.failures.waiting and not self._must_stop():
             with fuzzer.faults:
-                fuzzer.inbox.work(None, self._must_stop)
-        if fuzzer.inbox.waiting:
+                fuzzer.failures.work(None, self._must_stop)
+        if fuzzer.failures.waiting:
             fuzzer.tally.note(
                 f"some failures wait in {settings.reports / 'pending'}; the next run looks into them"
             )
@@ -89,12 +91,12 @@ class Job:
             began = time.monotonic()
             fuzzer.step(budget - tally.cases, began + _REPORT_EVERY if timed else math.inf)
             self._fuzzed += time.monotonic() - began
-            if fuzzer.inbox:
+            if fuzzer.failures:
                 known = len(tally.finding_ids)
                 with fuzzer.faults:
-                    fuzzer.inbox.work(self._fuzzed if timed else None, self._must_stop)
+                    fuzzer.failures.work(self._fuzzed if timed else None, self._must_stop)
                 self._next_report *= len(tally.finding_ids) == known
-            found = self._settings.stop_at_first and fuzzer.inbox.fresh
+            found = self._settings.stop_at_first and fuzzer.failures.fresh
             if found or tally.cases >= budget or time.monotonic() >= ends or self._must_stop():
                 return
 
@@ -127,7 +129,7 @@ class Job:
         fuzzer, coverage = self._fuzzer, self._engine.coverage
         fuzzer.tally.blocks = coverage.blocks if coverage else 0
         fuzzer.tally.features = len(fuzzer.executor.features)
-        return Report(state, self._engine.version, fuzzer.tally, fuzzer.inbox.waiting, reached)
+        return Report(state, self._engine.version, fuzzer.tally, fuzzer.failures.waiting, reached)
 
 
 def _end_with_the_campaign() -> None:

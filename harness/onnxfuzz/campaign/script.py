@@ -18,8 +18,8 @@ import numpy as np
 from onnxfuzz.campaign.branches import instrument_kernels
 from onnxfuzz.campaign.corpus import MAX_CASE_BYTES
 from onnxfuzz.campaign.executor import Executor
+from onnxfuzz.campaign.failures import FailureQueue
 from onnxfuzz.campaign.faults import Faults
-from onnxfuzz.campaign.inbox import Inbox
 from onnxfuzz.campaign.libfuzzer import Novelty
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.campaign.targets import source_for
@@ -86,7 +86,7 @@ class _Callbacks:
         self._source, self._replaying = source, replaying
         self._tally = Tally()
         self._executor = Executor(engine, self._tally)
-        self._inbox = Inbox(engine, reports, self._tally, tuple)
+        self._failures = FailureQueue(engine, reports, self._tally, tuple)
         self._faults = Faults(self._tally)
         self._novelty: Novelty | None = None
         self._feeds: Iterator[Case] = iter(())
@@ -120,13 +120,13 @@ class _Callbacks:
                         novelty.signal()
                     for failure in (failures := result.failures):
                         self._feeds = iter(())
-                        self._inbox.add(*failure)
-            self._inbox.work(None, lambda: False)
+                        self._failures.add(*failure)
+            self._failures.work(None, lambda: False)
         except (OnnxfuzzError, OSError) as error:
             _fail(error)
         self._tell_news()
-        if self._inbox.fresh:
-            raise Found(printable(self._inbox.fresh[0].finding.title))
+        if self._failures.fresh:
+            raise Found(printable(self._failures.fresh[0].finding.title))
         if self._replaying and failures:
             raise Found(failures[0][1].kind)
 
@@ -170,7 +170,7 @@ class _Callbacks:
         tally = self._tally
         for news in [news for news in (*tally.notes, *tally.finding_ids) if news not in self._told]:
             self._told.add(news)
-            stored = self._inbox.store.get(news) if news in tally.finding_ids else None
+            stored = self._failures.store.get(news) if news in tally.finding_ids else None
             _say(f"{stored.state} {news} {stored.finding.title} ({stored.path})" if stored else news)
 
 

@@ -17,7 +17,7 @@ from onnxfuzz.campaign import corpus
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.engine import Batch, Engine
 from onnxfuzz.generate import mutate
-from onnxfuzz.generate.draft import Draft
+from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.integers import Integer, integers
 from onnxfuzz.generate.mutate import Proposal
 from onnxfuzz.generate.source import Source
@@ -142,7 +142,7 @@ class Solver:
     def _study(self, entry: Path, blocks: Array) -> None:
         stored = corpus.load(entry)
         case = stored and self._source.on_wanted_cpu(stored)
-        choices = integers(Draft.of(case)) if case else []
+        choices = integers(Editor.of(case)) if case else []
         if case and choices and (operands := self._engine.watch(case, blocks).operands):
             study = Study(case, blocks, operands)
             chosen = self._source.rng.sample(choices, min(len(choices), _PROBES))

@@ -136,7 +136,7 @@ class _Maker:
             for key, items in node.attrs.items()
             if re.search("^(keys|cats|pool)_|vocabulary", key) and type(items) is tuple
             for item in items
-            if type(item) is kind and (kind is str or abs(item) < 1 << 8 * dtype.itemsize - 1)
+            if type(item) is kind and (isinstance(item, str) or abs(item) < 1 << 8 * dtype.itemsize - 1)
         ]
 
     def _readers(self, name: str) -> Iterator[tuple[Node, int]]:

@@ -55,7 +55,9 @@ def ci_command(
     settings = settings_from(**options)
     if shards is None:
         night = run_night(
-            settings, lambda own: fuzz(own, cluster, disclose), lambda line: click.echo(printable(line), err=True)
+            settings,
+            lambda own: fuzz(own, cluster, disclose),
+            lambda line: click.echo(printable(line), err=True),
         )
     else:
         night = merge_shards(shards, settings.corpus, settings.reports)

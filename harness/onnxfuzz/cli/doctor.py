@@ -60,7 +60,7 @@ def _unfit_libraries(specs: tuple[str, ...]) -> Iterator[tuple[str, str, str]]:
 
     for own in list(metadata.distributions(name="onnxfuzz"))[:1]:
         # An engine's extra has its name, and matters only if the engine runs in this interpreter.
-        extras = ["", *(specs or own.metadata.get_all("Provides-Extra", []))]
+        extras = ["", *(specs or own.metadata.get_all("Provides-Extra") or ())]
         for wanted in map(Requirement, own.requires or ()):
             applies = not wanted.marker or any(wanted.marker.evaluate({"extra": extra}) for extra in extras)
             installed = next(iter(metadata.distributions(name=wanted.name)), None)

@@ -67,7 +67,7 @@ def settings_from(seconds: float | None, runs: int | None, seed: int | None, **o
 
 
 def fuzz(settings: Settings, cluster: str | None, disclose: bool = True) -> Summary:
-    """Run the campaign, showing its progress. Without `disclose`, that does not say what a memory error is."""
+    """Run the campaign and show its progress, which names a memory error only with `disclose`."""
     from onnxfuzz.campaign.campaign import run_campaign
     from onnxfuzz.cli.live import Progress
 

@@ -188,7 +188,7 @@ class OnnxRuntime(Adapter):
         if not hasattr(self._core.OrtValue, "ortvalue_from_shape_and_onnx_type"):
             raise Unsupported("this release's Python API passes only NumPy's own dtypes")
         values = {name: ort_values.to_ort(self._ort, x) for name, x in feeds.items()}
-        results = {}
+        results: dict[str, Any] = {}
         if plain := [name for name in names if name not in small]:
             results.update(zip(plain, run(plain, values, None), strict=True))
         if small:

@@ -72,7 +72,7 @@ class Rewrite(Imported):
     def start(self) -> str:
         import onnx
 
-        module, function, *self._arguments = self._call()
+        module, function, self._positional, self._named = self._call()
         self._onnx: Any = onnx
         self._function = attrgetter(function)(self.import_module(module))
         if not callable(self._function):
@@ -91,8 +91,8 @@ class Rewrite(Imported):
         return sorted({path for path in loaded if path.endswith(".so") and path.startswith(folders)})
 
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
-        given, (positional, named) = self._onnx.load_from_string(model), self._arguments
-        result = self._function(given, *positional, **named)
+        given = self._onnx.load_from_string(model)
+        result = self._function(given, *self._positional, **self._named)
         result = result[0] if isinstance(result, tuple) else given if result is None else result
         if not isinstance(result, self._onnx.ModelProto):
             raise TypeError(f"the function returned {type(result).__name__}, not a ModelProto")

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from enum import Enum, auto
 
 from onnxfuzz.case.model import DType
-from onnxfuzz.generate.draft import Draft, Trial
+from onnxfuzz.generate.editor import Editor, Example
+from onnxfuzz.generate.graph_builder import GraphBuilder
 from onnxfuzz.generate.graphs import finish, grow
 from onnxfuzz.generate.illegal import break_one
 from onnxfuzz.generate.patterns.catalogue import usable
 from onnxfuzz.generate.patterns.template import Pattern, maybe
-from onnxfuzz.generate.sketch import Sketch
 from onnxfuzz.generate.source import Source
 from onnxfuzz.ops.description import Value
 
@@ -33,7 +33,8 @@ def aims(source: Source) -> list[Aim]:
     patterns = dict.fromkeys(one.pattern for one in usable(source, source.opsets[-1]))
     wanted = [p for p in patterns if not source.focus or any(op in source.focus for op in (*p.ops, *p.also))]
     fitting = [p for p in wanted if p.nodes <= source.max_nodes]
-    return [aim for aim in (*(source.focus or source.ops), *fitting) if dtypes(source, aim)]
+    every: list[Aim] = [*(source.focus or source.ops), *fitting]
+    return [aim for aim in every if dtypes(source, aim)]
 
 
 def dtypes(source: Source, aim: Aim) -> list[DType]:
@@ -47,42 +48,42 @@ def copies(aim: Aim, style: Style) -> int:
     return 1 if style is Style.ILLEGAL else 4 if isinstance(aim, str) else max(4 // max(aim.nodes - 1, 1), 1)
 
 
-def aimed_graph(source: Source, aim: Aim, dtypes: Sequence[DType], style: Style) -> Trial | None:
+def aimed_graph(source: Source, aim: Aim, dtypes: Sequence[DType], style: Style) -> Example | None:
     """One use of the aim for each dtype, side by side: loading a model costs as much as several nodes."""
     rng = source.rng
     drawn = (rng.choice(source.opsets) for _ in range(2 * len(source.opsets)))
     opset = next((opset for opset in drawn if dtypes[0] in _dtypes(source, aim, opset)), None)
     if opset is None:
         return None
-    s = Sketch(source, Draft(opset, source.options()))
-    s.empty = 0.25 if style is Style.EMPTY else 0
+    g = GraphBuilder(source, Editor(opset, source.options()))
+    g.empty = 0.25 if style is Style.EMPTY else 0
     if isinstance(aim, str) and style is not Style.FOLLOWED and rng.random() < 0.5:
         # The optimiser takes most of a load, and has little to do with nodes that do not meet.
-        s.draft.options = s.draft.options._replace(optimise=not source.support.optimiser, disabled=())
+        g.editor.options = g.editor.options._replace(optimise=not source.support.optimiser, disabled=())
     if style is Style.LARGE:
-        s.elements = rng.choice((300, 1100, 5000))
+        g.elements = rng.choice((300, 1100, 5000))
         if source.support.threads and rng.random() < 0.3:
-            s.draft.options = s.draft.options._replace(threads=rng.choice((2, 3, 4)))
+            g.editor.options = g.editor.options._replace(threads=rng.choice((2, 3, 4)))
     if style is Style.ODD:
-        s.slip, s.harsh = 0.25, 0.5
+        g.near_miss, g.harsh = 0.25, 0.5
     for dtype in dtypes:
-        if dtype in _dtypes(source, aim, opset) and not s.expected.unknown:
-            with s.tentatively():
-                s.focus, s.dtype = None, dtype
-                made = _add(s, aim)
+        if dtype in _dtypes(source, aim, opset) and not g.expected.unknown:
+            with g.tentatively():
+                g.focus, g.dtype = None, dtype
+                made = _add(g, aim)
                 if made and style is Style.FOLLOWED:
-                    grow(s, made[0], template=rng.random() < 0.5)
-    if not s.draft.nodes:
+                    grow(g, made[0], template=rng.random() < 0.5)
+    if not g.editor.nodes:
         return None
-    return break_one(source, s.seal()) if style is Style.ILLEGAL else finish(s)
+    return break_one(source, g.seal()) if style is Style.ILLEGAL else finish(g)
 
 
-def _add(s: Sketch, aim: Aim) -> list[Value]:
+def _add(g: GraphBuilder, aim: Aim) -> list[Value]:
     if isinstance(aim, str):
-        return s.last_node(aim)
-    s.variety = min(3 / aim.nodes, 1)
-    result = maybe(s, 0.3, ("Neg", "Abs"), aim.build(s))
-    s.frozen, s.variety = False, 1
+        return g.last_node(aim)
+    g.variety = min(3 / aim.nodes, 1)
+    result = maybe(g, 0.3, ("Neg", "Abs"), aim.build(g))
+    g.frozen, g.variety = False, 1
     return [result]
 
 

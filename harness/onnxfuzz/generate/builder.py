@@ -1,4 +1,4 @@
-"""Adds nodes to a draft, valid by construction: each one's kernel runs at once, and gives its shape."""
+"""Adds nodes to a case, valid by construction: each one's kernel runs at once, and gives its shape."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,7 +9,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Array, Attrs, DType, Node, Shape
 from onnxfuzz.generate import shapes
-from onnxfuzz.generate.draft import Draft, Trial, reads
+from onnxfuzz.generate.editor import Editor, Example, reads
 from onnxfuzz.generate.scope import Scope
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.values import HARSH, ORDINARY
@@ -39,12 +39,12 @@ class DeadEnd(CannotJudge):
 class Builder:
     """The `Site` that operators draw from. NumPy's floating-point warnings must be off while it is used."""
 
-    def __init__(self, source: Source, draft: Draft | None = None) -> None:
+    def __init__(self, source: Source, editor: Editor | None = None) -> None:
         rng = self.rng = source.rng
         self.source = source
-        self.draft = draft or Draft(rng.choice(source.opsets), source.options())
-        self.opset = self.draft.opset
-        self.expected = self.draft.evaluate()
+        self.editor = editor or Editor(rng.choice(source.opsets), source.options())
+        self.opset = self.editor.opset
+        self.expected = self.editor.evaluate()
         self.dtype: DType = FLOAT32
         self.focus: Value | None = None
         """The value that the next node should read."""
@@ -66,7 +66,7 @@ class Builder:
         return self.add(op, *OPS[op].draw(self))
 
     def last_node(self, op: str) -> list[Value]:
-        """`node`, but a call that the kernel declines stays in the draft, and gives no value to build on."""
+        """`node`, but a call that the kernel declines stays in the case, and gives no value to build on."""
         self.drawing = op
         call = OPS[op].draw(self)
         try:
@@ -76,8 +76,8 @@ class Builder:
         except CannotJudge:
             if self.depth:
                 raise
-            self.draft.nodes.append(self.wire(op, *call))
-            self.expected.attempt(self.draft.nodes[-1])
+            self.editor.nodes.append(self.wire(op, *call))
+            self.expected.attempt(self.editor.nodes[-1])
             return []
 
     def add(
@@ -86,7 +86,7 @@ class Builder:
         """Add this very call. Raises `InvalidOperands` or `CannotJudge`, and then adds nothing."""
         node = self.wire(op, inputs, attrs, outputs)
         self.expected.apply(node)
-        self.draft.nodes.append(node)
+        self.editor.nodes.append(node)
         return [self.value(name) for name in node.outputs if name]
 
     def helper(self, op: str, *inputs: Value | None, **attrs: Any) -> Value:
@@ -111,7 +111,7 @@ class Builder:
     def nested(self) -> Iterator[Scope]:
         if self.depth == _DEEPEST:
             raise DeadEnd("graphs are nested deeply enough")
-        scope, before = Scope(self), (self.focus, self.dtype, list(self.draft.outputs))
+        scope, before = Scope(self), (self.focus, self.dtype, list(self.editor.outputs))
         self.depth += 1
         try:
             yield scope
@@ -120,22 +120,22 @@ class Builder:
             self.back_to(scope.start)
             for value in scope.inputs:
                 del self.expected.values[value.name]
-            self.focus, self.dtype, self.draft.outputs = before
+            self.focus, self.dtype, self.editor.outputs = before
 
     def back_to(self, count: int) -> None:
         """Take back all nodes but the first `count`."""
-        draft, expected = self.draft, self.expected
-        gone = {name for node in draft.nodes[count:] for name in node.outputs if name}
-        del draft.nodes[count:]
+        editor, expected = self.editor, self.expected
+        gone = {name for node in editor.nodes[count:] for name in node.outputs if name}
+        del editor.nodes[count:]
         for name in gone:
             del expected.values[name], expected.makers[name]
-        draft.outputs = [name for name in draft.outputs if name not in gone]
+        editor.outputs = [name for name in editor.outputs if name not in gone]
         expected.hazards = [hazard for hazard in expected.hazards if gone.isdisjoint(hazard[0].outputs)]
         self.focus = None
 
     def wire(self, op: str, inputs: Sequence[Value | None], attrs: Attrs, outputs: tuple[bool, ...]) -> Node:
         """The node for a call, not yet added."""
-        names = [self.draft.name("t") if wanted else "" for wanted in outputs]
+        names = [self.editor.name("t") if wanted else "" for wanted in outputs]
         given = [value.name if value else "" for value in inputs]
         stored = {key: as_attribute(value) for key, value in attrs.items()}
         return self._fitted(Node(OPS[op].name, trimmed(given), trimmed(names), stored, OPS[op].domain))
@@ -162,23 +162,25 @@ class Builder:
         return Value(name, bounds.dtype, bounds.shape)
 
     def leaf(self, values: Array, fed: bool) -> Value:
-        name = self.draft.name("x" if fed else "c")
-        self.draft.tensors[name] = values
+        name = self.editor.name("x" if fed else "c")
+        self.editor.tensors[name] = values
         if fed or values.dtype.names:
-            self.draft.fed.add(name)
+            self.editor.fed.add(name)
         self.expected.give(name, values)
         return Value(name, values.dtype, values.shape)
 
-    def seal(self) -> Trial:
+    def seal(self) -> Example:
         self.close()
-        return self.draft.seal(self.expected)
+        return self.editor.seal(self.expected)
 
     def close(self) -> None:
         """Make every result that nothing reads a further output, and drop the leaves that nothing reads."""
-        draft = self.draft
-        taken = {name for node in draft.nodes for name in reads(node)}.union(draft.outputs)
-        draft.outputs += [name for node in draft.nodes for name in node.outputs if name and name not in taken]
-        draft.prune()
+        editor = self.editor
+        taken = {name for node in editor.nodes for name in reads(node)}.union(editor.outputs)
+        editor.outputs += [
+            name for node in editor.nodes for name in node.outputs if name and name not in taken
+        ]
+        editor.prune()
 
     def size(self, most: int = 1024, least: int = 0) -> int:
         return shapes.size(self.rng, most, least, self.empty)
@@ -202,7 +204,7 @@ class Builder:
     def operand(self, shape: Shape, dtype: DType | None = None, role: Role = "data") -> Value:
         rng = self.rng
         dtype = self.dtype if dtype is None else dtype
-        if role == "data" and self.draft.nodes and rng.random() < 0.3:
+        if role == "data" and self.editor.nodes and rng.random() < 0.3:
             earlier = [
                 name for name, x in self.expected.values.items() if x.shape == shape and x.dtype == dtype
             ]
@@ -223,7 +225,7 @@ class Builder:
             )
         else:
             style = rng.choice(ORDINARY)
-        fed = rng.random() < (0.3 if role != "data" else 0.6 if self.draft.fed else 0.9)
+        fed = rng.random() < (0.3 if role != "data" else 0.6 if self.editor.fed else 0.9)
         return self.leaf(self.source.values.draw(shape, dtype, style), fed)
 
     def literal(self, values: Any, dtype: DType | None = None) -> Value:

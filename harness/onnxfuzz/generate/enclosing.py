@@ -1,4 +1,4 @@
-"""Moving nodes into a function or a nested graph, and opening a nested graph as a draft of its own."""
+"""Moving nodes into a function or a nested graph, and opening a nested graph as a case of its own."""
 
 from collections.abc import Sequence
 from random import Random
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onnxfuzz.case.model import Function, Graph, Node, Port, Reference, reads
-from onnxfuzz.generate.draft import Draft, steering
+from onnxfuzz.generate.editor import Editor, steering
 from onnxfuzz.kernels.dtypes import BOOL, INT64, NAMES
 from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.ops.nesting import edited, names_in, renamed
@@ -19,7 +19,7 @@ _REFERABLE = ("INT", "INTS", "FLOAT", "FLOATS", "STRING")
 
 
 class _Run(NamedTuple):
-    """Neighbouring nodes of a draft."""
+    """Neighbouring nodes of a case."""
 
     place: slice
     nodes: list[Node]
@@ -28,22 +28,22 @@ class _Run(NamedTuple):
     """Those that something else needs."""
 
 
-def _some_nodes(rng: Random, draft: Draft) -> _Run:
-    count = len(draft.nodes)
+def _some_nodes(rng: Random, editor: Editor) -> _Run:
+    count = len(editor.nodes)
     start = rng.randrange(count) if rng.random() < 0.6 else 0
     place = slice(start, rng.randint(start + 1, count) if rng.random() < 0.6 else count)
-    nodes = draft.nodes[place]
+    nodes = editor.nodes[place]
     made = [name for node in nodes for name in node.outputs if name]
-    wanted = {*draft.outputs, *(name for node in draft.nodes[place.stop :] for name in reads(node))}
+    wanted = {*editor.outputs, *(name for node in editor.nodes[place.stop :] for name in reads(node))}
     operands = dict.fromkeys(name for node in nodes for name in reads(node) if name not in made)
     return _Run(place, nodes, list(operands), [name for name in made if name in wanted])
 
 
-def outline(rng: Random, draft: Draft) -> bool:
+def outline(rng: Random, editor: Editor) -> bool:
     """Some nodes become a function, and a call of it. False if they cannot."""
-    run, steers = _some_nodes(rng, draft), steering(draft.nodes)
-    constant = [n for n in run.operands if n in draft.tensors and n not in draft.fed and draft.opset >= 9]
-    inside = [name for name in constant if draft.tensors[name].dtype in NAMES and rng.random() < 0.5]
+    run, steers = _some_nodes(rng, editor), steering(editor.nodes)
+    constant = [n for n in run.operands if n in editor.tensors and n not in editor.fed and editor.opset >= 9]
+    inside = [name for name in constant if editor.tensors[name].dtype in NAMES and rng.random() < 0.5]
     # Only the first operand of a call is taken for data.
     operands = sorted([name for name in run.operands if name not in inside], key=steers.__contains__)
     if not run.results or not operands or operands[0] in steers:
@@ -51,35 +51,40 @@ def outline(rng: Random, draft: Draft) -> bool:
     given: dict[str, Any] = {}
     defaults: dict[str, Any] = {}
     omitted: list[str] = []
-    nodes = [Node("Constant", (), (name,), {"value": draft.tensors[name]}) for name in inside]
-    nodes += [_parameterised(rng, draft, node, given, defaults, omitted) for node in run.nodes]
+    nodes = [Node("Constant", (), (name,), {"value": editor.tensors[name]}) for name in inside]
+    nodes += [_parameterised(rng, editor, node, given, defaults, omitted) for node in run.nodes]
     # The caller's names, but for other things: a runtime that inlines must keep them apart.
     own = sorted({*names_in(nodes), *operands} - {""})
     names = dict(zip(own, rng.sample(own, len(own)) if rng.random() < 0.5 else own, strict=True))
     function = Function(
-        f"f{len(draft.functions)}_{draft.name('')}",
+        f"f{len(editor.functions)}_{editor.name('')}",
         _DOMAIN,
         (*(names[name] for name in operands), *omitted),
         tuple(names[name] for name in run.results),
         tuple(renamed(node, names) for node in nodes),
         defaults,
-        draft.opset,
+        editor.opset,
     )
-    draft.functions += (function,)
-    draft.taken |= names_in(run.nodes)
+    editor.functions += (function,)
+    editor.taken |= names_in(run.nodes)
     calls = [Node(function.name, tuple(operands), tuple(run.results), given, _DOMAIN)]
     if rng.random() < 0.2:
-        calls.append(calls[0]._replace(outputs=tuple(draft.name("t") for _ in run.results)))
-        draft.outputs = [*draft.outputs, *calls[1].outputs]
-    draft.nodes[run.place] = calls
+        calls.append(calls[0]._replace(outputs=tuple(editor.name("t") for _ in run.results)))
+        editor.outputs = [*editor.outputs, *calls[1].outputs]
+    editor.nodes[run.place] = calls
     return True
 
 
 def _parameterised(
-    rng: Random, draft: Draft, node: Node, given: dict[str, Any], defaults: dict[str, Any], omitted: list[str]
+    rng: Random,
+    editor: Editor,
+    node: Node,
+    given: dict[str, Any],
+    defaults: dict[str, Any],
+    omitted: list[str],
 ) -> Node:
     """The node with some attributes taken from the call or a default, and an operand that the call omits."""
-    sig = signature(OPS[node.key], draft.opset) if node.key in OPS else None
+    sig = signature(OPS[node.key], editor.opset) if node.key in OPS else None
     attrs = dict(node.attrs)
     for name, kind in sig.kinds.items() if sig else ():
         value, parameter = attrs.get(name), f"a{len(defaults)}"
@@ -91,26 +96,26 @@ def _parameterised(
                 (given if rng.random() < 0.7 else defaults)[parameter] = value
     inputs = node.inputs
     if sig and len(inputs) < len(sig.inputs) and sig.inputs[len(inputs)].optional and rng.random() < 0.3:
-        omitted.append(draft.name("v"))
+        omitted.append(editor.name("v"))
         inputs += (omitted[-1],)
     return node._replace(inputs=inputs, attrs=attrs)
 
 
-def enclose(rng: Random, draft: Draft, expected: Expected, op: str) -> bool:
+def enclose(rng: Random, editor: Editor, expected: Expected, op: str) -> bool:
     """Some nodes become both branches of an If, or the body of a Loop. False if they cannot."""
-    run = _some_nodes(rng, draft)
+    run = _some_nodes(rng, editor)
     results = [expected.values.get(name) for name in run.results]
     values = [x for x in results if x is not None and x.dtype in NAMES]
     if not values or len(values) < len(results):
         return False
-    names = {name: draft.name("t") for node in run.nodes for name in node.outputs if name}
-    draft.taken |= {*names, *names.values()}
+    names = {name: editor.name("t") for node in run.nodes for name in node.outputs if name}
+    editor.taken |= {*names, *names.values()}
     nodes = tuple(renamed(node, names) for node in run.nodes)
     ports = [
         Port(names[name], x.dtype, (None,) * x.ndim) for name, x in zip(run.results, values, strict=True)
     ]
     if op == "If":
-        operands, graph = [np.array(rng.random() < 0.5)], Graph(nodes, (), {}, tuple(ports), draft.opset)
+        operands, graph = [np.array(rng.random() < 0.5)], Graph(nodes, (), {}, tuple(ports), editor.opset)
         attrs = {"then_branch": graph, "else_branch": edited(graph)}
     else:
         operands = [
@@ -118,15 +123,15 @@ def enclose(rng: Random, draft: Draft, expected: Expected, op: str) -> bool:
             np.array(True),
             *(np.zeros(x.shape, x.dtype) for x in values),
         ]
-        formal = [Port(draft.name("v"), INT64, ()), Port(draft.name("v"), BOOL, ())]
-        formal += [port._replace(name=draft.name("v")) for port in ports]
-        going = formal[1]._replace(name=draft.name("t"))
+        formal = [Port(editor.name("v"), INT64, ()), Port(editor.name("v"), BOOL, ())]
+        formal += [port._replace(name=editor.name("v")) for port in ports]
+        going = formal[1]._replace(name=editor.name("t"))
         nodes += (Node("Identity", (formal[1].name,), (going.name,), {}),)
-        attrs = {"body": Graph(nodes, tuple(formal), {}, (going, *ports), draft.opset)}
-    leaves = {draft.name("x"): x for x in operands}
-    draft.tensors.update(leaves)
-    draft.fed.update(name for name in leaves if rng.random() < 0.5)
-    draft.nodes[run.place] = [Node(op, tuple(leaves), tuple(run.results), attrs)]
+        attrs = {"body": Graph(nodes, tuple(formal), {}, (going, *ports), editor.opset)}
+    leaves = {editor.name("x"): x for x in operands}
+    editor.tensors.update(leaves)
+    editor.fed.update(name for name in leaves if rng.random() < 0.5)
+    editor.nodes[run.place] = [Node(op, tuple(leaves), tuple(run.results), attrs)]
     return True
 
 
@@ -135,23 +140,23 @@ def nested_graphs(nodes: Sequence[Node]) -> list[tuple[int, str]]:
     return [(index, name) for index, node in enumerate(nodes) for name in node.graphs]
 
 
-def opened(draft: Draft, index: int, attribute: str) -> Draft | None:
-    """A nested graph as a draft, fed with what its first pass gets. None if our kernels never get there."""
-    graph = draft.nodes[index].graphs[attribute]
+def opened(editor: Editor, index: int, attribute: str) -> Editor | None:
+    """A nested graph as an editor, fed with what its first pass gets. None if our kernels never get there."""
+    graph = editor.nodes[index].graphs[attribute]
     with np.errstate(all="ignore"):
-        scope = (draft.evaluate(scopes=True).scopes or {}).get(graph)
+        scope = (editor.evaluate(scopes=True).scopes or {}).get(graph)
     given = _given(graph)
     if scope is None or not scope.values.keys() >= set(given):
         return None
-    inner = Draft(draft.opset, draft.options)
-    inner.functions, inner.opsets = draft.functions, draft.opsets
-    inner.taken = draft.taken | names_in(draft.nodes) | draft.tensors.keys()
+    inner = Editor(editor.opset, editor.options)
+    inner.functions, inner.opsets = editor.functions, editor.opsets
+    inner.taken = editor.taken | names_in(editor.nodes) | editor.tensors.keys()
     inner.nodes, inner.fed = list(graph.nodes), set(given)
     inner.tensors = {**graph.constants, **{name: np.asarray(scope.values[name].pick()) for name in given}}
     for port in graph.outputs:
         name = port.name
         if name in inner.tensors or name in inner.outputs:
-            # A draft's outputs are distinct results.
+            # An editor's outputs are distinct results.
             name = inner.name("t")
             inner.nodes.append(Node("Identity", (port.name,), (name,), {}))
         inner.outputs.append(name)
@@ -159,12 +164,12 @@ def opened(draft: Draft, index: int, attribute: str) -> Draft | None:
     return inner
 
 
-def put_back(draft: Draft, index: int, attribute: str, before: Sequence[str], inner: Draft) -> bool:
+def put_back(editor: Editor, index: int, attribute: str, before: Sequence[str], inner: Editor) -> bool:
     """Let an edit of what `opened` gave, whose outputs were `before`, be that graph. False if it cannot be.
 
     What the graph gets from outside stays as it is, and new leaves are its constants.
     """
-    node = draft.nodes[index]
+    node = editor.nodes[index]
     graph = node.graphs[attribute]
     new = (name for name in inner.outputs if name not in before)
     inner.outputs = [name if name in inner.outputs else next(new, "") for name in before]
@@ -180,15 +185,15 @@ def put_back(draft: Draft, index: int, attribute: str, before: Sequence[str], in
         return False
     constants = {name: values for name, values in inner.tensors.items() if name not in given}
     graph = edited(graph, nodes=tuple(inner.nodes), constants=constants, outputs=tuple(ports))
-    draft.nodes[index] = node._replace(attrs={**node.attrs, attribute: graph})
-    draft.functions = tuple({f.key: f for f in (*draft.functions, *inner.functions)}.values())
+    editor.nodes[index] = node._replace(attrs={**node.attrs, attribute: graph})
+    editor.functions = tuple({f.key: f for f in (*editor.functions, *inner.functions)}.values())
     # An edit inside knows nothing of the names around it.
-    outside = names_in(draft.nodes[:index] + draft.nodes[index + 1 :]) | {*draft.tensors, *node.outputs}
-    draft.taken = draft.taken | names_in(draft.nodes)
+    outside = names_in(editor.nodes[:index] + editor.nodes[index + 1 :]) | {*editor.tensors, *node.outputs}
+    editor.taken = editor.taken | names_in(editor.nodes)
     clashes = sorted((names_in(graph.nodes) | constants.keys()) & outside - {""})
     if clashes:
-        holder = renamed(Node("", (), (), {attribute: graph}), {name: draft.name("t") for name in clashes})
-        draft.nodes[index] = node._replace(attrs={**node.attrs, **holder.attrs})
+        holder = renamed(Node("", (), (), {attribute: graph}), {name: editor.name("t") for name in clashes})
+        editor.nodes[index] = node._replace(attrs={**node.attrs, **holder.attrs})
     return True
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Node
-from onnxfuzz.generate.draft import Trial, steering
+from onnxfuzz.generate.editor import Example, steering
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.values import HARSH, ORDINARY
 from onnxfuzz.kernels.bounds import Bounds
@@ -40,11 +40,11 @@ class Feeds(NamedTuple):
             return self.case
         return self.case._replace(feeds=tuple([np.asarray(stack[row]) for stack in self.stacks]))
 
-    def trial(self, row: int) -> Trial:
+    def example(self, row: int) -> Example:
         case = self.at(row)
         if row not in self.evaluated:
             self.evaluated[row] = evaluate(case)
-        return Trial(case, self.evaluated[row])
+        return Example(case, self.evaluated[row])
 
 
 def alone(case: Case, expected: Expected | None = None) -> Feeds:

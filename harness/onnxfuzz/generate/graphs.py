@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from onnxfuzz.case.model import DType
-from onnxfuzz.generate.draft import Draft, Trial, steering
+from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.generate.enclosing import outline
+from onnxfuzz.generate.graph_builder import DeadEnd, GraphBuilder
 from onnxfuzz.generate.patterns.catalogue import Usable, usable
 from onnxfuzz.generate.patterns.template import maybe
 from onnxfuzz.generate.sessions import enlarge, run_before
-from onnxfuzz.generate.sketch import DeadEnd, Sketch
 from onnxfuzz.generate.source import Source
 from onnxfuzz.ops.description import Value
 
@@ -19,112 +19,112 @@ _TEMPLATES = 0.45
 """The share of steps that add a template."""
 
 
-def fresh_graph(source: Source) -> Trial:
+def fresh_graph(source: Source) -> Example:
     """A valid case of 1 to `source.max_nodes` nodes. Raises `CannotJudge` on a dead end, which is rare."""
     rng = source.rng
     needed = source.focus or source.ops
     opsets = source.opsets
     if len(needed) < 8:
         opsets = [opset for opset in opsets if any(source.dtypes(op, opset) for op in needed)]
-    s = Sketch(source, Draft(rng.choice(opsets), source.options()))
-    nodes = s.draft.nodes
+    g = GraphBuilder(source, Editor(rng.choice(opsets), source.options()))
+    nodes = g.editor.nodes
     length = min(rng.choice(_LENGTHS), source.max_nodes)
     if source.focus:
-        s.limit -= 1
-        _grow_to(s, rng.randrange(length) // 2)
-        s.limit += 1
-        _grow_to(s, len(nodes) + 1, source.focus)
-    _grow_to(s, length)
+        g.limit -= 1
+        _grow_to(g, rng.randrange(length) // 2)
+        g.limit += 1
+        _grow_to(g, len(nodes) + 1, source.focus)
+    _grow_to(g, length)
     if not nodes or (source.focus and not any(node.key in source.focus for node in nodes)):
         raise DeadEnd("no wanted operator could be added")
-    return finish(s)
+    return finish(g)
 
 
-def finish(s: Sketch) -> Trial:
+def finish(g: GraphBuilder) -> Example:
     """The case; at times with another output, symbolic sizes, a function, an earlier run or large tensors."""
-    rng, source, draft = s.rng, s.source, s.draft
-    if len(draft.nodes) > 1 and rng.random() < 0.12 and (known := results(s)):
-        s.expose(rng.choice(known))
+    rng, source, editor = g.rng, g.source, g.editor
+    if len(editor.nodes) > 1 and rng.random() < 0.12 and (known := results(g)):
+        g.expose(rng.choice(known))
     if rng.random() < 0.12:
-        loosen(source, draft)
+        loosen(source, editor)
     roll = rng.random()
-    if roll > 0.1 or s.expected.unknown:
-        return s.seal()
-    s.close()
+    if roll > 0.1 or g.expected.unknown:
+        return g.seal()
+    g.close()
     if roll < 0.06:
-        run_before(source, draft)
-        return draft.seal(s.expected)
+        run_before(source, editor)
+        return editor.seal(g.expected)
     changed = (
-        enlarge(source, draft)
+        enlarge(source, editor)
         if roll < 0.065
-        else source.support.functions and not source.focus and outline(rng, draft)
+        else source.support.functions and not source.focus and outline(rng, editor)
     )
-    trial = draft.seal(None if changed else s.expected)
-    if trial.expected.outputs is None:
+    example = editor.seal(None if changed else g.expected)
+    if example.expected.outputs is None:
         raise DeadEnd("it is too large")
-    return trial
+    return example
 
 
-def _grow_to(s: Sketch, length: int, ops: Sequence[str] = ()) -> None:
+def _grow_to(g: GraphBuilder, length: int, ops: Sequence[str] = ()) -> None:
     for _ in range(length + 6):
-        if len(s.draft.nodes) >= length or s.expected.unknown:
+        if len(g.editor.nodes) >= length or g.expected.unknown:
             break
-        earlier = results(s)
-        roll = s.rng.random()
-        start = None if not earlier or roll < 0.02 else earlier[-1] if roll < 0.8 else s.rng.choice(earlier)
-        grow(s, start, template=s.rng.random() < _TEMPLATES, ops=ops)
+        earlier = results(g)
+        roll = g.rng.random()
+        start = None if not earlier or roll < 0.02 else earlier[-1] if roll < 0.8 else g.rng.choice(earlier)
+        grow(g, start, template=g.rng.random() < _TEMPLATES, ops=ops)
 
 
-def results(s: Sketch) -> list[Value]:
+def results(g: GraphBuilder) -> list[Value]:
     """What the nodes so far give, as far as our kernels know."""
-    known = s.expected.values
-    return [s.value(name) for node in s.draft.nodes for name in node.outputs if name in known]
+    known = g.expected.values
+    return [g.value(name) for node in g.editor.nodes for name in node.outputs if name in known]
 
 
-def grow(s: Sketch, start: Value | None, *, template: bool, ops: Sequence[str] = ()) -> Value | None:
+def grow(g: GraphBuilder, start: Value | None, *, template: bool, ops: Sequence[str] = ()) -> Value | None:
     """Add one operator or one template, on `start` where that fits, and with one of `ops` if any are named.
 
     Gives the last result. That is None if nothing came of it, or a node that its kernel declines.
     """
-    count = len(s.draft.nodes)
-    with s.tentatively():
-        s.focus = start
-        chosen = _template(s, start, ops) if template else None
+    count = len(g.editor.nodes)
+    with g.tentatively():
+        g.focus = start
+        chosen = _template(g, start, ops) if template else None
         if chosen is not None:
-            s.dtype = start.dtype if start else s.pick_dtype(chosen.dtypes)
-            s.variety = min(3 / chosen.pattern.nodes, 1)
-            result = chosen.pattern.build(s)
+            g.dtype = start.dtype if start else g.pick_dtype(chosen.dtypes)
+            g.variety = min(3 / chosen.pattern.nodes, 1)
+            result = chosen.pattern.build(g)
             # Many rewrites leave a node alone if its result is an output.
-            result = maybe(s, 0.3, ("Neg", "Abs"), result)
+            result = maybe(g, 0.3, ("Neg", "Abs"), result)
         else:
-            made = _operator(s, start, ops)
+            made = _operator(g, start, ops)
             if not made:
                 return None
             result = made[0]
-        added = s.draft.nodes[count:]
+        added = g.editor.nodes[count:]
         if not added or (ops and not any(node.key in ops for node in added)):
             raise DeadEnd("nothing wanted was added")
         # Undefined results are where runtimes die, so some stay.
-        if s.rng.random() < 0.85 - s.harsh and not s.informative(result):
+        if g.rng.random() < 0.85 - g.harsh and not g.informative(result):
             raise DeadEnd("most of the result is undefined")
         return result
     return None
 
 
-def _operator(s: Sketch, start: Value | None, ops: Sequence[str]) -> list[Value]:
-    fitting = [] if start is None or ops else _taking(s.source, s.opset, start.dtype)
+def _operator(g: GraphBuilder, start: Value | None, ops: Sequence[str]) -> list[Value]:
+    fitting = [] if start is None or ops else _taking(g.source, g.opset, start.dtype)
     if ops:
-        fitting = [op for op in ops if start is not None and s.allows(op, start.dtype)]
-    if fitting and start is not None and s.allows(op := s.rng.choice(fitting), start.dtype):
-        s.dtype = start.dtype
-        return s.last_node(op)
-    ops = ops or s.source.ops
-    op = s.rng.choice(ops)
-    dtypes = s.source.dtypes(op, s.opset)
+        fitting = [op for op in ops if start is not None and g.allows(op, start.dtype)]
+    if fitting and start is not None and g.allows(op := g.rng.choice(fitting), start.dtype):
+        g.dtype = start.dtype
+        return g.last_node(op)
+    ops = ops or g.source.ops
+    op = g.rng.choice(ops)
+    dtypes = g.source.dtypes(op, g.opset)
     if not dtypes:
-        raise DeadEnd(f"opset {s.opset} does not have {op}")
-    s.dtype = s.pick_dtype(dtypes)
-    return s.last_node(op)
+        raise DeadEnd(f"opset {g.opset} does not have {op}")
+    g.dtype = g.pick_dtype(dtypes)
+    return g.last_node(op)
 
 
 @lru_cache(maxsize=1 << 11)
@@ -132,22 +132,26 @@ def _taking(source: Source, opset: int, dtype: DType) -> list[str]:
     return [op for op in source.ops if dtype in source.dtypes(op, opset)]
 
 
-def _template(s: Sketch, start: Value | None, ops: Sequence[str]) -> Usable | None:
-    choices = usable(s.source, s.opset)
+def _template(g: GraphBuilder, start: Value | None, ops: Sequence[str]) -> Usable | None:
+    choices = usable(g.source, g.opset)
     if ops:
         choices = [c for c in choices if any(op in ops for op in (*c.pattern.ops, *c.pattern.also))]
     for _ in range(6 if choices else 0):
-        choice = s.rng.choice(choices)
-        if choice.pattern.nodes <= s.room and (start is None or start.dtype in choice.dtypes):
+        choice = g.rng.choice(choices)
+        if choice.pattern.nodes <= g.room and (start is None or start.dtype in choice.dtypes):
             return choice
     return None
 
 
-def loosen(source: Source, draft: Draft) -> bool:
+def loosen(source: Source, editor: Editor) -> bool:
     """Leave some sizes of the inputs undeclared. False if there is no such input."""
-    rng, fixed = source.rng, steering(draft.nodes)
+    rng, fixed = source.rng, steering(editor.nodes)
     share = rng.choice((0.3, 0.6, 1.0))
-    names = [name for name, x in draft.tensors.items() if name in draft.fed and x.ndim and name not in fixed]
+    names = [
+        name for name, x in editor.tensors.items() if name in editor.fed and x.ndim and name not in fixed
+    ]
     for name in names:
-        draft.symbolic[name] = tuple(axis for axis in range(draft.tensors[name].ndim) if rng.random() < share)
+        editor.symbolic[name] = tuple(
+            axis for axis in range(editor.tensors[name].ndim) if rng.random() < share
+        )
     return bool(names)

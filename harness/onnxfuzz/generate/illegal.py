@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onnxfuzz.case.model import Array, Node
-from onnxfuzz.generate.draft import Draft, Trial
+from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.dtypes import LIMITS, NAMES
 from onnxfuzz.ops.evaluate import Expected
@@ -32,15 +32,15 @@ class Change(NamedTuple):
     """It brings in a zero, which is worth trying even where it is legal."""
 
 
-def break_one(source: Source, trial: Trial) -> Trial | None:
-    """`trial` with one thing wrong, or None if it is not known to be valid or no change was of note."""
-    rng, nodes = source.rng, trial.case.graph.nodes
+def break_one(source: Source, example: Example) -> Example | None:
+    """`example` with one thing wrong, or None if it is not known to be valid or no change was of note."""
+    rng, nodes = source.rng, example.case.graph.nodes
     positions = [position for position, node in enumerate(nodes) if node.key in OPS]
-    for _ in range(_ATTEMPTS if positions and trial.expected.outputs is not None else 0):
+    for _ in range(_ATTEMPTS if positions and example.expected.outputs is not None else 0):
         position = rng.choice(positions)
-        change = rng.choice(_RULES)(source, nodes[position], trial.expected)
-        if change is not None and _is_notable(change, nodes[position], trial.expected):
-            return _changed(rng, trial, position, change)
+        change = rng.choice(_RULES)(source, nodes[position], example.expected)
+        if change is not None and _is_notable(change, nodes[position], example.expected):
+            return _changed(rng, example, position, change)
     return None
 
 
@@ -61,17 +61,17 @@ def _reading(node: Node, names: Mapping[int, str]) -> Node:
     return node._replace(inputs=tuple(names.get(position, name) for position, name in enumerate(node.inputs)))
 
 
-def _changed(rng: Random, trial: Trial, position: int, change: Change) -> Trial | None:
-    draft = Draft.of(trial.case._replace(earlier=()))
+def _changed(rng: Random, example: Example, position: int, change: Change) -> Example | None:
+    editor = Editor.of(example.case._replace(earlier=()))
     # Tensors of their own, so that other readers of the old ones stay legal.
-    names = {at: draft.name("x") for at in change.operands}
-    draft.tensors.update({name: change.operands[at] for at, name in names.items()})
-    draft.fed.update(name for name in names.values() if rng.random() < 0.6)
-    draft.nodes[position] = _reading(change.node, names)
+    names = {at: editor.name("x") for at in change.operands}
+    editor.tensors.update({name: change.operands[at] for at, name in names.items()})
+    editor.fed.update(name for name in names.values() if rng.random() < 0.6)
+    editor.nodes[position] = _reading(change.node, names)
     if rng.random() < 0.5:
         # Declared sizes let the loader refuse the model. Without them it is up to the kernel.
-        draft.symbolic = {name: tuple(range(draft.tensors[name].ndim)) for name in sorted(draft.fed)}
-    broken = draft.seal()
+        editor.symbolic = {name: tuple(range(editor.tensors[name].ndim)) for name in sorted(editor.fed)}
+    broken = editor.seal()
     return None if broken.expected.too_large else broken
 
 

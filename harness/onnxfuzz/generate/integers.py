@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxfuzz.generate.draft import Draft, steering
+from onnxfuzz.generate.editor import Editor, steering
 from onnxfuzz.generate.resize import companions, labelled, refit, resize_alike, shape_for, sizes_of
 from onnxfuzz.kernels.errors import CannotJudge, affordable
 
@@ -22,20 +22,20 @@ class Size(NamedTuple):
     node: int = 0
     label: str = ""
 
-    def put(self, draft: Draft, new: int) -> None:
+    def put(self, editor: Editor, new: int) -> None:
         if new < 0:
             raise CannotJudge("a size cannot be negative")
-        node = draft.nodes[self.node]
-        if self.label and (axes := labelled(draft, node)):
-            sizes = sizes_of(draft, node, axes)
+        node = editor.nodes[self.node]
+        if self.label and (axes := labelled(editor, node)):
+            sizes = sizes_of(editor, node, axes)
             changes = dict.fromkeys([self.label, *companions(node, sizes, self.label)], new)
             for name, labels in zip(node.inputs, axes, strict=False):
                 affordable(shape_for(labels, sizes | changes) if name else ())
-            refit(draft, self.node, node.attrs, changes)
+            refit(editor, self.node, node.attrs, changes)
         else:
-            for leaf in draft.tensors.values():
+            for leaf in editor.tensors.values():
                 affordable(tuple([new if n == self.value else n for n in leaf.shape]))
-            resize_alike(draft, self.value, new)
+            resize_alike(editor, self.value, new)
 
 
 class Attribute(NamedTuple):
@@ -44,13 +44,13 @@ class Attribute(NamedTuple):
     name: str
     position: int | None = None
 
-    def put(self, draft: Draft, new: int) -> None:
+    def put(self, editor: Editor, new: int) -> None:
         if not -(2**63) <= new <= _LARGEST_STEERING:
             raise CannotJudge("out of range")
-        node, at = draft.nodes[self.node], self.position
+        node, at = editor.nodes[self.node], self.position
         old = node.attrs[self.name]
         attribute = new if at is None else (*old[:at], new, *old[at + 1 :])
-        draft.nodes[self.node] = node._replace(attrs={**node.attrs, self.name: attribute})
+        editor.nodes[self.node] = node._replace(attrs={**node.attrs, self.name: attribute})
 
 
 class Element(NamedTuple):
@@ -58,39 +58,39 @@ class Element(NamedTuple):
     leaf: str
     position: int
 
-    def put(self, draft: Draft, new: int) -> None:
-        values = draft.tensors[self.leaf].copy()
+    def put(self, editor: Editor, new: int) -> None:
+        values = editor.tensors[self.leaf].copy()
         limits = np.iinfo(values.dtype)
         if not limits.min <= new <= limits.max or (
-            new > _LARGEST_STEERING and self.leaf in steering(draft.nodes)
+            new > _LARGEST_STEERING and self.leaf in steering(editor.nodes)
         ):
             raise CannotJudge("out of range")
         values.flat[self.position] = new
-        draft.tensors[self.leaf] = values
+        editor.tensors[self.leaf] = values
 
 
 Integer = Size | Attribute | Element
 """Its `put` raises `CannotJudge` for a value that it cannot have, or that would make the case too large."""
 
 
-def integers(draft: Draft) -> list[Integer]:
-    return [*_sizes(draft), *_attributes(draft), *_elements(draft)]
+def integers(editor: Editor) -> list[Integer]:
+    return [*_sizes(editor), *_attributes(editor), *_elements(editor)]
 
 
-def _sizes(draft: Draft) -> list[Size]:
+def _sizes(editor: Editor) -> list[Size]:
     sizes = [
         Size(size, index, label)
-        for index, node in enumerate(draft.nodes)
-        if (axes := labelled(draft, node))
-        for label, size in sizes_of(draft, node, axes).items()
+        for index, node in enumerate(editor.nodes)
+        if (axes := labelled(editor, node))
+        for label, size in sizes_of(editor, node, axes).items()
     ]
-    if sizes and len(draft.nodes) == 1:
+    if sizes and len(editor.nodes) == 1:
         return sizes
-    return sizes + [Size(n) for n in sorted({n for leaf in draft.tensors.values() for n in leaf.shape})]
+    return sizes + [Size(n) for n in sorted({n for leaf in editor.tensors.values() for n in leaf.shape})]
 
 
-def _attributes(draft: Draft) -> Iterator[Attribute]:
-    for index, node in enumerate(draft.nodes):
+def _attributes(editor: Editor) -> Iterator[Attribute]:
+    for index, node in enumerate(editor.nodes):
         for name, value in node.attrs.items():
             if isinstance(value, int):
                 yield Attribute(value, index, name)
@@ -98,9 +98,9 @@ def _attributes(draft: Draft) -> Iterator[Attribute]:
                 yield from (Attribute(n, index, name, at) for at, n in enumerate(value[:_ELEMENTS]))
 
 
-def _elements(draft: Draft) -> Iterator[Element]:
-    steers = steering(draft.nodes)
-    for name, values in draft.tensors.items():
+def _elements(editor: Editor) -> Iterator[Element]:
+    steers = steering(editor.nodes)
+    for name, values in editor.tensors.items():
         if values.dtype.kind in "iu":
             first = values.flat[: _ELEMENTS if name in steers else 1].tolist()
             yield from (Element(n, name, at) for at, n in enumerate(first))

@@ -9,7 +9,7 @@ from onnxfuzz.case.model import Case, DType
 from onnxfuzz.generate import tweaks
 from onnxfuzz.generate.aims import Aim, Style, aimed_graph
 from onnxfuzz.generate.builder import Builder
-from onnxfuzz.generate.draft import Draft, Trial
+from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.graphs import fresh_graph
 from onnxfuzz.generate.illegal import break_one
 from onnxfuzz.generate.integers import Integer
@@ -58,31 +58,31 @@ def mutant(source: Source, parent: Case) -> Proposal:
 def cross(source: Source, parent: Case, other: Case) -> Proposal:
     """One case with part of another: a subgraph, or else attributes and operands."""
 
-    def make() -> Trial | Proposal | None:
-        draft = Draft.of(parent)
+    def make() -> Example | Proposal | None:
+        editor = Editor.of(parent)
         if source.max_nodes > 1 and source.rng.random() < 0.8:
-            return splice(source, draft, Draft.of(other))
-        if not tweaks.borrow(source, draft, Draft.of(other)):
+            return splice(source, editor, Editor.of(other))
+        if not tweaks.borrow(source, editor, Editor.of(other)):
             return None
-        return _after_borrowing(draft) if _sized(parent) else _valid(draft.seal())
+        return _after_borrowing(editor) if _sized(parent) else _valid(editor.seal())
 
     return _attempt(source, make) or mutant(source, parent)
 
 
 def changed(source: Source, case: Case, changes: Mapping[Integer, int]) -> Proposal | None:
     """The case with these integers set, whether or not it is valid then."""
-    draft = Draft.of(case)
+    editor = Editor.of(case)
     with _small_results():
         for integer, value in changes.items():
-            integer.put(draft, value)
-        trial = draft.seal()
-        if trial.expected.invalid and source.rng.random() < 0.7:
+            integer.put(editor, value)
+        example = editor.seal()
+        if example.expected.invalid and source.rng.random() < 0.7:
             # Declared sizes let the loader refuse the model. Without them it is up to the kernel.
-            draft.symbolic = {
-                name: tuple(range(x.ndim)) for name, x in draft.tensors.items() if name in draft.fed
+            editor.symbolic = {
+                name: tuple(range(x.ndim)) for name, x in editor.tensors.items() if name in editor.fed
             }
-            trial = draft.seal(trial.expected)
-        return Proposal(*trial) if not trial.expected.too_large else None
+            example = editor.seal(example.expected)
+        return Proposal(*example) if not example.expected.too_large else None
     return None
 
 
@@ -91,10 +91,10 @@ def in_focus(source: Source, case: Case) -> bool:
     if source.focus and not any(node.key in source.focus for node in case.graph.all_nodes()):
         return False
     wanted = source.wanted_dtypes
-    return not wanted or any(NAMES[dtype] in wanted for dtype in data_dtypes(Draft.of(case)))
+    return not wanted or any(NAMES[dtype] in wanted for dtype in data_dtypes(Editor.of(case)))
 
 
-def _attempt(source: Source, make: Callable[[], Trial | Proposal | None]) -> Proposal | None:
+def _attempt(source: Source, make: Callable[[], Example | Proposal | None]) -> Proposal | None:
     with _small_results():
         return _proposal(source, make())
     return None
@@ -112,13 +112,13 @@ def _small_results() -> Iterator[None]:
         MOST_ELEMENTS.reset(usual)
 
 
-def _proposal(source: Source, made: Trial | Proposal | None) -> Proposal | None:
+def _proposal(source: Source, made: Example | Proposal | None) -> Proposal | None:
     if made is None or not made.case.graph.nodes or not in_focus(source, made.case):
         return None
     if source.support.lacks and _lacked(source, made.case) and source.rng.random() > _LACKED_SHARE:
         return None
     if source.rng.random() < _ILLEGAL_SHARE:
-        broken = break_one(source, Draft.of(made.case).seal())
+        broken = break_one(source, Editor.of(made.case).seal())
         return Proposal(*(broken or made))
     return Proposal(*made)
 
@@ -133,7 +133,7 @@ def _lacked(source: Source, case: Case) -> bool:
     )
 
 
-def _fresh(source: Source) -> Trial | Proposal | None:
+def _fresh(source: Source) -> Example | Proposal | None:
     if source.max_nodes > 1:
         return fresh_graph(source)
     rng, builder = source.rng, Builder(source)
@@ -144,28 +144,28 @@ def _fresh(source: Source) -> Trial | Proposal | None:
     builder.dtype = rng.choice(dtypes)
     if OPS[op].axes and rng.random() < 0.6:
         builder.harsh = 0  # Among so many operands, one extreme value soon leaves the whole result unjudged.
-    draft = builder.draft
-    draft.nodes.append(builder.wire(op, *OPS[op].draw(builder)))
-    draft.outputs = [name for name in draft.nodes[0].outputs if name]
+    editor = builder.editor
+    editor.nodes.append(builder.wire(op, *OPS[op].draw(builder)))
+    editor.outputs = [name for name in editor.nodes[0].outputs if name]
     if builder.harsh and rng.random() < 0.5:
-        tweaks.plant(source, draft)
-    return _unevaluated(draft)
+        tweaks.plant(source, editor)
+    return _unevaluated(editor)
 
 
-def _mutant(source: Source, parent: Case) -> Trial | Proposal | None:
-    rng, draft = source.rng, Draft.of(parent)
+def _mutant(source: Source, parent: Case) -> Example | Proposal | None:
+    rng, editor = source.rng, Editor.of(parent)
     if source.max_nodes > 1 and rng.random() < 0.5:
-        return rng.choice(GRAPH_MUTATORS)(source, draft)
-    if len(draft.tensors) > 2 and len(draft.nodes) == 1 and rng.random() < 0.8:
-        tweaks.calm(source, draft)
+        return rng.choice(GRAPH_MUTATORS)(source, editor)
+    if len(editor.tensors) > 2 and len(editor.nodes) == 1 and rng.random() < 0.8:
+        tweaks.calm(source, editor)
     applied = [
-        tweak for tweak in rng.choices(tweaks.TWEAKS, k=rng.choice((1, 2, 3, 4))) if tweak(source, draft)
+        tweak for tweak in rng.choices(tweaks.TWEAKS, k=rng.choice((1, 2, 3, 4))) if tweak(source, editor)
     ]
     if not applied:
         return None
     if not _sized(parent):
-        return _valid(draft.seal())
-    return _after_borrowing(draft) if tweaks.borrow in applied else _unevaluated(draft)
+        return _valid(editor.seal())
+    return _after_borrowing(editor) if tweaks.borrow in applied else _unevaluated(editor)
 
 
 def _sized(case: Case) -> bool:
@@ -173,27 +173,27 @@ def _sized(case: Case) -> bool:
     return all(port.shape and None not in port.shape for port in case.graph.outputs)
 
 
-def _after_borrowing(draft: Draft) -> Trial | Proposal | None:
+def _after_borrowing(editor: Editor) -> Example | Proposal | None:
     """A lone recurrent node shows whether it is valid on a sequence of no steps, at little cost."""
-    node = draft.nodes[0]
-    axes = labelled(draft, node) if len(draft.nodes) == 1 else None
+    node = editor.nodes[0]
+    axes = labelled(editor, node) if len(editor.nodes) == 1 else None
     if axes is None or STEPS not in axes[0]:
-        return _valid(draft.seal())
-    short = copy(draft)
-    short.nodes, short.tensors = [node], dict(draft.tensors)
+        return _valid(editor.seal())
+    short = copy(editor)
+    short.nodes, short.tensors = [node], dict(editor.tensors)
     refit(short, 0, node.attrs, {STEPS: 0})
     checked = short.evaluate()
-    return None if checked.invalid or checked.unknown else _unevaluated(draft)
+    return None if checked.invalid or checked.unknown else _unevaluated(editor)
 
 
-def _unevaluated(draft: Draft) -> Trial | Proposal | None:
-    case = draft.sketch()
-    return _valid(draft.seal()) if case is None else Proposal(case, None)
+def _unevaluated(editor: Editor) -> Example | Proposal | None:
+    case = editor.unevaluated()
+    return _valid(editor.seal()) if case is None else Proposal(case, None)
 
 
-def _valid(trial: Trial) -> Trial | None:
+def _valid(example: Example) -> Example | None:
     """A user's seed may hold operators that we lack, and its mutants can still crash an engine."""
-    foreign = any(node.key not in OPS for node in trial.case.graph.nodes)
-    expected = trial.expected
+    foreign = any(node.key not in OPS for node in example.case.graph.nodes)
+    expected = example.expected
     unknown = expected.unknown and not (foreign or expected.declined)
-    return None if expected.invalid or expected.too_large or unknown else trial
+    return None if expected.invalid or expected.too_large or unknown else example

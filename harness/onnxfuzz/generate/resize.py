@@ -6,27 +6,27 @@ import numpy as np
 
 from onnxfuzz.case.containers import STRING, is_container
 from onnxfuzz.case.model import Array, Attrs, Node, Shape
-from onnxfuzz.generate.draft import Draft, steering
+from onnxfuzz.generate.editor import Editor, steering
 from onnxfuzz.ops.description import STEPS, Axes
 from onnxfuzz.ops.registry import OPS
 
 
-def labelled(draft: Draft, node: Node) -> Axes | None:
+def labelled(editor: Editor, node: Node) -> Axes | None:
     """The node's axis labels, if it has them and its operands are leaves of the labelled ranks."""
     op = OPS.get(node.key)
     if op is None or op.axes is None:
         return None
     axes = op.axes(node.attrs)
     given = [
-        (draft.tensors.get(name), labels) for name, labels in zip(node.inputs, axes, strict=False) if name
+        (editor.tensors.get(name), labels) for name, labels in zip(node.inputs, axes, strict=False) if name
     ]
     return axes if all(leaf is not None and leaf.ndim == len(labels) for leaf, labels in given) else None
 
 
-def sizes_of(draft: Draft, node: Node, axes: Axes) -> dict[str, int]:
+def sizes_of(editor: Editor, node: Node, axes: Axes) -> dict[str, int]:
     sizes: dict[str, int] = {}
     for name, labels in zip(node.inputs, axes, strict=False):
-        for label, size in zip(labels, draft.tensors[name].shape, strict=True) if name else ():
+        for label, size in zip(labels, editor.tensors[name].shape, strict=True) if name else ():
             if isinstance(label, str):
                 blocks, dimension = _parts(label)
                 sizes.setdefault(dimension, size // blocks)
@@ -45,37 +45,37 @@ def shape_for(labels: Sequence[str | int], sizes: Mapping[str, int]) -> Shape:
     return tuple(n if isinstance(n, int) else _parts(n)[0] * sizes[_parts(n)[1]] for n in labels)
 
 
-def refit(draft: Draft, index: int, attrs: Attrs, changes: Mapping[str, int], tail: bool = False) -> None:
+def refit(editor: Editor, index: int, attrs: Attrs, changes: Mapping[str, int], tail: bool = False) -> None:
     """Give node `index` these attributes and, where its axes are labelled, these sizes.
 
     An axis shrinks to its head (or `tail`), and grows by repeating. Its operands are reordered as needed,
     and its lengths are kept within its steps.
     """
-    node = draft.nodes[index]
-    old, describe = labelled(draft, node), OPS[node.key].axes if node.key in OPS else None
+    node = editor.nodes[index]
+    old, describe = labelled(editor, node), OPS[node.key].axes if node.key in OPS else None
     if old is not None and describe is not None:
-        sizes = {**sizes_of(draft, node, old), **changes}
+        sizes = {**sizes_of(editor, node, old), **changes}
         attrs = {**attrs, **{key: size for key, size in sizes.items() if key in attrs}}
         results = {}
         for position, (name, was, now) in enumerate(zip(node.inputs, old, describe(attrs), strict=False)):
             if name and all(isinstance(n, int) or _parts(n)[1] in sizes for n in now):
-                results[name] = _conformed(draft.tensors[name], was, now, sizes, tail)
+                results[name] = _conformed(editor.tensors[name], was, now, sizes, tail)
                 if position in OPS[node.key].structural and STEPS in changes:
                     results[name] = np.minimum(results[name], changes[STEPS])
-        draft.tensors.update(results)
-    draft.nodes[index] = node._replace(attrs=attrs)
+        editor.tensors.update(results)
+    editor.nodes[index] = node._replace(attrs=attrs)
 
 
-def resize_alike(draft: Draft, old: int, new: int, tail: bool = False) -> None:
+def resize_alike(editor: Editor, old: int, new: int, tail: bool = False) -> None:
     """Give every axis of size `old` the size `new`, and let shape operands follow."""
-    steers = steering(draft.nodes)
-    for name, values in draft.tensors.items():
+    steers = steering(editor.nodes)
+    for name, values in editor.tensors.items():
         if name in steers and values.dtype == np.int64:
             values = np.where(values == old, new, values)
         elif not is_container(values.dtype):
             for axis in [axis for axis, size in enumerate(values.shape) if size == old]:
                 values = resized(values, axis, new, tail)
-        draft.tensors[name] = values
+        editor.tensors[name] = values
 
 
 def resized(values: Array, axis: int, size: int, tail: bool = False) -> Array:

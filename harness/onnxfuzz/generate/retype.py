@@ -3,30 +3,30 @@
 import numpy as np
 
 from onnxfuzz.case.model import Array, DType
-from onnxfuzz.generate.draft import Draft, steering
+from onnxfuzz.generate.editor import Editor, steering
 from onnxfuzz.kernels.dtypes import BOOL, FORMATS, LIMITS, NAMES
 
 
-def data_dtypes(draft: Draft) -> list[DType]:
+def data_dtypes(editor: Editor) -> list[DType]:
     """The dtypes of the leaves that hold data, in the order of their first use."""
-    steers = steering(draft.nodes)
+    steers = steering(editor.nodes)
     leaves = [
-        draft.tensors[n]
-        for node in draft.nodes
+        editor.tensors[n]
+        for node in editor.nodes
         for n in node.inputs
-        if n in draft.tensors and n not in steers
+        if n in editor.tensors and n not in steers
     ]
     return list(dict.fromkeys(x.dtype for x in leaves if x.dtype in NAMES and x.dtype != BOOL))
 
 
-def retype(draft: Draft, old: DType, new: DType) -> None:
+def retype(editor: Editor, old: DType, new: DType) -> None:
     """Only numbers have counterparts in another dtype, so anything else stays as it is."""
     if not all(dtype in LIMITS or dtype in FORMATS for dtype in (old, new)):
         return
-    steers = steering(draft.nodes)
-    for name, values in draft.tensors.items():
+    steers = steering(editor.nodes)
+    for name, values in editor.tensors.items():
         if values.dtype == old and name not in steers:
-            draft.tensors[name] = converted(values, new)
+            editor.tensors[name] = converted(values, new)
 
 
 def converted(values: Array, dtype: DType) -> Array:

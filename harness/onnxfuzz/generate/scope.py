@@ -1,4 +1,4 @@
-"""A graph inside a node. It is built in the draft like any other nodes, and then cut out of it."""
+"""A graph inside a node. It is built in the case like any other nodes, and then cut out of it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from onnxfuzz.case.model import Array, DType, Graph, Port, Shape
-from onnxfuzz.generate.draft import needed_for
+from onnxfuzz.generate.editor import needed_for
 from onnxfuzz.ops.description import Value
 
 if TYPE_CHECKING:
@@ -18,13 +18,13 @@ class Scope:
 
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
-        self.start = len(builder.draft.nodes)
-        self.outer_leaves = set(builder.draft.tensors)
+        self.start = len(builder.editor.nodes)
+        self.outer_leaves = set(builder.editor.tensors)
         self.inputs: list[Value] = []
 
     def input(self, shape: Shape, dtype: DType, values: Array | None = None) -> Value:
         builder = self.builder
-        name = builder.draft.name("v")
+        name = builder.editor.name("v")
         builder.expected.give(
             name, builder.source.values.draw(shape, dtype, "unit") if values is None else values
         )
@@ -33,8 +33,8 @@ class Scope:
 
     def graph(self, outputs: Sequence[Value]) -> Graph:
         builder = self.builder
-        rng, draft = builder.rng, builder.draft
-        made = {name for node in draft.nodes[self.start :] for name in node.outputs}
+        rng, editor = builder.rng, builder.editor
+        made = {name for node in editor.nodes[self.start :] for name in node.outputs}
         # A graph cannot give an outer value as it is. It may give an input, or one value twice, but few do.
         loose = rng.random() < 0.08
         allowed, given = made | {x.name for x in self.inputs if loose}, outputs
@@ -42,12 +42,12 @@ class Scope:
         for x in given:
             plain = x.name in allowed and (loose or x not in outputs)
             outputs.append(x if plain else builder.helper("Identity", x))
-        nodes, needed = needed_for(draft.nodes[self.start :], [x.name for x in outputs])
+        nodes, needed = needed_for(editor.nodes[self.start :], [x.name for x in outputs])
         inside = rng.choice((0, 0.5, 1, 1))
         fresh = [
-            n for n in draft.tensors if n in needed and n not in self.outer_leaves and n not in draft.fed
+            n for n in editor.tensors if n in needed and n not in self.outer_leaves and n not in editor.fed
         ]
-        constants = {name: draft.tensors.pop(name) for name in fresh if rng.random() < inside}
+        constants = {name: editor.tensors.pop(name) for name in fresh if rng.random() < inside}
         for name in constants:
             del builder.expected.values[name]
         roll = rng.random()
@@ -59,5 +59,5 @@ class Scope:
             )
 
         return Graph(
-            tuple(nodes), tuple(map(port, self.inputs)), constants, tuple(map(port, outputs)), draft.opset
+            tuple(nodes), tuple(map(port, self.inputs)), constants, tuple(map(port, outputs)), editor.opset
         )

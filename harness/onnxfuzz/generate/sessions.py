@@ -6,7 +6,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Array
 from onnxfuzz.generate import shapes
-from onnxfuzz.generate.draft import Draft, steering
+from onnxfuzz.generate.editor import Editor, steering
 from onnxfuzz.generate.resize import resized
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.dtypes import BOOL, NAMES
@@ -20,48 +20,48 @@ _LARGE = (1 << 14, 1 << 15, 1 << 16, 1 << 17)
 Axes = dict[str, list[int]]
 
 
-def run_before(source: Source, draft: Draft) -> bool:
+def run_before(source: Source, editor: Editor) -> bool:
     """The session first runs on other feeds: other data, one dimension of another size, other conditions."""
-    rng, steers = source.rng, steering(draft.nodes)
-    fed = {name: x for name, x in draft.tensors.items() if name in draft.fed and x.dtype in NAMES}
-    for _ in range(_ATTEMPTS if fed and len(draft.earlier) < 3 else 0):
+    rng, steers = source.rng, steering(editor.nodes)
+    fed = {name: x for name, x in editor.tensors.items() if name in editor.fed and x.dtype in NAMES}
+    for _ in range(_ATTEMPTS if fed and len(editor.earlier) < 3 else 0):
         old, axes = _one_dimension(source, fed)
         new = rng.choice((1, old + 1, old * 2, max(old - 1, 1), shapes.size(rng, 40)))
         feeds = _stretched(source, fed, axes, new, steers, "unit")
         for name in [name for name in feeds if name in steers and rng.random() < 0.4]:
             feeds[name] = _steered_otherwise(source, feeds[name])
-        if _valid(draft, feeds):
+        if _valid(editor, feeds):
             for name, positions in axes.items():
-                draft.symbolic[name] = tuple(sorted({*draft.symbolic.get(name, ()), *positions}))
-            draft.earlier = [*draft.earlier, feeds]
+                editor.symbolic[name] = tuple(sorted({*editor.symbolic.get(name, ()), *positions}))
+            editor.earlier = [*editor.earlier, feeds]
             return True
     return False
 
 
-def enlarge(source: Source, draft: Draft) -> bool:
+def enlarge(source: Source, editor: Editor) -> bool:
     """Several threads, and one dimension so large that a runtime splits the work. Indices then repeat."""
-    rng, steers = source.rng, steering(draft.nodes)
-    leaves = {name: x for name, x in draft.tensors.items() if x.size and x.dtype in NAMES}
-    for _ in range(_ATTEMPTS if source.support.threads and not _stepwise(draft) else 0):
+    rng, steers = source.rng, steering(editor.nodes)
+    leaves = {name: x for name, x in editor.tensors.items() if x.size and x.dtype in NAMES}
+    for _ in range(_ATTEMPTS if source.support.threads and not _stepwise(editor) else 0):
         old, axes = _one_dimension(source, leaves)
         axes = {name: [rng.choice(positions)] for name, positions in axes.items()}
         grown = {name: leaves[name] for name in axes}
-        if not axes or not _valid(draft, _stretched(source, grown, axes, old * 2 + 1, steers, "unit")):
+        if not axes or not _valid(editor, _stretched(source, grown, axes, old * 2 + 1, steers, "unit")):
             continue
         new = max(rng.choice(_LARGE) * old // max(x.size for x in grown.values()), old) + rng.randrange(9)
         # Terms of one sign, or few digits, so that a long sum shows a lost one.
-        draft.tensors |= _stretched(
+        editor.tensors |= _stretched(
             source, grown, axes, new, steers, rng.choice(("unit", "positive", "whole"))
         )
-        draft.options = draft.options._replace(threads=rng.choice((2, 3, 4)))
-        draft.earlier = []
+        editor.options = editor.options._replace(threads=rng.choice((2, 3, 4)))
+        editor.earlier = []
         return True
     return False
 
 
-def _stepwise(draft: Draft) -> bool:
+def _stepwise(editor: Editor) -> bool:
     """Whether our kernels would take a pass for each position along some axis."""
-    described = [(node, OPS[node.key].axes) for node in draft.nodes if node.key in OPS]
+    described = [(node, OPS[node.key].axes) for node in editor.nodes if node.key in OPS]
     return any(axes and STEPS in axes(node.attrs)[0] for node, axes in described)
 
 
@@ -100,6 +100,6 @@ def _steered_otherwise(source: Source, values: Array) -> Array:
     return np.asarray(np.where(values > 1, values - 1, values + (values == 1))).astype(values.dtype)
 
 
-def _valid(draft: Draft, leaves: dict[str, Array]) -> bool:
-    expected = draft.evaluate(leaves)
+def _valid(editor: Editor, leaves: dict[str, Array]) -> bool:
+    expected = editor.evaluate(leaves)
     return not (expected.invalid or expected.unknown)

@@ -96,7 +96,9 @@ class Source:
         threads = rng.choice((2, 3, 4)) if support.threads and rng.random() < 0.06 else 1
         switched = optimise and support.switches and rng.random() < 0.5
         disabled = (rng.choice(support.switches),) if switched else ()
-        settings = (rng.choice(support.settings),) if support.settings and rng.random() < 0.15 else ()
+        settings: tuple[str, ...] = (
+            (rng.choice(support.settings),) if support.settings and rng.random() < 0.15 else ()
+        )
         lossy = support.lossy and rng.random() < 0.35
         if lossy and optimise and support.lossy_settings and self.max_nodes > 1 and rng.random() < 0.3:
             settings += (rng.choice(support.lossy_settings),)

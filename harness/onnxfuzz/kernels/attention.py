@@ -88,9 +88,8 @@ def _with_mask(scores: Bounds, mask: Bounds, opset: int) -> Bounds:
             raise CannotJudge("a mask of one key may be broadcast or padded")
         filler = False if mask.dtype == BOOL else -np.inf
         widths = [(0, 0)] * (mask.ndim - 1) + [(0, missing)]
-        mask = Bounds(
-            *(np.pad(end, widths, constant_values=filler) for end in (mask.lo, mask.hi)), mask.dtype
-        )
+        lo, hi = (np.pad(end, widths, constant_values=filler) for end in (mask.lo, mask.hi))
+        mask = Bounds(lo, hi, mask.dtype)
     require(broadcast(scores.shape, mask.shape) == scores.shape, "the mask must broadcast to the scores")
     if mask.is_float:
         return add(scores, mask)

@@ -24,7 +24,7 @@ def _normal_float4() -> Array:
     """Evenly spaced quantiles of the normal distribution, as the QLoRA paper defines them."""
     outermost = 1 - (1 / 30 + 1 / 32) / 2
     below, above = ([NormalDist().inv_cdf(p) for p in np.linspace(0.5, outermost, count)] for count in (8, 9))
-    return np.array([-x for x in below[:0:-1]] + above) / above[-1]
+    return np.array([x / above[-1] for x in [-x for x in below[:0:-1]] + above])
 
 
 _FLOAT4 = np.array([0, 0.0625, 8, 12, 4, 6, 2, 3]) / 12
@@ -67,8 +67,7 @@ def matmul_nbits(
     weights = Terms.of(_dequantised(levels, zero, scale))
     # The levels and the zero points may be multiplied and summed apart.
     weights = weights._replace(size=(levels.lo + magnitude(zero)) * magnitude(scale))
-    columns = [None if x is None else x.reshape(N, -1)[:, :K].T for x in weights[:3]]
-    weights = Terms(*columns, 1, A.dtype)  # type: ignore[arg-type]
+    weights = weights.changed(lambda x: x.reshape(N, -1)[:, :K].T, 1)._replace(dtype=A.dtype)
 
     def product(a: Bounds) -> Bounds:
         terms = Terms.of(a).times(weights)

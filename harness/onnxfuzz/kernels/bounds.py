@@ -124,7 +124,7 @@ class Bounds:
             return strings(lo, hi)
         return Bounds(lo, hi, self.dtype, self.finite)
 
-    def undefined_where(self, mask: Array) -> Bounds:
+    def undefined_where(self, mask: Array | np.bool) -> Bounds:
         if not np.count_nonzero(mask):
             return self
         whole = Bounds.anything((), self.dtype)
@@ -159,7 +159,7 @@ class Parts(Bounds):
     def pick(self) -> Array:
         return containers.container(self.dtype, [part.pick() for part in self.parts])
 
-    def undefined_where(self, mask: Array) -> Bounds:
+    def undefined_where(self, mask: Array | np.bool) -> Bounds:
         pairs = zip(self.parts, np.broadcast_to(mask, self.shape), strict=True)
         return Parts(self.dtype, [part.undefined_where(np.full(part.shape, open_)) for part, open_ in pairs])
 

@@ -132,7 +132,7 @@ def tanh_gate(x: Bounds) -> Bounds:
     """FastGelu's stand-in for erf(x / sqrt(2)). Its constants have six decimals, or may as well be exact."""
     unit = 4 * float(FORMATS[x.dtype].unit)
     linear, cubic = (
-        Bounds(*(np.array(end, x.lo.dtype) for end in (low * (1 - unit), high * (1 + unit))), x.dtype)
+        Bounds(np.array(low * (1 - unit), x.lo.dtype), np.array(high * (1 + unit), x.lo.dtype), x.dtype)
         for low, high in ((sqrt(2 / pi), 0.797885), (0.035677, 0.044715 * sqrt(2 / pi)))
     )
     return activations.tanh(add(mul(x, linear), mul(mul(mul(x, x), x), cubic)))
@@ -184,7 +184,8 @@ CONV_ACTIVATIONS: dict[str, tuple[Callable[..., Bounds], int]] = {
     "Clip": (_clip, 2),
 }
 """Each with the number of its parameters."""
-GEMM_ACTIVATIONS = {name: row for name, row in CONV_ACTIVATIONS.items() if name != "Clip"} | {
+GEMM_ACTIVATIONS: dict[str, tuple[Callable[..., Bounds], int]] = {
+    **{name: row for name, row in CONV_ACTIVATIONS.items() if name != "Clip"},
     "Softsign": (activations.softsign, 0),
     "Softplus": (pointwise.softplus, 0),
     "Elu": (activations.elu, 1),

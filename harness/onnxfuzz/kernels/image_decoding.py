@@ -27,7 +27,7 @@ def image_decoder(encoded_stream: Bounds, *, pixel_format: str = "RGB") -> Bound
             if image.mode not in ("RGB", "L"):
                 raise CannotJudge("how a palette, transparency or deeper colour is reduced is not said")
             gray = pixel_format == "Grayscale"
-            pixels = np.atleast_3d(image.convert("L" if gray else "RGB")).astype(np.int16)
+            pixels = np.atleast_3d(np.asarray(image.convert("L" if gray else "RGB"))).astype(np.int16)
             levels = _LOSSY_LEVELS * (image.format in _LOSSY) + (gray and image.mode != "L")
     except (OSError, ValueError, SyntaxError, Warning, Image.DecompressionBombError):
         raise CannotJudge("the shape of the empty result for a stream that is no image is not said") from None

@@ -98,7 +98,7 @@ def _along(axis: int, rows: Array, dtype: DType, unclear: Array) -> Bounds:
 def block_sizes() -> dict[str, tuple[int, int]]:
     """The elements and the bytes of a block of each format, from the table in the specification."""
     table = re.findall(
-        r"\| (gguf:\w+) \| \w+ \| (\d+) \| (\d+) \|", onnx.defs.get_schema("DequantizePacked").doc
+        r"\| (gguf:\w+) \| \w+ \| (\d+) \| (\d+) \|", onnx.defs.get_schema("DequantizePacked").doc or ""
     )
     return {name: (int(elements), int(size)) for name, elements, size in table}
 
@@ -115,7 +115,7 @@ def dequantize_packed(x: Bounds, *, format: str, shape: Sequence[int], output_dt
     require(x.shape == (math.prod(shape) // elements * size,), "x must hold just the bytes of the blocks")
     holdable(shape)
     node = onnx.helper.make_node("DequantizePacked", ["x"], ["y"], format=format, shape=list(shape))
-    (values,) = ReferenceEvaluator(node).run(None, {"x": x.lo})  # type: ignore[misc]
+    (values,) = ReferenceEvaluator(node).run(None, {"x": x.lo})
     decoded = Bounds.exactly(np.asarray(values))
     unclear = np.repeat((x.lo < x.hi).reshape(-1, size).any(1), elements).reshape(shape)
     return convert(rounded(decoded.lo, decoded.hi, "mul", decoded), dtype).undefined_where(unclear)

@@ -26,7 +26,7 @@ def non_zero(x: Bounds) -> Bounds:
     zero = (x.lo == 0) & (x.hi == 0)
     if not np.array_equal(zero, (x.lo <= 0) & (x.hi >= 0)):
         raise Uncertain("an element may or may not be zero")
-    affordable((x.ndim, np.count_nonzero(~zero)))
+    affordable((x.ndim, int(np.count_nonzero(~zero))))
     return Bounds.exactly(np.argwhere(~zero).T.astype(INT64))
 
 

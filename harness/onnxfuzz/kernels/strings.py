@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -16,7 +16,7 @@ from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, affordable, re
 from onnxfuzz.kernels.operands import broadcast, flags, uncertain
 
 _WHITESPACE = " \t\n\r\f\v"
-_CASES = {"NONE": str, "LOWER": str.lower, "UPPER": str.upper}
+_CASES: dict[str, Callable[[str], str]] = {"NONE": str, "LOWER": str.lower, "UPPER": str.upper}
 
 
 def string_concat(X: Bounds, Y: Bounds) -> Bounds:

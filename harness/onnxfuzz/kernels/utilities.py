@@ -121,7 +121,7 @@ def murmur_hash(X: Bounds, *, seed: int = 0, positive: int = 1) -> Bounds:
 def conv_transpose(
     X: Bounds, W: Bounds, pads: Bounds | None = None, B: Bounds | None = None, **attrs: Any
 ) -> Bounds:
-    given = attrs | ({} if pads is None else {"pads": listed(pads, "Pads")})
+    given: dict[str, Any] = attrs | ({} if pads is None else {"pads": listed(pads, "Pads")})
     return transposed.conv_transpose(X, W, B, opset=STANDARD_OPSET, **given)
 
 

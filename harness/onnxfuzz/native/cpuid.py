@@ -85,7 +85,7 @@ def mask_cpuid(path: str, offsets: Sequence[int], mask: Mask) -> Any:
         registers[16] += 2
 
     handler = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(answer)
-    action, before = (word * 19)(ctypes.cast(handler, ctypes.c_void_p).value), (word * 19)()
+    action, before = (word * 19)(ctypes.cast(handler, ctypes.c_void_p).value or 0), (word * 19)()
     action[17] = 4  # SA_SIGINFO
     libc.sigaction(signal.SIGILL, action, before)
     return handler

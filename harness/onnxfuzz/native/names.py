@@ -86,7 +86,7 @@ def find_names(library: Path) -> Names:
 
 def locate(crash: Crash, libraries: Iterable[Path]) -> Crash:
     """With the function that faulted, and the nearest kernel or optimiser on the stack."""
-    site, function, frames = "", 0, []
+    site, function, frames = "", 0, list[str]()
     paths = {library.name: library for library in libraries}
     for frame in crash.backtrace:
         module, _, offset = frame.partition(" ")[0].rpartition("+")

@@ -164,7 +164,9 @@ def _register_numbers() -> dict[int, int]:
     """As instructions number them. AH to DH are left out."""
     from iced_x86 import Register, RegisterExt
 
-    general = [r for r in range(Register.AL, Register.R15 + 1) if not Register.AH <= r <= Register.BH]
+    general: list[Any] = [
+        r for r in range(Register.AL, Register.R15 + 1) if not Register.AH <= r <= Register.BH
+    ]
     numbers = {register: RegisterExt.full_register(register) - Register.RAX for register in general}
     return numbers | {Register.NONE: _NONE, Register.RIP: _LIBRARY}
 

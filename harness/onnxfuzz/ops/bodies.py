@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from typing import Any
 
 import onnx
 import onnx.inliner
@@ -22,7 +23,7 @@ def body_opset(key: str, opset: int) -> int | None:
 
 
 def _versions(key: str, opset: int) -> list[int]:
-    schema = onnx.defs.get_schema(key, opset)
+    schema: Any = onnx.defs.get_schema(key, opset)
     return [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
 
 
@@ -48,7 +49,7 @@ def _alone(node: Node, operands: Sequence[Port], opset: int) -> bytes:
 def _expanded(alone: bytes) -> Graph:
     model = onnx.ModelProto.FromString(alone)
     call, opset = model.graph.node[0], model.opset_import[0].version
-    schema = onnx.defs.get_schema(call.op_type, opset)
+    schema: Any = onnx.defs.get_schema(call.op_type, opset)
     version = max(v for v in _versions(call.op_type, opset) if v <= opset)
     given = {attribute.name for attribute in call.attribute}
     defaults = [a.default_value for name, a in schema.attributes.items() if name not in given]

@@ -48,7 +48,7 @@ def _draw_dequantize(site: Site) -> Call:
     blocks = [site.size(2) for _ in range(site.rng.randint(1, 3))]
     # Bytes below 64 make every scale finite, and at most 2.
     data = uniform(site, (prod(blocks) * size,), 0, site.rng.choice((63, 63, 255))).astype(UINT8)
-    attrs = {"format": name, "shape": [*blocks[:-1], blocks[-1] * elements]}
+    attrs: dict[str, object] = {"format": name, "shape": [*blocks[:-1], blocks[-1] * elements]}
     if site.dtype != FLOAT32 or site.rng.random() < 0.3:
         attrs["output_dtype"] = CODES[site.dtype]
     return Call([site.literal(data, UINT8)], attrs)

@@ -12,7 +12,7 @@ from onnxfuzz.kernels.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT6
 from onnxfuzz.ops.description import Call, Op, Site
 from onnxfuzz.ops.drawing import maybe, uniform
 
-_UNIFORM = {"low": (-1.0, 0.5, -100.0, 1.0), "high": (1.0, 2.0, 1.5, 1000.0)}
+_UNIFORM: dict[str, tuple[float, ...]] = {"low": (-1.0, 0.5, -100.0, 1.0), "high": (1.0, 2.0, 1.5, 1000.0)}
 _NORMAL = {"mean": (1.0, -3.0, 100.0), "scale": (0.5, 2.0, 0.001, 0.01, 0.0)}
 
 

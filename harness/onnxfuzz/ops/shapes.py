@@ -8,13 +8,13 @@ import numpy as np
 
 from onnxfuzz.case.model import Attrs
 from onnxfuzz.kernels import shapes, sources
-from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, INT64, LIMITS, STRING
+from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, INT64, LIMITS, STRING, DType
 from onnxfuzz.ops.description import Call, Op, Site
 from onnxfuzz.ops.drawing import maybe, no_traits, simpler_axis, some_axes, spelled, typed
 
 _MAX_ELEMENTS = 4096
 """Of a result that a draw makes larger than its operand."""
-_PLAIN_CONSTANTS = {FLOAT32: "value_float", INT64: "value_int", STRING: "value_string"}
+_PLAIN_CONSTANTS: dict[DType, str] = {FLOAT32: "value_float", INT64: "value_int", STRING: "value_string"}
 """The attribute that holds a scalar of this dtype. With an "s", it holds a list."""
 
 

@@ -14,7 +14,7 @@ from onnxfuzz.case import containers
 from onnxfuzz.case.model import Array, Case, Graph
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
-from onnxfuzz.generate.draft import steering
+from onnxfuzz.generate.editor import steering
 from onnxfuzz.kernels.bounds import Bounds, Parts
 from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.ops.registry import OPS

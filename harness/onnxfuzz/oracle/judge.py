@@ -10,7 +10,7 @@ from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Outcome, Refused, Returned, TimedOut
-from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.editor import Example
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.ops.recurrent import STEPWISE
@@ -44,7 +44,7 @@ class Rows(Protocol):
     def together(self) -> Expected | None:
         """The kernels' one pass over all the rows, if there was one. Its outputs have the rows first."""
 
-    def trial(self, row: int) -> Trial: ...
+    def example(self, row: int) -> Example: ...
 
 
 def examine(
@@ -83,7 +83,7 @@ def assess(
 
 
 def judge_batch(
-    engine: Engine, rows: Rows, batch: Batch, skip: Callable[[Trial], bool] | None = None
+    engine: Engine, rows: Rows, batch: Batch, skip: Callable[[Example], bool] | None = None
 ) -> list[tuple[int, Verdict]]:
     """Each run that was judged, by row, up to the first finding: the others would mostly show it again.
 
@@ -98,10 +98,10 @@ def judge_batch(
         outcome = batch.outcome(row)
         if outcome is None or (row and outcome is batch.outcome(0)):
             continue
-        trial = rows.trial(row)
-        if row in wrong and skip is not None and skip(trial):
+        example = rows.example(row)
+        if row in wrong and skip is not None and skip(example):
             break
-        judged.append((row, verdict := assess(engine, *trial, outcome)))
+        judged.append((row, verdict := assess(engine, *example, outcome)))
         if verdict.is_finding:
             break
     return judged
@@ -119,12 +119,12 @@ def _together(
         returned = [row for row, outputs in clean.items() if _alike(bounds, [y[None] for y in outputs])]
         stacked = [np.array([clean[row][i] for row in returned]) for i in range(len(bounds))]
         bounds = tuple([x[returned] for x in bounds])
-    judged, loose = [], []
+    judged, loose = [], list[int]()
     if returned and _alike(bounds, stacked):
         inside = _rows_inside(bounds, stacked, len(returned))
         shares = tightness.shares_by_row(bounds, len(returned), together.undefined)
         for row, fine, share in zip(returned, inside, shares, strict=True):
-            if fine and not loose and not share.enough and _may_tighten(rows.trial(0).case, together):
+            if fine and not loose and not share.enough and _may_tighten(rows.example(0).case, together):
                 loose.append(row)
             elif fine:
                 judged.append((row, _OK if share is WHOLE else passed(share)))
@@ -149,7 +149,7 @@ def _rows_inside(bounds: tuple[Bounds, ...], stacked: list[Array], count: int) -
     for x, actual in zip(bounds, stacked, strict=True):
         inside = x.contains(actual)
         if np.count_nonzero(inside) != inside.size:
-            good = (inside.reshape(count, -1).all(axis=1) & good).tolist()
+            good = np.logical_and(inside.reshape(count, -1).all(axis=1), good).tolist()
     return good
 
 

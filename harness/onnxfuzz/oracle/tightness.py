@@ -48,7 +48,7 @@ def _tight(x: Bounds, rows: int) -> Array:
     if fmt is None:
         # An integer may be off by one, as after rounding. A truth value has no such room.
         tight = lo == hi
-        return tight | ((lo < hi) & (lo + 1 == hi)) if x.dtype.kind in "iu" else tight
+        return np.asarray(tight | ((lo < hi) & (lo + 1 == hi)) if x.dtype.kind in "iu" else tight)
     with np.errstate(all="ignore"):
         if not x.finite:
             lo, hi = (np.clip(np.nan_to_num(end), -fmt.largest, fmt.largest) for end in (lo, hi))
@@ -57,8 +57,7 @@ def _tight(x: Bounds, rows: int) -> Array:
         if not x.finite:
             least[least == fmt.largest] = 0
         room = least.sum(axis=1, keepdims=True) * (2 * ERROR / least.shape[1])
-        tight = hi - lo <= room + _underflow(x.dtype)
-    return tight
+        return np.asarray(hi - lo <= room + _underflow(x.dtype))
 
 
 def _underflow(dtype: np.dtype[np.generic]) -> float:

@@ -83,9 +83,10 @@ def _of_tensor(name: str, bounds: Bounds, actual: Array | None) -> list[str]:
         wrong = np.flatnonzero(~bounds.contains(actual)) if actual is not None else ()
         places = [int(at) for at in wrong[:_SAMPLE]] or list(range(_SAMPLE))
         lines.append(f"y = y.reshape(-1)[{places}]  # a sample of its {bounds.size} elements")
-        low, high, actual = (x if x is None else x.reshape(-1)[places] for x in (low, high, actual))
+        low, high = low.reshape(-1)[places], high.reshape(-1)[places]
+        actual = None if actual is None else actual.reshape(-1)[places]
     if bounds.dtype.isbuiltin == 2:
-        low, high, actual = (x if x is None else plain(x) for x in (low, high, actual))
+        low, high, actual = plain(low), plain(high), None if actual is None else plain(actual)
         lines.append(f"y = y.astype({dtype_source(low.dtype)})")
     return lines + _of_elements(low, high, actual)
 

@@ -13,7 +13,7 @@ from onnxfuzz.case.model import Array
 from onnxfuzz.engines import environments, registry
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.ops.evaluate import evaluate
-from onnxfuzz.report import repro, trial
+from onnxfuzz.report import repro, rerun
 from onnxfuzz.report.markdown import bug_report
 from onnxfuzz.report.values import write_values
 from onnxfuzz.triage.catalogue import record_of
@@ -73,7 +73,7 @@ def tried(evidence: Evidence, engine: Engine, folder: Path) -> Evidence:
     for needs in repro.ways(evidence, engine.adapter):
         script = repro.script(_amended(evidence, repro_needs=needs), engine.adapter, _timeout(engine))
         (folder / "repro.py").write_text(script, "utf-8")
-        results[needs] = trial.fails(folder, engine.python, evidence.finding, _timeout(engine), env)
+        results[needs] = rerun.fails(folder, engine.python, evidence.finding, _timeout(engine), env)
         if results[needs]:
             return _amended(evidence, repro_needs=needs, repro_fails=True)
     needs = (repro.OPTIONS,) if (repro.OPTIONS,) in results else ()

@@ -116,10 +116,10 @@ def _script(evidence: Evidence, adapter: Adapter, timeout: float, title: str, in
         )
     if _ran_out_of_memory(evidence):
         setup.append(f"resource.setrlimit(resource.RLIMIT_DATA, ({_MEMORY_GIB} << 30, {_MEMORY_GIB} << 30))")
-    trial = _trial(evidence, adapter)
+    example = _example(evidence, adapter)
     if finding.flaky:
-        trial = [f"for _ in range({FLAKY_TRIES}):  # it does not fail every time", *_indented(trial)]
-    body = [*setup, *trial, 'print("passed")']
+        example = [f"for _ in range({FLAKY_TRIES}):  # it does not fail every time", *_indented(example)]
+    body = [*setup, *example, 'print("passed")']
     if re.search(r"\bhere /", _code(body)):
         body.insert(0, "here = pathlib.Path(__file__).parent")
     runtime = f"{describe.runtime_name(finding.engine)} {finding.version}".strip()
@@ -195,7 +195,7 @@ def _run(case: Case, adapter: Adapter) -> list[str]:
     return textwrap.dedent(adapter.reproducer(case)[1]).strip("\n").split("\n")
 
 
-def _trial(evidence: Evidence, adapter: Adapter) -> list[str]:
+def _example(evidence: Evidence, adapter: Adapter) -> list[str]:
     """Run the case once and check what came of it."""
     finding, case = evidence.finding, evidence.case
     before, run, after = [], _run(case, adapter), []

@@ -24,7 +24,7 @@ class Failure(NamedTuple):
     symptom: str
 
 
-class Trial(NamedTuple):
+class Step(NamedTuple):
     release: str
     result: str
     detail: str
@@ -34,7 +34,7 @@ class Trial(NamedTuple):
 class Bisection:
     """Each release is None where there is no such release."""
 
-    trials: list[Trial]
+    trials: list[Step]
     """In the order of the releases."""
     passes_before: str | None = None
     first_failing: str | None = None
@@ -93,7 +93,7 @@ def bisect(
         first, before = _edge(failing, range(failing - 1, -1, -1), result)
         last, after = _edge(failing, range(failing + 1, len(releases)), result)
         bounds = [before, first, last, after]
-    trials = [Trial(releases[index], result(index), verdicts[index].detail) for index in sorted(verdicts)]
+    trials = [Step(releases[index], result(index), verdicts[index].detail) for index in sorted(verdicts)]
     return Bisection(trials, *(None if index is None else releases[index] for index in bounds))
 
 

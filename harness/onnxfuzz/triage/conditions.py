@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxfuzz.case.model import Node, Options
-from onnxfuzz.generate.draft import Draft, Trial, reads, steering
+from onnxfuzz.generate.editor import Editor, Example, reads, steering
 from onnxfuzz.generate.resize import labelled, sizes_of
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, NAMES
@@ -39,9 +39,9 @@ class Operand(NamedTuple):
 class Facts:
     """Those of one case. Each kind is worked out when it is first asked for."""
 
-    def __init__(self, trial: Trial) -> None:
-        self.trial = trial
-        self.nodes = trial.case.graph.nodes
+    def __init__(self, example: Example) -> None:
+        self.example = example
+        self.nodes = example.case.graph.nodes
         self.ops = {node.key for node in self.nodes}
         self._found: dict[tuple[str, int], list[Fact]] = {}
 
@@ -59,25 +59,25 @@ class Facts:
         return [fact for index in range(WHOLE, len(self.nodes)) for fact in self.at(kind, index)]
 
     @cached_property
-    def draft(self) -> Draft:
+    def editor(self) -> Editor:
         """Not to be edited."""
-        return Draft.of(self.trial.case)
+        return Editor.of(self.example.case)
 
     @cached_property
     def steers(self) -> set[str]:
         return steering(self.nodes)
 
     def signature(self, node: Node) -> Signature | None:
-        return signature(OPS[node.key], self.trial.case.graph.opset) if node.key in OPS else None
+        return signature(OPS[node.key], self.example.case.graph.opset) if node.key in OPS else None
 
     def is_required(self, condition: Condition) -> bool:
         """Whether it is an attribute that the operator must have, such as the type that a Cast gives."""
-        sig = signature(OPS[condition.op], self.trial.case.graph.opset) if condition.op in OPS else None
+        sig = signature(OPS[condition.op], self.example.case.graph.opset) if condition.op in OPS else None
         return condition.kind == Kind.ATTRIBUTE and sig is not None and condition.name in sig.required
 
     def operands(self, node: Node) -> list[Operand]:
         """Those that are tensors which our kernels know."""
-        sig, values = self.signature(node), self.trial.expected.values
+        sig, values = self.signature(node), self.example.expected.values
         return [
             Operand(position, sig.input(position).name if sig and sig.inputs else str(position), name, value)
             for position, name in enumerate(node.inputs)
@@ -86,17 +86,17 @@ class Facts:
 
     def tensors(self, node: Node) -> list[Bounds]:
         """Its operands and results."""
-        values = self.trial.expected.values
+        values = self.example.expected.values
         return [x for name in (*node.inputs, *node.outputs) if isinstance(x := values.get(name), Bounds)]
 
     def sizes(self, node: Node) -> dict[str, int]:
         """Of its labelled axes, wherever its operands come from."""
         if node.key not in OPS or OPS[node.key].axes is None:
             return {}
-        draft = Draft(self.draft.opset, self.draft.options)
-        draft.tensors = {operand.name: operand.value.lo for operand in self.operands(node)}
-        axes = labelled(draft, node)
-        return sizes_of(draft, node, axes) if axes else {}
+        editor = Editor(self.editor.opset, self.editor.options)
+        editor.tensors = {operand.name: operand.value.lo for operand in self.operands(node)}
+        axes = labelled(editor, node)
+        return sizes_of(editor, node, axes) if axes else {}
 
 
 def _about(kind: Kind, node: Node, operand: Operand, *values: object) -> Condition:
@@ -108,19 +108,19 @@ def _numeric(x: Bounds) -> bool:
 
 
 def _invalid(facts: Facts, node: Node) -> Iterator[Condition]:
-    op, _, problem = facts.trial.expected.invalid.partition(": ")
-    if op == node.op and facts.trial.expected.values.keys().isdisjoint(node.outputs):
+    op, _, problem = facts.example.expected.invalid.partition(": ")
+    if op == node.op and facts.example.expected.values.keys().isdisjoint(node.outputs):
         yield Condition(Kind.INVALID, node.key, wording(problem))
 
 
 def _hazards(facts: Facts, node: Node) -> Iterator[Condition]:
-    for where, hazard in facts.trial.expected.hazards:
+    for where, hazard in facts.example.expected.hazards:
         if where.outputs == node.outputs:
             yield Condition(Kind.HAZARD, node.key, hazard)
 
 
 def _empty(facts: Facts, node: Node) -> Iterator[Condition]:
-    values, steers = facts.trial.expected.values, OPS[node.key].structural if node.key in OPS else ()
+    values, steers = facts.example.expected.values, OPS[node.key].structural if node.key in OPS else ()
     data = [x.value for x in facts.operands(node) if x.position not in steers]
     data += [x for name in node.outputs if isinstance(x := values.get(name), Bounds)]
     if any(not x.size for x in data):
@@ -129,7 +129,7 @@ def _empty(facts: Facts, node: Node) -> Iterator[Condition]:
 
 
 def _empty_constant(facts: Facts, node: Node) -> Iterator[Condition]:
-    constants = facts.trial.case.graph.constants
+    constants = facts.example.case.graph.constants
     if any(x.name in constants and not x.value.size for x in _data(facts, node)):
         yield Condition(Kind.EMPTY_CONSTANT, node.key)
 
@@ -139,7 +139,7 @@ def _specials(facts: Facts, node: Node) -> Iterator[Condition]:
 
 
 def _options(facts: Facts) -> Iterator[Condition]:
-    options, usual = facts.trial.case.options, Options()
+    options, usual = facts.example.case.options, Options()
     yield from (Condition(Kind.OPTION, name=setting) for setting in options.settings)
     differs = {
         OPTIMISER_OFF: not options.optimise,
@@ -151,16 +151,16 @@ def _options(facts: Facts) -> Iterator[Condition]:
 
 
 def _symbolic(facts: Facts) -> Iterator[Condition]:
-    if facts.draft.symbolic:
+    if facts.editor.symbolic:
         yield Condition(Kind.SYMBOLIC)
 
 
 def _opset(facts: Facts) -> Iterator[Condition]:
-    yield Condition(Kind.OPSET, values=(str(facts.trial.case.graph.opset),))
+    yield Condition(Kind.OPSET, values=(str(facts.example.case.graph.opset),))
 
 
 def _attributes(facts: Facts, node: Node) -> Iterator[Condition]:
-    for trait in attribute_traits(node, facts.trial.case.graph.opset):
+    for trait in attribute_traits(node, facts.example.case.graph.opset):
         name, _, value = trait.partition("=")
         yield Condition(Kind.ATTRIBUTE, node.key, name, (value,) if value else ())
 
@@ -193,7 +193,7 @@ def _optional_inputs(given: bool) -> Callable[[Facts, Node], Iterator[Condition]
 
 
 def _output_too(facts: Facts, node: Node) -> Iterator[Condition]:
-    outputs = set(node.outputs).intersection(facts.draft.outputs)
+    outputs = set(node.outputs).intersection(facts.editor.outputs)
     if outputs and any(not outputs.isdisjoint(reads(other)) for other in facts.nodes):
         yield Condition(Kind.OUTPUT_TOO, node.key)
 
@@ -214,7 +214,7 @@ def elementwise(op: str) -> bool:
 def _higher_rank(facts: Facts, node: Node) -> Iterator[Condition]:
     data = _data(facts, node)
     for x in data if len(data) > 1 and elementwise(node.key) else ():
-        if x.name in facts.draft.tensors and all(x.value.ndim > y.value.ndim for y in data if y is not x):
+        if x.name in facts.editor.tensors and all(x.value.ndim > y.value.ndim for y in data if y is not x):
             yield _about(Kind.HIGHER_RANK, node, x)
 
 
@@ -253,10 +253,10 @@ def _dtypes(facts: Facts, node: Node) -> Iterator[Condition]:
 
 def _sources(kind: Kind) -> Callable[[Facts, Node], Iterator[Condition]]:
     def find(facts: Facts, node: Node) -> Iterator[Condition]:
-        draft = facts.draft
+        editor = facts.editor
         for x in facts.operands(node):
-            computed = x.name not in draft.tensors
-            varies = computed or x.name in draft.fed
+            computed = x.name not in editor.tensors
+            varies = computed or x.name in editor.fed
             if {Kind.COMPUTED: computed, Kind.FED: varies, Kind.CONSTANT: not varies}[kind]:
                 yield _about(kind, node, x)
 
@@ -271,7 +271,7 @@ def _negative(facts: Facts, node: Node) -> Iterator[Condition]:
 
 def _values(facts: Facts, node: Node) -> Iterator[Condition]:
     for x in facts.operands(node):
-        if x.name in facts.draft.tensors and _numeric(x.value) and (x.value.lo != 1).any():
+        if x.name in facts.editor.tensors and _numeric(x.value) and (x.value.lo != 1).any():
             yield _about(Kind.VALUE, node, x)
 
 

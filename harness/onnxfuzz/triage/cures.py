@@ -6,7 +6,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Array, Options
 from onnxfuzz.generate.builder import trimmed
-from onnxfuzz.generate.draft import Draft
+from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.resize import companions, labelled, refit, resize_alike, resized, shape_for
 from onnxfuzz.generate.retype import retype
 from onnxfuzz.kernels.bounds import Bounds
@@ -18,52 +18,54 @@ from onnxfuzz.triage.conditions import Fact, Facts
 from onnxfuzz.triage.reducers.attributes import simpler_attributes
 from onnxfuzz.triage.reducers.values import tamed
 
-Edit = Callable[[Facts, Condition, int], Iterator[Draft]]
-"""Takes the index of the node. It offers drafts, the least changed first; not all need be valid."""
+Edit = Callable[[Facts, Condition, int], Iterator[Editor]]
+"""Takes the index of the node. It offers edited cases, the least changed first; not all need be valid."""
 
 
-def edits(facts: Facts, fact: Fact) -> Iterator[Draft]:
+def edits(facts: Facts, fact: Fact) -> Iterator[Editor]:
     return _EDITS[fact.condition.kind](facts, *fact)
 
 
-def alone(facts: Facts, index: int) -> Draft | None:
+def alone(facts: Facts, index: int) -> Editor | None:
     """The node by itself, on the operands that it has in the case. None if our kernels lack one."""
-    draft, node = _copy(facts), facts.nodes[index]
+    editor, node = _copy(facts), facts.nodes[index]
     for name in filter(None, node.inputs):
-        if name not in draft.tensors and not _make_leaf(facts, draft, name):
+        if name not in editor.tensors and not _make_leaf(facts, editor, name):
             return None
-    draft.nodes, draft.outputs = [node], [name for name in node.outputs if name]
-    return draft
+    editor.nodes, editor.outputs = [node], [name for name in node.outputs if name]
+    return editor
 
 
-def excised(facts: Facts, indices: list[int]) -> Draft | None:
+def excised(facts: Facts, indices: list[int]) -> Editor | None:
     """The rest of the case, with these nodes' right results fed. What they read becomes an output."""
-    draft, nodes = _copy(facts), [facts.nodes[index] for index in indices]
-    draft.nodes = [node for index, node in enumerate(facts.nodes) if index not in indices]
-    read = {name for node in draft.nodes for name in node.inputs}
-    made = {name for node in draft.nodes for name in node.outputs} & facts.trial.expected.values.keys()
-    if not all(_make_leaf(facts, draft, name) for node in nodes for name in read & set(node.outputs) if name):
+    editor, nodes = _copy(facts), [facts.nodes[index] for index in indices]
+    editor.nodes = [node for index, node in enumerate(facts.nodes) if index not in indices]
+    read = {name for node in editor.nodes for name in node.inputs}
+    made = {name for node in editor.nodes for name in node.outputs} & facts.example.expected.values.keys()
+    if not all(
+        _make_leaf(facts, editor, name) for node in nodes for name in read & set(node.outputs) if name
+    ):
         return None
-    ends = [*draft.outputs, *(name for node in nodes for name in node.inputs if name not in read)]
-    draft.outputs = [name for name in dict.fromkeys(ends) if name in made]
-    return draft
+    ends = [*editor.outputs, *(name for node in nodes for name in node.inputs if name not in read)]
+    editor.outputs = [name for name in dict.fromkeys(ends) if name in made]
+    return editor
 
 
-def _copy(facts: Facts) -> Draft:
-    return Draft.of(facts.trial.case)
+def _copy(facts: Facts) -> Editor:
+    return Editor.of(facts.example.case)
 
 
-def _make_leaf(facts: Facts, draft: Draft, name: str, leaf: str = "") -> bool:
+def _make_leaf(facts: Facts, editor: Editor, name: str, leaf: str = "") -> bool:
     """A result of constants alone becomes a constant, as a runtime would fold it."""
-    value = facts.trial.expected.values.get(name)
+    value = facts.example.expected.values.get(name)
     if not isinstance(value, Bounds):
         return False
-    draft.tensors[leaf or name] = np.asarray(value.pick())
+    editor.tensors[leaf or name] = np.asarray(value.pick())
     sources = _leaves_under(facts, [name])
-    if leaf or not facts.draft.fed.isdisjoint(sources):
-        draft.fed.add(leaf or name)
-        if not facts.draft.symbolic.keys().isdisjoint(sources) and name not in facts.steers:
-            draft.symbolic[leaf or name] = tuple(range(value.ndim))
+    if leaf or not facts.editor.fed.isdisjoint(sources):
+        editor.fed.add(leaf or name)
+        if not facts.editor.symbolic.keys().isdisjoint(sources) and name not in facts.steers:
+            editor.symbolic[leaf or name] = tuple(range(value.ndim))
     return True
 
 
@@ -73,60 +75,60 @@ def _leaves_under(facts: Facts, names: list[str] | tuple[str, ...]) -> list[str]
     for node in reversed(facts.nodes):
         if not needed.isdisjoint(filter(None, node.outputs)):
             needed.update(node.inputs)
-    return [name for name, x in facts.draft.tensors.items() if name in needed and isinstance(x, np.ndarray)]
+    return [name for name, x in facts.editor.tensors.items() if name in needed and isinstance(x, np.ndarray)]
 
 
-def _with_input(draft: Draft, index: int, position: int, name: str) -> Draft:
-    node = draft.nodes[index]
+def _with_input(editor: Editor, index: int, position: int, name: str) -> Editor:
+    node = editor.nodes[index]
     inputs = [*node.inputs, *[""] * (position + 1 - len(node.inputs))]
     inputs[position] = name
-    draft.nodes[index] = node._replace(inputs=trimmed(inputs))
-    return draft
+    editor.nodes[index] = node._replace(inputs=trimmed(inputs))
+    return editor
 
 
-def _with_leaves(facts: Facts, names: list[str], change: Callable[[Array], Array]) -> Draft:
-    draft = _copy(facts)
+def _with_leaves(facts: Facts, names: list[str], change: Callable[[Array], Array]) -> Editor:
+    editor = _copy(facts)
     for name in names:
-        old = draft.tensors[name]
-        draft.tensors[name] = new = np.asarray(change(old))
+        old = editor.tensors[name]
+        editor.tensors[name] = new = np.asarray(change(old))
         if new.ndim != old.ndim:
-            draft.symbolic.pop(name, None)
-    return draft
+            editor.symbolic.pop(name, None)
+    return editor
 
 
 def _leaf(facts: Facts, condition: Condition, index: int) -> list[str]:
     """The condition's operand, if it is a leaf."""
     name = facts.nodes[index].inputs[condition.position]
-    return [name] if name in facts.draft.tensors else []
+    return [name] if name in facts.editor.tensors else []
 
 
 def _numbers_under(facts: Facts, index: int) -> tuple[list[str], list[str]]:
     """The numeric leaves that a node depends on: those that hold data, and those that steer."""
-    tensors, under = facts.draft.tensors, _leaves_under(facts, facts.nodes[index].inputs)
+    tensors, under = facts.editor.tensors, _leaves_under(facts, facts.nodes[index].inputs)
     names = [name for name in under if tensors[name].dtype in FORMATS or tensors[name].dtype.kind in "iu"]
     return [name for name in names if name not in facts.steers], [n for n in names if n in facts.steers]
 
 
-def _end_before(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
-    known = facts.trial.expected.values
+def _end_before(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
+    known = facts.example.expected.values
     lost = [at for at, node in enumerate(facts.nodes) if known.keys().isdisjoint(node.outputs)]
-    if draft := excised(facts, lost):
-        yield draft
+    if editor := excised(facts, lost):
+        yield editor
 
 
-def _ones(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
+def _ones(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     data, steers = _numbers_under(facts, index)
     for names in (*([name] for name in reversed([*data, *steers])), data):
         yield _with_leaves(facts, names, np.ones_like)
 
 
-def _no_special(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
+def _no_special(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     names = [name for names in _numbers_under(facts, index) for name in names]
     yield _with_leaves(facts, names, lambda x: without(x, [condition.name]))
     yield from _moderate(facts, condition, index)
 
 
-def _moderate(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
+def _moderate(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     data, steers = _numbers_under(facts, index)
 
     def plain(x: Array) -> Array:
@@ -145,134 +147,136 @@ def _clipped(values: Array) -> Array:
     return np.where(far, np.sign(values) * values.dtype.type(9), values)
 
 
-def _filled(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
+def _filled(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     node = facts.nodes[index]
-    if condition.name and labelled(facts.draft, node):
+    if condition.name and labelled(facts.editor, node):
         labels = (condition.name, *companions(node, facts.sizes(node), condition.name))
         for size in (1, 2):
-            draft = _copy(facts)
-            refit(draft, index, node.attrs, dict.fromkeys(labels, size))
-            yield draft
+            editor = _copy(facts)
+            refit(editor, index, node.attrs, dict.fromkeys(labels, size))
+            yield editor
     steers = _numbers_under(facts, index)[1]
     for size in (1, 2):
-        draft = _copy(facts)
-        for name, x in draft.tensors.items():
+        editor = _copy(facts)
+        for name, x in editor.tensors.items():
             if isinstance(x, np.ndarray) and not x.size and name not in facts.steers:
-                draft.tensors[name] = np.ones([n or size for n in x.shape], x.dtype)
-        yield draft
-        draft = _copy(facts)
-        resize_alike(draft, 0, size)
-        yield draft
+                editor.tensors[name] = np.ones([n or size for n in x.shape], x.dtype)
+        yield editor
+        editor = _copy(facts)
+        resize_alike(editor, 0, size)
+        yield editor
     for name in steers:
         yield _with_leaves(facts, [name], lambda x: np.maximum(x, 1))
         yield _with_leaves(facts, [name], np.zeros_like)
 
 
-def _fed_empties(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
-    draft = _copy(facts)
-    draft.fed |= {n for n in facts.nodes[index].inputs if n in draft.tensors and not draft.tensors[n].size}
-    yield draft
+def _fed_empties(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
+    editor = _copy(facts)
+    editor.fed |= {n for n in facts.nodes[index].inputs if n in editor.tensors and not editor.tensors[n].size}
+    yield editor
 
 
-def _usual_option(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
-    options, usual = facts.draft.options, Options()
+def _usual_option(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
+    options, usual = facts.editor.options, Options()
     changes = [
         options._replace(**{name: getattr(usual, name)}) for name in ("optimise", "threads", "runs", "cpu")
     ]
     changes.append(options._replace(settings=tuple(s for s in options.settings if s != condition.name)))
-    yield from (Draft.of(facts.trial.case._replace(options=new)) for new in changes if new != options)
+    yield from (Editor.of(facts.example.case._replace(options=new)) for new in changes if new != options)
 
 
-def _static(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
-    draft = _copy(facts)
-    draft.symbolic.clear()
-    yield draft
+def _static(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
+    editor = _copy(facts)
+    editor.symbolic.clear()
+    yield editor
 
 
-def _other_opset(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
+def _other_opset(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     for opset in (17, 19, 21, 14, 13):
-        draft = _copy(facts)
-        draft.opset = opset
-        yield draft
+        editor = _copy(facts)
+        editor.opset = opset
+        yield editor
 
 
-def _fewer_attributes(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
+def _fewer_attributes(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     node = facts.nodes[index]
     if node.key not in OPS:
         return
     named = [key for key in node.attrs if key == condition.name]
     dropped = [{key: x for key, x in node.attrs.items() if key != name} for name in named]
-    simpler = list(simpler_attributes(node, facts.sizes(node), facts.draft.opset))
+    simpler = list(simpler_attributes(node, facts.sizes(node), facts.editor.opset))
     for attrs in [*simpler, *dropped] if condition.values else [*dropped, *simpler]:
-        draft = _copy(facts)
-        refit(draft, index, attrs, {})
-        yield draft
+        editor = _copy(facts)
+        refit(editor, index, attrs, {})
+        yield editor
     for attrs in dropped:
         # Some outputs exist only in one mode, and some attributes decide the shape or type of an operand.
-        draft = _copy(facts)
-        draft.nodes[index] = node._replace(attrs=attrs, outputs=node.outputs[:1])
-        draft.outputs = [name for name in draft.outputs if name not in node.outputs[1:]] or [node.outputs[0]]
-        yield draft
+        editor = _copy(facts)
+        editor.nodes[index] = node._replace(attrs=attrs, outputs=node.outputs[:1])
+        editor.outputs = [name for name in editor.outputs if name not in node.outputs[1:]] or [
+            node.outputs[0]
+        ]
+        yield editor
     for attrs in dropped:
         for fact in facts.at(Kind.SEVERAL, index)[:1]:
-            for draft in _single(facts, *fact):
-                draft.nodes[index] = node._replace(attrs=attrs)
-                yield draft
+            for editor in _single(facts, *fact):
+                editor.nodes[index] = node._replace(attrs=attrs)
+                yield editor
 
 
-def _toggled_output(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
-    draft, node = _copy(facts), facts.nodes[index]
+def _toggled_output(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
+    editor, node = _copy(facts), facts.nodes[index]
     names, old = list(node.outputs), node.outputs[condition.position]
-    names[condition.position] = new = "" if old else draft.name("y")
-    draft.nodes[index] = node._replace(outputs=trimmed(names))
-    draft.outputs = [name for name in (*draft.outputs, new) if name and name != old]
-    yield draft
+    names[condition.position] = new = "" if old else editor.name("y")
+    editor.nodes[index] = node._replace(outputs=trimmed(names))
+    editor.outputs = [name for name in (*editor.outputs, new) if name and name != old]
+    yield editor
 
 
-def _inner_only(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
-    draft = _copy(facts)
-    read = {name for node in draft.nodes for name in node.inputs} & set(facts.nodes[index].outputs)
-    draft.outputs = [name for name in draft.outputs if name not in read]
-    yield draft
+def _inner_only(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
+    editor = _copy(facts)
+    read = {name for node in editor.nodes for name in node.inputs} & set(facts.nodes[index].outputs)
+    editor.outputs = [name for name in editor.outputs if name not in read]
+    yield editor
 
 
-def _own_copy(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
-    draft, name = _copy(facts), facts.nodes[index].inputs[condition.position]
-    copy = draft.name("x")
-    if _make_leaf(facts, draft, name, copy):
-        if name in draft.tensors and name not in draft.fed:
-            draft.fed.remove(copy)
-        draft.outputs += [name] if condition.kind == Kind.COMPUTED and name not in draft.outputs else []
-        yield _with_input(draft, index, condition.position, copy)
+def _own_copy(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
+    editor, name = _copy(facts), facts.nodes[index].inputs[condition.position]
+    copy = editor.name("x")
+    if _make_leaf(facts, editor, name, copy):
+        if name in editor.tensors and name not in editor.fed:
+            editor.fed.remove(copy)
+        editor.outputs += [name] if condition.kind == Kind.COMPUTED and name not in editor.outputs else []
+        yield _with_input(editor, index, condition.position, copy)
 
 
 def _first(values: Array, shape: tuple[int, ...]) -> Array:
     return resized(values.reshape(-1), 0, 1).reshape(shape)
 
 
-def _single(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
+def _single(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     """Operands of one shape, such as a scale and its zero point, may have to change together."""
-    node, tensors = facts.nodes[index], facts.draft.tensors
+    node, tensors = facts.nodes[index], facts.editor.tensors
     for name in _leaf(facts, condition, index):
         later = [n for n in node.inputs[condition.position :] if n in tensors and n not in facts.steers]
         alike = [n for n in later if np.shape(tensors[n]) == tensors[name].shape]
         for names in dict.fromkeys([(name,), tuple(alike)]):
             yield _with_leaves(facts, list(names), lambda x: _first(x, ()))
-        draft = _with_leaves(facts, alike, lambda x: _first(x, ()))
-        draft.nodes[index] = node._replace(attrs={})
+        editor = _with_leaves(facts, alike, lambda x: _first(x, ()))
+        editor.nodes[index] = node._replace(attrs={})
         if node.attrs:
-            yield draft
+            yield editor
 
 
-def _spread(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
+def _spread(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     shapes = sorted((x.value.shape for x in facts.operands(facts.nodes[index])), key=np.prod, reverse=True)
     for shape in (shapes[0], shapes[0][-1:]):
         if names := _leaf(facts, condition, index):
             yield _with_leaves(facts, names, lambda x, shape=shape: np.resize(x, shape))  # type: ignore[misc]
 
 
-def _other_rank(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
-    node, tensors = facts.nodes[index], facts.draft.tensors
+def _other_rank(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
+    node, tensors = facts.nodes[index], facts.editor.tensors
     for name in _leaf(facts, condition, index):
         alike = [n for n in node.inputs if n in tensors and np.shape(tensors[n]) == tensors[name].shape]
         for names in dict.fromkeys([(name,), tuple(dict.fromkeys(alike))]):
@@ -282,38 +286,38 @@ def _other_rank(facts: Facts, condition: Condition, index: int) -> Iterator[Draf
                 yield _with_leaves(facts, list(names), lambda x: x[0])
 
 
-def _retyped(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
+def _retyped(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     for old in [BY_NAME[name] for name in condition.values if name in BY_NAME]:
         for new in (FLOAT32, UINT8, INT8, INT32):
             if new != old:
-                draft = _copy(facts)
-                retype(draft, old, new)
-                yield draft
+                editor = _copy(facts)
+                retype(editor, old, new)
+                yield editor
 
 
-def _other_source(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
+def _other_source(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     for name in _leaf(facts, condition, index):
-        draft = _copy(facts)
-        draft.fed ^= {name}
-        draft.symbolic.pop(name, None)
-        yield draft
+        editor = _copy(facts)
+        editor.fed ^= {name}
+        editor.symbolic.pop(name, None)
+        yield editor
 
 
-def _not_negative(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
+def _not_negative(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     if names := _leaf(facts, condition, index):
         yield _with_leaves(facts, names, np.abs)
         yield _with_leaves(facts, names, lambda x: np.maximum(x, x.dtype.type(0)))
 
 
-def _one(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
+def _one(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     yield _with_leaves(facts, _leaf(facts, condition, index), np.ones_like)
 
 
-def _omitted(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
+def _omitted(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     yield _with_input(_copy(facts), index, condition.position, "")
 
 
-def _supplied(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
+def _supplied(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     """Zeros, which is what an omitted input stands for as a rule."""
     node, others = facts.nodes[index], facts.tensors(facts.nodes[index])
     shapes = [x.shape for x in others[1:2]] + [()]
@@ -324,25 +328,25 @@ def _supplied(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]
     allowed = sig.input(condition.position).dtypes if sig else ()
     for shape in dict.fromkeys(shapes):
         for dtype in dict.fromkeys(x.dtype for x in others if x.dtype in allowed):
-            draft = _copy(facts)
-            name = draft.name("x")
-            draft.tensors[name] = np.zeros(shape, dtype)
-            yield _with_input(draft, index, condition.position, name)
+            editor = _copy(facts)
+            name = editor.name("x")
+            editor.tensors[name] = np.zeros(shape, dtype)
+            yield _with_input(editor, index, condition.position, name)
 
 
 def _sized(label: str | int, sizes: dict[str, int]) -> bool:
     return isinstance(label, int) or label.rpartition("*")[2] in sizes
 
 
-def _smaller(facts: Facts, condition: Condition, index: int) -> Iterator[Draft]:
+def _smaller(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     node, size = facts.nodes[index], int(condition.values[0])
-    draft = _copy(facts)
+    editor = _copy(facts)
     if condition.name:
         labels = (condition.name, *companions(node, facts.sizes(node), condition.name))
-        refit(draft, index, node.attrs, dict.fromkeys(labels, 1))
+        refit(editor, index, node.attrs, dict.fromkeys(labels, 1))
     else:
-        resize_alike(draft, size, 1)
-    yield draft
+        resize_alike(editor, size, 1)
+    yield editor
 
 
 _EDITS: dict[str, Edit] = {

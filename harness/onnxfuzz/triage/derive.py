@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from onnxfuzz.generate.draft import Draft
+from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.retype import retype
 from onnxfuzz.kernels.dtypes import BOOL, BY_NAME, NAMES
 from onnxfuzz.ops.description import Op
@@ -62,7 +62,7 @@ def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
 
 def _candidates(facts: Facts, ops: list[str]) -> Iterator[Condition]:
     """In the order of `Kind`, which is that of how much they say."""
-    for kind in Kind if not facts.trial.expected.invalid else ():
+    for kind in Kind if not facts.example.expected.invalid else ():
         for condition in dict.fromkeys(fact.condition for fact in facts.of(kind)):
             if condition.op and condition.op not in ops and kind != Kind.OUTPUT_TOO:
                 continue
@@ -93,9 +93,9 @@ def _failing_dtypes(failure: Experiment, condition: Condition) -> tuple[str, ...
     (own,), failing = condition.values, []
     for dtype, name in NAMES.items() if own in BY_NAME else ():
         if name != own and dtype != BOOL:
-            draft = Draft.of(failure.trial.case)
-            retype(draft, BY_NAME[own], dtype)
-            other = failure.changed(draft)
+            editor = Editor.of(failure.example.case)
+            retype(editor, BY_NAME[own], dtype)
+            other = failure.changed(editor)
             if other and other.manner[0] == failure.manner[0] and not exactly(condition)(other.facts):
                 failing.append(name)
     return (own, *failing) if "float32" not in failing else (own,)
@@ -111,24 +111,24 @@ def _sharers(failure: Experiment, cure: Condition) -> tuple[str, ...]:
         return [fact for fact in found if replace(fact.condition, op=cure.op) == cure]
 
     tried, failing, alike = 0, 0, []
-    for draft in _with_peers(failure.facts):
+    for editor in _with_peers(failure.facts):
         if tried == _MOST_PEERS:
             break
-        if (other := failure.changed(draft, find)) is None:
+        if (other := failure.changed(editor, find)) is None:
             continue
         tried += 1
         if other.manner[0] == failure.manner[0] and (cured := other.without(find)) and not cured.fails:
             failing += 1
-            alike += [draft.nodes[0].key] if other.manner == failure.manner else []
+            alike += [editor.nodes[0].key] if other.manner == failure.manner else []
     broad = Kind(cure.kind).rare or cure.kind in _BROAD
     # Operators that fail in different words are one flaw only if a feature that all share sets them off.
     count = len(alike) if cure.op and cure.kind != Kind.EMPTY_CONSTANT else failing
     return (ANY,) if broad and count >= max(2 if not cure.op else 4, tried / 2) else tuple(alike)
 
 
-def _with_peers(facts: Facts) -> Iterator[Draft]:
+def _with_peers(facts: Facts) -> Iterator[Editor]:
     """The lone node as each other operator, those with the most alike names first."""
-    (node,), opset = facts.nodes, facts.trial.case.graph.opset
+    (node,), opset = facts.nodes, facts.example.case.graph.opset
     words = set(re.findall("[A-Z][a-z]+", node.op))
 
     def distance(op: Op) -> tuple[int, bool]:
@@ -141,8 +141,8 @@ def _with_peers(facts: Facts) -> Iterator[Draft]:
     ):
         sig = signature(op, opset)
         if sig is not None and sig.defaults is not None and any(node.outputs[:1]):
-            draft = Draft.of(facts.trial.case)
+            editor = Editor.of(facts.example.case)
             attrs = {name: value for name, value in node.attrs.items() if name in sig.defaults}
-            draft.nodes = [node._replace(op=op.name, outputs=node.outputs[:1], attrs=attrs)]
-            draft.outputs = [node.outputs[0]]
-            yield draft
+            editor.nodes = [node._replace(op=op.name, outputs=node.outputs[:1], attrs=attrs)]
+            editor.outputs = [node.outputs[0]]
+            yield editor

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from onnxfuzz.case.model import Node
-from onnxfuzz.generate.draft import Draft, Trial
+from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import cures
 from onnxfuzz.triage.cause import Condition
@@ -26,17 +26,17 @@ class Bench(Protocol):
     @property
     def optimisers(self) -> Sequence[str]: ...
 
-    def verdict(self, trial: Trial) -> Verdict: ...
+    def verdict(self, example: Example) -> Verdict: ...
 
 
 class Experiment:
     """A case with its verdict. Each change gives another experiment, or None if it cannot be made."""
 
-    def __init__(self, bench: Bench, trial: Trial, verdict: Verdict | None = None) -> None:
+    def __init__(self, bench: Bench, example: Example, verdict: Verdict | None = None) -> None:
         self.bench = bench
-        self.trial = trial
-        self.facts = Facts(trial)
-        self.verdict = verdict or bench.verdict(trial)
+        self.example = example
+        self.facts = Facts(example)
+        self.verdict = verdict or bench.verdict(example)
         self._done: dict[object, Experiment | None] = {}
 
     @property
@@ -48,9 +48,9 @@ class Experiment:
         return manner(self.verdict)
 
     def without_passes(self, passes: Sequence[str]) -> Experiment | None:
-        case, expected = self.trial
+        case, expected = self.example
         options = case.options._replace(disabled=(*case.options.disabled, *passes))
-        return self._first(("passes", *passes), iter([Trial(case._replace(options=options), expected)]))
+        return self._first(("passes", *passes), iter([Example(case._replace(options=options), expected)]))
 
     def alone(self, index: int) -> Experiment | None:
         """Only this node, on the operands that it has here."""
@@ -67,39 +67,41 @@ class Experiment:
         node, *others = self.facts.nodes
         if others or node.inputs or not isinstance(value := node.attrs.get("value"), np.ndarray):
             return self
-        draft = Draft.of(self.trial.case)
-        name = draft.name("x")
-        draft.tensors[name], draft.nodes = value, [Node(PLAIN[1], (name,), node.outputs, {})]
-        other = self._first("initialiser", self._valid(lambda: draft))
+        editor = Editor.of(self.example.case)
+        name = editor.name("x")
+        editor.tensors[name], editor.nodes = value, [Node(PLAIN[1], (name,), node.outputs, {})]
+        other = self._first("initialiser", self._valid(lambda: editor))
         return other if other and other.manner == self.manner else self
 
     def changed(
-        self, draft: Draft, wanted: Callable[[Facts], object] = lambda facts: True
+        self, editor: Editor, wanted: Callable[[Facts], object] = lambda facts: True
     ) -> Experiment | None:
-        return self._first(object(), (trial for trial in self._valid(lambda: draft) if wanted(Facts(trial))))
+        return self._first(
+            object(), (example for example in self._valid(lambda: editor) if wanted(Facts(example)))
+        )
 
     def without(self, find: Callable[[Facts], list[Fact]]) -> Experiment | None:
         """With the facts that `find` gives taken away, from as many nodes as have an edit for it."""
         found = find(self.facts)
         return self._first(("without", *found), self._cured(find)) if found else None
 
-    def _cured(self, find: Callable[[Facts], list[Fact]]) -> Iterator[Trial]:
+    def _cured(self, find: Callable[[Facts], list[Fact]]) -> Iterator[Example]:
         """Each valid edit of the first fact that has one, followed by the first valid edit of each other."""
         for facts in _steps(self.facts, find):
             for _ in range(_MOST_PLACES):
                 if (further := next(_steps(facts, find), None)) is None:
                     break
                 facts = further
-            yield facts.trial
+            yield facts.example
 
-    def _valid(self, make: Callable[[], Draft | None]) -> Iterator[Trial]:
-        if (draft := make()) and (trial := _sealed(draft, self.trial)):
-            yield trial
+    def _valid(self, make: Callable[[], Editor | None]) -> Iterator[Example]:
+        if (editor := make()) and (example := _sealed(editor, self.example)):
+            yield example
 
-    def _first(self, key: object, trials: Iterator[Trial]) -> Experiment | None:
+    def _first(self, key: object, examples: Iterator[Example]) -> Experiment | None:
         """An edit that the engine does not support says nothing, so the next is tried."""
         if key not in self._done:
-            tried = (Experiment(self.bench, trial) for trial in trials)
+            tried = (Experiment(self.bench, example) for example in examples)
             self._done[key] = next((one for one in tried if one.verdict.kind != "unsupported"), None)
         return self._done[key]
 
@@ -111,20 +113,20 @@ def exactly(condition: Condition) -> Callable[[Facts], list[Fact]]:
 def _steps(facts: Facts, find: Callable[[Facts], list[Fact]]) -> Iterator[Facts]:
     found = find(facts)
     for fact in found[:_MOST_PLACES]:
-        for draft in cures.edits(facts, fact):
-            trial = _sealed(draft, facts.trial)
-            if trial is not None and len(find(after := Facts(trial))) < len(found):
+        for editor in cures.edits(facts, fact):
+            example = _sealed(editor, facts.example)
+            if example is not None and len(find(after := Facts(example))) < len(found):
                 yield after
 
 
-def _sealed(draft: Draft, before: Trial) -> Trial | None:
+def _sealed(editor: Editor, before: Example) -> Example | None:
     """Unless the edit has made the case invalid, undefined or beyond our kernels."""
-    draft.prune()
-    if not draft.nodes or not draft.outputs:
+    editor.prune()
+    if not editor.nodes or not editor.outputs:
         return None
-    trial = draft.seal()
-    old, new = before.expected, trial.expected
+    example = editor.seal()
+    old, new = before.expected, example.expected
     if (new.invalid and not old.invalid) or (new.unknown and not old.unknown):
         return None
     hazards = {name for _, name in new.hazards} - {name for _, name in old.hazards}
-    return None if hazards and not old.invalid else trial
+    return None if hazards and not old.invalid else example

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxfuzz.case.model import Node
-from onnxfuzz.generate.draft import Draft, Trial, steering
+from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.generate.resize import labelled, sizes_of
 from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.kernels.bounds import Bounds
@@ -45,39 +45,39 @@ class Facts(NamedTuple):
         return self.dangers | self.choices | self.dtypes | self.incidental
 
 
-def facts_of(trial: Trial) -> Facts:
-    draft = Draft.of(trial.case)
-    dtypes = frozenset(f"dtype {NAMES[dtype]}" for dtype in data_dtypes(draft) if dtype != FLOAT32)
-    return Facts(dangers_of(trial), choices_of(draft), dtypes, frozenset(_incidental(trial, draft)))
+def facts_of(example: Example) -> Facts:
+    editor = Editor.of(example.case)
+    dtypes = frozenset(f"dtype {NAMES[dtype]}" for dtype in data_dtypes(editor) if dtype != FLOAT32)
+    return Facts(dangers_of(example), choices_of(editor), dtypes, frozenset(_incidental(example, editor)))
 
 
-def choices_of(draft: Draft) -> frozenset[str]:
-    return frozenset(_choices(draft))
+def choices_of(editor: Editor) -> frozenset[str]:
+    return frozenset(_choices(editor))
 
 
-def dangers_of(trial: Trial) -> frozenset[str]:
-    case, expected = trial
+def dangers_of(example: Example) -> frozenset[str]:
+    case, expected = example
     found = {f"{node.op} {hazard}" for node, hazard in expected.hazards}
     if not _unremarkable(expected.values.values()):
         found.update(specials_among(expected.values.values()))
     if expected.invalid:
         op, _, problem = expected.invalid.partition(": ")
         found.add(f"invalid {op}: {wording(problem)}")
-    draft = Draft.of(case)
-    steers = steering(draft.nodes)
-    draft.tensors |= {name: x.lo for name, x in expected.values.items()}
-    if any(not x.size for name, x in draft.tensors.items() if name not in steers):
-        named = [f"{op} {label}=0" for op, label, size in _labelled_sizes(draft) if not size]
+    editor = Editor.of(case)
+    steers = steering(editor.nodes)
+    editor.tensors |= {name: x.lo for name, x in expected.values.items()}
+    if any(not x.size for name, x in editor.tensors.items() if name not in steers):
+        named = [f"{op} {label}=0" for op, label, size in _labelled_sizes(editor) if not size]
         found.update(named or ["empty tensor"])
     return frozenset(found)
 
 
-def other_arithmetic(before: Trial, after: Trial) -> bool:
+def other_arithmetic(before: Example, after: Example) -> bool:
     """Whether a case whose values matter has moved between integer and float arithmetic.
 
     Those are different kernels, so a wrong value in the one says nothing about a wrong value in the other.
     """
-    one, other = ([x for x in trial.expected.outputs or () if x.is_float] for trial in (before, after))
+    one, other = ([x for x in example.expected.outputs or () if x.is_float] for example in (before, after))
     if bool(one) == bool(other) or all(np.array_equal(x.lo, x.hi) for x in one + other):
         return False
     facts = facts_of(before)
@@ -103,74 +103,74 @@ def _unremarkable(values: Iterable[Bounds]) -> bool:
     return bool(((sizes < 6e4) & ((sizes > 1e-4) | (sizes == 0))).all())
 
 
-def _labelled_sizes(draft: Draft) -> Iterator[tuple[str, str, int]]:
-    for node in draft.nodes:
-        if axes := labelled(draft, node):
-            yield from ((node.op, label, size) for label, size in sizes_of(draft, node, axes).items())
+def _labelled_sizes(editor: Editor) -> Iterator[tuple[str, str, int]]:
+    for node in editor.nodes:
+        if axes := labelled(editor, node):
+            yield from ((node.op, label, size) for label, size in sizes_of(editor, node, axes).items())
 
 
-def _choices(draft: Draft) -> Iterator[str]:
-    for node in draft.nodes:
+def _choices(editor: Editor) -> Iterator[str]:
+    for node in editor.nodes:
         traits = [
-            *attribute_traits(node, draft.opset),
-            *operand_traits(node, draft.opset),
-            *_wiring(draft, node),
+            *attribute_traits(node, editor.opset),
+            *operand_traits(node, editor.opset),
+            *_wiring(editor, node),
         ]
         # Whether the axes are an attribute or an input is a matter of the opset.
         yield from (f"{node.op} {trait}".replace(" input axes", " axes") for trait in traits)
-    sizes = list(_labelled_sizes(draft))
+    sizes = list(_labelled_sizes(editor))
     yield from (f"{op} large {label}" for op, label, size in sizes if size >= LARGE_SIZE)
-    steers = steering(draft.nodes)
-    shapes = [x.shape for name, x in draft.tensors.items() if name not in steers]
+    steers = steering(editor.nodes)
+    shapes = [x.shape for name, x in editor.tensors.items() if name not in steers]
     if not sizes and any(size >= LARGE_SIZE for shape in shapes for size in shape):
         yield "large tensor"
     leaves = [
-        name for node in draft.nodes for name in node.inputs if name in draft.tensors and name not in steers
+        name for node in editor.nodes for name in node.inputs if name in editor.tensors and name not in steers
     ]
     if len(set(leaves)) < len(leaves):
         yield SHARED_OPERAND
-    if draft.symbolic:
+    if editor.symbolic:
         yield "symbolic dimension"
-    if draft.options.threads > 1:
+    if editor.options.threads > 1:
         yield "several threads"
-    if draft.options.runs > 1:
+    if editor.options.runs > 1:
         yield "second run"
 
 
-def _wiring(draft: Draft, node: Node) -> Iterator[str]:
-    sig = signature(OPS[node.key], draft.opset) if node.key in OPS else None
+def _wiring(editor: Editor, node: Node) -> Iterator[str]:
+    sig = signature(OPS[node.key], editor.opset) if node.key in OPS else None
     steers = OPS[node.key].structural if sig else ()
     for position, name in enumerate(node.inputs):
         # A steering operand is a constant as a rule, and data is fed.
-        if name in draft.tensors and (name in draft.fed) == (position in steers):
+        if name in editor.tensors and (name in editor.fed) == (position in steers):
             operand = sig.input(position).name if sig and sig.inputs else f"input {position}"
-            yield f"{'fed' if name in draft.fed else 'constant'} {operand}"
+            yield f"{'fed' if name in editor.fed else 'constant'} {operand}"
     if sig and all(output.optional for output in sig.outputs):
         given = [*node.outputs, *[""] * len(sig.outputs)]
         yield from (f"no output {o.name}" for o, name in zip(sig.outputs, given, strict=False) if not name)
 
 
-def _incidental(trial: Trial, draft: Draft) -> Iterator[str]:
-    steers = steering(draft.nodes)
-    data = [x for name, x in draft.tensors.items() if name not in steers and x.dtype in NAMES]
+def _incidental(example: Example, editor: Editor) -> Iterator[str]:
+    steers = steering(editor.nodes)
+    data = [x for name, x in editor.tensors.items() if name not in steers and x.dtype in NAMES]
     with np.errstate(all="ignore"):
-        for name, x in trial.expected.values.items():
+        for name, x in [(name, x) for name, x in example.expected.values.items() if x.dtype in NAMES]:
             size = np.minimum(np.abs(x.lo.astype(np.float64)), np.abs(x.hi.astype(np.float64)))
             if name not in steers and ((size > (16 if x.is_float else 1 << 15)) & ~x.undefined).any():
                 yield LARGE_VALUES
     if any(x.dtype.kind == "i" and (x < 0).any() for x in data):
         yield _NEGATIVE_VALUES
-    for name in [name for node in draft.nodes if node.op in QUANTISERS for name in node.inputs[1:3]]:
-        if (scale := trial.expected.values.get(name)) is not None:
+    for name in [name for node in editor.nodes if node.op in QUANTISERS for name in node.inputs[1:3]]:
+        if (scale := example.expected.values.get(name)) is not None:
             if scale.ndim and scale.size:
                 yield _VECTOR_SCALE if scale.shape == (1,) else _SEVERAL_SCALES
             if scale.is_float and scale.dtype.itemsize == 2:
                 yield _SHORT_SCALE
-    sizes = list(_labelled_sizes(draft))
+    sizes = list(_labelled_sizes(editor))
     yield from (f"{op} {label}>1" for op, label, size in sizes if size > 1)
-    if sizes or len(draft.nodes) > 1:
+    if sizes or len(editor.nodes) > 1:
         return
-    if draft.nodes[0].key in OPS and OPS[draft.nodes[0].key].batch == "elementwise":
+    if editor.nodes[0].key in OPS and OPS[editor.nodes[0].key].batch == "elementwise":
         if len({x.shape for x in data}) > 1:
             yield "broadcasting"
         elif any(x.size > 1 for x in data):

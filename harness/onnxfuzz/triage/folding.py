@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.probe import Probe
@@ -31,7 +31,7 @@ def fold(store: Store, arrivals: Collection[str]) -> dict[str, str]:
             for stored in own:
                 finding, case = stored.finding, stored.case()
                 if stored in doubtful and finding.kind != "hang":
-                    failure = Experiment(Probe(engine, case), Trial(case, evaluate(case)))
+                    failure = Experiment(Probe(engine, case), Example(case, evaluate(case)))
                     same = known.identify(failure, finding) if failure.fails else finding
                     if same.id in known.findings:
                         store.amend(same.id, finding.ids, finding.causes)

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Port
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.generate.draft import Draft, Trial
+from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
@@ -74,20 +74,20 @@ class Investigation:
 
     def of_model(self) -> Iterator[Evidence]:
         """Of the probe's case, which may be of any size."""
-        for trial in starting_points(self.probe):
-            yield from self.of(trial)
+        for example in starting_points(self.probe):
+            yield from self.of(example)
             if self.is_news(self._seen):
                 return
 
-    def of(self, start: Trial, hang: Verdict | None = None) -> Iterator[Evidence]:
+    def of(self, start: Example, hang: Verdict | None = None) -> Iterator[Evidence]:
         """A `hang` has been waited for twice already, and is not confirmed again."""
         self.probe.start_at(start)
-        trial: Trial | None = start
+        example: Example | None = start
         for number in range(_MOST_CAUSES):
-            if trial is None:
+            if example is None:
                 return
             with np.errstate(all="ignore"):
-                found = self._first_cause(trial, Confirmed(hang, 1, 1) if hang and not number else None)
+                found = self._first_cause(example, Confirmed(hang, 1, 1) if hang and not number else None)
             if isinstance(found, Evidence):
                 finding = found.finding
                 if number and not finding.minimal:
@@ -99,35 +99,35 @@ class Investigation:
                     self.known.learn(finding, found.case)
                     yield found
                 found = None if finding.flaky else finding.cause
-            trial = self._rest(trial, found) if found else None
+            example = self._rest(example, found) if found else None
 
-    def _rest(self, trial: Trial, cause: Cause) -> Trial | None:
-        """A case like `trial` that lacks the cause's trigger, and fails all the same."""
+    def _rest(self, example: Example, cause: Cause) -> Example | None:
+        """A case like `example` that lacks the cause's trigger, and fails all the same."""
         if self.probe.hanging or self.probe.stop():
             return None
         with np.errstate(all="ignore"):
-            rest = remainder(Experiment(self.probe, trial), cause)
-            return None if rest is None or self.settles(rest) else rest.trial
+            rest = remainder(Experiment(self.probe, example), cause)
+            return None if rest is None or self.settles(rest) else rest.example
 
-    def _first_cause(self, trial: Trial, confirmed: Confirmed | None = None) -> Evidence | Cause | None:
+    def _first_cause(self, example: Example, confirmed: Confirmed | None = None) -> Evidence | Cause | None:
         """A bare cause is one that `settles` gave."""
         probe = self.probe
-        confirmed = confirmed or _confirm(probe, trial)
+        confirmed = confirmed or _confirm(probe, example)
         if confirmed is None:
             # State that leaks from one run into the next shows only on a second run.
-            case = trial.case._replace(options=trial.case.options._replace(runs=3))
-            trial = Trial(case, trial.expected)
-            confirmed = _confirm(probe, trial)
+            case = example.case._replace(options=example.case.options._replace(runs=3))
+            example = Example(case, example.expected)
+            confirmed = _confirm(probe, example)
         if confirmed is None:
             return None
         region = confirmed.verdict.region
-        part_of = region and len(region.graph.nodes) < len(trial.case.graph.nodes)
-        if region and part_of and (found := self._first_cause(Trial(region, evaluate(region)))):
+        part_of = region and len(region.graph.nodes) < len(example.case.graph.nodes)
+        if region and part_of and (found := self._first_cause(Example(region, evaluate(region)))):
             return found
-        probe.hold_to(trial, confirmed.verdict)
+        probe.hold_to(example, confirmed.verdict)
         for fresh in (False, True):
             # The second round is for a failure that leaned on what earlier cases left in the process.
-            shrinking = _Shrinking(probe, trial, confirmed, fresh)
+            shrinking = _Shrinking(probe, example, confirmed, fresh)
             if (part := shrinking.fewer_nodes()) and (cause := self.settles(Experiment(probe, part))):
                 return cause
             best, like, minimal = shrinking.finish()
@@ -137,48 +137,48 @@ class Investigation:
             smallest = _tidied(probe, best, like)
             again = confirmed if probe.hanging and probe.stop() else _confirm(probe, smallest, like)
             if again is not None:
-                trial, confirmed = smallest, again
+                example, confirmed = smallest, again
                 break
         else:
             minimal = False
-        return self._evidence(trial, confirmed, minimal)
+        return self._evidence(example, confirmed, minimal)
 
-    def _evidence(self, trial: Trial, confirmed: Confirmed, minimal: bool) -> Evidence:
-        evidence = named(self.probe, trial, confirmed, minimal)
-        failure = Experiment(self.probe, trial, confirmed.verdict)
+    def _evidence(self, example: Example, confirmed: Confirmed, minimal: bool) -> Evidence:
+        evidence = named(self.probe, example, confirmed, minimal)
+        failure = Experiment(self.probe, example, confirmed.verdict)
         finding = self.known.identify(failure, evidence.finding, self.wanted(failure))
         evidence = replace(evidence, finding=finding)
         if evidence.finding.id in self._seen or not self.wants_report(evidence.finding):
             return evidence
-        return described(self.probe, trial, confirmed, evidence, self.others)
+        return described(self.probe, example, confirmed, evidence, self.others)
 
 
 class _Shrinking:
     """The minimiser, held to the manner of a failure and to the optimisers that it needs."""
 
-    def __init__(self, probe: Probe, trial: Trial, confirmed: Confirmed, fresh: bool) -> None:
-        self.probe, self.trial, self.fresh = probe, trial, fresh
+    def __init__(self, probe: Probe, example: Example, confirmed: Confirmed, fresh: bool) -> None:
+        self.probe, self.example, self.fresh = probe, example, fresh
         self.like, reproduced, attempts = confirmed
         self.tries = 1 if reproduced == attempts else min(2 * attempts // reproduced + 1, 8)
-        self.optimised = confirmed.steady and attribution.needs_optimiser(probe, trial, self.like)
-        self.at_fault = attribution.optimisers_at_fault(probe, trial, self.like) if self.optimised else []
-        self.disabled = (*trial.case.options.disabled, *self.at_fault)
-        self.minimiser = self._minimiser(trial, self.like)
+        self.optimised = confirmed.steady and attribution.needs_optimiser(probe, example, self.like)
+        self.at_fault = attribution.optimisers_at_fault(probe, example, self.like) if self.optimised else []
+        self.disabled = (*example.case.options.disabled, *self.at_fault)
+        self.minimiser = self._minimiser(example, self.like)
 
-    def fewer_nodes(self) -> Trial | None:
+    def fewer_nodes(self) -> Example | None:
         """The first stage, which is quick. None if no node could go."""
         self.minimiser.drop_nodes()
-        return None if self.minimiser.best is self.trial else self.minimiser.best
+        return None if self.minimiser.best is self.example else self.minimiser.best
 
-    def finish(self) -> tuple[Trial, Verdict, bool]:
+    def finish(self) -> tuple[Example, Verdict, bool]:
         """The smallest case, how it fails, and whether minimisation came to its end."""
         minimal, best, probe = self.minimiser.run(), self.minimiser.best, self.probe
         # Each kernel has its own words for scales that the optimiser should not have handed it. It is the
         # same cause if the optimiser does that to a stand-in too, and only with such scales.
         refused = minimal and self.at_fault and self.like.kind == "error"
         scales = facts_of(best).incidental.intersection(SCALES) if refused else None
-        for _, draft in typical_nodes(best) if scales else ():
-            other = admitted(draft, best, dangers_of(best))
+        for _, editor in typical_nodes(best) if scales else ():
+            other = admitted(editor, best, dangers_of(best))
             if other is None or (verdict := probe.verdict(other)).kind != "error":
                 continue
             if not probe.verdict(other, disabled=self.disabled).is_finding:
@@ -187,7 +187,7 @@ class _Shrinking:
                     return plainer.best, verdict, True
         return best, self.like, minimal
 
-    def _minimiser(self, start: Trial, like: Verdict) -> Minimiser:
+    def _minimiser(self, start: Example, like: Verdict) -> Minimiser:
         return Minimiser(
             start,
             partial(self._still_fails, like),
@@ -198,7 +198,7 @@ class _Shrinking:
             observe=self.probe.observe,
         )
 
-    def _still_fails(self, like: Verdict, candidate: Trial) -> bool:
+    def _still_fails(self, like: Verdict, candidate: Example) -> bool:
         probe = self.probe
         if not probe.fails_like(candidate, like, tries=self.tries, fresh=self.fresh):
             return False
@@ -208,24 +208,24 @@ class _Shrinking:
         return like.kind != "mismatch" and not attribution.needs_optimiser(probe, candidate, like)
 
 
-def _earlier_failure(probe: Probe, minimal: Trial, like: Verdict) -> Trial | None:
+def _earlier_failure(probe: Probe, minimal: Example, like: Verdict) -> Example | None:
     """A first part of the minimal case that fails in another manner.
 
     A wrong shape makes the next node raise an error, and a wrong index makes it crash. As the case is
     minimal, that node passes on right operands, so the earlier failure is the cause.
     """
-    for draft in beginnings(minimal):
-        part = draft.seal()
+    for editor in beginnings(minimal):
+        part = editor.seal()
         if not part.expected.invalid and (verdict := probe.verdict(part)).is_finding:
             return None if manner(verdict) == manner(like) else part
     return None
 
 
-def _confirm(probe: Probe, trial: Trial, like: Verdict | None = None) -> Confirmed | None:
+def _confirm(probe: Probe, example: Example, like: Verdict | None = None) -> Confirmed | None:
     failures: list[Verdict] = []
     attempts = 0
     while attempts < (_ATTEMPTS if len(failures) == attempts else _FLAKY_ATTEMPTS):
-        verdict = probe.verdict(trial, fresh=True)
+        verdict = probe.verdict(example, fresh=True)
         attempts += 1
         if verdict.is_finding and manner(verdict) == manner(like := like or verdict):
             failures.append(verdict)
@@ -234,27 +234,27 @@ def _confirm(probe: Probe, trial: Trial, like: Verdict | None = None) -> Confirm
     return Confirmed(failures[0], len(failures), attempts) if failures else None
 
 
-def _tidied(probe: Probe, trial: Trial, like: Verdict) -> Trial:
+def _tidied(probe: Probe, example: Example, like: Verdict) -> Example:
     """With no optimiser left disabled, and a lone node's operands named as the specification names them."""
-    case = trial.case._replace(options=trial.case.options._replace(disabled=()))
+    case = example.case._replace(options=example.case.options._replace(disabled=()))
     node = case.graph.nodes[0]
     sig = signature(OPS[node.key], case.graph.opset) if node.key in OPS else None
     if len(case.graph.nodes) == 1 and sig is not None and sig.outputs and not sig.variadic:
         formal = [*zip(node.inputs, sig.inputs, strict=False), *zip(node.outputs, sig.outputs, strict=False)]
         names = {"": ""} | {name: operand.name for name, operand in formal if name}
         if len(set(names.values())) == len(names) and names.keys() >= {*node.inputs, *node.outputs}:
-            draft = Draft.of(case)
-            draft.nodes = [
+            editor = Editor.of(case)
+            editor.nodes = [
                 node._replace(
                     inputs=tuple(map(names.__getitem__, node.inputs)),
                     outputs=tuple(map(names.__getitem__, node.outputs)),
                 )
             ]
-            draft.tensors = {names[name]: draft.tensors[name] for name in node.inputs if name}
-            draft.fed = {names[name] for name in draft.fed if name in names}
-            draft.symbolic = {names[name]: axes for name, axes in draft.symbolic.items() if name in names}
-            draft.declared = {names[n]: Port(names[n], *draft.declared[n][1:]) for n in draft.outputs}
-            draft.outputs = list(draft.declared)
-            case = draft.seal().case
-    tidy = Trial(case, evaluate(case))
-    return tidy if like.kind == "hang" or manner(probe.verdict(tidy)) == manner(like) else trial
+            editor.tensors = {names[name]: editor.tensors[name] for name in node.inputs if name}
+            editor.fed = {names[name] for name in editor.fed if name in names}
+            editor.symbolic = {names[name]: axes for name, axes in editor.symbolic.items() if name in names}
+            editor.declared = {names[n]: Port(names[n], *editor.declared[n][1:]) for n in editor.outputs}
+            editor.outputs = list(editor.declared)
+            case = editor.seal().case
+    tidy = Example(case, evaluate(case))
+    return tidy if like.kind == "hang" or manner(probe.verdict(tidy)) == manner(like) else example

@@ -23,7 +23,7 @@ class Match(NamedTuple):
     """Whether operators that are only like the cause's will do."""
 
     def holds(self, facts: Facts) -> bool:
-        if self.cause.site.passes and not facts.trial.case.options.optimise:
+        if self.cause.site.passes and not facts.example.case.options.optimise:
             return False
         if not all(any(self._stands_for(op, own) for own in facts.ops) for op in self._operators()):
             return False

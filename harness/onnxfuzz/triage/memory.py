@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from onnxfuzz.case.model import Case
 from onnxfuzz.errors import BadInput
-from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.triage.derive import cause_of
 from onnxfuzz.triage.experiment import Experiment
@@ -52,13 +52,13 @@ class Memory(Recogniser):
             return None
 
     def recognise(self, failure: Experiment, wanted: Wanted = lambda finding: True) -> Recognised:
-        ops = set(failure.trial.case.graph.ops)
+        ops = set(failure.example.case.graph.ops)
         for old in [one for one in self._causeless.values() if not ops.isdisjoint(named_ops(one.ops))]:
             del self._causeless[old.id]
             case = self.case_of(old)
-            example = case and Experiment(failure.bench, Trial(case, evaluate(case)))
-            if example and example.fails:
-                self.learn(old.joined(causes=[cause_of(example, old.passes)]))
+            replayed = case and Experiment(failure.bench, Example(case, evaluate(case)))
+            if replayed and replayed.fails:
+                self.learn(old.joined(causes=[cause_of(replayed, old.passes)]))
         return super().recognise(failure, wanted)
 
     def identify(self, failure: Experiment, new: Finding, wanted: Wanted = lambda finding: True) -> Finding:

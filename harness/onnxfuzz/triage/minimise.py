@@ -10,7 +10,7 @@ from random import Random
 import numpy as np
 
 from onnxfuzz.case.model import Array, Graph, Node, Port
-from onnxfuzz.generate.draft import Draft, Trial, steering
+from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.generate.resize import labelled, refit, sizes_of
 from onnxfuzz.generate.values import Values
 from onnxfuzz.kernels.dtypes import FORMATS, NAMES
@@ -47,27 +47,27 @@ class Minimiser:
 
     def __init__(
         self,
-        trial: Trial,
-        still_fails: Callable[[Trial], bool],
+        example: Example,
+        still_fails: Callable[[Example], bool],
         *,
         by_value: bool = False,
         rewritten: bool = False,
         ports: Mapping[str, Port] | None = None,
-        observe: Callable[[Trial, str], Array | None] = lambda trial, name: None,
+        observe: Callable[[Example, str], Array | None] = lambda example, name: None,
     ) -> None:
         """`by_value` says that the failure is a wrong value, which plainer operands may merely hide.
 
         `rewritten` says that it needs an optimiser, whose rules often take any operator of a kind.
         """
-        self.best = trial
+        self.best = example
         self._still_fails = still_fails
         self._by_value = by_value
         self._stand_ins = (plainer_nodes, typical_nodes if rewritten else plain_reader)
         self._retyping = (unsigned_quantisation,) if rewritten else ()
         self._fewer_nodes: Reducer = partial(fewer_nodes, ports=ports or {}, observe=observe)
-        self._dangers = dangers_of(trial)
+        self._dangers = dangers_of(example)
         self._exposures: Counter[int] = Counter()
-        self._tried = {_fingerprint(Draft.of(trial.case))}
+        self._tried = {_fingerprint(Editor.of(example.case))}
 
     def drop_nodes(self) -> None:
         """Only the first stage of `run`."""
@@ -113,22 +113,22 @@ class Minimiser:
                     progress = True
 
     def _step(self, reducer: Reducer, expose: bool) -> bool:
-        for _, draft in reducer(self.best):
-            draft.prune()
-            key = _fingerprint(draft)
+        for _, editor in reducer(self.best):
+            editor.prune()
+            key = _fingerprint(editor)
             tried = key in self._tried
             self._tried.add(key)
             # New values get a second chance on a lone node, where they are cheap.
-            exposing = expose and self._exposures[key] < (2 if len(draft.nodes) == 1 else 1)
+            exposing = expose and self._exposures[key] < (2 if len(editor.nodes) == 1 else 1)
             self._exposures[key] += exposing
-            candidate = admitted(draft, self.best, self._dangers) if exposing or not tried else None
+            candidate = admitted(editor, self.best, self._dangers) if exposing or not tried else None
             retyped = reducer is simpler_dtypes and self._by_value
             if candidate is None or (retyped and other_arithmetic(self.best, candidate)):
                 continue
-            versions: Iterator[Trial] = chain(
+            versions: Iterator[Example] = chain(
                 [] if tried else [candidate], self._exposed(candidate) if exposing else ()
             )
-            if reducer is fewer_attributes and self._by_value and not choices_of(draft) <= self._choices():
+            if reducer is fewer_attributes and self._by_value and not choices_of(editor) <= self._choices():
                 # Large values, given to a choice that the case did not have, may wake a flaw of that choice.
                 versions = (v for v in versions if LARGE_VALUES not in facts_of(v).incidental)
             if any(map(self._accept, versions)):
@@ -136,15 +136,15 @@ class Minimiser:
         return False
 
     def _choices(self) -> frozenset[str]:
-        return choices_of(Draft.of(self.best.case))
+        return choices_of(Editor.of(self.best.case))
 
-    def _accept(self, candidate: Trial) -> bool:
+    def _accept(self, candidate: Example) -> bool:
         if not self._still_fails(candidate):
             return False
         self.best, self._dangers = candidate, dangers_of(candidate)
         return True
 
-    def _exposed(self, candidate: Trial) -> Iterator[Trial]:
+    def _exposed(self, candidate: Example) -> Iterator[Example]:
         """The candidate with room and with generic values.
 
         A forget gate's flaw shows with an initial cell state, or else from the second step on. Without this,
@@ -153,44 +153,44 @@ class Minimiser:
         large = LARGE_VALUES in facts_of(self.best).incidental
         styles = ["unit", "small", "whole", *(["large", "huge", "huge", "wide"] if large else ["unit"])]
         for number, style in enumerate(styles):
-            draft = Draft.of(candidate.case)
-            for index, node in enumerate(draft.nodes):
-                if axes := labelled(draft, node):
+            editor = Editor.of(candidate.case)
+            for index, node in enumerate(editor.nodes):
+                if axes := labelled(editor, node):
                     small = [
-                        label for label, size in sizes_of(draft, node, axes).items() if 0 < size < _ROOMY
+                        label for label, size in sizes_of(editor, node, axes).items() if 0 < size < _ROOMY
                     ]
-                    refit(draft, index, node.attrs, dict.fromkeys(small, _ROOMY))
-            steers = steering(draft.nodes)
-            for name, old in draft.tensors.items():
+                    refit(editor, index, node.attrs, dict.fromkeys(small, _ROOMY))
+            steers = steering(editor.nodes)
+            for name, old in editor.tensors.items():
                 # Constants of a larger graph are often what an optimiser matches on.
-                kept = name in steers or (name not in draft.fed and len(draft.nodes) > 1)
+                kept = name in steers or (name not in editor.fed and len(editor.nodes) > 1)
                 if not kept and old.dtype in NAMES and (style != "wide" or old.dtype not in FORMATS):
-                    draft.tensors[name] = _GENERIC[number].draw(old.shape, old.dtype, style)
-            if other := admitted(draft, self.best, self._dangers):
-                self._tried.add(_fingerprint(draft))
+                    editor.tensors[name] = _GENERIC[number].draw(old.shape, old.dtype, style)
+            if other := admitted(editor, self.best, self._dangers):
+                self._tried.add(_fingerprint(editor))
                 yield other
 
 
 def neighbours(
-    trial: Trial, ports: Mapping[str, Port], wanted: Callable[[Draft], bool] = lambda draft: True
-) -> Iterator[tuple[str, Trial]]:
+    example: Example, ports: Mapping[str, Port], wanted: Callable[[Editor], bool] = lambda editor: True
+) -> Iterator[tuple[str, Example]]:
     """Every valid and `wanted` case that is one step simpler, the smallest changes first."""
-    dangers = dangers_of(trial)
-    nodes: Reducer = partial(fewer_nodes, ports=ports, observe=lambda trial, name: None)
+    dangers = dangers_of(example)
+    nodes: Reducer = partial(fewer_nodes, ports=ports, observe=lambda example, name: None)
     reducers = (ordinary_values, fewer_attributes, fewer_operands, plainer_options, smaller_shapes)
     for reducer in (*reducers, plainer_values, nodes, simpler_dtypes):
-        for words, draft in reducer(trial):
-            draft.prune()
-            if wanted(draft) and (candidate := admitted(draft, trial, dangers)):
+        for words, editor in reducer(example):
+            editor.prune()
+            if wanted(editor) and (candidate := admitted(editor, example, dangers)):
                 yield words, candidate
 
 
-def admitted(draft: Draft, before: Trial, dangers: frozenset[str]) -> Trial | None:
-    """The sealed draft, unless it has a danger besides `dangers`, which are those of the case `before`."""
-    draft.prune()
-    if not draft.nodes or not draft.outputs:
+def admitted(editor: Editor, before: Example, dangers: frozenset[str]) -> Example | None:
+    """The edited case, unless it has a danger besides `dangers`, which are those of the case `before`."""
+    editor.prune()
+    if not editor.nodes or not editor.outputs:
         return None
-    candidate = draft.seal()
+    candidate = editor.seal()
     if candidate.expected.unknown and not before.expected.unknown:
         return None
     if before.expected.invalid and not candidate.expected.invalid:
@@ -200,14 +200,13 @@ def admitted(draft: Draft, before: Trial, dangers: frozenset[str]) -> Trial | No
     return candidate if dangers_of(candidate) <= dangers else None
 
 
-def _fingerprint(draft: Draft) -> int:
-    """Of a pruned draft. It is far cheaper than sealing, and reducers offer most drafts several times."""
-
+def _fingerprint(editor: Editor) -> int:
+    """Call `prune` first. It is far cheaper than sealing, and reducers offer most cases several times."""
     leaves = frozenset(
-        (k, _plain(x), k in draft.fed, draft.symbolic.get(k)) for k, x in draft.tensors.items()
+        (k, _plain(x), k in editor.fed, editor.symbolic.get(k)) for k, x in editor.tensors.items()
     )
-    earlier = [tuple((name, _plain(x)) for name, x in run.items()) for run in draft.earlier]
-    return hash((*map(_plain, draft.nodes), leaves, *earlier, *draft.outputs, draft.opset, draft.options))
+    earlier = [tuple((name, _plain(x)) for name, x in run.items()) for run in editor.earlier]
+    return hash((*map(_plain, editor.nodes), leaves, *earlier, *editor.outputs, editor.opset, editor.options))
 
 
 def _plain(value: object) -> object:

@@ -11,7 +11,7 @@ from itertools import filterfalse
 from typing import NamedTuple
 
 from onnxfuzz.engines.outcome import Died, Refused
-from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.editor import Example
 from onnxfuzz.oracle.specials import SPECIALS
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.facts import (
@@ -81,14 +81,14 @@ def _decisive(facts: Facts, verdict: Verdict, optimiser: str) -> list[str]:
     return [*dangers, *special, *choices] or sorted(facts.incidental)
 
 
-def name_of(engine: str, trial: Trial, verdict: Verdict, optimiser: str, optimised: bool) -> Name:
+def name_of(engine: str, example: Example, verdict: Verdict, optimiser: str, optimised: bool) -> Name:
     """`optimised` says that the minimal case needs optimisation, and `optimiser` which, if that is known."""
-    facts, invalid = facts_of(trial), trial.expected.invalid
-    setting = [OPTIMISER_ON] if optimised else [] if trial.case.options.optimise else [OPTIMISER_OFF]
+    facts, invalid = facts_of(example), example.expected.invalid
+    setting = [OPTIMISER_ON] if optimised else [] if example.case.options.optimise else [OPTIMISER_OFF]
     every = (*sorted(facts.all()), *setting)
-    ops = named_ops(list(dict.fromkeys(node.op for node in trial.case.graph.nodes)))
+    ops = named_ops(list(dict.fromkeys(node.op for node in example.case.graph.nodes)))
     ops = [op for op in ops if invalid.startswith(f"{op}:")] or ops
-    if len(trial.case.graph.nodes) > 1:
+    if len(example.case.graph.nodes) > 1:
         # Between other nodes, the type that a Cast gives varies as any dtype does.
         facts = facts._replace(choices=frozenset(filterfalse(is_cast_type, facts.choices)))
     # An optimiser that breaks the graph and one that hands a kernel too much have two bugs. Unusual scales

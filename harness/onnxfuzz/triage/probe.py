@@ -10,7 +10,7 @@ from onnxfuzz.case import codec
 from onnxfuzz.case.model import Array, Case, Port
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
-from onnxfuzz.generate.draft import Draft, Trial
+from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.oracle.judge import assess, judge
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.baseline import shares
@@ -63,56 +63,58 @@ class Probe:
         self._quick_hang = _QUICK_HANG
         self._news = False
 
-    def start_at(self, trial: Trial) -> None:
+    def start_at(self, example: Example) -> None:
         """Take the types of inner results from this case, which is the original or a part of it."""
-        self.ports = _inferred_ports(trial)
+        self.ports = _inferred_ports(example)
 
-    def hold_to(self, trial: Trial, verdict: Verdict) -> None:
+    def hold_to(self, example: Example, verdict: Verdict) -> None:
         """Note the failure that is about to be minimised."""
         self.hanging = verdict.kind == "hang"
-        self._news = self.baseline is not None and not shares(self.baseline, trial.case, verdict)
+        self._news = self.baseline is not None and not shares(self.baseline, example.case, verdict)
 
     @property
     def optimisers(self) -> list[str]:
         return self.engine.optimisers
 
-    def verdict(self, trial: Trial, *, fresh: bool = False, **options: object) -> Verdict:
+    def verdict(self, example: Example, *, fresh: bool = False, **options: object) -> Verdict:
         """`options` replace those of the case."""
-        case = trial.case._replace(options=trial.case.options._replace(**options))  # type: ignore[arg-type]
+        case = example.case._replace(options=example.case.options._replace(**options))  # type: ignore[arg-type]
         if fresh:
             self.engine.refresh()
         elif self.hanging:
             started = time.monotonic()
-            verdict = judge(case, trial.expected, self.engine.run(case, timeout=self._quick_hang))
+            verdict = judge(case, example.expected, self.engine.run(case, timeout=self._quick_hang))
             if verdict.kind != "hang":
                 self._quick_hang = max(self._quick_hang, 10 * (time.monotonic() - started))
             return verdict
         same = case.graph is self.original.graph and case.feeds is self.original.feeds
-        return assess(self.engine, case, trial.expected, self.engine.run(case), self.given if same else None)
+        return assess(
+            self.engine, case, example.expected, self.engine.run(case), self.given if same else None
+        )
 
-    def fails_like(self, trial: Trial, like: Verdict, *, tries: int = 1, fresh: bool = False) -> bool:
+    def fails_like(self, example: Example, like: Verdict, *, tries: int = 1, fresh: bool = False) -> bool:
         if self.stop():
             raise Stopped
         fresh = fresh and not self.hanging
-        if not any(manner(self.verdict(trial, fresh=fresh)) == manner(like) for _ in range(tries)):
+        if not any(manner(self.verdict(example, fresh=fresh)) == manner(like) for _ in range(tries)):
             return False
-        return self.baseline is None or not self._news or not shares(self.baseline, trial.case, like)
+        return self.baseline is None or not self._news or not shares(self.baseline, example.case, like)
 
-    def observe(self, trial: Trial, name: str) -> Array | None:
+    def observe(self, example: Example, name: str) -> Array | None:
         """What the engine computes for a result that our kernels cannot."""
         if name not in self.ports:
             return None
-        draft = Draft.of(trial.case)
-        draft.declared, draft.outputs = dict(self.ports), [name]
-        draft.options = draft.options._replace(optimise=False)
-        outcome = self.engine.run(draft.seal().case)
+        editor = Editor.of(example.case)
+        editor.declared, editor.outputs = dict(self.ports), [name]
+        editor.options = editor.options._replace(optimise=False)
+        outcome = self.engine.run(editor.seal().case)
         return outcome.outputs[0].copy() if isinstance(outcome, Returned) else None
 
 
-def _inferred_ports(trial: Trial) -> dict[str, Port]:
+def _inferred_ports(example: Example) -> dict[str, Port]:
     """The types of the inner results. ONNX's inference itself dies on some invalid models, so only a model
     with operators that we lack, which needs it, is given to it."""
-    case, expected = trial
+    case, expected = example
     ports = {port.name: port for port in case.graph.outputs}
     if expected.invalid or not expected.unknown or len(case.graph.nodes) < 2:
         return ports

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from onnxfuzz.case.model import Case
-from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.triage.cause import Cause, Kind
 from onnxfuzz.triage.conditions import Facts
@@ -76,7 +76,7 @@ class Recogniser:
                 return _as(one, new, cause)
         if cause is not None and not new.flaky:
             for one in filter(wanted, self._within(cause)):
-                if (example := self._example(failure.bench, one)) and belongs(example, cause).belongs:
+                if (replayed := self._replayed(failure.bench, one)) and belongs(replayed, cause).belongs:
                     return _as(one, new, cause)
         name = hashlib.sha256(repr((new.id, cause)).encode()).hexdigest()[:12] if namesakes else new.id
         return replace(new, id=name, causes=(cause,) if cause else ())
@@ -87,8 +87,8 @@ class Recogniser:
             return False
         if not old.causes or self.case_of(old) is None:
             return False
-        example = self._example(failure.bench, old)
-        return example is None or not belongs(example, cause).belongs
+        replayed = self._replayed(failure.bench, old)
+        return replayed is None or not belongs(replayed, cause).belongs
 
     def _within(self, cause: Cause) -> list[Finding]:
         """The findings that a cause may be a wider account of."""
@@ -100,22 +100,22 @@ class Recogniser:
         )
         return list({finding.id: self.findings[finding.id] for finding in near}.values())
 
-    def _example(self, bench: Bench, finding: Finding) -> Experiment | None:
+    def _replayed(self, bench: Bench, finding: Finding) -> Experiment | None:
         """The finding's own case, if it fails here and its cure still ends that. If the cure does not, a new
         flaw has come on top, and the case says nothing about the old one."""
         if (case := self.case_of(finding)) is None:
             return None
-        example = Experiment(bench, Trial(case, evaluate(case)))
-        own = example.fails and any(belongs(example, cause).belongs for cause in finding.causes)
-        return example if own else None
+        replayed = Experiment(bench, Example(case, evaluate(case)))
+        own = replayed.fails and any(belongs(replayed, cause).belongs for cause in finding.causes)
+        return replayed if own else None
 
-    def surely_fatal(self, trial: Trial) -> bool:
+    def surely_fatal(self, example: Example) -> bool:
         """Whether the case has all that a crash or hang needs which has been met several times."""
-        return self._any_holds(self._fatal, trial)
+        return self._any_holds(self._fatal, example)
 
-    def familiar(self, trial: Trial) -> bool:
+    def familiar(self, example: Example) -> bool:
         """Whether the case has all that a wrong value needs which has been met very often."""
-        return self._any_holds(self._frequent, trial)
+        return self._any_holds(self._frequent, example)
 
     def _recognise(self, failure: Experiment, wanted: Wanted, depth: int) -> Recognised:
         masked = []
@@ -166,10 +166,10 @@ class Recogniser:
         elif self._hits[index] == _FREQUENT_HITS and cause.symptom == "wrong value":
             self._frequent.append(match)
 
-    def _any_holds(self, matches: list[Match], trial: Trial) -> bool:
+    def _any_holds(self, matches: list[Match], example: Example) -> bool:
         if not matches:
             return False
-        facts = Facts(trial)
+        facts = Facts(example)
         return any(match.own_operators(facts) and match.holds(facts) for match in matches)
 
 

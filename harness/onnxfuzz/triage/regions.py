@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnxfuzz.case.model import Case, Port
-from onnxfuzz.generate.draft import Trial, needed_for
+from onnxfuzz.generate.editor import Example, needed_for
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.triage.minimise import Stopped
@@ -16,7 +16,7 @@ _FEW_NODES, _FEW_BYTES = 16, 1 << 20
 """Up to here a case is minimised whole. A flaw that shows only among its neighbours then keeps its id."""
 
 
-def starting_points(probe: Probe) -> Iterator[Trial]:
+def starting_points(probe: Probe) -> Iterator[Example]:
     """The first wrong region of the probe's case, or the case itself; then each later wrong region."""
 
     def progress(done: int, total: int) -> None:
@@ -25,7 +25,7 @@ def starting_points(probe: Probe) -> Iterator[Trial]:
 
     case: Case | None = probe.original
     if _is_small(probe.original):
-        whole = Trial(probe.original, evaluate(probe.original))
+        whole = Example(probe.original, evaluate(probe.original))
         probe.first_verdict = verdict = probe.verdict(whole, fresh=True)
         if verdict.is_finding or len(whole.case.graph.nodes) == 1:
             yield whole
@@ -39,11 +39,11 @@ def starting_points(probe: Probe) -> Iterator[Trial]:
             return
         if first:
             probe.first_verdict = verdict
-        region = Trial(verdict.region, evaluate(verdict.region)) if verdict.region else None
+        region = Example(verdict.region, evaluate(verdict.region)) if verdict.region else None
         if region is None or not probe.verdict(region).is_finding:
             # A small case that passed may be flaky, which is worth the tries.
             if first and (verdict.is_finding or _is_small(case)):
-                yield Trial(case, evaluate(case))
+                yield Example(case, evaluate(case))
             return
         yield region
         case = None if probe.stop() else _with_right_results(case, region)
@@ -54,7 +54,7 @@ def _is_small(case: Case) -> bool:
     return len(case.graph.nodes) <= _FEW_NODES and size <= _FEW_BYTES
 
 
-def _with_right_results(case: Case, region: Trial) -> Case | None:
+def _with_right_results(case: Case, region: Example) -> Case | None:
     """The rest of the model, which is fed what the region should have given."""
     graph, names = case.graph, [port.name for port in region.case.graph.outputs]
     others = [node for node in graph.nodes if set(names).isdisjoint(node.outputs)]

@@ -9,7 +9,7 @@ import numpy as np
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.files import locked
-from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.baseline import inherited, shares
@@ -54,11 +54,11 @@ class Triager:
         """Whether there is a baseline, and it does not fail like this."""
         return self.baseline is not None and not shares(self.baseline, case, verdict, given)
 
-    def settle(self, trial: Trial, verdict: Verdict) -> Recognised:
+    def settle(self, example: Example, verdict: Verdict) -> Recognised:
         """Put a failure down to known causes as far as that goes without minimising it."""
-        probe = Probe(self.engine, trial.case)
+        probe = Probe(self.engine, example.case)
         probe.hanging = verdict.kind == "hang"
-        return self.settled(Experiment(probe, trial, verdict))
+        return self.settled(Experiment(probe, example, verdict))
 
     def settled(self, failure: Experiment) -> Recognised:
         among = self.wanted(failure)
@@ -72,7 +72,7 @@ class Triager:
 
     def wanted(self, failure: Experiment) -> Wanted:
         """What the baseline does not do is none of the findings that it has."""
-        if self.is_news(failure.trial.case, failure.verdict):
+        if self.is_news(failure.example.case, failure.verdict):
             return lambda finding: not self.is_inherited(finding)
         return lambda finding: True
 
@@ -158,7 +158,7 @@ class Triager:
     def _run(self, case: Case, like: Finding | None = None) -> Experiment:
         probe = Probe(self.engine, case)
         probe.hanging = like is not None and like.kind == "hang"
-        return Experiment(probe, Trial(case, evaluate(case)))
+        return Experiment(probe, Example(case, evaluate(case)))
 
 
 class _Looking(Investigation):

@@ -1,5 +1,6 @@
 """Arithmetic that an optimiser simplifies."""
 
+from onnxfuzz.generate.graph_builder import GraphBuilder
 from onnxfuzz.generate.patterns.template import (
     ARITHMETIC,
     call,
@@ -11,7 +12,6 @@ from onnxfuzz.generate.patterns.template import (
     one_of,
     pattern,
 )
-from onnxfuzz.generate.sketch import Sketch
 from onnxfuzz.kernels.dtypes import BOOL, FORMATS
 from onnxfuzz.ops.description import Value
 
@@ -20,106 +20,106 @@ _INVERSES = (("Neg", "Neg"), ("Exp", "Log"), ("Reciprocal", "Reciprocal"), ("Abs
 
 
 @pattern("Div Mul", weight=3)
-def reciprocal_times(s: Sketch) -> Value:
-    x = s.data()
-    other = s.partner(x)
-    if s.rng.random() < 0.5:
+def reciprocal_times(g: GraphBuilder) -> Value:
+    x = g.data()
+    other = g.partner(x)
+    if g.rng.random() < 0.5:
         x, other = other, x
-    if s.allows("Reciprocal", x.dtype) and s.rng.random() < 0.15:
-        return call(s, "Mul", call(s, "Reciprocal", x), other)
-    return call(s, "Mul", call(s, "Div", number(s, 1, x), x), other)
+    if g.allows("Reciprocal", x.dtype) and g.rng.random() < 0.15:
+        return call(g, "Mul", call(g, "Reciprocal", x), other)
+    return call(g, "Mul", call(g, "Div", number(g, 1, x), x), other)
 
 
 @pattern("Add", weight=3)
-def neutral_constant(s: Sketch) -> Value:
+def neutral_constant(g: GraphBuilder) -> Value:
     """x + 0, x * 1 and their kin, or x * 0, between two nodes."""
-    x = maybe(s, 0.4, ("Neg", "Abs"), s.data())
-    op = one_of(s, tuple(_NEUTRAL), x.dtype)
-    operands = [x, number(s, _NEUTRAL[op] if s.rng.random() < 0.9 else 1 - _NEUTRAL[op], x)]
-    y = call(s, op, *(operands if s.rng.random() < 0.8 else operands[::-1]))
-    return maybe(s, 0.8, ("Neg", "Abs", "Add", "Shape"), y)
+    x = maybe(g, 0.4, ("Neg", "Abs"), g.data())
+    op = one_of(g, tuple(_NEUTRAL), x.dtype)
+    operands = [x, number(g, _NEUTRAL[op] if g.rng.random() < 0.9 else 1 - _NEUTRAL[op], x)]
+    y = call(g, op, *(operands if g.rng.random() < 0.8 else operands[::-1]))
+    return maybe(g, 0.8, ("Neg", "Abs", "Add", "Shape"), y)
 
 
 @pattern("Add Mul", nodes=3)
-def constant_chain(s: Sketch) -> Value:
+def constant_chain(g: GraphBuilder) -> Value:
     """Arithmetic with constants, which may be gathered into one."""
-    x = s.data()
-    for _ in range(s.rng.randint(2, 3)):
-        x = call(s, one_of(s, ARITHMETIC, x.dtype), x, factor(s, x))
+    x = g.data()
+    for _ in range(g.rng.randint(2, 3)):
+        x = call(g, one_of(g, ARITHMETIC, x.dtype), x, factor(g, x))
     return x
 
 
 @pattern("Sub", weight=1)
-def with_itself(s: Sketch) -> Value:
-    x = s.data()
-    other = maybe(s, 0.3, ("Neg", "Identity"), x)
-    return call(s, one_of(s, (*ARITHMETIC, "Min", "Max", "Equal", "Less"), x.dtype), x, other)
+def with_itself(g: GraphBuilder) -> Value:
+    x = g.data()
+    other = maybe(g, 0.3, ("Neg", "Identity"), x)
+    return call(g, one_of(g, (*ARITHMETIC, "Min", "Max", "Equal", "Less"), x.dtype), x, other)
 
 
 @pattern("Neg", weight=1)
-def inverse_pair(s: Sketch) -> Value:
-    x = s.data()
-    first, second = s.rng.choice([pair for pair in _INVERSES if all(s.allows(op, x.dtype) for op in pair)])
-    return call(s, second, call(s, first, x))
+def inverse_pair(g: GraphBuilder) -> Value:
+    x = g.data()
+    first, second = g.rng.choice([pair for pair in _INVERSES if all(g.allows(op, x.dtype) for op in pair)])
+    return call(g, second, call(g, first, x))
 
 
 @pattern("Pow", weight=1)
-def simple_power(s: Sketch) -> Value:
-    x = maybe(s, 0.5, "Abs", s.data())
+def simple_power(g: GraphBuilder) -> Value:
+    x = maybe(g, 0.5, "Abs", g.data())
     exponents = (0, 1, 2, 3, 0.5, -0.5, -1, -2) if x.dtype in FORMATS else (0, 1, 2, 3)
-    return maybe(s, 0.5, ("Sqrt", "Mul"), call(s, "Pow", x, number(s, s.rng.choice(exponents), x)))
+    return maybe(g, 0.5, ("Sqrt", "Mul"), call(g, "Pow", x, number(g, g.rng.choice(exponents), x)))
 
 
-def clip(s: Sketch, x: Value) -> Value:
-    limits = sorted(s.rng.choices((-6, -1, -0.5, 0, 0, 0.5, 1, 2, 6), k=2))
+def clip(g: GraphBuilder, x: Value) -> Value:
+    limits = sorted(g.rng.choices((-6, -1, -0.5, 0, 0, 0.5, 1, 2, 6), k=2))
     return call(
-        s, "Clip", x, *(number(s, n, x, scalar=True) if s.rng.random() < 0.8 else None for n in limits)
+        g, "Clip", x, *(number(g, n, x, scalar=True) if g.rng.random() < 0.8 else None for n in limits)
     )
 
 
 @pattern("Clip", weight=3)
-def stacked_limits(s: Sketch) -> Value:
+def stacked_limits(g: GraphBuilder) -> Value:
     """Two operators that each limit a range, which may be merged."""
-    x = s.data()
+    x = g.data()
     for kinds in (("Relu", "Relu", "Relu", "Clip", "Max", "Min"), ("Clip",) * 4 + ("Relu", "Min", "Max")):
-        op = one_of(s, kinds, x.dtype)
-        x = clip(s, x) if op == "Clip" else call(s, op, x) if op == "Relu" else call(s, op, x, factor(s, x))
+        op = one_of(g, kinds, x.dtype)
+        x = clip(g, x) if op == "Clip" else call(g, op, x) if op == "Relu" else call(g, op, x, factor(g, x))
     return x
 
 
 @pattern("Where Less", nodes=3)
-def selection(s: Sketch) -> Value:
+def selection(g: GraphBuilder) -> Value:
     """Where, on a comparison that may be negated, or on a constant."""
-    rng, x = s.rng, s.data()
-    y = s.partner(x)
+    rng, x = g.rng, g.data()
+    y = g.partner(x)
     if rng.random() < 0.2:
-        condition = s.partner(x, BOOL, widen=False)
+        condition = g.partner(x, BOOL, widen=False)
     else:
-        condition = call(s, one_of(s, ("Less", "Equal", "Greater"), x.dtype), x, y)
-    condition = maybe(s, 0.6, "Not", condition)
-    result = call(s, "Where", condition, x, y if rng.random() < 0.6 else number(s, 0, x))
-    return call(s, "Where", condition, y, result) if rng.random() < 0.3 else result
+        condition = call(g, one_of(g, ("Less", "Equal", "Greater"), x.dtype), x, y)
+    condition = maybe(g, 0.6, "Not", condition)
+    result = call(g, "Where", condition, x, y if rng.random() < 0.6 else number(g, 0, x))
+    return call(g, "Where", condition, y, result) if rng.random() < 0.3 else result
 
 
 @pattern("Cast", nodes=3, weight=4)
-def cast_chain(s: Sketch) -> Value:
+def cast_chain(g: GraphBuilder) -> Value:
     """Casts in a row, often back to the first dtype, at times with an operator between."""
-    x = s.data()
-    start, dtypes = x.dtype, s.source.dtypes("Cast", s.opset)
-    for _ in range(s.rng.randint(1, 2)):
-        x = maybe(s, 0.2, ("Add", "Abs", "Transpose", "Relu"), cast(s, x, s.rng.choice(dtypes)))
-    return cast(s, x, start if s.rng.random() < 0.6 else s.rng.choice(dtypes))
+    x = g.data()
+    start, dtypes = x.dtype, g.source.dtypes("Cast", g.opset)
+    for _ in range(g.rng.randint(1, 2)):
+        x = maybe(g, 0.2, ("Add", "Abs", "Transpose", "Relu"), cast(g, x, g.rng.choice(dtypes)))
+    return cast(g, x, start if g.rng.random() < 0.6 else g.rng.choice(dtypes))
 
 
 @pattern("Add", nodes=3)
-def constant_operand(s: Sketch) -> Value:
+def constant_operand(g: GraphBuilder) -> Value:
     """An operand that is computed from constants alone, and so is folded."""
-    x = s.data()
-    s.frozen = True
-    folded = s.leaf(s.source.values.draw(x.shape[s.rng.randint(0, len(x.shape)) :], x.dtype, "whole"), False)
-    for _ in range(s.rng.randint(1, 2)):
-        op = one_of(s, (*ARITHMETIC, "Mod", "Max", "Neg", "Abs", "Floor", "Relu"), x.dtype)
+    x = g.data()
+    g.frozen = True
+    folded = g.leaf(g.source.values.draw(x.shape[g.rng.randint(0, len(x.shape)) :], x.dtype, "whole"), False)
+    for _ in range(g.rng.randint(1, 2)):
+        op = one_of(g, (*ARITHMETIC, "Mod", "Max", "Neg", "Abs", "Floor", "Relu"), x.dtype)
         unary = op in ("Neg", "Abs", "Floor", "Relu")
-        folded = drawn(s, op, folded) if unary or op == "Mod" else call(s, op, folded, factor(s, folded))
-    s.frozen = False
-    return call(s, one_of(s, ARITHMETIC, x.dtype), x, folded)
+        folded = drawn(g, op, folded) if unary or op == "Mod" else call(g, op, folded, factor(g, folded))
+    g.frozen = False
+    return call(g, one_of(g, ARITHMETIC, x.dtype), x, folded)

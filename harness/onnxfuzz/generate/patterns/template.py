@@ -9,7 +9,7 @@ from onnx.helper import np_dtype_to_tensor_dtype
 
 from onnxfuzz.case.model import DType, Shape
 from onnxfuzz.generate import shapes
-from onnxfuzz.generate.sketch import DeadEnd, Sketch
+from onnxfuzz.generate.graph_builder import DeadEnd, GraphBuilder
 from onnxfuzz.kernels.dtypes import FORMATS, LIMITS
 from onnxfuzz.ops.description import Value
 from onnxfuzz.ops.registry import OPS
@@ -23,17 +23,17 @@ _KIN = (
     ("Softmax", "LogSoftmax"),
 )
 """Operators that can stand in for each other."""
-_SIBLINGS = {name: kin for kin in _KIN for name in kin}
+_RELATED = {name: kin for kin in _KIN for name in kin}
 _COMMUTATIVE = frozenset({"Add", "Mul", "Min", "Max", "Sum"})
 
-Build = Callable[[Sketch], Value]
+Build = Callable[[GraphBuilder], Value]
 
 
 class Pattern(NamedTuple):
     build: Build
-    """Adds the nodes, on the sketch's focus where that fits, and returns the last result."""
+    """Adds the nodes, on the builder's focus where that fits, and returns the last result."""
     ops: tuple[str, ...]
-    """The operators that work on the sketch's dtype."""
+    """The operators that work on the builder's dtype."""
     also: tuple[str, ...]
     """Others that it needs, in dtypes of their own."""
     nodes: int
@@ -51,67 +51,67 @@ def pattern(
     return lambda build: Pattern(build, tuple(ops.split()), tuple(also.split()), nodes, weight, floats, since)
 
 
-def call(s: Sketch, op: str, *inputs: Value | None, **attrs: Any) -> Value:
-    """A node of a template. On a slip it has a related operator, swapped operands, or a second reader."""
-    rng, first = s.rng, inputs[0]
-    if first and op in _SIBLINGS and s.slips() and rng.random() < 0.5:
-        op = one_of(s, _SIBLINGS[op], first.dtype)
-    if rng.random() < s.variety * (0.3 if op in _COMMUTATIVE else s.slip / 2 if op in ARITHMETIC else 0):
+def call(g: GraphBuilder, op: str, *inputs: Value | None, **attrs: Any) -> Value:
+    """A node of a template. A near miss has a related operator, swapped operands, or a second reader."""
+    rng, first = g.rng, inputs[0]
+    if first and op in _RELATED and g.misses() and rng.random() < 0.5:
+        op = one_of(g, _RELATED[op], first.dtype)
+    if rng.random() < g.variety * (0.3 if op in _COMMUTATIVE else g.near_miss / 2 if op in ARITHMETIC else 0):
         inputs = inputs[::-1]
-    return shared(s, s.add(op, inputs, attrs)[0])
+    return shared(g, g.add(op, inputs, attrs)[0])
 
 
-def drawn(s: Sketch, op: str | Sequence[str], x: Value) -> Value:
+def drawn(g: GraphBuilder, op: str | Sequence[str], x: Value) -> Value:
     """A node of a template whose other operands and attributes are free."""
-    return shared(s, s.on(op if isinstance(op, str) else one_of(s, op, x.dtype), x))
+    return shared(g, g.on(op if isinstance(op, str) else one_of(g, op, x.dtype), x))
 
 
-def shared(s: Sketch, value: Value) -> Value:
-    """On a slip, gives `value` another use, so that a rewrite must not remove it."""
-    if s.slips():
-        readers = [op for op in ("Neg", "Identity", "Abs") if s.allows(op, value.dtype)]
-        if readers and s.room > 3 and s.rng.random() < 0.4:
-            s.add(s.rng.choice(readers), [value], {})
+def shared(g: GraphBuilder, value: Value) -> Value:
+    """In a near miss, gives `value` another use, so that a rewrite must not remove it."""
+    if g.misses():
+        readers = [op for op in ("Neg", "Identity", "Abs") if g.allows(op, value.dtype)]
+        if readers and g.room > 3 and g.rng.random() < 0.4:
+            g.add(g.rng.choice(readers), [value], {})
         else:
-            s.expose(value)
+            g.expose(value)
     return value
 
 
-def one_of(s: Sketch, ops: Sequence[str], dtype: DType) -> str:
+def one_of(g: GraphBuilder, ops: Sequence[str], dtype: DType) -> str:
     for _ in range(3):
-        op = s.rng.choice(ops)
-        if s.allows(op, dtype):
+        op = g.rng.choice(ops)
+        if g.allows(op, dtype):
             return op
-    usable = [op for op in ops if s.allows(op, dtype)]
+    usable = [op for op in ops if g.allows(op, dtype)]
     if not usable:
         raise DeadEnd("none of the operators is wanted in this dtype")
-    return s.rng.choice(usable)
+    return g.rng.choice(usable)
 
 
-def maybe(s: Sketch, chance: float, op: str | Sequence[str], x: Value) -> Value:
+def maybe(g: GraphBuilder, chance: float, op: str | Sequence[str], x: Value) -> Value:
     """An optional drawn node."""
-    usable = [name for name in ([op] if isinstance(op, str) else op) if s.allows(name, x.dtype)]
-    return drawn(s, usable, x) if usable and s.room > 0 and s.rng.random() < chance else x
+    usable = [name for name in ([op] if isinstance(op, str) else op) if g.allows(name, x.dtype)]
+    return drawn(g, usable, x) if usable and g.room > 0 and g.rng.random() < chance else x
 
 
-def number(s: Sketch, value: float, like: Value, *, scalar: bool = False) -> Value:
-    """A constant that holds `value`, in a shape that broadcasts with `like`. A slip makes it differ."""
-    rng = s.rng
-    if scalar or rng.random() > (0.3 + s.slip) * s.variety:
+def number(g: GraphBuilder, value: float, like: Value, *, scalar: bool = False) -> Value:
+    """A constant that holds `value`, in a shape that broadcasts with `like`. A near miss makes it differ."""
+    rng = g.rng
+    if scalar or rng.random() > (0.3 + g.near_miss) * g.variety:
         shape: Shape = ()
     elif rng.random() < 0.7:
         shape = (1,) * rng.randint(1, len(like.shape) + 2)
     else:
-        shape = shapes.broadcastable(rng, like.shape, True, s.elements)
+        shape = shapes.broadcastable(rng, like.shape, True, g.elements)
     values = np.full(shape, value, np.float64)
-    if values.size and s.slips():
+    if values.size and g.misses():
         step = 2.0 ** -rng.randint(4, _digits(value, like.dtype))
         near = (value + 1, -value, value * 2, value * (1 + step), value + step)
         values.flat[rng.randrange(values.size)] = rng.choice(near)
     if like.dtype in LIMITS:
         low, high = LIMITS[like.dtype]
         values = np.clip(np.abs(values) if low == 0 else values, low, high)
-    return s.leaf(np.asarray(values).astype(like.dtype), s.slips())
+    return g.leaf(np.asarray(values).astype(like.dtype), g.misses())
 
 
 def _digits(value: float, dtype: DType) -> int:
@@ -123,61 +123,61 @@ def _digits(value: float, dtype: DType) -> int:
     return max(-int(np.log2(FORMATS[dtype].unit)) - 1, 8) if short else 8
 
 
-def factor(s: Sketch, like: Value, *, scalar: bool = False) -> Value:
+def factor(g: GraphBuilder, like: Value, *, scalar: bool = False) -> Value:
     """An ordinary constant that is not zero."""
     choices = (2, 3, -2, 8, 0.5, 0.125, 0.3, -1.5) if like.dtype in FORMATS else (2, 3, -2, 7, -1)
-    return number(s, s.rng.choice(choices), like, scalar=scalar)
+    return number(g, g.rng.choice(choices), like, scalar=scalar)
 
 
-def weight(s: Sketch, shape: Shape, dtype: DType | None = None) -> Value:
-    return s.operand(shape, dtype, "weight")
+def weight(g: GraphBuilder, shape: Shape, dtype: DType | None = None) -> Value:
+    return g.operand(shape, dtype, "weight")
 
 
-def along(s: Sketch, x: Value, axis: int) -> Value:
+def along(g: GraphBuilder, x: Value, axis: int) -> Value:
     """A constant with a value per index of one axis of `x`, as a bias has; at times, another shape."""
-    rng, rank = s.rng, len(x.shape)
-    if not rank or rng.random() < 0.1 + s.slip:
-        return weight(s, shapes.broadcastable(rng, x.shape, True, s.elements), x.dtype)
+    rng, rank = g.rng, len(x.shape)
+    if not rank or rng.random() < 0.1 + g.near_miss:
+        return weight(g, shapes.broadcastable(rng, x.shape, True, g.elements), x.dtype)
     axis %= rank
     leading = rng.choice((0, 0, 0, axis, rng.randint(0, axis + 1)))
-    return weight(s, (1,) * leading + (x.shape[axis],) + (1,) * (rank - axis - 1), x.dtype)
+    return weight(g, (1,) * leading + (x.shape[axis],) + (1,) * (rank - axis - 1), x.dtype)
 
 
-def axis_of(s: Sketch, x: Value, usual: int | None = None) -> int:
+def axis_of(g: GraphBuilder, x: Value, usual: int | None = None) -> int:
     """An axis of `x`, counted from either end."""
     rank = len(x.shape)
-    axis = usual % rank if usual is not None and not s.slips() else s.rng.randrange(rank)
-    return axis - rank if s.rng.random() < 0.5 else axis
+    axis = usual % rank if usual is not None and not g.misses() else g.rng.randrange(rank)
+    return axis - rank if g.rng.random() < 0.5 else axis
 
 
-def with_axes(s: Sketch, op: str, x: Value, axes: Sequence[int], **attrs: Any) -> Value:
+def with_axes(g: GraphBuilder, op: str, x: Value, axes: Sequence[int], **attrs: Any) -> Value:
     """A node whose axes are an attribute or an input, depending on the opset."""
-    sig = signature(OPS[op], s.opset)
+    sig = signature(OPS[op], g.opset)
     if sig and sig.defaults and "axes" in sig.defaults:
-        return call(s, op, x, axes=tuple(axes), **attrs)
-    return call(s, op, x, s.literal(axes), **attrs)
+        return call(g, op, x, axes=tuple(axes), **attrs)
+    return call(g, op, x, g.literal(axes), **attrs)
 
 
-def cast(s: Sketch, x: Value, dtype: DType) -> Value:
-    return call(s, "Cast", x, to=int(np_dtype_to_tensor_dtype(dtype)))
+def cast(g: GraphBuilder, x: Value, dtype: DType) -> Value:
+    return call(g, "Cast", x, to=int(np_dtype_to_tensor_dtype(dtype)))
 
 
-def permutation(s: Sketch, rank: int) -> list[int]:
+def permutation(g: GraphBuilder, rank: int) -> list[int]:
     """Any order of the axes, with the last two swapped and the changes of layout drawn most."""
-    axes, roll = list(range(rank)), s.rng.random()
+    axes, roll = list(range(rank)), g.rng.random()
     if rank < 2 or roll < 0.04:
         return axes
     if roll < 0.25:
         return [*axes[:-2], rank - 1, rank - 2]
     if roll < 0.5 and rank > 2:
         return [0, rank - 1, *axes[1:-1]] if roll < 0.38 else [0, *axes[2:], 1]
-    s.rng.shuffle(axes)
+    g.rng.shuffle(axes)
     return axes
 
 
-def reshaped(s: Sketch, shape: Shape) -> list[int]:
+def reshaped(g: GraphBuilder, shape: Shape) -> list[int]:
     """Another shape with as many elements, none of its sizes 0 unless the tensor is empty."""
-    rng, left, sizes = s.rng, prod(shape), []
+    rng, left, sizes = g.rng, prod(shape), []
     if not left:
         return list(shape)
     for _ in range(rng.randint(0, 3)):

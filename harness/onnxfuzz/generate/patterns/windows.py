@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from onnxfuzz.generate.graph_builder import GraphBuilder
 from onnxfuzz.generate.patterns.template import (
     ACTIVATIONS,
     along,
@@ -13,7 +14,6 @@ from onnxfuzz.generate.patterns.template import (
     pattern,
     weight,
 )
-from onnxfuzz.generate.sketch import Sketch
 from onnxfuzz.ops.description import Value
 
 _POOLS = ("MaxPool", "AveragePool")
@@ -22,22 +22,22 @@ _BLOCKS = (8, 8, 8, 16, 16, 32, 4, 12)
 """Channel counts that fill vector registers, and two that do not."""
 
 
-def image(s: Sketch, channels: int = 0) -> Value:
+def image(g: GraphBuilder, channels: int = 0) -> Value:
     """A batch of images, most often of two dimensions."""
-    x = None if channels else s.upstream(3, 5)
+    x = None if channels else g.upstream(3, 5)
     if x and all(x.shape):
         return x
-    rank = 2 if channels and not s.slips() else s.rng.choice((1, 2, 2, 2, 2, 3))
+    rank = 2 if channels and not g.misses() else g.rng.choice((1, 2, 2, 2, 2, 3))
     most = (9, 4, 3)[rank - 1]
-    sizes = [s.rng.randint(1, most) for _ in range(rank)]
-    if s.rng.random() < 0.15:
-        sizes[-1] = s.rng.randint(5, 12)
-    return s.operand((s.rng.choice((1, 1, 1, 2)), channels or s.rng.randint(1, 4), *sizes))
+    sizes = [g.rng.randint(1, most) for _ in range(rank)]
+    if g.rng.random() < 0.15:
+        sizes[-1] = g.rng.randint(5, 12)
+    return g.operand((g.rng.choice((1, 1, 1, 2)), channels or g.rng.randint(1, 4), *sizes))
 
 
-def window(s: Sketch, x: Value, *, dilated: bool = True, same: bool = False) -> dict[str, Any]:
+def window(g: GraphBuilder, x: Value, *, dilated: bool = True, same: bool = False) -> dict[str, Any]:
     """The attributes of a window that fits `x`. With `same`, the result keeps the size of `x`."""
-    rng, sizes = s.rng, x.shape[2:]
+    rng, sizes = g.rng, x.shape[2:]
     if same:
         kernel = [rng.choice((1, 3))] * len(sizes)
         return {"kernel_shape": kernel, "pads": [k // 2 for k in kernel] * 2}
@@ -55,9 +55,9 @@ def window(s: Sketch, x: Value, *, dilated: bool = True, same: bool = False) -> 
     return attrs
 
 
-def filters(s: Sketch, x: Value, maps: int, attrs: dict[str, Any]) -> tuple[int, ...]:
+def filters(g: GraphBuilder, x: Value, maps: int, attrs: dict[str, Any]) -> tuple[int, ...]:
     """The weights' shape for a plain, grouped or depthwise convolution. The group goes into `attrs`."""
-    channels, roll = x.shape[1], s.rng.random()
+    channels, roll = x.shape[1], g.rng.random()
     if roll < 0.25 and channels:
         attrs["group"] = channels
         maps = channels
@@ -66,86 +66,86 @@ def filters(s: Sketch, x: Value, maps: int, attrs: dict[str, Any]) -> tuple[int,
     return (maps, channels // attrs.get("group", 1), *attrs["kernel_shape"])
 
 
-def conv(s: Sketch, x: Value, maps: int = 0, *, same: bool = False) -> Value:
-    attrs = window(s, x, same=same)
-    shape = filters(s, x, maps or s.rng.randint(1, 4), attrs)
-    bias = weight(s, shape[:1], x.dtype) if s.rng.random() < 0.5 else None
-    return call(s, "Conv", x, weight(s, shape, x.dtype), bias, **attrs)
+def conv(g: GraphBuilder, x: Value, maps: int = 0, *, same: bool = False) -> Value:
+    attrs = window(g, x, same=same)
+    shape = filters(g, x, maps or g.rng.randint(1, 4), attrs)
+    bias = weight(g, shape[:1], x.dtype) if g.rng.random() < 0.5 else None
+    return call(g, "Conv", x, weight(g, shape, x.dtype), bias, **attrs)
 
 
-def pool(s: Sketch, x: Value) -> Value:
-    op = one_of(s, _POOLS, x.dtype)
-    attrs = window(s, x, dilated=op == "MaxPool" or s.opset >= 19)
-    if op == "AveragePool" and s.rng.random() < 0.5:
+def pool(g: GraphBuilder, x: Value) -> Value:
+    op = one_of(g, _POOLS, x.dtype)
+    attrs = window(g, x, dilated=op == "MaxPool" or g.opset >= 19)
+    if op == "AveragePool" and g.rng.random() < 0.5:
         attrs["count_include_pad"] = 1
-    if "auto_pad" not in attrs and "pads" not in attrs and s.rng.random() < 0.2:
+    if "auto_pad" not in attrs and "pads" not in attrs and g.rng.random() < 0.2:
         attrs["ceil_mode"] = 1
-    return call(s, op, x, **attrs)
+    return call(g, op, x, **attrs)
 
 
-def _follower(s: Sketch, y: Value) -> Value:
+def _follower(g: GraphBuilder, y: Value) -> Value:
     """One node of the kinds that follow a convolution in a network."""
-    op = one_of(s, ("Add", "Add", "Mul", "Mul", "BatchNormalization", *ACTIVATIONS[1:5]), y.dtype)
+    op = one_of(g, ("Add", "Add", "Mul", "Mul", "BatchNormalization", *ACTIVATIONS[1:5]), y.dtype)
     if op not in ("Add", "Mul"):
-        return drawn(s, "BatchNormalization" if op == "BatchNormalization" else ACTIVATIONS, y)
-    return call(s, op, y, along(s, y, 1) if s.rng.random() < 0.7 else s.operand(y.shape, y.dtype))
+        return drawn(g, "BatchNormalization" if op == "BatchNormalization" else ACTIVATIONS, y)
+    return call(g, op, y, along(g, y, 1) if g.rng.random() < 0.7 else g.operand(y.shape, y.dtype))
 
 
 @pattern("Conv Add Mul Relu", nodes=3, weight=6)
-def conv_tail(s: Sketch) -> Value:
-    y = _follower(s, conv(s, image(s)) if s.rng.random() < 0.8 else drawn(s, "Conv", image(s)))
-    return _follower(s, y) if s.rng.random() < 0.5 else y
+def conv_tail(g: GraphBuilder) -> Value:
+    y = _follower(g, conv(g, image(g)) if g.rng.random() < 0.8 else drawn(g, "Conv", image(g)))
+    return _follower(g, y) if g.rng.random() < 0.5 else y
 
 
 @pattern("Conv Add Relu", nodes=3, floats=True)
-def residual_conv(s: Sketch) -> Value:
-    y = conv(s, image(s))
+def residual_conv(g: GraphBuilder) -> Value:
+    y = conv(g, image(g))
     return maybe(
-        s, 0.7, ACTIVATIONS, call(s, "Add", y, s.operand(y.shape) if not s.slips() else s.partner(y))
+        g, 0.7, ACTIVATIONS, call(g, "Add", y, g.operand(y.shape) if not g.misses() else g.partner(y))
     )
 
 
 @pattern("Conv Pad MaxPool", weight=4)
-def padded_window(s: Sketch) -> Value:
-    rng, x = s.rng, image(s)
+def padded_window(g: GraphBuilder) -> Value:
+    rng, x = g.rng, image(g)
     rank = len(x.shape)
-    pads = [rng.randint(0, 2) if axis % rank > 1 or s.slips() else 0 for axis in range(2 * rank)]
-    if s.slips() and x.shape[-1] > 1:
+    pads = [rng.randint(0, 2) if axis % rank > 1 or g.misses() else 0 for axis in range(2 * rank)]
+    if g.misses() and x.shape[-1] > 1:
         pads[-1] = -1
-    fill = number(s, rng.choice((0, 0, 0, 1)), x, scalar=True) if rng.random() < 0.4 else None
+    fill = number(g, rng.choice((0, 0, 0, 1)), x, scalar=True) if rng.random() < 0.4 else None
     mode = {"mode": rng.choice(("constant", "edge"))} if rng.random() < 0.2 else {}
-    y = maybe(s, 0.05, "Identity", call(s, "Pad", x, s.literal(pads), fill, **mode))
+    y = maybe(g, 0.05, "Identity", call(g, "Pad", x, g.literal(pads), fill, **mode))
     if rng.random() < 0.2:
-        return drawn(s, ("Conv", *_POOLS), y)
-    return conv(s, y) if rng.random() < 0.4 else pool(s, y)
+        return drawn(g, ("Conv", *_POOLS), y)
+    return conv(g, y) if rng.random() < 0.4 else pool(g, y)
 
 
-def _branches(s: Sketch, y: Value) -> Value:
-    other = conv(s, y, y.shape[1], same=True)
-    op = one_of(s, ("Add", "Add", "Sum", "Mul", "Concat"), y.dtype)
-    return call(s, op, y, other, axis=1) if op == "Concat" else call(s, op, other, y)
+def _branches(g: GraphBuilder, y: Value) -> Value:
+    other = conv(g, y, y.shape[1], same=True)
+    op = one_of(g, ("Add", "Add", "Sum", "Mul", "Concat"), y.dtype)
+    return call(g, op, y, other, axis=1) if op == "Concat" else call(g, op, other, y)
 
 
 @pattern("Conv Add Mul Relu MaxPool", nodes=4, weight=5)
-def blocked_network(s: Sketch) -> Value:
+def blocked_network(g: GraphBuilder) -> Value:
     """A few layers on whole blocks of channels, which a runtime keeps in a layout of its own."""
-    rng = s.rng
-    y = image(s, rng.choice((*_BLOCKS, 1, 3)))
-    if rng.random() < 0.12 and len(y.shape) == 4 and s.allows("Transpose", y.dtype):
-        y = call(s, "Transpose", s.operand((y.shape[0], *y.shape[2:], y.shape[1])), perm=(0, 3, 1, 2))
-    y = conv(s, y, rng.choice(_BLOCKS)) if rng.random() < 0.8 else pool(s, y)
+    rng = g.rng
+    y = image(g, rng.choice((*_BLOCKS, 1, 3)))
+    if rng.random() < 0.12 and len(y.shape) == 4 and g.allows("Transpose", y.dtype):
+        y = call(g, "Transpose", g.operand((y.shape[0], *y.shape[2:], y.shape[1])), perm=(0, 3, 1, 2))
+    y = conv(g, y, rng.choice(_BLOCKS)) if rng.random() < 0.8 else pool(g, y)
     for _ in range(rng.randint(0, 3)):
         roll = rng.random()
         if roll < 0.35:
-            y = _follower(s, y)
+            y = _follower(g, y)
         elif roll < 0.55:
-            y = _branches(s, y)
+            y = _branches(g, y)
         elif roll < 0.7:
-            y = pool(s, y)
+            y = pool(g, y)
         elif roll < 0.8:
-            y = conv(s, y, rng.choice(_BLOCKS))
+            y = conv(g, y, rng.choice(_BLOCKS))
         else:
-            y = maybe(s, 1, (*_GLOBAL_POOLS, "Resize"), y)
-    if rng.random() < 0.15 and s.allows("Transpose", y.dtype):
-        y = call(s, "Transpose", y, perm=(0, *range(2, len(y.shape)), 1))
+            y = maybe(g, 1, (*_GLOBAL_POOLS, "Resize"), y)
+    if rng.random() < 0.15 and g.allows("Transpose", y.dtype):
+        y = call(g, "Transpose", y, perm=(0, *range(2, len(y.shape)), 1))
     return y

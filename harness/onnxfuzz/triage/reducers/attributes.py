@@ -6,20 +6,20 @@ import numpy as np
 
 from onnxfuzz.case.model import Attrs, Node
 from onnxfuzz.generate.builder import trimmed
-from onnxfuzz.generate.draft import Draft, Trial
+from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.resize import labelled, refit, sizes_of
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
 from onnxfuzz.triage.reducers.step import Step
 
 
-def fewer_attributes(trial: Trial) -> Iterator[Step]:
-    case = trial.case
+def fewer_attributes(example: Example) -> Iterator[Step]:
+    case = example.case
     for index, node in enumerate(case.graph.nodes):
         if node.key not in OPS:
             continue
-        axes = labelled(Draft.of(case), node)
-        sizes = sizes_of(Draft.of(case), node, axes) if axes else {}
+        axes = labelled(Editor.of(case), node)
+        sizes = sizes_of(Editor.of(case), node, axes) if axes else {}
         for attrs in simpler_attributes(node, sizes, case.graph.opset):
             gone = ", ".join(key for key in {**node.attrs, **attrs} if _differs(node.attrs, attrs, key))
             words = f"{node.op} {'without' if len(attrs) < len(node.attrs) else 'with another'} {gone}"
@@ -27,13 +27,13 @@ def fewer_attributes(trial: Trial) -> Iterator[Step]:
             for tail in (
                 (False, True) if axes and attrs.get("direction") != node.attrs.get("direction") else (False,)
             ):
-                draft = Draft.of(case)
-                refit(draft, index, attrs, {}, tail)
-                yield words, draft
+                editor = Editor.of(case)
+                refit(editor, index, attrs, {}, tail)
+                yield words, editor
 
 
-def fewer_operands(trial: Trial) -> Iterator[Step]:
-    case = trial.case
+def fewer_operands(example: Example) -> Iterator[Step]:
+    case = example.case
     for index, node in enumerate(case.graph.nodes):
         sig = signature(OPS[node.key], case.graph.opset) if node.key in OPS else None
         if sig is None:
@@ -41,31 +41,31 @@ def fewer_operands(trial: Trial) -> Iterator[Step]:
         for position, name in reversed(list(enumerate(node.inputs))):
             if name and (sig.input(position).optional or (sig.variadic and len(node.inputs) > 1)):
                 gap = [] if sig.variadic else [""]
-                draft = Draft.of(case)
+                editor = Editor.of(case)
                 inputs = trimmed([*node.inputs[:position], *gap, *node.inputs[position + 1 :]])
-                draft.nodes[index] = node._replace(inputs=inputs)
-                yield f"{node.op} without its input {sig.input(position).name}", draft
-        yield from _usual_outputs(trial, index, node, [output.optional for output in sig.outputs])
+                editor.nodes[index] = node._replace(inputs=inputs)
+                yield f"{node.op} without its input {sig.input(position).name}", editor
+        yield from _usual_outputs(example, index, node, [output.optional for output in sig.outputs])
 
 
-def _usual_outputs(trial: Trial, index: int, node: Node, optional: list[bool]) -> Iterator[Step]:
+def _usual_outputs(example: Example, index: int, node: Node, optional: list[bool]) -> Iterator[Step]:
     """A recurrent operator usually gives all of its outputs, and any other just those that are required."""
-    lone = len(trial.case.graph.nodes) == 1
+    lone = len(example.case.graph.nodes) == 1
     for position in range(len(optional)):
-        draft = Draft.of(trial.case)
+        editor = Editor.of(example.case)
         names = [*node.outputs, *[""] * len(optional)]
         if all(optional) and not names[position]:
-            names[position] = draft.name("y")
-            draft.outputs += [names[position]] if lone else []
+            names[position] = editor.name("y")
+            editor.outputs += [names[position]] if lone else []
         elif not all(optional) and optional[position] and names[position]:
-            draft.outputs = [name for name in draft.outputs if name != names[position]]
+            editor.outputs = [name for name in editor.outputs if name != names[position]]
             names[position] = ""
         else:
             continue
-        draft.nodes[index] = node._replace(outputs=trimmed(names))
+        editor.nodes[index] = node._replace(outputs=trimmed(names))
         if lone:
-            draft.outputs = [name for name in names if name in draft.outputs]
-        yield f"{node.op} {'with' if names[position] else 'without'} its output {position}", draft
+            editor.outputs = [name for name in names if name in editor.outputs]
+        yield f"{node.op} {'with' if names[position] else 'without'} its output {position}", editor
 
 
 def simpler_attributes(node: Node, sizes: dict[str, int], opset: int) -> Iterator[Attrs]:

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from onnxfuzz.case.model import Case, Graph, Node
-from onnxfuzz.generate.draft import Draft, Trial, needed_for
+from onnxfuzz.generate.editor import Editor, Example, needed_for
 from onnxfuzz.generate.enclosing import nested_graphs, opened, put_back
 from onnxfuzz.ops.nesting import edited, inlined, with_graphs
 from onnxfuzz.ops.registry import OPS
@@ -15,53 +15,53 @@ from onnxfuzz.triage.reducers.step import Reducer, Step
 T = TypeVar("T")
 
 
-def fewer_runs(trial: Trial) -> Iterator[Step]:
-    case = trial.case
+def fewer_runs(example: Example) -> Iterator[Step]:
+    case = example.case
     if not case.earlier:
         return
-    yield "no earlier run", Draft.of(case._replace(earlier=()))
+    yield "no earlier run", Editor.of(case._replace(earlier=()))
     for index, feeds in enumerate(case.earlier):
-        yield "an earlier run alone", Draft.of(case._replace(feeds=feeds, earlier=()))
+        yield "an earlier run alone", Editor.of(case._replace(feeds=feeds, earlier=()))
         if len(case.earlier) > 1:
             rest = case.earlier[:index] + case.earlier[index + 1 :]
-            yield "one earlier run less", Draft.of(case._replace(earlier=rest))
+            yield "one earlier run less", Editor.of(case._replace(earlier=rest))
 
 
-def less_nesting(trial: Trial) -> Iterator[Step]:
+def less_nesting(example: Example) -> Iterator[Step]:
     """A function's body, a branch or the first pass through a body, in the place of the node."""
-    case = trial.case
+    case = example.case
     for index, node in enumerate(case.graph.nodes):
         if case.graph.function(node) is not None:
-            yield "a function inlined", _draft(case, inlined(case.graph, index))
+            yield "a function inlined", _editor(case, inlined(case.graph, index))
         for name in node.graphs:
             if node.key == "If":
-                yield f"{name} in place of the If", _draft(case, inlined(case.graph, index, name))
-            if inner := opened(Draft.of(case), index, name):
+                yield f"{name} in place of the If", _editor(case, inlined(case.graph, index, name))
+            if inner := opened(Editor.of(case), index, name):
                 yield f"only {name} of the {node.op}", inner
 
 
-def _draft(case: Case, graph: Graph) -> Draft:
-    return Draft.of(case._replace(graph=graph))
+def _editor(case: Case, graph: Graph) -> Editor:
+    return Editor.of(case._replace(graph=graph))
 
 
-def plainer_control(trial: Trial) -> Iterator[Step]:
+def plainer_control(example: Example) -> Iterator[Step]:
     """Fewer outputs of a node with graphs, and fewer iterations."""
-    for index, node in enumerate(trial.case.graph.nodes):
+    for index, node in enumerate(example.case.graph.nodes):
         for words, plainer in _fewer_results(node) if node.graphs else ():
-            draft = Draft.of(trial.case)
-            draft.nodes[index] = plainer
-            draft.outputs = [
-                name for name in draft.outputs if name in plainer.outputs or name not in node.outputs
+            editor = Editor.of(example.case)
+            editor.nodes[index] = plainer
+            editor.outputs = [
+                name for name in editor.outputs if name in plainer.outputs or name not in node.outputs
             ]
-            yield words, draft
-        trips = trial.expected.values.get(node.inputs[0]) if node.key == "Loop" and node.inputs else None
+            yield words, editor
+        trips = example.expected.values.get(node.inputs[0]) if node.key == "Loop" and node.inputs else None
         for count in (1, 2) if trips is not None and trips.size == 1 else ():
             if trips is not None and count < trips.lo.item():
-                draft = Draft.of(trial.case)
-                name = draft.name("c")
-                draft.tensors[name] = np.array(count, np.int64)
-                draft.nodes[index] = node._replace(inputs=(name, *node.inputs[1:]))
-                yield f"at most {count} iterations", draft
+                editor = Editor.of(example.case)
+                name = editor.name("c")
+                editor.tensors[name] = np.array(count, np.int64)
+                editor.nodes[index] = node._replace(inputs=(name, *node.inputs[1:]))
+                yield f"at most {count} iterations", editor
 
 
 def _fewer_results(node: Node) -> Iterator[tuple[str, Node]]:
@@ -102,23 +102,23 @@ def _pruned(graph: Graph) -> Graph:
     )
 
 
-def inside(trial: Trial, reducers: Sequence[Reducer]) -> Iterator[Step]:
+def inside(example: Example, reducers: Sequence[Reducer]) -> Iterator[Step]:
     """What `reducers` make of each nested graph, at any depth."""
-    for index, name in nested_graphs(trial.case.graph.nodes):
-        inner = opened(Draft.of(trial.case), index, name)
+    for index, name in nested_graphs(example.case.graph.nodes):
+        inner = opened(Editor.of(example.case), index, name)
         if inner is None:
             continue
-        before, size = list(inner.outputs), _size(trial.case.graph.nodes[index].graphs[name])
+        before, size = list(inner.outputs), _size(example.case.graph.nodes[index].graphs[name])
         body = inner.seal()
         steps = [
             *(reducer(body) for reducer in (less_nesting, plainer_control, *reducers)),
             inside(body, reducers),
         ]
         for words, edit in (step for each in steps for step in each):
-            draft = Draft.of(trial.case)
+            editor = Editor.of(example.case)
             # An edit of what the graph gets from outside is lost, and then it is no simpler.
-            if put_back(draft, index, name, before, edit) and _size(draft.nodes[index].graphs[name]) < size:
-                yield f"in {name}, {words}", draft
+            if put_back(editor, index, name, before, edit) and _size(editor.nodes[index].graphs[name]) < size:
+                yield f"in {name}, {words}", editor
 
 
 def _size(graph: Graph) -> tuple[int, int]:

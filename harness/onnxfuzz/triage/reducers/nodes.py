@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterator, Mapping
 import numpy as np
 
 from onnxfuzz.case.model import Array, Node, Port
-from onnxfuzz.generate.draft import Draft, Trial, reads, steering
+from onnxfuzz.generate.editor import Editor, Example, reads, steering
 from onnxfuzz.generate.retype import data_dtypes, retype
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS
 from onnxfuzz.triage.reducers.stand_ins import PLAIN
@@ -13,22 +13,22 @@ from onnxfuzz.triage.reducers.step import Step
 
 
 def fewer_nodes(
-    trial: Trial, ports: Mapping[str, Port], observe: Callable[[Trial, str], Array | None]
+    example: Example, ports: Mapping[str, Port], observe: Callable[[Example, str], Array | None]
 ) -> Iterator[Step]:
     """`ports` and `observe` give the type and the value of a result that our kernels cannot work out."""
-    case, expected = trial
+    case, expected = example
     nodes, outputs = case.graph.nodes, [port.name for port in case.graph.outputs]
     if len(nodes) == 1:
         return
 
     def value(name: str) -> Array | None:
-        return np.asarray(expected.values[name].pick()) if name in expected.values else observe(trial, name)
+        return np.asarray(expected.values[name].pick()) if name in expected.values else observe(example, name)
 
-    def ending_at(names: list[str]) -> Draft:
-        draft = Draft.of(case)
-        draft.declared = {**ports, **draft.declared}
-        draft.outputs = names
-        return draft
+    def ending_at(names: list[str]) -> Editor:
+        editor = Editor.of(case)
+        editor.declared = {**ports, **editor.declared}
+        editor.outputs = names
+        return editor
 
     if expected.invalid:
         # Nothing says what type an illegal node's result has, and that of its operand is as good as any.
@@ -58,90 +58,90 @@ def fewer_nodes(
         inner = [name for name in produced[index] if any(name in node.inputs for node in nodes)]
         values = [value(name) for name in inner]
         for fed in (True, False) if inner and all(x is not None for x in values) else ():
-            draft = Draft.of(case)
-            draft.outputs = [name for name in outputs if name not in produced[index]]
+            editor = Editor.of(case)
+            editor.outputs = [name for name in outputs if name not in produced[index]]
             for name, held in zip(inner, values, strict=True):
-                _cut(draft, name, held, fed)
-            yield f"the result of {nodes[index].op} is {'fed' if fed else 'a constant'}", draft
+                _cut(editor, name, held, fed)
+            yield f"the result of {nodes[index].op} is {'fed' if fed else 'a constant'}", editor
     for index, node in enumerate(nodes):
         for name in dict.fromkeys(filter(None, node.inputs)) if len(produced[index]) == 1 else ():
-            draft = Draft.of(case)
-            del draft.nodes[index]
-            draft.rewire(produced[index][0], name)
-            draft.outputs = [output for output in draft.outputs if output not in draft.tensors]
-            yield f"without the {node.op} node", draft
+            editor = Editor.of(case)
+            del editor.nodes[index]
+            editor.rewire(produced[index][0], name)
+            editor.outputs = [output for output in editor.outputs if output not in editor.tensors]
+            yield f"without the {node.op} node", editor
 
 
-def merged_nodes(trial: Trial) -> Iterator[Step]:
+def merged_nodes(example: Example) -> Iterator[Step]:
     """Steps that take several changes at once, and that an optimiser would otherwise be needed for."""
-    nodes, known = trial.case.graph.nodes, trial.expected.values
+    nodes, known = example.case.graph.nodes, example.expected.values
     for index, node in enumerate(nodes):
         for twin in nodes[:index]:
             if (twin.op, twin.inputs) == (node.op, node.inputs) and len(twin.outputs) == len(
                 node.outputs
             ) == 1:
-                draft = Draft.of(trial.case)
-                draft.rewire(node.outputs[0], twin.outputs[0])
-                yield f"one {node.op} node for two", draft
+                editor = Editor.of(example.case)
+                editor.rewire(node.outputs[0], twin.outputs[0])
+                yield f"one {node.op} node for two", editor
     casts = [node for node in nodes if node.op == "Cast" and {*node.inputs, *node.outputs} <= known.keys()]
     casts = [node for node in casts if known[node.inputs[0]].is_float and known[node.outputs[0]].is_float]
     if 0 < len(casts) < len(nodes):
-        draft = Draft.of(trial.case)
+        editor = Editor.of(example.case)
         for node in reversed(casts):
-            draft.rewire(node.outputs[0], node.inputs[0])
-        draft.outputs = [name for name in draft.outputs if name not in draft.tensors]
-        for dtype in [dtype for dtype in data_dtypes(draft) if dtype in FORMATS]:
-            retype(draft, dtype, FLOAT32)
-        yield "float32 throughout, with no Cast", draft
+            editor.rewire(node.outputs[0], node.inputs[0])
+        editor.outputs = [name for name in editor.outputs if name not in editor.tensors]
+        for dtype in [dtype for dtype in data_dtypes(editor) if dtype in FORMATS]:
+            retype(editor, dtype, FLOAT32)
+        yield "float32 throughout, with no Cast", editor
 
 
-def beginnings(trial: Trial, ends: Container[str] | None = None) -> Iterator[Draft]:
+def beginnings(example: Example, ends: Container[str] | None = None) -> Iterator[Editor]:
     """The graph up to each inner result (of the operators `ends`), the earliest first.
 
     Optimisers spare a graph's outputs, so each is offered again with a plain node that reads the result.
     """
-    values, nodes = trial.expected.values, trial.case.graph.nodes
+    values, nodes = example.expected.values, example.case.graph.nodes
     for node in nodes[:-1]:
         for name in [name for name in node.outputs if name in values and (ends is None or node.op in ends)]:
-            draft = Draft.of(trial.case)
-            draft.outputs = [name]
-            yield draft
+            editor = Editor.of(example.case)
+            editor.outputs = [name]
+            yield editor
             if values[name].dtype.kind != "b" and not (node is nodes[-2] and nodes[-1].op in PLAIN):
-                draft = Draft.of(trial.case)
-                draft.outputs = [draft.name("y")]
-                draft.nodes.append(
-                    Node(PLAIN[values[name].dtype.kind == "u"], (name,), (*draft.outputs,), {})
+                editor = Editor.of(example.case)
+                editor.outputs = [editor.name("y")]
+                editor.nodes.append(
+                    Node(PLAIN[values[name].dtype.kind == "u"], (name,), (*editor.outputs,), {})
                 )
-                yield draft
+                yield editor
 
 
-def unshared_leaves(trial: Trial) -> Iterator[Step]:
+def unshared_leaves(example: Example) -> Iterator[Step]:
     """A leaf of its own for each operand, so that each can shrink alone."""
-    nodes, seen = trial.case.graph.nodes, set()
-    leaves = trial.case.tensors()
+    nodes, seen = example.case.graph.nodes, set()
+    leaves = example.case.tensors()
     for index, node in enumerate(nodes):
         for position, name in enumerate(node.inputs):
             if name in seen and name in leaves:
-                draft = Draft.of(trial.case)
-                copy = draft.name("x")
-                draft.tensors[copy] = leaves[name]
-                if name in draft.fed:
-                    draft.fed.add(copy)
-                draft.nodes[index] = node._replace(
+                editor = Editor.of(example.case)
+                copy = editor.name("x")
+                editor.tensors[copy] = leaves[name]
+                if name in editor.fed:
+                    editor.fed.add(copy)
+                editor.nodes[index] = node._replace(
                     inputs=(*node.inputs[:position], copy, *node.inputs[position + 1 :])
                 )
-                yield f"{node.op} has a copy of its shared operand", draft
+                yield f"{node.op} has a copy of its shared operand", editor
             seen.add(name)
 
 
-def _cut(draft: Draft, name: str, values: Array | None, fed: bool) -> None:
+def _cut(editor: Editor, name: str, values: Array | None, fed: bool) -> None:
     """Put a leaf in the place of a node's result."""
     assert values is not None
-    leaf = draft.name("x")
-    if fed and name not in steering(draft.nodes):
-        draft.fed.add(leaf)
-    draft.tensors[leaf] = values
-    draft.rewire(name, leaf)
+    leaf = editor.name("x")
+    if fed and name not in steering(editor.nodes):
+        editor.fed.add(leaf)
+    editor.tensors[leaf] = values
+    editor.rewire(name, leaf)
 
 
 def _middle_first(count: int) -> Iterator[int]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from onnxfuzz.case.model import Node
 from onnxfuzz.engines.adapter import Support
 from onnxfuzz.generate.builder import Builder, trimmed
-from onnxfuzz.generate.draft import Draft, Trial, steering
+from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
@@ -20,36 +20,36 @@ from onnxfuzz.triage.reducers.step import Step
 _DRAWS = 600
 
 
-def leaner_calls(trial: Trial) -> Iterator[Step]:
-    start = Draft.of(trial.case)
+def leaner_calls(example: Example) -> Iterator[Step]:
+    start = Editor.of(example.case)
     node, dtypes, choices = start.nodes[0], data_dtypes(start), choices_of(start)
     op = OPS.get(node.key)
     # Labelled axes let the other reducers do all of this.
-    if len(start.nodes) > 1 or op is None or op.axes or trial.expected.invalid or len(choices) < 2:
+    if len(start.nodes) > 1 or op is None or op.axes or example.expected.invalid or len(choices) < 2:
         return
     source = Source(0, [node.key], Support(ops={node.key: frozenset(dtype.name for dtype in dtypes)}))
     if not source.dtypes(node.key, start.opset):
         return
     for _ in range(_DRAWS):
-        builder = Builder(source, Draft(start.opset, start.options))
+        builder = Builder(source, Editor(start.opset, start.options))
         builder.dtype, builder.elements, builder.harsh = source.dtypes(node.key, start.opset)[0], 64, 0
         builder.empty = 0.2 if any(not x.size for x in start.tensors.values()) else 0
         try:
             drawn = builder.wire(node.key, *op.draw(builder))
         except (InvalidOperands, CannotJudge):
             continue
-        draft = builder.draft
-        draft.nodes = [_trimmed_to(drawn, node)]
-        draft.outputs = [name for name in draft.nodes[0].outputs if name]
-        draft.prune()
-        draft.fed = draft.tensors.keys() - steering(draft.nodes)
-        draft.fed ^= {
+        editor = builder.editor
+        editor.nodes = [_trimmed_to(drawn, node)]
+        editor.outputs = [name for name in editor.nodes[0].outputs if name]
+        editor.prune()
+        editor.fed = editor.tensors.keys() - steering(editor.nodes)
+        editor.fed ^= {
             ours
             for ours, theirs in zip(drawn.inputs, node.inputs, strict=False)
-            if ours in draft.tensors and theirs and (ours in draft.fed) != (theirs in start.fed)
+            if ours in editor.tensors and theirs and (ours in editor.fed) != (theirs in start.fed)
         }
-        if draft.outputs and choices_of(draft) < choices:
-            yield f"another {node.key} that uses less", draft
+        if editor.outputs and choices_of(editor) < choices:
+            yield f"another {node.key} that uses less", editor
 
 
 def _trimmed_to(drawn: Node, node: Node) -> Node:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from onnxfuzz.generate.draft import Draft, Trial
+from onnxfuzz.generate.editor import Editor, Example
 
-Step = tuple[str, Draft]
-"""A change in words, and the changed draft. It is strictly simpler, so that minimisation ends."""
+Step = tuple[str, Editor]
+"""A change in words, and the changed case. It is strictly simpler, so that minimisation ends."""
 
-Reducer = Callable[[Trial], Iterator[Step]]
+Reducer = Callable[[Example], Iterator[Step]]

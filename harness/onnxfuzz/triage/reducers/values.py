@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from onnxfuzz.case.model import Array
-from onnxfuzz.generate.draft import Draft, Trial, steering
+from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.kernels.dtypes import FORMATS, NAMES
 from onnxfuzz.oracle.specials import SPECIALS, without
 from onnxfuzz.triage.reducers.step import Step
@@ -13,9 +13,9 @@ from onnxfuzz.triage.reducers.step import Step
 _PER_ELEMENT = 12
 
 
-def ordinary_values(trial: Trial) -> Iterator[Step]:
+def ordinary_values(example: Example) -> Iterator[Step]:
     """Special and extreme values go first, as they would hide what else the failure needs."""
-    data = _data(trial)
+    data = _data(example)
     for words, change in (
         *((f"no {kind}", lambda x, kind=kind: without(x, [kind])) for kind in SPECIALS),
         ("no extreme value", tamed),
@@ -23,37 +23,37 @@ def ordinary_values(trial: Trial) -> Iterator[Step]:
     ):
         changed = {name: new for name, old in data.items() if not _same(old, new := change(old))}
         for names in [list(changed), *([name] for name in changed if len(changed) > 1)] if changed else ():
-            draft = Draft.of(trial.case)
-            draft.tensors |= {name: changed[name] for name in names}
-            yield f"{words} in {', '.join(names)}", draft
+            editor = Editor.of(example.case)
+            editor.tensors |= {name: changed[name] for name in names}
+            yield f"{words} in {', '.join(names)}", editor
 
 
-def positive_steering(trial: Trial) -> Iterator[Step]:
+def positive_steering(example: Example) -> Iterator[Step]:
     """A tensor may be empty only because of a negative pad, or a zero in a shape."""
-    if all(x.size for x in trial.expected.values.values()):
+    if all(x.size for x in example.expected.values.values()):
         return
-    steers = steering(trial.case.graph.nodes)
-    for name, values in trial.case.tensors().items():
+    steers = steering(example.case.graph.nodes)
+    for name, values in example.case.tensors().items():
         if name in steers and values.dtype.kind == "i" and (values <= 0).any():
-            draft = Draft.of(trial.case)
-            draft.tensors[name] = np.asarray(np.maximum(values, 1))
-            yield f"{name} is positive", draft
+            editor = Editor.of(example.case)
+            editor.tensors[name] = np.asarray(np.maximum(values, 1))
+            yield f"{name} is positive", editor
 
 
-def plainer_values(trial: Trial) -> Iterator[Step]:
-    for name, values in _data(trial).items():
+def plainer_values(example: Example) -> Iterator[Step]:
+    for name, values in _data(example).items():
         for words, simpler in _simpler(values):
             if not _same(values, simpler):
-                draft = Draft.of(trial.case)
-                draft.tensors[name] = np.asarray(simpler)
-                yield f"{name} {words}", draft
+                editor = Editor.of(example.case)
+                editor.tensors[name] = np.asarray(simpler)
+                yield f"{name} {words}", editor
 
 
-def _data(trial: Trial) -> dict[str, Array]:
-    steers = steering(trial.case.graph.nodes)
+def _data(example: Example) -> dict[str, Array]:
+    steers = steering(example.case.graph.nodes)
     return {
         name: x
-        for name, x in trial.case.tensors().items()
+        for name, x in example.case.tensors().items()
         if name not in steers and x.dtype in NAMES and x.size
     }
 

@@ -13,7 +13,7 @@ from onnxfuzz.case import codec
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput
 from onnxfuzz.files import write_atomic
-from onnxfuzz.generate.draft import Trial
+from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import assess
 from onnxfuzz.oracle.verdict import Verdict
@@ -35,12 +35,12 @@ _ONE_HANG = 8.0
 
 
 class _Failure(NamedTuple):
-    trial: Trial
+    example: Example
     verdict: Verdict
     file: Path | None
 
 
-class Inbox:
+class FailureQueue:
     def __init__(
         self,
         engine: Engine,
@@ -77,15 +77,17 @@ class Inbox:
                 case = codec.decode(path.read_bytes())
             except (BadInput, OSError):
                 continue
-            trial = Trial(case, evaluate(case))
-            self._waiting.append(_Failure(trial, assess(self.engine, *trial, self.engine.run(case)), path))
+            example = Example(case, evaluate(case))
+            self._waiting.append(
+                _Failure(example, assess(self.engine, *example, self.engine.run(case)), path)
+            )
 
-    def add(self, trial: Trial, verdict: Verdict) -> None:
-        if (rest := self._unexplained(_Failure(trial, verdict, None))) is None:
+    def add(self, example: Example, verdict: Verdict) -> None:
+        if (rest := self._unexplained(_Failure(example, verdict, None))) is None:
             return
-        urgent = rest.verdict.kind == "hang" or self.triager.is_news(rest.trial.case, rest.verdict)
+        urgent = rest.verdict.kind == "hang" or self.triager.is_news(rest.example.case, rest.verdict)
         if len(self._waiting) < _WAITING * (1 + urgent):
-            data = codec.encode(rest.trial.case)
+            data = codec.encode(rest.example.case)
             path = self._folder / f"{hashlib.sha1(data).hexdigest()}.onnx"
             write_atomic(path, data)
             (self._waiting.appendleft if urgent else self._waiting.append)(rest._replace(file=path))
@@ -108,7 +110,7 @@ class Inbox:
         if self._rechecks and spare > _RECHECK_SECONDS:
             started = time.monotonic()
             failure = min(
-                self._rechecks, key=lambda one: sum(x.size for x in one.trial.case.tensors().values())
+                self._rechecks, key=lambda one: sum(x.size for x in one.example.case.tensors().values())
             )
             self._rechecks = deque((one for one in self._rechecks if one is not failure), _RECHECKS)
             self._investigate(failure, lambda: stop() or time.monotonic() > started + 2 * spare)
@@ -118,10 +120,10 @@ class Inbox:
         """What is left of a failure without the causes that are known."""
         if not failure.verdict.is_finding:
             return failure
-        found = self.triager.settle(failure.trial, failure.verdict)
+        found = self.triager.settle(failure.example, failure.verdict)
         self._note()
         if found.rest is not None:
-            return _Failure(found.rest.trial, found.rest.verdict, failure.file)
+            return _Failure(found.rest.example, found.rest.verdict, failure.file)
         self._hits[name := found.causes[0].finding.id] += 1
         if self._hits[name].bit_count() == 1 and failure.verdict.kind != "hang":
             self._rechecks.append(failure._replace(file=None))
@@ -136,9 +138,9 @@ class Inbox:
             spent = time.monotonic() - began
             return (stop() and spent >= hang * _ONE_HANG) or spent > _ONE_FAILURE
 
-        looking = self.triager.investigation(failure.trial.case, None, give_up, quick=not recheck)
+        looking = self.triager.investigation(failure.example.case, None, give_up, quick=not recheck)
         try:
-            for evidence in looking.of(failure.trial, failure.verdict if hang else None):
+            for evidence in looking.of(failure.example, failure.verdict if hang else None):
                 # Half minimised, a known cause may go unrecognised. That beats silence, but not a later look.
                 if not evidence.finding.minimal and not hang and (recheck or (stop() and self.triager.met)):
                     return False

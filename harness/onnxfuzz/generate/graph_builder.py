@@ -10,7 +10,7 @@ from onnxfuzz.case.model import Array, Attrs, DType, Shape
 from onnxfuzz.generate.builder import Builder
 from onnxfuzz.generate.builder import DeadEnd as DeadEnd
 from onnxfuzz.generate.computed import WAYS
-from onnxfuzz.generate.draft import Draft
+from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, INT64, NAMES
@@ -24,9 +24,9 @@ _GROWTH = 8
 """How many times larger than a new tensor a result may be."""
 
 
-class Sketch(Builder):
-    def __init__(self, source: Source, draft: Draft | None = None) -> None:
-        super().__init__(source, draft)
+class GraphBuilder(Builder):
+    def __init__(self, source: Source, editor: Editor | None = None) -> None:
+        super().__init__(source, editor)
         rng = self.rng
         # One extreme value or empty axis spreads to all that follows, so most graphs have none.
         self.harsh = rng.choice((0.0, 0.0, 0.0, 0.0, 0.15, 0.5))
@@ -34,8 +34,8 @@ class Sketch(Builder):
         roll = rng.random()
         self.elements = 48 if roll < 0.75 else 300 if roll < 0.99 else 5000
         self.limit = source.max_nodes
-        """The most nodes that the draft may hold."""
-        self.slip = rng.choice((0.0, 0.0, 0.04, 0.15))
+        """The most nodes that the case may hold."""
+        self.near_miss = rng.choice((0.0, 0.0, 0.04, 0.15))
         """The chance of each single departure from what an optimiser expects."""
         self.variety = 1.0
         """Scales every such chance. It is lower in a long template, which would else hardly ever match."""
@@ -44,10 +44,10 @@ class Sketch(Builder):
 
     @property
     def room(self) -> int:
-        return self.limit - len(self.draft.nodes)
+        return self.limit - len(self.editor.nodes)
 
-    def slips(self) -> bool:
-        return self.rng.random() < self.slip * self.variety
+    def misses(self) -> bool:
+        return self.rng.random() < self.near_miss * self.variety
 
     def pick_dtype(self, choices: Sequence[DType]) -> DType:
         """Mostly float32: an engine that lacks one node's dtype refuses the whole graph."""
@@ -63,7 +63,7 @@ class Sketch(Builder):
         main = results[0] if data is None else inputs[data] if data < len(inputs) else None
         large = max(self.expected.values[value.name].size for value in results) > self._most()
         if large or (main is not None and not self.allows(op, main.dtype)):
-            self.back_to(len(self.draft.nodes) - 1)
+            self.back_to(len(self.editor.nodes) - 1)
             raise DeadEnd(f"{op} gives too large a result" if large else f"{op} is not wanted in this dtype")
         return results
 
@@ -78,14 +78,14 @@ class Sketch(Builder):
 
     def operand(self, shape: Shape, dtype: DType | None = None, role: Role = "data") -> Value:
         value = super().operand(shape, dtype, role)
-        if role != "data" and not self.slips():
-            self.draft.fed.discard(value.name)
+        if role != "data" and not self.misses():
+            self.editor.fed.discard(value.name)
         return value
 
     def literal(self, values: Any, dtype: DType | None = None) -> Value:
         array = typed(values, INT64 if dtype is None else dtype)
-        computed = self._computed(array) if self.room > 2 and self.slips() and array.dtype in NAMES else None
-        return computed or self.leaf(array, self.slips())
+        computed = self._computed(array) if self.room > 2 and self.misses() and array.dtype in NAMES else None
+        return computed or self.leaf(array, self.misses())
 
     def _computed(self, values: Array) -> Value | None:
         """These values as a node's result. Rewrites look for an operator twice in a row, so it often is."""
@@ -117,8 +117,8 @@ class Sketch(Builder):
 
     def expose(self, value: Value) -> None:
         """Make a node's result an output, whatever else reads it."""
-        if value.name not in self.draft.outputs and value.name not in self.draft.tensors:
-            self.draft.outputs.append(value.name)
+        if value.name not in self.editor.outputs and value.name not in self.editor.tensors:
+            self.editor.outputs.append(value.name)
 
     def informative(self, value: Value) -> bool:
         """Whether a wrong result would show: most elements are defined, and finite."""
@@ -128,7 +128,7 @@ class Sketch(Builder):
     @contextmanager
     def tentatively(self) -> Iterator[None]:
         """Take back the nodes added inside, if they lead to a dead end."""
-        count, before, focus = len(self.draft.nodes), (self.frozen, self.variety), self.focus
+        count, before, focus = len(self.editor.nodes), (self.frozen, self.variety), self.focus
         try:
             yield
         except (InvalidOperands, CannotJudge):

@@ -1,4 +1,4 @@
-"""A case being edited. Generators, mutators and reducers all change a draft, and seal it into a case."""
+"""A case being edited. Generators, mutators and reducers all work through an editor, and seal the result."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ from onnxfuzz.ops.nesting import edited, functions_used, names_in, reading_from,
 from onnxfuzz.ops.registry import OPS
 
 
-class Trial(NamedTuple):
+class Example(NamedTuple):
     """A case with what our kernels expect of it."""
 
     case: Case
     expected: Expected
 
 
-class Draft:
+class Editor:
     def __init__(self, opset: int, options: Options) -> None:
         self.opset = opset
         self.options = options
@@ -49,25 +49,27 @@ class Draft:
         self._count = 0
 
     @staticmethod
-    def of(case: Case) -> Draft:
+    def of(case: Case) -> Editor:
         graph = case.graph
-        draft = Draft(graph.opset, case.options)
-        draft.nodes = list(graph.nodes)
-        draft.tensors = case.tensors()
+        editor = Editor(graph.opset, case.options)
+        editor.nodes = list(graph.nodes)
+        editor.tensors = case.tensors()
         for port, feed in zip(graph.inputs, case.feeds, strict=True):
-            draft.fed.add(port.name)
+            editor.fed.add(port.name)
             if port.shape != feed.shape and not feed.dtype.names:
                 declared = (None,) * feed.ndim if port.shape is None else port.shape
-                draft.symbolic[port.name] = tuple(i for i, n in enumerate(declared) if not isinstance(n, int))
-        draft.outputs = [port.name for port in graph.outputs]
-        draft.declared = {port.name: port for port in graph.outputs}
-        draft.functions, draft.opsets, draft.foreign = graph.functions, graph.opsets, graph.foreign
-        draft.taken = names_in(graph.nodes)
-        draft.earlier = [{p.name: x for p, x in zip(graph.inputs, run, strict=True)} for run in case.earlier]
-        return draft
+                editor.symbolic[port.name] = tuple(
+                    i for i, n in enumerate(declared) if not isinstance(n, int)
+                )
+        editor.outputs = [port.name for port in graph.outputs]
+        editor.declared = {port.name: port for port in graph.outputs}
+        editor.functions, editor.opsets, editor.foreign = graph.functions, graph.opsets, graph.foreign
+        editor.taken = names_in(graph.nodes)
+        editor.earlier = [{p.name: x for p, x in zip(graph.inputs, run, strict=True)} for run in case.earlier]
+        return editor
 
     def name(self, prefix: str) -> str:
-        """A name that nothing in the draft has."""
+        """A name that nothing in the case has."""
         while True:
             self._count += 1
             name = f"{prefix}{self._count}"
@@ -102,7 +104,7 @@ class Draft:
             expected.attempt(node)
         return expected
 
-    def seal(self, expected: Expected | None = None) -> Trial:
+    def seal(self, expected: Expected | None = None) -> Example:
         """`expected` saves running the kernels again, if it comes from these very nodes and leaves."""
         count = len(self.nodes)
         self.prune()
@@ -118,7 +120,7 @@ class Draft:
         runs = [(feeds, run) for feeds, run in runs if _as_sound(run, expected)]
         self.earlier = [feeds for feeds, _ in runs]
         expected.finish(self.outputs)
-        return Trial(self._case(self._outputs(expected, [run for _, run in runs])), expected)
+        return Example(self._case(self._outputs(expected, [run for _, run in runs])), expected)
 
     def _fitting(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         """An earlier run's feeds, as far as the inputs still take them, with the declared sizes."""
@@ -131,7 +133,7 @@ class Draft:
                 kept[name] = then if shape == then.shape else np.resize(then, shape)
         return kept
 
-    def sketch(self) -> Case | None:
+    def unevaluated(self) -> Case | None:
         """The case of a lone node without the cost of its kernel; else None. Only its schema is checked."""
         node = self.nodes[0]
         op = OPS.get(node.key)
