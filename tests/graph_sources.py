@@ -10,9 +10,11 @@ from onnxfuzz.engines.adapter import Support
 from onnxfuzz.generate.graph_builder import data_position
 from onnxfuzz.generate.graphs import fresh_graph
 from onnxfuzz.generate.source import Source
+from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.kernels.errors import CannotJudge
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.ops.registry import OPS
+from onnxfuzz.oracle.compare import identical
 
 
 def graph_source(seed, *, ops=None, support=None, max_nodes=12, **wanted):
@@ -32,7 +34,8 @@ def checker_error(case):
     try:
         onnx.checker.check_model(model_bytes(case.graph), full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        return str(error)
+        # ONNX expands this operator without the default of its axes.
+        return "" if "MeanVarianceNormalization" in str(error) else str(error)
     return ""
 
 
@@ -40,16 +43,15 @@ def same_expectation(example):
     """Whether the example's bounds and hazards are those that evaluating its case anew gives."""
     kept, anew = example.expected, evaluate(example.case)
     hazards = [[(node.outputs, name) for node, name in each.hazards] for each in (kept, anew)]
-    return hazards[0] == hazards[1] and all(
-        np.array_equal(a.lo, b.lo, a.is_float) and np.array_equal(a.hi, b.hi, a.is_float)
-        for a, b in zip(kept.outputs, anew.outputs, strict=True)
-    )
+    ends = [[end for x in each.outputs or () for end in (x.lo, x.hi)] for each in (kept, anew)]
+    return hazards[0] == hazards[1] and kept.unknown == anew.unknown and identical(*ends)
 
 
 def data_dtypes(example):
-    """Each node's operator, with the name of the dtype of its data."""
+    """Each node's operator, with the name of the dtype of its data. Nested graphs and calls have none."""
     graph = example.case.graph
     for node in graph.nodes:
-        position = data_position(node.op, graph.opset)
-        name = next(filter(None, node.outputs)) if position is None else node.inputs[position]
-        yield node.op, example.expected.values[name].dtype.name
+        position = data_position(node.key, graph.opset) if node.key in OPS and not node.graphs else -1
+        names = node.outputs if position is None else node.inputs[position : position + 1]
+        if (value := example.expected.values.get(next(filter(None, names), ""))) is not None:
+            yield node.op, NAMES[value.dtype]

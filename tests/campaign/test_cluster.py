@@ -14,6 +14,7 @@ from onnxfuzz.campaign import cluster, corpus
 from onnxfuzz.campaign.settings import Settings
 from onnxfuzz.errors import HarnessError
 from onnxfuzz.report.history import read_runs
+from onnxfuzz.triage.known import mark
 from onnxfuzz.triage.store import Store
 
 distributed = pytest.importorskip("distributed")
@@ -80,6 +81,7 @@ def test_a_worker_killed_in_mid_round_costs_only_that_round(dask, tmp_path, monk
     published = tmp_path / "published"
     shutil.copytree(stored.path, published / "upstream/by-zero")
     (published / "upstream/by-zero/report.md").write_text("as published")
+    mark(published / "known.toml", stored.finding.id, "known")
     seed_a_zero_divisor(tmp_path / "another")
     cluster.run_cluster(replace(settings, runs=100, corpus=tmp_path / "another", reports=published), address)
     assert (Store(published).folder / stored.finding.id / "report.md").read_text() == "as published"

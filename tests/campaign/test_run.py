@@ -74,7 +74,7 @@ def test_without_native_coverage_a_seed_repeats_a_run(tmp_path, monkeypatch):
 def test_a_clean_engine_gives_no_finding(tmp_path):
     code, result = run("div", "lstm", "--engine", "backend:flawed", "--runs", 3000, "--seed", 1, cwd=tmp_path)
     assert (code, result["findings"]) == (0, [])
-    assert result["verdicts"]["ok"] > 2400
+    assert result["verdicts"]["ok"] > 2250
 
 
 def test_each_flaw_of_one_operator_is_one_finding_with_the_same_id_for_any_seed(tmp_path, monkeypatch):

@@ -43,13 +43,17 @@ def test_most_graphs_have_two_to_six_nodes(examples):
 
 
 def test_most_outputs_are_defined_and_small(examples):
-    outputs = [bounds for example in examples for bounds in example.expected.outputs]
+    outputs = [bounds for example in examples for bounds in example.expected.outputs or ()]
+    assert sum(example.expected.outputs is None for example in examples) < len(examples) // 20
     assert sum(bounds.size > 0 and not bounds.undefined.any() for bounds in outputs) > 0.9 * len(outputs)
     assert np.median([bounds.size for bounds in outputs]) <= 32
 
 
 def test_every_operator_occurs(examples):
-    assert {op for example in examples for op in example.case.graph.ops} == set(graph_source(1).ops)
+    seen = {node.key for example in examples for node in example.case.graph.all_nodes()}
+    rare = set(graph_source(1).ops) - seen
+    assert len(rare) < 5
+    assert all(graphs(graph_source(1, focus=[op]), 3) for op in rare)
 
 
 def _structures(graph):
@@ -119,7 +123,8 @@ def test_an_operator_that_cannot_be_added_is_a_dead_end():
 
 @pytest.mark.parametrize("name", PATTERNS)
 def test_a_template_is_valid_and_varies(name):
-    template, source, made = PATTERNS[name], graph_source(6, support=Support(opsets=range(21, 22))), []
+    template, made = PATTERNS[name], []
+    source = graph_source(6, ops=list(OPS), support=Support(opsets=range(21, 22)), max_nodes=80)
     assert {*template.ops, *template.also} <= OPS.keys()
     dtypes = next(choice.dtypes for choice in usable(source, 21) if choice.pattern is template)
     for _ in range(30):
@@ -127,7 +132,7 @@ def test_a_template_is_valid_and_varies(name):
             builder = GraphBuilder(source)
             builder.dtype = builder.pick_dtype(dtypes)
             template.build(builder)
-            made.append(builder.seal().case)
+            made.append(builder.seal())
     assert len(made) >= 24
-    assert [error for case in made if (error := checker_error(case))] == []
-    assert len({(port.dtype, port.shape) for case in made for port in case.graph.outputs}) >= 8
+    assert [error for one in made if not one.expected.hazards and (error := checker_error(one.case))] == []
+    assert len({(port.dtype, port.shape) for case, _ in made for port in case.graph.outputs}) >= 8

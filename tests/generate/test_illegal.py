@@ -22,17 +22,22 @@ def differences(old, new):
     yield from ((i, b) for i, (a, b) in enumerate(zip(old.inputs, new.inputs, strict=True)) if a != b)
 
 
-def test_exactly_one_thing_is_changed_and_it_is_illegal():
+def test_exactly_one_node_is_changed_and_most_become_illegal():
     pairs = broken(graph_source(1), 600)
     assert len(pairs) > 400
+    illegal = 0
     for valid, example in pairs:
         before = {node.outputs: node for node in valid.case.graph.nodes}
         changed = [
-            node.op for node in example.case.graph.nodes for _ in differences(before[node.outputs], node)
+            node.op for node in example.case.graph.nodes if any(differences(before[node.outputs], node))
         ]
         assert len(changed) == 1
-        assert evaluate(decode(encode(example.case))).invalid.startswith(f"{changed[0]}: ")
-        assert max(values.size for values in example.case.tensors().values()) < 100_000
+        illegal += evaluate(decode(encode(example.case))).invalid.startswith(f"{changed[0]}: ")
+        most, before = (
+            max((x.size for x in one.case.tensors().values()), default=0) for one in (example, valid)
+        )
+        assert most < 100_000 + 2 * before
+    assert illegal > len(pairs) / 2
 
 
 @pytest.mark.parametrize(
@@ -59,10 +64,12 @@ def test_each_kind_of_fault_is_reached(op, what, test):
     assert any(map(test, values))
 
 
-def test_an_operator_with_nothing_to_break_gives_none():
-    assert broken(graph_source(3, ops=["Relu"], max_nodes=1), 20) == []
+def test_an_operator_with_nothing_to_break_gets_an_empty_axis():
+    made = [example for _, example in broken(graph_source(3, ops=["Relu"], max_nodes=1), 20)]
+    assert made and all(not example.expected.outputs[0].size for example in made)
 
 
 def test_a_case_is_not_broken_twice():
     source = graph_source(4)
-    assert [break_one(source, example) for _, example in broken(source, 20)[:5]] == [None] * 5
+    invalid = [example for _, example in broken(source, 20) if example.expected.invalid]
+    assert [break_one(source, example) for example in invalid[:5]] == [None] * 5

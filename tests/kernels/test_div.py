@@ -70,7 +70,9 @@ def test_float_bounds_hold_the_real_quotient_and_little_more(dtype, data):
     bounds, fmt = div_bounds(a, b), FORMATS[dtype]
     with mpmath.workprec(200):
         real = mpmath.mpf(float(a)) / mpmath.mpf(float(b))
-        lo, hi = (mpmath.mpf(np.format_float_scientific(end, 40, False)) for end in (bounds.lo, bounds.hi))
+        lo, hi = (
+            mpmath.mpf(np.format_float_scientific(end[()], 40, False)) for end in (bounds.lo, bounds.hi)
+        )
         assert lo <= real <= hi
         if abs(real) < float(fmt.largest) / 2:
             assert hi - lo <= 9 * float(fmt.unit) * abs(real) + 3 * mpmath.mpf(float(fmt.smallest))

@@ -81,10 +81,10 @@ def test_a_reduction_that_the_opset_lacks_is_invalid(reduction, opset):
         result("ScatterND", floats(1), np.array([[0]]), floats(2), reduction=reduction, opset=opset)
 
 
-def test_two_updates_of_one_element_are_combined_or_either_wins():
+def test_two_updates_of_one_element_are_combined_or_undefined():
     operands = floats(1, 2), [0, -2], floats(3, 4)
     assert result("ScatterElements", *operands, reduction="mul").contains(floats(12, 2)).all()
-    assert ends(result("ScatterElements", *operands)) == ([3, 2], [4, 2])
+    assert ends(result("ScatterElements", *operands)) == ([-np.inf, 2], [np.inf, 2])
 
 
 def test_a_product_of_8_bit_floats_rounds_once():

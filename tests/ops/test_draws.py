@@ -17,7 +17,11 @@ from spoiling import around, assert_well_formed, nearby, spoiled_attribute, spoi
 OF_VALUES = [op.key for family in (containers, image_decoding, strings) for op in family.OPS]
 """`test_value_draws.py` spoils the operands of the operators on strings and containers."""
 PLAIN = [op for op in STANDARD + VENDOR if op not in NESTING + OF_VALUES]
-NEVER_DRAWN = {"Constant": {"sparse_value", "value_string", "value_strings"}}
+NEVER_DRAWN = {
+    "Constant": {"sparse_value", "value_string", "value_strings"},
+    "TfIdfVectorizer": {"pool_strings"},
+}
+"""With numbers for data, which is all that `drawn` gives."""
 
 
 @pytest.mark.parametrize("op", STANDARD)
@@ -32,6 +36,8 @@ def test_draws_pass_the_checker_and_cover_every_attribute(op):
         if judged[-1]:
             # ONNX's own inference takes the axes of an old Squeeze to be sorted.
             inferable = not expected.hazards and (op != "Squeeze" or case.graph.opset >= 11)
+            # And it expands MeanVarianceNormalization without the default of its axes.
+            inferable &= op != "MeanVarianceNormalization" or "axes" in case.graph.nodes[-1].attrs
             onnx.checker.check_model(model_bytes(case.graph), full_check=inferable)
         missing -= case.graph.nodes[-1].attrs.keys()
     assert not missing
@@ -98,7 +104,7 @@ def test_wider_operands_give_bounds_that_hold_the_narrower_result(op):
                     if narrow.is_float
                     else narrow.lo
                 )
-            judged = ~narrow.undefined & (
-                (narrow.lo == narrow.hi) | np.isnan(narrow.lo) | np.isfinite(middle)
-            )
+            judged = ~narrow.undefined
+            if narrow.is_float:
+                judged &= (narrow.lo == narrow.hi) | np.isnan(narrow.lo) | np.isfinite(middle)
             assert (bounds.contains(middle) | ~judged).all(), node

@@ -16,8 +16,8 @@ def test_the_folder_and_each_timeline_stay_bounded(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("damage", "says"),
     [
-        ('"cases": "many"', "cases has the wrong type"),
-        ('"timeline": [{"seconds": 1}]', "timeline lacks blocks"),
+        ('"cases": "many"', "Expected `int`, got `str` - at `$.cases`"),
+        ('"timeline": [{"seconds": 1}]', "missing required field `cases` - at `$.timeline[0]`"),
     ],
 )
 def test_a_damaged_record_hides_no_other(tmp_path, damage, says):

@@ -87,13 +87,13 @@ def test_a_published_bug_is_told_in_its_records_words():
             Site((), ("Div",)),
             Condition("fed", "Div", "B"),
             {"kind": "div-signal", "crash": Crash("SIGFPE", "run")},
-            "Div kills the process with SIGFPE when its input B is a graph input",
+            "Div kills the process with SIGFPE when its input B is not a constant",
             "Make input B of the Div a constant.",
         ),
     ],
 )
 def test_any_other_is_worded_from_its_cause(site, condition, fields, title, workaround):
-    text = report(causes=(Cause(site, "", (condition,)),), **fields)
+    text = report(causes=(Cause(site, "", (condition,), condition),), **fields)
     assert text.startswith(f"# {title}\n") and f"**Workaround:** {workaround}" in text
 
 

@@ -64,7 +64,12 @@ def test_prefixes_must_be_unique(store):
     add(store, finding(id="abc000000000"))
     add(store, finding(id="abd000000000"))
     assert store.get("ABD").finding.id == "abd000000000"
-    for prefix, says in (("ab", "2 ids"), ("f", "no finding"), ("", "no finding"), ("../x", "no finding")):
+    for prefix, says in (
+        ("ab", "2 ids"),
+        ("fffff", "no finding"),
+        ("", "no finding"),
+        ("../x", "no finding"),
+    ):
         with pytest.raises(BadInput, match=says):
             store.get(prefix)
 

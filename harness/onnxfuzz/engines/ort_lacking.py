@@ -2,9 +2,10 @@
 
 from onnxfuzz.engines.adapter import ANYTHING, NAMED, RECURRENT
 
-_POOLS = "AveragePool | MaxPool | LpPool"
+_POOLS = "AveragePool | MaxPool | LpPool | com.microsoft.QLinearAveragePool | com.microsoft.NhwcMaxPool"
 _GLOBAL_POOLS = "GlobalAveragePool | GlobalMaxPool | GlobalLpPool"
 _CONVOLUTIONS = "Conv | ConvInteger | QLinearConv | com.microsoft.QLinearConv | com.microsoft.FusedConv"
+_RECURRENT = f"{RECURRENT} | com.microsoft.DynamicQuantizeLSTM"
 _RESIZES = "Resize | Upsample"
 
 LACKING = {
@@ -28,10 +29,17 @@ LACKING = {
     r"\[C\] or \[B,C\] dimensions with B > 0": "TfIdfVectorizer",
     r"Batchwise recurrent operations \(layout == 1\)": "LSTM layout=1 | GRU layout=1 | RNN layout=1",
     r"does not support double": "float64",
-    r"clip_ > 0\.f was false": RECURRENT,
-    r'GetAttr\("hidden_size", &\w+\)\.IsOK\(\)': RECURRENT,
+    r"clip_ > 0\.f was false": _RECURRENT,
+    r'GetAttr\("hidden_size", &\w+\)\.IsOK\(\)': _RECURRENT,
     r"data type is not supported with Scatter": "ScatterND reduction | ScatterElements reduction",
     r"Attribute (saturate|round_mode) is only used for cast to float": "Cast | CastLike",
+    r"Unsupported value attribute datatype": "ConstantOfShape & small dtype",
+    r"Subgraph must have the shape set for all outputs": "Scan",
+    r"Loop subgraph input \d+ has unknown shape": "Loop",
+    r"type float8 should have no zero point": "DequantizeLinear input x_zero_point",
+    r"dimension size is known": "com.microsoft.EmbedLayerNormalization & symbolic"
+    " | com.microsoft.QEmbedLayerNormalization & symbolic",
+    r"bias shape must be \[N\]": "com.microsoft.MatMulNBits & symbolic",
     r"CPU QuantizeLinear only supports precision": "QuantizeLinear precision",
     r"Dilation not supported for AutoPadType": _CONVOLUTIONS,
     r"Pad should be smaller than kernel": _POOLS,

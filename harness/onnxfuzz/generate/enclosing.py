@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnxfuzz.case.containers import is_container
 from onnxfuzz.case.model import Function, Graph, Node, Port, Reference, reads
 from onnxfuzz.generate.editor import Editor, steering
 from onnxfuzz.kernels.dtypes import BOOL, INT64, NAMES
@@ -184,6 +185,8 @@ def put_back(editor: Editor, index: int, attribute: str, before: Sequence[str], 
     if None in ports or not set(inner.outputs).isdisjoint(graph.outer_names()):
         return False
     constants = {name: values for name, values in inner.tensors.items() if name not in given}
+    if any(is_container(values.dtype) for values in constants.values()):
+        return False  # An initializer can only be a tensor.
     graph = edited(graph, nodes=tuple(inner.nodes), constants=constants, outputs=tuple(ports))
     editor.nodes[index] = node._replace(attrs={**node.attrs, attribute: graph})
     editor.functions = tuple({f.key: f for f in (*editor.functions, *inner.functions)}.values())

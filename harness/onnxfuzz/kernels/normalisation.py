@@ -288,4 +288,5 @@ def _scale_and_shift(
     sizes = (magnitude(x) + magnitude(centre) + 1, magnitude(inverse) + 1)
     error = (sizes[0] + sizes[1]) * fmt.smallest
     largest = sizes[0] * sizes[1] * (magnitude(scale) + 1) + (0 if shift is None else magnitude(shift))
+    error = error.astype(y.lo.dtype)
     return Bounds(y.lo - error, y.hi + error, y.dtype, y.finite).undefined_where(~(largest < fmt.largest / 2))

@@ -18,6 +18,7 @@ from onnxfuzz.kernels import (
 from onnxfuzz.kernels.arithmetic import add, mul
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.casting import convert
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import FLOAT32, INT16, DType
 from onnxfuzz.kernels.errors import CannotJudge, require
 from onnxfuzz.kernels.integer_products import (
@@ -33,13 +34,23 @@ from onnxfuzz.kernels.quantisation import dequantize, quantize
 
 
 def _real(x: Bounds, scale: Bounds, zero: Bounds | None) -> Bounds:
-    return dequantize(x, per_tensor(scale), zero and per_tensor(zero))
+    return dequantize(x, *_grid(scale, zero))
+
+
+def _grid(scale: Bounds, zero: Bounds | None) -> tuple[Bounds, Bounds | None]:
+    """The descriptions ask for scalars, and speak only of scales that a quantiser would give."""
+    require(scale.size == 1 and (zero is None or zero.size == 1), "a scale or zero point must be a scalar")
+    if scale.ndim or (zero is not None and zero.ndim):
+        doubt("a scale or zero point that is no scalar")
+    if not (scale.lo > 0).all():
+        doubt("a scale that is not positive")
+    return per_tensor(scale), zero and per_tensor(zero)
 
 
 def _levels(y: Bounds, scale: Bounds, zero: Bounds | None, dtype: DType) -> Bounds:
     # Fused kernels add the zero point before they round, so a tie may go either way.
     inexact = mul(y, Bounds.scalar(1, FLOAT32))
-    return quantize(inexact, per_tensor(scale), per_tensor(zero or Bounds.scalar(0, dtype)))
+    return quantize(inexact, *_grid(scale, zero or Bounds.scalar(0, dtype)))
 
 
 def binary(

@@ -98,7 +98,7 @@ def dequantize(
     dtype = dtype_of(output_dtype) if output_dtype else x_scale.dtype
     require(dtype in _FLOATS, "output_dtype must be float32, float16 or bfloat16")
     scale, zero = _spread(x, x_scale, x_zero_point or _zeros(x_scale), axis, block_size)
-    if x.dtype == INT32 and np.count_nonzero(zero.lo | zero.hi):
+    if x.dtype == INT32 and np.count_nonzero(zero.known()):
         raise CannotJudge("int32 is not meant to have a zero point")
     scale, wide, offset = convert(scale, dtype), convert(x, FLOAT64), convert(zero, FLOAT64)
     wide, offset = (side.moved(lambda values: values.astype(FLOAT64)) for side in (wide, offset))

@@ -37,6 +37,7 @@ def uniform(
 def normal(
     *, shape: Sequence[int], dtype: int = 1, mean: float = 0.0, scale: float = 1.0, seed: float = 0.0
 ) -> Bounds:
+    require(scale >= 0, "a standard deviation cannot be negative")
     if not scale:
         doubt("a standard deviation of 0")
     return _between(mean - _DEVIATIONS * scale, mean + _DEVIATIONS * scale, shape, dtype_of(dtype))

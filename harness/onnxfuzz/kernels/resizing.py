@@ -161,12 +161,15 @@ def _targets(
     )
     if factors:
         require(policy == "stretch", "only sizes can keep the aspect ratio")
+        affordable([min(ceil(n * f), 1 << 62) for n, f in zip(lengths, factors, strict=True)])
         if any(floor(n * f) != floor(np.float32(n * f)) for n, f in zip(lengths, factors, strict=True)):
             raise CannotJudge("a length depends on rounding")
         return [_scaled(n, floor(n * f), f) for n, f in zip(lengths, factors, strict=True)]
     ratios = [new / (old or 1) for new, old in zip(wanted, lengths, strict=True)]
     if policy == "stretch":
         return list(zip(wanted, ratios, strict=True))
+    if 0 in lengths:
+        raise CannotJudge("an empty axis has no aspect ratio")
     ratio = min(ratios) if policy == "not_larger" else max(ratios)
     if np.float32(ratio) != np.float64(ratio) and any(abs(n * ratio % 1 - 0.5) < 1e-4 for n in lengths):
         raise CannotJudge("a length depends on rounding")

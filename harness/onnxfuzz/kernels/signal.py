@@ -11,7 +11,9 @@ from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.operands import axis_of, flags, scalar
 
 _TWIDDLES = 32
-"""Roundings besides those of the sum: of an angle of up to 2π, its sine and cosine, and a complex product."""
+"""Roundings besides those of the sum: of an angle's sine and cosine, and of a complex product."""
+_PER_SAMPLE = 8
+"""One rounding of the sum, and those of an angle that grows by up to 2π with each sample."""
 _UNIT = float(FORMATS[FLOAT32].unit)
 
 
@@ -56,7 +58,7 @@ def _transform(x: Bounds, axis: int, length: int, inverse: int, onesided: int) -
         """No factor exceeds 1. An element of a one-sided spectrum stands for its mirror image too."""
         return np.broadcast_to(values.sum((axis, -1), keepdims=True) * (1 + to_real), middle.shape)
 
-    sums = each.changed(summed, length + _TWIDDLES)
+    sums = each.changed(summed, _PER_SAMPLE * length + _TWIDDLES)
     scale = length if inverse else 1
     radius = np.zeros_like(middle) if sums.radius is None else sums.radius / scale
     result = Terms(middle, radius, sums.size / scale, sums.length, x.dtype).total()
@@ -74,6 +76,8 @@ def stft(
 ) -> Bounds:
     require(signal.ndim == 3, "the signal must have rank 3")
     require(window is None or window.ndim == 1, "the window must have rank 1")
+    if window is None and frame_length is None:
+        doubt("neither a window nor a frame length")
     step, samples = _number(frame_step, "frame_step"), signal.shape[1]
     length = _number(frame_length, "frame_length") if frame_length else window.size if window else samples
     require(window is None or window.size == length, "the window must be as long as a frame")

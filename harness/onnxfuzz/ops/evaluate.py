@@ -27,6 +27,7 @@ from onnxfuzz.kernels.bounds import Bounds, Parts
 from onnxfuzz.kernels.doubts import DOUBTS
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, NoKernel, TooLarge, require
 from onnxfuzz.kernels.readings import chosen, trying_readings
+from onnxfuzz.kernels.sequence import following
 from onnxfuzz.ops.bodies import body_opset, expansion
 from onnxfuzz.ops.description import Op, function_body
 from onnxfuzz.ops.lossy import AFFECTED, Flow
@@ -276,10 +277,17 @@ def fits(port: Port, shape: Sequence[int]) -> bool:
 
 
 def evaluate(
-    case: Case, *, settle: Callable[[str, Bounds], Bounds] | None = None, keep: bool = True
+    case: Case,
+    *,
+    settle: Callable[[str, Bounds], Bounds] | None = None,
+    keep: bool = True,
+    steps: Bounds | None = None,
 ) -> Expected:
     """`settle` may change each leaf and result before it is used. Without `keep`, memory follows the largest
-    node: a value is held only from its first use to its last, and in the end only the outputs are."""
+    node: a value is held only from its first use to its last, and in the end only the outputs are.
+
+    `steps` is an engine's Y of the last node, a recurrent one, from which each of its steps then starts.
+    """
     graph, leaves = case.graph, case.tensors()
     expected = Expected(graph.opset, graph)
     outputs, values = [port.name for port in graph.outputs], expected.values
@@ -297,7 +305,11 @@ def evaluate(
         for node in graph.nodes:
             used = [] if keep else list(dict.fromkeys(reads(node)))
             settled([name for name in used if name in leaves])
-            expected.attempt(node)
+            if steps is not None and node is graph.nodes[-1]:
+                with following(steps):
+                    expected.attempt(node)
+            else:
+                expected.attempt(node)
             settled(node.outputs)
             for name in () if keep else (*used, *node.outputs):
                 if last[name] is node and name not in outputs:

@@ -16,7 +16,7 @@ from onnxfuzz.kernels.arithmetic import add, clamp, corners, magnitude, mul
 from onnxfuzz.kernels.blocked import through_int8
 from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.casting import convert
-from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, FORMATS, INT8, LIMITS, NAMES, DType
+from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, FORMATS, INT8, LIMITS, NAMES, STRING, DType
 from onnxfuzz.kernels.fusions import fast_gelu, tanh_gate
 from onnxfuzz.kernels.integer_products import dynamic_quantize, unstacked
 from onnxfuzz.kernels.quantisation import dequantize
@@ -105,7 +105,7 @@ class Flow(NamedTuple):
     def _skipped(self, node: Node, y: Bounds, kinds: Container[str], reading: str) -> Bounds:
         """Conversions in a row may become one."""
         for _, x in self._row(node, kinds):
-            if x.dtype in NAMES and y.dtype in NAMES and chosen(reading):
+            if STRING not in (x.dtype, y.dtype) and chosen(reading):
                 y = either(y, convert(x, y.dtype))
         return y
 

@@ -3,7 +3,7 @@
 Features, the names of findings and what an engine lacks all use this one spelling.
 """
 
-from onnxfuzz.case.model import Node
+from onnxfuzz.case.model import Node, Reference
 from onnxfuzz.ops.description import plain_traits
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
@@ -12,11 +12,12 @@ from onnxfuzz.ops.schema import signature
 def attribute_traits(node: Node, opset: int) -> list[str]:
     """The attributes that differ from their defaults, without the operator's name."""
     op = OPS.get(node.key)
+    attrs = {name: value for name, value in node.attrs.items() if not isinstance(value, Reference)}
     if op is not None and op.traits is not None:
-        return list(op.traits(node.attrs))
+        return list(op.traits(attrs))
     sig = None if op is None else signature(op, opset)
     defaults = (sig and sig.defaults) or {}
-    return list(plain_traits(node.attrs, defaults))
+    return list(plain_traits(attrs, defaults))
 
 
 def operand_traits(node: Node, opset: int) -> list[str]:

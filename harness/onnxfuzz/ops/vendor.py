@@ -1,12 +1,14 @@
 """Declaring an operator that has no schema in ONNX, because only onnxruntime defines it."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from onnx import defs, helper
 from onnx.defs import OpSchema
 
+from onnxfuzz.case.model import Attrs
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.ops.description import Call, Op, Site
 
@@ -59,7 +61,16 @@ def vendor(
     schema = OpSchema(
         name, domain, 1, inputs=inputs, outputs=outputs, type_constraints=constraints, attributes=attributes
     )
+    fields["hazards"] = partial(_hazards, fields.get("hazards"))
     return Op(name, kernel, draw, rule + _SOURCE, domain=domain, schema=schema, defined_by=_TEXT, **fields)
+
+
+def _hazards(
+    own: Callable[[Sequence[Any], Attrs], Iterable[str]] | None, inputs: Sequence[Any], attrs: Attrs
+) -> list[str]:
+    """No description says whether an operand may be empty, so its makers are free to refuse one."""
+    empty = any(x is not None and not x.size for x in inputs)
+    return [*(own(inputs, attrs) if own else ())] or ["an empty tensor"] * empty
 
 
 def _operand(text: str, types: Mapping[str, str]) -> OpSchema.FormalParameter:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from onnxfuzz.engines.outcome import Died, Outcome, Refused, Returned, TimedOut
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.kernels.readings import reading
-from onnxfuzz.kernels.sequence import following
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.ops.lossy import permitted
@@ -61,9 +61,7 @@ def judge_part(part: Case, outcome: Outcome, inexact: Container[str] | None = No
     def settle(name: str, x: Bounds) -> Bounds:
         return _unrounded(x) if inexact is not None and name in inexact and name in fed else x
 
-    def evaluator(case: Case) -> Expected:
-        return evaluate(case, settle=settle)
-
+    evaluator = partial(evaluate, settle=settle)
     fed, last = {port.name for port in part.graph.inputs}, part.graph.nodes[-1]
     if (
         last.key not in STEPWISE
@@ -72,8 +70,8 @@ def judge_part(part: Case, outcome: Outcome, inexact: Container[str] | None = No
     ):
         return judge(part, evaluator(part), outcome, evaluator)
     Y = Bounds.exactly(outcome.outputs[0])
-    with following(Y if inexact is None else _unrounded(Y)):
-        verdict = judge(part, evaluator(part), outcome, evaluator)
+    evaluator = partial(evaluator, steps=Y if inexact is None else _unrounded(Y))
+    verdict = judge(part, evaluator(part), outcome, evaluator)
     if verdict.worst is None or verdict.worst.output or verdict.expected is None:
         return verdict
     # What follows the first wrong step was bounded from a wrong state, and says nothing about the right one.

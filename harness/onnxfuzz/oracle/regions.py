@@ -5,10 +5,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.ops.lossy import is_lossy, leading_up
 from onnxfuzz.ops.recurrent import STEPWISE
 from onnxfuzz.oracle import tightness
@@ -85,6 +88,8 @@ class _Survey:
         """The tensors of the latest run."""
         self.other_outputs: list[Array] | None = None
         """The model's outputs in an exposed run, if they were not bit for bit those of the plain one."""
+        self.finite = True
+        """Whether all the tensors of the exposed runs were."""
 
     def verdict(self) -> Verdict:
         if (wrong := self._first_wrong(fused=True)) is not None:
@@ -147,19 +152,22 @@ class _Survey:
             self.values = self.exposer.show(names)
             if not identical(self.exposer.outputs, self.plain.outputs):
                 self.other_outputs = self.exposer.outputs
+            self.finite &= all(np.isfinite(x).all() for x in self.values.values() if x.dtype in FORMATS)
 
     def _judge(self, region: Region, shown: Collection[str]) -> Verdict:
         verdict = judge_part(*self._cut_out(region))
         if verdict.expected is None and not verdict.is_finding:
             return self._against_optimiser_off(region) or verdict
         computed = [name for name in region.operands if name in self.cutter.makers]
-        if verdict.symptom != "wrong value" or not (computed or self.nodes[region.nodes[-1]].key in STEPWISE):
+        if verdict.symptom not in ("wrong value", "wrong shape") or not (
+            computed or self.nodes[region.nodes[-1]].key in STEPWISE
+        ):
             return verdict
         # The engine need not have used the very operands that it shows: it may keep them in a wider type,
         # or regroup the arithmetic of two regions. So bound them from one region further back.
         through = list(filter(self._has_bounds, computed))
         again = self._judge_through(region, shown, through)
-        if again.expected is not None and not again.is_finding:
+        if not again.is_finding and (again.expected is not None or self._right_alone(region)):
             return again
         # A lossy rewrite is told by the conversions that lead up to a node, however far back they lie.
         further = [name for name in leading_up(self.case, region.nodes) if name in shown]
@@ -168,6 +176,11 @@ class _Survey:
             if not again.is_finding and any(map(is_lossy, again.readings)):
                 return again
         return verdict
+
+    def _right_alone(self, region: Region) -> bool:
+        """For a region that needs exact operands, such as a Unique: whether it passes when fed these."""
+        part = self._cut_out(region)[0]
+        return judge_part(part, self.engine.run(part)).kind == "ok"
 
     def _judge_through(self, region: Region, shown: Collection[str], through: Collection[str]) -> Verdict:
         wider = self.cutter.region(region.nodes[-1], shown, through)
@@ -260,7 +273,8 @@ class _Survey:
         agreed = agreement(self.engine, self.original, self.other_outputs, self.plain)
         if agreed.kind == "ok":
             return None
-        if agreed.is_finding and self.exposer.is_smooth(range(len(self.nodes))):
+        # A fused kernel may hold in a wider type what overflowed when it was an output.
+        if agreed.is_finding and self.finite and self.exposer.is_smooth(range(len(self.nodes))):
             detail = f"each node is right when its result is an output, but not otherwise: {agreed.detail}"
             return replace(agreed, detail=detail)
         why = "the results change when the intermediate tensors are outputs, as rounding may explain"

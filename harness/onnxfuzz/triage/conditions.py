@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxfuzz.case.model import Node, Options
+from onnxfuzz.case.containers import is_container, kind_of
+from onnxfuzz.case.model import DType, Node, Options
 from onnxfuzz.generate.editor import Editor, Example, reads, steering
 from onnxfuzz.generate.resize import labelled, sizes_of
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, NAMES
+from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, NAMES, SMALL_FLOATS, SMALL_INTEGERS
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import Signature, signature
 from onnxfuzz.ops.traits import attribute_traits
@@ -20,6 +21,9 @@ from onnxfuzz.triage.wording import wording
 
 WHOLE = -1
 """The place of a condition that is true of the case as a whole."""
+_FAMILIES = dict.fromkeys(SMALL_FLOATS, "floats under 16 bits") | dict.fromkeys(
+    SMALL_INTEGERS, "integers under 8 bits"
+)
 
 
 class Fact(NamedTuple):
@@ -248,7 +252,14 @@ def _extreme(facts: Facts, node: Node) -> Iterator[Condition]:
 def _dtypes(facts: Facts, node: Node) -> Iterator[Condition]:
     for x in _data(facts, node):
         if x.value.dtype != FLOAT32:
-            yield Condition(Kind.DTYPE, node.key, values=(NAMES.get(x.value.dtype, x.value.dtype.name),))
+            yield Condition(Kind.DTYPE, node.key, values=(_type_name(x.value.dtype),))
+
+
+def _type_name(dtype: DType) -> str:
+    """The small types go by their family: one template serves each, and no edit turns one into another."""
+    if is_container(dtype):
+        return {"seq": "sequences", "map": "maps"}.get(kind_of(dtype), "optionals")
+    return _FAMILIES.get(dtype) or NAMES[dtype]
 
 
 def _sources(kind: Kind) -> Callable[[Facts, Node], Iterator[Condition]]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from onnxfuzz.case.containers import is_container
 from onnxfuzz.case.model import Array, Options
 from onnxfuzz.generate.builder import trimmed
 from onnxfuzz.generate.editor import Editor
@@ -11,6 +12,7 @@ from onnxfuzz.generate.resize import companions, labelled, refit, resize_alike, 
 from onnxfuzz.generate.retype import retype
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import BY_NAME, FLOAT32, FORMATS, INT8, INT32, UINT8
+from onnxfuzz.ops.drawing import typed
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.specials import SPECIALS, without
 from onnxfuzz.triage.cause import Condition, Kind
@@ -97,9 +99,11 @@ def _with_leaves(facts: Facts, names: list[str], change: Callable[[Array], Array
 
 
 def _leaf(facts: Facts, condition: Condition, index: int) -> list[str]:
-    """The condition's operand, if it is a leaf."""
+    """The condition's operand, if it is a leaf and a tensor."""
     name = facts.nodes[index].inputs[condition.position]
-    return [name] if name in facts.editor.tensors else []
+    return (
+        [name] if name in facts.editor.tensors and not is_container(facts.editor.tensors[name].dtype) else []
+    )
 
 
 def _numbers_under(facts: Facts, index: int) -> tuple[list[str], list[str]]:
@@ -159,8 +163,8 @@ def _filled(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     for size in (1, 2):
         editor = _copy(facts)
         for name, x in editor.tensors.items():
-            if isinstance(x, np.ndarray) and not x.size and name not in facts.steers:
-                editor.tensors[name] = np.ones([n or size for n in x.shape], x.dtype)
+            if not is_container(x.dtype) and not x.size and name not in facts.steers:
+                editor.tensors[name] = typed(np.ones([n or size for n in x.shape], int), x.dtype)
         yield editor
         editor = _copy(facts)
         resize_alike(editor, 0, size)
@@ -254,12 +258,16 @@ def _first(values: Array, shape: tuple[int, ...]) -> Array:
     return resized(values.reshape(-1), 0, 1).reshape(shape)
 
 
+def _same_shape(x: Array, tensor: Array) -> bool:
+    return x.shape == tensor.shape and not is_container(x.dtype)
+
+
 def _single(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     """Operands of one shape, such as a scale and its zero point, may have to change together."""
     node, tensors = facts.nodes[index], facts.editor.tensors
     for name in _leaf(facts, condition, index):
         later = [n for n in node.inputs[condition.position :] if n in tensors and n not in facts.steers]
-        alike = [n for n in later if np.shape(tensors[n]) == tensors[name].shape]
+        alike = [n for n in later if _same_shape(tensors[n], tensors[name])]
         for names in dict.fromkeys([(name,), tuple(alike)]):
             yield _with_leaves(facts, list(names), lambda x: _first(x, ()))
         editor = _with_leaves(facts, alike, lambda x: _first(x, ()))
@@ -278,7 +286,7 @@ def _spread(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
 def _other_rank(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
     node, tensors = facts.nodes[index], facts.editor.tensors
     for name in _leaf(facts, condition, index):
-        alike = [n for n in node.inputs if n in tensors and np.shape(tensors[n]) == tensors[name].shape]
+        alike = [n for n in node.inputs if n in tensors and _same_shape(tensors[n], tensors[name])]
         for names in dict.fromkeys([(name,), tuple(dict.fromkeys(alike))]):
             yield _with_leaves(facts, list(names), lambda x: x[np.newaxis])
             yield _with_leaves(facts, list(names), lambda x: x[..., np.newaxis])
@@ -327,10 +335,12 @@ def _supplied(facts: Facts, condition: Condition, index: int) -> Iterator[Editor
     sig = facts.signature(node)
     allowed = sig.input(condition.position).dtypes if sig else ()
     for shape in dict.fromkeys(shapes):
-        for dtype in dict.fromkeys(x.dtype for x in others if x.dtype in allowed):
+        for dtype in dict.fromkeys(
+            x.dtype for x in others if x.dtype in allowed and not is_container(x.dtype)
+        ):
             editor = _copy(facts)
             name = editor.name("x")
-            editor.tensors[name] = np.zeros(shape, dtype)
+            editor.tensors[name] = typed(np.zeros(shape, int), dtype)
             yield _with_input(editor, index, condition.position, name)
 
 

@@ -27,7 +27,7 @@ _SUPERSEDED = {
 }
 """The cure of each of these also takes away those on the right, which say more."""
 _MOST_PEERS = 16
-_USUAL_OPSET = 17
+_USUAL_OPSET = Condition(Kind.OPSET, values=("17",))
 
 
 def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
@@ -68,7 +68,7 @@ def _candidates(facts: Facts, ops: list[str]) -> Iterator[Condition]:
                 continue
             if len(facts.nodes) > 1 and facts.is_required(condition):
                 continue  # Between other nodes, the type that a Cast gives varies as any dtype does.
-            if (kind == Kind.COMPUTED and not condition.position) or condition.values == (str(_USUAL_OPSET),):
+            if (kind == Kind.COMPUTED and not condition.position) or condition == _USUAL_OPSET:
                 continue
             yield condition
 

@@ -16,7 +16,13 @@ from onnxfuzz.generate.values import Values
 from onnxfuzz.kernels.dtypes import FORMATS, NAMES
 from onnxfuzz.triage.facts import LARGE_VALUES, choices_of, dangers_of, facts_of, other_arithmetic
 from onnxfuzz.triage.reducers.attributes import fewer_attributes, fewer_operands
-from onnxfuzz.triage.reducers.nested import fewer_runs, inside, less_nesting, plainer_control
+from onnxfuzz.triage.reducers.nested import (
+    fewer_runs,
+    inside,
+    less_nesting,
+    plainer_control,
+    plainer_functions,
+)
 from onnxfuzz.triage.reducers.nodes import fewer_nodes, merged_nodes, unshared_leaves
 from onnxfuzz.triage.reducers.options import (
     default_rewrites,
@@ -83,6 +89,7 @@ class Minimiser:
             fewer_runs,
             less_nesting,
             plainer_control,
+            plainer_functions,
             partial(inside, reducers=in_graphs),
         )
         nodes: tuple[Reducer, ...] = (self._fewer_nodes, *nesting, merged_nodes, *self._retyping)
@@ -206,7 +213,8 @@ def _fingerprint(editor: Editor) -> int:
         (k, _plain(x), k in editor.fed, editor.symbolic.get(k)) for k, x in editor.tensors.items()
     )
     earlier = [tuple((name, _plain(x)) for name, x in run.items()) for run in editor.earlier]
-    return hash((*map(_plain, editor.nodes), leaves, *earlier, *editor.outputs, editor.opset, editor.options))
+    nodes = [*editor.nodes, *(node for function in editor.functions for node in function.nodes)]
+    return hash((*map(_plain, nodes), leaves, *earlier, *editor.outputs, editor.opset, editor.options))
 
 
 def _plain(value: object) -> object:

@@ -8,6 +8,10 @@ from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.verdict import Verdict
 
 _OPERATOR = re.compile(rf"\b(?:[A-Z]\w*)?(?:{'|'.join(op.name for op in OPS.values())})\b")
+_WRAPPERS = re.compile(
+    r".*(?:Status Message:|InferenceError\]|\(op_type:[^)]*\):|during initialization:)", re.S
+)
+"""What the graphs and functions around a node put before its own message."""
 _BY_CHANCE = {"unwritten output": "wrong value", "memory error": "SIGSEGV"}
 """Whether stale memory holds the poison is chance, and so is whether an empty tensor's pointer is null."""
 
@@ -25,7 +29,8 @@ def wording(message: str) -> str:
 @lru_cache(maxsize=256)
 def complaint(message: str) -> str:
     """The `wording` without operators, which a runtime names also when any of them would do."""
-    return " ".join(_OPERATOR.sub("", wording(message)).split())
+    own = _WRAPPERS.sub("", message).strip() or message
+    return " ".join(_OPERATOR.sub("", wording(own)).split())
 
 
 def family(symptom: str) -> str:

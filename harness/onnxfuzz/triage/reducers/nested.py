@@ -5,14 +5,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from onnxfuzz.case.model import Case, Graph, Node
+from onnxfuzz.case.model import Case, Function, Graph, Node, Reference, walk
+from onnxfuzz.generate.builder import trimmed
 from onnxfuzz.generate.editor import Editor, Example, needed_for
 from onnxfuzz.generate.enclosing import nested_graphs, opened, put_back
-from onnxfuzz.ops.nesting import edited, inlined, with_graphs
+from onnxfuzz.ops.nesting import called, edited, inlined, with_graphs
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.triage.reducers.step import Reducer, Step
 
 T = TypeVar("T")
+_FUNCTION = "Function"
 
 
 def fewer_runs(example: Example) -> Iterator[Step]:
@@ -38,6 +40,48 @@ def less_nesting(example: Example) -> Iterator[Step]:
                 yield f"{name} in place of the If", _editor(case, inlined(case.graph, index, name))
             if inner := opened(Editor.of(case), index, name):
                 yield f"only {name} of the {node.op}", inner
+
+
+def plainer_functions(example: Example) -> Iterator[Step]:
+    """For a failure that needs a call: fewer results, no attribute by reference, and one name for all."""
+    graph = example.case.graph
+    calls = [(index, node) for index, node in enumerate(graph.nodes) if graph.function(node)]
+    for index, call in calls if len(calls) == len(graph.functions) == 1 else ():
+        for words, function in _plainer_bodies(graph.functions[0], call):
+            editor = Editor.of(example.case)
+            names = dict(zip(graph.functions[0].outputs, call.outputs, strict=False))
+            operands = dict(zip(graph.functions[0].inputs, call.inputs, strict=False))
+            inputs = trimmed([operands.get(name, "") for name in function.inputs])
+            outputs = tuple(names.get(name) or editor.name("y") for name in function.outputs)
+            attrs = {name: value for name, value in call.attrs.items() if name in function.attrs}
+            editor.nodes[index] = Node(function.name, inputs, outputs, attrs, function.domain)
+            others = [name for name in editor.outputs if name not in call.outputs]
+            editor.functions, editor.outputs = (function,), [*others, *outputs]
+            yield words, editor
+
+
+def _plainer_bodies(function: Function, call: Node) -> Iterator[tuple[str, Function]]:
+    def tidied(nodes: Sequence[Node], outputs: tuple[str, ...]) -> Function:
+        kept, needed = needed_for(nodes, outputs)
+        used = {x.name for node in walk(kept) for x in node.attrs.values() if isinstance(x, Reference)}
+        return function._replace(
+            name=_FUNCTION,
+            inputs=tuple(name for name in function.inputs if name in needed),
+            outputs=outputs,
+            nodes=tuple(kept),
+            attrs={name: value for name, value in function.attrs.items() if name in used},
+        )
+
+    for node in function.nodes:
+        shorter = tidied(function.nodes, tuple(filter(None, node.outputs)))
+        if len(shorter.nodes) < len(function.nodes):
+            yield f"the function ends at {node.op}", shorter
+    for at, (node, bound) in enumerate(zip(function.nodes, called(function, call), strict=True)):
+        if any(isinstance(value, Reference) for value in node.attrs.values()):
+            nodes = (*function.nodes[:at], node._replace(attrs=bound.attrs), *function.nodes[at + 1 :])
+            yield f"{node.op} has its own attributes", tidied(nodes, function.outputs)
+    if function.name != _FUNCTION:
+        yield "the function has the usual name", tidied(function.nodes, function.outputs)
 
 
 def _editor(case: Case, graph: Graph) -> Editor:

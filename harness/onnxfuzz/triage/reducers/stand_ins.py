@@ -9,7 +9,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Array, Node
 from onnxfuzz.generate.editor import Editor, Example
-from onnxfuzz.kernels.dtypes import FORMATS
+from onnxfuzz.kernels.dtypes import FORMATS, NAMES
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.triage.reducers.step import Step
 
@@ -66,7 +66,12 @@ def plain_reader(example: Example) -> Iterator[Step]:
     editor = Editor.of(example.case)
     node, other = editor.nodes[-1], editor.name("x")
     inner = [name for name in node.inputs if name in known and name not in editor.tensors]
-    if len(inner) == 1 and any(node.outputs[:1]) and node.op not in (*PLAIN, *TYPICAL):
+    if (
+        len(inner) == 1
+        and known[inner[0]].dtype in NAMES
+        and any(node.outputs[:1])
+        and node.op not in (*PLAIN, *TYPICAL)
+    ):
         editor.tensors[other] = np.ones(known[inner[0]].shape, known[inner[0]].dtype)
         editor.fed.add(other)
         yield _replaced(editor, len(editor.nodes) - 1, Node("Add", (inner[0], other), node.outputs[:1], {}))
@@ -99,7 +104,7 @@ def _results(example: Example) -> Iterator[tuple[int, Node, str, Array]]:
     nodes, known = example.case.graph.nodes, example.expected.values
     for index, node in enumerate(nodes if len(nodes) > 1 else ()):
         for name in node.outputs:
-            if name in known and known[name].dtype.kind != "b":
+            if name in known and known[name].dtype in NAMES and known[name].dtype.kind != "b":
                 yield index, node, name, np.asarray(known[name].pick())
 
 
