@@ -1,6 +1,5 @@
 """What the benchmarks of whole campaigns share."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from onnxfuzz.campaign.settings import Settings
-
-_PUBLISHED = Path(__file__).parent.parent / "reports" / "upstream" / "onnxruntime"
+from onnxfuzz.files import write_atomic
+from onnxfuzz.triage.known import WITH_CATALOGUE
 
 
 @contextmanager
@@ -17,5 +16,5 @@ def scratch(settings: Settings, published: bool = False) -> Iterator[Settings]:
     """The settings with an empty corpus and no seeds. The `published` bugs spare it their triage."""
     with tempfile.TemporaryDirectory() as folder:
         if published:
-            shutil.copytree(_PUBLISHED, Path(folder, "reports", "upstream"))
+            write_atomic(Path(folder, "reports", "known.toml"), WITH_CATALOGUE)
         yield replace(settings, corpus=Path(folder, "corpus"), reports=Path(folder, "reports"), seeds=False)

@@ -26,8 +26,6 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.errors import OnnxfuzzError
 from onnxfuzz.files import write_atomic
-from onnxfuzz.generate.editor import Example
-from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.report import catalogue as pages
 from onnxfuzz.report.publish import tried
 from onnxfuzz.triage import attribution, catalogue
@@ -38,7 +36,7 @@ from onnxfuzz.triage.derive import cause_of
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.finding import Finding
-from onnxfuzz.triage.probe import Probe
+from onnxfuzz.triage.probe import Probe, failure_of
 from onnxfuzz.triage.recognise import Recogniser
 from onnxfuzz.triage.sameness import belongs
 from onnxfuzz.triage.store import Store, Stored
@@ -46,16 +44,6 @@ from onnxfuzz.triage.store import Store, Stored
 ROOT = Path(__file__).parents[1]
 REPORTS, VARIANTS = ROOT / "reports", ROOT / "tests" / "variants"
 _TRIES = 20
-
-
-def failure_of(engine: Engine, case: Case) -> Experiment | None:
-    """None if the case does not fail in any of several fresh processes."""
-    probe, example = Probe(engine, case), Example(case, evaluate(case))
-    for _ in range(3 if engine.support.slow_load else _TRIES):
-        if (verdict := probe.verdict(example, fresh=True)).is_finding:
-            probe.hold_to(example, verdict)
-            return Experiment(probe, example, verdict)
-    return None
 
 
 def derived(failure: Experiment) -> Cause:

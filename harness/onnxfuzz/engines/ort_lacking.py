@@ -40,6 +40,9 @@ LACKING = {
     r"dimension size is known": "com.microsoft.EmbedLayerNormalization & symbolic"
     " | com.microsoft.QEmbedLayerNormalization & symbolic",
     r"bias shape must be \[N\]": "com.microsoft.MatMulNBits & symbolic",
+    r"zero points shape and scales shape": "com.microsoft.GatherBlockQuantized & symbolic",
+    r"AffineGrid: size.* must be positive": "AffineGrid",
+    r"dim\[1\] \(0\) must be a positive multiple": "Col2Im",
     r"CPU QuantizeLinear only supports precision": "QuantizeLinear precision",
     r"Dilation not supported for AutoPadType": _CONVOLUTIONS,
     r"Pad should be smaller than kernel": _POOLS,

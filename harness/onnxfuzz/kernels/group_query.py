@@ -76,6 +76,8 @@ def group_query_attention(
     # The positions of the first rows of the past and of the present.
     old = new = np.zeros(batch, INT64)
     capacity = max(total, room)
+    if not sliding_window_cache and room < total != room + steps:
+        doubt("a total length that fits neither a growing cache nor a fixed one")
     if sliding_window_cache:
         require(0 < local_window_size <= room, "a windowed cache must hold the window")
         if query_seqlens is None and padding.any():

@@ -1,10 +1,13 @@
 """The tree ensembles of ai.onnx.ml."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnxfuzz.case.model import Attrs
 from onnxfuzz.kernels import ml_trees
 from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, UINT8
 from onnxfuzz.kernels.ml_scores import TRANSFORMS
@@ -122,6 +125,25 @@ def _draw_ensemble(site: Site) -> Call:
     return Call([x], dict(attrs))
 
 
+def _fewer_trees(attrs: Attrs) -> Iterator[Attrs]:
+    """Half of the trees, or one of the first few alone."""
+    trees = list(dict.fromkeys(attrs.get("tree_roots") or attrs.get("nodes_treeids", ())))
+    half = len(trees) // 2
+    for kept in (trees[:half], trees[half:], *([tree] for tree in trees[:4])) if half else ():
+        if "tree_roots" in attrs:
+            yield {**attrs, "tree_roots": tuple(kept)}
+        else:
+            yield {name: _of_trees(attrs, name, kept) for name in attrs}
+
+
+def _of_trees(attrs: Attrs, name: str, trees: list[int]) -> Any:
+    value, owners = attrs[name], attrs.get(f"{name.partition('_')[0]}_treeids")
+    if owners is None or len(owners) != len(value):
+        return value
+    kept = np.isin(owners, trees)
+    return value[kept] if isinstance(value, np.ndarray) else tuple(compress(value, kept))
+
+
 _WALK = "Each tree leads an example to a leaf; a feature that is NaN takes the false branch, unless told. "
 
 OPS = [
@@ -130,6 +152,7 @@ OPS = [
         ml_trees.tree_ensemble,
         _draw_ensemble,
         _WALK + "The leaves' weights are aggregated for each target, and post_transform is applied.",
+        simpler=_fewer_trees,
     ),
     ml_op(
         "TreeEnsembleRegressor",
@@ -137,6 +160,7 @@ OPS = [
         _draw_regressor,
         _WALK + "The leaves' weights are aggregated for each target, the base values are added, and "
         "post_transform is applied.",
+        simpler=_fewer_trees,
     ),
     ml_op(
         "TreeEnsembleClassifier",
@@ -144,5 +168,6 @@ OPS = [
         _draw_classifier,
         _WALK + "A class scores its base value plus the leaves' weights for it, after post_transform. The "
         "label is that of the highest score.",
+        simpler=_fewer_trees,
     ),
 ]

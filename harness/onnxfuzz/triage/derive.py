@@ -66,8 +66,9 @@ def _candidates(facts: Facts, ops: list[str]) -> Iterator[Condition]:
         for condition in dict.fromkeys(fact.condition for fact in facts.of(kind)):
             if condition.op and condition.op not in ops and kind != Kind.OUTPUT_TOO:
                 continue
-            if len(facts.nodes) > 1 and facts.is_required(condition):
-                continue  # Between other nodes, the type that a Cast gives varies as any dtype does.
+            # Between other nodes, the type that a Cast gives varies as any dtype does.
+            if facts.is_required(condition) and (len(facts.nodes) > 1 or not condition.values):
+                continue
             if (kind == Kind.COMPUTED and not condition.position) or condition == _USUAL_OPSET:
                 continue
             yield condition

@@ -11,12 +11,15 @@ from onnxfuzz.case.model import Array, Case, Port
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.generate.editor import Editor, Example
+from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import assess, judge
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.baseline import shares
+from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.minimise import Stopped
 from onnxfuzz.triage.wording import manner
 
+_TRIES = 20
 _QUICK_HANG = 1.0
 """While a hang is minimised, this many seconds without an answer count as one."""
 
@@ -123,3 +126,13 @@ def _inferred_ports(example: Example) -> dict[str, Port]:
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         return ports
     return ports | {v.name: codec.to_port(v) for v in inferred if v.type.tensor_type.elem_type}
+
+
+def failure_of(engine: Engine, case: Case) -> Experiment | None:
+    """None if the case does not fail in any of several fresh processes."""
+    probe, example = Probe(engine, case), Example(case, evaluate(case))
+    for _ in range(3 if engine.support.slow_load else _TRIES):
+        if (verdict := probe.verdict(example, fresh=True)).is_finding:
+            probe.hold_to(example, verdict)
+            return Experiment(probe, example, verdict)
+    return None

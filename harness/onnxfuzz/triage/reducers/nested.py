@@ -14,7 +14,6 @@ from onnxfuzz.ops.registry import OPS
 from onnxfuzz.triage.reducers.step import Reducer, Step
 
 T = TypeVar("T")
-_FUNCTION = "Function"
 
 
 def fewer_runs(example: Example) -> Iterator[Step]:
@@ -43,7 +42,7 @@ def less_nesting(example: Example) -> Iterator[Step]:
 
 
 def plainer_functions(example: Example) -> Iterator[Step]:
-    """For a failure that needs a call: fewer results, no attribute by reference, and one name for all."""
+    """For a failure that needs a call: fewer results, no attribute by reference, and a telling name."""
     graph = example.case.graph
     calls = [(index, node) for index, node in enumerate(graph.nodes) if graph.function(node)]
     for index, call in calls if len(calls) == len(graph.functions) == 1 else ():
@@ -65,7 +64,7 @@ def _plainer_bodies(function: Function, call: Node) -> Iterator[tuple[str, Funct
         kept, needed = needed_for(nodes, outputs)
         used = {x.name for node in walk(kept) for x in node.attrs.values() if isinstance(x, Reference)}
         return function._replace(
-            name=_FUNCTION,
+            name=f"{kept[-1].op}InFunction" if kept else function.name,
             inputs=tuple(name for name in function.inputs if name in needed),
             outputs=outputs,
             nodes=tuple(kept),
@@ -80,8 +79,8 @@ def _plainer_bodies(function: Function, call: Node) -> Iterator[tuple[str, Funct
         if any(isinstance(value, Reference) for value in node.attrs.values()):
             nodes = (*function.nodes[:at], node._replace(attrs=bound.attrs), *function.nodes[at + 1 :])
             yield f"{node.op} has its own attributes", tidied(nodes, function.outputs)
-    if function.name != _FUNCTION:
-        yield "the function has the usual name", tidied(function.nodes, function.outputs)
+    if (named := tidied(function.nodes, function.outputs)).name != function.name:
+        yield "the function is named after its last node", named
 
 
 def _editor(case: Case, graph: Graph) -> Editor:

@@ -50,15 +50,17 @@ def smaller_shapes(example: Example) -> Iterator[Step]:
             editor = Editor.of(case)
             resize_alike(editor, size, new, tail)
             yield f"every size {size} is {new}", editor
+    # A vector is plainer than a scalar, except to the operators that ask for scalar scales.
+    vendor = any(node.domain == "com.microsoft" for node in start.nodes)
     for name, values in data.items():
         for axis, size in enumerate(values.shape):
             for new, tail in _smaller(size)[:4]:
                 editor = Editor.of(case)
                 editor.tensors[name] = resized(values, axis, new, tail)
                 yield f"axis {axis} of {name} has size {new}", editor
-        if values.ndim > 1 and values.shape[0] == 1:
+        if values.shape[:1] == (1,) and (values.ndim > 1 or vendor):
             editor = Editor.of(case)
-            editor.tensors[name] = values[0]
+            editor.tensors[name] = values[0, ...]
             editor.symbolic.pop(name, None)
             yield f"{name} has rank {values.ndim - 1}", editor
 
