@@ -86,7 +86,9 @@ def _trigger(needed: list[Condition], fixed: list[Condition], rewritten: bool) -
     needed = [c for c in needed if not (rewritten and c.usual and c.kind == Kind.DTYPE)]
     strong = [c for c in needed if Kind(c.kind).rare or c.kind in _BROAD]
     weak = [c for c in needed if c.kind not in _INCIDENTAL]
-    return strong or [*(c for c in fixed if c.kind in _UNUSUAL), *weak] or needed or fixed
+    # No edit turns strings, containers or the small types into others, and they have code of their own.
+    apart = [c for c in fixed if c.kind == Kind.DTYPE and BY_NAME.get(c.values[0]) not in NAMES]
+    return [*(strong or [*(c for c in fixed if c.kind in _UNUSUAL), *weak]), *apart] or needed or fixed
 
 
 def _failing_dtypes(failure: Experiment, condition: Condition) -> tuple[str, ...]:

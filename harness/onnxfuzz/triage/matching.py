@@ -27,6 +27,8 @@ class Match(NamedTuple):
             return False
         if not all(any(self._stands_for(op, own) for own in facts.ops) for op in self._operators()):
             return False
+        if not self.cause.site.passes and len(facts.nodes) < len(self._operators()):
+            return False
         return all(self.finder(condition)(facts) for condition in (*self.trigger, *self.circumstances))
 
     def involves(self, op: str) -> bool:
@@ -73,6 +75,8 @@ class Match(NamedTuple):
         site = self.cause.site
         if own == op or own in site.sharers or ANY in site.sharers:
             return True
+        if self.said and self.cause.cure is not None and self.cause.cure.kind == Kind.SYMBOLIC:
+            return True  # The same words about the whole case come from code that no operator owns.
         if site.passes and (
             (op in TYPICAL and (self.kin or not elementwise(op) or op == "Sigmoid"))
             or op in PLAIN

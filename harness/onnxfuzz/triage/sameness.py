@@ -7,10 +7,11 @@ from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind
 from onnxfuzz.triage.conditions import WHOLE
 from onnxfuzz.triage.experiment import Experiment, exactly
 from onnxfuzz.triage.matching import Match
-from onnxfuzz.triage.wording import family
+from onnxfuzz.triage.wording import family, says_the_same
 
 _SHAPING = (Kind.COMPUTED, Kind.NEGATIVE, Kind.INPUT, Kind.OUTPUT)
 _SHAPES = {Kind.HIGHER_RANK, Kind.SEVERAL, Kind.BROADCAST, Kind.RANK, Kind.SIZE}
+_UNUSUAL = {kind for kind in Kind if kind.rare} | {Kind.EXTREME}
 _MOST_CURES = 3
 _MOST_NODES = 4
 
@@ -33,7 +34,9 @@ def belongs(failure: Experiment, cause: Cause) -> Answer:
         lone = (failure.alone(index) for index in nodes[:_MOST_NODES])
         if found := next((one for one in lone if one and one.fails and _match(one, cause)), None):
             subject = found
-        elif cause.cure and (_same_manner(failure, cause) or cause.symptom == "wrong shape"):
+        elif cause.cure and (
+            cause.symptom == "wrong shape" or (_telling(cause) and _same_manner(failure, cause))
+        ):
             nodes = []  # A wrong shape may be only inferred, and an optimiser may hand a kernel its operands.
         else:
             return Answer(False)
@@ -70,8 +73,7 @@ def may_belong(failure: Experiment, cause: Cause) -> bool:
 
 def _match(failure: Experiment, cause: Cause) -> Match | None:
     """The more the runtime's own words agree, the less else a case must have in common with the cause."""
-    said = failure.manner[1] == cause.site.message and len(cause.site.message.split()) > 2
-    if said and cause.cure:
+    if cause.cure and says_the_same(failure.manner[1], cause.site.message):
         match = Match(cause, (cause.cure,), said=True)
     else:
         kin = failure.manner[0] == family(cause.symptom)
@@ -90,8 +92,14 @@ def _circumstances(cause: Cause) -> tuple[Condition, ...]:
     return tuple(c for c in cause.circumstances if c.kind not in (Kind.FED, Kind.DTYPE))
 
 
+def _telling(cause: Cause) -> bool:
+    """A wrong value with an everyday trigger could be any flaw."""
+    return cause.symptom != "wrong value" or any(c.kind in _UNUSUAL for c in cause.trigger)
+
+
 def _same_manner(failure: Experiment, cause: Cause) -> bool:
-    return failure.manner == (family(cause.symptom), cause.site.message)
+    (symptom, message), said = failure.manner, cause.site.message
+    return symptom == family(cause.symptom) and (message == said or says_the_same(message, said))
 
 
 def _needs_passes(failure: Experiment, cause: Cause) -> bool:
@@ -128,7 +136,10 @@ def _controls_fail(failure: Experiment, cause: Cause, match: Match) -> bool:
     come from a flaw of its own on top of this one.
     """
     same = _same_manner(failure, cause)
-    if same and (match.said or (cause.rare and match.own_operators(failure.facts))):
+    unusual = cause.rare or (
+        cause.cure is not None and cause.cure.kind == Kind.EXTREME and len(cause.site.ops) > 1
+    )
+    if same and (match.said or (unusual and match.own_operators(failure.facts))):
         return True
     died = failure.verdict.kind in ("crash", "div-signal") and cause.symptom != "wrong shape"
     kinds = [kind for kind in Kind if kind.rare or kind == Kind.DTYPE or (kind == Kind.INPUT and died)]

@@ -1,6 +1,7 @@
 """What is left of a message, or of a failure, when all that varies from case to case is taken out."""
 
 import re
+from difflib import SequenceMatcher
 from functools import lru_cache
 
 from onnxfuzz.engines.outcome import Died, Refused
@@ -12,6 +13,7 @@ _WRAPPERS = re.compile(
     r".*(?:Status Message:|InferenceError\]|\(op_type:[^)]*\):|during initialization:)", re.S
 )
 """What the graphs and functions around a node put before its own message."""
+_ALIKE = 0.8
 _BY_CHANCE = {"unwritten output": "wrong value", "memory error": "SIGSEGV"}
 """Whether stale memory holds the poison is chance, and so is whether an empty tensor's pointer is null."""
 
@@ -31,6 +33,14 @@ def complaint(message: str) -> str:
     """The `wording` without operators, which a runtime names also when any of them would do."""
     own = _WRAPPERS.sub("", message).strip() or message
     return " ".join(_OPERATOR.sub("", wording(own)).split())
+
+
+@lru_cache(maxsize=1 << 12)
+def says_the_same(one: str, other: str) -> bool:
+    """Of two complaints that say something. They may differ in a few words, such as a runtime's own name for
+    an operator."""
+    first, second = one.split(), other.split()
+    return len(second) > 2 and SequenceMatcher(None, first, second, autojunk=False).ratio() >= _ALIKE
 
 
 def family(symptom: str) -> str:
