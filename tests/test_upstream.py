@@ -1,57 +1,77 @@
-"""The published bugs: the index, known.toml and the folders agree, and the cases still fail."""
+"""The catalogue: its records, cases and rendered reports agree, and the cases still fail."""
+
+import json
+from pathlib import Path
 
 import pytest
 
-from making import ROOT
+from findings import cli
+from making import REGRESSIONS, ROOT
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.engines.outcome import Died, Refused
-from onnxfuzz.generate.editor import Example
-from onnxfuzz.ops.evaluate import evaluate
-from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage import naming
-from onnxfuzz.triage.replay import replay
-from onnxfuzz.triage.store import Store
+from onnxfuzz.report import catalogue as pages
+from onnxfuzz.triage.catalogue import FOLDER, records
+from onnxfuzz.triage.probe import failure_of
+from onnxfuzz.triage.recognise import Recogniser
 
 REPORTS = ROOT / "reports"
+HAS_THE_BUGS = ("1.32.0",)
 
 
-def test_every_published_bug_opens_and_is_known_and_indexed():
-    store, index = Store(REPORTS), (REPORTS / "upstream" / "README.md").read_text()
-    published = store.upstream()
-    assert not store.problems
-    bugs = {stored.path: stored for stored in published if stored.path.parents[1] == REPORTS / "upstream"}
-    assert len(bugs) == index.count("/report.md)")
-    assert bugs.keys() == {path for path in REPORTS.glob("upstream/*/*/") if path.name != "wontfix"}
-    for stored in published:
-        assert stored.state == ("wontfix" if stored.path.parent.name == "wontfix" else "known")
-        assert stored.case().graph.nodes
-        if stored.path in bugs:
-            assert f"({stored.path.relative_to(REPORTS / 'upstream')}/report.md)" in index
-        elif stored.state == "known":
-            assert stored.entry == bugs[stored.path.parents[1]].entry
-
-
-def test_every_published_id_is_the_one_that_its_case_gets():
-    for stored in Store(REPORTS).upstream():
-        finding, case = stored.finding, stored.case()
-        phase = finding.detail.partition(":")[0].removeprefix("at ")
-        refused = Refused(phase, finding.detail, False) if finding.kind == "error" else None
-        outcome = Died(finding.crash) if finding.crash else refused
-        verdict = Verdict(finding.kind, symptom=finding.symptom, outcome=outcome)
-        optimised = naming.OPTIMISER_ON in finding.needs
-        name = naming.name_of(
-            finding.engine, Example(case, evaluate(case)), verdict, finding.optimiser, optimised
-        )
-        assert name.id == finding.id, stored.path
-
-
-def test_onnxruntimes_cases_fail_on_the_release_that_they_were_found_in():
+@pytest.fixture(scope="module")
+def engine():
     with Engine("onnxruntime") as engine:
-        findings = [(stored, stored.finding) for stored in Store(REPORTS).upstream()]
-        steady = [(stored, f) for stored, f in findings if not f.flaky and not f.asan]
-        own = [stored for stored, f in steady if (f.engine, f.version) == (engine.name, engine.version)]
-        if not own:
-            pytest.skip(f"no published bug was found in onnxruntime {engine.version}")
-        # Some depend on the processor's vector instructions.
-        passing = [stored.path.name for stored in own if not replay(engine, stored).is_finding]
-    assert len(passing) <= len(own) // 10, passing
+        if engine.version not in HAS_THE_BUGS:
+            pytest.skip(f"these bugs are known to be in onnxruntime {HAS_THE_BUGS}")
+        yield engine
+
+
+def test_the_rendered_reports_are_current():
+    bugs = pages.bugs()
+    stale = [
+        one.name
+        for one in bugs
+        if pages.report_path(one, REPORTS).read_text() != pages.report_text(one, REPORTS)
+    ]
+    assert not stale, "run: make catalogue"
+    assert (REPORTS / "upstream" / "README.md").read_text() == pages.index(bugs), "run: make catalogue"
+    assert len(list(REPORTS.glob("upstream/*/*/report.md"))) == len(bugs)
+
+
+def test_no_id_names_two_bugs():
+    ids = [name for record in records() for name in record.finding.ids]
+    assert len(ids) == len(set(ids))
+
+
+def test_a_memory_error_that_is_not_public_ships_without_its_case_and_advises_privacy():
+    private = [record for record in records() if record.private]
+    assert private
+    for record in private:
+        assert not (FOLDER / record.folder / f"{record.name}.onnx").exists()
+        assert record.finding.causes and "privately" in pages.report_text(record, REPORTS)
+
+
+def test_onnxruntimes_cases_fail_and_are_recognised_as_their_own_bugs(engine):
+    known, own = Recogniser(), [one for one in records(engine.name) if not one.finding.asan]
+    for record in own:
+        known.learn(record.finding)
+    failures = {
+        one.finding.id: failure_of(engine, one.case(REPORTS)) for one in own if one.finding.kind != "hang"
+    }
+    found = {name: known.recognise(failure).causes for name, failure in failures.items() if failure}
+    right = [name for name, causes in found.items() if name in [one.finding.id for one in causes]]
+    # Some depend on the processor's vector instructions.
+    assert len(right) >= 0.9 * len(failures)
+
+
+def test_a_published_bug_says_so_and_is_known_only_after_init(engine, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def triaged():
+        result = cli("triage", REGRESSIONS / "div-int32-min-by-minus-one", "--json")
+        (found,) = json.loads(result.stdout)
+        return result.exit_code, found["state"], found["published"]["name"]
+
+    assert triaged() == (1, "new", "div-min-by-minus-one")
+    cli("init")
+    assert Path("reports/known.toml").exists()
+    assert triaged() == (0, "known", "div-min-by-minus-one")

@@ -39,6 +39,8 @@ class Unsupported(Exception):
 NAMED = "the operator that the pattern's group `op` names"
 ANYTHING = "whatever it is, for a kind of error that the runtime keeps for what it lacks"
 INTEGERS = " | ".join(sorted(name for name in DTYPES if "int" in name))
+VENDORS = "the vendor's own operator that the message names"
+"""Its only definition is its maker's, and that includes the checks of its operands."""
 RECURRENT = "LSTM | GRU | RNN"
 
 

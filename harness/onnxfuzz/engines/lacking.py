@@ -6,7 +6,7 @@ one of the words in `facts_of`. With " & " between them, several must all be the
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -15,11 +15,14 @@ import numpy as np
 import onnx
 
 from onnxfuzz.case.containers import is_container, spelled
-from onnxfuzz.case.model import DType, Graph, Node
-from onnxfuzz.engines.adapter import ANYTHING, NAMED
+from onnxfuzz.case.model import DType, Graph, Node, walk
+from onnxfuzz.engines.adapter import ANYTHING, NAMED, VENDORS
 from onnxfuzz.engines.ort_values import SMALL_DTYPES
+from onnxfuzz.ops.nesting import called
+from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.traits import attribute_traits, operand_traits
 
+_DEEPEST = 8
 _DTYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "stash_type", "softmax_precision")
 
 
@@ -29,6 +32,10 @@ def is_lacked(lacking: Mapping[str, str], message: str, graph: Graph) -> bool:
         if found := re.search(pattern, message):
             if about == NAMED:
                 if found["op"] in _operators(graph):
+                    return True
+                continue
+            if about == VENDORS:
+                if any(node.op == found["op"] and _is_vendors(node) for node in graph.all_nodes()):
                     return True
                 continue
             facts = facts or {ANYTHING, *facts_of(graph)}
@@ -44,7 +51,7 @@ def facts_of(graph: Graph) -> Iterator[str]:
             yield "small dtype"
     if any(port.shape is None or not all(isinstance(n, int) for n in port.shape) for port in graph.inputs):
         yield "symbolic"
-    for node in graph.all_nodes():
+    for node in _as_called(graph.nodes, graph):
         yield node.key
         for trait in (*attribute_traits(node, graph.opset), *operand_traits(node, graph.opset)):
             yield from (f"{node.key} {trait}", f"{node.key} {trait.partition('=')[0]}")
@@ -54,6 +61,18 @@ def facts_of(graph: Graph) -> Iterator[str]:
             yield "subgraph"
         if _has_body(node):
             yield "function"
+
+
+def _as_called(nodes: Iterable[Node], graph: Graph, depth: int = 0) -> Iterator[Node]:
+    """Every node, those of a function with the attributes that each call gives them."""
+    for node in walk(nodes):
+        yield node
+        if depth < _DEEPEST and (function := graph.function(node)):
+            yield from _as_called(called(function, node), graph, depth + 1)
+
+
+def _is_vendors(node: Node) -> bool:
+    return node.key in OPS and OPS[node.key].schema is not None
 
 
 def _dtypes(graph: Graph) -> Iterator[DType]:

@@ -1,6 +1,6 @@
 """The limits that onnxruntime declares: each message's pattern, and what it is about (`lacking.py`)."""
 
-from onnxfuzz.engines.adapter import ANYTHING, NAMED, RECURRENT
+from onnxfuzz.engines.adapter import ANYTHING, NAMED, RECURRENT, VENDORS
 
 _POOLS = "AveragePool | MaxPool | LpPool | com.microsoft.QLinearAveragePool | com.microsoft.NhwcMaxPool"
 _GLOBAL_POOLS = "GlobalAveragePool | GlobalMaxPool | GlobalLpPool"
@@ -13,6 +13,7 @@ LACKING = {
     r"NOT_IMPLEMENTED : Non-zero status code returned while running (?P<op>\w+) node": NAMED,
     r"NOT_IMPLEMENTED : (?!Could not find|Failed to find|Non-zero status)": ANYTHING,
     r"(?P<op>\w+)\(-?\d+\) is not a registered function/op": NAMED,
+    r"INVALID_ARGUMENT : .*while running (?P<op>\w+) node": VENDORS,
     r"No Op registered for (?P<op>\w+)": NAMED,
     r"only \*guarantees\* support for models stamped with official released onnx opset": ANYTHING,
     r"Unsupported model IR version": ANYTHING,

@@ -111,7 +111,7 @@ def group_query_attention(
     filled = np.arange(total) < after[:, None, None, None]
     seen = filled & ((behind >= 0) | (not causal)) & ((behind < local_window_size) | (local_window_size < 0))
     weights = _shares(heads.masked(scores, seen), head_sink, smooth_softmax == 1)
-    unused = padding[:, None, :, None]
+    unused = padding[:, None, :, None] | ~(seen & (scores.lo > -np.inf)).any(-1, keepdims=True)
     y = heads.merged(heads.mixed(weights, values).undefined_where(unused))
     if not qk_output or sliding_window_cache:
         return [y, *present]

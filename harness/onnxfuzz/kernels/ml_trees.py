@@ -230,6 +230,8 @@ def _aggregated(X: Bounds, forest: Forest, votes: Votes, targets: int, function:
         targets > 0 and np.all((votes.targets >= 0) & (votes.targets < targets)), "a target is out of range"
     )
     require(forest.roots.size, "there must be a tree")
+    if not X.shape[1]:
+        doubt("examples with no features")
     shape = (X.shape[0], forest.roots.size, targets)
     affordable(shape)
     affordable((forest.modes.size, targets))

@@ -43,7 +43,7 @@ def _grid(scale: Bounds, zero: Bounds | None) -> tuple[Bounds, Bounds | None]:
     if scale.ndim or (zero is not None and zero.ndim):
         doubt("a scale or zero point that is no scalar")
     if not (scale.lo > 0).all():
-        doubt("a scale that is not positive")
+        raise CannotJudge("a scale is not positive")
     return per_tensor(scale), zero and per_tensor(zero)
 
 

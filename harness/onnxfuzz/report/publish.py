@@ -12,7 +12,6 @@ from onnxfuzz.case.folder import write_folder
 from onnxfuzz.case.model import Array
 from onnxfuzz.engines import environments, registry
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.report import repro, rerun
 from onnxfuzz.report.markdown import bug_report
 from onnxfuzz.report.values import write_values
@@ -44,8 +43,7 @@ def _write(folder: Path, evidence: Evidence, engine: Engine, given: Sequence[Arr
         found=evidence.finding.found or datetime.now(UTC).isoformat(timespec="seconds"),
         version=evidence.finding.version or engine.version,
     )
-    judged_by_given = case.graph is evidence.original.graph and evaluate(case).outputs is None
-    write_folder(case, folder, given if judged_by_given else None)
+    write_folder(case, folder, given if case.graph is evidence.original.graph else None)
     if adapter.model_file != "model.onnx":
         (folder / adapter.model_file).write_bytes(adapter.lower(case.graph))
     (folder / "original.onnx").write_bytes(codec.encode(evidence.original))

@@ -73,7 +73,8 @@ class Match(NamedTuple):
     def _stands_for(self, op: str, own: str) -> bool:
         """Whether a case's `own` operator can have the flaw that was seen in `op`."""
         site = self.cause.site
-        if own == op or own in site.sharers or ANY in site.sharers:
+        # A vendor may have an operator of its own under a standard one's name.
+        if own.rpartition(".")[2] == op.rpartition(".")[2] or own in site.sharers or ANY in site.sharers:
             return True
         if self.said and self.cause.cure is not None and self.cause.cure.kind == Kind.SYMBOLIC:
             return True  # The same words about the whole case come from code that no operator owns.

@@ -128,7 +128,9 @@ class Minimiser:
             # New values get a second chance on a lone node, where they are cheap.
             exposing = expose and self._exposures[key] < (2 if len(editor.nodes) == 1 else 1)
             self._exposures[key] += exposing
-            candidate = admitted(editor, self.best, self._dangers) if exposing or not tried else None
+            # What was inside a function or a graph goes by another name once it is out, and is not new.
+            dangers = None if reducer in (less_nesting, plainer_functions) else self._dangers
+            candidate = admitted(editor, self.best, dangers) if exposing or not tried else None
             retyped = reducer is simpler_dtypes and self._by_value
             if candidate is None or (retyped and other_arithmetic(self.best, candidate)):
                 continue
@@ -192,7 +194,7 @@ def neighbours(
                 yield words, candidate
 
 
-def admitted(editor: Editor, before: Example, dangers: frozenset[str]) -> Example | None:
+def admitted(editor: Editor, before: Example, dangers: frozenset[str] | None) -> Example | None:
     """The edited case, unless it has a danger besides `dangers`, which are those of the case `before`."""
     editor.prune()
     if not editor.nodes or not editor.outputs:
@@ -204,7 +206,7 @@ def admitted(editor: Editor, before: Example, dangers: frozenset[str]) -> Exampl
         return candidate  # The kernels never got as far as the hazards of the invalid one.
     if candidate.expected.invalid and not before.expected.invalid:
         return None
-    return candidate if dangers_of(candidate) <= dangers else None
+    return candidate if dangers is None or dangers_of(candidate) <= dangers else None
 
 
 def _fingerprint(editor: Editor) -> int:

@@ -44,18 +44,19 @@ def less_nesting(example: Example) -> Iterator[Step]:
 def plainer_functions(example: Example) -> Iterator[Step]:
     """For a failure that needs a call: fewer results, no attribute by reference, and a telling name."""
     graph = example.case.graph
-    calls = [(index, node) for index, node in enumerate(graph.nodes) if graph.function(node)]
-    for index, call in calls if len(calls) == len(graph.functions) == 1 else ():
-        for words, function in _plainer_bodies(graph.functions[0], call):
+    calls = [(index, node, old) for index, node in enumerate(graph.nodes) if (old := graph.function(node))]
+    for index, call, old in calls if len(calls) == 1 else ():
+        for words, function in _plainer_bodies(old, call):
             editor = Editor.of(example.case)
-            names = dict(zip(graph.functions[0].outputs, call.outputs, strict=False))
-            operands = dict(zip(graph.functions[0].inputs, call.inputs, strict=False))
+            names = dict(zip(old.outputs, call.outputs, strict=False))
+            operands = dict(zip(old.inputs, call.inputs, strict=False))
             inputs = trimmed([operands.get(name, "") for name in function.inputs])
             outputs = tuple(names.get(name) or editor.name("y") for name in function.outputs)
             attrs = {name: value for name, value in call.attrs.items() if name in function.attrs}
             editor.nodes[index] = Node(function.name, inputs, outputs, attrs, function.domain)
             others = [name for name in editor.outputs if name not in call.outputs]
-            editor.functions, editor.outputs = (function,), [*others, *outputs]
+            editor.functions = tuple(function if one is old else one for one in graph.functions)
+            editor.outputs = [*others, *outputs]
             yield words, editor
 
 
@@ -64,7 +65,7 @@ def _plainer_bodies(function: Function, call: Node) -> Iterator[tuple[str, Funct
         kept, needed = needed_for(nodes, outputs)
         used = {x.name for node in walk(kept) for x in node.attrs.values() if isinstance(x, Reference)}
         return function._replace(
-            name=f"{kept[-1].op}InFunction" if kept else function.name,
+            name=f"{kept[-1].op if kept and kept[-1].key in OPS else 'Call'}InFunction",
             inputs=tuple(name for name in function.inputs if name in needed),
             outputs=outputs,
             nodes=tuple(kept),
