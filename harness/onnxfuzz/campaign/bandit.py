@@ -1,4 +1,4 @@
-"""Choosing among options in proportion to the square of what each has lately yielded for its cost."""
+"""Choosing among options in proportion to the cube of what each has lately yielded for its cost."""
 
 from bisect import bisect
 from itertools import accumulate
@@ -6,7 +6,7 @@ from random import Random
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
-_GREED = float(__import__("os").environ.get("GREED", 3))
+_GREED = 3
 
 
 class Arm(Generic[T]):

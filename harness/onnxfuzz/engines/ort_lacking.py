@@ -38,12 +38,14 @@ LACKING = {
     r"Subgraph must have the shape set for all outputs": "Scan",
     r"Loop subgraph input \d+ has unknown shape": "Loop",
     r"type float8 should have no zero point": "DequantizeLinear input x_zero_point",
-    r"dimension size is known": "com.microsoft.EmbedLayerNormalization & symbolic"
+    r"dimension size (is )?known": "com.microsoft.EmbedLayerNormalization & symbolic"
     " | com.microsoft.QEmbedLayerNormalization & symbolic",
     r"bias shape must be \[N\]": "com.microsoft.MatMulNBits & symbolic",
     r"zero points shape and scales shape": "com.microsoft.GatherBlockQuantized & symbolic",
     r"AffineGrid: size.* must be positive": "AffineGrid",
     r"dim\[1\] \(0\) must be a positive multiple": "Col2Im",
+    r"Scale value should be greater than 0": _RESIZES,
+    r"attn_mask must be 2D or 3D or 4D": "Attention input attn_mask",
     r"CPU QuantizeLinear only supports precision": "QuantizeLinear precision",
     r"Dilation not supported for AutoPadType": _CONVOLUTIONS,
     r"Pad should be smaller than kernel": _POOLS,

@@ -10,11 +10,13 @@ import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Function, Graph, Node, Options, Port
 from onnxfuzz.case.model import reads as reads
-from onnxfuzz.kernels.errors import affordable
+from onnxfuzz.kernels.errors import affordable, results_within
 from onnxfuzz.ops.bodies import inferred
 from onnxfuzz.ops.evaluate import MISDECLARED, Expected, check_schema
 from onnxfuzz.ops.nesting import edited, functions_used, names_in, reading_from, with_graphs
 from onnxfuzz.ops.registry import OPS
+
+_ROOM, _LEAST_ROOM = 64, 1 << 20
 
 
 class Example(NamedTuple):
@@ -121,6 +123,12 @@ class Editor:
         self.earlier = [feeds for feeds, _ in runs]
         expected.finish(self.outputs)
         return Example(self._case(self._outputs(expected, [run for _, run in runs])), expected)
+
+    def seal_like(self, before: Example) -> Example:
+        """For a simpler form of a case. An edit that makes a loop endless is given up on early."""
+        largest = max((x.size for x in before.expected.values.values()), default=0)
+        with results_within(max(_ROOM * largest, _LEAST_ROOM)):
+            return self.seal()
 
     def _fitting(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         """An earlier run's feeds, as far as the inputs still take them, with the declared sizes."""

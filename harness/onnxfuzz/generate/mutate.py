@@ -1,7 +1,7 @@
 """The next case to try: a fresh one, a mutant or a cross."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.generate.rewire import GRAPH_MUTATORS, splice
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.dtypes import NAMES
-from onnxfuzz.kernels.errors import MOST_ELEMENTS, CannotJudge, InvalidOperands
+from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, results_within
 from onnxfuzz.ops.description import STEPS
 from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.ops.registry import OPS
@@ -103,13 +103,8 @@ def _attempt(source: Source, make: Callable[[], Example | Proposal | None]) -> P
 @contextmanager
 def _small_results() -> Iterator[None]:
     """Leave the block, without an error, if the case turns out too large or impossible."""
-    usual = MOST_ELEMENTS.set(LARGEST_RESULT)
-    try:
+    with results_within(LARGEST_RESULT), suppress(InvalidOperands, CannotJudge):
         yield
-    except (InvalidOperands, CannotJudge):
-        pass
-    finally:
-        MOST_ELEMENTS.reset(usual)
 
 
 def _proposal(source: Source, made: Example | Proposal | None) -> Proposal | None:

@@ -1,6 +1,7 @@
 """What a kernel raises."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from math import prod
 
@@ -35,6 +36,16 @@ class TooLarge(CannotJudge):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InvalidOperands(message)
+
+
+@contextmanager
+def results_within(elements: int) -> Iterator[None]:
+    """Inside the block, a larger result, or a loop that costs as much, is `TooLarge`."""
+    usual = MOST_ELEMENTS.set(elements)
+    try:
+        yield
+    finally:
+        MOST_ELEMENTS.reset(usual)
 
 
 def extent(shape: Iterable[int]) -> int:

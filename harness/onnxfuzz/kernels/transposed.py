@@ -55,6 +55,8 @@ def conv_transpose(
             total = full - (output_shape[at] if output_shape else size * stride)
             before = _share_before(total, auto_pad, bool(output_shape))
             after = total - before
+            if extra and not output_shape:
+                doubt("SAME padding with an output_padding, which ONNX's inference adds to the size")
             if extra - after >= max(stride, dilation):
                 doubt("an output_shape that no output_padding could give")
         require(full - before - after > 0 or not size, "the pads leave no output")

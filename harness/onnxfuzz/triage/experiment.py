@@ -124,7 +124,7 @@ def _sealed(editor: Editor, before: Example) -> Example | None:
     editor.prune()
     if not editor.nodes or not editor.outputs:
         return None
-    example = editor.seal()
+    example = editor.seal_like(before)
     old, new = before.expected, example.expected
     if (new.invalid and not old.invalid) or (new.unknown and not old.unknown):
         return None

@@ -199,7 +199,7 @@ def admitted(editor: Editor, before: Example, dangers: frozenset[str] | None) ->
     editor.prune()
     if not editor.nodes or not editor.outputs:
         return None
-    candidate = editor.seal()
+    candidate = editor.seal_like(before)
     if candidate.expected.unknown and not before.expected.unknown:
         return None
     if before.expected.invalid and not candidate.expected.invalid:

@@ -8,7 +8,7 @@ from onnxfuzz.engines.outcome import Died, Refused
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.verdict import Verdict
 
-_OPERATOR = re.compile(rf"\b(?:[A-Z]\w*)?(?:{'|'.join(op.name for op in OPS.values())})\b")
+_OPERATOR = re.compile(rf"\b(?:[A-Z]\w*)?(?:{'|'.join(op.name for op in OPS.values())}|InFunction)\b")
 _WRAPPERS = re.compile(
     r".*(?:Status Message:|InferenceError\]|\(op_type:[^)]*\):|during initialization:)", re.S
 )
