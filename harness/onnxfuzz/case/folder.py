@@ -35,7 +35,7 @@ class Loaded(NamedTuple):
 Reader = Callable[[], Loaded]
 """Reads one case of a model that may have several, so that a bad one does not stop the others."""
 
-USERS_OPTIONS = Options(lossy=True)
+USERS_OPTIONS = Options(threads=2, lossy=True)
 """For a model that states none: it runs as its user would run it, under the runtime's defaults."""
 
 

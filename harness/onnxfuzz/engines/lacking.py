@@ -57,6 +57,8 @@ def facts_of(graph: Graph) -> Iterator[str]:
             yield from (f"{node.key} {trait}", f"{node.key} {trait.partition('=')[0]}")
         if any(name and name not in graph.constants for name in node.inputs[1:]):
             yield from ("fed operand", f"{node.key} fed operand")
+        if "Sequence" in node.op.removeprefix("Reverse") or node.op.startswith("Optional"):
+            yield "container"  # It may be made and used up inside the graph.
         if node.graphs:
             yield "subgraph"
         if _has_body(node):

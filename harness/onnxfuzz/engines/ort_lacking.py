@@ -14,6 +14,7 @@ LACKING = {
     r"NOT_IMPLEMENTED : (?!Could not find|Failed to find|Non-zero status)": ANYTHING,
     r"(?P<op>\w+)\(-?\d+\) is not a registered function/op": NAMED,
     r"INVALID_ARGUMENT : .*while running (?P<op>\w+) node": VENDORS,
+    r"Type 'tensor\(\w+\)' of input parameter \(\w*\) of operator \((?P<op>\w+)\)": VENDORS,
     r"No Op registered for (?P<op>\w+)": NAMED,
     r"only \*guarantees\* support for models stamped with official released onnx opset": ANYTHING,
     r"Unsupported model IR version": ANYTHING,

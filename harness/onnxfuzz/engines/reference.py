@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from onnxfuzz.case.model import Case, Options
-from onnxfuzz.engines.adapter import ANYTHING, NAMED, RECURRENT, Adapter, Runner, Support, repeated
+from onnxfuzz.engines.adapter import ANYTHING, INTEGERS, NAMED, RECURRENT, Adapter, Runner, Support, repeated
 
 
 class Reference(Adapter):
@@ -21,6 +21,11 @@ class Reference(Adapter):
         r"No implementation for operator '(?P<op>\w+)'": NAMED,
         r"Unknown activation function": RECURRENT,
         r"activation_(alpha|beta) must have the same size as num_directions": RECURRENT,
+        r"Scan is not implemented for": "Scan",
+        r"dimensions with B > 0": "TfIdfVectorizer",
+        # It has no form for an optional that is empty.
+        r"an array of objects holds|no ONNX corresponding type": "container",
+        r"does not support integer input": INTEGERS,
         r"Reflect padding cannot exceed": "Pad mode=reflect",
         r"ceil_mode is not supported with auto_pad": "AveragePool | MaxPool | LpPool",
     }
@@ -48,4 +53,14 @@ class Reference(Adapter):
 
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
         run = self._onnx.reference.ReferenceEvaluator(self._onnx.load_from_string(model)).run
-        return lambda feeds: run(None, dict(zip(inputs, feeds, strict=True)))
+
+        def runner(feeds: Sequence[Any]) -> Any:
+            try:
+                return run(None, dict(zip(inputs, feeds, strict=True)))
+            except TypeError as error:
+                # The evaluator wraps an operator's error in one that is the same for all.
+                while isinstance(error.__cause__, TypeError):
+                    error = error.__cause__
+                raise (error.__cause__ or error) from None
+
+        return runner

@@ -89,4 +89,4 @@ def _agreeing(found: Bounds, wanted: Bounds) -> Array:
             both.pick(),
         ):
             value = np.where(found.contains(candidate) & wanted.contains(candidate), candidate, value)
-    return value
+    return value.astype(found.dtype, copy=False)

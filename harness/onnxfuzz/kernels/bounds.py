@@ -104,7 +104,8 @@ class Bounds:
     def pick(self) -> Array:
         """One allowed result in the tensor's dtype: the middle of each interval, and 0 where undefined."""
         if not self.is_float:
-            return np.where(self.undefined, np.array("" if self.dtype == STRING else 0, self.dtype), self.lo)
+            zero = np.array("" if self.dtype == STRING else 0, self.dtype)
+            return np.where(self.undefined, zero, self.lo).astype(self.dtype, copy=False)
         with np.errstate(all="ignore"):
             lo, hi = self.lo, self.hi
             middle = np.where(np.isinf(hi), lo, np.where(np.isinf(lo), hi, lo / 2 + hi / 2))

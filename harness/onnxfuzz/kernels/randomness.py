@@ -31,6 +31,8 @@ def _between(low: float, high: float, shape: Sequence[int], dtype: DType) -> Bou
 def uniform(
     *, shape: Sequence[int], dtype: int = 1, low: float = 0.0, high: float = 1.0, seed: float = 0.0
 ) -> Bounds:
+    if low == high:
+        doubt("a range of one number")
     return _between(low, high, shape, dtype_of(dtype))
 
 

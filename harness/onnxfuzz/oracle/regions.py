@@ -256,7 +256,7 @@ class _Survey:
         loose: dict[str, list[int]] = defaultdict(list)
         for index, verdict in sorted(self.verdicts.items()):
             if verdict.kind != "ok" and self.nodes[index].key != "Constant":
-                loose[verdict.detail].append(index)
+                loose[verdict.detail.partition("; under the reading")[0]].append(index)
         verdict = passed(share, self.plain)
         detail = "; ".join(f"{self._listed(nodes)}: {why}" for why, nodes in loose.items()) or verdict.detail
         readings = frozenset(name for one in self.verdicts.values() for name in one.readings)

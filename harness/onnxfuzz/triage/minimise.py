@@ -216,7 +216,10 @@ def _fingerprint(editor: Editor) -> int:
     )
     earlier = [tuple((name, _plain(x)) for name, x in run.items()) for run in editor.earlier]
     nodes = [*editor.nodes, *(node for function in editor.functions for node in function.nodes)]
-    return hash((*map(_plain, nodes), leaves, *earlier, *editor.outputs, editor.opset, editor.options))
+    defaults = [repr(function.attrs) for function in editor.functions]
+    return hash(
+        (*map(_plain, nodes), *defaults, leaves, *earlier, *editor.outputs, editor.opset, editor.options)
+    )
 
 
 def _plain(value: object) -> object:

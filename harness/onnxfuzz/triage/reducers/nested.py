@@ -1,11 +1,12 @@
 """Fewer and smaller nested graphs and functions, and fewer earlier runs."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import TypeVar
 
 import numpy as np
 
-from onnxfuzz.case.model import Case, Function, Graph, Node, Reference, walk
+from onnxfuzz.case.model import Attrs, Case, Function, Graph, Node, Reference, walk
 from onnxfuzz.generate.builder import trimmed
 from onnxfuzz.generate.editor import Editor, Example, needed_for
 from onnxfuzz.generate.enclosing import nested_graphs, opened, put_back
@@ -14,6 +15,7 @@ from onnxfuzz.ops.registry import OPS
 from onnxfuzz.triage.reducers.step import Reducer, Step
 
 T = TypeVar("T")
+_ANY = "AnyOperatorInFunction"
 
 
 def fewer_runs(example: Example) -> Iterator[Step]:
@@ -45,7 +47,9 @@ def plainer_functions(example: Example) -> Iterator[Step]:
     """For a failure that needs a call: fewer results, no attribute by reference, and a telling name."""
     graph = example.case.graph
     calls = [(index, node, old) for index, node in enumerate(graph.nodes) if (old := graph.function(node))]
-    for index, call, old in calls if len(calls) == 1 else ():
+    if calls and calls[0][1].op != _ANY:
+        yield from _any_function(example.case)
+    for index, call, old in calls if len(calls) == 1 and calls[0][1].op != _ANY else ():
         for words, function in _plainer_bodies(old, call):
             editor = Editor.of(example.case)
             names = dict(zip(old.outputs, call.outputs, strict=False))
@@ -58,6 +62,24 @@ def plainer_functions(example: Example) -> Iterator[Step]:
             editor.functions = tuple(function if one is old else one for one in graph.functions)
             editor.outputs = [*others, *outputs]
             yield words, editor
+
+
+def _any_function(case: Case) -> Iterator[Step]:
+    """Where any body would do: one node, whose attribute is its own, the call's, a default or missing."""
+    by_reference = {"axis": Reference("a", "INT")}
+    ways: list[tuple[Attrs, Attrs, Attrs]] = [
+        ({}, {}, {}),
+        (by_reference, {"a": None}, {"a": 0}),
+        (by_reference, {"a": 0}, {}),
+        (by_reference, {"a": None}, {}),
+    ]
+    for (attrs, defaults, given), op in product(ways, ("Flatten", "Softmax")):
+        editor = Editor(case.graph.opset, case.options)
+        body = (Node(op, ("x",), ("y",), attrs),)
+        editor.functions = (Function(_ANY, "local", ("x",), ("y",), body, defaults, editor.opset),)
+        editor.nodes, editor.outputs = [Node(_ANY, ("x",), ("y",), given, "local")], ["y"]
+        editor.tensors, editor.fed = {"x": np.ones((1, 2), np.float32)}, {"x"}
+        yield "any function", editor
 
 
 def _plainer_bodies(function: Function, call: Node) -> Iterator[tuple[str, Function]]:
