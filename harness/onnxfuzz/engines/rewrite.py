@@ -35,6 +35,8 @@ class Rewrite(Imported):
         r"^NotImplementedError\b": ANYTHING,
         # These are ONNX's version converter's, which other tools call too.
         r"No Adapter (From|To) Version \S+ for (?P<op>\w+)": NAMED,
+        r"has no registered schema; cannot convert": "SimplifiedLayerNormalization",
+        r"(?P<op>\w+) in opset \d+ requires": NAMED,
         r"No Previous Version of (?P<op>\w+) exists": NAMED,
         r"operator '(?P<op>\w+)'.* is unallowed for Opset Version": NAMED,
         r"version_converter/adapters/.*(not supported|unallowed for|conversion to opset)": ANYTHING,
