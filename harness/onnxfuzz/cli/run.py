@@ -123,13 +123,17 @@ def summary_text(summary: Summary, settings: Settings, findings: list[Stored]) -
 
 def _outcome(settings: Settings, summary: Summary) -> tuple[list[Stored], list[str]]:
     """The findings that the campaign met, and the titles of the baseline's bugs that are gone."""
-    from onnxfuzz.engines.engine import Engine
-    from onnxfuzz.report.terminal import title_text
-    from onnxfuzz.triage import baseline
     from onnxfuzz.triage.store import Store
 
     store = Store(settings.reports)
     met = [stored for stored in store.all() if stored.finding.id in summary.finding_ids]
+    if not (settings.ops or settings.baseline):
+        return met, []
+    # These bring in all the kernels.
+    from onnxfuzz.engines.engine import Engine
+    from onnxfuzz.report.terminal import title_text
+    from onnxfuzz.triage import baseline
+
     findings, mended = baseline.within_focus(met, settings.ops), []
     if settings.baseline and not summary.interrupted:
         with Engine(settings.baseline, asan=settings.asan) as old:

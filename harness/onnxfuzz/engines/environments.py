@@ -47,7 +47,7 @@ def environment_for(adapter: Adapter, release: str) -> Path:
     if not _RELEASE.fullmatch(release):
         raise BadInput(f"{release!r} is not a release number, such as 1.20.1")
     name = f"{_distribution(adapter)}-{release}-py{sys.version_info.major}.{sys.version_info.minor}"
-    folder = cache_dir("environments-1").absolute() / name
+    folder = cache_dir("environments-2").absolute() / name
     python, complete = folder / "bin" / "python", folder / "complete"
     with locked(folder.with_name(f"{name}.lock")):
         if not (complete.exists() and python.exists()):

@@ -33,7 +33,7 @@ class OnnxRuntime(Adapter):
 
     def companions(self, release: str) -> list[str]:
         built_for_numpy_1 = tuple(map(int, re.findall(r"\d+", release)[:2])) < (1, 19)
-        return ["numpy<2" if built_for_numpy_1 else "numpy"]
+        return ["numpy<2" if built_for_numpy_1 else "numpy", "ml-dtypes!=0.7.0"]
 
     def for_worker(self, graph: Graph) -> bytes:
         from onnxfuzz.case import codec, weights

@@ -6,7 +6,7 @@ import numpy as np
 
 from onnxfuzz.kernels.arithmetic import Terms, magnitude
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import FLOAT32, UINT8, Array
+from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, UINT8, Array
 from onnxfuzz.kernels.errors import require
 from onnxfuzz.kernels.quantisation import dequantize
 from onnxfuzz.kernels.recurrent import lstm
@@ -70,9 +70,8 @@ def _real(levels: Bounds, scale: Bounds, zero: Bounds) -> tuple[Bounds, Array]:
 
 
 def _span(*tensors: Bounds | None) -> float:
-    """From the least to the greatest of their elements and 0."""
+    """From the least to the greatest of their elements and 0. It is infinite if float32 cannot hold it."""
     given = [x for x in tensors if x is not None]
-    return float(
-        np.max([0, *(x.hi.max(initial=0) for x in given)])
-        - np.min([0, *(x.lo.min(initial=0) for x in given)])
-    )
+    least = np.min([0, *(x.lo.min(initial=0) for x in given)])
+    span = float(np.max([0, *(x.hi.max(initial=0) for x in given)]) - least)
+    return span if span < FORMATS[FLOAT32].largest else np.inf

@@ -63,7 +63,7 @@ def one_hot(indices: Bounds, depth: Bounds, values: Bounds, *, axis: int = -1, o
     if not indices.ndim:
         doubt("indices of rank 0, which ONNX's inference refuses")
     if opset < 11 and (indices.lo < 0).any():
-        doubt("a negative index before opset 11")
+        raise CannotJudge("an index may be negative, which is legal only from opset 11")
     count = int(given)
     holdable((*indices.shape, count))
     lo, hi = (np.trunc(np.asarray(end, np.float64))[..., None] for end in (indices.lo, indices.hi))

@@ -87,6 +87,13 @@ def inlined(graph: Graph, index: int, branch: str | None = None) -> Graph:
     )
 
 
+def without_calls(graph: Graph) -> Graph:
+    """With the calls among its own nodes inlined, as runtimes do before they optimise. None may recurse."""
+    while calls := [index for index, node in enumerate(graph.nodes) if graph.function(node)]:
+        graph = inlined(graph, calls[0])
+    return graph
+
+
 def spliced(
     graph: Graph,
     index: int,

@@ -14,6 +14,7 @@ from onnxfuzz.kernels.readings import reading
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.ops.lossy import permitted
+from onnxfuzz.ops.nesting import without_calls
 from onnxfuzz.ops.recurrent import STEPWISE, first_wrong_step
 from onnxfuzz.oracle import tightness
 from onnxfuzz.oracle.compare import compare, identical, outside
@@ -49,6 +50,8 @@ def judge(case: Case, expected: Expected, outcome: Outcome, evaluator: Evaluator
     mismatch = compare(expected.outputs, outcome)
     if mismatch is None:
         return _inside(expected, outcome)
+    # A lossy rewrite may span the edge of a function.
+    case = case._replace(graph=without_calls(case.graph))
     return _under_other_readings(case, outcome, evaluator, expected.outputs) or mismatch
 
 

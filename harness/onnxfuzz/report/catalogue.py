@@ -32,7 +32,7 @@ maintainers, not in a public issue.
 Whether a finding breaks the specification, which findings share a cause, and which are minor is
 model-labelled; no upstream maintainer has confirmed it, except in the linked threads. A range of releases
 runs from the oldest that was tried and fails. A single release means that no other was tried. Where no thread
-is linked, a short search of a stored copy of the issue tracker found none, so search again before filing."""
+is linked, none is known to us; the trackers were not searched for every bug, so search before filing."""
 
 
 class Harm(Enum):

@@ -98,7 +98,7 @@ def _values(evidence: Evidence) -> list[str]:
     """Of the first output that is wrong."""
     for tensor in values.compared(evidence):
         shown = values.table(tensor, _ROWS)
-        name = f"Output {inline(shown.name)}"
+        name = "The output" if shown.name == "output" else f"Output {inline(shown.name)}"
         if shown.expected and shown.actual and shown.expected != shown.actual:
             return [f"{name} is {inline(shown.actual)}, and should be {inline(shown.expected)}."]
         if shown.wrong and shown.size == 1:
@@ -138,7 +138,12 @@ def _steps(finding: Finding, script: str) -> list[str]:
 
 def _notes(finding: Finding, account: describe.Account, record: Record | None) -> list[str]:
     rows = [("Releases affected", inline(account.releases)), ("Workaround", inline(account.workaround))]
-    rows.append(("Upstream", link(account.upstream) or ("no report was found" if record else "")))
+    rows.append(
+        (
+            "Upstream",
+            link(account.upstream) or ("no thread is known, so search before filing" if record else ""),
+        )
+    )
     rows += [(label, inline(value)) for label, value in describe.facts(finding)]
     return ["\n".join(f"- **{label}:** {value}" for label, value in rows if value)]
 

@@ -43,6 +43,7 @@ class Kind(StrEnum):
     SIZE = "size"
     VALUE = "value"
     OPSET = "opset"
+    LOSSLESS = "lossless"
 
     @property
     def rare(self) -> bool:
@@ -84,6 +85,7 @@ _WORDS: dict[str, tuple[str, str]] = {
     Kind.FED: ("{operand} is not a constant", "make {operand} a constant"),
     Kind.SIZE: ("{node} has {size}", "give {node} a smaller {axis}"),
     Kind.VALUE: ("{operand} is not 1", "make {operand} 1"),
+    Kind.LOSSLESS: ("the options that ask for exact results are set", "allow for the loss ({name})"),
     Kind.OPSET: ("the opset is {values}", "use another opset"),
 }
 

@@ -36,6 +36,10 @@ def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
     facts = failure.facts
     keys = [node.key for node in facts.nodes]
     named = [key for key in keys if key not in PLAIN] or keys
+    if losses := failure.losses():
+        # Whichever operator shows it, the runtime has lost what it was asked to keep.
+        lost = Condition(Kind.LOSSLESS, name=losses[0])
+        return Cause(Site((), tuple(named), (ANY,)), failure.verdict.symptom, (lost,), lost)
     needed: list[Condition] = []
     fixed: list[Condition] = []
     for condition in _candidates(facts, named):

@@ -10,6 +10,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Node
 from onnxfuzz.generate.editor import Editor, Example
+from onnxfuzz.ops.lossy import is_lossy
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import cures
 from onnxfuzz.triage.cause import Condition
@@ -51,6 +52,15 @@ class Experiment:
         case, expected = self.example
         options = case.options._replace(disabled=(*case.options.disabled, *passes))
         return self._first(("passes", *passes), iter([Example(case._replace(options=options), expected)]))
+
+    def losses(self) -> list[str]:
+        """The lossy readings that explain the failure, where the case has asked for an exact result."""
+        case, expected = self.example
+        if case.options.lossy or self.manner[0] != "wrong value":
+            return []
+        allowed = Example(case._replace(options=case.options._replace(lossy=True)), expected)
+        after = self._first("lossy", iter([allowed]))
+        return sorted(filter(is_lossy, after.verdict.readings)) if after and not after.fails else []
 
     def alone(self, index: int) -> Experiment | None:
         """Only this node, on the operands that it has here."""

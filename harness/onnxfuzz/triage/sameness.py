@@ -24,6 +24,8 @@ class Answer(NamedTuple):
 
 def belongs(failure: Experiment, cause: Cause) -> Answer:
     """A failure belongs to a cause if it has the trigger, the cure ends it, and the controls do not."""
+    if cause.cure and cause.cure.kind == Kind.LOSSLESS:
+        return Answer(cause.cure.name in failure.losses())
     match = _match(failure, cause)
     if match is None or not _needs_passes(failure, cause):
         return Answer(False)
@@ -58,6 +60,8 @@ def remainder(failure: Experiment, cause: Cause) -> Experiment | None:
     """The case with the cause taken out as narrowly as can be, if it still fails: by the cure, or else
     without the optimiser or the nodes."""
     match = Match(cause, cause.trigger)
+    if cause.cure and cause.cure.kind == Kind.LOSSLESS:
+        return None
     rest = failure.without(match.finder(cause.cure)) if cause.cure else None
     if rest is None and cause.site.passes:
         rest = failure.without_passes(cause.site.passes)
@@ -68,6 +72,8 @@ def remainder(failure: Experiment, cause: Cause) -> Experiment | None:
 
 def may_belong(failure: Experiment, cause: Cause) -> bool:
     """What can be told without a run."""
+    if cause.cure and cause.cure.kind == Kind.LOSSLESS:
+        return not failure.example.case.options.lossy
     return _match(failure, cause) is not None
 
 
