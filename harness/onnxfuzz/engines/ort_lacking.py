@@ -6,6 +6,7 @@ _POOLS = "AveragePool | MaxPool | LpPool | com.microsoft.QLinearAveragePool | co
 _GLOBAL_POOLS = "GlobalAveragePool | GlobalMaxPool | GlobalLpPool"
 _CONVOLUTIONS = "Conv | ConvInteger | QLinearConv | com.microsoft.QLinearConv | com.microsoft.FusedConv"
 _RECURRENT = f"{RECURRENT} | com.microsoft.DynamicQuantizeLSTM"
+_FLOAT6 = "float6_e2m3fn | float6_e3m2fn"
 _RESIZES = "Resize | Upsample"
 
 LACKING = {
@@ -28,7 +29,9 @@ LACKING = {
     r"Type 'tensor\(bfloat16\)' of input parameter .* in node \(\) is invalid": "function & bfloat16",
     r"Numpy_type \d+ can't be converted to MLDataType": "small dtype | container",
     r"No corresponding Numpy type for Tensor Type": "small dtype | container",
-    r"MLDataType for: tensor\(float6\w+\) is not currently registered": "float6_e2m3fn | float6_e3m2fn",
+    r"MLDataType for: tensor\(float6\w+\) is not currently registered": _FLOAT6,
+    r"getInputData.* NOT_IMPLEMENTED": _FLOAT6,
+    r"max_gram_length must be inbounds|min_gram_length must be inbounds": "TfIdfVectorizer",
     # The Python binding makes only a map of floats from a dict, and none from an empty one.
     r"Actual: \(\(map\(|cannot be linked to C type|Size of dictionary is empty": "container",
     r"MemberShip values is only implemented for integers": "ai.onnx.ml.TreeEnsemble",
@@ -54,6 +57,7 @@ LACKING = {
     r"Scale value should be greater than 0": _RESIZES,
     r"attn_mask must be 2D or 3D or 4D": "Attention input attn_mask",
     r"cycle or shared internal node": "ai.onnx.ml.TreeEnsemble",
+    r"either \[C\] or \[1,C\] dimensions": "StringNormalizer & symbolic",
     r"CPU QuantizeLinear only supports precision": "QuantizeLinear precision",
     r"Dilation not supported for AutoPadType": _CONVOLUTIONS,
     r"Pad should be smaller than kernel": _POOLS,

@@ -1,6 +1,6 @@
 """Moving nodes into a function or a nested graph, and opening a nested graph as a case of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 from typing import Any, NamedTuple
 
@@ -143,12 +143,20 @@ def nested_graphs(nodes: Sequence[Node]) -> list[tuple[int, str]]:
 
 def opened(editor: Editor, index: int, attribute: str) -> Editor | None:
     """A nested graph as an editor, fed with what its first pass gets. None if our kernels never get there."""
+    return next(passes_through(editor, index, attribute), None)
+
+
+def passes_through(editor: Editor, index: int, attribute: str) -> Iterator[Editor]:
+    """A nested graph as an editor, for each time that it runs."""
     graph = editor.nodes[index].graphs[attribute]
     with np.errstate(all="ignore"):
-        scope = (editor.evaluate(scopes=True).scopes or {}).get(graph)
+        scopes = (editor.evaluate(scopes=True).scopes or {}).get(graph, [])
     given = _given(graph)
-    if scope is None or not scope.values.keys() >= set(given):
-        return None
+    return (_fed(editor, graph, scope) for scope in scopes if scope.values.keys() >= set(given))
+
+
+def _fed(editor: Editor, graph: Graph, scope: Expected) -> Editor:
+    given = _given(graph)
     inner = Editor(editor.opset, editor.options)
     inner.functions, inner.opsets = editor.functions, editor.opsets
     inner.taken = editor.taken | names_in(editor.nodes) | editor.tensors.keys()

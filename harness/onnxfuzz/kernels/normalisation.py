@@ -130,6 +130,8 @@ def mean_variance_normalization(
     if opset >= 29:
         # Before, it is defined as E[x²] - E[x]², which may round to less than 0.
         variance = variance.moved(lambda values: np.maximum(values, 0)).undefined_where(variance.undefined)
+    elif chosen("deviation-without-epsilon"):
+        epsilon = 0
     deviation = add(increasing(np.sqrt, "sqrt", variance), _attribute(epsilon, x.dtype))
     return convert(divide(sub(x, centre), deviation), X.dtype)
 

@@ -27,7 +27,7 @@ class _Numerals(Bounds):
 
     def contains(self, values: Array) -> Array:
         numbers, unreadable = _floats(values)
-        return np.asarray(self.numbers.contains(numbers) & ~unreadable)
+        return np.asarray(self.numbers.contains(numbers) & (~unreadable | self.numbers.undefined))
 
     def pick(self) -> Array:
         return _spelled(self.numbers.pick())

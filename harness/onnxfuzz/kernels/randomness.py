@@ -22,7 +22,7 @@ def _between(low: float, high: float, shape: Sequence[int], dtype: DType) -> Bou
     require(dtype in FORMATS and dtype in NAMES, "the result must be of a float type")
     require(min(shape, default=0) >= 0, "a size is negative")
     if not (low <= high and isfinite(low) and isfinite(high) and high - low < FORMATS[dtype].largest):
-        raise CannotJudge("the distribution is empty, or too wide for the dtype")
+        raise CannotJudge("the distribution is too wide for the dtype")
     holdable(shape)
     lo, hi = (np.full(shape, end, FORMATS[dtype].wide) for end in (low, high))
     return rounded(lo, hi, "add", Bounds(lo, hi, dtype))
@@ -31,6 +31,7 @@ def _between(low: float, high: float, shape: Sequence[int], dtype: DType) -> Bou
 def uniform(
     *, shape: Sequence[int], dtype: int = 1, low: float = 0.0, high: float = 1.0, seed: float = 0.0
 ) -> Bounds:
+    require(not low > high, "high is below low")
     if low == high:
         doubt("a range of one number")
     return _between(low, high, shape, dtype_of(dtype))

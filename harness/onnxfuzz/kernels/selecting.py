@@ -82,6 +82,6 @@ def hardmax(x: Bounds, *, axis: int = -1) -> Bounds:
     first = ranking.arg_max(x, axis=axis)
     positions = np.indices(x.shape, sparse=True)[axis]
     possibly = (first.lo <= positions) & (positions <= first.hi) & ~(x.hi < x.lo.max(axis, keepdims=True))
-    unclear = np.isnan(x.lo).any(axis, keepdims=True)
+    unclear = (np.isnan(x.lo) | x.undefined).any(axis, keepdims=True)
     off, on = Bounds.scalar(0, x.dtype), Bounds.scalar(1, x.dtype)
     return _marked(possibly & (first.lo == first.hi) & ~unclear, possibly | unclear, off, on)

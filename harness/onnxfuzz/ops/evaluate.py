@@ -41,6 +41,8 @@ EARLY_NEGATIVE_AXIS = f"negative axis before opset {NEGATIVE_AXES_SINCE}"
 MISDECLARED = "a nested graph that declares a wrong shape"
 NEVER_RUN = "a doubtful graph that never runs"
 UNNAMED_OUTPUT = "an unnamed output that is not optional"
+_TYPING = frozenset({"to", "value", "dtype", "output_dtype"})
+"""The attributes that give the type of a result."""
 _DEEPEST = 32
 """Of graphs and functions inside each other."""
 
@@ -71,8 +73,8 @@ class Expected:
         self.values: dict[str, Bounds] = {}
         self.makers: dict[str, Node] = {}
         """The node that gave each result."""
-        self.scopes: dict[Graph, Expected] | None = None
-        """Where it is asked for, the first pass through each nested graph."""
+        self.scopes: dict[Graph, list[Expected]] | None = None
+        """Where it is asked for, the passes through each nested graph."""
         self.outputs: tuple[Bounds, ...] | None = None
         """None when the case is invalid or some node cannot be judged."""
         self.hazards: list[tuple[Node, str]] = []
@@ -172,6 +174,8 @@ class Expected:
             if trying_readings() and key in AFFECTED:
                 made = Flow(self.values, self.makers).loosened(node, made, kernel)
             results = (made,) if isinstance(made, Bounds) else made
+        if op is not None and not node.domain and not _TYPING.isdisjoint(attrs):
+            _check_result(op, opset, results[0].dtype)
         if op is not None and op.hazards is not None:
             hazards += op.hazards(inputs, attrs)
         return results
@@ -245,7 +249,7 @@ class _Body:
         given = {port.name: self._as_declared(port, x) for port, x in zip(graph.inputs, inputs, strict=True)}
         scope = self.outer.inner(self.outer.opset, self.visible | given)
         if scope.scopes is not None:
-            scope.scopes.setdefault(graph, scope)
+            scope.scopes.setdefault(graph, []).append(scope)
         results = scope.run(graph.nodes, [port.name for port in graph.outputs], self.hazards)
         return list(map(self._as_declared, graph.outputs, results))
 
@@ -325,6 +329,13 @@ def check_schema(
     of `outputs`, and the attributes that are graphs. `version` is that of the node's own domain."""
     kinds = tuple(map(attribute_kind, node.attrs.values()))
     return _checked(node.key, opset, dtypes, tuple(node.attrs), kinds, version)
+
+
+def _check_result(op: Op, opset: int, dtype: DType) -> None:
+    """Before opset 9, a Constant had to be of floats, which no exporter kept to."""
+    sig = signature(op, max(opset, 9))
+    allowed = sig is None or dtype in sig.outputs[0].dtypes or dtype in sig.outputs[0].rare
+    require(allowed, f"opset {opset} does not have it for the type of its result")
 
 
 def _repeats_output(op: Op, opset: int) -> bool:

@@ -188,7 +188,7 @@ class Flow(NamedTuple):
     def _grid(self, dequantiser: Node | None, x: Bounds) -> _Grid | None:
         """The dequantiser's grid, if `x` still lies on it."""
         grid = dequantiser and self._parameters(dequantiser, self.values[dequantiser.inputs[0]].dtype)
-        if grid is None or grid.dtype.itemsize > 2:
+        if grid is None:
             return None
         count = grid.scale.size
         shapes = [(count,) + (1,) * after for after, size in enumerate(x.shape[::-1]) if size == count]

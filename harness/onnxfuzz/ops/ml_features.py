@@ -182,6 +182,24 @@ def _draw_zip_map(site: Site) -> Call:
     return Call([x], {f"classlabels_{SUFFIXES[dtype]}s": distinct(site, dtype, x.shape[-1])})
 
 
+def _encoder_traits(attrs: Attrs) -> Iterator[str]:
+    yield from named_choices(attrs)
+    if any(_without_repeats(attrs)):
+        yield "a repeated key"
+
+
+def _without_repeats(attrs: Attrs) -> Iterator[Attrs]:
+    lists = {name: x for name, x in attrs.items() if name.startswith(("keys_", "values_"))}
+    keys = [repr(key) for name, x in lists.items() if name.startswith("keys_") for key in np.ravel(x)]
+    kept = [keys.index(key) for key in dict.fromkeys(keys)]
+    if len(kept) < len(keys) and all(np.shape(x) == (len(keys),) for x in lists.values()):
+        fewer = {
+            name: x[kept] if isinstance(x, np.ndarray) else tuple(x[at] for at in kept)
+            for name, x in lists.items()
+        }
+        yield {**attrs, **fewer}
+
+
 ml_op = partial(Op, domain=ML, traits=named_choices)
 
 OPS = [
@@ -223,6 +241,8 @@ OPS = [
         _draw_label_encoder,
         "Each element becomes the value of its key, or else the default. From version 4, the last of a "
         "repeated key counts, and the key NaN matches any NaN.",
+        traits=_encoder_traits,
+        simpler=_without_repeats,
     ),
     ml_op(
         "CategoryMapper",

@@ -134,7 +134,9 @@ def _under_other_readings(
             expected = evaluator(case)
         if expected.outputs is None:
             continue
-        if len(alternatives) == 1 and all(map(_same, expected.outputs, usual)):
+        # One that changes nothing alone still matters if it leads to another fork.
+        known = all(frozenset({fork}) in waiting for fork in forks if permitted(fork, case.options))
+        if len(alternatives) == 1 and known and all(map(_same, expected.outputs, usual)):
             idle |= alternatives
             continue
         if alternatives and compare(expected.outputs, outcome) is None:

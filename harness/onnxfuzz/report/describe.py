@@ -89,6 +89,7 @@ def title(finding: Finding, record: Record | None = None) -> str:
         own = re.escape(f"the {subject}")
         clauses = [re.sub(rf"\b(input \S+) of {own}\b", r"its \1", clause) for clause in clauses]
         clauses = [re.sub(rf"^{own}\b", "it", clause) for clause in clauses]
+    subject = subject.replace("AnyOperator", "Any operator").replace("InFunction", " in a local function")
     does = _does(finding)
     said = f"{subject} makes a graph that {does}" if site.passes else f"{subject} {does}"
     if len(said) + sum(map(len, clauses)) > _TITLE_LENGTH:

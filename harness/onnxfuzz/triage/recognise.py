@@ -138,6 +138,9 @@ class Recogniser:
     def _candidates(self, failure: Experiment, wanted: Wanted) -> list[int]:
         """Those that fail in the same manner first, and among them the most particular."""
         near = set().union(*map(self._involving, failure.with_initialiser().facts.ops))
+        near.update(
+            i for i, (_, cause) in enumerate(self._known) if cause.site.message == failure.manner[1] != ""
+        )
 
         def order(index: int) -> tuple[bool, bool, int, int]:
             cause = self._known[index].cause

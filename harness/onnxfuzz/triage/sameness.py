@@ -26,6 +26,8 @@ def belongs(failure: Experiment, cause: Cause) -> Answer:
     """A failure belongs to a cause if it has the trigger, the cure ends it, and the controls do not."""
     if cause.cure and cause.cure.kind == Kind.LOSSLESS:
         return Answer(cause.cure.name in failure.losses())
+    if _same_check(failure, cause):
+        return Answer(_needs_passes(failure, cause))
     match = _match(failure, cause)
     if match is None or not _needs_passes(failure, cause):
         return Answer(False)
@@ -74,7 +76,13 @@ def may_belong(failure: Experiment, cause: Cause) -> bool:
     """What can be told without a run."""
     if cause.cure and cause.cure.kind == Kind.LOSSLESS:
         return not failure.example.case.options.lossy
-    return _match(failure, cause) is not None
+    return _same_check(failure, cause) or _match(failure, cause) is not None
+
+
+def _same_check(failure: Experiment, cause: Cause) -> bool:
+    """An optimiser fails one of its own checks. That says more of the site than any trigger does."""
+    message = cause.site.message
+    return failure.manner == ("error", message) and any(name in message.split() for name in cause.site.passes)
 
 
 def _match(failure: Experiment, cause: Cause) -> Match | None:

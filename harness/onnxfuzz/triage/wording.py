@@ -31,7 +31,8 @@ def wording(message: str) -> str:
 @lru_cache(maxsize=256)
 def complaint(message: str) -> str:
     """The `wording` without operators, which a runtime names also when any of them would do."""
-    own = _WRAPPERS.sub("", message).strip() or message
+    first = message.partition("\n(op_type:")[0]  # The readers of a node that fails add errors of their own.
+    own = _WRAPPERS.sub("", first).strip() or message
     return " ".join(_OPERATOR.sub("", wording(own)).split())
 
 

@@ -9,13 +9,14 @@ import numpy as np
 from onnxfuzz.case.model import Attrs, Case, Function, Graph, Node, Reference, walk
 from onnxfuzz.generate.builder import trimmed
 from onnxfuzz.generate.editor import Editor, Example, needed_for
-from onnxfuzz.generate.enclosing import nested_graphs, opened, put_back
+from onnxfuzz.generate.enclosing import nested_graphs, opened, passes_through, put_back
 from onnxfuzz.ops.nesting import called, edited, inlined, with_graphs
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.triage.reducers.step import Reducer, Step
 
 T = TypeVar("T")
 _ANY = "AnyOperatorInFunction"
+_MOST_PASSES = 6
 
 
 def fewer_runs(example: Example) -> Iterator[Step]:
@@ -31,7 +32,7 @@ def fewer_runs(example: Example) -> Iterator[Step]:
 
 
 def less_nesting(example: Example) -> Iterator[Step]:
-    """A function's body, a branch or the first pass through a body, in the place of the node."""
+    """A function's body, a branch or one pass through a body, in the place of the node."""
     case = example.case
     for index, node in enumerate(case.graph.nodes):
         if case.graph.function(node) is not None:
@@ -39,7 +40,8 @@ def less_nesting(example: Example) -> Iterator[Step]:
         for name in node.graphs:
             if node.key == "If":
                 yield f"{name} in place of the If", _editor(case, inlined(case.graph, index, name))
-            if inner := opened(Editor.of(case), index, name):
+            passes = list(passes_through(Editor.of(case), index, name))
+            for inner in (*passes[:_MOST_PASSES], *passes[_MOST_PASSES:][-1:]):
                 yield f"only {name} of the {node.op}", inner
 
 
