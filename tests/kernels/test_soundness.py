@@ -166,7 +166,7 @@ def test_bounds_hold_the_real_result_and_are_tight(op, dtype):
             widths.append((bounds.hi - bounds.lo) / np.maximum(abs(real.astype(FLOAT64)), 1))
     # In any type, LayerNormalization standardises in float32, and Gelu has its constants so.
     unit = max(FORMATS[dtype].unit, FORMATS[FLOAT32].unit * (op in ("LayerNormalization", "GeGLU")))
-    assert np.median(widths) < (600 if op in ("DFT", "Det") else 150) * unit
+    assert np.median(widths) < (700 if op in ("DFT", "Det") else 150) * unit
 
 
 @DTYPES

@@ -20,7 +20,7 @@ from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.casting import convert
 from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import FLOAT32, INT16, DType
-from onnxfuzz.kernels.errors import CannotJudge, require
+from onnxfuzz.kernels.errors import CannotJudge, Uncertain, require
 from onnxfuzz.kernels.integer_products import (
     COLUMNS,
     matmul_sums,
@@ -43,7 +43,7 @@ def _grid(scale: Bounds, zero: Bounds | None) -> tuple[Bounds, Bounds | None]:
     if scale.ndim or (zero is not None and zero.ndim):
         doubt("a scale or zero point that is no scalar")
     if not (scale.lo > 0).all():
-        raise CannotJudge("a scale is not positive")
+        raise (Uncertain if (scale.hi > 0).all() else CannotJudge)("a scale is not positive")
     return per_tensor(scale), zero and per_tensor(zero)
 
 
