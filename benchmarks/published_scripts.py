@@ -23,8 +23,10 @@ REPORTS = Path(__file__).parents[1] / "reports"
 def environment(folder: Path, engine: str, release: str) -> str:
     """An interpreter with the runtime, and the libraries that scripts may import."""
     adapter = registry.adapter_for(engine)
+    tool = engine.split(":")[1].partition(".")[0] if adapter.name == "rewrite" else ""
     # A runtime may call its release "2026.5.1-123-abc".
-    wanted = [f"{adapter.distribution}=={release.partition('-')[0]}", "onnx", "iced-x86"]
+    wanted = [f"{adapter.distribution or tool}=={release.partition('-')[0]}", "onnx", "iced-x86"]
+    wanted += ["onnxruntime"] if tool else []
     python = str(folder / "bin" / "python")
     subprocess.run([find_uv_bin(), "venv", "--quiet", "--python", sys.executable, folder], check=True)
     install = [find_uv_bin(), "pip", "install", "--quiet", "--python", python]

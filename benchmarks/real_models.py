@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import click
 import numpy as np
 import onnx
+import onnxruntime
 import psutil
 from public_models import MODELS
 from skewed import float_tensors
@@ -49,13 +50,15 @@ def onnxfuzz(*arguments: object, skewed: str = "") -> Done:
 
 def float_operators(path: Path, feeds: Path) -> list[str]:
     """The operators with a float result. Of an If's branches, those in the one that runs."""
-    model = onnx.load(path)
-    floats, nodes = float_tensors(model), list(model.graph.node)
-    for node in nodes:
-        if node.op_type == "If":
-            branch = "then_branch" if np.load(feeds)[node.input[0]].any() else "else_branch"
-            nodes += next(a.g.node for a in node.attribute if a.name == branch)
-    return sorted({node.op_type for node in nodes if floats.intersection(node.output)} - _NO_ARITHMETIC)
+    model = onnx.shape_inference.infer_shapes(onnx.load(path))
+    graphs, ifs = [model.graph], [node for node in model.graph.node if node.op_type == "If"]
+    model.graph.output.extend(onnx.ValueInfoProto(name=node.input[0]) for node in ifs)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    for node in ifs:
+        taken = session.run([node.input[0]], dict(np.load(feeds)))[0].any()
+        graphs += [a.g for a in node.attribute if a.name == ("then_branch" if taken else "else_branch")]
+    found = {node.op_type for g in graphs for node in g.node if float_tensors(g).intersection(node.output)}
+    return sorted(found - _NO_ARITHMETIC)
 
 
 def chain(folder: Path, length: int) -> Path:

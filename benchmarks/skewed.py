@@ -12,22 +12,19 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 
-def float_tensors(model: onnx.ModelProto) -> set[str]:
-    """The names of the float32 results, in nested graphs too."""
-    pending, names = [onnx.shape_inference.infer_shapes(model).graph], set[str]()
-    for graph in pending:
-        declared = (*graph.value_info, *graph.output)
-        names |= {v.name for v in declared if v.type.tensor_type.elem_type == onnx.TensorProto.FLOAT}
-        pending += [a.g for node in graph.node for a in node.attribute if a.type == a.GRAPH]
-    return names
+def float_tensors(graph: onnx.GraphProto) -> set[str]:
+    """The names of its own float32 results, once shapes are inferred. Two branches may use one name."""
+    declared = (*graph.value_info, *graph.output)
+    return {v.name for v in declared if v.type.tensor_type.elem_type == onnx.TensorProto.FLOAT}
 
 
-def _skew(graph: onnx.GraphProto, op: str, floats: set[str]) -> None:
+def _skew(graph: onnx.GraphProto, op: str) -> None:
+    floats = float_tensors(graph)
     nodes = []
     for node in graph.node:
         for attribute in node.attribute:
             if attribute.type == attribute.GRAPH:
-                _skew(attribute.g, op, floats)
+                _skew(attribute.g, op)
         nodes.append(node)
         for position, name in enumerate(node.output):
             if node.op_type == op and name in floats:
@@ -38,7 +35,8 @@ def _skew(graph: onnx.GraphProto, op: str, floats: set[str]) -> None:
 
 class Prepared:
     def __init__(self, model: onnx.ModelProto) -> None:
-        _skew(model.graph, os.environ["SKEWED"], float_tensors(model))
+        model = onnx.shape_inference.infer_shapes(model)
+        _skew(model.graph, os.environ["SKEWED"])
         model.graph.initializer.append(numpy_helper.from_array(np.array(1.01, np.float32), "skew"))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4

@@ -1,8 +1,9 @@
 """Keep the catalogue of published bugs. Run it from a clone: it edits the package's data and `reports/`.
 
-    python tools/catalogue.py publish FINDING --name NAME --title TITLE --cause CAUSE [--try 1.20.1] ...
+    python tools/catalogue.py publish FINDING --name NAME --title TITLE --cause CAUSE [--minor] ...
     python tools/catalogue.py same FINDING NAME
     python tools/catalogue.py edit NAME [--title TITLE] [--minor] ...
+    python tools/catalogue.py releases ENGINE RELEASE...
     python tools/catalogue.py derive [ENGINE|NAME]...
 
 A FINDING is a finding's folder, such as reports/findings/3f2a9c01b7de.
@@ -11,7 +12,7 @@ A FINDING is a finding's folder, such as reports/findings/3f2a9c01b7de.
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,16 +27,15 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.errors import OnnxfuzzError
 from onnxfuzz.files import write_atomic
+from onnxfuzz.oracle.judge import examine
 from onnxfuzz.report import catalogue as pages
 from onnxfuzz.report.publish import tried
 from onnxfuzz.triage import attribution, catalogue
-from onnxfuzz.triage.bisect import judge_release
 from onnxfuzz.triage.catalogue import Record
 from onnxfuzz.triage.cause import Cause
 from onnxfuzz.triage.derive import cause_of
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
-from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.probe import Probe, failure_of
 from onnxfuzz.triage.recognise import Recogniser
 from onnxfuzz.triage.sameness import belongs
@@ -43,7 +43,7 @@ from onnxfuzz.triage.store import Store, Stored
 
 ROOT = Path(__file__).parents[1]
 REPORTS, VARIANTS = ROOT / "reports", ROOT / "tests" / "variants"
-_TRIES = 20
+_TRIES = 5
 
 
 def derived(failure: Experiment) -> Cause:
@@ -82,17 +82,6 @@ def _failing(engine: Engine, stored: Stored) -> Experiment:
     return failure
 
 
-def _releases(finding: Finding, case: Case, older: Sequence[str]) -> str:
-    failing = [finding.version]
-    for release in sorted(older, key=Version, reverse=True):
-        tries = _TRIES if finding.flaky or finding.memory_error else 1
-        verdict = judge_release(f"{finding.engine}=={release}", case, None, asan=finding.asan, tries=tries)
-        click.echo(f"{finding.engine} {release}: {verdict.kind} {' '.join(verdict.detail.split())[:100]}")
-        if verdict.kind == finding.kind:
-            failing.append(release)
-    return f"{failing[-1]} to {failing[0]}" if len(failing) > 1 else failing[0]
-
-
 def with_script_tried(record: Record, case: Case, engine: Engine) -> Record:
     with tempfile.TemporaryDirectory() as folder:
         evidence: Evidence = tried(record.evidence_of(case), engine, Path(folder))
@@ -113,19 +102,15 @@ def _record_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--deliberate/--not-deliberate", default=None, help="Its makers intend it: it is no bug."
         ),
-        click.option(
-            "--try", "older", multiple=True, metavar="RELEASE", help="An older release to run it on."
-        ),
         click.option("--releases", help='Those that fail, if you have tried them: "1.15.0 to 1.32.0".'),
     ):
         command = option(command)
     return command
 
 
-def _edited(record: Record, case: Case, memory_error: bool, older: Sequence[str], **texts: Any) -> Record:
+def _edited(record: Record, memory_error: bool, **texts: Any) -> Record:
     finding = replace(record.finding, stray_access=memory_error or record.finding.stray_access)
-    record = replace(record, finding=finding, **{key: x for key, x in texts.items() if x is not None})
-    return replace(record, releases=_releases(finding, case, older)) if older else record
+    return replace(record, finding=finding, **{key: x for key, x in texts.items() if x is not None})
 
 
 @click.group(help=__doc__)
@@ -164,7 +149,7 @@ def publish(folder: Path, name: str, apart: bool, **options: Any) -> None:
         new = new.joined(one for one in finding.aliases if one not in taken)
         outcome = failure.verdict.outcome
         actual = catalogue.encoded(outcome.outputs) if isinstance(outcome, Returned) else ()
-        record = _edited(Record(name, "", "", new, actual=actual), case, **options)
+        record = _edited(Record(name, "", "", new, actual=actual), **options)
         store(with_script_tried(record, case, engine), case)
 
 
@@ -192,11 +177,36 @@ def edit(name: str, **options: Any) -> None:
     old = _named(name)
     case = old.case(REPORTS)
     assert case is not None
-    new = _edited(old, case, **options)
+    new = _edited(old, **options)
     old.case_path(REPORTS).unlink()
     if new.deliberate:
         shutil.rmtree(pages.report_path(old, REPORTS).parent, ignore_errors=True)
     store(new, case)
+
+
+@main.command()
+@click.argument("engine")
+@click.argument("older", nargs=-1, required=True)
+def releases(engine: str, older: tuple[str, ...]) -> None:
+    """Run each of the engine's bugs that has been tried on one release alone on these older ones."""
+    untried = [r for r in catalogue.records(engine) if r.releases in ("", r.finding.version)]
+    oldest: dict[str, str] = {}
+    for release in sorted(older, key=Version, reverse=True):
+        for asan in {record.finding.asan for record in untried}:
+            with Engine(f"{engine}=={release}", asan=asan) as running:
+                failing = [r.name for r in untried if r.finding.asan == asan and _has(running, r)]
+            oldest |= dict.fromkeys(failing, release)
+    for record in untried:
+        version, first = record.finding.version, oldest.get(record.name)
+        span = f"{first} to {version}" if first else f"{version}, but not {max(older, key=Version)}"
+        store(replace(record, releases=span))
+
+
+def _has(engine: Engine, record: Record) -> bool:
+    case, finding = record.case(REPORTS), record.finding
+    assert case is not None
+    tries = _TRIES if finding.flaky or finding.memory_error else 1
+    return any(examine(engine, case).kind == finding.kind for _ in range(tries))
 
 
 @main.command()

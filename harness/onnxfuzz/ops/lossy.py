@@ -26,7 +26,7 @@ from onnxfuzz.kernels.saturation import conv_loss, matmul_loss, may_saturate, mi
 _PRODUCTS = frozenset({"MatMul", "Gemm", "Conv", "ConvTranspose"})
 _CASTS = frozenset({"Cast", "CastLike"})
 _GELUS = frozenset({"Erf", "Gelu", "com.microsoft.Gelu", "com.microsoft.BiasGelu"})
-AFFECTED = _PRODUCTS | _CASTS | _GELUS | {"DequantizeLinear"}
+AFFECTED = _PRODUCTS | _CASTS | _GELUS | {"DequantizeLinear", "com.microsoft.DequantizeLinear"}
 
 _ASKED_FOR = {
     "lossy-tanh-gelu": "optimization.enable_gelu_approximation=1",
@@ -63,7 +63,7 @@ def leading_up(case: Case, places: Iterable[int]) -> list[str]:
         passed: list[str] = []
         while (node := makers.get(name)) and node.inputs and node.key not in _PRODUCTS and len(passed) < _FAR:
             passed.append(name)
-            if node.key in (*_CASTS, _Q, _DQ):
+            if node.op in (*_CASTS, _Q, _DQ):
                 names += passed
             name = node.inputs[0]
     return list(dict.fromkeys(names))
@@ -91,7 +91,7 @@ class Flow(NamedTuple):
             return y
         if node.key in _GELUS:
             return either(y, self._by_tanh(node)) if chosen("lossy-tanh-gelu") else y
-        if node.key == _DQ:
+        if node.op == _DQ:
             return self._skipped(node, self._merged(node, y), {_Q}, "lossy-skipped-round-trip")
         return self._product(node, y, kernel)
 
@@ -118,7 +118,7 @@ class Flow(NamedTuple):
         axes = np.arange(self.values[name].ndim)
         for node in self._upstream(name):
             x = self.values[node.inputs[0]]
-            if node.key in kinds:
+            if node.op in kinds:
                 yield node, x.moved(partial(np.transpose, axes=axes))
             elif node.key == "Transpose":
                 axes = np.array(node.attrs.get("perm", range(x.ndim)[::-1]), int)[axes]
@@ -141,7 +141,7 @@ class Flow(NamedTuple):
         weights = self._grid(sources[1], b)
         grids = [(b, weights)] if weights else []
         if node.op != "MatMul" and b.dtype == FLOAT32 and chosen("lossy-quantised-weights"):
-            if node.inputs[1] not in self.makers or self.makers[node.inputs[1]].key != _DQ:
+            if node.inputs[1] not in self.makers or self.makers[node.inputs[1]].op != _DQ:
                 grids.append(_quantised_weights(b))
             for w, grid in grids:
                 y = either(
@@ -167,7 +167,7 @@ class Flow(NamedTuple):
     def _dequantiser(self, name: str) -> Node | None:
         """An optimiser moves it past nodes that only rearrange or select, so those may lie between."""
         for node in self._upstream(name):
-            if node.key == _DQ:
+            if node.op == _DQ:
                 return node
             if node.key in _PRODUCTS:
                 break
@@ -204,7 +204,7 @@ class Flow(NamedTuple):
         trips = []
         row = [(node, self.values[node.inputs[0]]), *self._row(node, {_Q, _DQ})]
         for (second, levels), (first, x) in zip(row[::2], row[1::2], strict=False):
-            grid = self._parameters(second, levels.dtype) if (first.key, second.key) == (_Q, _DQ) else None
+            grid = self._parameters(second, levels.dtype) if (first.op, second.op) == (_Q, _DQ) else None
             if grid is None or grid.scale.size != 1 or x.dtype != FLOAT32:
                 break
             trips.append((x, grid))

@@ -62,8 +62,8 @@ def account(finding: Finding, record: Record | None, defined: bool, outputs: Seq
     """`defined` says that the case has a defined result, and `outputs` are the names of the graph's."""
     worst = finding.worst
     name = "" if worst is None else _element_name(worst, outputs)
-    if record and record.releases:
-        releases = record.releases + ("" if " to " in record.releases else "; no other release was tried")
+    if record and record.releases not in ("", finding.version):
+        releases = record.releases
     else:
         releases = finding.version and f"{finding.version}; no other release was tried"
     words = Account(

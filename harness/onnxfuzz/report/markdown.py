@@ -129,7 +129,7 @@ def _crash(finding: Finding) -> list[str]:
 
 def _steps(finding: Finding, script: str) -> list[str]:
     remarks = [describe.script_status(finding)]
-    if OPTIONS in finding.repro_needs:
+    if OPTIONS in finding.repro_needs and finding.repro_fails:
         remarks.append("The default session options do not show it; a comment explains each that is set.")
     if FILES in finding.repro_needs or needs_files(script):
         remarks.append("It reads files from the finding's folder, so attach that.")

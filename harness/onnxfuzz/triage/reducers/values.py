@@ -19,7 +19,7 @@ def ordinary_values(example: Example) -> Iterator[Step]:
     for words, change in (
         *((f"no {kind}", lambda x, kind=kind: without(x, [kind])) for kind in SPECIALS),
         ("no extreme value", tamed),
-        ("no zero", lambda x: x if x.dtype in FORMATS else np.where(x == 0, x.dtype.type(1), x)),
+        ("no zero", lambda x: np.where(x == 0, x.dtype.type(1), x)),
     ):
         changed = {name: new for name, old in data.items() if not _same(old, new := change(old))}
         for names in [list(changed), *([name] for name in changed if len(changed) > 1)] if changed else ():
