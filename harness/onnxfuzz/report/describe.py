@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from onnxfuzz.oracle.verdict import Worst
 from onnxfuzz.triage.catalogue import Record
+from onnxfuzz.triage.cause import Kind
 from onnxfuzz.triage.finding import Finding
 
 Rows = list[tuple[str, str]]
@@ -45,6 +46,9 @@ _FOLDERS = re.compile(
 )
 
 
+_ABOUT_A_NAME = (Kind.ATTRIBUTE, Kind.OPTION, Kind.INPUT, Kind.NO_INPUT, Kind.SPECIAL)
+
+
 class Account(NamedTuple):
     """What a report says first. A part that is not known is empty."""
 
@@ -53,6 +57,7 @@ class Account(NamedTuple):
     """What goes wrong, when, and why that is wrong."""
     actual: str
     expected: str
+    rule: str
     releases: str
     workaround: str
     upstream: str
@@ -71,6 +76,7 @@ def account(finding: Finding, record: Record | None, defined: bool, outputs: Seq
         " ".join(filter(None, [*_what_and_when(finding, record), _why_wrong(finding, defined)])),
         _actual(finding, name),
         _expected(finding, name, defined),
+        _rule(finding, defined),
         releases,
         _workaround(finding),
         "",
@@ -195,6 +201,11 @@ def number(value: float) -> str:
     return repr(value).removesuffix(".0")
 
 
+def _rule(finding: Finding, defined: bool) -> str:
+    """A valid model that does not run breaks no formula."""
+    return finding.rule if finding.kind == "mismatch" or not defined else ""
+
+
 def _workaround(finding: Finding) -> str:
     ways = [f"disable the optimiser {listed(passes)}"] if (passes := optimisers(finding)) else []
     if not ways and finding.matters.get("optimiser off") == "passes":
@@ -214,12 +225,18 @@ def optimisers(finding: Finding) -> list[str]:
 
 
 def runtime_name(engine: str) -> str:
+    """A graph tool goes by its module."""
+    if engine.startswith("rewrite:"):
+        return engine.split(":")[1]
     return "onnx.reference" if engine == "reference" else engine
 
 
 def facts(finding: Finding) -> Rows:
     """What further experiments showed."""
-    trigger = finding.cause.trigger if finding.cause else ()
+    # An empty tensor is a condition of every node that it passes through, and the rule says what is invalid.
+    conditions = [c for c in finding.cause.trigger if c.kind != Kind.INVALID] if finding.cause else []
+    kinds = [(c.kind, c.kind in _ABOUT_A_NAME and c.name) for c in conditions]
+    trigger = [conditions[kinds.index(kind)] for kind in dict.fromkeys(kinds)]
     changes = {
         effect: [_change(change) for change, result in finding.matters.items() if result == effect]
         for effect in ("passes", "fails too")
@@ -233,7 +250,7 @@ def facts(finding: Finding) -> Rows:
     rows = [
         ("Fails only when", listed([condition.words() for condition in trigger])),
         ("Types that fail", ", ".join(finding.dtypes) if len(finding.dtypes) > 1 else ""),
-        ("First wrong node", finding.node if len(finding.ops) > 1 else ""),
+        ("First wrong node", finding.node if len(finding.ops) > 1 and finding.kind == "mismatch" else ""),
         ("Passes with", "; ".join(changes["passes"])),
         ("Still fails with", "; ".join(change for change in changes["fails too"] if " as a" not in change)),
         ("Processor", finding.cpu and f"it needs the kernels for {finding.cpu.upper()}"),

@@ -86,7 +86,7 @@ def _finding(store: Store, stored: Stored) -> dict[str, Any]:
         store.problems[stored.path] = error
     account = describe.account(finding, stored.record, stored.defined, outputs)
     facts = [
-        ("Rule", finding.rule),
+        ("Rule", account.rule),
         ("Workaround", account.workaround),
         ("Releases", account.releases),
         *describe.anatomy(finding),

@@ -89,8 +89,8 @@ def _problem(evidence: Evidence, account: describe.Account) -> list[str]:
     else:
         paragraphs.append(f"**Actual:** {inline(account.actual)}")
         paragraphs.append(f"**Expected:** {inline(account.expected)}")
-    if finding.rule:
-        paragraphs.append(f"**The rule:** {inline(finding.rule)}")
+    if account.rule:
+        paragraphs.append(f"**The rule:** {inline(account.rule)}")
     return paragraphs
 
 

@@ -46,7 +46,7 @@ def finding_text(stored: Stored, case_text: str) -> str:
         ("Found", finding.found),
         ("Actual", account.actual),
         ("Expected", account.expected),
-        ("Rule", finding.rule),
+        ("Rule", account.rule),
         ("Workaround", account.workaround),
         ("Releases", account.releases),
         *describe.anatomy(finding),

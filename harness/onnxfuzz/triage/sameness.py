@@ -117,13 +117,16 @@ def _same_manner(failure: Experiment, cause: Cause) -> bool:
 
 
 def _needs_passes(failure: Experiment, cause: Cause) -> bool:
-    """A pass named after another, as QuickGeluFusion is after GeluFusion, tends to copy its mistakes."""
+    """A pass that is named after another and matches much the same operators, as FastGeluFusion does after
+    GeluFusion, tends to copy its mistakes."""
 
     def needs(names: list[str]) -> bool:
         off = failure.without_passes(names)
         return off is None or off.manner != failure.manner
 
     def needs_one(name: str) -> bool:
+        if 2 * len(failure.facts.ops.intersection(cause.site.ops)) < len(cause.site.ops):
+            return needs([name])
         copies = [
             other for other in failure.bench.optimisers if other != name and (name in other or other in name)
         ]
