@@ -47,11 +47,10 @@ _TRIES = 5
 
 
 def derived(failure: Experiment) -> Cause:
-    probe, verdict = failure.bench, failure.verdict
-    assert isinstance(probe, Probe)
-    optimised = verdict.kind != "hang" and attribution.needs_optimiser(probe, failure.example, verdict)
-    passes = attribution.optimisers_at_fault(probe, failure.example, verdict) if optimised else []
-    return cause_of(failure, tuple(passes))
+    assert isinstance(failure.bench, Probe)
+    return cause_of(
+        failure, tuple(attribution.passes_at_fault(failure.bench, failure.example, failure.verdict))
+    )
 
 
 def variants_of(record: Record) -> list[Path]:

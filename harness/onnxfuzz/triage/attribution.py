@@ -13,6 +13,12 @@ from onnxfuzz.triage.wording import family, manner
 PASSES, FAILS_TOO = "passes", "fails too"
 
 
+def passes_at_fault(probe: Probe, example: Example, verdict: Verdict) -> list[str]:
+    """The optimisers without which the case passes, if there are any."""
+    optimised = verdict.kind != "hang" and needs_optimiser(probe, example, verdict)
+    return optimisers_at_fault(probe, example, verdict) if optimised else []
+
+
 def needs_optimiser(probe: Probe, example: Example, like: Verdict) -> bool:
     if not (example.case.options.optimise and probe.engine.support.optimiser):
         return False

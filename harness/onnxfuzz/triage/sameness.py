@@ -58,6 +58,27 @@ def belongs(failure: Experiment, cause: Cause) -> Answer:
     return Answer(True, rest if rest and rest.fails else None)
 
 
+def agree(one: Cause, other: Cause) -> bool:
+    """Whether experiments on two cases found the same site, symptom and cure.
+
+    What else each case needs then tells of the case: a rounding error takes large values or else many.
+    """
+    if one.cure is None or other.cure is None or not _same_condition(one.cure, other.cure):
+        return False
+    (first, said), (second, also_said) = ((cause.site, cause.site.message) for cause in (one, other))
+    if set(first.passes) != set(second.passes) or (not first.passes and set(first.ops) != set(second.ops)):
+        return False
+    same_words = said == also_said or says_the_same(said, also_said)
+    rare = [{(c.kind, c.name) for c in cause.trigger if Kind(c.kind).rare} for cause in (one, other)]
+    telling = bool(said) or one.cure.kind in (*_UNUSUAL, Kind.DTYPE)
+    return family(one.symptom) == family(other.symptom) and same_words and telling and rare[0] == rare[1]
+
+
+def _same_condition(one: Condition, other: Condition) -> bool:
+    values = one.values == other.values or not set(one.values).isdisjoint(other.values)
+    return (one.kind, one.op, one.name) == (other.kind, other.op, other.name) and values
+
+
 def remainder(failure: Experiment, cause: Cause) -> Experiment | None:
     """The case with the cause taken out as narrowly as can be, if it still fails: by the cure, or else
     without the optimiser or the nodes."""
