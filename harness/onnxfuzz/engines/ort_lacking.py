@@ -48,16 +48,17 @@ LACKING = {
     r"Subgraph must have the shape set for all outputs": "Scan",
     r"Loop subgraph input \d+ has unknown shape": "Loop",
     r"type float8 should have no zero point": "DequantizeLinear input x_zero_point",
-    r"dimension size (is )?known": "com.microsoft.EmbedLayerNormalization & symbolic"
-    " | com.microsoft.QEmbedLayerNormalization & symbolic",
-    r"bias shape must be \[N\]": "com.microsoft.MatMulNBits & symbolic",
-    r"zero points shape and scales shape": "com.microsoft.GatherBlockQuantized & symbolic",
+    # Shape inference wants these sizes to be known at load.
+    r"dimension size (is )?known": "com.microsoft.EmbedLayerNormalization"
+    " | com.microsoft.QEmbedLayerNormalization",
+    r"bias shape must be \[N\]": "com.microsoft.MatMulNBits",
+    r"zero points shape and scales shape": "com.microsoft.GatherBlockQuantized",
     r"AffineGrid: size.* must be positive": "AffineGrid",
     r"dim\[1\] \(0\) must be a positive multiple": "Col2Im",
     r"Scale value should be greater than 0": _RESIZES,
     r"attn_mask must be 2D or 3D or 4D": "Attention input attn_mask",
     r"cycle or shared internal node": "ai.onnx.ml.TreeEnsemble",
-    r"either \[C\] or \[1,C\] dimensions": "StringNormalizer & symbolic",
+    r"either \[C\] or \[1,C\] dimensions": "StringNormalizer",
     r"CPU QuantizeLinear only supports precision": "QuantizeLinear precision",
     r"Dilation not supported for AutoPadType": _CONVOLUTIONS,
     r"Pad should be smaller than kernel": _POOLS,
