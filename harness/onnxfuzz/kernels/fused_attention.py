@@ -139,8 +139,8 @@ def _attended(
     if mask is not None:
         scores = select(kept, scores, add(scores, Bounds.scalar(filler, scores.dtype)))
     y = heads.mixed(heads.shares(heads.masked(scores, seen)), v)
-    # The text does not say what a query gives whose every key is masked.
-    return heads.merged(y.undefined_where(~(seen & kept).any(-1, keepdims=True)))
+    # The text does not say what a query gives whose every key is masked, be it by a bias of -inf.
+    return heads.merged(y.undefined_where(~(seen & kept & (scores.lo > -np.inf)).any(-1, keepdims=True)))
 
 
 def _kept(mask: Array, batch: int, steps: int, total: int) -> Array:

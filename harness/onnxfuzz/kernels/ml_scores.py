@@ -7,6 +7,7 @@ import numpy as np
 from onnxfuzz.kernels.activations import sigmoid
 from onnxfuzz.kernels.arithmetic import magnitude
 from onnxfuzz.kernels.bounds import Bounds, joined, select
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import Array
 from onnxfuzz.kernels.errors import CannotJudge, require
 from onnxfuzz.kernels.normalisation import softmax
@@ -24,6 +25,8 @@ def table(X: Bounds) -> Bounds:
     """One row for each example. A vector is one example."""
     if X.ndim not in (1, 2):
         raise CannotJudge("the input is no table of examples and features")
+    if X.ndim == 1:
+        doubt("a vector in place of a table")
     return X.moved(np.atleast_2d)
 
 

@@ -92,7 +92,8 @@ def _trigger(needed: list[Condition], fixed: list[Condition], rewritten: bool) -
     weak = [c for c in needed if c.kind not in _INCIDENTAL]
     # No edit turns strings, containers or the small types into others, and they have code of their own.
     apart = [c for c in fixed if c.kind == Kind.DTYPE and BY_NAME.get(c.values[0]) not in NAMES]
-    return [*(strong or [*(c for c in fixed if c.kind in _UNUSUAL), *weak]), *apart] or needed or fixed
+    unusual = [c for c in fixed if c.kind == Kind.HAZARD] or [c for c in fixed if c.kind in _UNUSUAL]
+    return [*(strong or [*unusual, *weak]), *apart] or needed or fixed
 
 
 def _failing_dtypes(failure: Experiment, condition: Condition) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind
 from onnxfuzz.triage.conditions import WHOLE
 from onnxfuzz.triage.experiment import Experiment, exactly
 from onnxfuzz.triage.matching import Match
-from onnxfuzz.triage.wording import family, says_the_same
+from onnxfuzz.triage.wording import family, names, says_the_same
 
 _SHAPING = (Kind.COMPUTED, Kind.NEGATIVE, Kind.INPUT, Kind.OUTPUT)
 _SHAPES = {Kind.HIGHER_RANK, Kind.SEVERAL, Kind.BROADCAST, Kind.RANK, Kind.SIZE}
@@ -59,18 +59,21 @@ def belongs(failure: Experiment, cause: Cause) -> Answer:
 
 
 def agree(one: Cause, other: Cause) -> bool:
-    """Whether experiments on two cases found the same site, symptom and cure.
+    """Whether experiments on two cases found the same site and symptom, and the same cure or error.
 
     What else each case needs then tells of the case: a rounding error takes large values or else many.
     """
-    if one.cure is None or other.cure is None or not _same_condition(one.cure, other.cure):
-        return False
     (first, said), (second, also_said) = ((cause.site, cause.site.message) for cause in (one, other))
     if set(first.passes) != set(second.passes) or (not first.passes and set(first.ops) != set(second.ops)):
         return False
+    if one.symptom == other.symptom == "error" and said == also_said and set(first.ops) == set(second.ops):
+        return True
+    if one.cure and other.cure and not _same_condition(one.cure, other.cure):
+        return False
     same_words = said == also_said or says_the_same(said, also_said)
     rare = [{(c.kind, c.name) for c in cause.trigger if Kind(c.kind).rare} for cause in (one, other)]
-    telling = bool(said) or one.cure.kind in (*_UNUSUAL, Kind.DTYPE)
+    cured = one.cure and other.cure and (said or one.cure.kind in (*_UNUSUAL, Kind.DTYPE))
+    telling = bool(cured or rare[0])
     return family(one.symptom) == family(other.symptom) and same_words and telling and rare[0] == rare[1]
 
 
@@ -103,7 +106,7 @@ def may_belong(failure: Experiment, cause: Cause) -> bool:
 def _same_check(failure: Experiment, cause: Cause) -> bool:
     """An optimiser fails one of its own checks. That says more of the site than any trigger does."""
     message = cause.site.message
-    return failure.manner == ("error", message) and any(name in message.split() for name in cause.site.passes)
+    return failure.manner == ("error", message) and any(names(message, name) for name in cause.site.passes)
 
 
 def _match(failure: Experiment, cause: Cause) -> Match | None:
@@ -141,8 +144,8 @@ def _needs_passes(failure: Experiment, cause: Cause) -> bool:
     """A pass that is named after another and matches much the same operators, as FastGeluFusion does after
     GeluFusion, tends to copy its mistakes."""
 
-    def needs(names: list[str]) -> bool:
-        off = failure.without_passes(names)
+    def needs(passes: list[str]) -> bool:
+        off = failure.without_passes(passes)
         return off is None or off.manner != failure.manner
 
     def needs_one(name: str) -> bool:

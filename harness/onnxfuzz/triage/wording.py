@@ -44,6 +44,12 @@ def says_the_same(one: str, other: str) -> bool:
     return len(second) > 2 and SequenceMatcher(None, first, second, autojunk=False).ratio() >= _ALIKE
 
 
+def names(message: str, optimiser: str) -> bool:
+    """Whether a complaint names the optimiser or its file, as "relu_clip_fusion" does FuseReluClip."""
+    parts = {part.lower() for part in re.findall("[A-Z][a-z]+", optimiser)}
+    return any(word == optimiser or len(parts & {*word.split("_")}) > 1 for word in message.split())
+
+
 def family(symptom: str) -> str:
     return _BY_CHANCE.get(symptom, symptom)
 
