@@ -77,7 +77,8 @@ def assess(
     """The verdict on a run whose flowing bounds are at hand. It looks at the nodes if those are loose."""
     outcome = _answer(engine, case, outcome)
     verdict = _direct(engine, case, expected, outcome)
-    if verdict.kind == "unchecked" and isinstance(outcome, Returned) and _may_tighten(case, expected):
+    unclear = verdict.kind == "unchecked" or _may_mix_readings(case, expected, verdict)
+    if unclear and isinstance(outcome, Returned) and _may_tighten(case, expected):
         verdict = _closer(engine, case, expected, outcome, verdict)
     return with_given(engine, case, verdict, given) if given else verdict
 
@@ -180,6 +181,12 @@ def _may_tighten(case: Case, expected: Expected) -> bool:
     return deep and not expected.invalid
 
 
+def _may_mix_readings(case: Case, expected: Expected, direct: Verdict) -> bool:
+    """Flowing bounds take a reading at all nodes or none, but one may keep a NaN and the next drop it."""
+    several = direct.symptom == "wrong value" and len(case.graph.nodes) > 1
+    return several and "NaN" in specials_among(expected.values.values())
+
+
 def _closer(
     engine: Engine,
     case: Case,
@@ -195,6 +202,8 @@ def _closer(
         regional = by_regions(engine, case, outcome, expected.values, progress)
     except NotExposed as error:
         return _unexposed(direct, error)
+    if not regional.is_finding and regional.readings and _may_mix_readings(case, expected, direct):
+        return replace(regional, outcome=outcome, expected=direct.expected)
     if direct.is_finding:
         where = (
             f"; the first wrong node is {regional.node}"

@@ -13,7 +13,7 @@ from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.kernels.readings import reading
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import Expected, evaluate
-from onnxfuzz.ops.lossy import permitted
+from onnxfuzz.ops.lossy import is_lossy, permitted
 from onnxfuzz.ops.nesting import without_calls
 from onnxfuzz.ops.recurrent import STEPWISE, first_wrong_step
 from onnxfuzz.oracle import tightness
@@ -134,9 +134,9 @@ def _under_other_readings(
             expected = evaluator(case)
         if expected.outputs is None:
             continue
-        # One that changes nothing alone still matters if it leads to another fork.
-        known = all(frozenset({fork}) in waiting for fork in forks if permitted(fork, case.options))
-        if len(alternatives) == 1 and known and all(map(_same, expected.outputs, usual)):
+        # A lossy rewrite that changes nothing alone may prepare the ground for another.
+        alone = len(alternatives) == 1 and not is_lossy(min(alternatives))
+        if alone and all(map(_same, expected.outputs, usual)):
             idle |= alternatives
             continue
         if alternatives and compare(expected.outputs, outcome) is None:

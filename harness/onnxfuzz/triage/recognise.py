@@ -15,7 +15,7 @@ from onnxfuzz.triage.derive import cause_of
 from onnxfuzz.triage.experiment import Bench, Experiment
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.matching import Match
-from onnxfuzz.triage.sameness import agree, belongs, may_belong
+from onnxfuzz.triage.sameness import agree, belongs, encloses, may_belong
 from onnxfuzz.triage.wording import family
 
 _MOST_CAUSES = 4
@@ -75,9 +75,12 @@ class Recogniser:
             if cause is None or not self._stands_apart(failure, one, new, cause):
                 return _as(one, new, cause)
         if cause is not None and not new.flaky:
-            for one in (self.findings[finding.id] for finding, own in self._known if agree(own, cause)):
-                if wanted(one):
+            for finding, own in self._known:
+                if agree(own, cause) and wanted(one := self.findings[finding.id]):
                     return _as(one, new, cause)
+            for finding, own in self._known:
+                if encloses(failure, cause, own) and wanted(one := self.findings[finding.id]):
+                    return _as(one, new, None)  # Its own cause speaks only of what encloses the flaw.
             for one in filter(wanted, self._within(cause)):
                 if (replayed := self._replayed(failure.bench, one)) and belongs(replayed, cause).belongs:
                     return _as(one, new, cause)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from onnxfuzz.case.model import walk
 from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind
 from onnxfuzz.triage.conditions import WHOLE
 from onnxfuzz.triage.experiment import Experiment, exactly
@@ -12,6 +13,8 @@ from onnxfuzz.triage.wording import family, names, says_the_same
 _SHAPING = (Kind.COMPUTED, Kind.NEGATIVE, Kind.INPUT, Kind.OUTPUT)
 _SHAPES = {Kind.HIGHER_RANK, Kind.SEVERAL, Kind.BROADCAST, Kind.RANK, Kind.SIZE}
 _UNUSUAL = {kind for kind in Kind if kind.rare} | {Kind.EXTREME}
+_SCAFFOLDING = {"If", "Loop", "Scan", "SequenceMap", "Identity", "Less"}
+"""What any flaw inside a nested graph comes with."""
 _MOST_CURES = 3
 _MOST_NODES = 4
 
@@ -75,6 +78,25 @@ def agree(one: Cause, other: Cause) -> bool:
     cured = one.cure and other.cure and (said or one.cure.kind in (*_UNUSUAL, Kind.DTYPE))
     telling = bool(cured or rare[0])
     return family(one.symptom) == family(other.symptom) and same_words and telling and rare[0] == rare[1]
+
+
+def encloses(failure: Experiment, own: Cause, other: Cause) -> bool:
+    """Whether a minimal case, of the cause `own`, holds the flaw `other` in a nested graph or a function.
+
+    No edit reaches a trigger there. But the case needs all that it has, so it is enough that it has the same
+    operators and fails through the same optimisers, or in the same words.
+    """
+    graph = failure.example.case.graph
+    inner = [node for outer in graph.nodes for body in outer.graphs.values() for node in body.all_nodes()]
+    inner += [node for function in graph.functions for node in walk(function.nodes)]
+    ops = {op.rpartition(".")[2].removesuffix("InFunction") for op in other.site.ops} - _SCAFFOLDING
+    if not any(node.op in ops for node in inner):
+        return False
+    whole = ops <= {node.op for node in (*graph.nodes, *inner)}
+    said = says_the_same(own.site.message, other.site.message)
+    if other.site.passes:
+        return set(other.site.passes) <= set(own.site.passes) and (whole or said)
+    return whole and (said or (other.symptom == "wrong shape" and own.symptom in ("wrong shape", "error")))
 
 
 def _same_condition(one: Condition, other: Condition) -> bool:
