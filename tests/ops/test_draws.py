@@ -7,7 +7,10 @@ import onnx
 import pytest
 
 from drawn import NESTING, STANDARD, VENDOR, applied, drawn
+from making import example
 from onnxfuzz.case.codec import model_bytes
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import BFLOAT16
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, Uncertain
 from onnxfuzz.ops import containers, image_decoding, strings
 from onnxfuzz.ops.registry import OPS
@@ -108,3 +111,14 @@ def test_wider_operands_give_bounds_that_hold_the_narrower_result(op):
             if narrow.is_float:
                 judged &= (narrow.lo == narrow.hi) | np.isnan(narrow.lo) | np.isfinite(middle)
             assert (bounds.contains(middle) | ~judged).all(), node
+
+
+def test_a_result_of_a_type_that_the_opset_lacks_is_invalid():
+    nodes = [("Constant", (), ("y",), {"value": np.ones(1, BFLOAT16)})]
+    assert example(nodes, {}, opset=12).expected.invalid
+    assert not example(nodes, {}, opset=13).expected.invalid
+
+
+def test_hardmax_of_an_undefined_element_may_be_that_of_a_nan():
+    (y,) = results(applied("Hardmax", Bounds.anything((1,), np.dtype(np.float32))))
+    assert y.contains(np.float32([0])).all() and y.contains(np.float32([1])).all()

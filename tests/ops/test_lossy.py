@@ -5,9 +5,11 @@ import pytest
 
 from making import example
 from onnxfuzz.case.model import Options
+from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.kernels.readings import reading
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.ops.lossy import permitted
+from onnxfuzz.oracle.outcomes import judge
 
 f32, u8, i8 = np.float32, np.uint8, np.int8
 Q, DQ = "QuantizeLinear", "DequantizeLinear"
@@ -63,6 +65,12 @@ REWRITES = {
         {"a": u8([[0, 10]]), "s": f32(1), "w": f32([[2.55], [1.004]])},
         (10.04, 10, 9.99),
     ),
+    "float weights of a MatMul on int32 data": (
+        "lossy-quantised-weights",
+        [(DQ, ("a", "s"), ("x",)), ("MatMul", ("x", "w"), ("y",))],
+        {"a": np.int32([[0, 10]]), "s": f32(1), "w": f32([[2.55], [1.004]])},
+        (10.04, 10, 9.99),
+    ),
     "a float bias": (
         "lossy-quantised-weights",
         [(DQ, ("a", "s"), ("x",)), (DQ, ("b", "s"), ("w",)), ("Gemm", ("x", "w", "c"), ("y",))],
@@ -116,3 +124,13 @@ def test_a_reading_needs_its_rewrite_to_be_on():
         for options in (Options(), Options(lossy=True), asked)
     ]
     assert found == [[True, False, False], [True, True, False], [True, False, True]]
+
+
+def test_a_rewrite_that_changes_nothing_alone_still_combines_with_another():
+    """Both channels end at a limit of uint8 until the weights are quantised and their products saturate."""
+    nodes = [(DQ, ("a", "s"), ("x",)), ("Conv", ("x", "w"), ("c",)), (Q, ("c", "s"), ("y",))]
+    tensors = {"a": u8([[[255, 255]]]), "s": f32(1), "w": f32([[[-0.1, -0.03]], [[1, 1]]])}
+    case = example(nodes, tensors).case._replace(options=Options(lossy=True))
+    verdict = judge(case, evaluate(case), Returned([u8([[[90], [255]]])]))
+    assert verdict.readings == {"lossy-quantised-weights", "lossy-saturated-pairs"}
+    assert judge(case, evaluate(case), Returned([u8([[[200], [255]]])])).kind == "mismatch"

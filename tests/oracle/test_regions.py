@@ -236,3 +236,10 @@ def test_a_lossy_rewrite_is_told_from_conversions_several_regions_back(engine, m
 
     monkeypatch.setattr(engine, "run", saturating)
     assert regions.by_regions(engine, case, saturating(case), {}).kind == kind
+
+
+def test_one_node_may_keep_a_nan_and_the_next_drop_it(engine):
+    nodes = [("MaxPool", ("x",), ("p",), {"kernel_shape": (1, 2)}), ("ReduceMin", ("p",), ("y",))]
+    case, expected = example(nodes, {"x": np.float32([[[[1, 2], [1, np.nan]]]])})
+    assert assess(engine, case, expected, engine.run(case)).kind == "ok"
+    assert assess(engine, case, expected, Returned([np.float32([[[[7]]]])])).kind == "mismatch"

@@ -35,6 +35,8 @@ class Tract(Adapter):
     lacking: ClassVar = {
         r"Unimplemented\((?P<op>\w+)\)": NAMED,
         r"unimplemented operation: (?P<op>\w+)": NAMED,
+        r"blocked quantization is not supported": "DequantizeLinear block_size | QuantizeLinear block_size",
+        r"Unsupported input datum type for Multinomial": "Multinomial & float16",
         r"Unsupported mode wrap": "Pad mode=wrap",
         r"Dropout in training mode with a non-zero ratio": "Dropout input training_mode",
         r"has no type value": "container",
