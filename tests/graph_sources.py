@@ -34,8 +34,9 @@ def checker_error(case):
     try:
         onnx.checker.check_model(model_bytes(case.graph), full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        # ONNX expands this operator without the default of its axes.
-        return "" if "MeanVarianceNormalization" in str(error) else str(error)
+        # ONNX expands the first without the default of its axes. The second is a vendor's, in ONNX's domain.
+        excused = ("MeanVarianceNormalization", "No Op registered for SimplifiedLayerNormalization")
+        return "" if any(words in str(error) for words in excused) else str(error)
     return ""
 
 

@@ -97,10 +97,10 @@ def _resize(
     for axis, (length, _) in zip(named, targets, strict=True):
         shape[axis] = length
     affordable(shape)
+    if any(new and not old for old, new in zip(x.shape, shape, strict=True)):
+        raise CannotJudge("no scale gives an empty axis a length")
     if 0 in shape:
         return Bounds.anything(tuple(shape), x.dtype)
-    if not x.size:
-        raise CannotJudge("there is no element to take")
     dtype = x.dtype
     if mode != "nearest" and not x.is_float:
         x = integers.as_floats(x)

@@ -74,7 +74,8 @@ def agree(one: Cause, other: Cause) -> bool:
     if one.cure and other.cure and not _same_condition(one.cure, other.cure):
         return False
     same_words = said == also_said or says_the_same(said, also_said)
-    rare = [{(c.kind, c.name) for c in cause.trigger if Kind(c.kind).rare} for cause in (one, other)]
+    kinds = {kind for kind in Kind if kind.rare} - _SHAPES
+    rare = [{(c.kind, c.name) for c in cause.trigger if c.kind in kinds} for cause in (one, other)]
     cured = one.cure and other.cure and (said or one.cure.kind in (*_UNUSUAL, Kind.DTYPE))
     telling = bool(cured or rare[0])
     return family(one.symptom) == family(other.symptom) and same_words and telling and rare[0] == rare[1]
