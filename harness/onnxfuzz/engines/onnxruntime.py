@@ -161,6 +161,8 @@ class OnnxRuntime(Adapter):
     def _runner(self, session: Any, inputs: Sequence[str]) -> Runner:
         outputs = [(output.name, output.type) for output in session.outputs_meta]
         small = [name for name, kind in outputs if _SMALL_TYPE.fullmatch(kind)]
+        if small:  # As many as possible come from one run, since another may draw other random numbers.
+            small = [name for name, kind in outputs if kind.startswith("tensor") and "string" not in kind]
         run, names = session.run, [name for name, _ in outputs]
         if any(not kind.startswith("tensor") for _, kind in outputs):
             run = partial(_with_containers, run, dict(outputs))

@@ -140,13 +140,14 @@ class Flow(NamedTuple):
             return y
         weights = self._grid(sources[1], b)
         grids = [(b, weights)] if weights else []
-        if (node.op != "MatMul" or b.ndim == 2) and b.dtype == FLOAT32 and chosen("lossy-quantised-weights"):
-            if node.inputs[1] not in self.makers or self.makers[node.inputs[1]].op != _DQ:
+        if (node.op != "MatMul" or b.ndim == 2) and chosen("lossy-quantised-weights"):
+            maker = self.makers.get(node.inputs[1])
+            if b.dtype == FLOAT32 and (maker is None or maker.op != _DQ):
                 grids.append(_quantised_weights(b))
             for w, grid in grids:
                 made = kernel(a, w, *[bias and _on_products(bias, data, grid) for bias in operands[2:]])
                 if node.op == "MatMul":  # With the Add that follows, it becomes a Gemm.
-                    made = add(made, _on_products(Bounds.scalar(0, FLOAT32), data, grid))
+                    made = add(made, _on_products(Bounds.scalar(0, y.dtype), data, grid))
                 y = either(y, made)
         merged = bool(sources[0] and self._is_merged(sources[0]))
         for w, grid in grids if node.op != "ConvTranspose" else ():

@@ -8,7 +8,7 @@ from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind
 from onnxfuzz.triage.conditions import WHOLE
 from onnxfuzz.triage.experiment import Experiment, exactly
 from onnxfuzz.triage.matching import Match
-from onnxfuzz.triage.wording import family, names, says_the_same
+from onnxfuzz.triage.wording import family, is_check, names, says_the_same
 
 _SHAPING = (Kind.COMPUTED, Kind.NEGATIVE, Kind.INPUT, Kind.OUTPUT)
 _SHAPES = {Kind.HIGHER_RANK, Kind.SEVERAL, Kind.BROADCAST, Kind.RANK, Kind.SIZE}
@@ -62,11 +62,13 @@ def belongs(failure: Experiment, cause: Cause) -> Answer:
 
 
 def agree(one: Cause, other: Cause) -> bool:
-    """Whether experiments on two cases found the same site and symptom, and the same cure or error.
+    """Whether a known cause and a new one have the same site and symptom, and the same cure or error.
 
     What else each case needs then tells of the case: a rounding error takes large values or else many.
     """
     (first, said), (second, also_said) = ((cause.site, cause.site.message) for cause in (one, other))
+    if first.passes and set(first.passes) <= set(second.passes) and said == also_said and is_check(said):
+        return True
     if set(first.passes) != set(second.passes) or (not first.passes and set(first.ops) != set(second.ops)):
         return False
     if one.symptom == other.symptom == "error" and said == also_said and set(first.ops) == set(second.ops):
