@@ -69,10 +69,12 @@ def agree(one: Cause, other: Cause) -> bool:
     (first, said), (second, also_said) = ((cause.site, cause.site.message) for cause in (one, other))
     if first.passes and set(first.passes) <= set(second.passes) and said == also_said and is_check(said):
         return True
-    if set(first.passes) != set(second.passes) or (not first.passes and set(first.ops) != set(second.ops)):
+    if set(first.passes) != set(second.passes):
         return False
-    if one.symptom == other.symptom == "error" and said == also_said and set(first.ops) == set(second.ops):
+    if one.symptom == other.symptom == "error" and said == also_said and set(first.ops) <= set(second.ops):
         return True
+    if not first.passes and set(first.ops) != set(second.ops):
+        return False
     if one.cure and other.cure and not _same_condition(one.cure, other.cure):
         return False
     same_words = said == also_said or says_the_same(said, also_said)
