@@ -93,6 +93,7 @@ def test_few_cases_are_declined_and_each_of_them_fails(suite):
     listed = list(filter(declined, tests))
     assert len(tests) > 1000
     assert len(listed) < 0.02 * len(tests)
+    assert all(any(faults(test)) for test in listed)
 
 
 def test_the_list_of_operators_in_the_docs_is_current():

@@ -11,7 +11,7 @@ from making import example, lstm, lstm_tensors
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case, Node
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.engines.outcome import Returned
+from onnxfuzz.engines.outcome import Refused, Returned
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle import regions
 from onnxfuzz.oracle.judge import assess, examine, judge
@@ -243,3 +243,20 @@ def test_one_node_may_keep_a_nan_and_the_next_drop_it(engine):
     case, expected = example(nodes, {"x": np.float32([[[[1, 2], [1, np.nan]]]])})
     assert assess(engine, case, expected, engine.run(case)).kind == "ok"
     assert assess(engine, case, expected, Returned([np.float32([[[[7]]]])])).kind == "mismatch"
+
+
+@pytest.mark.parametrize(("threshold", "kind"), [(0.25, "rejected"), (0.125, "error")])
+def test_an_error_is_right_if_a_reading_makes_the_model_invalid(threshold, kind):
+    """A box whose score equals the threshold may be left out, and then the Reshape has too few elements."""
+    nodes = [("NonMaxSuppression", ("b", "s", "n", "", "t"), ("i",)), ("Reshape", ("i", "to"), ("y",))]
+    tensors = {"b": np.float32([[[0, 0, 1, 1]]]), "s": np.float32([[[0.25]]]), "t": np.float32([threshold])}
+    case, expected = example(nodes, tensors | {"n": np.int64([1]), "to": np.int64([3])})
+    assert (
+        judge(case, expected, Refused(phase="run", message="no such shape", unsupported=False)).kind == kind
+    )
+
+
+def test_a_fusion_may_overflow_in_the_product_of_its_constants(engine):
+    text = "(float[1,1,1] x) => (float[1,1,1] y) { c = Conv(x, w) y = Mul(c, k) }"
+    case = parsed(text, [np.float32([[[-0.5]]])], w=np.float32([[[3e38]]]), k=np.float32([[-1.2]]))
+    assert not examine(engine, case).is_finding

@@ -38,6 +38,8 @@ def judge(case: Case, expected: Expected, outcome: Outcome, evaluator: Evaluator
             return Verdict("unsupported", outcome.message, outcome=outcome)
         if expected.invalid or expected.undefined or expected.unknown:
             return Verdict("rejected", outcome.message, outcome=outcome)
+        if readings := _invalid_under(case, outcome, evaluator):
+            return under(Verdict("rejected", outcome.message, outcome=outcome), readings)
         return error(outcome, expected)
     if outcome.unknown:
         return Verdict("unchecked", outcome.unknown, outcome=outcome)
@@ -115,6 +117,19 @@ def error(outcome: Refused, expected: Expected) -> Verdict:
 def _inside(expected: Expected, outcome: Returned) -> Verdict:
     assert expected.outputs is not None
     return passed(tightness.share_of(expected.outputs, expected.undefined), outcome, expected.outputs)
+
+
+def _invalid_under(case: Case, outcome: Refused, evaluator: Evaluator) -> frozenset[str]:
+    """A reading that gives some result another shape, which its reader then cannot take."""
+    if outcome.phase != "run" or len(case.graph.nodes) < 2:
+        return frozenset()
+    with reading(frozenset()) as forks:
+        evaluator(case)
+    for fork in sorted(fork for fork in forks if not is_lossy(fork)):
+        with reading(frozenset({fork})):
+            if evaluator(case).invalid:
+                return frozenset({fork})
+    return frozenset()
 
 
 def _under_other_readings(

@@ -1,7 +1,7 @@
 """Judging a model region by region, each from the engine's own operands, so that errors never pile up."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -55,6 +55,10 @@ def distinct_regions(engine: Engine, case: Case) -> Iterator[Case]:
 
 def _window_bytes(case: Case) -> int:
     return max(_WINDOW_BYTES, sum(values.nbytes for values in case.graph.constants.values()))
+
+
+def _finite(tensors: Iterable[Array]) -> bool:
+    return all(np.isfinite(x).all() for x in tensors if x.dtype in FORMATS)
 
 
 class _Wrong(NamedTuple):
@@ -152,7 +156,7 @@ class _Survey:
             self.values = self.exposer.show(names)
             if not identical(self.exposer.outputs, self.plain.outputs):
                 self.other_outputs = self.exposer.outputs
-            self.finite &= all(np.isfinite(x).all() for x in self.values.values() if x.dtype in FORMATS)
+            self.finite &= _finite(self.values.values())
 
     def _judge(self, region: Region, shown: Collection[str]) -> Verdict:
         verdict = judge_part(*self._cut_out(region))
@@ -273,8 +277,9 @@ class _Survey:
         agreed = agreement(self.engine, self.original, self.other_outputs, self.plain)
         if agreed.kind == "ok":
             return None
-        # A fused kernel may hold in a wider type what overflowed when it was an output.
-        if agreed.is_finding and self.finite and self.exposer.is_smooth(range(len(self.nodes))):
+        # A fused kernel may overflow elsewhere than its nodes do. Whether it may is for its bounds to say.
+        finite = self.finite and _finite(self.plain.outputs)
+        if agreed.is_finding and finite and self.exposer.is_smooth(range(len(self.nodes))):
             detail = f"each node is right when its result is an output, but not otherwise: {agreed.detail}"
             return replace(agreed, detail=detail)
         why = "the results change when the intermediate tensors are outputs, as rounding may explain"
