@@ -56,6 +56,7 @@ LACKING = {
     r"AffineGrid: size.* must be positive": "AffineGrid",
     r"dim\[1\] \(0\) must be a positive multiple": "Col2Im",
     r"Scale value should be greater than 0": _RESIZES,
+    r"present_key and present_value must be requested together": "Attention",
     r"attn_mask must be 2D or 3D or 4D": "Attention input attn_mask",
     r"cycle or shared internal node": "ai.onnx.ml.TreeEnsemble",
     r"either \[C\] or \[1,C\] dimensions": "StringNormalizer",

@@ -134,7 +134,11 @@ class Flow(NamedTuple):
             block = sources[1].attrs.get("block_size") or _BLOCK
             flipped = node.attrs.get("transA")
             coarse = through_int8(a.moved(np.transpose) if flipped else a, min(block, max(a.size, 1)))
-            y = either(y, kernel(coarse.moved(np.transpose) if flipped else coarse, *operands[1:]))
+            made = kernel(coarse.moved(np.transpose) if flipped else coarse, *operands[1:])
+            # The levels are multiplied with their offset of up to 256, which is taken off in floats.
+            step = magnitude(self.values[sources[1].inputs[1]]).max(initial=0)
+            lost = np.asarray(magnitude(a).sum() * step * 256 * 4 * FORMATS[FLOAT32].unit)
+            y = either(y, add(made, Bounds(-lost, lost, made.dtype)) if np.isfinite(lost) else made)
         data = self._grid(sources[0], a)
         if data is None or data.scale.size != 1:
             return y

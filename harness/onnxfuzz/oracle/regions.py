@@ -11,7 +11,7 @@ from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import FORMATS
+from onnxfuzz.kernels.dtypes import FORMATS, LIMITS
 from onnxfuzz.ops.lossy import is_lossy, leading_up
 from onnxfuzz.ops.recurrent import STEPWISE
 from onnxfuzz.oracle import tightness
@@ -279,7 +279,9 @@ class _Survey:
             return None
         # A fused kernel may overflow elsewhere than its nodes do. Whether it may is for its bounds to say.
         finite = self.finite and _finite(self.plain.outputs)
-        if agreed.is_finding and finite and self.exposer.is_smooth(range(len(self.nodes))):
+        ends = [x for name in self.ends if (x := self.known.get(name)) is not None and x.dtype in LIMITS]
+        defined = not any(x.undefined.any() for x in ends)
+        if agreed.is_finding and finite and defined and self.exposer.is_smooth(range(len(self.nodes))):
             detail = f"each node is right when its result is an output, but not otherwise: {agreed.detail}"
             return replace(agreed, detail=detail)
         why = "the results change when the intermediate tensors are outputs, as rounding may explain"

@@ -89,7 +89,7 @@ def encloses(failure: Experiment, own: Cause, other: Cause) -> bool:
     """Whether a minimal case, of the cause `own`, holds the flaw `other` in a nested graph or a function.
 
     No edit reaches a trigger there. But the case needs all that it has, so it is enough that it has the same
-    operators and fails through the same optimisers, or in the same words.
+    operators and optimisers, and fails alike.
     """
     graph = failure.example.case.graph
     inner = [node for outer in graph.nodes for body in outer.graphs.values() for node in body.all_nodes()]
@@ -99,9 +99,11 @@ def encloses(failure: Experiment, own: Cause, other: Cause) -> bool:
         return False
     whole = ops <= {node.op for node in (*graph.nodes, *inner)}
     said = says_the_same(own.site.message, other.site.message)
+    follows = other.symptom == "wrong shape" and own.symptom in ("wrong shape", "error")
     if other.site.passes:
-        return set(other.site.passes) <= set(own.site.passes) and (whole or said)
-    return whole and (said or (other.symptom == "wrong shape" and own.symptom in ("wrong shape", "error")))
+        silent = own.symptom == other.symptom and not own.site.message and not other.site.message
+        return set(other.site.passes) <= set(own.site.passes) and (said or (whole and (silent or follows)))
+    return whole and (said or follows)
 
 
 def _same_condition(one: Condition, other: Condition) -> bool:
