@@ -334,7 +334,7 @@ def check_schema(
 def _check_result(op: Op, opset: int, dtype: DType) -> None:
     """Before opset 9, a Constant had to be of floats, which no exporter kept to."""
     sig = signature(op, max(opset, 9))
-    allowed = sig is None or dtype in sig.outputs[0].dtypes or dtype in sig.outputs[0].rare
+    allowed = sig is None or sig.outputs[0].allows(dtype)
     require(allowed, f"opset {opset} does not have it for the type of its result")
 
 

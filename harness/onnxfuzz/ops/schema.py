@@ -31,6 +31,9 @@ class Operand(NamedTuple):
     mixed: bool = False
     """It repeats, and each repetition may have another type."""
 
+    def allows(self, dtype: DType) -> bool:
+        return dtype in self.dtypes or dtype in self.rare
+
 
 class Signature(NamedTuple):
     inputs: tuple[Operand, ...]
@@ -87,8 +90,7 @@ def result_operand(name: str, opset: int) -> Operand:
 
 def accepts(name: str, opset: int, dtype: DType) -> bool:
     """Whether the first input of a standard operator that the opset has may be of this type."""
-    operand = _signature_at(name, opset).inputs[0]
-    return dtype in operand.dtypes or dtype in operand.rare
+    return _signature_at(name, opset).inputs[0].allows(dtype)
 
 
 def _signature_at(name: str, opset: int) -> Signature:
@@ -167,8 +169,9 @@ def violation(sig: Signature, dtypes: tuple[DType | None, ...], attributes: Mapp
         operand = sig.input(position)
         if dtype is None:
             continue
-        allowed = dtype in operand.dtypes or dtype in operand.rare
-        if not allowed or not (operand.mixed or groups.setdefault(operand.group, dtype) == dtype):
+        if not operand.allows(dtype) or not (
+            operand.mixed or groups.setdefault(operand.group, dtype) == dtype
+        ):
             return f"input {operand.name} cannot be {dtype.names[0] if dtype.names else NAMES[dtype]}"
     if unknown := set(attributes) - sig.defaults.keys():
         return f"there is no attribute {min(unknown)}"

@@ -1,4 +1,7 @@
-"""Whether a failure belongs to a cause. Campaigns, triage, shards and the catalogue all ask `belongs`."""
+"""Whether a failure belongs to a cause. Campaigns, triage, shards and the catalogue all ask `belongs`.
+
+For a minimal case that belongs to none, `agree` and `encloses` compare its own cause with the known ones.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,6 +15,7 @@ from onnxfuzz.triage.wording import family, is_check, names, says_the_same
 
 _SHAPING = (Kind.COMPUTED, Kind.NEGATIVE, Kind.INPUT, Kind.OUTPUT)
 _SHAPES = {Kind.HIGHER_RANK, Kind.SEVERAL, Kind.BROADCAST, Kind.RANK, Kind.SIZE}
+_DISTINCTIVE = {kind for kind in Kind if kind.rare} - _SHAPES
 _UNUSUAL = {kind for kind in Kind if kind.rare} | {Kind.EXTREME}
 _SCAFFOLDING = {"If", "Loop", "Scan", "SequenceMap", "Identity", "Less"}
 """What any flaw inside a nested graph comes with."""
@@ -78,8 +82,7 @@ def agree(one: Cause, other: Cause) -> bool:
     if one.cure and other.cure and not _same_condition(one.cure, other.cure):
         return False
     same_words = said == also_said or says_the_same(said, also_said)
-    kinds = {kind for kind in Kind if kind.rare} - _SHAPES
-    rare = [{(c.kind, c.name) for c in cause.trigger if c.kind in kinds} for cause in (one, other)]
+    rare = [{(c.kind, c.name) for c in cause.trigger if c.kind in _DISTINCTIVE} for cause in (one, other)]
     cured = one.cure and other.cure and (said or one.cure.kind in (*_UNUSUAL, Kind.DTYPE))
     telling = bool(cured or rare[0])
     return family(one.symptom) == family(other.symptom) and same_words and telling and rare[0] == rare[1]
