@@ -43,8 +43,8 @@ catalogue: .venv/.installed-dev
 	$(BIN)/python -m onnxfuzz.report.catalogue
 
 $(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 14) else \
-	  "onnxfuzz needs Python 3.11 to 3.13: name one, as in `make fuzz PYTHON=python3.12`")'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \
+	  "onnxfuzz needs Python 3.11 or later: name one, as in `make fuzz PYTHON=python3.12`")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import onnxfuzz
 from onnxfuzz.engines import keeper
+from onnxfuzz.engines.memory_file import memory_file
 from onnxfuzz.engines.wire import STATUS_PARENT, STATUS_PHASE, STATUS_RUN, Channel, Message
 from onnxfuzz.errors import HarnessError
 from onnxfuzz.native.anatomy import RECORD_SIZE, signal_name
@@ -52,7 +53,7 @@ class Process:
         self._final_cpu: float | None = None
         ours, theirs = (end.detach() for end in socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET))
         lifeline, held = os.pipe()
-        status, self._output = os.memfd_create("onnxfuzz"), os.memfd_create("onnxfuzz")
+        status, self._output = memory_file(), memory_file()
         self._descriptors = [held, status, self._output]
         os.ftruncate(status, STATUS_SIZE)
         self._shared = mmap.mmap(status, STATUS_SIZE)

@@ -11,6 +11,7 @@ import numpy as np
 from onnxfuzz.engines import environments, needs, wire
 from onnxfuzz.engines.adapter import Adapter, NotInstalled
 from onnxfuzz.engines.handshake import NotStarted, Started, shake_hands
+from onnxfuzz.engines.memory_file import memory_file
 from onnxfuzz.engines.outcome import Died, TimedOut
 from onnxfuzz.engines.process import Process
 from onnxfuzz.engines.registry import Spec
@@ -45,7 +46,7 @@ class Supervisor:
             library, self._no_handlers = handlers.locate(), ""
         except HarnessError as error:
             library, self._no_handlers = "", str(error)
-        self._hits, self._covered = os.memfd_create("onnxfuzz"), coverage
+        self._hits, self._covered = memory_file(), coverage
         self._settings = {
             "handlers": library,
             "coverage": coverage,

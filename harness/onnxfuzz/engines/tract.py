@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -19,6 +18,7 @@ from onnxfuzz.engines.adapter import (
     Unsupported,
     repeated,
 )
+from onnxfuzz.engines.memory_file import memory_file
 
 _FLOATS = "float16 | float64"
 _NEEDS_SHAPES = r"\bSym\(|Undetermined symbol|square of symbols"
@@ -115,7 +115,7 @@ class Tract(Adapter):
         import tract
 
         self._tract, self._reader = tract, tract.onnx()
-        self._file = os.memfd_create("model")  # It reads models only from paths.
+        self._file = memory_file()  # It reads models only from paths.
         return str(tract.version())
 
     def support(self) -> Support:

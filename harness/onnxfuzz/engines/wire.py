@@ -15,6 +15,7 @@ import numpy as np
 from onnxfuzz.case import containers
 from onnxfuzz.case.model import Array, DType, Shape
 from onnxfuzz.engines.adapter import Unsupported
+from onnxfuzz.engines.memory_file import memory_file
 
 Message = tuple[Any, ...]
 """Its first item says what it is."""
@@ -134,7 +135,7 @@ class Channel:
 
     def _attach(self, data: bytes | memoryview) -> int:
         if self._outgoing is None:
-            self._outgoing = open(os.memfd_create("onnxfuzz"), "wb")  # noqa: SIM115
+            self._outgoing = open(memory_file(), "wb")  # noqa: SIM115
         offset = self._outgoing.seek(-self._outgoing.tell() % 64, os.SEEK_CUR)
         self._outgoing.write(data)
         return offset
