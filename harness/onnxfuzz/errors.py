@@ -15,3 +15,10 @@ class NewerFormat(BadInput):
 
 class HarnessError(OnnxfuzzError):
     """An engine that cannot start, or a part of the fuzzer that does not work here."""
+
+
+class OutOfTime(OnnxfuzzError):
+    """The deadline ended a wait for an engine. That says nothing about the case that it was running."""
+
+    def __str__(self) -> str:
+        return "the time was up before the engine answered; give it more with --time"

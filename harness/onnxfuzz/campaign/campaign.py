@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from onnxfuzz.campaign.handle import Handle
-from onnxfuzz.campaign.messages import Start, State, Turn
+from onnxfuzz.campaign.messages import GRACE, Start, State, Turn
 from onnxfuzz.campaign.settings import Settings, Summary
 from onnxfuzz.campaign.signals import on_signals
 from onnxfuzz.errors import BadInput
@@ -20,10 +20,8 @@ _AT_WORK = (State.PAUSED, State.RUNNING, State.FINISHING)
 _TURN = 3.0
 _TURN_CASES = 2000
 _FOREVER = 1e9
-GRACE = 3.0
-"""How long past the end a failure that is being minimised may still take."""
 _PATIENCE = 300.0
-"""And how long a case that is being run may: to show that it hangs takes several of the engine's limits."""
+"""How long to wait for a fuzzer that is itself stuck. One that waits for its engine ends at its deadline."""
 _START_UP = 3.0
 """Of the first start, this much counts as the campaign's time. The rest is work that is then cached."""
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from onnxfuzz.campaign.corpus import slug
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.case import codec
+from onnxfuzz.case.model import Case
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.errors import BadInput
+from onnxfuzz.errors import BadInput, OutOfTime
 from onnxfuzz.files import write_atomic
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
@@ -30,8 +31,6 @@ _RECHECK_SHARE = 0.03
 _RECHECKS = 8
 _RECHECK_SECONDS = 0.5
 _ONE_FAILURE = 60.0
-_ONE_HANG = 8.0
-"""A hang is looked into for this long even when the time is up: it has cost too much to be lost."""
 
 
 class _Failure(NamedTuple):
@@ -56,6 +55,8 @@ class FailureQueue:
         self.causes = self.triager.memory
         self.fresh: list[Stored] = []
         """The new and regressed findings so far."""
+        self.postponed = False
+        """Whether the deadline has left a case on disk for the next campaign."""
         self._tally = tally
         self._folder = reports / "pending" / slug(engine.name)
         self._waiting: deque[_Failure] = deque()
@@ -78,19 +79,34 @@ class FailureQueue:
             except (BadInput, OSError):
                 continue
             example = Example(case, evaluate(case))
-            self._waiting.append(
-                _Failure(example, assess(self.engine, *example, self.engine.run(case)), path)
-            )
+            try:
+                verdict = assess(self.engine, *example, self.engine.run(case))
+            except OutOfTime:
+                self.postponed = True
+                return
+            self._waiting.append(_Failure(example, verdict, path))
 
     def add(self, example: Example, verdict: Verdict) -> None:
-        if (rest := self._unexplained(_Failure(example, verdict, None))) is None:
+        try:
+            if (rest := self._unexplained(_Failure(example, verdict, None))) is None:
+                return
+            urgent = rest.verdict.kind == "hang" or self.triager.is_news(rest.example.case, rest.verdict)
+        except OutOfTime:
+            self.postpone(example.case)
             return
-        urgent = rest.verdict.kind == "hang" or self.triager.is_news(rest.example.case, rest.verdict)
         if len(self._waiting) < _WAITING * (1 + urgent):
-            data = codec.encode(rest.example.case)
-            path = self._folder / f"{hashlib.sha1(data).hexdigest()}.onnx"
-            write_atomic(path, data)
+            path = self._save(rest.example.case)
             (self._waiting.appendleft if urgent else self._waiting.append)(rest._replace(file=path))
+
+    def postpone(self, case: Case) -> None:
+        self._save(case)
+        self.postponed = True
+
+    def _save(self, case: Case) -> Path:
+        data = codec.encode(case)
+        path = self._folder / f"{hashlib.sha1(data).hexdigest()}.onnx"
+        write_atomic(path, data)
+        return path
 
     def work(self, fuzzed: float | None, stop: Callable[[], bool]) -> None:
         """Look into failures as far as the seconds spent fuzzing allow; into all that wait, if None."""
@@ -99,12 +115,16 @@ class FailureQueue:
             or (not stop() and (fuzzed is None or self._spent * (1 - _SHARE) <= (fuzzed + 2) * _SHARE))
         ):
             started, failure = time.monotonic(), self._waiting.popleft()
-            rest = self._unexplained(failure)
-            if rest is None or self._investigate(rest, stop):
-                if failure.file is not None:
-                    failure.file.unlink(missing_ok=True)
-            else:
+            try:
+                rest = self._unexplained(failure)
+                done = rest is None or self._investigate(rest, stop)
+            except OutOfTime:
+                self.postponed = True  # Its file stays.
+                return
+            if not done:
                 self._waiting.appendleft(failure)
+            elif failure.file is not None:
+                failure.file.unlink(missing_ok=True)
             self._spent += time.monotonic() - started
         spare = 0 if fuzzed is None else fuzzed * _RECHECK_SHARE - self._rechecked
         if self._rechecks and spare > _RECHECK_SECONDS:
@@ -135,8 +155,7 @@ class FailureQueue:
         began, met = time.monotonic(), self.triager.meetings
 
         def give_up() -> bool:
-            spent = time.monotonic() - began
-            return (stop() and spent >= hang * _ONE_HANG) or spent > _ONE_FAILURE
+            return stop() or time.monotonic() - began > _ONE_FAILURE
 
         looking = self.triager.investigation(failure.example.case, None, give_up, quick=not recheck)
         try:

@@ -23,7 +23,8 @@ from onnxfuzz.campaign.stopwatch import Stopwatch
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.engine import Batch, Engine
-from onnxfuzz.errors import BadInput
+from onnxfuzz.engines.outcome import TimedOut
+from onnxfuzz.errors import BadInput, OutOfTime
 from onnxfuzz.generate import mutate
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.generate.feeds import Feeds, alone, more_feeds
@@ -94,7 +95,11 @@ class Fuzzer:
         self._queue = deque(sorted(self._queue, key=lambda queued: queued.feeds.case.options.cpu))
         for queued, batch in self._run(until):
             with self.faults:
-                result = self.executor.judge(queued.feeds, batch)
+                try:
+                    result = self.executor.judge(queued.feeds, batch)
+                except OutOfTime:
+                    self._postpone(queued.feeds, batch)
+                    continue
                 for failure in result.failures if self.settings.triage else ():
                     self.failures.add(*failure)
                 queued.seconds += self._watch.lap()
@@ -106,6 +111,13 @@ class Fuzzer:
     def code_reached(self) -> reach.Code:
         cases = reach.witnesses(self.engine.coverage, self._firsts)
         return reach.code_reached(self.engine, cases, self.solver.movable, self.executor.traps)
+
+    def _postpone(self, feeds: Feeds, batch: Batch) -> None:
+        """Leave to the next campaign the runs that there was no time to judge, or the one that timed out."""
+        rows = [row for row in range(feeds.count) if batch.outcome(row) is not None]
+        hung = [row for row in rows if isinstance(batch.outcome(row), TimedOut)]
+        for row in (hung[:1] or rows) if self.settings.triage else ():
+            self.failures.postpone(feeds.at(row))
 
     def _fill(self, room: int, until: float) -> None:
         queue = self._queue
@@ -172,10 +184,13 @@ class Fuzzer:
         while self._queue:
             queued = self._queue.popleft()
             with self.faults:
-                if queued.probe:
-                    batch = self.solver.run(queued.feeds.case, queued.probe)
-                else:
-                    batch = self.executor.run(queued.feeds)
+                try:
+                    if queued.probe:
+                        batch = self.solver.run(queued.feeds.case, queued.probe)
+                    else:
+                        batch = self.executor.run(queued.feeds)
+                except OutOfTime:
+                    break  # It counts as never run. The cases before it are still judged.
                 queued.seconds += self._watch.lap()
                 ran.append((queued, batch))
                 if batch.cut_short or time.monotonic() > until:

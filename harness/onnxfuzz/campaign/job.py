@@ -11,15 +11,18 @@ import signal
 import threading
 import time
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
-from onnxfuzz.campaign.messages import Failed, Finish, Reached, Report, Start, State, Turn
+from onnxfuzz.campaign.messages import GRACE, Failed, Finish, Reached, Report, Start, State, Turn
 from onnxfuzz.campaign.signals import STOPPING
+from onnxfuzz.engines import deadline
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.errors import OnnxfuzzError
+from onnxfuzz.errors import OnnxfuzzError, OutOfTime
 
 _REPORT_EVERY = 0.25
 _LAST_SECONDS = 5
@@ -63,24 +66,36 @@ class Job:
         gc.freeze()
         gc.set_threshold(20_000)  # Or each queue of cases would set off several collections in vain.
         order = self._pause()
-        fuzzer.failures.resume()
+        with self._in_time():
+            fuzzer.failures.resume()
         while isinstance(order, Turn):
-            self._take_turn(order)
+            with self._in_time():
+                self._take_turn(order)
             order = self._pause()
-        while fuzzer.failures.waiting and not self._must_stop():
-            with fuzzer.faults:
-                fuzzer.failures.work(None, self._must_stop)
-        if fuzzer.failures.waiting:
+        with self._in_time():
+            while fuzzer.failures.waiting and not self._must_stop():
+                with fuzzer.faults:
+                    fuzzer.failures.work(None, self._must_stop)
+        if fuzzer.failures.waiting or fuzzer.failures.postponed:
             fuzzer.tally.note(
                 f"some failures wait in {settings.reports / 'pending'}; the next run looks into them"
             )
         report = self._report(State.DONE, reached := self._reached())
-        reached.supported, reached.code = supported(engine.support), fuzzer.code_reached()
+        reached.supported = supported(engine.support)
+        with self._in_time():
+            reached.code = fuzzer.code_reached()
         return report
 
     def close(self) -> None:
         for engine in filter(None, [self._engine, self._baseline, *(self._others or ())]):
             engine.close()
+
+    @contextmanager
+    def _in_time(self) -> Iterator[None]:
+        """Leave the block if an engine is still waited for nearly one timeout after the campaign's end."""
+        overrun = max(deadline.OVERRUN * self._engine.timeout - GRACE, 0)
+        with deadline.within(self._deadline + overrun - time.monotonic()), suppress(OutOfTime):
+            yield
 
     def _take_turn(self, turn: Turn) -> None:
         fuzzer, tally = self._fuzzer, self._fuzzer.tally

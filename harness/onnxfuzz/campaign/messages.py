@@ -5,6 +5,9 @@ from enum import Enum, auto
 
 from onnxfuzz.campaign.settings import Settings, Tally
 
+GRACE = 2.0
+"""How long past the end a failure that is being minimised may still take."""
+
 
 class State(Enum):
     """A process goes from `STARTING` to `PAUSED` and `RUNNING` by turns, and then through `FINISHING`."""

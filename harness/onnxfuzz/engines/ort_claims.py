@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import marshal
 import os
 import re
+import resource
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -63,21 +65,18 @@ _AT_TWO_LEVELS = {
 }
 
 
-def kernels(core: Any, providers: Sequence[str]) -> dict[str, frozenset[str]] | None:
-    """The dtypes of each operator, from the kernel registry. None for a build that does not expose it."""
-    if not hasattr(core, "get_all_opkernel_def"):
-        return None
+def kernels(core: Any, providers: Sequence[str]) -> dict[str, frozenset[str]]:
+    """The dtypes of each operator, from the kernel registry, or else all that its schema allows."""
     types: dict[str, set[str]] = {}
     schemas = sorted(core.get_all_operator_schema(), key=lambda schema: schema.since_version)
     data = {(schema.domain, schema.name): _data_type(schema) for schema in schemas}  # The newest form stays.
-    for kernel in core.get_all_opkernel_def():
-        if kernel.provider in providers and kernel.domain in _DOMAINS:
-            constraints = kernel.type_constraints
-            name, allowed = data.get((kernel.domain, kernel.op_name), ("T", ["tensor(float)"]))
+    for domain, op, constraints in _registry(core, providers) or [(*key, {}) for key in data]:
+        if domain in _DOMAINS:
+            name, allowed = data.get((domain, op), ("T", ["tensor(float)"]))
             found = constraints.get(name) or [
                 each for each in constraints.get("T", allowed) if each in allowed
             ]
-            types.setdefault(operator_key(kernel.domain, kernel.op_name), set()).update(found or allowed)
+            types.setdefault(operator_key(domain, op), set()).update(found or allowed)
     for schema in schemas:
         if not schema.domain:  # An operator without a kernel is expanded from its function body.
             types.setdefault(schema.name, {"tensor(float)"})
@@ -86,6 +85,28 @@ def kernels(core: Any, providers: Sequence[str]) -> dict[str, frozenset[str]] | 
         if "tensor(float)" in found:  # Casts to float32 and back are inserted.
             found.add("tensor(float16)")
     return {op: frozenset(map(_element, found)) for op, found in types.items()}
+
+
+def _registry(core: Any, providers: Sequence[str]) -> list[tuple[str, str, dict[str, list[str]]]]:
+    """The domain, operator and type constraints of each kernel. Empty if this build cannot list them.
+
+    A child process asks, because the call loads every provider of the build. A GPU build crashes there when
+    CUDA's libraries are missing, and when they are not, CUDA must not be loaded before the workers fork.
+    """
+    reader, writer = os.pipe()
+    if not (child := os.fork()):
+        try:
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            own = [kernel for kernel in core.get_all_opkernel_def() if kernel.provider in providers]
+            with open(writer, "wb") as pipe:
+                pipe.write(marshal.dumps([(k.domain, k.op_name, k.type_constraints) for k in own]))
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        answer = pipe.read()
+    os.waitpid(child, 0)
+    return list(marshal.loads(answer)) if answer else []
 
 
 def _data_type(schema: Any) -> tuple[str, list[str]]:

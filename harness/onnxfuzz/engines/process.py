@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import onnxfuzz
-from onnxfuzz.engines import keeper
+from onnxfuzz.engines import deadline, keeper
 from onnxfuzz.engines.memory_file import memory_file
 from onnxfuzz.engines.wire import STATUS_PARENT, STATUS_PHASE, STATUS_RUN, Channel, Message
-from onnxfuzz.errors import HarnessError
+from onnxfuzz.errors import HarnessError, OutOfTime
 from onnxfuzz.native.anatomy import RECORD_SIZE, signal_name
 from onnxfuzz.native.handlers import COUNTERS_AT, DEATH_AT, OPERANDS_AT, STATUS_SIZE
 from onnxfuzz.native.operands import logged
@@ -25,6 +25,8 @@ from onnxfuzz.native.operands import logged
 More = Callable[[], tuple[float, int]]
 
 _TICK_MS = 50
+_QUICK = 0.25
+"""A run that takes less than this many seconds may finish even after the deadline."""
 _OUTPUT_TAIL = 1 << 16
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
@@ -84,10 +86,13 @@ class Process:
             os.close(theirs)
             os.close(lifeline)
 
-    def wait(self, seconds: float, memory: int | None = None, more: More | None = None) -> Message:
+    def wait(
+        self, seconds: float, memory: int | None = None, more: More | None = None, *, of_case: bool = False
+    ) -> Message:
         """The next message; or ("timeout", seconds) once one load or run has taken that long; or ("memory",).
 
         When a limit is first reached, `more` is asked for the seconds and bytes to add to both.
+        The deadline ends a wait `of_case` with `OutOfTime`. It does not end the start of a process.
         """
         poll = self._poll.poll
         if not poll(_TICK_MS):
@@ -112,6 +117,8 @@ class Process:
                     return ("memory",)
                 elif spent >= seconds:
                     return ("timeout", seconds)
+                elif of_case and spent >= _QUICK and not deadline.left():
+                    raise OutOfTime
         return self.channel.receive()
 
     def _clock(self) -> float:

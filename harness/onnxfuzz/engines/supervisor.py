@@ -98,7 +98,7 @@ class Supervisor:
 
         try:
             process.channel.send(request)
-            reply = process.wait(seconds, self._baseline + self.memory_limit, more)
+            reply = process.wait(seconds, self._baseline + self.memory_limit, more, of_case=True)
         except (EOFError, ConnectionError):
             raise self._lost() from None
         except BaseException:

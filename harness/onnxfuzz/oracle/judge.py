@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case
+from onnxfuzz.engines import deadline
 from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Outcome, Refused, Returned, TimedOut
@@ -155,9 +156,14 @@ def _rows_inside(bounds: tuple[Bounds, ...], stacked: list[Array], count: int) -
 
 
 def _answer(engine: Engine, case: Case, outcome: Outcome) -> Outcome:
-    return (
-        engine.run(case, timeout=engine.timeout * HANG_FACTOR) if isinstance(outcome, TimedOut) else outcome
-    )
+    """A case that timed out runs again with a longer limit, to tell a slow case from a hang.
+
+    Near the deadline the limit leaves one timeout to store the finding, but is never below the usual one.
+    """
+    if not isinstance(outcome, TimedOut):
+        return outcome
+    room = max(deadline.left() - engine.timeout, engine.timeout)
+    return engine.run(case, timeout=round(min(engine.timeout * HANG_FACTOR, room), 1))
 
 
 def _direct(engine: Engine, case: Case, expected: Expected, outcome: Outcome) -> Verdict:

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from onnxfuzz.engines import deadline
 from onnxfuzz.triage.finding import Finding
 
 # Sets the limits, then becomes the script: no core file, and no life beyond ours (PR_SET_PDEATHSIG).
@@ -20,7 +21,7 @@ _START_SECONDS = 60
 
 
 def fails(folder: Path, python: str, finding: Finding, timeout: float, env: Mapping[str, str]) -> bool | None:
-    """None when the script could not tell: that interpreter lacks a package, or it failed in another way."""
+    """None when the script could not tell: a package is missing, it failed in another way, or time ran out."""
     try:
         done = subprocess.run(
             [python, "-B", "-c", _LAUNCHER],
@@ -29,7 +30,7 @@ def fails(folder: Path, python: str, finding: Finding, timeout: float, env: Mapp
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
-            timeout=timeout + _START_SECONDS,
+            timeout=min(timeout + _START_SECONDS, deadline.left()),
             start_new_session=True,
             check=False,
         )

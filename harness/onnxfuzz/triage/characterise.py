@@ -2,12 +2,14 @@
 
 import platform
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
 from onnxfuzz.case.model import Case
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died, Returned
+from onnxfuzz.errors import OutOfTime
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.kernels.division import ZERO_DIVISOR
@@ -28,8 +30,10 @@ def named(probe: Probe, example: Example, confirmed: Confirmed, minimal: bool) -
     """With its id, and the little that takes no further runs."""
     engine, case, (verdict, reproduced, attempts) = probe.engine, example.case, confirmed
     outcome = verdict.outcome
-    optimised = confirmed.steady and attribution.needs_optimiser(probe, example, verdict)
-    optimiser = "+".join(attribution.optimisers_at_fault(probe, example, verdict)) if optimised else ""
+    optimised, optimiser = False, ""
+    with suppress(OutOfTime):  # A confirmed failure is reported even if there is no time to attribute it.
+        optimised = confirmed.steady and attribution.needs_optimiser(probe, example, verdict)
+        optimiser = "+".join(attribution.optimisers_at_fault(probe, example, verdict)) if optimised else ""
     name = naming.name_of(engine.name, example, verdict, optimiser, optimised)
     finding = Finding(
         id=name.id,
