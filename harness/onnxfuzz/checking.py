@@ -11,11 +11,12 @@ import onnx
 
 from onnxfuzz.case.feeds import Named
 from onnxfuzz.case.folder import Loaded, with_inputs, without_inputs
-from onnxfuzz.case.modelfile import ModelFile, TfliteFile, read_model
+from onnxfuzz.case.modelfile import ModelFile, TfliteFile, check_structure, read_model
 from onnxfuzz.case.reading import read_cases
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.verdict import FINDING_KINDS, Culprit
+from onnxfuzz.oracle.work import check_work
 
 Feeds = Mapping[str, npt.ArrayLike] | Sequence[npt.ArrayLike]
 _WORST_FIRST = (*FINDING_KINDS, "unsupported", "rejected", "unchecked", "ok")
@@ -44,6 +45,8 @@ def check(
     """
     results = []
     cases = _cases(model, feeds)
+    for loaded in cases:
+        check_work(loaded.case)
     with Engine(engine) as running:
         for loaded in cases:
             verdict = examine(running, loaded.case, loaded.given)
@@ -56,6 +59,7 @@ def check(
 def _cases(model: str | os.PathLike[str] | onnx.ModelProto, feeds: Feeds | None) -> list[Loaded]:
     file: ModelFile | TfliteFile
     if isinstance(model, onnx.ModelProto):
+        check_structure(model)
         file = ModelFile(model, model.SerializeToString())
         if feeds is None:
             return [without_inputs("the model", file.graph())]
@@ -63,7 +67,6 @@ def _cases(model: str | os.PathLike[str] | onnx.ModelProto, feeds: Feeds | None)
         return read_cases(Path(model))
     else:
         file = read_model(Path(model, "model.onnx") if Path(model).is_dir() else Path(model))
-    # They are matched as the arrays of an .npz are, where a name that the model lacks is an error.
     named = feeds.items() if isinstance(feeds, Mapping) else [(f"arr_{i}", x) for i, x in enumerate(feeds)]
-    tensors = [Named(name, np.asarray(value), Path("feeds.npz")) for name, value in named]
-    return [Loaded("the model", with_inputs(file, tensors))]
+    tensors = [Named(name, np.asarray(value), Path("feeds")) for name, value in named]
+    return [with_inputs(file, "the model", tensors)]

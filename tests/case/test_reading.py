@@ -200,10 +200,11 @@ def test_missing_huge_and_empty_paths(tmp_path):
     ("arrays", "says"),
     [
         ({"a": A.T, "b": B}, r"'a' has shape \[3, 2\], but the model declares \['N', 3\]"),
-        ({"a": A, "b": B.astype(float)}, "'b' is float64, but the model declares float32"),
+        ({"a": A, "b": B.astype("f2")}, "'b' is float16, but the model declares float32"),
         ({"a": A, "b": np.array([{}], object)}, "pickled"),
         ({"a": A}, "nothing for input 'b'"),
-        ({"a": A, "b": B, "c": B}, "too many"),
+        ({"a": A, "b": B, "arr_0": B}, "too many"),
+        ({"a": A, "b": B, "B": B}, "2 tensors are named for input 'b'"),
         ({"a": A, "bb": B}, "'bb' is not an input"),
     ],
 )

@@ -1,4 +1,4 @@
-"""A user's input tensors: reading them, and matching them to a model's inputs."""
+"""Reading a user's tensors from NumPy's files and ONNX's."""
 
 import io
 import math
@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 
 from onnxfuzz.case.containers import is_container
 from onnxfuzz.case.limits import check_bytes, check_shape, read_limited
-from onnxfuzz.case.model import Array, Port, Shape
+from onnxfuzz.case.model import Array, Port
 from onnxfuzz.case.modelfile import external_extent, naming
 from onnxfuzz.case.protos import parse_value, to_array
 from onnxfuzz.case.weights import inline
@@ -24,9 +24,14 @@ from onnxfuzz.errors import BadInput
 
 class Named(NamedTuple):
     name: str
-    """What its file calls it, which may be no name of the model's."""
+    """The key or the name that was saved with it. Empty for a tensor that has none."""
     value: Array
     path: Path
+
+    @property
+    def label(self) -> str:
+        """Its name, or else that of its file."""
+        return self.name or self.path.stem
 
 
 def read_files(paths: Sequence[Path], ports: Sequence[Port]) -> list[Named]:
@@ -46,12 +51,14 @@ def read_tensors(path: Path, port: Port | None = None) -> list[Named]:
             if data.startswith(b"PK"):
                 return [Named(name, value, path) for name, value in _npz(data)]
             if data.startswith(b"\x93NUMPY"):
-                return [Named(path.stem, _npy(io.BytesIO(data), "the array", 0), path)]
+                return [Named("", _npy(io.BytesIO(data), "the array", 0), path)]
             if path.suffix.lower() in (".npz", ".npy"):
                 raise BadInput("not a NumPy file")
             if port is not None and is_container(port.dtype):
                 return [Named(port.name, parse_value(data, port.dtype), path)]
             tensor = onnx.TensorProto.FromString(data)
+            if not isinstance(tensor.name, str):
+                raise BadInput("the tensor's name is not UTF-8: the file is damaged")
             check_shape("the tensor", tensor.dims)
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
                 extent = external_extent(tensor, path)
@@ -91,59 +98,3 @@ def _npy(handle: IO[bytes], what: str, size_so_far: int) -> Array:
     handle.seek(0)
     value = formats.read_array(handle, allow_pickle=False)
     return value.astype(dtype.newbyteorder("="), order="C")
-
-
-def match(ports: Sequence[Port], tensors: Sequence[Named], side: str = "input") -> list[Named]:
-    """One tensor per port: by name where the tensors carry the ports' names, and the others by position."""
-    names = [port.name for port in ports]
-    named = {tensor.name: tensor for tensor in reversed(tensors) if tensor.name in names}
-    rest = [tensor for tensor in tensors if named.get(tensor.name) is not tensor]
-    missing = [name for name in names if name not in named]
-    if len(rest) != len(missing):
-        problem = (
-            f"nothing for {side} {missing[len(rest)]!r}" if len(rest) < len(missing) else "too many tensors"
-        )
-        given = [tensor.name or tensor.path.name for tensor in tensors]
-        raise BadInput(f"{problem}: the model's {side}s are {names}, and the tensors given are {given}")
-    for tensor in rest if named else ():
-        if tensor.path.suffix.lower() == ".npz" and not tensor.name.startswith("arr_"):
-            raise BadInput(f"{tensor.path}: {tensor.name!r} is not an {side} of the model, which has {names}")
-    named.update(zip(missing, rest, strict=True))
-    return [named[name] for name in names]
-
-
-def fitted(ports: Sequence[Port], tensors: Sequence[Named]) -> tuple[Array, ...]:
-    """The feeds, checked against what the model declares."""
-    feeds = []
-    for port, (_, value, path) in zip(ports, match(ports, tensors), strict=True):
-        what = f"{path}: input {port.name!r}"
-        # NumPy's files hold bfloat16 and the like as raw bytes, and text in a fixed width.
-        if (
-            value.dtype.name.startswith("void")
-            and value.dtype.itemsize == port.dtype.itemsize
-            and port.dtype.isbuiltin == 2
-        ):
-            value = value.view(port.dtype)
-        elif value.dtype.kind in "US" and port.dtype.hasobject:
-            value = value.astype(str).astype(object)
-        if value.dtype != port.dtype:
-            raise BadInput(f"{what} is {value.dtype}, but the model declares {port.dtype}")
-        if not _fits(value.shape, port):
-            declared = ["?" if size is None else size for size in port.shape or ()]
-            raise BadInput(f"{what} has shape {list(value.shape)}, but the model declares {declared}")
-        feeds.append(value)
-    check_bytes("the set of inputs", sum(feed.nbytes for feed in feeds))
-    return tuple(feeds)
-
-
-def _fits(shape: Shape, port: Port) -> bool:
-    if port.shape is None:
-        return True
-    return len(shape) == len(port.shape) and all(
-        size == declared for size, declared in zip(shape, port.shape, strict=True) if _is_size(declared)
-    )
-
-
-def _is_size(dimension: int | str | None) -> bool:
-    """Some exporters write -1 for a dimension that is free."""
-    return isinstance(dimension, int) and dimension >= 0

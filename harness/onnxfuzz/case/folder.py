@@ -13,7 +13,8 @@ from typing import NamedTuple
 from onnxfuzz.case import codec
 from onnxfuzz.case.documents import FINDING_FORMAT, build, read_document
 from onnxfuzz.case.examples import made_up
-from onnxfuzz.case.feeds import Named, fitted, match, read_files
+from onnxfuzz.case.feeds import Named, read_files
+from onnxfuzz.case.matching import fitted, match, spelt_as
 from onnxfuzz.case.model import Array, Case, Graph, Options, Port
 from onnxfuzz.case.modelfile import ModelFile, TfliteFile, naming, read_model
 from onnxfuzz.case.protos import value_proto
@@ -27,9 +28,13 @@ class Loaded(NamedTuple):
     """The outputs that the user expects."""
     made_up: bool = False
     """No inputs were given, so the feeds are ours."""
+    notes: tuple[str, ...] = ()
+    """What was done to the user's inputs to make them fit the model."""
 
     def qualified(self, detail: str) -> str:
-        return f"{detail} (on made-up inputs)".strip() if self.made_up else detail
+        """A verdict's detail, followed by what the user should know about the inputs."""
+        notes = ("on made-up inputs",) if self.made_up else self.notes
+        return f"{detail} ({'; '.join(notes)})".strip() if notes else detail
 
 
 Reader = Callable[[], Loaded]
@@ -88,19 +93,27 @@ def folder_readers(folder: Path, model: ModelFile | TfliteFile, label: str) -> l
     def read(data_set: Path) -> Loaded:
         outputs = _read_values(data_set, "output", graph.outputs)
         with naming(data_set):
-            case = with_inputs(model, _read_values(data_set, "input", graph.inputs))
-            ports = case.graph.inputs
+            name = label if len(sets) == 1 else str(Path(label, data_set.name))
+            loaded = with_inputs(model, name, _read_values(data_set, "input", graph.inputs))
+            ports = loaded.case.graph.inputs
             runs = [_read_values(run, "input", ports) for run in files_like(data_set, "earlier_*")]
-            case = case._replace(options=options, earlier=tuple(fitted(ports, run) for run in runs))
+            earlier = tuple(fitted(ports, run).feeds for run in runs)
             given = tuple(t.value for t in match(graph.outputs, outputs, "output")) if outputs else None
-        return Loaded(label if len(sets) == 1 else str(Path(label, data_set.name)), case, given)
+        return loaded._replace(case=loaded.case._replace(options=options, earlier=earlier), given=given)
 
     return [partial(read, data_set) for data_set in sets] or [partial(without_inputs, label, graph, options)]
 
 
-def with_inputs(model: ModelFile | TfliteFile, inputs: Sequence[Named]) -> Case:
-    graph = model.graph(frozenset(tensor.name for tensor in inputs))
-    return Case(graph, fitted(graph.inputs, inputs), USERS_OPTIONS)
+def with_inputs(model: ModelFile | TfliteFile, label: str, inputs: Sequence[Named]) -> Loaded:
+    declared = [value.name for value in model.proto.graph.input] if isinstance(model, ModelFile) else []
+    graph = model.graph(frozenset(spelt_as(tensor.label, declared) or "" for tensor in inputs))
+    return refed(Case(graph, (), USERS_OPTIONS), label, inputs)
+
+
+def refed(case: Case, label: str, inputs: Sequence[Named]) -> Loaded:
+    """The case with the user's tensors as its feeds."""
+    feeds, notes = fitted(case.graph.inputs, inputs)
+    return Loaded(label, case._replace(feeds=feeds), notes=notes)
 
 
 def without_inputs(label: str, graph: Graph, options: Options = USERS_OPTIONS) -> Loaded:

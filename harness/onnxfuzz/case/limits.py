@@ -1,8 +1,11 @@
 """How large a case from a file may be. Sizes are checked before anything is read or allocated."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
+
+import onnx
 
 from onnxfuzz.errors import BadInput
 
@@ -16,6 +19,11 @@ MAX_ELEMENTS = 1 << 26
 """Of one input or output. A weight is limited by its bytes."""
 MAX_RANK = 32
 MAX_NODES = 20_000
+"""With those of nested graphs, and with each call replaced by its function's body."""
+MAX_TRIPS = 1 << 16
+"""Of one Loop or Scan."""
+MAX_NODE_RUNS = 1_000_000
+"""Of a model, where a node in a loop counts once for each trip."""
 
 
 def read_limited(path: Path) -> bytes:
@@ -50,3 +58,28 @@ def check_shape(what: str, shape: Sequence[int], most: int = MAX_ELEMENTS) -> No
     most = most if all(shape) else MAX_ELEMENTS
     if math.prod(max(size, 1) for size in shape) > most:
         raise BadInput(f"{what} has shape {list(shape)}, past the limit of {most:,} elements")
+
+
+def check_nodes(model: onnx.ModelProto) -> None:
+    """Count the nodes that a runtime has once it has inlined every function, without inlining any."""
+    bodies = {(f.domain, f.name, f.overload): list(_operators(f.node)) for f in model.functions}
+    sizes: dict[tuple[str, str, str], int] = {}
+    try:
+        for function in TopologicalSorter(bodies).static_order():
+            sizes[function] = max(sum(sizes[operator] for operator in bodies.get(function, ())), 1)
+    except CycleError as error:
+        raise BadInput(f"function {error.args[1][0][1]!r} calls itself, so it expands without end") from None
+    count = sum(sizes.get(operator, 1) for operator in _operators(model.graph.node))
+    if count > MAX_NODES:
+        size = f"{count:,}" if count < 10**18 else "more than 10^18"
+        expanded = " when its functions are expanded" if bodies else ""
+        raise BadInput(f"the model has {size} nodes{expanded}, past the limit of {MAX_NODES:,}")
+
+
+def _operators(nodes: Iterable[onnx.NodeProto]) -> Iterator[tuple[str, str, str]]:
+    """The domain, name and overload of each node, at any depth."""
+    for node in nodes:
+        yield node.domain, node.op_type, node.overload
+        for attribute in node.attribute:
+            for graph in (attribute.g, *attribute.graphs):
+                yield from _operators(graph.node)

@@ -14,7 +14,7 @@ from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 
 from onnxfuzz.case import fragments, limits, protos, weights
-from onnxfuzz.case.limits import MAX_MODEL_BYTES, MAX_NODES, check_bytes, check_shape
+from onnxfuzz.case.limits import MAX_MODEL_BYTES, check_bytes, check_nodes, check_shape
 from onnxfuzz.case.model import Array, DType, Graph
 from onnxfuzz.case.text import decode_text, shortened
 from onnxfuzz.case.weights import Extent, MappedFile
@@ -83,7 +83,7 @@ def read_model(path: Path, *, lasting: bool = True) -> ModelFile | TfliteFile:
             return TfliteFile(read_tflite(data))
         binary = _binary(data)
         proto = _text(data) if binary is None else binary
-        _check_structure(proto)
+        check_structure(proto)
         external = []
         for tensor in _tensors(proto):
             check_shape(f"tensor {tensor.name!r}", tensor.dims, MAX_MODEL_BYTES)
@@ -226,15 +226,14 @@ def _check_nesting(text: str) -> None:
             raise BadInput(f"the text nests deeper than the limit of {_MAX_NESTING}")
 
 
-def _check_structure(proto: onnx.ModelProto) -> None:
+def check_structure(proto: onnx.ModelProto) -> None:
     """Only what shows a damaged file. An invalid model is still a test: an engine must refuse it cleanly."""
     graph = proto.graph
     if not proto.opset_import:
         raise BadInput("the model names no opset: it may be cut short")
     if not graph.output:
         raise BadInput("the model has no outputs")
-    if len(graph.node) > MAX_NODES:
-        raise BadInput(f"the model has {len(graph.node):,} nodes, past the limit of {MAX_NODES:,}")
+    check_nodes(proto)
     names = [value.name for value in (*graph.input, *graph.output, *graph.initializer)]
     names += [name for node in graph.node for name in (node.op_type, node.domain, *node.input, *node.output)]
     if not all(isinstance(name, str) for name in names):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onnxfuzz.case import codec, weights
-from onnxfuzz.case.feeds import Named, fitted, read_files
+from onnxfuzz.case.feeds import Named, read_files
 from onnxfuzz.case.folder import (
     Loaded,
     Reader,
@@ -17,10 +17,12 @@ from onnxfuzz.case.folder import (
     files_like,
     folder_readers,
     natural,
+    refed,
     with_inputs,
     without_inputs,
 )
-from onnxfuzz.case.model import Case, Graph
+from onnxfuzz.case.matching import spelt_as
+from onnxfuzz.case.model import Graph
 from onnxfuzz.case.modelfile import ModelFile, naming, read_model
 from onnxfuzz.errors import BadInput
 
@@ -95,19 +97,17 @@ class Source(NamedTuple):
             case = codec.decode(weights.whole(model.data))
             if not self.inputs:
                 return [partial(Loaded, self.label, case)]
-            return self._fed(
-                case.graph, lambda tensors: case._replace(feeds=fitted(case.graph.inputs, tensors))
-            )
+            return self._fed(case.graph, partial(refed, case))
         main = self.path.stem.lower() == "model" or _model_of(self.path.parent) == self.path
         if main and not self.inputs and data_sets(self.path.parent):
             return folder_readers(self.path.parent, model, self.label)
         return self._fed(model.graph(), partial(with_inputs, model))
 
-    def _fed(self, graph: Graph, feed: Callable[[list[Named]], Case]) -> list[Reader]:
+    def _fed(self, graph: Graph, feed: Callable[[str, list[Named]], Loaded]) -> list[Reader]:
         """Each `.npz` is a whole set of inputs, unless single tensors are given as well."""
 
         def read(label: str, *paths: Path) -> Loaded:
-            return Loaded(label, feed(read_files(paths, graph.inputs)))
+            return feed(label, read_files(paths, graph.inputs))
 
         files = self.inputs or _inputs_beside(self.path, [port.name for port in graph.inputs])
         if len(files) > 1 and all(path.suffix.lower() == ".npz" for path in files):
@@ -208,6 +208,6 @@ def _inputs_beside(model: Path, names: list[str]) -> tuple[Path, ...]:
     own = called(rf"{re.escape(model.stem)}([._-]inputs?(_?\d+)?)?")
     if own or len(_models_in(folder)) > 1:
         return tuple(own)
-    by_name = [path for path in files if path.suffix.lower() == ".npy" and path.stem in names]
+    by_name = [path for path in files if path.suffix.lower() == ".npy" and spelt_as(path.stem, names)]
     lone = files if len(files) == 1 and files[0].suffix.lower() == ".npz" else ()
     return tuple(by_name or called(r"(inputs?|feeds?)([._-]?\d+)?") or lone)

@@ -12,6 +12,7 @@ from onnxfuzz.cli.output import print_json
 
 if TYPE_CHECKING:
     from onnxfuzz.oracle.verdict import Verdict
+    from onnxfuzz.oracle.work import check_work
     from onnxfuzz.triage.bisect import Bisection
 
 _FLAKY_TRIES = 30
@@ -44,6 +45,7 @@ def bisect_command(subject: str, spec: str | None, asan: bool, reports: Path, as
         loaded = read_cases(Path(subject))
         if len(loaded) != 1:
             raise BadInput(f"{subject}: holds {len(loaded)} cases, and bisect follows one")
+        check_work(loaded[0].case)
         case, given, name = loaded[0].case, loaded[0].given, spec or "onnxruntime"
     else:
         stored = Store(reports).get(subject)
