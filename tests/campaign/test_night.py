@@ -83,13 +83,18 @@ def test_shards_merge_and_a_regression_case_with_a_known_cause_passes(night):
     )
     entries = {path.name for path in Path("shards").glob("*/corpus/work/*/*/*")}
     assert entries and entries == {path.name for path in Path("corpus").glob("work/*/*/*")}
-    again = cli("ci", "--merge", "shards")
-    assert again.exit_code == 2 and "was merged before" in again.stderr
+    first = [read(name) for name in ("summary.md", "junit.xml", "onnxfuzz.sarif")]
+    again = cli("ci", "--merge", "shards", "--json")
+    assert (again.exit_code, json.loads(again.stdout) | {"seed": 0}) == (1, document | {"seed": 0})
+    assert [read(name) for name in ("summary.md", "junit.xml", "onnxfuzz.sarif")] == first
+    assert len(history.files(Path("reports/nights"))) == 1
 
     shutil.move("shards/a/corpus/regressions", "corpus/regressions")
     cli("mark", bug, "known")
     assert night("zero", "1.0") == (0, {bug: "known"})
     assert "Regression cases: 1 replayed, of which 1 failed" in read("summary.md")
+    stale = cli("ci", "--merge", "shards")
+    assert stale.exit_code == 2 and "merged into an earlier night" in stale.stderr
 
 
 def test_what_a_shard_pruned_stays_out_of_the_merged_corpus(night):

@@ -124,7 +124,7 @@ class _Cluster:
             if (runs := min(-(-unspent // idle), _ROUND_CASES)) <= 0:
                 return False
         lent = {path for one in self.rounds.values() for path in one.pending}
-        pending = [path for path in settings.reports.glob("pending/*/*.onnx") if path not in lent]
+        pending = [path for path in corpus.own_entries(settings.reports / "pending") if path not in lent]
         own = dataclasses.replace(
             settings, seconds=seconds, runs=runs, seed=settings.seed + 7919 * self.begun
         )

@@ -7,13 +7,16 @@ engine, and so does the cost of replaying.
 import hashlib
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from onnxfuzz.case import codec
+from onnxfuzz.case.folder import write_folder
 from onnxfuzz.case.model import Case
 from onnxfuzz.errors import BadInput
 from onnxfuzz.files import write_atomic
+from onnxfuzz.ownership import in_the_way, is_ours, require_folders
 
 MAX_CASE_BYTES = 1 << 22
 BULKY = 1 << 13
@@ -37,6 +40,11 @@ def folders(corpus: Path, engine: str, target: str, shipped: bool = True) -> lis
 def entries(folder: Path) -> list[Path]:
     """The files at any depth, without scratch files."""
     return sorted(path for path in folder.rglob("[!.]*") if path.is_file())
+
+
+def own_entries(folder: Path) -> list[Path]:
+    """The cases that we stored, which alone we may delete."""
+    return [path for path in entries(folder) if is_ours(path)]
 
 
 def stored(corpus: Path, engine: str = "") -> list[Path]:
@@ -93,7 +101,7 @@ class Shelf:
     def keep(self, data: bytes) -> Path:
         path = self._work / _name(data)
         self._known.add(path.name)
-        write_atomic(path, data)
+        put(self._work, data)
         return path
 
 
@@ -104,7 +112,7 @@ def _name(data: bytes) -> str:
 def put(folder: Path, data: bytes, suffix: str = "") -> bool:
     """Store an encoded case, and say whether it was new."""
     path = folder / (_name(data) + suffix)
-    new = not path.exists()
+    new = not os.path.lexists(path)
     if new:
         write_atomic(path, data)
     return new
@@ -120,3 +128,22 @@ def merge(into: Path, sources: Iterable[Path], problems: dict[Path, BadInput]) -
             suffix = ".onnx" if path.suffix == ".onnx" else ""
             added += put(into / path.parent.relative_to(source), path.read_bytes(), suffix)
     return added
+
+
+def export(corpus: Path, into: Path, problems: dict[Path, BadInput]) -> int:
+    """Write each case as a test folder, and count them. A file with other content is never replaced."""
+    names = set()
+    for path, case in read(stored(corpus), problems):
+        target = into / f"{path.parent.name}-{_name(path.read_bytes())[:16]}"
+        require_folders(target)
+        with tempfile.TemporaryDirectory(prefix="onnxfuzz-") as scratch:
+            write_folder(case, Path(scratch))
+            files = {target / file.relative_to(scratch): file.read_bytes() for file in entries(Path(scratch))}
+        present = [file for file in files if os.path.lexists(file)]
+        for file in present:
+            if not file.is_file() or file.read_bytes() != files[file]:
+                raise in_the_way(file)
+        for file in files.keys() - present:
+            write_atomic(file, files[file])
+        names.add(target.name)
+    return len(names)

@@ -23,6 +23,7 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput, NewerFormat, OnnxfuzzError
 from onnxfuzz.files import write_atomic
 from onnxfuzz.oracle.judge import examine
+from onnxfuzz.ownership import delete_ours, require_ours
 from onnxfuzz.report import history, nightly
 from onnxfuzz.report.html import write_page
 from onnxfuzz.report.junit import junit
@@ -96,11 +97,16 @@ def conclude(reports: Path, night: Night, fail_on: str, disclose: bool = False) 
         for one in findings
     ]
     earlier = history.read_all(reports / "nights", Night, store.problems)
+    repeated = history.files(reports / "nights")[-1:] if earlier and earlier[-1].id == night.id else []
+    earlier = [one for one in earlier if one.id != night.id]
+    _require_outputs(reports)
     write_page(store)
     for problem in store.problems.values():
         (night.errors if isinstance(problem, NewerFormat) else night.notes).append(str(problem))
     night.notes, night.errors = list(dict.fromkeys(night.notes)), list(dict.fromkeys(night.errors))
     history.append(reports / "nights", dataclasses.asdict(night))
+    for path in repeated:
+        delete_ours(path)
     summary = nightly.summary(night, findings, earlier, fail_on, disclose)
     write_atomic(reports / "summary.md", summary)
     write_atomic(reports / "junit.xml", junit(night, findings, fail_on, disclose))
@@ -117,7 +123,13 @@ def findings_of(store: Store, engine_names: Sequence[str]) -> list[Stored]:
     return ranked(one for one in by_id.values() if one.finding.engine in engine_names)
 
 
+def _require_outputs(reports: Path) -> None:
+    require_ours(*(reports / name for name in ("index.html", "summary.md", "junit.xml", "onnxfuzz.sarif")))
+
+
 def begin(store: Store) -> Night:
+    """Raises `BadInput`, before any time is spent, if the night's reports would replace a user's file."""
+    _require_outputs(store.reports)
     before = {stored.finding.id: stored.state for stored in (*store.all(), *store.upstream())}
     return Night(history.timestamp(), before=before)
 

@@ -39,9 +39,9 @@ class Pruned:
 
 
 def prune(folder: Path, engines: Sequence[str], seconds: float | None = None) -> Pruned:
-    """Remove the engines' work entries that add no coverage to the smaller ones, and those that are damaged.
+    """Remove the engines' work entries that add no coverage to the smaller ones, or that no longer load.
 
-    Seeds stay, and so do entries of a newer format and those that there was no time to replay.
+    Seeds and a user's files stay. So do entries of a newer format, and those there was no time to replay.
     """
     deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
     result = Pruned()
@@ -51,7 +51,7 @@ def prune(folder: Path, engines: Sequence[str], seconds: float | None = None) ->
                 raise HarnessError(
                     f"pruning would lose native coverage, which {spec} lacks here: {engine.coverage_note}"
                 )
-            work = corpus.entries(folder / "work" / corpus.slug(engine.name))
+            work = corpus.own_entries(folder / "work" / corpus.slug(engine.name))
             replay, removed = Replay(engine), []
             for path, replayed in replay.run(sorted(work, key=corpus.size_of)):
                 if not replayed.new_rows:

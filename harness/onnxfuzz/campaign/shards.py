@@ -1,5 +1,6 @@
 """Folding together the nights of shards that began from the same corpus and reports."""
 
+import os
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from onnxfuzz.campaign import corpus
 from onnxfuzz.campaign.night import begin
 from onnxfuzz.errors import BadInput, NewerFormat, OnnxfuzzError
 from onnxfuzz.files import write_atomic
+from onnxfuzz.ownership import delete_ours, is_ours
 from onnxfuzz.report import history
 from onnxfuzz.report.nightly import Night
 from onnxfuzz.triage.folding import fold
@@ -15,7 +17,10 @@ from onnxfuzz.triage.store import Store
 
 
 def merge_shards(folder: Path, corpus_folder: Path, reports: Path) -> Night:
-    """Each folder within `folder` holds a shard's corpus and reports, under the same names as ours."""
+    """Each folder within `folder` holds a shard's corpus and reports, under the same names as ours.
+
+    If it holds all the shards of the latest night, that night is merged again, and so has the same result.
+    """
     store = Store(reports)
     night = begin(store)
     shards = sorted(path for path in folder.iterdir() if path.is_dir()) if folder.is_dir() else []
@@ -23,7 +28,14 @@ def merge_shards(folder: Path, corpus_folder: Path, reports: Path) -> Night:
         shards = [folder]
     if not shards:
         night.errors.append(f"{folder} holds no shards, so nothing was tested")
-    merged = {name for one in history.read_all(reports / "nights", Night) for name in (one.id, *one.shards)}
+    earlier = history.read_all(reports / "nights", Night)
+    offered = {
+        one.id for shard in shards for one in history.read_all(shard / reports.name / "nights", Night)[-1:]
+    }
+    if earlier and earlier[-1].shards and offered.issuperset(earlier[-1].shards):
+        first = earlier.pop()
+        night = replace(night, id=first.id, started=first.started, before=first.before)
+    merged = {name for one in earlier for name in (one.id, *one.shards)}
     pruned: set[str] = set()
     for shard in shards:
         problems: dict[Path, BadInput] = {}
@@ -31,7 +43,9 @@ def merge_shards(folder: Path, corpus_folder: Path, reports: Path) -> Night:
             take_results(shard / reports.name, shard / corpus_folder.name, store, corpus_folder, problems)
             theirs = history.read_all(shard / reports.name / "nights", Night, problems)
             if not theirs or theirs[-1].id in merged:
-                raise BadInput("it holds no new night: it did not finish, or was merged before")
+                raise BadInput(
+                    "it holds no new night: it did not finish, or was merged into an earlier night"
+                )
             _add(night, theirs[-1])
             pruned.update(theirs[-1].pruned)
         except BadInput as error:
@@ -41,7 +55,7 @@ def merge_shards(folder: Path, corpus_folder: Path, reports: Path) -> Night:
     # Every shard prunes in the same order, smallest first, so no two drop entries in each other's favour.
     for path in corpus.entries(corpus_folder / "work"):
         if str(path.relative_to(corpus_folder)) in pruned:
-            path.unlink(missing_ok=True)
+            delete_ours(path)
     _fold(night, store)
     night.passed = [name for name in night.passed if name not in night.failed]
     return night
@@ -71,7 +85,7 @@ def take_results(
         store.amend(store.copy_in(stored).finding.id, stored.finding.aliases, stored.finding.causes)
     problems.update(theirs.problems)
     for path in (*history.files(reports / "runs"), *reports.glob("pending/*/*.onnx")):
-        if not path.is_symlink() and not (target := store.reports / path.relative_to(reports)).exists():
+        if is_ours(path) and not os.path.lexists(target := store.reports / path.relative_to(reports)):
             write_atomic(target, path.read_bytes())
     history.trim(store.reports / "runs")
     if (cases / "work").is_dir():

@@ -82,19 +82,14 @@ def merge(sources: tuple[Path, ...], corpus: Path, as_json: bool) -> None:
 @json_option
 def export(folder: Path, corpus: Path, as_json: bool) -> None:
     """Write each case as an ONNX test folder: its model and its inputs."""
-    from onnxfuzz.campaign.corpus import read, stored
-    from onnxfuzz.case.folder import write_folder
+    from onnxfuzz.campaign.corpus import export
     from onnxfuzz.errors import BadInput
 
     problems: dict[Path, BadInput] = {}
-    names = set()
-    for path, case in read(stored(corpus), problems):
-        name = f"{path.parent.name}-{path.stem[:16]}"
-        write_folder(case, folder / name)
-        names.add(name)
-    if not names and not problems:
+    exported = export(corpus, folder, problems)
+    if not exported and not problems:
         raise BadInput(f"the corpus {corpus} is empty")
-    _done({"exported": len(names)}, problems, as_json)
+    _done({"exported": exported}, problems, as_json)
 
 
 def _done(counts: dict[str, int], problems: dict[Path, BadInput], as_json: bool) -> None:

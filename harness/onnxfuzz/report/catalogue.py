@@ -11,6 +11,7 @@ from pathlib import Path
 from onnxfuzz.engines import registry
 from onnxfuzz.errors import BadInput
 from onnxfuzz.files import write_atomic
+from onnxfuzz.ownership import require_ours
 from onnxfuzz.report import repro
 from onnxfuzz.report.markdown import bug_report
 from onnxfuzz.report.markup import inline
@@ -83,10 +84,15 @@ def render(record: Record, reports: Path) -> Path:
 
 
 def render_all(reports: Path) -> None:
-    """Write every report and the index, and remove the reports of bugs that have no record."""
+    """Write every report and the index, and remove the indexed reports of bugs that have no record now."""
+    readme = reports / "upstream" / "README.md"
+    require_ours(readme)
+    indexed = readme.read_text("utf-8") if readme.exists() else ""
     written = {render(record, reports) for record in bugs()}
-    write_atomic(reports / "upstream" / "README.md", index(bugs()))
+    write_atomic(readme, index(bugs()))
     for path in set(reports.glob("upstream/*/*/report.md")) - written:
+        if f"]({path.relative_to(readme.parent)})" not in indexed:
+            continue
         path.unlink()
         if not any(path.parent.iterdir()):
             path.parent.rmdir()

@@ -9,6 +9,7 @@ from typing import Any, TypedDict, TypeVar
 from onnxfuzz.case.documents import build, document_text, read_document
 from onnxfuzz.errors import BadInput
 from onnxfuzz.files import write_atomic
+from onnxfuzz.ownership import RECORD_NAME, delete_ours
 
 FORMAT = 1
 KEPT = 100
@@ -95,11 +96,11 @@ def append(folder: Path, content: dict[str, Any]) -> Path:
 
 def trim(folder: Path) -> None:
     for path in files(folder)[:-KEPT]:
-        path.unlink(missing_ok=True)
+        delete_ours(path)
 
 
 def files(folder: Path) -> list[Path]:
-    return sorted(folder.glob("[0-9]*.json"))
+    return sorted(path for path in folder.glob("*.json") if RECORD_NAME.fullmatch(path.name))
 
 
 def read_all(folder: Path, kind: type[T], problems: dict[Path, BadInput] | None = None) -> list[T]:

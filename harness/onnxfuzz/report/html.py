@@ -16,6 +16,7 @@ from onnxfuzz.case.limits import read_limited
 from onnxfuzz.case.text import printable
 from onnxfuzz.errors import BadInput
 from onnxfuzz.files import write_atomic
+from onnxfuzz.ownership import require_ours
 from onnxfuzz.report import charts, describe, values
 from onnxfuzz.report.drawing import draw_case
 from onnxfuzz.report.history import read_runs
@@ -31,7 +32,11 @@ _ROWS = 12
 
 
 def write_page(store: Store, path: Path | None = None) -> Path:
+    """`path` may be an empty file that was made to receive the page, as `mktemp` makes one."""
+    receiving = path is not None and path.is_file() and not path.is_symlink() and not path.stat().st_size
     path = path or store.reports / "index.html"
+    if not receiving:
+        require_ours(path)
     write_atomic(path, render_page(store))
     return path
 

@@ -7,6 +7,7 @@ decisions in `known.toml`, and what runs have seen since in `sightings.json`.
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import time
 import uuid
@@ -20,6 +21,8 @@ from typing import Any
 from onnxfuzz.case.documents import FINDING_FORMAT, build, document_text, read_document
 from onnxfuzz.errors import BadInput, NewerFormat
 from onnxfuzz.files import locked, write_atomic
+from onnxfuzz.ownership import in_the_way, require_folders, require_ours
+from onnxfuzz.triage import contents
 from onnxfuzz.triage.catalogue import record_of, records
 from onnxfuzz.triage.cause import Cause
 from onnxfuzz.triage.finding import SEVERITIES, Finding
@@ -29,6 +32,8 @@ from onnxfuzz.triage.stored import Stored as Stored
 
 _SIGHTINGS_FORMAT = 1
 _ABANDONED_SECONDS = 3600
+_SCRATCH = re.compile(r"\.[0-9a-f]{12}\.[0-9a-f]{8}\.tmp")
+_SUBFOLDERS = ("findings", "nights", "pending", "runs", "unconfirmed")
 
 
 @dataclass(frozen=True)
@@ -60,10 +65,22 @@ def ranked(findings: Iterable[Stored]) -> list[Stored]:
     return sorted(findings, key=rank)
 
 
+def _set_aside(path: Path) -> str | None:
+    """The id of the finding, if `path` is a folder that `Store._put` moved out of the way."""
+    named = path.suffix == ".old" and ID.fullmatch(path.name[1:-4])
+    return path.name[1:-4] if named and not path.is_symlink() and (path / "finding.json").is_file() else None
+
+
+def _is_abandoned(path: Path) -> bool:
+    scratch = _SCRATCH.fullmatch(path.name) and not path.is_symlink() and path.is_dir()
+    return bool(scratch) and time.time() - path.stat().st_mtime > _ABANDONED_SECONDS
+
+
 class Store:
     """Safe to use from several processes at once. Nothing is created until something is stored."""
 
     def __init__(self, reports: Path) -> None:
+        """Raises `BadInput` if a user's file is where we keep our state, so a command stops as it starts."""
         self.reports = reports
         self.folder = reports / "findings"
         self.known_path = reports / "known.toml"
@@ -71,6 +88,7 @@ class Store:
         self.problems: dict[Path, BadInput] = {}
         """What could not be read so far, and why. Commands pass these on to the user."""
         self._opened: dict[str, Finding] = {}
+        require_folders(*(reports / name for name in _SUBFOLDERS))
         self.reload()
 
     def reload(self) -> None:
@@ -86,6 +104,7 @@ class Store:
                 raise
             except BadInput as error:
                 self.problems[path] = error
+        require_ours(path)
 
     def ids(self) -> set[str]:
         """Of the findings that open. A damaged one is left out, so that finding it again mends it."""
@@ -222,6 +241,7 @@ class Store:
             try:
                 scratch.mkdir(parents=True)
                 write(scratch)
+                contents.list_files(scratch)
                 with locked(self.reports / ".lock"):
                     if self.wants(finding) or replace:
                         self._put(finding.id, scratch)
@@ -242,36 +262,45 @@ class Store:
         return self.add(stored.finding, write)
 
     def remove(self, finding_id: str) -> None:
+        """A finding stays if its folder is a link, or if somebody has added files to it."""
         with locked(self.reports / ".lock"):
             self._tidy()
+            if (self.folder / finding_id).is_symlink() or contents.added(self.folder / finding_id):
+                return
             doomed = self.folder / f".{finding_id}.{uuid.uuid4().hex[:8]}.tmp"
             (self.folder / finding_id).rename(doomed)
-        shutil.rmtree(doomed, ignore_errors=True)
+        contents.clear(doomed)
 
     def _put(self, finding_id: str, scratch: Path) -> None:
         """A folder cannot replace a folder, so the old one steps aside to a name that readers know too."""
         self._tidy()
         target, aside = self.folder / finding_id, self.folder / f".{finding_id}.old"
-        if target.exists():
+        if target.is_symlink() or target.is_file():
+            raise in_the_way(target)
+        if replacing := target.exists():
             target.rename(aside)
         scratch.rename(target)
-        shutil.rmtree(aside, ignore_errors=True)
+        if replacing:
+            contents.clear(aside, heir=target)
 
     def _tidy(self) -> None:
         """Clear up after writers that were killed."""
         for path in self.folder.glob(".*"):
             with suppress(FileNotFoundError):
-                if path.suffix == ".old" and not (self.folder / path.stem[1:]).exists():
-                    path.rename(self.folder / path.stem[1:])
-                elif path.suffix == ".old" or time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
-                    shutil.rmtree(path, ignore_errors=True)
+                if name := _set_aside(path):
+                    if (self.folder / name).exists():
+                        contents.clear(path, heir=self.folder / name)
+                    else:
+                        path.rename(self.folder / name)
+                elif _is_abandoned(path):
+                    contents.clear(path)
 
     def _folders(self) -> dict[str, Path]:
         folders: dict[str, Path] = {}
         for path in self.folder.iterdir() if self.folder.is_dir() else ():
             if ID.fullmatch(path.name):
                 folders[path.name] = path
-            elif path.name.endswith(".old") and ID.fullmatch(path.name[1:-4]):
+            elif path.suffix == ".old" and path.name[0] == "." and ID.fullmatch(path.name[1:-4]):
                 folders.setdefault(path.name[1:-4], path)
         return folders
 

@@ -1,0 +1,72 @@
+"""Telling the files that onnxfuzz wrote from a user's, which it must never replace or delete.
+
+A file is ours if it is a regular file that has both a name that we give and the mark that we put in files of
+that name. Every release has written these marks, so folders of earlier releases need no migration.
+"""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+from onnxfuzz.errors import BadInput
+
+RECORD_NAME = re.compile(r"\d{8}T\d{12}-[0-9a-f]{6}\.json")
+"""Of a record under `runs/` or `nights/`: the time, and a random suffix."""
+_CASE_NAME = re.compile(r"[0-9a-f]{40}(\.onnx)?")
+_CASE_MARK = re.compile(rb'onnxfuzz\x12.{1,3}\{"format":', re.DOTALL)
+_MARKS = {
+    RECORD_NAME.pattern: rb'\{"format": \d+, "started": ',
+    r"sightings\.json": rb'\{\s*"format": \d+,\s*"findings": \{',
+    r"summary\.md": rb"## onnxfuzz\. The night ",
+    r"junit\.xml": rb'<\?xml [^>]*>\s*<testsuites[^>]*>\s*<testsuite name="onnxfuzz" ',
+    r"onnxfuzz\.sarif": rb'.*"driver": \{\s*"name": "onnxfuzz",',
+    r"README\.md": rb"# Bugs found upstream\n\nEach link leads to a report ",
+    # `report --output` gives the page any name.
+    r".*": rb"\s*<!doctype html>.*script-src 'sha256-[^>]*>\s*<title>onnxfuzz report</title>",
+}
+"""By a file's name, how its content starts."""
+_HEAD_BYTES = 1024
+
+
+def is_ours(path: Path) -> bool:
+    """Whether we wrote `path`. We write no symbolic links, and a stored case is named by its SHA-1."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    try:
+        if _CASE_NAME.fullmatch(path.name):
+            data = path.read_bytes()
+            return hashlib.sha1(data).hexdigest() == path.stem and bool(_CASE_MARK.search(data))
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except OSError:
+        return False
+    return any(
+        re.fullmatch(name, path.name) and re.match(mark, head, re.DOTALL) for name, mark in _MARKS.items()
+    )
+
+
+def in_the_way(path: Path) -> BadInput:
+    return BadInput(
+        f"{path} is in the way. onnxfuzz did not write it, and so has left it as it is. "
+        "Move it, or choose another folder."
+    )
+
+
+def require_ours(*paths: Path) -> None:
+    """Raise `BadInput` if writing any of the files would replace a user's."""
+    for path in paths:
+        if os.path.lexists(path) and not is_ours(path):
+            raise in_the_way(path)
+
+
+def require_folders(*paths: Path) -> None:
+    """Raise `BadInput` if something else stands where we need a folder. A link to a folder will do."""
+    for path in paths:
+        if os.path.lexists(path) and not path.is_dir():
+            raise in_the_way(path)
+
+
+def delete_ours(path: Path) -> None:
+    if is_ours(path):
+        path.unlink(missing_ok=True)
