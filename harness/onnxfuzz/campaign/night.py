@@ -7,20 +7,21 @@ import os
 import signal
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from onnxfuzz import __version__
 from onnxfuzz.campaign import corpus
-from onnxfuzz.campaign.campaign import GRACE
+from onnxfuzz.campaign.messages import GRACE
 from onnxfuzz.campaign.replay import prune
 from onnxfuzz.campaign.settings import Settings, Summary
 from onnxfuzz.campaign.signals import on_signals
 from onnxfuzz.campaign.targets import check_names
 from onnxfuzz.case import codec
 from onnxfuzz.case.folder import Loaded
+from onnxfuzz.engines import deadline
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.errors import BadInput, NewerFormat, OnnxfuzzError
+from onnxfuzz.errors import BadInput, NewerFormat, OnnxfuzzError, OutOfTime
 from onnxfuzz.files import write_atomic
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.ownership import delete_ours, require_ours
@@ -158,8 +159,11 @@ class _Shift:
             self.night.baseline = f"{spec} ({self._baseline.version})"
         with ExitStack() as stack:
             engines = self._start(stack)
+            # Replaying ends in time to leave fuzzing its share, even if an engine hangs.
+            stack.enter_context(deadline.within(max(self.seconds * (1 - _LEAST_FUZZING), 5) - self._spent()))
             self._replay_findings(engines)
-            self._note_mended(engines)
+            with suppress(OutOfTime):
+                self._note_mended(engines)
             folder = self.settings.corpus / "regressions"
             if folder.is_dir() and any(folder.iterdir()):
                 for loaded in each_case([folder], lambda problem: self.night.notes.append(str(problem))):
@@ -188,7 +192,8 @@ class _Shift:
             if seconds <= 0 or not self.settings.native_coverage:
                 return
             try:
-                pruned = prune(self.settings.corpus, [spec], seconds)
+                with deadline.within(seconds + _OVERHEAD_SECONDS):
+                    pruned = prune(self.settings.corpus, [spec], seconds)
             except OnnxfuzzError as error:
                 self.night.notes.append(f"The corpus was not pruned: {error}")
             else:
@@ -247,6 +252,9 @@ class _Shift:
             except BadInput as error:
                 self.night.notes.append(str(error))
                 continue
+            except OutOfTime:
+                self.night.notes.append(f"There was no time to replay {len(findings) - done} findings.")
+                break
             if all(passes) and stored.finding.id not in self.night.failed:
                 self.night.passed.append(stored.finding.id)
         if findings:
@@ -265,8 +273,12 @@ class _Shift:
 
     def _replay_regression(self, engine: Engine, loaded: Loaded) -> Replay:
         name = os.path.relpath(loaded.label, self.settings.corpus / "regressions")
-        if self._must_stop_replaying():
-            return Replay(name, engine.spec, "")
+        if not self._must_stop_replaying():
+            with suppress(OutOfTime):
+                return self._judge_regression(engine, loaded, name)
+        return Replay(name, engine.spec, "")
+
+    def _judge_regression(self, engine: Engine, loaded: Loaded, name: str) -> Replay:
         engine.refresh()
         verdict = examine(engine, loaded.case, loaded.given)
         if not verdict.is_finding:
@@ -282,10 +294,10 @@ class _Shift:
 
     def _investigate(self, engine: Engine, loaded: Loaded) -> list[str] | None:
         """The ids of the case's causes, or None if the time ran out."""
-        deadline = time.monotonic() + _ONE_FAILURE_SECONDS
+        until = time.monotonic() + _ONE_FAILURE_SECONDS
 
         def stop() -> bool:
-            return self._must_stop_replaying() or time.monotonic() > deadline
+            return self._must_stop_replaying() or time.monotonic() > until
 
         if engine.spec not in self._triagers:
             self._triagers[engine.spec] = Triager(engine, self.store, publish, baseline=self._baseline)
@@ -303,6 +315,9 @@ class _Shift:
         night = self.night
         night.failed = list(dict.fromkeys([*night.failed, *ids]))
         night.passed = [name for name in night.passed if name not in ids]
+
+    def _spent(self) -> float:
+        return time.monotonic() - self.began
 
     def _left(self) -> float:
         return self.began + self.seconds - _OVERHEAD_SECONDS - time.monotonic()
