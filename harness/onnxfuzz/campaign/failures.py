@@ -182,6 +182,8 @@ class FailureQueue:
         folder = self.store.reports / "unconfirmed"
         if len(list(folder.glob("*.onnx"))) < _UNCONFIRMED and file.exists():
             write_atomic(folder / file.name, file.read_bytes())
+            if not (ignore := folder / ".gitignore").exists():
+                write_atomic(ignore, "*\n")
         note = f"some failures did not come back in a fresh process, so they are no findings; see {folder}"
         if note not in self._tally.notes:
             self._tally.notes.append(note)

@@ -1,8 +1,8 @@
 """The one deadline that every wait for an engine respects.
 
 Work is asked to stop when the user's time is up. The deadline comes a little later, and is for the work that
-cannot stop because an engine does not answer. A run that it ends raises `OutOfTime`, so it has no outcome that
-could be taken for a hang or for a pass.
+cannot stop because an engine does not answer. A run that it ends raises `OutOfTime`, so it has no outcome
+that could be taken for a hang or for a pass.
 """
 
 import math

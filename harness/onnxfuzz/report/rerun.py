@@ -21,7 +21,7 @@ _START_SECONDS = 60
 
 
 def fails(folder: Path, python: str, finding: Finding, timeout: float, env: Mapping[str, str]) -> bool | None:
-    """None when the script could not tell: a package is missing, it failed in another way, or time ran out."""
+    """None when the script could not tell: it lacks a package, failed in another way, or ran out of time."""
     try:
         done = subprocess.run(
             [python, "-B", "-c", _LAUNCHER],
