@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from onnxfuzz.campaign.corpus import slug
+from onnxfuzz.campaign import corpus
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
@@ -18,6 +18,7 @@ from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import assess
 from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.ownership import delete_ours
 from onnxfuzz.report.publish import publish
 from onnxfuzz.triage.store import Store, Stored
 from onnxfuzz.triage.triager import Triager
@@ -58,7 +59,7 @@ class FailureQueue:
         self.postponed = False
         """Whether the deadline has left a case on disk for the next campaign."""
         self._tally = tally
-        self._folder = reports / "pending" / slug(engine.name)
+        self._folder = reports / "pending" / corpus.slug(engine.name)
         self._waiting: deque[_Failure] = deque()
         self._rechecks: deque[_Failure] = deque(maxlen=_RECHECKS)
         self._hits: Counter[str] = Counter()
@@ -73,7 +74,7 @@ class FailureQueue:
 
     def resume(self) -> None:
         """Take up the failures that an earlier campaign was stopped before it could look into."""
-        for path in sorted(self._folder.glob("*.onnx"))[:_WAITING]:
+        for path in corpus.own_entries(self._folder)[:_WAITING]:
             try:
                 case = codec.decode(path.read_bytes())
             except (BadInput, OSError):
@@ -103,10 +104,8 @@ class FailureQueue:
         self.postponed = True
 
     def _save(self, case: Case) -> Path:
-        data = codec.encode(case)
-        path = self._folder / f"{hashlib.sha1(data).hexdigest()}.onnx"
-        write_atomic(path, data)
-        return path
+        corpus.put(self._folder, data := codec.encode(case), ".onnx")
+        return self._folder / f"{hashlib.sha1(data).hexdigest()}.onnx"
 
     def work(self, fuzzed: float | None, stop: Callable[[], bool]) -> None:
         """Look into failures as far as the seconds spent fuzzing allow; into all that wait, if None."""
@@ -124,7 +123,7 @@ class FailureQueue:
             if not done:
                 self._waiting.appendleft(failure)
             elif failure.file is not None:
-                failure.file.unlink(missing_ok=True)
+                delete_ours(failure.file)
             self._spent += time.monotonic() - started
         spare = 0 if fuzzed is None else fuzzed * _RECHECK_SHARE - self._rechecked
         if self._rechecks and spare > _RECHECK_SECONDS:
@@ -180,8 +179,8 @@ class FailureQueue:
 
     def _keep_unconfirmed(self, file: Path) -> None:
         folder = self.store.reports / "unconfirmed"
-        if len(list(folder.glob("*.onnx"))) < _UNCONFIRMED and file.exists():
-            write_atomic(folder / file.name, file.read_bytes())
+        if len(corpus.own_entries(folder)) < _UNCONFIRMED and file.exists():
+            corpus.put(folder, file.read_bytes(), ".onnx")
             if not (ignore := folder / ".gitignore").exists():
                 write_atomic(ignore, "*\n")
         note = f"some failures did not come back in a fresh process, so they are no findings; see {folder}"
