@@ -1,5 +1,6 @@
 # Each shard starts from the state of the last night. The merge job folds them together, decides whether the
 # night failed, and keeps the state for the next.
+# GitHub turns a public repository's schedule off after 60 days without activity.
 name: Nightly fuzzing
 
 on:
@@ -19,13 +20,6 @@ concurrency:
 
 env:
   ORT_DISABLE_TELEMETRY: "1"
-  STATE: |
-    corpus/work
-    reports/findings
-    reports/nights
-    reports/pending
-    reports/runs
-    reports/sightings.json
 
 jobs:
   fuzz:
@@ -50,24 +44,36 @@ jobs:
           PACKAGE: ${{ matrix.engine == 'onnxruntime' && '.' || format('.[{0}]', matrix.engine) }}
       - uses: actions/cache/restore@v6
         with:
-          path: ${{ env.STATE }}
-          key: onnxfuzz-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: onnxfuzz-
+          path: ${{ runner.temp }}/onnxfuzz
+          key: onnxfuzz-pack-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: onnxfuzz-pack-
+      - name: Unpack the last night
+        run: onnxfuzz unpack "$RUNNER_TEMP/onnxfuzz" && rm -rf "$RUNNER_TEMP/onnxfuzz"
+        env:
+          ONNXFUZZ_PASSPHRASE: ${{ secrets.ONNXFUZZ_PASSPHRASE }}
+      # A new memory error fails its shard, because without the secret it does not reach the merge job.
       - name: Fuzz
+        id: fuzz
         run: >-
           onnxfuzz ci ${{ matrix.targets }} --engine "$ENGINE" --time "$DURATION" --seed "$SEED" --jobs "$(nproc)"
-          --fail-on never
+          --fail-on critical
         env:
           ENGINE: ${{ matrix.engine }}
           DURATION: ${{ inputs.time || '30m' }}
           SEED: ${{ github.run_number }}${{ matrix.shard }}
+      # Anyone can read a public repository's artifacts and, from a pull request, its caches. They take only
+      # this pack, which holds memory errors and the corpus encrypted, or not at all if the secret is not set.
+      - name: Pack
+        id: pack
+        if: ${{ !cancelled() && steps.fuzz.outcome != 'skipped' }}
+        run: onnxfuzz pack "$RUNNER_TEMP/onnxfuzz" ${{ github.event.repository.private && '--disclose' || '' }}
+        env:
+          ONNXFUZZ_PASSPHRASE: ${{ secrets.ONNXFUZZ_PASSPHRASE }}
       - uses: actions/upload-artifact@v7
-        if: ${{ always() }}
+        if: ${{ !cancelled() && steps.pack.outcome == 'success' }}
         with:
           name: shard-${{ matrix.engine }}-${{ matrix.shard }}
-          path: |
-            corpus/work
-            reports
+          path: ${{ runner.temp }}/onnxfuzz
           retention-days: 3
 
   merge:
@@ -88,30 +94,50 @@ jobs:
       - run: pip install .
       - uses: actions/cache/restore@v6
         with:
-          path: ${{ env.STATE }}
-          key: onnxfuzz-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: onnxfuzz-
+          path: ${{ runner.temp }}/onnxfuzz
+          key: onnxfuzz-pack-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: onnxfuzz-pack-
+      - name: Unpack the last night
+        run: onnxfuzz unpack "$RUNNER_TEMP/onnxfuzz" && rm -rf "$RUNNER_TEMP/onnxfuzz"
+        env:
+          ONNXFUZZ_PASSPHRASE: ${{ secrets.ONNXFUZZ_PASSPHRASE }}
       - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
-          path: shards
+          path: packs
+      - name: Unpack the shards
+        run: |
+          find packs -name pack.json -printf '%h\n' | while read -r pack; do
+            shard="shards/$(basename "$pack")"
+            onnxfuzz unpack "$pack" --corpus "$shard/corpus" --reports "$shard/reports"
+          done
+        env:
+          ONNXFUZZ_PASSPHRASE: ${{ secrets.ONNXFUZZ_PASSPHRASE }}
       - name: Merge
+        id: merge
         run: onnxfuzz ci --merge shards
+      - name: Pack
+        id: pack
+        if: ${{ !cancelled() && steps.merge.outcome != 'skipped' }}
+        run: onnxfuzz pack "$RUNNER_TEMP/onnxfuzz" ${{ github.event.repository.private && '--disclose' || '' }}
+        env:
+          ONNXFUZZ_PASSPHRASE: ${{ secrets.ONNXFUZZ_PASSPHRASE }}
       - uses: actions/cache/save@v6
-        if: ${{ !cancelled() }}
+        if: ${{ !cancelled() && steps.pack.outcome == 'success' }}
         with:
-          path: ${{ env.STATE }}
-          key: onnxfuzz-${{ github.run_id }}-${{ github.run_attempt }}
+          path: ${{ runner.temp }}/onnxfuzz
+          key: onnxfuzz-pack-${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v7
-        if: ${{ !cancelled() }}
+        if: ${{ !cancelled() && steps.pack.outcome == 'success' }}
         with:
           name: reports
-          path: reports
+          path: ${{ runner.temp }}/onnxfuzz
       - name: Leave out the known findings, whose suppression code scanning ignores
-        if: ${{ !cancelled() && hashFiles('reports/onnxfuzz.sarif') != '' }}
+        id: alerts
+        if: ${{ !cancelled() && steps.pack.outcome == 'success' }}
         run: jq 'del(.runs[].results[] | select(.suppressions))' reports/onnxfuzz.sarif >alerts.sarif
       - uses: github/codeql-action/upload-sarif@v4
-        if: ${{ !cancelled() && hashFiles('alerts.sarif') != '' }}
+        if: ${{ !cancelled() && steps.alerts.outcome == 'success' }}
         with:
           sarif_file: alerts.sarif
           category: onnxfuzz

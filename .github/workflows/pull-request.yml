@@ -50,9 +50,15 @@ jobs:
           python-version: "3.12"
       - run: pip install .
       # A change to onnxfuzz is not to blame for the runtime's bugs, so they are inherited and fail nothing.
-      - run: onnxfuzz ci --time 3m --seed 1 --jobs "$(nproc)" --baseline onnxruntime
+      - id: fuzz
+        run: onnxfuzz ci --time 3m --seed 1 --jobs "$(nproc)" --baseline onnxruntime
+      # A pull request's code gets no secret, so this pack leaves memory errors out.
+      - name: Pack
+        id: pack
+        if: ${{ failure() && steps.fuzz.outcome == 'failure' }}
+        run: onnxfuzz pack "$RUNNER_TEMP/onnxfuzz"
       - uses: actions/upload-artifact@v7
-        if: ${{ failure() }}
+        if: ${{ !cancelled() && steps.pack.outcome == 'success' }}
         with:
           name: reports
-          path: reports
+          path: ${{ runner.temp }}/onnxfuzz

@@ -112,10 +112,12 @@ def mark_command(
 ) -> None:
     """Set the state of findings in known.toml.
 
-    A known or wontfix finding does not fail a run. A fixed one that comes back does, as regressed.
+    A known or wontfix finding does not fail a run. A fixed one that comes back does, as regressed. A
+    memory error is listed by its id alone, without its title.
     """
     from onnxfuzz.case.text import printable
     from onnxfuzz.report.describe import title
+    from onnxfuzz.report.terminal import is_withheld
     from onnxfuzz.triage.known import mark
     from onnxfuzz.triage.store import Store
 
@@ -128,7 +130,7 @@ def mark_command(
     rows = []
     for name in dict.fromkeys(names):
         stored, texts = store.find(name), {"issue": issue, "note": note}
-        if stored is not None:
+        if stored is not None and not is_withheld(stored):  # known.toml is committed.
             finding = stored.finding
             texts["title"] = title(finding, stored.record)
             texts["engine"] = finding.engine
@@ -145,7 +147,7 @@ def mark_command(
         row = store.get(name).as_json() if stored else listed
         rows.append({**row, "issue": entry.issue, "note": entry.note})
         if not as_json:
-            click.echo(printable(f"{name} is now {state}: {entry.title}"))
+            click.echo(printable(f"{name} is now {state}: {entry.title}".removesuffix(": ")))
     if as_json:
         print_json(rows[0] if len(prefixes) == 1 and not all_new else rows)
     elif not rows:

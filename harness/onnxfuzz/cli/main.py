@@ -26,6 +26,8 @@ _COMMANDS = {
     "coverage": "coverage",
     "init": "init",
     "ci": "ci",
+    "pack": "pack",
+    "unpack": "pack",
     "doctor": "doctor",
 }
 

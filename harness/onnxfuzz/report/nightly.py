@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from onnxfuzz.report import describe
 from onnxfuzz.report.markup import block, inline, table
+from onnxfuzz.report.terminal import is_withheld
 from onnxfuzz.triage.finding import SEVERITIES
 from onnxfuzz.triage.store import FAILING, Stored
 
@@ -68,7 +69,7 @@ class Night:
 def public_words(stored: Stored, disclose: bool) -> tuple[str, str]:
     """A finding's title and detail, for where anyone may read them."""
     finding = stored.finding
-    if finding.memory_error and not disclose:
+    if is_withheld(stored) and not disclose:
         return describe.WITHHELD, f"Run `onnxfuzz show {finding.id}` on the night's reports to see them."
     title = describe.title(finding, stored.record)
     return describe.without_paths(title), describe.without_paths(finding.detail)

@@ -1,6 +1,7 @@
 """Where this copy of onnxfuzz was installed from, so that a CI job can install the same one."""
 
 import json
+import re
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,8 @@ class Origin(NamedTuple):
     """As pip takes it."""
     path: Path | None = None
     """The wheel, archive or folder, if the URL names one on this machine."""
+    needed_login: bool = False
+    """It came over SSH or with credentials, and `url` has neither."""
 
 
 def origin() -> Origin | None:
@@ -26,24 +29,35 @@ def origin() -> Origin | None:
     url, inside = record["url"], record.get("subdirectory")
     path = Path(unquote(urlsplit(url).path)) if url.startswith("file:") else None
     commit = record.get("vcs_info", {}).get("commit_id", "")
-    if path is not None and path.is_dir() and (pushed := _pushed(path, commit or "HEAD")):
-        return Origin(pushed)
-    if commit:
-        url = f"{record['vcs_info']['vcs']}+{url}@{commit}"
-    return Origin(url + (f"#subdirectory={inside}" if inside else ""), path)
+    vcs = record.get("vcs_info", {}).get("vcs", "")
+    if path is not None and path.is_dir() and (remote := _remote_with(path, commit or "HEAD")):
+        vcs, commit = "git", git("rev-parse", commit or "HEAD", folder=path)
+        url, path = remote, None
+    address = url if path else _anonymous(url)
+    requirement = f"{vcs}+{address}@{commit}" if commit else address
+    return Origin(requirement + (f"#subdirectory={inside}" if inside else ""), path, address != url)
 
 
-def _pushed(clone: Path, revision: str) -> str:
+def holds_credentials(source: str) -> bool:
+    """Whether a URL in it has a password or a token spelled out. A `$` refers to a secret kept elsewhere."""
+    return bool(re.search(r"https?://[^/\s$]+@|://[^/\s:]*:[^/\s$]+@", source))
+
+
+def _remote_with(clone: Path, revision: str) -> str:
     """A runner cannot reach a clone on this machine, but it can reach the same commit on its remote."""
     remote = git("remote", "get-url", "origin", folder=clone)
     is_root = git("rev-parse", "--show-prefix", folder=clone) == ""
     if not (is_root and git("branch", "--remotes", "--contains", revision, "origin/*", folder=clone)):
         return ""
-    if "://" not in remote and ":" in remote:  # As in git@host:owner/name.
-        remote = "ssh://" + remote.replace(":", "/", 1)
-    parts = urlsplit(remote)
-    if parts.scheme not in ("https", "http", "ssh"):
-        return ""
-    if parts.scheme != "ssh":  # What comes before the host is a password or a token.
-        parts = parts._replace(netloc=parts.netloc.rpartition("@")[2])
-    return f"git+{parts.geturl()}@{git('rev-parse', revision, folder=clone)}"
+    if short := re.fullmatch(r"([^/:]+):(?!//)/?(.*)", remote):  # As in git@host:owner/name.
+        remote = f"ssh://{short[1]}/{short[2]}"
+    return remote if urlsplit(remote).scheme in ("https", "http", "ssh", "git+ssh") else ""
+
+
+def _anonymous(url: str) -> str:
+    """A runner has no SSH key, and a job is committed, so it gets HTTPS and no user, password or query."""
+    parts = urlsplit(url)._replace(query="")
+    if parts.scheme.endswith("ssh"):
+        host = re.sub(r"^(alt)?ssh\.(?=git(hub|lab)\.com$)", "", parts.hostname or "")
+        return parts._replace(scheme="https", netloc=host).geturl()
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()

@@ -13,26 +13,40 @@ import jinja2
 from onnxfuzz.errors import BadInput
 from onnxfuzz.files import write_atomic
 from onnxfuzz.report.git import git
-from onnxfuzz.report.origin import origin
+from onnxfuzz.report.origin import holds_credentials, origin
+from onnxfuzz.report.pack import PASSPHRASE, RENDERED, STATE
 from onnxfuzz.triage.known import WITH_CATALOGUE
 
-_KEPT = ("findings", "nights", "pending", "runs", "sightings.json")
-"""What one night leaves in the reports folder for the next."""
-_WRITTEN = (".lock", "index.html", "junit.xml", "onnxfuzz.sarif", "summary.md")
-_IGNORING = "# What onnxfuzz writes as it runs.\n"
+_SHARED = (".gitignore", "known.toml", "upstream")
+"""What git may see of the reports folder."""
+_SPARE_OTHER_JOBS = (
+    "A schedule runs your other jobs too. To stop that, give each of them `except: [schedules]`, or if it "
+    """has `rules`, the first rule `{if: '$CI_PIPELINE_SOURCE == "schedule"', when: never}`. """
+    "Any `workflow: rules` must allow schedules."
+)
 
 
 def set_up(ci: str | None, source: str | None) -> Iterator[str]:
     """In the working folder. Yields a line for each thing done, or left for the user to do."""
+    if source is not None and holds_credentials(source):
+        raise BadInput("--source holds a password or a token, and the job is committed: use a CI secret")
     known = Path("reports/known.toml")
     yield _create(known, WITH_CATALOGUE)
     if not re.search(rb"(?m)^\s*catalogue\s*=", known.read_bytes().replace(b"\0", b"")):
         yield f"To count the published bugs as known, put `catalogue = true` at the top of {known}."
     yield from _if_ignored(known)
-    rules = "".join(f"/{name}\n" for name in sorted((*_KEPT, *_WRITTEN)))
-    yield _create(Path("reports/.gitignore"), _IGNORING + rules)
-    yield _create(Path("corpus/.gitignore"), _IGNORING + "/work\n")
+    yield _create(Path("reports/.gitignore"), _reports_rules())
+    yield _create(Path("corpus/.gitignore"), "# What onnxfuzz writes as it runs.\n/work\n")
     yield from _job(ci, source)
+
+
+def _reports_rules() -> str:
+    """An allow-list, so that nothing a run writes is committed. What the user tracks there stays visible."""
+    tracked = {name.split("/")[1] for name in git("ls-files", "-z", "reports/").split("\0") if "/" in name}
+    theirs = sorted(tracked - {*_SHARED, *STATE, *RENDERED, "index.html", "private"})
+    names = (re.sub(r"[][*?\\ ]", r"\\\g<0>", name) for name in (*_SHARED, *theirs))
+    heading = "# What runs write may hold memory errors and private models. List here what git may see.\n"
+    return heading + "/*\n" + "".join(f"!/{name}\n" for name in names)
 
 
 def _job(ci: str | None, source: str | None) -> Iterator[str]:
@@ -46,13 +60,23 @@ def _job(ci: str | None, source: str | None) -> Iterator[str]:
         path = root / ".gitlab/onnxfuzz.yml"
         if b".gitlab/onnxfuzz.yml" not in pipeline.read_bytes():
             yield f"Add `include: .gitlab/onnxfuzz.yml` to {pipeline}, and `test` to any `stages` there."
+        yield _SPARE_OTHER_JOBS
     if os.path.lexists(path):
         yield f"Kept {path}, which was there already."
+        if path.is_file() and b"onnxfuzz pack" not in path.read_bytes():
+            yield (
+                f"The job in {path} does not use `onnxfuzz pack`, so its cache or its artifacts may disclose "
+                "memory errors and private models. Delete the job and its caches, and run `init` again."
+            )
         return
     if source is None:
         source, remarks = _source(root)
         yield from remarks
     yield _create(path, _job_text(ci, source, folder))
+    yield (
+        f"In a public repository, set the CI secret {PASSPHRASE}. "
+        "Without it the job keeps neither memory errors nor the corpus."
+    )
     if ci == "gitlab":
         yield "The job runs in scheduled pipelines: add one under Build > Pipeline schedules."
 
@@ -64,7 +88,11 @@ def _source(root: Path) -> tuple[str, list[str]]:
         raise BadInput("no job was written: pip did not record where this copy came from, so give --source")
     path = found.path
     if path is None:
-        return found.url, []
+        remark = (
+            f"The job installs {found.url}, as a runner has none of your keys or passwords. If that needs a "
+            "login, add a token from a CI secret to its `pip install` line."
+        )
+        return found.url, [remark] * found.needed_login
     if found.url.startswith("file:") and root.resolve() in path.resolve().parents and path.exists():
         relative = os.path.relpath(path)
         if not git("check-ignore", relative):
@@ -101,7 +129,6 @@ def _job_text(ci: str, source: str, folder: str) -> str:
         folder=folder,
         install=f"pip install {shlex.quote(source)}",
         python=f"{sys.version_info.major}.{sys.version_info.minor}",
-        state=["corpus/work", *(f"reports/{name}" for name in _KEPT)],
     )
 
 

@@ -13,6 +13,7 @@ from onnxfuzz.case.text import printable, shortened
 from onnxfuzz.report.describe import without_paths
 from onnxfuzz.report.git import git
 from onnxfuzz.report.nightly import Night, public_words
+from onnxfuzz.report.terminal import is_withheld
 from onnxfuzz.triage.store import FAILING, Stored
 
 _RULES = {
@@ -96,7 +97,7 @@ def _git_files(pattern: str) -> list[str]:
 
 def _result(stored: Stored, places: _Places, disclose: bool) -> dict[str, Any]:
     finding, (title, detail) = stored.finding, public_words(stored, disclose)
-    source = finding.crash.source if finding.crash and (disclose or not finding.memory_error) else ""
+    source = finding.crash.source if finding.crash and (disclose or not is_withheld(stored)) else ""
     result = {
         "ruleId": finding.kind,
         "level": _LEVELS[finding.severity],

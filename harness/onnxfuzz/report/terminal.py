@@ -72,9 +72,15 @@ def verdict_line(label: str, engine: str, kind: str, detail: str, failed: bool) 
     return f"{line}\n{' ' * 12}{shortened(printable(detail), 600)}" if detail else line
 
 
+def is_withheld(stored: Stored) -> bool:
+    """Whether it is a memory error, by its own symptom or as the published bug that it is."""
+    record = stored.record
+    return stored.finding.memory_error or (record is not None and record.private)
+
+
 def title_text(stored: Stored, disclose: bool = True) -> str:
     finding = stored.finding
-    if finding.memory_error and not disclose:
+    if is_withheld(stored) and not disclose:
         return describe.WITHHELD
     title = describe.title(finding, stored.record)
     labels = ["flaky"] * finding.flaky + ["not minimal"] * (not finding.minimal)

@@ -1,4 +1,5 @@
 # Written by `onnxfuzz init`. A night fails only for a finding that is new or has come back.
+# GitHub turns a public repository's schedule off after 60 days without activity.
 name: onnxfuzz
 
 on:
@@ -14,10 +15,6 @@ concurrency:
 
 env:
   ORT_DISABLE_TELEMETRY: "1"
-  STATE: |
-{% for path in state %}
-    << folder >><< path >>
-{% endfor %}
 
 jobs:
   fuzz:
@@ -43,37 +40,37 @@ jobs:
         run: << install | scalar >>
       - uses: actions/cache/restore@v6
         with:
-          path: ${{ env.STATE }}
-          key: onnxfuzz-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: onnxfuzz-
-      - name: Fuzz
-        run: onnxfuzz ci --time 30m --jobs "$(nproc)"
-      - uses: actions/cache/save@v6
-        if: ${{ !cancelled() }}
-        with:
-          path: ${{ env.STATE }}
-          key: onnxfuzz-${{ github.run_id }}-${{ github.run_attempt }}
-      # Anyone can download a public repository's artifacts. Set the secret to get these findings encrypted.
-      - name: Keep memory errors out of the artifact
-        id: withhold
-        if: ${{ !cancelled() && !github.event.repository.private }}
-        shell: bash
+          path: ${{ runner.temp }}/onnxfuzz
+          key: onnxfuzz-pack-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: onnxfuzz-pack-
+      - name: Unpack the last night
+        run: onnxfuzz unpack "$RUNNER_TEMP/onnxfuzz" && rm -rf "$RUNNER_TEMP/onnxfuzz"
         env:
-          PASSPHRASE: ${{ secrets.ONNXFUZZ_PASSPHRASE }}
-        run: |
-          if [ -n "$PASSPHRASE" ] && [ -d reports/findings ]; then
-            tar -cz reports/findings | gpg --batch --symmetric --passphrase "$PASSPHRASE" -o reports/findings.tgz.gpg
-          fi
-          onnxfuzz list --json | jq -r '.[] | select(.severity == "critical") | .path' | xargs rm -rf reports/pending
-          onnxfuzz report
+          ONNXFUZZ_PASSPHRASE: ${{ secrets.ONNXFUZZ_PASSPHRASE }}
+      - name: Fuzz
+        id: fuzz
+        run: onnxfuzz ci --time 30m --jobs "$(nproc)"
+      # Anyone can read a public repository's artifacts and, from a pull request, its caches. They take only
+      # this pack, which holds memory errors and the corpus encrypted, or not at all if the secret is not set.
+      - name: Pack
+        id: pack
+        if: ${{ !cancelled() && steps.fuzz.outcome != 'skipped' }}
+        run: onnxfuzz pack "$RUNNER_TEMP/onnxfuzz" ${{ github.event.repository.private && '--disclose' || '' }}
+        env:
+          ONNXFUZZ_PASSPHRASE: ${{ secrets.ONNXFUZZ_PASSPHRASE }}
+      - uses: actions/cache/save@v6
+        if: ${{ !cancelled() && steps.pack.outcome == 'success' }}
+        with:
+          path: ${{ runner.temp }}/onnxfuzz
+          key: onnxfuzz-pack-${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v7
-        if: ${{ !cancelled() && steps.withhold.outcome != 'failure' }}
+        if: ${{ !cancelled() && steps.pack.outcome == 'success' }}
         with:
           name: reports
-          path: << (folder ~ "reports") | scalar >>
+          path: ${{ runner.temp }}/onnxfuzz
       - name: Leave out the known findings, whose suppression code scanning ignores
         id: alerts
-        if: ${{ !cancelled() }}
+        if: ${{ !cancelled() && steps.pack.outcome == 'success' }}
         run: jq 'del(.runs[].results[] | select(.suppressions))' reports/onnxfuzz.sarif >alerts.sarif
       - uses: github/codeql-action/upload-sarif@v4
         if: ${{ !cancelled() && steps.alerts.outcome == 'success' }}

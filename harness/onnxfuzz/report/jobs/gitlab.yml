@@ -15,18 +15,26 @@ onnxfuzz:
     - << ("cd ./" ~ (folder | shell)) | scalar >>
 {% endif %}
     - << install | scalar >>
+    - onnxfuzz unpack "$CI_PROJECT_DIR/.onnxfuzz-pack"
+    - rm -rf "$CI_PROJECT_DIR/.onnxfuzz-pack"
     - onnxfuzz ci --time 30m --jobs "$(nproc)"
+  # The cache and the artifacts take only this pack. Unless the project is private, it holds memory errors and
+  # the corpus encrypted, or not at all if the variable ONNXFUZZ_PASSPHRASE is not set.
+  after_script:
+{% if folder %}
+    - << ("cd ./" ~ (folder | shell)) | scalar >>
+{% endif %}
+    - if [ "$CI_PROJECT_VISIBILITY" = private ]; then set -- --disclose; else set --; fi
+    - onnxfuzz pack "$CI_PROJECT_DIR/.onnxfuzz-pack" "$@"
   cache:
-    key: onnxfuzz
+    key: onnxfuzz-pack
     when: always
     paths:
-{% for path in state %}
-      - << (folder ~ path) | scalar >>
-{% endfor %}
+      - .onnxfuzz-pack
   artifacts:
     when: always
-    access: developer # They hold the memory errors in full.
+    access: developer
     paths:
-      - << (folder ~ "reports") | scalar >>
+      - .onnxfuzz-pack
     reports:
-      junit: << (folder ~ "reports/junit.xml") | scalar >>
+      junit: .onnxfuzz-pack/reports/junit.xml

@@ -1,0 +1,43 @@
+"""The `pack` and `unpack` commands, with which a CI job carries a night's results off its runner."""
+
+import os
+from pathlib import Path
+
+import click
+
+from onnxfuzz.cli.options import corpus_option, reports_option
+from onnxfuzz.cli.output import warn
+
+folder_argument = click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+
+
+@click.command("pack")
+@folder_argument
+@click.option("--disclose", is_flag=True, help="Include memory errors in clear, for a private repository.")
+@corpus_option
+@reports_option
+def pack_command(folder: Path, disclose: bool, corpus: Path, reports: Path) -> None:
+    """Gather what a CI job may cache and upload.
+
+    The new FOLDER gets the reports without their memory errors. If ONNXFUZZ_PASSPHRASE is set, it also gets
+    the corpus, the pending cases and all findings, encrypted. It never gets reports/private.
+    """
+    from onnxfuzz.report.pack import PASSPHRASE, pack
+
+    for note in pack(folder, corpus, reports, os.environ.get(PASSPHRASE, "").strip(), disclose):
+        warn(note)
+
+
+@click.command("unpack")
+@folder_argument
+@corpus_option
+@reports_option
+def unpack_command(folder: Path, corpus: Path, reports: Path) -> None:
+    """Restore the corpus and the findings from a pack.
+
+    ONNXFUZZ_PASSPHRASE opens the encrypted part. A file that exists is left as it is.
+    """
+    from onnxfuzz.report.pack import PASSPHRASE, unpack
+
+    for note in unpack(folder, corpus, reports, os.environ.get(PASSPHRASE, "").strip()):
+        warn(note)

@@ -1,0 +1,152 @@
+"""What may leave a CI runner. A job caches and uploads a pack, and nothing else.
+
+A pack is a folder. `reports/` in it is for people to read, and an archive beside that holds the whole state
+for the next night. Only what is listed here goes in, so `reports/private/` and crash files never do.
+"""
+
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+
+from onnxfuzz.case.documents import document_text, read_document
+from onnxfuzz.errors import BadInput, HarnessError
+from onnxfuzz.files import write_atomic
+from onnxfuzz.report.html import write_page
+from onnxfuzz.report.terminal import is_withheld
+from onnxfuzz.triage.store import Store
+
+FORMAT = 1
+PASSPHRASE = "ONNXFUZZ_PASSPHRASE"
+_RECORDS = ("nights", "runs", "sightings.json")
+"""These name a finding only by its id."""
+STATE = ("findings", "pending", "unconfirmed", *_RECORDS)
+"""What one night leaves in the reports folder for the next."""
+RENDERED = ("junit.xml", "onnxfuzz.sarif", "summary.md")
+_MANIFEST, _CLEAR, _ENCRYPTED = "pack.json", "state.tgz", "state.tgz.gpg"
+
+
+def pack(folder: Path, corpus: Path, reports: Path, passphrase: str, disclose: bool) -> list[str]:
+    """Write `folder` whole or not at all. Returns what the user should know.
+
+    Without `disclose`, nothing that could show a memory error is in clear.
+    """
+    if folder.exists() and any(folder.iterdir()):
+        raise BadInput(f"{folder} is not empty: name a new folder for the pack")
+    store = Store(reports)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".onnxfuzz-") as scratch:
+        built, archive = Path(scratch, "pack"), Path(scratch, _CLEAR)
+        write_atomic(built / _MANIFEST, document_text(FORMAT, {}))
+        for path in _readable(store, disclose):
+            write_atomic(built / "reports" / path.relative_to(reports), path.read_bytes())
+        if store.known_path.is_file():
+            write_atomic(built / "reports/known.toml", store.known_path.read_bytes())
+        write_page(Store(built / "reports"))
+        if passphrase or disclose:
+            _write_archive(archive, corpus, reports)
+        if passphrase:
+            options = ("--symmetric", "--cipher-algo", "AES256", "--s2k-count", "65011712", "-z", "0")
+            if problem := _gpg(archive, built / _ENCRYPTED, passphrase, *options):
+                raise HarnessError(f"gpg could not encrypt the pack: {problem}")
+        elif disclose:
+            archive.rename(built / _CLEAR)
+        built.rename(folder)
+    if passphrase or disclose:
+        return []
+    lost = [stored.finding.id for stored in store.all() if is_withheld(stored)]
+    return [
+        f"{PASSPHRASE} is not set, so the corpus, the pending cases and the memory errors were left out. "
+        "Set that secret to keep them, encrypted.",
+        *(f"The memory error {name} was left out." for name in lost),
+    ]
+
+
+def unpack(folder: Path, corpus: Path, reports: Path, passphrase: str) -> list[str]:
+    """Restore a pack's state, leaving every file that exists. Returns what the user should know."""
+    if not folder.exists():
+        return [f"There is no pack at {folder}, so nothing was restored."]
+    read_document(folder / _MANIFEST, FORMAT)
+    notes = []
+    with tempfile.TemporaryDirectory() as scratch:
+        archive = folder / _CLEAR
+        if (folder / _ENCRYPTED).exists():
+            opened = Path(scratch, _CLEAR)
+            # After a change of passphrase this must not be an error, or no night would ever run again.
+            if problem := _gpg(folder / _ENCRYPTED, opened, passphrase, "--decrypt"):
+                notes.append(
+                    f"{PASSPHRASE} does not open {folder / _ENCRYPTED}, so the corpus, the pending cases "
+                    f"and the memory errors were not restored: {problem}"
+                )
+            else:
+                archive = opened
+        for name, data in _archived(archive) if archive.exists() else _in_clear(folder):
+            if (path := _destination(name, corpus, reports)) and not path.exists():
+                write_atomic(path, data)
+    return notes
+
+
+def _readable(store: Store, disclose: bool) -> Iterator[Path]:
+    yield from _files(store.reports, (*(STATE if disclose else _RECORDS), *RENDERED))
+    for stored in () if disclose else store.all():
+        if not is_withheld(stored):
+            # The case as it was found may hold a second bug, which could be a memory error.
+            yield from (path for path in _files(store.folder, [stored.path.name]) if path.stem != "original")
+
+
+def _files(root: Path, names: Iterable[str]) -> Iterator[Path]:
+    """The files at or below each name. No link is followed, as it could lead to what must stay."""
+    for name in names:
+        path = root / name
+        if path.is_symlink() or name.endswith((".tmp", ".lock")):
+            continue
+        if path.is_dir():
+            yield from _files(path, sorted(child.name for child in path.iterdir()))
+        elif path.is_file():
+            yield path
+
+
+def _write_archive(path: Path, corpus: Path, reports: Path) -> None:
+    with tarfile.open(path, "w:gz", compresslevel=6, dereference=True) as archive:
+        for label, root, names in (("corpus", corpus, ["work"]), ("reports", reports, list(STATE))):
+            for file in _files(root, names):
+                archive.add(file, f"{label}/{file.relative_to(root)}")
+
+
+def _archived(path: Path) -> Iterator[tuple[str, bytes]]:
+    try:
+        with tarfile.open(path, "r:gz") as archive:
+            for member in archive:
+                if member.isfile() and (handle := archive.extractfile(member)):
+                    yield member.name, handle.read()
+    except (tarfile.TarError, EOFError) as error:
+        raise BadInput(f"{path}: damaged: {error}") from error
+
+
+def _in_clear(folder: Path) -> Iterator[tuple[str, bytes]]:
+    return ((str(path.relative_to(folder)), path.read_bytes()) for path in _files(folder, ["reports"]))
+
+
+def _destination(name: str, corpus: Path, reports: Path) -> Path | None:
+    """None for anything but state. In particular, `known.toml` comes from the repository alone."""
+    match PurePosixPath(name).parts:
+        case parts if ".." in parts:
+            return None
+        case ("corpus", "work", *rest):
+            return corpus.joinpath("work", *rest)
+        case ("reports", first, *rest) if first in STATE:
+            return reports.joinpath(first, *rest)
+    return None
+
+
+def _gpg(source: Path, target: Path, passphrase: str, *options: str) -> str:
+    """Returns what went wrong, if anything. The passphrase stays off the command line."""
+    if shutil.which("gpg") is None:
+        raise HarnessError("an encrypted pack needs gpg, which is not installed")
+    with tempfile.TemporaryDirectory() as home:
+        command = ["gpg", "--homedir", home, "--batch", "--quiet", "--no-autostart", "--passphrase-fd", "0"]
+        command += ["--pinentry-mode", "loopback", "--output", str(target), *options, "--", str(source)]
+        done = subprocess.run(command, input=passphrase, capture_output=True, text=True, check=False)
+    return (done.stderr.strip() or f"exit code {done.returncode}") if done.returncode else ""
