@@ -8,6 +8,7 @@ import yaml
 
 from findings import cli
 from onnxfuzz.triage.known import WITH_CATALOGUE
+from support.ci_runner import planted_night
 
 COMMIT = "0123456789" * 4
 FROM_GIT = {"url": "https://a.example/fuzz.git", "vcs_info": {"vcs": "git", "commit_id": COMMIT}}
@@ -59,13 +60,65 @@ def test_it_sets_a_project_up_once(came_from, ci, job):
     assert again.exit_code == 0 and "Wrote" not in again.stdout and files() == before
 
 
-def test_only_what_runs_write_is_ignored(came_from):
+def test_git_sees_only_what_is_listed_and_what_the_user_tracks(came_from):
+    came_from(FROM_GIT)
+    git("init")
+    Path("reports/my [notes]").mkdir(parents=True)
+    Path("reports/my [notes]/a").touch()
+    git("add", ".")
+    cli("init")
+    written = ["reports/private/a", "reports/.triage.lock", "reports/anything", "corpus/work/div/a.onnx"]
+    kept = ["reports/known.toml", "reports/upstream/a/b", "reports/my [notes]/b", "corpus/regressions/a/b"]
+    assert git("check-ignore", *written, *kept).split() == written
+
+
+def test_git_status_is_clean_after_a_night(came_from):
     came_from(FROM_GIT)
     git("init")
     cli("init")
-    written = ["reports/findings/a/model.onnx", "reports/index.html", "corpus/work/div/a.onnx"]
-    kept = ["reports/known.toml", "reports/mine.txt", "corpus/regressions/a/model.onnx"]
-    assert git("check-ignore", *written, *kept).split() == written
+    git("add", ".")
+    git("commit", "-m", "a")
+    planted_night()
+    git("clean", "-fd", "crash-a", "reports/upstream")  # A night itself writes neither.
+    assert cli("ci", "div", "--runs", 10).exit_code != 2
+    assert git("status", "--porcelain") == ""
+
+
+def test_a_job_that_does_not_pack_is_pointed_out(came_from):
+    came_from(FROM_GIT)
+    assert "may disclose" not in cli("init").stdout + cli("init").stdout
+    Path(".github/workflows/onnxfuzz.yml").write_text("name: onnxfuzz\n")
+    assert "may disclose" in cli("init").stdout
+
+
+@pytest.mark.parametrize(
+    "remote",
+    [
+        "git@a.example:team/fuzz.git",
+        "ssh://git@a.example:2222/team/fuzz.git",
+        "ssh://ann:hunter2@a.example/team/fuzz.git",
+        "https://hunter2@a.example/team/fuzz.git",
+    ],
+)
+@pytest.mark.parametrize("cloned", [True, False])
+def test_the_source_needs_no_key_and_holds_no_credentials(came_from, tmp_path, remote, cloned):
+    clone = tmp_path / "clone"
+    git("init", clone)
+    git("commit", "--allow-empty", "-m", "a", folder=clone)
+    git("remote", "add", "origin", remote, folder=clone)
+    git("update-ref", "refs/remotes/origin/main", "HEAD", folder=clone)
+    commit = git("rev-parse", "HEAD", folder=clone)
+    direct = {"url": remote, "vcs_info": {"vcs": "git", "commit_id": commit}}
+    came_from({"url": clone.as_uri(), "dir_info": {}} if cloned or "://" not in remote else direct)
+    said = cli("init").stdout
+    assert installed() == f"git+https://a.example/team/fuzz.git@{commit}"
+    assert "a CI secret" in said and "hunter2" not in said
+
+
+def test_a_source_with_credentials_is_refused(came_from):
+    result = cli("init", "--source", "git+https://ann:hunter2@a.example/fuzz.git")
+    assert result.exit_code == 2 and "hunter2" not in result.output and not files()
+    assert cli("init", "--source", "git+https://a:${{ secrets.A }}@a.example/fuzz.git@v1").exit_code == 0
 
 
 def test_a_users_files_stay_and_they_are_told_what_to_add(came_from):
@@ -76,6 +129,7 @@ def test_a_users_files_stay_and_they_are_told_what_to_add(came_from):
     before, said = files(), cli("init").stdout
     assert before.items() <= files().items() and COMMIT in installed(".gitlab/onnxfuzz.yml")
     assert "catalogue = true" in said and "include: .gitlab/onnxfuzz.yml" in said
+    assert "except: [schedules]" in said and "when: never" in said
 
 
 def test_below_a_repositorys_root_the_job_goes_to_the_root(came_from, monkeypatch):
@@ -86,7 +140,7 @@ def test_below_a_repositorys_root_the_job_goes_to_the_root(came_from, monkeypatc
     cli("init")
     workflow = yaml.safe_load(Path("../.github/workflows/onnxfuzz.yml").read_text())
     assert workflow["jobs"]["fuzz"]["defaults"]["run"]["working-directory"] == "my fuzz/"
-    assert "my fuzz/reports/findings" in workflow["env"]["STATE"].splitlines()
+    assert workflow["jobs"]["fuzz"]["steps"][-1]["with"]["sarif_file"] == "my fuzz/alerts.sarif"
 
 
 def test_a_local_wheel_travels_with_the_project(came_from, tmp_path):

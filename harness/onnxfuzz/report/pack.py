@@ -4,6 +4,7 @@ A pack is a folder. `reports/` in it is for people to read, and an archive besid
 for the next night. Only what is listed here goes in, so `reports/private/` and crash files never do.
 """
 
+import os
 import shutil
 import subprocess
 import tarfile
@@ -83,7 +84,7 @@ def unpack(folder: Path, corpus: Path, reports: Path, passphrase: str) -> list[s
             else:
                 archive = opened
         for name, data in _archived(archive) if archive.exists() else _in_clear(folder):
-            if (path := _destination(name, corpus, reports)) and not path.exists():
+            if (path := _destination(name, corpus, reports)) and not os.path.lexists(path):
                 write_atomic(path, data)
     return notes
 
