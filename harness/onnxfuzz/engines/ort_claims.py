@@ -81,9 +81,9 @@ def kernels(core: Any, providers: Sequence[str]) -> dict[str, frozenset[str]]:
         if not schema.domain:  # An operator without a kernel is expanded from its function body.
             types.setdefault(schema.name, {"tensor(float)"})
     types["LSTM"].discard("tensor(double)")  # It is registered, only to be refused when it runs.
-    for found in types.values():
-        if "tensor(float)" in found:  # Casts to float32 and back are inserted.
-            found.add("tensor(float16)")
+    for kinds in types.values():
+        if "tensor(float)" in kinds:  # Casts to float32 and back are inserted.
+            kinds.add("tensor(float16)")
     return {op: frozenset(map(_element, found)) for op, found in types.items()}
 
 
