@@ -105,6 +105,8 @@ def test_every_command_leaves_foreign_files_unchanged(monkeypatch):
     run(0, "corpus", "export", "exported")
     run(0, "corpus", "export", "exported")
     run(0, "coverage", *ENGINE)
+    run(0, "pack", "packed", "--disclose")
+    run(0, "unpack", "packed")
 
     # This shard has pruned the user's files too, as a shard of an earlier release would.
     for name in ("corpus", "reports"):
