@@ -47,7 +47,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.12"
+          python-version: "3.14"
       - run: pip install .
       # A change to onnxfuzz is not to blame for the runtime's bugs, so they are inherited and fail nothing.
       - id: fuzz

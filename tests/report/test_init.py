@@ -1,14 +1,14 @@
 import json
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 
-from findings import cli
+from findings import cli, seed_a_zero_divisor
 from onnxfuzz.triage.known import WITH_CATALOGUE
-from support.ci_runner import planted_night
 
 COMMIT = "0123456789" * 4
 FROM_GIT = {"url": "https://a.example/fuzz.git", "vcs_info": {"vcs": "git", "commit_id": COMMIT}}
@@ -72,15 +72,23 @@ def test_git_sees_only_what_is_listed_and_what_the_user_tracks(came_from):
     assert git("check-ignore", *written, *kept).split() == written
 
 
-def test_git_status_is_clean_after_a_night(came_from):
+@pytest.mark.parametrize("earlier_release", [False, True])
+def test_git_status_is_clean_after_a_night(came_from, monkeypatch, earlier_release):
+    monkeypatch.setenv("MOODY_BUGS", "zero")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    shutil.copy(Path(__file__).parents[1] / "moody.py", ".")
     came_from(FROM_GIT)
     git("init")
+    if earlier_release:
+        names = ".lock findings index.html junit.xml nights onnxfuzz.sarif pending runs sightings.json"
+        names += " summary.md"
+        Path("reports").mkdir()
+        Path("reports/.gitignore").write_text("".join(f"/{name}\n" for name in names.split()))
     cli("init")
+    seed_a_zero_divisor(Path("corpus"))
     git("add", ".")
     git("commit", "-m", "a")
-    planted_night()
-    git("clean", "-fd", "crash-a", "reports/upstream")  # A night itself writes neither.
-    assert cli("ci", "div", "--runs", 10).exit_code != 2
+    assert cli("ci", "div", "--runs", 30, "--engine", "backend:moody").exit_code == 1
     assert git("status", "--porcelain") == ""
 
 

@@ -36,6 +36,8 @@ def planted_night():
     add(store, OVERRUN, case)
     for path in (
         add(store, ORDINARY).path / "original.onnx",
+        f"reports/findings/{ORDINARY.id}/experiment.onnx",
+        "reports/runs/experiment.onnx",
         "reports/pending/onnxruntime/a.onnx",
         "reports/unconfirmed/a.onnx",
         "reports/findings/0123456789ab/model.onnx",  # Damaged, so nobody can tell what it is.

@@ -15,8 +15,10 @@ from pathlib import Path, PurePosixPath
 from onnxfuzz.case.documents import document_text, read_document
 from onnxfuzz.errors import BadInput, HarnessError
 from onnxfuzz.files import write_atomic
+from onnxfuzz.ownership import is_ours
 from onnxfuzz.report.html import write_page
 from onnxfuzz.report.terminal import is_withheld
+from onnxfuzz.triage.contents import added
 from onnxfuzz.triage.store import Store
 
 FORMAT = 1
@@ -90,11 +92,15 @@ def unpack(folder: Path, corpus: Path, reports: Path, passphrase: str) -> list[s
 
 
 def _readable(store: Store, disclose: bool) -> Iterator[Path]:
-    yield from _files(store.reports, (*(STATE if disclose else _RECORDS), *RENDERED))
-    for stored in () if disclose else store.all():
+    if disclose:
+        yield from _files(store.reports, (*STATE, *RENDERED))
+        return
+    yield from filter(is_ours, _files(store.reports, (*_RECORDS, *RENDERED)))
+    for stored in store.all():
         if not is_withheld(stored):
             # The case as it was found may hold a second bug, which could be a memory error.
-            yield from (path for path in _files(store.folder, [stored.path.name]) if path.stem != "original")
+            left_out = {stored.path / name for name in ("original.onnx", *added(stored.path))}
+            yield from (path for path in _files(store.folder, [stored.path.name]) if path not in left_out)
 
 
 def _files(root: Path, names: Iterable[str]) -> Iterator[Path]:
