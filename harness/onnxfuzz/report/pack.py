@@ -93,14 +93,18 @@ def unpack(folder: Path, corpus: Path, reports: Path, passphrase: str) -> list[s
 
 def _readable(store: Store, disclose: bool) -> Iterator[Path]:
     if disclose:
-        yield from _files(store.reports, (*STATE, *RENDERED))
+        yield from _in_reports(store.reports, (*STATE, *RENDERED))
         return
     yield from filter(is_ours, _files(store.reports, (*_RECORDS, *RENDERED)))
-    for stored in store.all():
-        if not is_withheld(stored):
-            # The case as it was found may hold a second bug, which could be a memory error.
-            left_out = {stored.path / name for name in ("original.onnx", *added(stored.path))}
-            yield from (path for path in _files(store.folder, [stored.path.name]) if path not in left_out)
+    names = [f"findings/{stored.path.name}" for stored in store.all() if not is_withheld(stored)]
+    # The case as it was found may hold a second bug, which could be a memory error.
+    yield from (path for path in _in_reports(store.reports, names) if path.name != "original.onnx")
+
+
+def _in_reports(reports: Path, names: Iterable[str]) -> Iterator[Path]:
+    """Without the files that people added to a finding's folder, which may be their own models."""
+    theirs = {folder / name for folder in reports.glob("findings/*/") for name in added(folder)}
+    return (path for path in _files(reports, names) if path not in theirs)
 
 
 def _files(root: Path, names: Iterable[str]) -> Iterator[Path]:
@@ -117,9 +121,10 @@ def _files(root: Path, names: Iterable[str]) -> Iterator[Path]:
 
 def _write_archive(path: Path, corpus: Path, reports: Path) -> None:
     with tarfile.open(path, "w:gz", compresslevel=6, dereference=True) as archive:
-        for label, root, names in (("corpus", corpus, ["work"]), ("reports", reports, list(STATE))):
-            for file in _files(root, names):
-                archive.add(file, f"{label}/{file.relative_to(root)}")
+        for file in _files(corpus, ["work"]):
+            archive.add(file, f"corpus/{file.relative_to(corpus)}")
+        for file in _in_reports(reports, STATE):
+            archive.add(file, f"reports/{file.relative_to(reports)}")
 
 
 def _archived(path: Path) -> Iterator[tuple[str, bytes]]:
