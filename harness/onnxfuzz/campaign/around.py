@@ -1,7 +1,9 @@
 """Fuzzing around a user's own models."""
 
+import sys
 import time
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 
 from onnxfuzz.campaign import corpus
@@ -9,6 +11,7 @@ from onnxfuzz.campaign.settings import Settings
 from onnxfuzz.campaign.targets import target_of
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Array, Case
+from onnxfuzz.case.text import printable
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput
 from onnxfuzz.generate.editor import Editor
@@ -17,31 +20,37 @@ from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.regions import distinct_regions
-from onnxfuzz.triage.ingest import each_case
+from onnxfuzz.report.publish import publish
+from onnxfuzz.triage.disguise import disguised
+from onnxfuzz.triage.ingest import Generated, each_case
+from onnxfuzz.triage.probe import after
+from onnxfuzz.triage.store import Store
+from onnxfuzz.triage.triager import Triager
 
 _SMALL = 8
+_TRIAGE_SHARE, _TRIAGE_SECONDS = 0.4, 60
 _LARGEST_SEED = corpus.MAX_CASE_BYTES * 3 // 4
 """Of its tensors."""
 
 
 def around_models(settings: Settings) -> Settings:
-    """Store the models' regions as seeds, and give the settings that focus on what they use."""
-
-    def refuse(problem: BadInput) -> None:
-        raise problem
+    """Store the models' regions as seeds, in disguise, and give the settings that focus on what they use."""
 
     began, ops, dtypes = time.monotonic(), set[str](), set[str]()
     with Engine(settings.engines[0]) as engine:
-        for loaded in each_case(settings.models, refuse):
+        for loaded in each_case(settings.models, _refuse):
             ops.update(node.key for node in loaded.case.graph.all_nodes())
-            for region in distinct_regions(engine, loaded.case):
+            for real in distinct_regions(engine, loaded.case):
+                region = real if isinstance(loaded, Generated) else disguised(real)
                 dtypes.update(NAMES[dtype] for dtype in data_dtypes(Editor.of(region)))
                 folder = settings.corpus / "seeds" / target_of([node.key for node in region.graph.nodes])
                 for seed in (region, _shrunk(region)):
                     if _bytes(seed.tensors()) < _LARGEST_SEED:
                         corpus.put(folder, codec.encode(seed), ".onnx")
     if ops.isdisjoint(OPS):
-        raise BadInput(f"{', '.join(settings.models)}: onnxfuzz can generate none of its operators")
+        raise BadInput(
+            "onnxfuzz can generate none of its operators, so --from has nothing to fuzz in this model"
+        )
     seconds = settings.seconds and max(settings.seconds - (time.monotonic() - began), settings.seconds / 2)
     return replace(
         settings,
@@ -50,6 +59,28 @@ def around_models(settings: Settings) -> Settings:
         ops=settings.ops or tuple(sorted(ops & OPS.keys())),
         dtypes=settings.dtypes or tuple(sorted(dtypes)),
     )
+
+
+def triage_models(settings: Settings) -> list[str]:
+    """The ids of the findings of the models as they are. Their seeds have other values, which may pass."""
+    stop = after(settings.seconds * _TRIAGE_SHARE if settings.seconds else _TRIAGE_SECONDS)
+    found: list[str] = []
+    with ExitStack() as stack:
+        old = (
+            stack.enter_context(Engine(settings.baseline, asan=settings.asan)) if settings.baseline else None
+        )
+        for spec in dict.fromkeys(settings.engines):
+            engine = stack.enter_context(Engine(spec, asan=settings.asan))
+            triager = Triager(engine, Store(settings.reports), publish, baseline=old)
+            for loaded in each_case(settings.models, _refuse):
+                found += [triager.keep(one).finding.id for one in triager.door(loaded, stop).evidence()]
+    return found
+
+
+def _refuse(problem: BadInput) -> None:
+    """A night records its errors in files that are shared, and this one may quote paths and names."""
+    print(printable(str(problem)), file=sys.stderr)
+    raise BadInput("a model of --from cannot be read; standard error says why") from problem
 
 
 def _shrunk(region: Case) -> Case:

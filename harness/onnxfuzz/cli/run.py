@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -71,6 +73,15 @@ def fuzz(settings: Settings, cluster: str | None, disclose: bool = True) -> Summ
     from onnxfuzz.campaign.campaign import run_campaign
     from onnxfuzz.cli.live import Progress
 
+    found: list[str] = []
+    if settings.models:
+        from onnxfuzz.campaign.around import triage_models
+
+        began = time.monotonic()
+        found = triage_models(settings)
+        if settings.seconds:
+            left = settings.seconds - (time.monotonic() - began)
+            settings = replace(settings, seconds=max(left, settings.seconds / 2))
     with Progress(settings, disclose) as progress:
         if cluster is None:
             summary = run_campaign(settings, progress)
@@ -78,6 +89,7 @@ def fuzz(settings: Settings, cluster: str | None, disclose: bool = True) -> Summ
             from onnxfuzz.campaign.cluster import run_cluster
 
             summary = run_cluster(settings, cluster, progress)
+        summary.finding_ids = list(dict.fromkeys([*found, *summary.finding_ids]))
         progress(summary)
     return summary
 

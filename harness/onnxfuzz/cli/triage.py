@@ -21,7 +21,10 @@ from onnxfuzz.cli.options import (
 from onnxfuzz.cli.output import Tally, print_json, warn
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
     from onnxfuzz.case.folder import Loaded
+    from onnxfuzz.case.model import Array, Case
     from onnxfuzz.triage.store import Stored
     from onnxfuzz.triage.triager import Triager
 
@@ -108,32 +111,38 @@ def minimize_command(
     A finding whose minimiser was stopped early may turn out to be another one, or get a new id.
     """
     from dataclasses import replace
+    from functools import partial
 
     from onnxfuzz.engines.engine import Engine
     from onnxfuzz.errors import BadInput
     from onnxfuzz.report.publish import publish
     from onnxfuzz.triage.investigate import Investigation
     from onnxfuzz.triage.memory import Memory
+    from onnxfuzz.triage.privacy import Door
     from onnxfuzz.triage.probe import Probe, after
-    from onnxfuzz.triage.replay import own_engine
+    from onnxfuzz.triage.replay import failing_case, own_engine
     from onnxfuzz.triage.store import Store, ranked
+
+    def investigation(
+        engine: Engine, stop: Callable[[], bool], case: Case, given: Sequence[Array] | None
+    ) -> Investigation:
+        return Investigation(Probe(engine, case, given, stop), Memory(store, engine.name))
 
     store = Store(reports)
     stored = store.get(prefix)
-    old, given = stored.finding, stored.given()
+    old, loaded = stored.finding, failing_case(stored)
     results: dict[str, Stored] = {}
     for spec in engines or (own_engine(old),):
         with Engine(spec, asan=asan or old.asan) as engine:
-            probe = Probe(engine, stored.case(), given, after(seconds))
-            for evidence in Investigation(probe, Memory(store, engine.name)).of_model():
+            start = partial(investigation, engine, after(seconds))
+            for evidence in Door(loaded, start, start).evidence():
                 new = evidence.finding
                 if same := new.id == old.id:
                     new = replace(new, found=old.found, engines={**old.engines, **new.engines})
-                evidence = replace(
-                    evidence, finding=new, original=evidence.original if given else stored.original()
-                )
+                original = evidence.original if loaded.given or old.private else stored.original()
                 better = same and (new.minimal or not old.minimal)
-                results[new.id] = publish(store, evidence, engine, replace=better, given=given)
+                evidence = replace(evidence, finding=new, original=original)
+                results[new.id] = publish(store, evidence, engine, replace=better)
     if not results:
         raise BadInput(f"{old.id} no longer fails, so there is nothing to minimise")
     heirs = [name for name, result in results.items() if result.finding.engine == old.engine]
@@ -150,11 +159,13 @@ def _triage(triager: Triager, loaded: Loaded, seconds: float) -> tuple[str, str]
     from onnxfuzz.triage.probe import after
 
     # Writing a report, and trying its script, takes the rest.
-    looking = triager.investigation(loaded.case, loaded.given, after(seconds * _MINIMISING))
-    findings = [triager.keep(evidence, loaded.given).finding for evidence in looking.of_model()]
+    door = triager.door(loaded, after(seconds * _MINIMISING))
+    findings = [triager.keep(evidence).finding for evidence in door.evidence()]
     if findings:
         kind, detail = findings[0].kind, f"comes down to {', '.join(finding.id for finding in findings)}"
-    elif (verdict := looking.probe.first_verdict) is None:
+        if any(finding.private for finding in findings):
+            detail += f"; the real values are needed, and are kept in {triager.store.reports / 'private'}"
+    elif (verdict := door.verdict) is None:
         kind, detail = "unchecked", "the time was up before it was judged; give it more with --time"
     else:
         kind, detail = verdict.kind, loaded.qualified(verdict.detail)

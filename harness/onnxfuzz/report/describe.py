@@ -255,6 +255,7 @@ def facts(finding: Finding) -> Rows:
         ("Still fails with", "; ".join(change for change in changes["fails too"] if " as a" not in change)),
         ("Processor", finding.cpu and f"it needs the kernels for {finding.cpu.upper()}"),
         ("Not every time", f"it failed in {finding.reproduced} of {finding.attempts} runs" * finding.flaky),
+        ("Private", privacy(finding)),
         ("Not minimal", "" if finding.minimal else "a smaller model may fail too"),
         ("Sanitizer", "found under AddressSanitizer" if finding.asan else ""),
         ("Other runtimes", "; ".join(others)),
@@ -282,6 +283,14 @@ def anatomy(finding: Finding) -> Rows:
         ("Source", crash.source),
     ]
     return [(label, without_paths(value)) for label, value in rows if value]
+
+
+def privacy(finding: Finding) -> str:
+    """Where the case of a private finding is. Empty for any other finding."""
+    return finding.private * (
+        "It failed only with a private model's own values or names. The failing case, its reproducer and "
+        f"the full report are in `private/{finding.id}` of the reports folder, which is not to be shared."
+    )
 
 
 def script_status(finding: Finding) -> str:

@@ -36,8 +36,25 @@ def bug_report(evidence: Evidence, script: str, record: Record | None = None) ->
     paragraphs = [f"# {'[Bug] ' if finding.engine == 'tvm' else ''}{inline(account.title)}"]
     if finding.memory_error:
         paragraphs.append(f"> **Do not file this in public.** {describe.DISCLOSURE}")
+    if finding.private:
+        paragraphs.append("> **Private.** This report holds values and names from your own model.")
     for heading, body in template(finding, parts):
         paragraphs += [f"### {heading}", *body]
+    return "\n\n".join([*paragraphs, f"Found by onnxfuzz {__version__} as `{finding.id}`."]) + "\n"
+
+
+def private_report(evidence: Evidence) -> str:
+    """The report that may be shared of a private finding. `evidence` is from `privacy.shareable`."""
+    finding = evidence.finding
+    paragraphs = [f"# {inline(finding.title)}"]
+    if finding.memory_error:
+        paragraphs.append(f"> **Do not file this in public.** {describe.DISCLOSURE}")
+    paragraphs += [
+        describe.privacy(finding),
+        "This model has the same operators and shapes, with other names and values. It does not fail.",
+        block(case_text(evidence.case, options=False)),
+        _environment(finding),
+    ]
     return "\n\n".join([*paragraphs, f"Found by onnxfuzz {__version__} as `{finding.id}`."]) + "\n"
 
 

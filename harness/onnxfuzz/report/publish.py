@@ -2,53 +2,68 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
-from onnxfuzz.case.model import Array
 from onnxfuzz.engines import environments, registry
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.report import repro, rerun
-from onnxfuzz.report.markdown import bug_report
+from onnxfuzz.report.markdown import bug_report, private_report
 from onnxfuzz.report.values import write_values
 from onnxfuzz.triage.catalogue import record_of
 from onnxfuzz.triage.evidence import Evidence
+from onnxfuzz.triage.privacy import shareable
+from onnxfuzz.triage.replay import private_folder
 from onnxfuzz.triage.store import Store, Stored, finding_text
 
 
-def publish(
-    store: Store,
-    evidence: Evidence,
-    engine: Engine,
-    *,
-    replace: bool = False,
-    given: Sequence[Array] | None = None,
-) -> Stored:
-    """Store a finding that has just failed. One of the same id stays, unless only this one is minimal.
-
-    `given` are a user's expected outputs of the original case.
-    """
-    store.add(evidence.finding, lambda folder: _write(folder, evidence, engine, given), replace=replace)
-    return store.seen(evidence.finding.id)
-
-
-def _write(folder: Path, evidence: Evidence, engine: Engine, given: Sequence[Array] | None) -> None:
-    case, adapter = evidence.case, engine.adapter
+def publish(store: Store, evidence: Evidence, engine: Engine, *, replace: bool = False) -> Stored:
+    """Store a finding that has just failed. One of the same id stays, unless only this one is minimal."""
+    finding = evidence.finding
     evidence = _amended(
         evidence,
-        found=evidence.finding.found or datetime.now(UTC).isoformat(timespec="seconds"),
-        version=evidence.finding.version or engine.version,
+        found=finding.found or datetime.now(UTC).isoformat(timespec="seconds"),
+        version=finding.version or engine.version,
     )
-    write_folder(case, folder, given if case.graph is evidence.original.graph else None)
+    if not finding.private:
+        store.add(finding, lambda folder: _write(folder, evidence, engine), replace=replace)
+        return store.seen(finding.id)
+    own = private_folder(store.reports, finding.id)
+    # The finding may have come from another machine, without its case.
+    if replace or store.wants(finding) or not (own / "finding.json").exists():
+        _write_private(own, evidence, engine)
+    store.add(finding, lambda folder: _write_shareable(folder, shareable(evidence)), replace=replace)
+    return store.seen(finding.id)
+
+
+def _write_private(folder: Path, evidence: Evidence, engine: Engine) -> None:
+    """The folder ignores itself before anything is in it, so it is safe in any repository."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder / ".gitignore").write_text("*\n", "utf-8")
+    shutil.rmtree(folder / "test_data_set_0", ignore_errors=True)
+    _write(folder, evidence, engine)
+
+
+def _write_shareable(folder: Path, evidence: Evidence) -> None:
+    write_folder(evidence.case, folder)
+    (folder / "report.md").write_text(private_report(evidence), "utf-8")
+    _write_finding(folder, evidence)
+
+
+def _write(folder: Path, evidence: Evidence, engine: Engine) -> None:
+    case, adapter = evidence.case, engine.adapter
+    write_folder(case, folder, evidence.given)
     if adapter.model_file != "model.onnx":
         (folder / adapter.model_file).write_bytes(adapter.lower(case.graph))
-    (folder / "original.onnx").write_bytes(codec.encode(evidence.original))
-    if evidence.passing is not None:
-        (folder / "passing.onnx").write_bytes(codec.encode(evidence.passing))
+    # An encoded case counts as generated wherever it is read again, so a private one is never encoded.
+    if not evidence.finding.private:
+        (folder / "original.onnx").write_bytes(codec.encode(evidence.original))
+        if evidence.passing is not None:
+            (folder / "passing.onnx").write_bytes(codec.encode(evidence.passing))
     write_values(folder, evidence)
     if evidence.finding.repro_fails is None:
         evidence = tried(evidence, engine, folder)
@@ -56,9 +71,12 @@ def _write(folder: Path, evidence: Evidence, engine: Engine, given: Sequence[Arr
     script = repro.script(evidence, adapter, _timeout(engine), record)
     (folder / "repro.py").write_text(script, "utf-8")
     (folder / "report.md").write_text(bug_report(evidence, script, record), "utf-8")
-    (folder / "finding.json").write_text(
-        finding_text(evidence.finding, case.options._asdict(), evidence.defined), "utf-8"
-    )
+    _write_finding(folder, evidence)
+
+
+def _write_finding(folder: Path, evidence: Evidence) -> None:
+    text = finding_text(evidence.finding, evidence.case.options._asdict(), evidence.defined)
+    (folder / "finding.json").write_text(text, "utf-8")
 
 
 def tried(evidence: Evidence, engine: Engine, folder: Path) -> Evidence:

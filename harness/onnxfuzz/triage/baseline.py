@@ -11,7 +11,7 @@ from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.cause import ANY
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.matching import related
-from onnxfuzz.triage.replay import replay, shows_fixed
+from onnxfuzz.triage.replay import failing_case, replay, shows_fixed
 from onnxfuzz.triage.stored import INHERITED, Stored
 
 _TRIES, _UNSTEADY_TRIES = 3, 100
@@ -40,11 +40,20 @@ def against(baseline: Engine, findings: Iterable[Stored], failed: Container[str]
     """With the state `inherited` for each that the baseline has too, but no fixed one unless it `failed`."""
     return [
         replace(one, state=INHERITED)
-        if (one.state != "fixed" or one.finding.id in failed)
-        and inherited(baseline, one.finding, one.case(), one.given())
+        if (one.state != "fixed" or one.finding.id in failed) and _has(baseline, one)
         else one
         for one in findings
     ]
+
+
+def _has(baseline: Engine, stored: Stored) -> bool:
+    try:
+        loaded = failing_case(stored)
+    except BadInput:
+        if stored.finding.private:
+            return False  # Its case is on another machine.
+        raise
+    return inherited(baseline, stored.finding, loaded.case, loaded.given)
 
 
 def mended(engine: Engine, baseline: Engine, findings: Iterable[Stored]) -> list[Stored]:

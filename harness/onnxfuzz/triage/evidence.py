@@ -1,5 +1,6 @@
 """A finding with the cases and values that show it: what triage hands to the store and to reports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnxfuzz.case.model import Array, Case
@@ -21,3 +22,5 @@ class Evidence:
     """The case is valid and every element is defined, so that a clean error is a failure too."""
     passing: Case | None = None
     """The nearest passing case."""
+    given: Sequence[Array] | None = None
+    """The outputs that the user expects of `case`, if that is still the case as it came."""

@@ -74,6 +74,8 @@ class Finding:
     """The level of `--cpu` that it needs, if the machine's own does not show it."""
     stray_access: bool = False
     """It is known to read or write out of bounds, although its symptom does not say so."""
+    private: bool = False
+    """It needs a user's own values or names. The case that fails is then under `reports/private/`."""
 
     @property
     def cause(self) -> Cause | None:

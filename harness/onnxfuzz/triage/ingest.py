@@ -1,5 +1,6 @@
 """Cases from other people's files and archives. Only models and tensors are read: nothing in them is run."""
 
+import re
 import shutil
 import stat
 import tempfile
@@ -8,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
+from onnxfuzz.case.documents import FINDING_FORMAT, read_document
 from onnxfuzz.case.modelfile import naming
 from onnxfuzz.case.reading import Loaded, Source, find_sources
 from onnxfuzz.errors import BadInput
@@ -15,17 +17,21 @@ from onnxfuzz.errors import BadInput
 MAX_MEMBERS = 100_000
 MAX_UNPACKED = 1 << 30
 _MAX_DEPTH = 64
+_STORED_CASE = re.compile(rb'\n\x08onnxfuzz\x12.{1,2}\{"format"', re.DOTALL)
+"""The metadata with which a stored case ends."""
 
 OnProblem = Callable[[BadInput], None]
+
+
+class Generated(Loaded):
+    """A case that onnxfuzz made or has disguised. Any other is a user's own, and so private."""
 
 
 def each_case(paths: Sequence[Path | str], on_problem: OnProblem) -> Iterator[Loaded]:
     """One at a time, so that memory holds one file. A bad file goes to `on_problem`, and the rest go on."""
     for source in find_sources(paths):
         try:
-            yield from (
-                _from_archive(source, on_problem) if _is_archive(source.path) else source.each(on_problem)
-            )
+            yield from (_from_archive if _is_archive(source.path) else _cases)(source, on_problem)
         except BadInput as error:
             on_problem(error)
 
@@ -73,6 +79,27 @@ def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, folder: Path) ->
         raise BadInput(f"cannot be unpacked: {error}") from error
 
 
+def _cases(source: Source, on_problem: OnProblem) -> Iterator[Loaded]:
+    for loaded in source.each(on_problem):
+        yield Generated(*loaded) if _is_generated(source) else loaded
+
+
+def _is_generated(source: Source) -> bool:
+    """Whether it is a stored case or a finding that is not private, and has no inputs of the user's."""
+    path = source.path
+    if source.inputs:
+        return False
+    if path.is_dir() or path.name == "model.onnx":
+        document = (path if path.is_dir() else path.parent) / "finding.json"
+        if document.is_file():
+            return not read_document(document, FINDING_FORMAT).get("private")
+    if not path.is_file():
+        return False
+    with path.open("rb") as handle:
+        handle.seek(max(path.stat().st_size - 2048, 0))
+        return _STORED_CASE.search(handle.read()) is not None
+
+
 def _is_archive(path: Path) -> bool:
     if not path.is_file() or path.suffix.lower() == ".npz":
         return False
@@ -88,5 +115,5 @@ def _from_archive(source: Source, on_problem: OnProblem) -> Iterator[Loaded]:
             on_problem(type(error)(str(error).replace(scratch, source.label)))
 
         for inner in find_sources([scratch]):
-            for loaded in inner._replace(lasting=False).each(relabelled):
+            for loaded in _cases(inner._replace(lasting=False), relabelled):
                 yield loaded._replace(label=loaded.label.replace(scratch, source.label))

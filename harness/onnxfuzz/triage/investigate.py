@@ -147,7 +147,8 @@ class Investigation:
         evidence = named(self.probe, example, confirmed, minimal)
         failure = Experiment(self.probe, example, confirmed.verdict)
         finding = self.known.identify(failure, evidence.finding, self.wanted(failure))
-        evidence = replace(evidence, finding=finding)
+        whole = example.case.graph is self.probe.original.graph
+        evidence = replace(evidence, finding=finding, given=self.probe.given if whole else None)
         if evidence.finding.id in self._seen or not self.wants_report(evidence.finding):
             return evidence
         return described(self.probe, example, confirmed, evidence, self.others)

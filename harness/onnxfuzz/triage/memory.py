@@ -12,6 +12,7 @@ from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.naming import named_ops
 from onnxfuzz.triage.recognise import Recognised, Recogniser, Wanted
+from onnxfuzz.triage.replay import failing_case
 from onnxfuzz.triage.store import Store, Stored
 
 
@@ -47,7 +48,8 @@ class Memory(Recogniser):
 
     def case_of(self, finding: Finding) -> Case | None:
         try:
-            return self.places[finding.id].case() if finding.id in self.places else super().case_of(finding)
+            place = self.places.get(finding.id)
+            return failing_case(place).case if place else super().case_of(finding)
         except BadInput:
             return None
 
@@ -73,7 +75,7 @@ class Memory(Recogniser):
     def _take(self, findings: Iterable[Stored]) -> None:
         for stored in findings:
             finding, record = stored.finding, stored.record
-            if finding.engine != self.engine:
+            if finding.engine != self.engine or finding.private:
                 continue
             if finding.id not in self.places or stored.path.parent == self.store.folder:
                 self.places[finding.id] = stored

@@ -1,11 +1,15 @@
 """Running a stored finding's case again."""
 
+from pathlib import Path
+
+from onnxfuzz.case.folder import Loaded, read_folder
 from onnxfuzz.engines import registry
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.finding import Finding
+from onnxfuzz.triage.ingest import Generated
 from onnxfuzz.triage.store import Stored
 
 _FLAKY_TRIES = 30
@@ -18,12 +22,29 @@ def own_engine(finding: Finding) -> str:
     return finding.engine
 
 
+def private_folder(reports: Path, finding_id: str) -> Path:
+    return reports / "private" / finding_id
+
+
+def failing_case(stored: Stored) -> Loaded:
+    """The case that shows a finding. For a private finding, `Stored.case` is only a disguise, which passes."""
+    name = stored.finding.id
+    if not stored.finding.private:
+        return Generated(name, stored.case(), stored.given())
+    folder = private_folder(stored.path.parents[1], name)
+    if not (folder / "model.onnx").is_file():
+        raise BadInput(
+            f"{name} was not run: it fails only with a private model, and {folder} is not on this machine"
+        )
+    return read_folder(folder)[0]._replace(label=name)
+
+
 def replay(engine: Engine, stored: Stored) -> Verdict:
     """In a fresh process. A flaky finding or a stray access has many tries to fail."""
-    case, given = stored.case(), stored.given()
+    loaded = failing_case(stored)
     for _ in range(_FLAKY_TRIES if stored.finding.flaky or stored.finding.memory_error else 1):
         engine.refresh()
-        verdict = examine(engine, case, given)
+        verdict = examine(engine, loaded.case, loaded.given)
         if verdict.is_finding:
             break
     return verdict

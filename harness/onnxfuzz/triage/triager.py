@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
+from onnxfuzz.case.folder import Loaded
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.files import locked
@@ -19,6 +21,7 @@ from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.investigate import Investigation
 from onnxfuzz.triage.memory import Memory
+from onnxfuzz.triage.privacy import Door
 from onnxfuzz.triage.probe import Probe
 from onnxfuzz.triage.recognise import Recognised, Wanted
 from onnxfuzz.triage.store import FAILING, Store, Stored
@@ -26,9 +29,7 @@ from onnxfuzz.triage.wording import family
 
 
 class Publish(Protocol):
-    def __call__(
-        self, store: Store, evidence: Evidence, engine: Engine, *, given: Sequence[Array] | None = None
-    ) -> Stored: ...
+    def __call__(self, store: Store, evidence: Evidence, engine: Engine) -> Stored: ...
 
 
 class Triager:
@@ -82,19 +83,26 @@ class Triager:
         """Pass what it gives to `keep`. With `quick`, a known cause is only counted, and not minimised."""
         return _Looking(self, Probe(self.engine, case, given, stop, self.baseline), quick)
 
-    def keep(self, evidence: Evidence, given: Sequence[Array] | None = None) -> Stored:
+    def door(self, loaded: Loaded, stop: Callable[[], bool]) -> Door:
+        """For a case from a file, which may be a user's own. Pass its evidence to `keep`."""
+
+        def apart(case: Case, given: Sequence[Array] | None) -> Investigation:
+            other = Triager(self.engine, self.store, self._publish, self.others, self.baseline)
+            return other.investigation(case, given, stop)
+
+        return Door(loaded, partial(self.investigation, stop=stop), apart)
+
+    def keep(self, evidence: Evidence) -> Stored:
         finding = evidence.finding
         # Or two processes that found one cause at once would each store it.
         with locked(self.store.reports / ".triage.lock"):
             if finding.id not in self.store.names() and (twin := self._stored_meanwhile(evidence)):
                 finding = replace(finding, id=twin.id).joined([finding.id])
             if self.memory.is_stored(finding) and finding.id in self.store.names():
-                self.store.amend(finding.id, finding.aliases, finding.causes)
+                self.store.amend(finding.id, finding.aliases, () if finding.private else finding.causes)
                 stored = self.store.seen(finding.id)
             else:
-                stored = self._publish(
-                    self.store, replace(evidence, finding=finding), self.engine, given=given
-                )
+                stored = self._publish(self.store, replace(evidence, finding=finding), self.engine)
         self.memory.keep(stored)
         self.meetings += 1
         self._ready[finding.id] = stored.finding.minimal

@@ -1,0 +1,143 @@
+"""The door through which a user's model enters triage.
+
+Each failure is investigated in disguise, so nothing behind this door sees the user's names or values. If no
+disguise fails, the finding is private: its case goes to `reports/private/ID`, which git ignores, and
+`reports/findings/ID` gets a disguised case and a few facts.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from onnxfuzz.case.folder import Loaded
+from onnxfuzz.case.model import Array, Case
+from onnxfuzz.generate.editor import Example
+from onnxfuzz.native.crash import Crash
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage import naming
+from onnxfuzz.triage.disguise import disguised
+from onnxfuzz.triage.evidence import Evidence
+from onnxfuzz.triage.experiment import Experiment
+from onnxfuzz.triage.finding import Finding
+from onnxfuzz.triage.ingest import Generated
+from onnxfuzz.triage.investigate import Investigation
+from onnxfuzz.triage.regions import starting_points
+from onnxfuzz.triage.wording import family
+
+_DRAWS = 3
+
+Investigate = Callable[[Case, Sequence[Array] | None], Investigation]
+
+
+class Door:
+    """`investigate` starts an investigation. `investigate_apart` starts one that shares nothing it learns."""
+
+    def __init__(self, loaded: Loaded, investigate: Investigate, investigate_apart: Investigate) -> None:
+        self._loaded, self._investigate, self._apart = loaded, investigate, investigate_apart
+        self._whole = investigate(loaded.case, loaded.given)
+        self._probe = self._whole.probe
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """On the case as it came, once that has been judged. It may quote the user's names and values."""
+        return self._probe.first_verdict
+
+    def evidence(self) -> Iterator[Evidence]:
+        """One piece for each cause. Store each before asking for the next."""
+        if isinstance(self._loaded, Generated):
+            yield from self._whole.of_model()
+            return
+        seen: set[str] = set()
+        for start in starting_points(self._probe):
+            for evidence in self._causes(start):
+                if evidence.finding.id not in seen:
+                    seen.add(evidence.finding.id)
+                    yield evidence
+            if self._whole.is_news(seen):
+                return
+
+    def _causes(self, real: Example) -> Iterator[Evidence]:
+        judged = self.verdict if real.case is self._loaded.case else None
+        verdict = judged or self._probe.verdict(real, fresh=True)
+        found = []
+        for evidence in self._in_disguise(real.case, verdict.symptom) if verdict.is_finding else ():
+            found.append(evidence)
+            yield evidence
+        if found and not self._has_more(real, verdict, found):
+            return
+        # The minimiser may take away all that a disguise would have spoilt.
+        apart = self._apart(self._loaded.case, self._loaded.given)
+        known = set(apart.known.findings)
+        for evidence in apart.of(real):
+            if evidence.finding.id in {one.finding.id for one in found}:
+                continue
+            public = list(self._in_disguise(evidence.case, evidence.finding.symptom))
+            yield from public or [_private(evidence, evidence.finding.id in known)]
+
+    def _in_disguise(self, real: Case, symptom: str) -> Iterator[Evidence]:
+        """Of the first disguise that fails as the real case does."""
+        for draw in range(_DRAWS):
+            if draw and self._probe.stop():
+                return
+            example = _example(disguised(real, draw))
+            investigation = self._investigate(example.case, None)
+            verdict = investigation.probe.verdict(example, fresh=True)
+            # A message may quote a name, so only the symptoms can be compared.
+            if verdict.is_finding and family(verdict.symptom) == family(symptom):
+                yield from investigation.of(example, verdict if verdict.kind == "hang" else None)
+                return
+
+    def _has_more(self, real: Example, verdict: Verdict, found: list[Evidence]) -> bool:
+        """Whether the real values fail for a reason that their disguise did not show."""
+        steady = all(one.finding.minimal and not one.finding.flaky for one in found)
+        if not steady or verdict.kind == "hang" or self._probe.stop():
+            return False
+        with np.errstate(all="ignore"):
+            return self._whole.known.recognise(Experiment(self._probe, real, verdict)).rest is not None
+
+
+def _example(case: Case) -> Example:
+    return Example(case, evaluate(case))
+
+
+def _private(evidence: Evidence, known: bool) -> Evidence:
+    """A new cause gets an id of its own: its trigger is not shared, so no other failure may be put down to it."""
+    finding = evidence.finding
+    name = hashlib.sha256(repr(("private", finding.id, finding.cause)).encode()).hexdigest()[:12]
+    return replace(evidence, finding=replace(finding, id=finding.id if known else name, private=True))
+
+
+def shareable(evidence: Evidence) -> Evidence:
+    """What anyone may know of a private finding. It is built afresh, so a new field is left out by default."""
+    real, case = evidence.finding, disguised(evidence.case)
+    crash = real.crash and Crash(
+        real.crash.signal, real.crash.phase, real.crash.code, memory_error=real.crash.memory_error
+    )
+    finding = Finding(
+        id=real.id,
+        kind=real.kind,
+        engine=real.engine,
+        ops=tuple(case.graph.ops),
+        title=naming.title(case.graph.ops, (), real.symptom, ["a private model"], real.optimiser),
+        symptom=real.symptom,
+        needs=(),
+        detail=f"The details are in private/{real.id} of the reports folder.",
+        version=real.version,
+        platform=real.platform,
+        found=real.found,
+        dtypes=real.dtypes,
+        special=real.special,
+        optimiser=real.optimiser,
+        reproduced=real.reproduced,
+        attempts=real.attempts,
+        minimal=real.minimal,
+        asan=real.asan,
+        crash=crash,
+        cpu=real.cpu,
+        stray_access=real.stray_access,
+        private=True,
+    )
+    return Evidence(finding, case, case, None, None, evidence.defined)
