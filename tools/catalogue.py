@@ -76,6 +76,8 @@ def _named(name: str, engine: str | None = None) -> Record:
 
 
 def _failing(engine: Engine, stored: Stored) -> Experiment:
+    if stored.finding.private:
+        raise click.ClickException(f"{stored.path} needs a private model, so it cannot be published")
     if (failure := failure_of(engine, stored.case())) is None:
         raise click.ClickException(f"{stored.path} does not fail on {engine.spec} {engine.version}")
     return failure

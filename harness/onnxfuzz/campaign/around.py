@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from onnxfuzz.campaign import corpus
@@ -12,8 +12,9 @@ from onnxfuzz.campaign.targets import target_of
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.case.text import printable
+from onnxfuzz.engines import deadline
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.errors import BadInput
+from onnxfuzz.errors import BadInput, OutOfTime
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.resize import resize_alike
 from onnxfuzz.generate.retype import data_dtypes
@@ -28,6 +29,7 @@ from onnxfuzz.triage.store import Store
 from onnxfuzz.triage.triager import Triager
 
 _SMALL = 8
+_MINIMISING = 0.8
 _TRIAGE_SHARE, _TRIAGE_SECONDS = 0.4, 60
 _LARGEST_SEED = corpus.MAX_CASE_BYTES * 3 // 4
 """Of its tensors."""
@@ -63,7 +65,8 @@ def around_models(settings: Settings) -> Settings:
 
 def triage_models(settings: Settings) -> list[str]:
     """The ids of the findings of the models as they are. Their seeds have other values, which may pass."""
-    stop = after(settings.seconds * _TRIAGE_SHARE if settings.seconds else _TRIAGE_SECONDS)
+    seconds = settings.seconds * _TRIAGE_SHARE if settings.seconds else _TRIAGE_SECONDS
+    stop, end = after(seconds * _MINIMISING), time.monotonic() + seconds
     found: list[str] = []
     with ExitStack() as stack:
         old = (
@@ -72,8 +75,10 @@ def triage_models(settings: Settings) -> list[str]:
         for spec in dict.fromkeys(settings.engines):
             engine = stack.enter_context(Engine(spec, asan=settings.asan))
             triager = Triager(engine, Store(settings.reports), publish, baseline=old)
-            for loaded in each_case(settings.models, _refuse):
-                found += [triager.keep(one).finding.id for one in triager.door(loaded, stop).evidence()]
+            with deadline.within(end - time.monotonic()), suppress(OutOfTime):
+                for loaded in each_case(settings.models, _refuse):
+                    for evidence in triager.door(loaded, stop).evidence():
+                        found.append(triager.keep(evidence).finding.id)
     return found
 
 

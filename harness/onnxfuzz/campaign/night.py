@@ -33,7 +33,7 @@ from onnxfuzz.report.publish import publish
 from onnxfuzz.report.sarif import sarif
 from onnxfuzz.triage import baseline
 from onnxfuzz.triage.ingest import each_case
-from onnxfuzz.triage.replay import replay, shows_fixed
+from onnxfuzz.triage.replay import failing_case, replay, shows_fixed
 from onnxfuzz.triage.store import FAILING, Store, Stored, ranked
 from onnxfuzz.triage.stored import INHERITED
 from onnxfuzz.triage.triager import Triager
@@ -268,7 +268,7 @@ class _Shift:
             self._failed(finding.id)
         else:
             # It fails in another way, which may be another bug.
-            self._investigate(engine, Loaded(finding.id, stored.case(), stored.given()))
+            self._investigate(engine, failing_case(stored))
         return False
 
     def _replay_regression(self, engine: Engine, loaded: Loaded) -> Replay:
@@ -302,12 +302,12 @@ class _Shift:
         if engine.spec not in self._triagers:
             self._triagers[engine.spec] = Triager(engine, self.store, publish, baseline=self._baseline)
         triager, found = self._triagers[engine.spec], []
-        for evidence in triager.investigation(loaded.case, loaded.given, stop).of_model():
+        for evidence in triager.door(loaded, stop).evidence():
             # Half minimised, a known cause could go unrecognised and fail the night.
             if not evidence.finding.minimal and self._must_stop_replaying():
                 self.night.notes.append(f"{loaded.label} fails, and there was no time to find out why.")
                 return None
-            found.append(triager.keep(evidence, loaded.given).finding.id)
+            found.append(triager.keep(evidence).finding.id)
             self._failed(found[-1])
         return found
 

@@ -23,20 +23,22 @@ def corpus_command() -> None:
 @corpus_option
 @json_option
 def add(paths: tuple[str, ...], corpus: Path, as_json: bool) -> None:
-    """Add models as seeds. A path is anything that `check` takes."""
+    """Add models as seeds, with new names and values. A path is anything that `check` takes."""
     from onnxfuzz.campaign.corpus import MAX_CASE_BYTES, put
     from onnxfuzz.campaign.targets import target_of
     from onnxfuzz.case.codec import encode
     from onnxfuzz.cli.output import Tally
     from onnxfuzz.errors import BadInput
-    from onnxfuzz.triage.ingest import each_case
+    from onnxfuzz.triage.disguise import disguised
+    from onnxfuzz.triage.ingest import Generated, each_case
 
     tally, added = Tally(), 0
     for loaded in each_case(paths, tally.problem):
-        graph = loaded.case.graph
+        case = loaded.case if isinstance(loaded, Generated) else disguised(loaded.case)
+        graph = case.graph
         # The user's own bytes may declare inputs with initializers, which a stored case takes for its feeds.
         graph.serialised = None
-        data = encode(loaded.case)
+        data = encode(case)
         if len(data) > MAX_CASE_BYTES:
             tally.problem(
                 BadInput(

@@ -68,7 +68,9 @@ def triage_command(
     """
     from contextlib import ExitStack
 
+    from onnxfuzz.engines import deadline
     from onnxfuzz.engines.engine import Engine
+    from onnxfuzz.errors import BadInput, OutOfTime
     from onnxfuzz.report.publish import publish
     from onnxfuzz.triage.baseline import against
     from onnxfuzz.triage.ingest import each_case
@@ -85,7 +87,12 @@ def triage_command(
         for loaded in each_case(paths, tally.problem):
             for triager, cpu in product(triagers, dict.fromkeys(cpus or [loaded.case.options.cpu])):
                 case = loaded.case._replace(options=loaded.case.options._replace(cpu=cpu))
-                kind, line = _triage(triager, loaded._replace(case=case), seconds)
+                try:
+                    with deadline.within(seconds + deadline.OVERRUN * triager.engine.timeout):
+                        kind, line = _triage(triager, loaded._replace(case=case), seconds)
+                except OutOfTime as error:
+                    tally.problem(BadInput(f"{loaded.label}: {error}"))
+                    continue
                 tally.tested += kind != "unsupported"
                 if not as_json:
                     click.echo(line)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.report import repro, rerun
 from onnxfuzz.report.markdown import bug_report, private_report
 from onnxfuzz.report.values import write_values
+from onnxfuzz.triage import contents
 from onnxfuzz.triage.catalogue import record_of
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.privacy import shareable
@@ -42,9 +42,10 @@ def publish(store: Store, evidence: Evidence, engine: Engine, *, replace: bool =
 
 def _write_private(folder: Path, evidence: Evidence, engine: Engine) -> None:
     """The folder ignores itself before anything is in it, so it is safe in any repository."""
+    if folder.is_dir():
+        contents.clear(folder)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder / ".gitignore").write_text("*\n", "utf-8")
-    shutil.rmtree(folder / "test_data_set_0", ignore_errors=True)
     _write(folder, evidence, engine)
 
 

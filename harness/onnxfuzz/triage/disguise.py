@@ -29,8 +29,8 @@ _PUBLIC_DOMAINS = {"", ML, "tflite"} | _words(
 _STEERING = _words(
     "K M Pads axes axis block_shape cond delta depth dft_length ends frame_length frame_step image_shape k "
     "limit max_output_boxes_per_class num_mel_bins output_shape pads past_sequence_length position "
-    "query_seqlens ratio repeats roi scales seqlens_k sequence_lens shape size sizes split start starts steps "
-    "total_sequence_length training_mode"
+    "query_seqlens ratio repeats roi scales seqlens_k sequence_lens shape size sizes split start starts "
+    "steps total_sequence_length training_mode"
 )
 """Of the operands that `Op.structural` lists, those that hold sizes or settings rather than data."""
 _FREE = _words("B boxes data scores zero_points")
@@ -193,7 +193,7 @@ class _Disguise:
         return self._new.tensor(values, indices=name in self._indices)
 
     def _steering(self, nodes: Sequence[Node], fed: Sequence[str] = ()) -> set[str]:
-        """The names in one scope that hold sizes or settings, and the constants that those are computed from."""
+        """The names in one scope that hold sizes or settings, and the constants that they come from."""
         direct, sources = set[str](), set[str]()
         for node in reversed(nodes):
             if function := self._model.function(node):

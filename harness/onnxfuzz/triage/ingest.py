@@ -13,6 +13,7 @@ from onnxfuzz.case.documents import FINDING_FORMAT, read_document
 from onnxfuzz.case.modelfile import naming
 from onnxfuzz.case.reading import Loaded, Source, find_sources
 from onnxfuzz.errors import BadInput
+from onnxfuzz.oracle.work import check_work
 
 MAX_MEMBERS = 100_000
 MAX_UNPACKED = 1 << 30
@@ -81,7 +82,14 @@ def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, folder: Path) ->
 
 def _cases(source: Source, on_problem: OnProblem) -> Iterator[Loaded]:
     for loaded in source.each(on_problem):
-        yield Generated(*loaded) if _is_generated(source) else loaded
+        try:
+            with naming(loaded.label):
+                check_work(loaded.case)
+            generated = _is_generated(source)
+        except BadInput as error:
+            on_problem(error)
+        else:
+            yield Generated(*loaded) if generated else loaded
 
 
 def _is_generated(source: Source) -> bool:

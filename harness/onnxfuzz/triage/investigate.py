@@ -1,6 +1,7 @@
 """From a failing case to its causes: confirm, minimise, name, and look for what the first cause hid."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Port
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.errors import OutOfTime
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.ops.registry import OPS
@@ -75,7 +77,8 @@ class Investigation:
     def of_model(self) -> Iterator[Evidence]:
         """Of the probe's case, which may be of any size."""
         for example in starting_points(self.probe):
-            yield from self.of(example)
+            first = self.probe.first_verdict if example.case is self.probe.original else None
+            yield from self.of(example, first if first and first.kind == "hang" else None)
             if self.is_news(self._seen):
                 return
 
@@ -120,7 +123,13 @@ class Investigation:
             confirmed = _confirm(probe, example)
         if confirmed is None:
             return None
-        region = confirmed.verdict.region
+        try:
+            return self._minimised(example, confirmed)
+        except OutOfTime:
+            return self._evidence(example, confirmed, minimal=False)
+
+    def _minimised(self, example: Example, confirmed: Confirmed) -> Evidence | Cause:
+        probe, region = self.probe, confirmed.verdict.region
         part_of = region and len(region.graph.nodes) < len(example.case.graph.nodes)
         if region and part_of and (found := self._first_cause(Example(region, evaluate(region)))):
             return found
@@ -146,12 +155,17 @@ class Investigation:
     def _evidence(self, example: Example, confirmed: Confirmed, minimal: bool) -> Evidence:
         evidence = named(self.probe, example, confirmed, minimal)
         failure = Experiment(self.probe, example, confirmed.verdict)
-        finding = self.known.identify(failure, evidence.finding, self.wanted(failure))
-        whole = example.case.graph is self.probe.original.graph
-        evidence = replace(evidence, finding=finding, given=self.probe.given if whole else None)
-        if evidence.finding.id in self._seen or not self.wants_report(evidence.finding):
-            return evidence
-        return described(self.probe, example, confirmed, evidence, self.others)
+        if example.case.graph is self.probe.original.graph:
+            evidence = replace(evidence, given=self.probe.given)
+        try:
+            finding = self.known.identify(failure, evidence.finding, self.wanted(failure))
+        except OutOfTime:  # It has no cause yet, so a later look must be able to replace it.
+            return replace(evidence, finding=replace(evidence.finding, minimal=False))
+        evidence = replace(evidence, finding=finding)
+        if finding.id not in self._seen and self.wants_report(finding):
+            with suppress(OutOfTime):
+                return described(self.probe, example, confirmed, evidence, self.others)
+        return evidence
 
 
 class _Shrinking:

@@ -7,12 +7,14 @@ disguise fails, the finding is private: its case goes to `reports/private/ID`, w
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from onnxfuzz.case.folder import Loaded
 from onnxfuzz.case.model import Array, Case
+from onnxfuzz.errors import OutOfTime
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import evaluate
@@ -71,7 +73,7 @@ class Door:
         # The minimiser may take away all that a disguise would have spoilt.
         apart = self._apart(self._loaded.case, self._loaded.given)
         known = set(apart.known.findings)
-        for evidence in apart.of(real):
+        for evidence in apart.of(real, verdict if verdict.kind == "hang" else None):
             if evidence.finding.id in {one.finding.id for one in found}:
                 continue
             public = list(self._in_disguise(evidence.case, evidence.finding.symptom))
@@ -84,7 +86,10 @@ class Door:
                 return
             example = _example(disguised(real, draw))
             investigation = self._investigate(example.case, None)
-            verdict = investigation.probe.verdict(example, fresh=True)
+            try:
+                verdict = investigation.probe.verdict(example, fresh=True)
+            except OutOfTime:
+                return
             # A message may quote a name, so only the symptoms can be compared.
             if verdict.is_finding and family(verdict.symptom) == family(symptom):
                 yield from investigation.of(example, verdict if verdict.kind == "hang" else None)
@@ -95,8 +100,9 @@ class Door:
         steady = all(one.finding.minimal and not one.finding.flaky for one in found)
         if not steady or verdict.kind == "hang" or self._probe.stop():
             return False
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), suppress(OutOfTime):
             return self._whole.known.recognise(Experiment(self._probe, real, verdict)).rest is not None
+        return False
 
 
 def _example(case: Case) -> Example:
@@ -104,14 +110,14 @@ def _example(case: Case) -> Example:
 
 
 def _private(evidence: Evidence, known: bool) -> Evidence:
-    """A new cause gets an id of its own: its trigger is not shared, so no other failure may be put down to it."""
+    """A new cause gets an id that no shareable finding has, as the two could not be compared."""
     finding = evidence.finding
     name = hashlib.sha256(repr(("private", finding.id, finding.cause)).encode()).hexdigest()[:12]
     return replace(evidence, finding=replace(finding, id=finding.id if known else name, private=True))
 
 
 def shareable(evidence: Evidence) -> Evidence:
-    """What anyone may know of a private finding. It is built afresh, so a new field is left out by default."""
+    """What anyone may know of a private finding. A field that is not listed here is left out."""
     real, case = evidence.finding, disguised(evidence.case)
     crash = real.crash and Crash(
         real.crash.signal, real.crash.phase, real.crash.code, memory_error=real.crash.memory_error

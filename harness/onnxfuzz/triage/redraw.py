@@ -50,7 +50,7 @@ class Redrawer:
         return flat.astype(dtype, copy=False).reshape(values.shape)
 
     def labels(self, values: Array) -> Array:
-        """Keys or class labels, which stay distinct. Those that only count up from 0 say nothing, and stay."""
+        """Keys or class labels, which stay distinct. Those that only count up from 0 are kept."""
         if values.dtype not in LIMITS:
             return self.tensor(values)
         distinct, places = np.unique(values, return_inverse=True)

@@ -27,7 +27,7 @@ def private_folder(reports: Path, finding_id: str) -> Path:
 
 
 def failing_case(stored: Stored) -> Loaded:
-    """The case that shows a finding. For a private finding, `Stored.case` is only a disguise, which passes."""
+    """The case that shows a finding. `Stored.case` of a private one is a disguise, which passes."""
     name = stored.finding.id
     if not stored.finding.private:
         return Generated(name, stored.case(), stored.given())

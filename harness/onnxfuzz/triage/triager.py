@@ -95,7 +95,7 @@ class Triager:
     def keep(self, evidence: Evidence) -> Stored:
         finding = evidence.finding
         # Or two processes that found one cause at once would each store it.
-        with locked(self.store.reports / ".triage.lock"):
+        with locked(self.store.reports / "pending" / ".triage.lock"):
             if finding.id not in self.store.names() and (twin := self._stored_meanwhile(evidence)):
                 finding = replace(finding, id=twin.id).joined([finding.id])
             if self.memory.is_stored(finding) and finding.id in self.store.names():
