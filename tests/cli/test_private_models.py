@@ -129,10 +129,11 @@ def test_a_private_finding_is_fixed_only_where_its_case_passes(monkeypatch):
 
 
 def test_seeds_from_a_model_can_be_committed():
-    assert cli("run", "graph", "--from", MODEL, *ENGINE, "--runs", "10", "--seed", "1").exit_code == 0
+    result = cli("run", "graph", "--from", MODEL, "--runs", "10", "--seed", "1", "--json")
+    assert json.loads(result.stdout)["cases"] >= 10
     seeds = written("corpus/seeds")
     assert seeds and not leaks()
-    cli("run", "graph", "--from", MODEL, *ENGINE, "--runs", "1", "--seed", "1")
+    cli("run", "graph", "--from", MODEL, "--runs", "1", "--seed", "1")
     assert written("corpus/seeds") == seeds
 
 

@@ -46,7 +46,8 @@ CASES = {
     "scale": case_of("@ (float[4] x) => (uint8[4] y) { y = QuantizeLinear(x, s) }", ONES, s=REAL[0]),
     "integers": case_of("@ (int64[4] x) => (int64[4] y) { y = Add(x, w) }", WHOLE, w=WHOLE[::-1]),
     "linear": case_of(
-        f"@ (float[1,4] x) => (float[1,1] y) {{ y = ai.onnx.ml.LinearRegressor<coefficients=[{FLOATS}]>(x) }}",
+        f"""@ (float[1,4] x) => (float[1,1] y)
+        {{ y = ai.onnx.ml.LinearRegressor<coefficients=[{FLOATS}]>(x) }}""",
         ONES[None],
     ),
     "tree": case_of(
