@@ -79,4 +79,4 @@ def test_a_finding_that_only_given_outputs_show_keeps_them():
     write_folder(case, Path("wrong"), [np.float32([0, 0])])
     (found,) = json.loads(cli("triage", "wrong", "--json").stdout)
     assert cli("repro", found["id"]).exit_code == 1
-    assert Store(Path("reports")).get(found["id"]).finding.repro_fails
+    assert Store(Path("reports")).open(Path("reports", "private", found["id"])).finding.repro_fails

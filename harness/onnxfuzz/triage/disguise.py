@@ -212,7 +212,7 @@ class _Disguise:
     def _structural(self, node: Node) -> list[tuple[str, str]]:
         """Each operand that cannot be redrawn freely, with the specification's name for it."""
         op = OPS.get(node.key)
-        sig = op and signature(op, self._model.opset)
+        sig = signature(op, self._model.opset) if op else None
         if op is None or sig is None:
             return []
         given = min(len(node.inputs), len(sig.inputs))
