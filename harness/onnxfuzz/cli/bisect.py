@@ -37,7 +37,7 @@ def bisect_command(subject: str, spec: str | None, asan: bool, reports: Path, as
     from onnxfuzz.engines import environments, registry
     from onnxfuzz.errors import BadInput, HarnessError
     from onnxfuzz.triage.bisect import CANNOT_LOAD, Failure, bisect, judge_release
-    from onnxfuzz.triage.replay import own_engine
+    from onnxfuzz.triage.replay import failing_case, own_engine
     from onnxfuzz.triage.store import Store
 
     failure, seen_in, tries = None, "", 1
@@ -50,7 +50,8 @@ def bisect_command(subject: str, spec: str | None, asan: bool, reports: Path, as
     else:
         stored = Store(reports).get(subject)
         finding = stored.finding
-        case, given, name = stored.case(), stored.given(), spec or own_engine(finding)
+        failing = failing_case(stored)
+        case, given, name = failing.case, failing.given, spec or own_engine(finding)
         asan, tries = asan or finding.asan, _FLAKY_TRIES if finding.flaky else 1
         if name == finding.engine:
             failure, seen_in = Failure(finding.kind, finding.symptom), finding.version
