@@ -142,3 +142,13 @@ def test_a_night_does_not_record_why_a_model_was_refused():
     result = night("--from", MODEL)
     assert result.exit_code == 2 and f"{NAME}_other" in result.stderr
     assert not leaks()
+
+
+def test_a_failing_regression_model_is_stored_in_disguise(monkeypatch):
+    monkeypatch.setenv("MATMUL_BUG", "varied")
+    Path("corpus/regressions").mkdir(parents=True)
+    for suffix in (".onnx", ".npz"):
+        shutil.copy(Path(MODEL).with_suffix(suffix), f"corpus/regressions/mine{suffix}")
+    night()
+    assert written("reports/findings")
+    assert not MARKS.in_files(written("reports", "corpus/work"))

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -124,3 +126,9 @@ def test_every_type_and_shape_is_kept(dtype, shape):
 def test_special_values_are_kept():
     assert sorted(NEW.tensor(np.int32([-(2**31), -1, 0]))) == [-(2**31), -1, 0]
     assert sorted(map(str, NEW.tensor(np.float32([np.nan, -np.inf, 0])))) == ["-inf", "0.0", "nan"]
+
+
+def test_nearly_every_valid_case_that_ships_stays_valid():
+    cases = [codec.decode(path.read_bytes()) for path in Path(codec.__file__).parents[1].rglob("*.onnx")]
+    valid = [not evaluate(disguised(case)).invalid for case in cases if not evaluate(case).invalid]
+    assert len(valid) > 100 and np.mean(valid) > 0.98

@@ -41,7 +41,8 @@ class Redrawer:
         if dtype.hasobject:
             return np.array([self.text(str(text)) for text in values.flat], dtype).reshape(values.shape)
         rng = np.random.default_rng(list(self._digest(values.tobytes())))
-        flat = rng.permutation(values.reshape(-1))
+        flat = values.flatten()
+        rng.shuffle(flat)
         with np.errstate(all="ignore"):
             if dtype.kind == "c":
                 flat = (self.tensor(flat.real) + 1j * self.tensor(flat.imag)).astype(dtype)
