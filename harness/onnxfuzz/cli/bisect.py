@@ -12,7 +12,6 @@ from onnxfuzz.cli.output import print_json
 
 if TYPE_CHECKING:
     from onnxfuzz.oracle.verdict import Verdict
-    from onnxfuzz.oracle.work import check_work
     from onnxfuzz.triage.bisect import Bisection
 
 _FLAKY_TRIES = 30
@@ -36,6 +35,7 @@ def bisect_command(subject: str, spec: str | None, asan: bool, reports: Path, as
     from onnxfuzz.case.text import printable
     from onnxfuzz.engines import environments, registry
     from onnxfuzz.errors import BadInput, HarnessError
+    from onnxfuzz.oracle.work import check_work
     from onnxfuzz.triage.bisect import CANNOT_LOAD, Failure, bisect, judge_release
     from onnxfuzz.triage.replay import failing_case, own_engine
     from onnxfuzz.triage.store import Store

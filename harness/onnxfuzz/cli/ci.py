@@ -84,12 +84,9 @@ def ci_command(
 
 def _withheld(stored: Stored, disclose: bool) -> dict[str, Any]:
     from onnxfuzz.report.describe import WITHHELD
+    from onnxfuzz.report.terminal import is_withheld
 
-    return (
-        {"title": WITHHELD, "ops": [], "published": None}
-        if stored.finding.memory_error and not disclose
-        else {}
-    )
+    return {"title": WITHHELD, "ops": [], "published": None} if is_withheld(stored) and not disclose else {}
 
 
 def _refuse_options_for_fuzzing() -> None:

@@ -250,13 +250,14 @@ class Store:
         return self.get(finding.id)
 
     def copy_in(self, stored: Stored) -> Stored:
-        """Take a finding from another of our own stores, if it is wanted."""
+        """Take a finding from another of our own stores, if it is wanted. Added files stay behind."""
 
-        def links(folder: str, names: list[str]) -> list[str]:
-            return [name for name in names if Path(folder, name).is_symlink()]
+        def added(folder: str, names: list[str]) -> list[str]:
+            theirs = {stored.path / name for name in contents.added(stored.path)}
+            return [name for name in names if Path(folder, name) in theirs]
 
         def write(scratch: Path) -> None:
-            shutil.copytree(stored.path, scratch, ignore=links, dirs_exist_ok=True)
+            shutil.copytree(stored.path, scratch, ignore=added, dirs_exist_ok=True)
             scratch.touch()  # With the source's time, it would look abandoned.
 
         return self.add(stored.finding, write)
