@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxfuzz.kernels.arithmetic import add, clamp, increasing, mul, nan_or, squashing
+from onnxfuzz.kernels.arithmetic import add, clamp, increasing, mul, squashing
 from onnxfuzz.kernels.bounds import Bounds, either, select
 from onnxfuzz.kernels.dtypes import Array
 from onnxfuzz.kernels.errors import InvalidOperands
@@ -27,11 +27,8 @@ def sigmoid(x: Bounds) -> Bounds:
 
 
 def softsign(x: Bounds) -> Bounds:
-    # x / (1 + |x|) is NaN at infinity, where its limit is ±1.
-    result = increasing(lambda v: v / (1 + np.abs(v)), "softsign", x)
-    if x.finite or not np.count_nonzero(np.isinf(x.lo)) or not chosen("nan-dropped"):
-        return result
-    return select(np.isinf(x.lo) & (x.lo == x.hi), x.moved(np.sign), result)
+    """x / (1 + |x|), which is NaN at infinity, as in ONNX's function."""
+    return increasing(lambda v: v / (1 + np.abs(v)), "softsign", x)
 
 
 def softplus(x: Bounds) -> Bounds:
@@ -73,13 +70,13 @@ def _piecewise(x: Bounds, threshold: float, below: Bounds, inclusive: bool) -> B
     above: Callable[[Array, float], Array] = np.greater_equal if inclusive else np.greater
     if x.lo is x.hi and below.lo is below.hi:
         values = np.where(above(x.lo, threshold) | np.isnan(x.lo), x.lo, below.lo)
-        return nan_or(Bounds(values, values, x.dtype), 0, 0)
+        return Bounds(values, values, x.dtype)
     surely = above(x.lo, threshold) | np.isnan(x.lo)
     result = select(surely, x, below)
     across = above(x.hi, threshold) & ~surely
     if np.count_nonzero(across):
         result = select(across, either(x, below), result)
-    return result if x.finite else nan_or(result, 0, 0)
+    return result
 
 
 class Definition(NamedTuple):

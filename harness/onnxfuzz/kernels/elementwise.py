@@ -13,7 +13,6 @@ from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import BOOL, FLOAT64, FORMATS, Array
 from onnxfuzz.kernels.errors import CannotJudge, require
 from onnxfuzz.kernels.operands import broadcast, check_operands, present, scalar
-from onnxfuzz.kernels.readings import chosen
 
 _BROADCASTS_SINCE = 8
 """The opset from which Sum, Mean, Min and Max broadcast."""
@@ -141,19 +140,12 @@ def clip(x: Bounds, low: Bounds | None = None, high: Bounds | None = None, *, op
     low, high = low and scalar(low, "min"), high and scalar(high, "max")
     if opset < 13 and low and high and low.hi > high.lo:
         doubt("min above max before opset 13")
-    above: np.ufunc = np.maximum
-    below: np.ufunc = np.minimum
     if x.is_float and not x.finite:
         fmt = FORMATS[x.dtype]
         outermost = Bounds(np.array(fmt.largest), np.array(np.inf, fmt.wide), x.dtype)
         low, high = low or arithmetic.neg(outermost), high or outermost
-    if x.is_float and any(np.count_nonzero(np.isnan(y.lo)) for y in (x, low, high) if y):
-        if chosen("nan-dropped"):
-            above, below = np.fmax, np.fmin
-        elif chosen("nan-to-limit"):
-            below = np.fmin
-    x = x if low is None else _extreme(above, [x, low])
-    return x if high is None else _extreme(below, [x, high])
+    x = x if low is None else _extreme(np.maximum, [x, low])
+    return x if high is None else _extreme(np.minimum, [x, high])
 
 
 def attribute(value: float, x: Bounds) -> Bounds:

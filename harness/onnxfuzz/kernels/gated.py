@@ -3,7 +3,7 @@
 import numpy as np
 
 from onnxfuzz.kernels import activations, integers
-from onnxfuzz.kernels.arithmetic import add, divide, increasing, mul, nan_or, neg, rounded
+from onnxfuzz.kernels.arithmetic import add, divide, increasing, mul, neg, rounded
 from onnxfuzz.kernels.bounds import Bounds, either, select
 from onnxfuzz.kernels.elementwise import attribute, less, where
 from onnxfuzz.kernels.errors import CannotJudge, require
@@ -18,7 +18,7 @@ def celu(x: Bounds, *, alpha: float = 1.0) -> Bounds:
     below = divide(x.moved(lambda values: np.minimum(values, 0)), scale)
     curve = mul(increasing(np.expm1, "expm1", below), scale)
     result = where(less(x, Bounds.scalar(0, x.dtype)), curve, rounded(x.lo, x.hi, "div", x))
-    return nan_or(result, 0, 0).undefined_where(x.undefined)
+    return result.undefined_where(x.undefined)
 
 
 def mish(x: Bounds) -> Bounds:
@@ -56,5 +56,5 @@ def shrink(x: Bounds, *, bias: float = 0.0, lambd: float = 0.5) -> Bounds:
         less(wide, neg(limit)), raised, where(less(limit, wide), lowered, Bounds.scalar(0, x.dtype))
     )
     if x.is_float:
-        result = nan_or(select(np.isnan(x.lo), x, result), 0, 0)
+        result = select(np.isnan(x.lo), x, result)
     return result.undefined_where(x.undefined)

@@ -13,7 +13,6 @@ from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, LIMITS, Array, DType
 from onnxfuzz.kernels.errors import CannotJudge
 from onnxfuzz.kernels.operands import uncertain
-from onnxfuzz.kernels.readings import chosen
 
 _EXTENDED = np.dtype(np.longdouble)
 
@@ -53,7 +52,7 @@ def combine(operation: Callable[[Array, Array], Array], a: Bounds, b: Bounds) ->
     result = narrowed(lo, hi, a.dtype)
     if LIMITS[a.dtype][0] or not np.count_nonzero(result.undefined):
         return result
-    return _wrapped(result, operation(a.lo, b.lo), lo, uncertain(a, b))
+    return _wrapped(result, operation(a.lo, b.lo), uncertain(a, b))
 
 
 def total(terms: Terms, wrapping: Callable[[], Array] | None = None) -> Bounds:
@@ -71,13 +70,11 @@ def total(terms: Terms, wrapping: Callable[[], Array] | None = None) -> Bounds:
     result = narrowed(middle, middle, dtype).undefined_where(overflows)
     if least or wrapping is None or not np.count_nonzero(overflows):
         return result
-    return _wrapped(result, wrapping(), middle, np.zeros((), bool))
+    return _wrapped(result, wrapping(), np.zeros((), bool))
 
 
-def _wrapped(result: Bounds, values: Array, real: Array, inexact: Array) -> Bounds:
-    """An unsigned result that may have overflowed: its wrapped `values`, or the `real` ones saturated."""
-    if chosen("unsigned-saturates"):
-        values = np.clip(real, 0, real.dtype.type(LIMITS[result.dtype][1])).astype(result.dtype)
+def _wrapped(result: Bounds, values: Array, inexact: Array) -> Bounds:
+    """An unsigned result that may have overflowed: its wrapped `values`, unless an operand is `inexact`."""
     if not np.count_nonzero(inexact):
         return Bounds(values, values, result.dtype)
     return Bounds(np.where(inexact, result.lo, values), np.where(inexact, result.hi, values), result.dtype)

@@ -5,7 +5,7 @@ from math import pi, sqrt
 import numpy as np
 
 from onnxfuzz.kernels import activations, elementwise
-from onnxfuzz.kernels.arithmetic import add, mul, nan_or
+from onnxfuzz.kernels.arithmetic import add, mul
 from onnxfuzz.kernels.bounds import Bounds, any_zero, select
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS
 from onnxfuzz.kernels.errors import require
@@ -22,7 +22,7 @@ def nearest(x: Bounds) -> Bounds:
 
 def sign(x: Bounds) -> Bounds:
     result = x.moved(np.sign)
-    return (nan_or(any_zero(result), -1, 1) if x.is_float else result).undefined_where(x.undefined)
+    return (any_zero(result) if x.is_float else result).undefined_where(x.undefined)
 
 
 def _constant(value: float, x: Bounds) -> Bounds:
@@ -54,7 +54,7 @@ def thresholded_relu(x: Bounds, *, alpha: float = 1.0) -> Bounds:
     result = elementwise.where(
         elementwise.less(elementwise.attribute(alpha, x), x), x, Bounds.scalar(0, x.dtype)
     )
-    return nan_or(select(np.isnan(x.lo), x, result), 0, 0)
+    return select(np.isnan(x.lo), x, result)
 
 
 def hard_sigmoid(x: Bounds, *, alpha: float = float(np.float32(0.2)), beta: float = 0.5) -> Bounds:
