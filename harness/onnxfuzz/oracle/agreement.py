@@ -20,7 +20,7 @@ from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle import tightness
 from onnxfuzz.oracle.compare import compare, identical
-from onnxfuzz.oracle.outcomes import passed
+from onnxfuzz.oracle.passes import passed
 from onnxfuzz.oracle.verdict import WHOLE, Verdict
 
 _JITTERS = range(4, 33)

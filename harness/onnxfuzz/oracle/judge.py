@@ -18,7 +18,8 @@ from onnxfuzz.ops.recurrent import STEPWISE
 from onnxfuzz.oracle import tightness
 from onnxfuzz.oracle.exposing import NotExposed
 from onnxfuzz.oracle.given import with_given
-from onnxfuzz.oracle.outcomes import LOOSE, judge, passed
+from onnxfuzz.oracle.outcomes import judge
+from onnxfuzz.oracle.passes import LOOSE, passed
 from onnxfuzz.oracle.refusals import judge_refusal
 from onnxfuzz.oracle.regions import Progress, by_regions
 from onnxfuzz.oracle.specials import specials_among, without
@@ -64,7 +65,7 @@ def examine(
         try:
             verdict = by_regions(engine, case, outcome, {}, progress)
         except NotExposed as error:
-            verdict = _unexposed(judge(case, evaluate(case, keep=False), outcome), error)
+            verdict = _unexposed(judge(case, evaluate(case, keep=False), outcome, engine=engine), error)
     else:
         # Only a refusal is judged by whether the case is valid.
         expected = evaluate(case, keep=False) if isinstance(outcome, Refused) else Expected(case.graph.opset)
@@ -168,7 +169,7 @@ def _answer(engine: Engine, case: Case, outcome: Outcome) -> Outcome:
 
 def _direct(engine: Engine, case: Case, expected: Expected, outcome: Outcome) -> Verdict:
     """By the bounds that flow from the inputs."""
-    verdict = judge(case, expected, outcome)
+    verdict = judge(case, expected, outcome, engine=engine)
     return (
         judge_refusal(engine, case, expected, outcome, verdict) if isinstance(outcome, Refused) else verdict
     )

@@ -1,33 +1,33 @@
 """What one outcome shows when it is laid beside the bounds, without asking the engine anything more."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from onnxfuzz.case.model import Case
+from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died, Outcome, Refused, Returned, TimedOut
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FORMATS
-from onnxfuzz.kernels.readings import reading
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import Expected, evaluate
-from onnxfuzz.ops.lossy import is_lossy, permitted
-from onnxfuzz.ops.nesting import without_calls
 from onnxfuzz.ops.recurrent import STEPWISE, first_wrong_step
-from onnxfuzz.oracle import tightness
-from onnxfuzz.oracle.compare import compare, identical, outside
-from onnxfuzz.oracle.verdict import Share, Verdict
-
-LOOSE = "the bounds are loose"
-UNDEFINED = "every element is undefined"
-
-Evaluator = Callable[[Case], Expected]
+from onnxfuzz.oracle.compare import compare
+from onnxfuzz.oracle.passes import inside, under
+from onnxfuzz.oracle.readings import Evaluator, explained, invalid_under
+from onnxfuzz.oracle.verdict import Verdict
 
 
-def judge(case: Case, expected: Expected, outcome: Outcome, evaluator: Evaluator = evaluate) -> Verdict:
-    """`evaluator` gives `expected` again, under other readings."""
+def judge(
+    case: Case,
+    expected: Expected,
+    outcome: Outcome,
+    evaluator: Evaluator = evaluate,
+    engine: Engine | None = None,
+) -> Verdict:
+    """`evaluator` gives `expected` again, under other readings. `engine` is the one that gave the outcome."""
     if isinstance(outcome, Died):
         return _death(outcome, expected)
     if isinstance(outcome, TimedOut):
@@ -38,7 +38,7 @@ def judge(case: Case, expected: Expected, outcome: Outcome, evaluator: Evaluator
             return Verdict("unsupported", outcome.message, outcome=outcome)
         if expected.invalid or expected.undefined or expected.unknown:
             return Verdict("rejected", outcome.message, outcome=outcome)
-        if readings := _invalid_under(case, outcome, evaluator):
+        if outcome.phase == "run" and (readings := invalid_under(case, evaluator)):
             return under(Verdict("rejected", outcome.message, outcome=outcome), readings)
         return error(outcome, expected)
     if outcome.unknown:
@@ -51,13 +51,13 @@ def judge(case: Case, expected: Expected, outcome: Outcome, evaluator: Evaluator
         return Verdict("unchecked", why, outcome=outcome)
     mismatch = compare(expected.outputs, outcome)
     if mismatch is None:
-        return _inside(expected, outcome)
-    # A lossy rewrite may span the edge of a function.
-    case = case._replace(graph=without_calls(case.graph))
-    return _under_other_readings(case, outcome, evaluator, expected.outputs) or mismatch
+        return inside(expected, outcome)
+    return explained(engine.adapter if engine else None, case, outcome, evaluator, mismatch)
 
 
-def judge_part(part: Case, outcome: Outcome, inexact: Container[str] | None = None) -> Verdict:
+def judge_part(
+    engine: Engine, part: Case, outcome: Outcome, inexact: Container[str] | None = None
+) -> Verdict:
     """`judge` for a region. If it ends in a recurrent node, each step starts from the engine's last one.
 
     The operands named in `inexact`, and then the engine's steps too, count as rounded from wider values.
@@ -73,10 +73,10 @@ def judge_part(part: Case, outcome: Outcome, inexact: Container[str] | None = No
         or not isinstance(outcome, Returned)
         or outcome.outputs[0].dtype not in FORMATS
     ):
-        return judge(part, evaluator(part), outcome, evaluator)
+        return judge(part, evaluator(part), outcome, evaluator, engine)
     Y = Bounds.exactly(outcome.outputs[0])
     evaluator = partial(evaluator, steps=Y if inexact is None else _unrounded(Y))
-    verdict = judge(part, evaluator(part), outcome, evaluator)
+    verdict = judge(part, evaluator(part), outcome, evaluator, engine)
     if verdict.worst is None or verdict.worst.output or verdict.expected is None:
         return verdict
     # What follows the first wrong step was bounded from a wrong state, and says nothing about the right one.
@@ -94,81 +94,6 @@ def _unrounded(x: Bounds) -> Bounds:
     with np.errstate(all="ignore"):
         error = np.minimum(np.abs(x.lo), fmt.largest) * fmt.unit + fmt.smallest
         return Bounds(np.minimum(x.lo, fmt.largest) - error, np.maximum(x.hi, -fmt.largest) + error, x.dtype)
-
-
-def passed(share: Share, outcome: Outcome | None = None, bounds: tuple[Bounds, ...] | None = None) -> Verdict:
-    """The verdict on a result with nothing wrong: `ok` only if that proves something."""
-    kind, detail = ("ok", "") if share.enough else ("unchecked", LOOSE if share.defined else UNDEFINED)
-    return Verdict(kind, detail, outcome=outcome, expected=bounds, share=share)
-
-
-def under(verdict: Verdict, readings: frozenset[str]) -> Verdict:
-    if not readings:
-        return verdict
-    words = (verdict.detail, f"under the reading {', '.join(sorted(readings))}")
-    return replace(verdict, detail="; ".join(filter(None, words)), readings=readings)
-
-
-def error(outcome: Refused, expected: Expected) -> Verdict:
-    detail = f"at {outcome.phase}: {outcome.message}"
-    return Verdict("error", detail, "error", None, outcome, expected.outputs)
-
-
-def _inside(expected: Expected, outcome: Returned) -> Verdict:
-    assert expected.outputs is not None
-    return passed(tightness.share_of(expected.outputs, expected.undefined), outcome, expected.outputs)
-
-
-def _invalid_under(case: Case, outcome: Refused, evaluator: Evaluator) -> frozenset[str]:
-    """A reading that gives some result another shape, which its reader then cannot take."""
-    if outcome.phase != "run" or len(case.graph.nodes) < 2:
-        return frozenset()
-    with reading(frozenset()) as forks:
-        evaluator(case)
-    for fork in sorted(fork for fork in forks if not is_lossy(fork)):
-        with reading(frozenset({fork})):
-            if evaluator(case).invalid:
-                return frozenset({fork})
-    return frozenset()
-
-
-def _under_other_readings(
-    case: Case, outcome: Returned, evaluator: Evaluator, usual: Sequence[Bounds]
-) -> Verdict | None:
-    """Try the readings at the forks that the kernels meet, and every combination of those that matter.
-
-    An engine may take one reading in its vector loop and another in the tail, so each element has the choice.
-    """
-    refused, needed = outside(usual, outcome), frozenset[str]()
-    waiting: list[frozenset[str]] = [frozenset()]
-    idle: set[str] = set()
-    for alternatives in waiting:
-        if not idle.isdisjoint(alternatives):
-            continue
-        with reading(alternatives) as forks:
-            expected = evaluator(case)
-        if expected.outputs is None:
-            continue
-        # A lossy rewrite that changes nothing alone may prepare the ground for another.
-        alone = len(alternatives) == 1 and not is_lossy(min(alternatives))
-        if alone and all(map(_same, expected.outputs, usual)):
-            idle |= alternatives
-            continue
-        if alternatives and compare(expected.outputs, outcome) is None:
-            return under(_inside(expected, outcome), alternatives)
-        if refused and (still := outside(expected.outputs, outcome)):
-            fewer = [a & b for a, b in zip(refused, still, strict=True)]
-            if sum(map(np.count_nonzero, fewer)) < sum(map(np.count_nonzero, refused)):
-                refused, needed = fewer, needed | alternatives
-            if not any(map(np.count_nonzero, refused)):
-                return under(_inside(expected, outcome), needed)
-        allowed = [fork for fork in sorted(forks) if permitted(fork, case.options)]
-        waiting += [more for fork in allowed if (more := alternatives | {fork}) not in waiting]
-    return None
-
-
-def _same(a: Bounds, b: Bounds) -> bool:
-    return identical([a.lo, a.hi], [b.lo, b.hi])
 
 
 def _death(outcome: Died, expected: Expected) -> Verdict:
@@ -189,3 +114,8 @@ def _symptom(crash: Crash) -> str:
         return crash.reason or crash.signal
     # Which signal a stray access ends in depends on what happens to lie there.
     return "memory error" if crash.memory_error else crash.signal
+
+
+def error(outcome: Refused, expected: Expected) -> Verdict:
+    detail = f"at {outcome.phase}: {outcome.message}"
+    return Verdict("error", detail, "error", None, outcome, expected.outputs)

@@ -19,7 +19,8 @@ from onnxfuzz.oracle.agreement import agreement, draws_at_random
 from onnxfuzz.oracle.compare import identical
 from onnxfuzz.oracle.cutting import Cutter, Region, windows
 from onnxfuzz.oracle.exposing import Exposer, NotExposed
-from onnxfuzz.oracle.outcomes import judge_part, passed, under
+from onnxfuzz.oracle.outcomes import judge_part
+from onnxfuzz.oracle.passes import passed, under
 from onnxfuzz.oracle.verdict import Culprit, Share, Verdict
 
 Progress = Callable[[int, int], None]
@@ -159,7 +160,7 @@ class _Survey:
             self.finite &= _finite(self.values.values())
 
     def _judge(self, region: Region, shown: Collection[str]) -> Verdict:
-        verdict = judge_part(*self._cut_out(region))
+        verdict = judge_part(self.engine, *self._cut_out(region))
         if verdict.expected is None and not verdict.is_finding:
             return self._against_optimiser_off(region) or verdict
         computed = [name for name in region.operands if name in self.cutter.makers]
@@ -184,13 +185,13 @@ class _Survey:
     def _right_alone(self, region: Region) -> bool:
         """For a region that needs exact operands, such as a Unique: whether it passes when fed these."""
         part = self._cut_out(region)[0]
-        return judge_part(part, self.engine.run(part)).kind == "ok"
+        return judge_part(self.engine, part, self.engine.run(part)).kind == "ok"
 
     def _judge_through(self, region: Region, shown: Collection[str], through: Collection[str]) -> Verdict:
         wider = self.cutter.region(region.nodes[-1], shown, through)
         if not self.values.keys() >= set(wider.tensors):
             self._fetch([*self.values, *wider.tensors])
-        return judge_part(*self._cut_out(wider), inexact=self.cutter.makers)
+        return judge_part(self.engine, *self._cut_out(wider), inexact=self.cutter.makers)
 
     def _has_bounds(self, name: str) -> bool:
         maker = self.cutter.makers[name]
@@ -228,7 +229,7 @@ class _Survey:
             return _Wrong(operators, verdict, None)
         if len(operators) > 1 and (wrong := self._node_by_node(region)[1]):
             return wrong
-        alone = judge_part(part, self.engine.run(part))
+        alone = judge_part(self.engine, part, self.engine.run(part))
         return _Wrong(operators, verdict, part if alone.is_finding or alone.expected is None else None)
 
     def _is_whole(self, region: Region) -> bool:

@@ -70,6 +70,8 @@ class Verdict:
     """The first wrong region with the engine's own operands, if it was seen to fail as a model of its own."""
     readings: frozenset[str] = frozenset()
     """The alternative readings of the specification that the engine needed in order to pass."""
+    trade: str = ""
+    """For a mismatch, the trade of accuracy for speed that explains it but loses too much."""
 
     @property
     def judged(self) -> float:
