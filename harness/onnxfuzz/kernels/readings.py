@@ -2,22 +2,55 @@
 
 A kernel follows the usual reading and asks `chosen` at each fork. When an engine disagrees, the oracle tries
 the other readings at the forks that were met, so accepting them costs the bounds none of their tightness.
-docs/operators.md lists them.
+docs/readings.md lists them.
+
+What only one runtime does is not written in a kernel. The kernel passes the result of a step through
+`amended`, and that runtime's adapter supplies the function that widens it (docs/trades.md).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from enum import Enum, auto
+from typing import Any, NamedTuple
 
-_active: ContextVar[tuple[frozenset[str], set[str]] | None] = ContextVar("readings", default=None)
+
+class Step(Enum):
+    """A result that an engine may amend. The amendment gets that result, and then the arguments given here."""
+
+    NODE = auto()
+    """What a node's kernel returned: the node, its kernel, and the `Expected` that holds its operands."""
+    INTEGER_MATMUL = auto()
+    """The int32 sums of a matrix product: both operands as they are stored."""
+    INTEGER_CONV = auto()
+    """The int32 sums of a convolution: the data, its zero point, the weights and the attributes."""
+
+
+Amendments = Mapping[Step, Callable[..., Any]]
+
+
+class _Reading(NamedTuple):
+    alternatives: frozenset[str]
+    met: set[str]
+    amendments: Amendments
+
+
+_active: ContextVar[_Reading | None] = ContextVar("readings", default=None)
 
 
 def chosen(alternative: str) -> bool:
     active = _active.get()
     if active is None:
         return False
-    active[1].add(alternative)
-    return alternative in active[0]
+    active.met.add(alternative)
+    return alternative in active.alternatives
+
+
+def amended(step: Step, result: Any, *arguments: Any) -> Any:
+    """The result of a step, widened by the engine that is being judged if it has an amendment for it."""
+    active = _active.get()
+    amend = active and active.amendments.get(step)
+    return amend(result, *arguments) if amend else result
 
 
 def trying_readings() -> bool:
@@ -26,10 +59,10 @@ def trying_readings() -> bool:
 
 
 @contextmanager
-def reading(alternatives: frozenset[str]) -> Iterator[set[str]]:
+def reading(alternatives: frozenset[str], amendments: Amendments | None = None) -> Iterator[set[str]]:
     """Kernels inside the block take these alternatives. Yields the set that gathers the forks they meet."""
     met: set[str] = set()
-    token = _active.set((alternatives, met))
+    token = _active.set(_Reading(alternatives, met, amendments or {}))
     try:
         yield met
     finally:
