@@ -6,6 +6,7 @@ import pytest
 
 import onnxfuzz
 from findings import REGRESSIONS, cli, division
+from making import div
 from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
 from onnxfuzz.engines.engine import Engine
@@ -57,7 +58,7 @@ def folder(tmp_path, case):
 def test_strict_fails_what_is_unchecked(tmp_path, monkeypatch):
     monkeypatch.delitem(OPS, "Div")
     path = folder(tmp_path, division((1.5, 0), (3, 2), "float32"))
-    assert cli("check", path).exit_code == 0
+    assert cli("check", path).exit_code == 2
     result = cli("check", path, "--strict")
     assert result.exit_code == 1 and result.stdout.startswith("unchecked") and "no kernel" in result.stdout
 
@@ -95,3 +96,12 @@ def test_the_function_judges_a_model_and_its_feeds(monkeypatch):
     monkeypatch.setattr(Engine, "run", last_result_doubled)
     result = onnxfuzz.check(model, [x])
     assert (result.verdict, result.node.op, result.node.index) == ("mismatch", "Neg", 1)
+
+
+def test_each_path_needs_a_case_that_is_ok(tmp_path):
+    write_folder(division(), tmp_path / "both" / "good")
+    write_folder(div([1, 2, 3], [1, 2], np.int32).case, tmp_path / "both" / "broken")
+    assert cli("check", "both").exit_code == 0
+    for arguments in (["both/broken"], ["both/broken", "--strict"], ["both/good", "both/broken"]):
+        result = cli("check", *arguments)
+        assert result.exit_code == 2 and "both/broken: no case was judged" in result.stderr

@@ -238,13 +238,6 @@ def test_a_lossy_rewrite_is_told_from_conversions_several_regions_back(engine, m
     assert regions.by_regions(engine, case, saturating(case), {}).kind == kind
 
 
-def test_one_node_may_keep_a_nan_and_the_next_drop_it(engine):
-    nodes = [("MaxPool", ("x",), ("p",), {"kernel_shape": (1, 2)}), ("ReduceMin", ("p",), ("y",))]
-    case, expected = example(nodes, {"x": np.float32([[[[1, 2], [1, np.nan]]]])})
-    assert assess(engine, case, expected, engine.run(case)).kind == "ok"
-    assert assess(engine, case, expected, Returned([np.float32([[[[7]]]])])).kind == "mismatch"
-
-
 @pytest.mark.parametrize(("threshold", "kind"), [(0.25, "rejected"), (0.125, "error")])
 def test_an_error_is_right_if_a_reading_makes_the_model_invalid(threshold, kind):
     """A box whose score equals the threshold may be left out, and then the Reshape has too few elements."""

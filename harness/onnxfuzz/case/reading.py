@@ -121,7 +121,12 @@ def read_cases(path: Path | str, *inputs: Path | str) -> list[Loaded]:
 
 
 def find_sources(arguments: Sequence[Path | str]) -> list[Source]:
-    """Folders are searched. Files of tensors go with the model named before them, or with the only one."""
+    """As `named_sources`, with each folder searched."""
+    return [found for source in named_sources(arguments) for found in _within(source)]
+
+
+def named_sources(arguments: Sequence[Path | str]) -> list[Source]:
+    """Files of tensors go with the model named before them, or with the only one."""
     named: list[Source] = []
     leading: list[Source] = []
     for argument in arguments:
@@ -135,7 +140,7 @@ def find_sources(arguments: Sequence[Path | str]) -> list[Source]:
     if len(named) == 1:
         named[0] = named[0]._replace(inputs=(*(source.path for source in leading), *named[0].inputs))
         leading = []
-    return leading + [found for source in named for found in _within(source)]
+    return leading + named
 
 
 def _within(source: Source) -> list[Source]:

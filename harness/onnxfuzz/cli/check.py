@@ -45,9 +45,12 @@ def check_command(
     A PATH is a backend-test folder, a model (ONNX, ONNX text or .tflite), a crash file, or a folder or zip
     of those. Name .npz or .npy inputs after their model; without any, inputs are made up.
 
-    Exits 1 if any case fails, and otherwise 2 if a file could not be used or nothing was tested.
+    Exits 1 if any case fails, and otherwise 2 if a file could not be used or a PATH has no case that is
+    ok or inherited.
     """
+    from onnxfuzz.case.reading import named_sources
     from onnxfuzz.engines.engine import Engine
+    from onnxfuzz.errors import BadInput
     from onnxfuzz.oracle.judge import examine
     from onnxfuzz.report.terminal import verdict_line
     from onnxfuzz.triage.baseline import shares
@@ -58,7 +61,10 @@ def check_command(
     with ExitStack() as stack:
         running = [stack.enter_context(Engine(spec, asan=asan)) for spec in dict.fromkeys(engines)]
         old = stack.enter_context(Engine(baseline, asan=asan)) if baseline else None
-        for loaded in each_case(paths, tally.problem):
+        unproven = dict.fromkeys(sources := named_sources(paths))
+        for source, loaded in (
+            (s, c) for s in sources for c in each_case([s.label, *s.inputs], tally.problem)
+        ):
             for engine, cpu in [(engine, cpu) for engine in running for cpu in dict.fromkeys(cpus or [""])]:
                 options = loaded.case.options
                 case = loaded.case._replace(options=options._replace(cpu=cpu or options.cpu))
@@ -68,7 +74,9 @@ def check_command(
                 if old and verdict.is_finding and shares(old, case, verdict, loaded.given):
                     verdict = replace(verdict, kind=INHERITED, detail=f"{verdict.kind}: {verdict.detail}")
                 failed = verdict.is_finding or (strict and verdict.kind in ("unchecked", "unsupported"))
-                tally.tested += verdict.kind != "unsupported"
+                if verdict.kind in ("ok", INHERITED):
+                    tally.tested += 1
+                    unproven.pop(source, None)
                 tally.failed |= failed
                 detail = loaded.qualified(verdict.detail)
                 row = {"case": loaded.label, "engine": engine.spec, "verdict": verdict.kind, "detail": detail}
@@ -81,6 +89,8 @@ def check_command(
                     click.echo(
                         verdict_line(loaded.label, where, verdict.kind, _in_words(verdict, detail), failed)
                     )
+    for source in () if tally.failed or tally.bad else unproven:
+        tally.problem(BadInput(f"{source.label}: no case was judged to be ok, so this is not a pass"))
     if as_json:
         print_json(results)
     raise click.exceptions.Exit(tally.exit_code)

@@ -55,6 +55,7 @@ class Expected:
         "depth",
         "hazards",
         "invalid",
+        "live",
         "makers",
         "model",
         "opset",
@@ -70,6 +71,8 @@ class Expected:
         self.opset = opset
         self.model = model
         self.depth = 0
+        self.live = True
+        """False in a graph that never runs, where no value is a hazard."""
         self.values: dict[str, Bounds] = {}
         self.makers: dict[str, Node] = {}
         """The node that gave each result."""
@@ -176,7 +179,7 @@ class Expected:
             results = (made,) if isinstance(made, Bounds) else made
         if op is not None and not node.domain and not _TYPING.isdisjoint(attrs):
             _check_result(op, opset, results[0].dtype)
-        if op is not None and op.hazards is not None:
+        if op is not None and op.hazards is not None and self.live:
             hazards += op.hazards(inputs, attrs)
         return results
 
@@ -220,6 +223,7 @@ class Expected:
         require(self.depth < _DEEPEST, "a function calls itself, or graphs are nested too deeply")
         scope = Expected(opset, self.model)
         scope.values, scope.scopes, scope.depth = values, self.scopes, self.depth + 1
+        scope.live = self.live
         return scope
 
     def run(self, nodes: Iterable[Node], outputs: Sequence[str], hazards: list[str]) -> list[Bounds]:
@@ -255,13 +259,18 @@ class _Body:
 
     def skip(self, *inputs: Bounds) -> list[Bounds] | None:
         require(len(inputs) == len(self.graph.inputs), f"its graph must have {len(inputs)} inputs")
+        before, results, live, self.outer.live = len(self.hazards), None, self.outer.live, False
         try:
-            return self(*inputs)
+            results = self(*inputs)
+            doubtful = len(self.hazards) > before
         except (InvalidOperands, CannotJudge) as error:
             dangling = not self.visible.keys() >= set(self.graph.outer_names())
-            if dangling or type(error) in (InvalidOperands, CannotJudge):
-                self.hazards.append(NEVER_RUN)
-            return None
+            doubtful = dangling or type(error) in (InvalidOperands, CannotJudge)
+        finally:
+            self.outer.live = live
+        met = self.hazards[before:]
+        self.hazards[before:] = [MISDECLARED] if MISDECLARED in met else [NEVER_RUN] if doubtful else []
+        return results
 
     def _as_declared(self, port: Port, x: Bounds) -> Bounds:
         if port.dtype not in (x.dtype, UNTYPED):

@@ -1,8 +1,12 @@
-"""The verdict on a case. Campaigns, `check`, triage and the minimiser all ask here."""
+"""The verdict on a case. Campaigns, `check`, triage and the minimiser all ask here.
+
+`assess` is the one policy. `examine` runs the case for it, and `judge_batch` spares it the runs that are
+plainly inside tight bounds. What it may excuse is listed in `excuses.py`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import Protocol, TypeGuard
 
 import numpy as np
 
@@ -20,7 +24,6 @@ from onnxfuzz.oracle.exposing import NotExposed
 from onnxfuzz.oracle.given import with_given
 from onnxfuzz.oracle.outcomes import judge
 from onnxfuzz.oracle.passes import LOOSE, passed
-from onnxfuzz.oracle.refusals import judge_refusal
 from onnxfuzz.oracle.regions import Progress, by_regions
 from onnxfuzz.oracle.specials import specials_among, without
 from onnxfuzz.oracle.verdict import WHOLE, Verdict
@@ -29,8 +32,8 @@ __all__ = ["HANG_FACTOR", "assess", "examine", "judge", "judge_batch"]
 
 HANG_FACTOR = 3
 """A case that times out is run again with this many times the limit."""
-_CLOSE_LOOKS = 2
-"""Of a batch's runs that are not plainly right, this many are judged. The rest do not count as cases."""
+_UNDEFINED_LOOKS = 2
+"""Of a batch's runs that are refused and have an undefined result, only this many are judged and counted."""
 _SMALL_NODES, _SMALL_ELEMENTS = 64, 1 << 22
 """Bounds flow through a whole model only if its nodes, and those times its leaves, stay within these."""
 _OK = passed(WHOLE)
@@ -53,36 +56,51 @@ def examine(
     engine: Engine, case: Case, given: Sequence[Array] | None = None, progress: Progress | None = None
 ) -> Verdict:
     """Run a case of any size and judge each of its nodes. `given` are the outputs that a user expects."""
-    outcome = _answer(engine, case, engine.run(case))
-    if _is_small(case):
-        expected = evaluate(case)
-        verdict = _direct(engine, case, expected, outcome)
-        if isinstance(outcome, Returned) and not expected.invalid:
-            verdict = _closer(engine, case, expected, outcome, verdict, progress)
-        if verdict.kind == "mismatch" and (special := _special_needed(engine, case, expected)):
-            verdict = replace(verdict, detail=f"{verdict.detail}; needs {special}")
-    elif isinstance(outcome, Returned) and not outcome.clobbered:
-        try:
-            verdict = by_regions(engine, case, outcome, {}, progress)
-        except NotExposed as error:
-            verdict = _unexposed(judge(case, evaluate(case, keep=False), outcome, engine=engine), error)
-    else:
-        # Only a refusal is judged by whether the case is valid.
-        expected = evaluate(case, keep=False) if isinstance(outcome, Refused) else Expected(case.graph.opset)
-        verdict = _direct(engine, case, expected, outcome)
-    return with_given(engine, case, verdict, given) if given else verdict
+    outcome, expected = engine.run(case), evaluate(case) if _is_small(case) else None
+    verdict = assess(engine, case, expected, outcome, given, every_node=True, progress=progress)
+    if (
+        expected
+        and verdict.kind == "mismatch"
+        and (special := _special_needed(engine, case, expected, given))
+    ):
+        return replace(verdict, detail=f"{verdict.detail}; needs {special}")
+    return verdict
 
 
 def assess(
-    engine: Engine, case: Case, expected: Expected, outcome: Outcome, given: Sequence[Array] | None = None
+    engine: Engine,
+    case: Case,
+    expected: Expected | None,
+    outcome: Outcome,
+    given: Sequence[Array] | None = None,
+    *,
+    every_node: bool = False,
+    progress: Progress | None = None,
 ) -> Verdict:
-    """The verdict on a run whose flowing bounds are at hand. It looks at the nodes if those are loose."""
+    """The verdict on a run. `expected` has the bounds that flow from the inputs, if they are worth having.
+
+    The regions are judged where those bounds leave the verdict open, or if `every_node` asks for it.
+    """
     outcome = _answer(engine, case, outcome)
-    verdict = _direct(engine, case, expected, outcome)
-    unclear = verdict.kind == "unchecked" or _may_mix_readings(case, expected, verdict)
-    if unclear and isinstance(outcome, Returned) and _may_tighten(case, expected):
-        verdict = _closer(engine, case, expected, outcome, verdict)
-    return with_given(engine, case, verdict, given) if given else verdict
+
+    def flowing() -> Verdict:
+        # A death or a hang is a finding whatever the case should have given.
+        needed = isinstance(outcome, Refused | Returned)
+        bounds = expected or (evaluate(case, keep=False) if needed else Expected(case.graph.opset))
+        return judge(case, bounds, outcome, engine=engine)
+
+    direct = flowing() if expected or not _has_results(case, outcome) else None
+    # What a trade loses is measured at the node that made it.
+    open_ = direct is None or ((direct.kind == "unchecked" or bool(direct.trade)) and _is_deep(case))
+    if (every_node or open_) and _has_results(case, outcome) and not (expected and expected.invalid):
+        try:
+            regional = by_regions(engine, case, outcome, expected.values if expected else {}, progress)
+            direct = _combined(case, direct, regional) if direct else regional
+        except NotExposed as error:
+            direct = direct or flowing()
+            direct = replace(direct, detail=f"{LOOSE}, and {error}") if direct.detail == LOOSE else direct
+    assert direct is not None
+    return with_given(engine, case, direct, given) if given else direct
 
 
 def judge_batch(
@@ -127,7 +145,7 @@ def _together(
         inside = _rows_inside(bounds, stacked, len(returned))
         shares = tightness.shares_by_row(bounds, len(returned), together.undefined)
         for row, fine, share in zip(returned, inside, shares, strict=True):
-            if fine and not loose and not share.enough and _may_tighten(rows.example(0).case, together):
+            if fine and not loose and not share.enough and _is_deep(rows.example(0).case):
                 loose.append(row)
             elif fine:
                 judged.append((row, _OK if share is WHOLE else passed(share)))
@@ -135,10 +153,11 @@ def _together(
         return judged, [], []
     done = {row for row, _ in judged}.union(loose)
     rest = [row for row in range(rows.count) if row not in done and batch.outcome(row)]
-    # Deaths and wrong values come before refusals, most of which are for a zero divisor.
-    rest.sort(key=lambda row: isinstance(batch.outcome(row), Refused))
     wrong = [row for row in rest if isinstance(batch.outcome(row), Returned)]
-    return judged, wrong, rest[:_CLOSE_LOOKS] + loose
+    open_rows = np.any([x.undefined.reshape(rows.count, -1).any(axis=1) for x in together.outputs], axis=0)
+    # Most refusals are for a zero divisor, and would cost more than all the other rows.
+    doubtful = [row for row in rest if open_rows[row] and isinstance(batch.outcome(row), Refused)]
+    return judged, wrong, [row for row in rest if row not in doubtful] + doubtful[:_UNDEFINED_LOOKS] + loose
 
 
 def _alike(bounds: tuple[Bounds, ...], stacked: list[Array]) -> bool:
@@ -167,12 +186,9 @@ def _answer(engine: Engine, case: Case, outcome: Outcome) -> Outcome:
     return engine.run(case, timeout=round(min(engine.timeout * HANG_FACTOR, room), 1))
 
 
-def _direct(engine: Engine, case: Case, expected: Expected, outcome: Outcome) -> Verdict:
-    """By the bounds that flow from the inputs."""
-    verdict = judge(case, expected, outcome, engine=engine)
-    return (
-        judge_refusal(engine, case, expected, outcome, verdict) if isinstance(outcome, Refused) else verdict
-    )
+def _has_results(case: Case, outcome: Outcome) -> TypeGuard[Returned]:
+    count = len(case.graph.outputs)
+    return isinstance(outcome, Returned) and len(outcome.outputs) == count and not outcome.clobbered
 
 
 def _is_small(case: Case) -> bool:
@@ -181,42 +197,19 @@ def _is_small(case: Case) -> bool:
     return nodes == 1 or (nodes <= _SMALL_NODES and nodes * elements <= _SMALL_ELEMENTS)
 
 
-def _may_tighten(case: Case, expected: Expected) -> bool:
-    """Whether bounds flow from one node or step to another."""
+def _is_deep(case: Case) -> bool:
+    """Whether bounds flow from one node or step to another, so that regions may be tighter."""
     nodes = case.graph.nodes
-    deep = len(nodes) > 1 or any(n.key in STEPWISE or n.key == "If" or case.graph.function(n) for n in nodes)
-    return deep and not expected.invalid
+    return len(nodes) > 1 or any(n.key in STEPWISE or n.graphs or case.graph.function(n) for n in nodes)
 
 
-def _may_mix_readings(case: Case, expected: Expected, direct: Verdict) -> bool:
-    """Flowing bounds take a reading at all nodes or none, but one may keep a NaN and the next drop it."""
-    several = direct.symptom == "wrong value" and len(case.graph.nodes) > 1
-    return several and "NaN" in specials_among(expected.values.values())
-
-
-def _closer(
-    engine: Engine,
-    case: Case,
-    expected: Expected,
-    outcome: Returned,
-    direct: Verdict,
-    progress: Progress | None = None,
-) -> Verdict:
+def _combined(case: Case, direct: Verdict, regional: Verdict) -> Verdict:
     """The verdict by flowing bounds, `direct`, with what the regions add to it."""
-    if direct.symptom == "input overwritten" or len(outcome.outputs) != len(case.graph.outputs):
-        return direct
-    try:
-        regional = by_regions(engine, case, outcome, expected.values, progress)
-    except NotExposed as error:
-        return _unexposed(direct, error)
-    if not regional.is_finding and regional.readings and _may_mix_readings(case, expected, direct):
-        return replace(regional, outcome=outcome, expected=direct.expected)
-    if direct.is_finding:
-        where = (
-            f"; the first wrong node is {regional.node}"
-            if regional.node and len(case.graph.nodes) > 1
-            else ""
-        )
+    if direct.trade and regional.kind == "ok":
+        return replace(regional, outcome=direct.outcome, expected=direct.expected)
+    if direct.is_finding and not (direct.trade and regional.node):
+        located = regional.node and len(case.graph.nodes) > 1
+        where = f"; the first wrong node is {regional.node}" if located else ""
         detail = regional.detail if regional.worst and regional.node else direct.detail + where
         return replace(
             direct, detail=detail, node=regional.node, region=regional.region, share=regional.share
@@ -225,17 +218,13 @@ def _closer(
         # Tight flowing bounds have the last word on the outputs, unless some node is wrong as well.
         return regional if regional.node or direct.kind != "ok" else direct
     best = direct if direct.kind == "ok" and direct.share >= regional.share else regional
-    return replace(best, outcome=outcome, expected=direct.expected)
+    return replace(best, outcome=direct.outcome, expected=direct.expected)
 
 
-def _unexposed(direct: Verdict, error: NotExposed) -> Verdict:
-    return replace(direct, detail=f"{LOOSE}, and {error}") if direct.detail == LOOSE else direct
-
-
-def _special_needed(engine: Engine, case: Case, expected: Expected) -> str:
+def _special_needed(engine: Engine, case: Case, expected: Expected, given: Sequence[Array] | None) -> str:
     """The special values without which the case passes, or else ""."""
     present = specials_among(expected.values.values())
-    if not present:
+    if not present or given:
         return ""
     constants = {name: without(values, present) for name, values in case.graph.constants.items()}
     graph = replace(case.graph, constants=constants, serialised=None)

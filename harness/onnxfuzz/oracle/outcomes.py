@@ -1,4 +1,4 @@
-"""What one outcome shows when it is laid beside the bounds, without asking the engine anything more."""
+"""What one outcome shows when it is laid beside the bounds."""
 
 from collections.abc import Container
 from dataclasses import replace
@@ -14,9 +14,11 @@ from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.ops.recurrent import STEPWISE, first_wrong_step
+from onnxfuzz.oracle import excuses
 from onnxfuzz.oracle.compare import compare
-from onnxfuzz.oracle.passes import inside, under
-from onnxfuzz.oracle.readings import Evaluator, explained, invalid_under
+from onnxfuzz.oracle.passes import inside
+from onnxfuzz.oracle.readings import Evaluator
+from onnxfuzz.oracle.refusals import Refusal
 from onnxfuzz.oracle.verdict import Verdict
 
 
@@ -34,25 +36,18 @@ def judge(
         detail = f"no answer within {outcome.seconds:g} s, at {outcome.phase}"
         return Verdict("hang", detail, "hang", None, outcome, expected.outputs)
     if isinstance(outcome, Refused):
-        if outcome.unsupported and not expected.invalid:
-            return Verdict("unsupported", outcome.message, outcome=outcome)
-        if expected.invalid or expected.undefined or expected.unknown:
-            return Verdict("rejected", outcome.message, outcome=outcome)
-        if outcome.phase == "run" and (readings := invalid_under(case, evaluator)):
-            return under(Verdict("rejected", outcome.message, outcome=outcome), readings)
-        return error(outcome, expected)
-    if outcome.unknown:
-        return Verdict("unchecked", outcome.unknown, outcome=outcome)
+        excuse = excuses.for_error(Refusal(engine, case, expected, outcome, evaluator))
+        detail = f"at {outcome.phase}: {outcome.message}"
+        return excuse or Verdict("error", detail, "error", None, outcome, expected.outputs)
     if outcome.clobbered:
         detail = f"the engine wrote to input {outcome.clobbered[0]}"
         return Verdict("mismatch", detail, "input overwritten", None, outcome, expected.outputs)
-    if expected.outputs is None:
-        why = f"an invalid case ran ({expected.invalid})" if expected.invalid else expected.unknown
+    if (why := excuses.unjudged(expected, outcome)) or expected.outputs is None:
         return Verdict("unchecked", why, outcome=outcome)
     mismatch = compare(expected.outputs, outcome)
     if mismatch is None:
         return inside(expected, outcome)
-    return explained(engine.adapter if engine else None, case, outcome, evaluator, mismatch)
+    return excuses.for_values(engine.adapter if engine else None, case, outcome, evaluator, mismatch)
 
 
 def judge_part(
@@ -114,8 +109,3 @@ def _symptom(crash: Crash) -> str:
         return crash.reason or crash.signal
     # Which signal a stray access ends in depends on what happens to lie there.
     return "memory error" if crash.memory_error else crash.signal
-
-
-def error(outcome: Refused, expected: Expected) -> Verdict:
-    detail = f"at {outcome.phase}: {outcome.message}"
-    return Verdict("error", detail, "error", None, outcome, expected.outputs)

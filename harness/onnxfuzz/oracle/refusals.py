@@ -1,67 +1,149 @@
-"""Whether a clean error is the engine's fault, which it is when the case is valid and its result defined."""
+"""A clean error, and the experiments that tell what caused it. `excuses.py` draws the conclusions."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+import numpy as np
 import onnx
 
 from onnxfuzz.case import codec
-from onnxfuzz.case.model import Case, Port
+from onnxfuzz.case.model import Case, Node, Port, reads
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Outcome, Refused, Returned
-from onnxfuzz.ops.evaluate import Expected
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.ops.evaluate import Expected, evaluate
+from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.exposing import without_weights
-from onnxfuzz.oracle.outcomes import error
+from onnxfuzz.oracle.readings import Evaluator
 from onnxfuzz.oracle.verdict import Verdict
 
-
-def judge_refusal(
-    engine: Engine, case: Case, expected: Expected, outcome: Refused, direct: Verdict
-) -> Verdict:
-    """`direct`, the verdict by our kernels alone, corrected by further runs and by ONNX's own tools."""
-    optimised = case.options.optimise and engine.support.optimiser
-    if direct.kind == "rejected" and not (expected.invalid or expected.undefined or expected.declined):
-        direct = error(outcome, expected) if _onnx_accepts(case, outcome.phase) else direct
-    if direct.kind == "error" and optimised:
-        # A rewritten graph may meet a declared limit in other words.
-        plain = _unoptimised(engine, case)
-        if isinstance(plain, Refused) and plain.unsupported:
-            return Verdict("unsupported", plain.message, outcome=plain)
-    if direct.is_finding or expected.invalid or expected.undefined or expected.declined:
-        return direct
-    # Whatever the message says, a case that runs without the optimiser is valid and supported.
-    runs = optimised and len(case.graph.nodes) > 1 and _runs_as_written(engine, case, expected)
-    return error(outcome, expected) if runs else direct
+_SHAPE_ONLY = frozenset({"Shape", "Size"})
 
 
-def _onnx_accepts(case: Case, phase: str) -> bool:
-    """For a case that our kernels cannot work out: whether ONNX's checker, which must know each operator,
-    passes it. A run may also fail on its operands' values, so then ONNX's own evaluator must get through."""
-    graph = case.graph
-    if not all(graph.function(node) or onnx.defs.has(node.op, node.domain) for node in graph.all_nodes()):
-        return False
-    try:
-        onnx.checker.check_model(without_weights(case), full_check=True)
-        if phase == "run":
-            from onnx.reference import ReferenceEvaluator
+@dataclass
+class Refusal:
+    engine: Engine | None
+    """Without one, no experiment is made, and each of them answers "no"."""
+    case: Case
+    expected: Expected
+    outcome: Refused
+    evaluator: Evaluator
 
-            feeds = {port.name: feed for port, feed in zip(graph.inputs, case.feeds, strict=True)}
-            ReferenceEvaluator(onnx.load_from_string(codec.model_bytes(graph))).run(None, feeds)
-    except Exception:  # The evaluator raises whatever NumPy does.
-        return False
-    return True
+    @property
+    def rejected(self) -> Verdict:
+        return Verdict("rejected", self.outcome.message, outcome=self.outcome)
+
+    def onnx_accepts(self) -> bool:
+        """Whether ONNX's checker, which must know each operator, passes the case. A run may also fail on its
+        operands' values, so then ONNX's own evaluator must get through."""
+        case, graph = self.case, self.case.graph
+        if not all(graph.function(node) or onnx.defs.has(node.op, node.domain) for node in graph.all_nodes()):
+            return False
+        try:
+            onnx.checker.check_model(without_weights(case), full_check=True)
+            if self.outcome.phase == "run":
+                from onnx.reference import ReferenceEvaluator
+
+                feeds = {port.name: feed for port, feed in zip(graph.inputs, case.feeds, strict=True)}
+                ReferenceEvaluator(onnx.load_from_string(codec.model_bytes(graph))).run(None, feeds)
+        except Exception:  # The evaluator raises whatever NumPy does.
+            return False
+        return True
+
+    def lacked_unoptimised(self) -> Refused | None:
+        plain = self._unoptimised
+        return plain if isinstance(plain, Refused) and plain.unsupported else None
+
+    def runs_as_written(self) -> bool:
+        """Unoptimised, and with every result an output: a runtime may drop the node that it lacks even so."""
+        graph = self.case.graph
+        if len(graph.nodes) < 2 or not isinstance(self._unoptimised, Returned):
+            return False
+        inner = {name for node in graph.nodes for name in node.outputs} - {p.name for p in graph.outputs}
+        more = _ports(self.expected.values, inner)
+        whole = replace(graph, outputs=(*graph.outputs, *more), serialised=None)
+        outcome = self._run(Case(whole, self.case.feeds, self.case.options._replace(optimise=False)))
+        return not (isinstance(outcome, Refused) and outcome.unsupported)
+
+    def runs_without_shapes(self) -> bool:
+        """Whether the model runs when every leaf is fed and has no declared shape."""
+        graph, constants = self.case.graph, self.case.graph.constants
+        inputs = [port._replace(shape=None) for port in graph.inputs]
+        inputs += [Port(name, values.dtype, None) for name, values in constants.items()]
+        hidden = replace(graph, inputs=tuple(inputs), constants={}, serialised=None)
+        feeds = (*self.case.feeds, *constants.values())
+        return isinstance(self._run(Case(hidden, feeds, self.case.options)), Returned)
+
+    def is_there_whatever_is_fed(self, node: Node, hazard: str) -> bool:
+        """Whether the node still meets the hazard when those of its operands that depend on a feed are ones.
+
+        If it does, the hazard lies in constants, shapes or attributes, which a runtime sees at load.
+        """
+        graph, values = self.case.graph, self._values
+        fed = _downstream(graph.nodes, [port.name for port in graph.inputs], _SHAPE_ONLY)
+        steering = [node.inputs[i : i + 1] for i in OPS[node.key].structural] if node.key in OPS else []
+        numbers = [n for n in reads(node) if n in fed and n in values and not values[n].dtype.hasobject]
+        # Ones may be no legal axes or sizes, so the second try keeps those.
+        for replaced in (numbers, [name for name in numbers if (name,) not in steering]):
+            scope = Expected(graph.opset, graph)
+            scope.values = dict(values)
+            for name in replaced:
+                scope.give(name, np.ones(values[name].shape, values[name].dtype))
+            with np.errstate(all="ignore"):
+                scope.attempt(node)
+            if not (scope.invalid or scope.unknown):
+                return (node, hazard) in scope.hazards
+        return True
+
+    def fails_without_its_hazards(self) -> bool:
+        """Whether the engine also refuses the part of the model that no hazard reaches."""
+        graph, hazardous = self.case.graph, [node for node, _ in self.expected.hazards]
+        if len(graph.nodes) < 2 or self.expected.unknown:
+            return False
+        reached = _downstream(graph.nodes, [name for node in hazardous for name in node.outputs if name])
+        nodes = tuple([node for node in graph.nodes if reached.isdisjoint(node.outputs)])
+        read = {name for node in nodes for name in reads(node)}
+        ends = {name for node in nodes for name in node.outputs} - read
+        if not (outputs := _ports(self._values, ends)):
+            return False
+        fed = [pair for pair in zip(graph.inputs, self.case.feeds, strict=True) if pair[0].name in read]
+        rest = replace(
+            graph,
+            nodes=nodes,
+            inputs=tuple([port for port, _ in fed]),
+            constants={name: values for name, values in graph.constants.items() if name in read},
+            outputs=outputs,
+            serialised=None,
+        )
+        outcome = self._run(Case(rest, tuple([feed for _, feed in fed]), self.case.options))
+        return isinstance(outcome, Refused) and outcome == self.outcome
+
+    @cached_property
+    def _values(self) -> Mapping[str, Bounds]:
+        """The evaluation of a large model keeps only its outputs."""
+        values = self.expected.values
+        kept = all(name in values for name in self.case.tensors())
+        return values if kept else evaluate(self.case).values
+
+    @cached_property
+    def _unoptimised(self) -> Outcome | None:
+        case = self.case
+        optimised = self.engine is not None and case.options.optimise and self.engine.support.optimiser
+        return self._run(case._replace(options=case.options._replace(optimise=False))) if optimised else None
+
+    def _run(self, case: Case) -> Outcome | None:
+        return self.engine.run(case) if self.engine else None
 
 
-def _unoptimised(engine: Engine, case: Case) -> Outcome:
-    return engine.run(case._replace(options=case.options._replace(optimise=False)))
+def _ports(values: Mapping[str, Bounds], names: set[str]) -> tuple[Port, ...]:
+    return tuple([Port(name, x.dtype, (None,) * x.ndim) for name, x in values.items() if name in names])
 
 
-def _runs_as_written(engine: Engine, case: Case, expected: Expected) -> bool:
-    """Unoptimised, and with every result an output: a runtime may drop the node that it lacks even so."""
-    graph = case.graph
-    if not isinstance(_unoptimised(engine, case), Returned):
-        return False
-    inner = {name for node in graph.nodes for name in node.outputs} - {port.name for port in graph.outputs}
-    more = [Port(name, x.dtype, (None,) * x.ndim) for name, x in expected.values.items() if name in inner]
-    whole = replace(graph, outputs=(*graph.outputs, *more), serialised=None)
-    outcome = _unoptimised(engine, case._replace(graph=whole))
-    return not (isinstance(outcome, Refused) and outcome.unsupported)
+def _downstream(nodes: Sequence[Node], names: Iterable[str], stop: frozenset[str] = frozenset()) -> set[str]:
+    """These names, and those computed from them other than through the operators in `stop`."""
+    reached = set(names)
+    for node in nodes:
+        if node.key not in stop and not reached.isdisjoint(reads(node)):
+            reached.update(filter(None, node.outputs))
+    return reached

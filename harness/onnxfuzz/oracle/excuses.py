@@ -1,0 +1,96 @@
+"""Every reason for which the judge accepts something other than the expected result.
+
+A crash, a hang, a write to an input and a result that differs from a user's given outputs have no excuse.
+
+A result outside the usual bounds has two:
+- another reading of the specification (`for_values`). Each is declared with the passage that leaves it open.
+- a trade of accuracy for speed that stays within 1% (`for_values` too). Each engine declares its own.
+
+A result is left unjudged, and does not count as `ok`, for the reasons in `unjudged`, and where its bounds are
+loose (`tightness.py`). A clean error is excused by the first of `_FOR_ERRORS` that holds.
+"""
+
+from collections.abc import Callable
+
+from onnxfuzz.engines.outcome import Returned
+from onnxfuzz.ops.evaluate import NEVER_RUN, Expected
+from onnxfuzz.oracle.passes import under
+from onnxfuzz.oracle.readings import explained as for_values
+from onnxfuzz.oracle.readings import invalid_under
+from onnxfuzz.oracle.refusals import Refusal
+from onnxfuzz.oracle.verdict import Verdict
+
+__all__ = ["for_error", "for_values", "unjudged"]
+
+
+def unjudged(expected: Expected, outcome: Returned) -> str:
+    """Why there is nothing to compare the result with, or "" if there is."""
+    if outcome.unknown or expected.outputs is not None:
+        return outcome.unknown
+    return f"an invalid case ran ({expected.invalid})" if expected.invalid else expected.unknown
+
+
+def for_error(refusal: Refusal) -> Verdict | None:
+    """`rejected` or `unsupported`, or None if the engine should have given a result."""
+    return next(filter(None, (excuse(refusal) for excuse in _FOR_ERRORS)), None)
+
+
+def _invalid(refusal: Refusal) -> Verdict | None:
+    """The case breaks the specification."""
+    return refusal.rejected if refusal.expected.invalid else None
+
+
+def _declared_limit(refusal: Refusal) -> Verdict | None:
+    """The engine says that it lacks something, and that is not just what its own optimiser wrote."""
+    expected = refusal.expected
+    holds = refusal.outcome.unsupported and (
+        expected.undefined or expected.declined or not refusal.runs_as_written()
+    )
+    return Verdict("unsupported", refusal.outcome.message, outcome=refusal.outcome) if holds else None
+
+
+def _doubtful_form(refusal: Refusal) -> Verdict | None:
+    """One of our kernels cannot tell from the specification whether its node is legal."""
+    return refusal.rejected if refusal.expected.declined else None
+
+
+def _hazard(refusal: Refusal) -> Verdict | None:
+    """A node has no defined result, the runtime could see that when it refused, and the rest of it runs."""
+    at_load = refusal.outcome.phase != "run"
+    seen = [
+        node
+        for node, hazard in refusal.expected.hazards
+        if (hazard != NEVER_RUN and (not at_load or refusal.is_there_whatever_is_fed(node, hazard)))
+        # A graph that never runs may still be illegal, whatever the shapes of its operands.
+        or (hazard == NEVER_RUN and at_load and not refusal.runs_without_shapes())
+    ]
+    return refusal.rejected if seen and not refusal.fails_without_its_hazards() else None
+
+
+def _not_known_to_be_valid(refusal: Refusal) -> Verdict | None:
+    """Our kernels cannot work the case out, and neither ONNX's tools nor an unoptimised run vouch for it."""
+    unknown = refusal.expected.unknown and not (refusal.onnx_accepts() or refusal.runs_as_written())
+    return refusal.rejected if unknown else None
+
+
+def _invalid_under_a_reading(refusal: Refusal) -> Verdict | None:
+    """Another reading gives some result a shape that its reader cannot take."""
+    readings = refusal.outcome.phase == "run" and invalid_under(refusal.case, refusal.evaluator)
+    return under(refusal.rejected, readings) if readings and not refusal.runs_as_written() else None
+
+
+def _declared_limit_in_other_words(refusal: Refusal) -> Verdict | None:
+    """Without the optimiser, the engine says that it lacks something that the case needs."""
+    plain = refusal.lacked_unoptimised()
+    return plain and Verdict("unsupported", plain.message, outcome=plain)
+
+
+_FOR_ERRORS: tuple[Callable[[Refusal], Verdict | None], ...] = (
+    _invalid,
+    _declared_limit,
+    _doubtful_form,
+    _hazard,
+    _not_known_to_be_valid,
+    _invalid_under_a_reading,
+    _declared_limit_in_other_words,
+)

@@ -1,0 +1,115 @@
+import numpy as np
+import onnx.parser
+import pytest
+
+from making import div
+from onnxfuzz.case.model import Case
+from onnxfuzz.case.protos import to_graph
+from onnxfuzz.engines.batch import Batch
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.outcome import Refused, Returned
+from onnxfuzz.generate.editor import Example
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.ops.evaluate import Expected, evaluate
+from onnxfuzz.oracle.judge import assess, examine, judge_batch
+
+ONE, ZERO = np.int32([1]), np.int32([0])
+
+
+@pytest.fixture(scope="module")
+def engine():
+    with Engine("onnxruntime") as engine:
+        yield engine
+
+
+@pytest.fixture
+def refusing(engine, monkeypatch):
+    """Makes the engine refuse, in a phase, every case for which a condition holds."""
+
+    def install(phase, condition=lambda case: True):
+        run, refusal = engine.run, Refused(phase, "no luck", False)
+        monkeypatch.setattr(engine, "run", lambda case: refusal if condition(case) else run(case))
+
+    return install
+
+
+def case_of(text, *feeds):
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 19]> g {text}')
+    return Case(to_graph(model, {port.name for port in model.graph.input}), feeds)
+
+
+def kind(engine, case):
+    """The verdict, on which `check` and a campaign must agree."""
+    examined = examine(engine, case).kind
+    assert assess(engine, case, evaluate(case), engine.run(case)).kind == examined
+    return examined
+
+
+def has(op):
+    return lambda case: any(node.op == op for node in case.graph.all_nodes())
+
+
+FED = case_of("(int32[1] a, int32[1] b) => (int32[1] y) { y = Div(a, b) }", ONE, ZERO)
+COMPUTED = case_of("(int32[1] a) => (int32[1] y) { b = Neg(a) y = Div(a, b) }", ZERO)
+CONSTANT = case_of("(int32[1] a) => (int32[1] y) <int32[1] b = {0}> { y = Div(a, b) }", ONE)
+FOLDED = case_of("(int32[1] a) => (int32[1] y) <int32[1] c = {3}> { b = Sub(c, c) y = Div(a, b) }", ONE)
+SMALLEST = case_of("(int32[1] a) => (int32[1] y) <int32[1] b = {-1}> { y = Div(a, b) }", np.int32([-(2**31)]))
+
+
+@pytest.mark.parametrize(
+    ("case", "at_load"),
+    [(FED, "error"), (COMPUTED, "error"), (SMALLEST, "error"), (CONSTANT, "rejected"), (FOLDED, "rejected")],
+    ids=["fed", "computed", "half-fed", "constant", "folded"],
+)
+@pytest.mark.parametrize("phase", ["load", "run"])
+def test_a_hazard_excuses_an_error_once_the_runtime_can_see_it(engine, refusing, case, at_load, phase):
+    refusing(phase, has("Div"))
+    assert kind(engine, case) == (at_load if phase == "load" else "rejected")
+
+
+@pytest.mark.parametrize(
+    ("refused", "expected"), [("Div", "rejected"), ("Neg", "rejected"), ("Abs", "error")]
+)
+def test_a_hazard_excuses_only_the_nodes_that_it_reaches(engine, refusing, refused, expected):
+    text = "(int32[1] a, int32[1] b) => (int32[1] y) { p = Abs(a) q = Div(p, b) y = Neg(q) }"
+    refusing("run", has(refused))
+    assert kind(engine, case_of(text, ONE, ZERO)) == expected
+
+
+def guarded(dead):
+    branches = (
+        f"then_branch = t () => (int32[] p) {{ {dead} }}, else_branch = e () => (int32[] q) {{ q = Neg(x) }}"
+    )
+    condition = "s = Shape(x) d = Gather(s, one) c = Equal(d, one)"
+    header = "(int32[1, 3] x) => (int32[1, 3] y) <int64[1] one = {1}, int32[1] zero = {0}>"
+    return case_of(f"{header} {{ {condition} y = If(c) <{branches}> }}", np.int32([[1, 2, 3]]))
+
+
+@pytest.mark.parametrize("phase", ["load", "run"])
+@pytest.mark.parametrize("dead", ["p = Squeeze(x, one)", "p = Div(x, zero)"])
+def test_a_branch_that_does_not_run_excuses_nothing(engine, refusing, dead, phase):
+    refusing(phase, lambda case: case.graph.inputs[0].shape is not None)
+    assert kind(engine, guarded(dead)) == "error"
+
+
+def test_a_branch_that_is_illegal_for_any_shape_may_be_refused_at_load(engine):
+    assert kind(engine, guarded("p = Neg(nowhere)")) == "rejected"
+
+
+class _Rows:
+    """Divisions of 1 by each divisor, as one batch."""
+
+    def __init__(self, *divisors):
+        self.count, self._divisors = len(divisors), divisors
+        self.together = Expected(13)
+        quotients = Bounds.exactly(np.int32([[1 // (d or 1)] for d in divisors]))
+        self.together.outputs = (quotients.undefined_where(np.array(divisors)[:, None] == 0),)
+
+    def example(self, row) -> Example:
+        return div([1], [self._divisors[row]], np.int32)
+
+
+def test_a_batch_judges_an_error_on_a_defined_run_behind_any_number_of_excused_ones(engine):
+    refusal = [Refused("run", f"no luck {row}", False) for row in range(5)]
+    batch = Batch(None, [Returned([ONE]), *refusal], (0,) * 6)
+    assert dict(judge_batch(engine, _Rows(1, 0, 0, 0, 0, 1), batch))[5].kind == "error"
