@@ -45,7 +45,9 @@ def leaky_relu(x: Bounds, alpha: float) -> Bounds:
 
 def thresholded_relu(x: Bounds, alpha: float) -> Bounds:
     inclusive = bool(np.count_nonzero(x.lo == alpha)) and chosen("threshold-inclusive")
-    return _piecewise(x, alpha, Bounds.scalar(0, x.dtype), inclusive)
+    zero = Bounds.scalar(0, x.dtype)
+    result = _piecewise(x, alpha, zero, inclusive)
+    return result if x.finite else select(np.isnan(x.lo), zero, result)
 
 
 def scaled_tanh(x: Bounds, alpha: float, beta: float) -> Bounds:

@@ -4,10 +4,10 @@ import numpy as np
 
 from onnxfuzz.kernels import activations, integers
 from onnxfuzz.kernels.arithmetic import add, divide, increasing, mul, neg, rounded
-from onnxfuzz.kernels.bounds import Bounds, either, select
+from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.elementwise import attribute, less, where
 from onnxfuzz.kernels.errors import CannotJudge, require
-from onnxfuzz.kernels.pointwise import finite_only, gelu
+from onnxfuzz.kernels.pointwise import gelu, times_gate
 
 
 def celu(x: Bounds, *, alpha: float = 1.0) -> Bounds:
@@ -22,11 +22,11 @@ def celu(x: Bounds, *, alpha: float = 1.0) -> Bounds:
 
 
 def mish(x: Bounds) -> Bounds:
-    return finite_only(mul(x, activations.tanh(activations.softplus(x))), x)
+    return times_gate(x, activations.tanh(activations.softplus(x)))
 
 
 def swish(x: Bounds, *, alpha: float = 1.0) -> Bounds:
-    return finite_only(mul(x, activations.sigmoid(mul(x, attribute(alpha, x)))), x)
+    return times_gate(x, activations.sigmoid(mul(x, attribute(alpha, x))))
 
 
 def swiglu(a: Bounds, b: Bounds, *, alpha: float = 1.0) -> Bounds:
@@ -40,7 +40,7 @@ def geglu(a: Bounds, b: Bounds, *, approximate: str = "none") -> Bounds:
 
 
 def shrink(x: Bounds, *, bias: float = 0.0, lambd: float = 0.5) -> Bounds:
-    """x + bias below -lambd, x - bias above lambd, and else 0."""
+    """x + bias below -lambd, x - bias above lambd, and else 0, which includes NaN."""
     if x.is_float:
         wide, limit, shift = x, attribute(lambd, x), attribute(bias, x)
         raised, lowered = add(x, shift), add(x, neg(shift))
@@ -55,6 +55,4 @@ def shrink(x: Bounds, *, bias: float = 0.0, lambd: float = 0.5) -> Bounds:
     result = where(
         less(wide, neg(limit)), raised, where(less(limit, wide), lowered, Bounds.scalar(0, x.dtype))
     )
-    if x.is_float:
-        result = select(np.isnan(x.lo), x, result)
     return result.undefined_where(x.undefined)

@@ -10,6 +10,7 @@ from onnxfuzz.kernels.bounds import Bounds, any_zero, select
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS
 from onnxfuzz.kernels.errors import require
 from onnxfuzz.kernels.operands import broadcast
+from onnxfuzz.kernels.readings import chosen
 
 
 def ceil(x: Bounds) -> Bounds:
@@ -32,18 +33,20 @@ def _constant(value: float, x: Bounds) -> Bounds:
     return Bounds(np.array(value - error, wide), np.array(value + error, wide), x.dtype, True)
 
 
-def finite_only(result: Bounds, x: Bounds) -> Bounds:
-    """For a formula with 0 times infinity in it, where an engine may just as well give the limit."""
-    return result if result.finite else result.undefined_where(np.isinf(x.lo) | np.isinf(x.hi))
+def times_gate(x: Bounds, gate: Bounds) -> Bounds:
+    """x · gate. An infinity times a gate that may be 0 is undefined: the formula gives NaN, and its limit 0."""
+    result = mul(x, gate)
+    if result.finite:
+        return result
+    return result.undefined_where((np.isinf(x.lo) | np.isinf(x.hi)) & ~(gate.lo > 0))
 
 
 def softplus(x: Bounds) -> Bounds:
-    """ONNX defines it as the function Log(Exp(x) + 1), so where Exp overflows, infinity is right too."""
     result = activations.softplus(x)
-    overflows = x.hi > np.log(FORMATS[x.dtype].largest / 2)
-    if not np.count_nonzero(overflows):
+    overflows = x.hi > np.log(FORMATS[x.dtype].largest)
+    if not np.count_nonzero(overflows) or not chosen("softplus-overflows"):
         return result
-    return Bounds(result.lo, np.where(overflows, np.inf, result.hi), x.dtype)
+    return select(overflows, Bounds.scalar(np.inf, x.dtype), result).undefined_where(x.undefined)
 
 
 def leaky_relu(x: Bounds, *, alpha: float = float(np.float32(0.01))) -> Bounds:
@@ -51,10 +54,9 @@ def leaky_relu(x: Bounds, *, alpha: float = float(np.float32(0.01))) -> Bounds:
 
 
 def thresholded_relu(x: Bounds, *, alpha: float = 1.0) -> Bounds:
-    result = elementwise.where(
-        elementwise.less(elementwise.attribute(alpha, x), x), x, Bounds.scalar(0, x.dtype)
-    )
-    return select(np.isnan(x.lo), x, result)
+    """x above alpha and 0 otherwise, so NaN gives 0, as in ONNX's function."""
+    above = elementwise.less(elementwise.attribute(alpha, x), x)
+    return elementwise.where(above, x, Bounds.scalar(0, x.dtype)).undefined_where(x.undefined)
 
 
 def hard_sigmoid(x: Bounds, *, alpha: float = float(np.float32(0.2)), beta: float = 0.5) -> Bounds:
@@ -64,7 +66,7 @@ def hard_sigmoid(x: Bounds, *, alpha: float = float(np.float32(0.2)), beta: floa
 def hard_swish(x: Bounds) -> Bounds:
     gate = add(mul(x, _constant(1 / 6, x)), Bounds.scalar(0.5, x.dtype))
     limits = (Bounds.scalar(end, x.dtype) for end in (0, 1))
-    return finite_only(mul(x, elementwise.clip(gate, *limits)), x)
+    return times_gate(x, elementwise.clip(gate, *limits))
 
 
 def elu(x: Bounds, *, alpha: float = 1.0) -> Bounds:
@@ -91,4 +93,4 @@ def gelu(x: Bounds, *, approximate: str = "none") -> Bounds:
         cubic = mul(mul(mul(x, x), x), _constant(0.044715, x))
         gate = activations.tanh(mul(add(x, cubic), _constant(sqrt(2 / pi), x)))
     half = mul(x, Bounds.scalar(0.5, x.dtype))
-    return finite_only(mul(half, add(gate, Bounds.scalar(1, x.dtype))), x)
+    return times_gate(half, add(gate, Bounds.scalar(1, x.dtype)))

@@ -27,25 +27,23 @@ def mod(a: Bounds, b: Bounds, *, fmod: int = 0, opset: int) -> Bounds:
     values = remainder(a.lo, b.lo)
     # Only a change of sign, by adding the divisor, rounds.
     result = any_zero(Bounds(values, values, a.dtype)) if fmod else rounded(values, values, "round", a, b)
-    if chosen("mod-by-formula"):
-        result = select(np.isfinite(values) & np.isfinite(b.lo), _by_formula(a, b, whole), result)
+    if opset >= 28 and chosen("mod-by-formula"):
+        # Earlier opsets demand C's exact fmod. The result must still be a remainder with the stated sign.
+        stepwise = _by_formula(a, b, whole)
+        is_remainder = (np.abs(stepwise) < np.abs(b.lo)) & (stepwise * np.sign((a if fmod else b).lo) >= 0)
+        result = select(is_remainder, rounded(stepwise, stepwise, "round", a, b), result)
     if not np.count_nonzero(inexact):
         return result
     spelled = sub(a, mul(divide(a, b).moved(whole), b))
     return select(inexact, spelled.undefined_where(~np.isfinite(magnitude(spelled))), result)
 
 
-def _by_formula(a: Bounds, b: Bounds, whole: np.ufunc) -> Bounds:
-    """A - whole(A / B) * B as a machine computes it, 16-bit floats in float32. The product may be fused."""
+def _by_formula(a: Bounds, b: Bounds, whole: np.ufunc) -> Array:
+    """A - whole(A / B) * B with each step rounded, and 16-bit floats computed in float32."""
     work = FLOAT64 if a.dtype == FLOAT64 else FLOAT32
     x: Array = a.lo.astype(work)
     y: Array = b.lo.astype(work)
-    quotient = whole(x / y)
-    if not chosen("mod-fused"):
-        values = (x - quotient * y).astype(a.lo.dtype)
-        return rounded(values, values, "round", a, b)
-    values, error = a.lo - quotient * b.lo, np.abs(a.lo) * np.finfo(a.lo.dtype).eps
-    return rounded(values - error, values + error, "round", a, b)
+    return np.asarray(x - whole(x / y) * y).astype(a.lo.dtype)
 
 
 def power(x: Bounds, y: Bounds) -> Bounds:

@@ -23,7 +23,6 @@ from onnxfuzz.kernels.dtypes import (
 )
 from onnxfuzz.kernels.errors import CannotJudge, require
 from onnxfuzz.kernels.operands import axis_of, uncertain
-from onnxfuzz.kernels.readings import chosen
 from onnxfuzz.kernels.shapes import reshaped
 
 QUANTISED = (UINT8, INT8, UINT16, INT16)
@@ -102,17 +101,16 @@ def dequantize(
         raise CannotJudge("int32 is not meant to have a zero point")
     scale, wide, offset = convert(scale, dtype), convert(x, FLOAT64), convert(zero, FLOAT64)
     wide, offset = (side.moved(lambda values: values.astype(FLOAT64)) for side in (wide, offset))
-    lo, hi = corners(np.multiply, Bounds(*corners(np.subtract, wide, offset), dtype), scale)
-    size = magnitude(wide) + magnitude(offset)
+    steps = Bounds(*corners(np.subtract, wide, offset), dtype)
+    lo, hi = corners(np.multiply, steps, scale)
+    # The level and the zero point may each be converted to float32, or scaled in it, before the subtraction.
+    levels, fmt, single = magnitude(wide) + magnitude(offset), FORMATS[dtype], FORMATS[FLOAT32]
+    size = np.maximum(magnitude(steps), levels * (single.unit / fmt.unit) if fmt.unit else levels)
     y = rounded(lo, hi, "dequantize", scale, wide, offset, scale=size * magnitude(scale))
-    at_zero, value = (lo == 0) & (hi == 0) & ~uncertain(scale, x, zero), lo
-    if np.count_nonzero(at_zero):
-        product = offset.lo * scale.lo
-        residue = product - product.astype(dtype).astype(FLOAT64)
-        if np.count_nonzero(residue) and chosen("dequantize-fused"):
-            value = np.where(residue == 0, lo, residue)
-    y = select(at_zero, Bounds(value, value, dtype), y)
-    return y.undefined_where(~(size * np.maximum(magnitude(scale), 1) <= FORMATS[dtype].largest))
+    at_zero = (lo == 0) & (hi == 0) & ~uncertain(scale, x, zero)
+    factor = np.maximum(magnitude(scale), 1)
+    fits = (magnitude(steps) * factor <= fmt.largest) & (levels * factor <= single.largest)
+    return select(at_zero, Bounds(lo, lo, dtype), y).undefined_where(~fits)
 
 
 def _zeros(scale: Bounds) -> Bounds:

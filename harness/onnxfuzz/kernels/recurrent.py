@@ -48,9 +48,9 @@ def lstm(
         P = Bounds.exactly(np.zeros((len(net.backward), 3 * net.hidden), X.dtype))
     from_forget = bool(input_forget) and chosen("coupled-from-forget")
 
-    def step_for(direction: int) -> Step:
+    def step_for(direction: int, recurrence: Terms) -> Step:
         f, g, h = net.functions(direction)
-        inputs, recurrence = net.inputs(direction, *net.biases(direction)), net.recurrence(direction)
+        inputs = net.inputs(direction, *net.biases(direction))
 
         def step(t: int, states: States) -> States:
             H, C = states
@@ -101,10 +101,10 @@ def gru(
     gates_zr = (..., slice(2 * net.hidden))
     one = Bounds.scalar(1, X.dtype)
 
-    def step_for(direction: int) -> Step:
+    def step_for(direction: int, recurrence: Terms) -> Step:
         f, g = net.functions(direction)
         biases = net.biases(direction)
-        inputs, recurrence = net.inputs(direction, *biases[:1]), net.recurrence(direction)
+        inputs = net.inputs(direction, *biases[:1])
 
         def recurrent(H: Bounds, columns: tuple[Any, slice]) -> Terms:
             """H·Rᵀ + Rb."""
@@ -147,9 +147,9 @@ def rnn(
     initial = {"initial_h": initial_h}
     net = layer(GATES["RNN"], USUAL_ACTIVATIONS["RNN"], X, W, R, B, sequence_lens, initial, **attrs)
 
-    def step_for(direction: int) -> Step:
+    def step_for(direction: int, recurrence: Terms) -> Step:
         (f,) = net.functions(direction)
-        inputs, recurrence = net.inputs(direction, *net.biases(direction)), net.recurrence(direction)
+        inputs = net.inputs(direction, *net.biases(direction))
         return lambda t, H: (f(net.clipped(inputs.at(t).plus(Terms.of(H[0]).times(recurrence)).total())),)
 
     return net.run(step_for)

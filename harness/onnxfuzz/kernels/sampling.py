@@ -11,11 +11,10 @@ import numpy as np
 from onnxfuzz.kernels import integers
 from onnxfuzz.kernels.allowances import ERRORS
 from onnxfuzz.kernels.arithmetic import Terms, add, magnitude, mul
-from onnxfuzz.kernels.bounds import Bounds, either, select
+from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.dtypes import FORMATS, Array
 from onnxfuzz.kernels.errors import CannotJudge, require
 from onnxfuzz.kernels.operands import flags, holdable, listed, tractable
-from onnxfuzz.kernels.readings import chosen
 from onnxfuzz.kernels.resizing import weights_at
 from onnxfuzz.kernels.shapes import reshaped
 from onnxfuzz.kernels.windows import conv_layout, weighted_sums
@@ -117,8 +116,6 @@ def grid_sample(
     grid = reshaped(grid, (batch, prod(points), len(sizes)))
     # The grid names the innermost axis first.
     positions = [_in_pixels(grid[..., -1 - axis], size, align_corners, X) for axis, size in enumerate(sizes)]
-    if mode == "cubic" and padding == "border" and chosen("border-moves-position"):
-        positions = [_onto_image(at, size, align_corners) for at, size in zip(positions, sizes, strict=True)]
     if mode == "nearest":
         y = _nearest(X, positions, padding)
     elif X.is_float:
@@ -141,17 +138,6 @@ def _in_pixels(at: Bounds, size: int, align_corners: int, X: Bounds) -> Bounds:
     )
     y = Bounds(lo - error, hi + error, at.dtype)
     return y.undefined_where(~(reach < FORMATS[at.dtype].largest))
-
-
-def _onto_image(at: Bounds, size: int, align_corners: int) -> Bounds:
-    """A position outside the image moves to the centre of the outermost pixel."""
-    edge = 0 if align_corners else 0.5
-    moved = at.moved(lambda values: np.clip(values, 0, size - 1))
-    inside = (at.lo >= -edge) & (at.hi <= size - 1 + edge)
-    outside = (at.hi < -edge) | (at.lo > size - 1 + edge)
-    return select(inside, at, select(outside, moved, either(at, moved))).undefined_where(
-        ~np.isfinite(magnitude(at))
-    )
 
 
 def _nearest(x: Bounds, positions: Sequence[Bounds], padding: str) -> Bounds:

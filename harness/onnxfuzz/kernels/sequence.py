@@ -19,6 +19,8 @@ BACKWARD = {"forward": (False,), "reverse": (True,), "bidirectional": (False, Tr
 States = tuple[Bounds, ...]
 Step = Callable[[int, States], States]
 """From a time index and the states before it, the hidden state first, to the states after it."""
+StepMaker = Callable[[int, Terms], Step]
+"""From a direction and its Rᵀ to its step."""
 
 _followed: ContextVar[Bounds | None] = ContextVar("followed", default=None)
 
@@ -74,17 +76,30 @@ class Layer:
             terms = terms.plus(bias)
         return terms
 
-    def recurrence(self, direction: int) -> Terms:
-        """Rᵀ."""
-        return Terms.of(self.R[direction].moved(np.transpose))
-
-    def run(self, step_for: Callable[[int], Step]) -> tuple[Bounds, ...]:
+    def run(self, step_for: StepMaker) -> tuple[Bounds, ...]:
         """Y, then the final states."""
-        walks = [self._walk(d, step_for(d)) for d in range(len(self.backward))]
+        walks = [self._walk(d, self._step(d, step_for)) for d in range(len(self.backward))]
         Y, *states = (joined(np.array, list(parts)) for parts in zip(*walks, strict=True))
         if self.layout == 0:
             return Y.moved(_swapped), *states
         return Y.moved(lambda y: y.transpose(2, 1, 0, 3)), *(state.moved(_swapped) for state in states)
+
+    def _step(self, direction: int, step_for: StepMaker) -> Step:
+        """One direction's step. A sequence's first step may leave out the product of R and an omitted state."""
+        R = self.R[direction].moved(np.transpose)
+        usual = step_for(direction, Terms.of(R))
+        if self.initial[0] is not None or np.isfinite(R.lo).all() or not chosen("absent-state-skipped"):
+            return usual
+        without_r = step_for(direction, Terms.of(R.moved(np.zeros_like)))
+        steps, batch, _ = self.X.shape
+        lengths = np.full(batch, steps) if self.lengths is None else self.lengths
+        starts = (lengths - 1 if self.backward[direction] else np.zeros(batch, int))[:, None]
+
+        def step(t: int, states: States) -> States:
+            pairs = zip(without_r(t, states), usual(t, states), strict=True)
+            return tuple(select(starts == t, first, later) for first, later in pairs)
+
+        return step
 
     def _followed(self, direction: int) -> Bounds | None:
         Y, (steps, batch, _) = _followed.get(), self.X.shape
@@ -160,10 +175,6 @@ def layer(
         require(((lengths >= 0) & (lengths <= steps)).all(), f"sequence_lens must lie between 0 and {steps}")
     names = usual * directions if activations is None else activations
     require(len(names) == len(usual) * directions, f"{len(usual) * directions} activations are needed")
-    if clip == 0 and chosen("clip-zero-off"):
-        clip = None
-    if initial["initial_h"] is None and not np.isfinite(R.lo).all() and chosen("absent-state-skipped"):
-        R = R.undefined_where(~np.isfinite(R.lo))
     states = [state.moved(_swapped) if layout and state else state for state in initial.values()]
     functions = bind(names, activation_alpha, activation_beta)
     return Layer(X, W, R, B, lengths, states, hidden, BACKWARD[direction], layout, clip, functions)

@@ -11,7 +11,7 @@ import numpy as np
 from onnxfuzz.case.model import Array, Node
 from onnxfuzz.kernels.arithmetic import magnitude
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import FORMATS
+from onnxfuzz.kernels.dtypes import FLOAT16, FORMATS
 
 _LONG_SUMS = frozenset(("MatMul", "Gemm", "Conv", "ConvTranspose"))
 REGROUPABLE = _LONG_SUMS | {"Add", "Sub", "Sum", "Mean", "Mul", "Div", "Reciprocal", "BatchNormalization"}
@@ -81,6 +81,10 @@ def regrouped(
     loss = 4 * fmt.smallest * np.fmin(size, fmt.largest)
     widened = Bounds(result.lo - loss, result.hi + loss, result.dtype)
     overflows = ~(size < fmt.largest / 2)
+    if result.dtype == FLOAT16:
+        # Ordinary models come near the limit of float16, and order their factors to stay below it. So another
+        # order may change one infinity or NaN into another, but may not spoil a finite result.
+        overflows &= ~(magnitude(result) <= fmt.largest)
     return OrNotFinite(widened, overflows) if overflows.any() else widened
 
 
