@@ -34,6 +34,7 @@ bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/kills.py
 	$(BIN)/python benchmarks/planted.py
+	$(BIN)/python benchmarks/sensitivity.py
 	$(BIN)/python benchmarks/grouping.py
 	$(BIN)/python benchmarks/real_models.py
 	$(BIN)/python benchmarks/published_scripts.py
