@@ -82,7 +82,7 @@ def _invalid_under_a_reading(refusal: Refusal) -> Verdict | None:
 def _declared_limit_in_other_words(refusal: Refusal) -> Verdict | None:
     """Without the optimiser, the engine says that it lacks something that the case needs."""
     plain = refusal.lacked_unoptimised()
-    return plain and Verdict("unsupported", plain.message, outcome=plain)
+    return Verdict("unsupported", plain.message, outcome=plain) if plain else None
 
 
 _FOR_ERRORS: tuple[Callable[[Refusal], Verdict | None], ...] = (

@@ -89,10 +89,10 @@ def assess(
         bounds = expected or (evaluate(case, keep=False) if needed else Expected(case.graph.opset))
         return judge(case, bounds, outcome, engine=engine)
 
-    direct = flowing() if expected or not _has_results(case, outcome) else None
+    direct = flowing() if expected or not _has_results(outcome, case) else None
     # What a trade loses is measured at the node that made it.
     open_ = direct is None or ((direct.kind == "unchecked" or bool(direct.trade)) and _is_deep(case))
-    if (every_node or open_) and _has_results(case, outcome) and not (expected and expected.invalid):
+    if (every_node or open_) and _has_results(outcome, case) and not (expected and expected.invalid):
         try:
             regional = by_regions(engine, case, outcome, expected.values if expected else {}, progress)
             direct = _combined(case, direct, regional) if direct else regional
@@ -186,7 +186,7 @@ def _answer(engine: Engine, case: Case, outcome: Outcome) -> Outcome:
     return engine.run(case, timeout=round(min(engine.timeout * HANG_FACTOR, room), 1))
 
 
-def _has_results(case: Case, outcome: Outcome) -> TypeGuard[Returned]:
+def _has_results(outcome: Outcome, case: Case) -> TypeGuard[Returned]:
     count = len(case.graph.outputs)
     return isinstance(outcome, Returned) and len(outcome.outputs) == count and not outcome.clobbered
 
