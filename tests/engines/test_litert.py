@@ -127,11 +127,15 @@ def test_onnx_is_lowered_only_where_it_means_the_same(engine):
     for case in (
         binary("Div", "int8", [7], [2]),
         binary("Mod", "int32", [7], [2], fmod=1),
-        binary("Div", "float32", [1], [0]),
-        binary("Div", "float32", [1e-39], [1]),
         binary("Add", "float32", [1], [1]),
     ):
         assert engine.run(case).unsupported
+
+
+def test_a_float_division_that_it_ran_is_judged(engine):
+    for case in binary("Div", "float32", [1], [0]), binary("Div", "float32", [1e-39], [1]):
+        assert examine(engine, case).kind in ("ok", "mismatch")
+    assert not engine.support.allows("Div", "float32")
 
 
 def test_files_read_back_and_reproducers_agree(engine):

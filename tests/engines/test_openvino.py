@@ -16,8 +16,11 @@ def engine():
         yield started
 
 
-def test_float64_is_unsupported_and_not_a_wrong_value(engine):
-    assert examine(engine, div([1], [1.3], np.float64).case).kind == "unsupported"
+def test_float64_is_judged_because_it_runs_but_is_not_generated(engine):
+    assert examine(engine, div([1], [4], np.float64).case).kind == "ok"
+    by_zero = examine(engine, div([1], [0], np.float64).case).kind  # It gives float32's largest number.
+    assert by_zero == "mismatch" or (by_zero == "ok" and engine.version != "2026.5.1")
+    assert not engine.support.allows("Div", "float64")
     assert examine(engine, div([1], [1.3], np.float32).case).kind == "ok"
 
 

@@ -16,7 +16,7 @@ from onnxfuzz.case.examples import made_up
 from onnxfuzz.case.feeds import Named, read_files
 from onnxfuzz.case.matching import fitted, match, spelt_as
 from onnxfuzz.case.model import Array, Case, Graph, Options, Port
-from onnxfuzz.case.modelfile import ModelFile, TfliteFile, naming, read_model
+from onnxfuzz.case.modelfile import ModelFile, TfliteFile, copy_model, naming, read_model
 from onnxfuzz.case.protos import value_proto
 
 
@@ -47,7 +47,11 @@ USERS_OPTIONS = Options(threads=2, lossy=True)
 def write_folder(case: Case, path: Path, outputs: Sequence[Array] | None = None) -> None:
     data_set = path / "test_data_set_0"
     data_set.mkdir(parents=True, exist_ok=True)
-    (path / "model.onnx").write_bytes(codec.model_bytes(case.graph))
+    origin = case.graph.origin
+    if origin is not None and origin.locations and origin.is_intact():
+        copy_model(origin, path / "model.onnx")
+    else:
+        (path / "model.onnx").write_bytes(codec.model_bytes(case.graph))
     _write_values(data_set, "input", case.graph.inputs, case.feeds)
     if outputs is not None:
         _write_values(data_set, "output", case.graph.outputs, outputs)

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
+
+if TYPE_CHECKING:
+    from onnxfuzz.case.origin import Origin
 
 Array = npt.NDArray[Any]
 DType = np.dtype[Any]
@@ -145,6 +148,8 @@ class Graph:
     functions: tuple[Function, ...] = ()
     opsets: Mapping[str, int] = field(default_factory=dict)
     """The versions of other domains. One that is left out has its `usual_version`."""
+    origin: Origin | None = field(default=None, init=False, repr=False)
+    """The user's file that holds exactly this graph. `dataclasses.replace` gives a graph without one."""
 
     @property
     def ops(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from google.protobuf.message import DecodeError
 from onnxfuzz.case import fragments, limits, protos, weights
 from onnxfuzz.case.limits import MAX_MODEL_BYTES, check_bytes, check_nodes, check_shape
 from onnxfuzz.case.model import Array, DType, Graph
+from onnxfuzz.case.origin import Origin
 from onnxfuzz.case.text import decode_text, shortened
 from onnxfuzz.case.weights import Extent, MappedFile
 from onnxfuzz.errors import BadInput
@@ -33,6 +35,7 @@ class ModelFile(NamedTuple):
     data: bytes
     """The binary model: a `weights.Skeleton` if any weight is mapped, and else has nothing external."""
     mapped: Mapping[str, Array] = MappingProxyType({})
+    origin: Origin | None = None
 
     def graph(self, overridden: frozenset[str] = frozenset()) -> Graph:
         """An input that has an initializer counts as a constant, unless it is in `overridden`."""
@@ -45,7 +48,7 @@ class ModelFile(NamedTuple):
             raise BadInput(f"unknown element type {error}") from error
         except (ValueError, TypeError) as error:
             raise BadInput(f"cannot be used: {error}") from error
-        graph.serialised = self.data
+        graph.serialised, graph.origin = self.data, self.origin
         return graph
 
 
@@ -92,11 +95,13 @@ def read_model(path: Path, *, lasting: bool = True) -> ModelFile | TfliteFile:
         size += sum(extent.length for _, extent in external)
         check_bytes("the model with its external data", size, MAX_MODEL_BYTES)
         absent = external + [(proto.graph.initializer[index], extent) for index, extent in extents.items()]
+        locations = [_entries(tensor)["location"] for tensor, _ in external]
+        origin = None if binary is None else Origin.of(path, locations)
         if binary is not None and not absent:
-            return ModelFile(proto, data)
+            return ModelFile(proto, data, origin=origin)
         mapped = _map_or_inline(proto, absent, lasting)
         data = proto.SerializeToString()
-        return ModelFile(proto, weights.Skeleton(data) if mapped else data, mapped)
+        return ModelFile(proto, weights.Skeleton(data) if mapped else data, mapped, origin)
 
 
 def external_extent(tensor: onnx.TensorProto, file: Path) -> Extent:
@@ -105,7 +110,7 @@ def external_extent(tensor: onnx.TensorProto, file: Path) -> Extent:
     A download cache keeps all its files in one folder under their hashes, and links to them by their names.
     So a link may also lead to the folder where `file` itself really is.
     """
-    entries = {entry.key: entry.value for entry in tensor.external_data}
+    entries = _entries(tensor)
     location = entries.get("location", "")
     what = f"the external data {location!r} of tensor {tensor.name!r}"
     try:
@@ -126,6 +131,26 @@ def external_extent(tensor: onnx.TensorProto, file: Path) -> Extent:
     if offset < 0 or not 0 <= length <= available:
         raise BadInput(f"{what} is cut short")
     return Extent(source, offset, length)
+
+
+def copy_model(origin: Origin, target: Path) -> None:
+    """Copy a model so that what is external stays external.
+
+    The files of data get our own names, since a name that the model chose could be that of a script.
+    """
+    proto = onnx.ModelProto.FromString(origin.path.read_bytes())
+    names = {location: f"external_{index}.data" for index, location in enumerate(origin.locations)}
+    for location, name in names.items():
+        shutil.copyfile(origin.path.parent / location, target.with_name(name))
+    for tensor in _tensors(proto):
+        for entry in tensor.external_data:
+            if entry.key == "location" and entry.value in names:
+                entry.value = names[entry.value]
+    target.write_bytes(proto.SerializeToString())
+
+
+def _entries(tensor: onnx.TensorProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in tensor.external_data}
 
 
 def _content(path: Path, size: int) -> tuple[bytes, dict[int, Extent]]:

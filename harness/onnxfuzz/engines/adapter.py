@@ -6,15 +6,19 @@ NumPy and the runtime, so an adapter's module imports nothing else at its top.
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from textwrap import indent
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from onnxfuzz.case.model import Array, Case, Graph, Options
 from onnxfuzz.engines.outcome import Outcome, Returned
 from onnxfuzz.errors import BadInput, HarnessError
+
+if TYPE_CHECKING:
+    from onnxfuzz.engines.trades import Trades
 
 Runner = Callable[[Sequence[Array]], Sequence[Array]]
 """A loaded model: feeds by position in, outputs by position out."""
@@ -42,6 +46,14 @@ INTEGERS = " | ".join(sorted(name for name in DTYPES if "int" in name))
 VENDORS = "the vendor's own operator that the message names"
 """Its only definition is its maker's, and that includes the checks of its operands."""
 RECURRENT = "LSTM | GRU | RNN"
+
+
+FILE = b"\1"
+"""Comes before a path, where `Adapter.load` is given a file. No protobuf message begins so."""
+
+
+def path_or_bytes(model: bytes) -> str | bytes:
+    return os.fsdecode(model[1:]) if model.startswith(FILE) else model
 
 
 def repeated(statements: str, case: Case) -> str:
@@ -107,6 +119,8 @@ class Adapter(ABC):
     """The name that a finding gives to the result of `lower`."""
     lacking: ClassVar[Mapping[str, str]] = {}
     """Patterns of the messages with which the runtime says that it lacks something, and their subjects."""
+    reads_files: ClassVar[bool] = False
+    """Whether the runtime opens ONNX files itself. `load` then gets a user's model as `FILE` and its path."""
     timeout: ClassVar[float] = 5.0
     """The seconds that one load or one run may take."""
     cpuid_readers: ClassVar[tuple[str, ...]] = ()
@@ -150,6 +164,12 @@ class Adapter(ABC):
     def as_default(self, options: Options) -> Options:
         """The options nearest to these that `reproducer` turns into the runtime's own defaults."""
         return options
+
+    def trades(self, case: Case) -> Trades:
+        """The trades of accuracy for speed that the runtime may make in this case (docs/trades.md)."""
+        from onnxfuzz.engines.trades import Trades
+
+        return Trades()
 
     def results(self, returned: Returned, case: Case) -> Outcome:
         """The outcome, where what the worker gives is not yet the case's outputs."""

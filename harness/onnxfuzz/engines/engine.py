@@ -1,7 +1,9 @@
 """A runtime as the fuzzer sees it: cases go in and outcomes come out, whatever the runtime does with them."""
 
+import os
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +13,7 @@ import onnx
 from onnxfuzz.case.containers import is_container
 from onnxfuzz.case.model import Array, Case, Graph, Node, Options, Port
 from onnxfuzz.engines import registry, wire
-from onnxfuzz.engines.adapter import Adapter, Support, Unsupported, named_sizes
+from onnxfuzz.engines.adapter import FILE, Adapter, Support, Unsupported, named_sizes
 from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.lacking import is_lacked
 from onnxfuzz.engines.needs import Needs, needs_of
@@ -113,6 +115,17 @@ class Engine:
         outcome = self._run(_Runs.of(case), timeout, self._refreshed).outcome(0)
         assert outcome is not None
         return outcome
+
+    def loadable(self, case: Case) -> Case:
+        """For comparing releases: the case as our own model, if the user's file is `unsupported` here.
+
+        Ours is given an IR version that an old release accepts.
+        """
+        if case.graph.origin is None:
+            return case
+        outcome = self.run(case)
+        lacked = isinstance(outcome, Refused) and outcome.unsupported
+        return case._replace(graph=replace(case.graph)) if lacked else case
 
     def run_batch(
         self,
@@ -236,7 +249,7 @@ class Engine:
         self, process: Process, runs: _Runs, kept: bool, release: bool, sites: bytes | None
     ) -> Message:
         graph, pack = runs.graph, process.channel.pack
-        model = None if kept else self.adapter.for_worker(graph)
+        model = None if kept else self._model(graph)
         outputs = []
         if self._gives_outputs and any(port.dtype.names for port in (*graph.inputs, *graph.outputs)):
             outputs = [wire.code_of(port.dtype) if is_container(port.dtype) else "" for port in graph.outputs]
@@ -245,6 +258,11 @@ class Engine:
         return "run", *Request(
             model, inputs, tuple(runs.options), runs.number, stacks, release, outputs, earlier, sites
         )
+
+    def _model(self, graph: Graph) -> bytes:
+        if self.adapter.reads_files and graph.origin is not None and graph.origin.is_intact():
+            return FILE + os.fsencode(graph.origin.path)
+        return self.adapter.for_worker(graph)
 
     def _ask(self, method: str, case: Case, *more: Any) -> Message:
         """Call a method of the adapter on the case's model, in the worker."""

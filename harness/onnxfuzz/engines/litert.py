@@ -19,7 +19,6 @@ _RESOLVERS = {
     "delegate": "BUILTIN",
 }
 _DELEGATE = "XNNPACK"
-_SMALLEST_NORMAL = np.finfo(np.float32).tiny
 
 
 class LiteRT(Adapter):
@@ -100,6 +99,8 @@ class LiteRT(Adapter):
     def support(self) -> Support:
         claims = {op: frozenset(dtypes) for op, dtypes in ops.FROM_ONNX.items()}
         claims[operator_key(ops.DOMAIN, ops.DIV)] = claims["Div"].union(ops.QUANTISED)
+        # Its float DIV flushes subnormal numbers and may saturate. TFLite allows that; ONNX does not.
+        claims["Div"] -= {"float32"}
         claims.update({operator_key(ops.DOMAIN, op): frozenset({"float32"}) for op in ops.SIDES})
         lacks = frozenset({"Mod fmod=1"})
         switches = tuple(self.optimisers())
@@ -166,7 +167,6 @@ class _Session:
             self._allocated = True
             # The wrapper refuses to read or reset a tensor that has no memory.
             self._empty = any(0 in self._shape(state.variable) for state in states)
-            self._ieee = () if any(0 in self._shape(i) for i in self._notes.ieee) else self._notes.ieee
         if not self._empty:
             core.ResetVariableTensors()
         for index, feed in zip(self._inputs, feeds, strict=True):
@@ -174,13 +174,7 @@ class _Session:
         for state in states:
             if state.initial >= 0 and not self._empty:
                 core.SetTensor(state.variable, core.GetTensor(state.initial, 0))
-        # Read first, as the interpreter may reuse an input's memory for the output.
-        operands = [core.GetTensor(index, 0) for index in self._ieee]
         core.Invoke()
-        if operands and _beyond_tflite(*operands):
-            raise Unsupported(
-                "TFLite's float DIV flushes subnormal numbers and may saturate; ONNX's Div does not"
-            )
         return [core.GetTensor(index, 0) for index in self._outputs]
 
     def _resize(self, index: int, shape: Sequence[int]) -> None:
@@ -197,10 +191,3 @@ def _has_empty_batch(case: Case) -> bool:
         for node in case.graph.nodes
         if node.key in ops.SIDES and node.inputs[0] in tensors
     )
-
-
-def _beyond_tflite(a: Array, b: Array) -> bool:
-    with np.errstate(all="ignore"):
-        quotient = a / b
-        subnormal = any(np.any((np.abs(x) < _SMALLEST_NORMAL) & (x != 0)) for x in (a, b, quotient))
-    return subnormal or bool(np.isinf(quotient).any())

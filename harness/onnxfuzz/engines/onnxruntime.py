@@ -6,16 +6,27 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onnxfuzz.case import containers
 from onnxfuzz.case.model import Case, Graph, Options
 from onnxfuzz.engines import ort_claims, ort_settings, ort_values
-from onnxfuzz.engines.adapter import Adapter, Runner, Support, Unsupported, named_sizes, repeated
+from onnxfuzz.engines.adapter import (
+    FILE,
+    Adapter,
+    Runner,
+    Support,
+    Unsupported,
+    named_sizes,
+    path_or_bytes,
+    repeated,
+)
 from onnxfuzz.engines.ort_lacking import LACKING
 
+if TYPE_CHECKING:
+    from onnxfuzz.engines.trades import Trades
+
 _CPU = "CPUExecutionProvider"
-_BFLOAT16 = 16
 _MAPPED = b"\0"
 """Comes before a model that gives its weights as paths from the root. No protobuf message begins so."""
 
@@ -28,6 +39,7 @@ class OnnxRuntime(Adapter):
     name = "onnxruntime"
     distribution = "onnxruntime"
     warms_up = True
+    reads_files = True
     cpuid_readers = ("onnxruntime/capi/onnxruntime_pybind11_state*.so",)
     lacking = LACKING
 
@@ -38,17 +50,16 @@ class OnnxRuntime(Adapter):
     def for_worker(self, graph: Graph) -> bytes:
         from onnxfuzz.case import codec, weights
 
-        for node in graph.nodes:
-            # Its kernels are registered for float32 statistics only. It then expands the operator's function
-            # body, which may fail in other words before it gets to say that it lacks that too.
-            short = node.op == "LayerNormalization" and node.attrs.get("stash_type") == _BFLOAT16
-            if short and any(node.outputs[1:]) and self._providers() == [_CPU]:
-                raise Unsupported("LayerNormalization has no kernel that gives Mean or InvStdDev in bfloat16")
         model = codec.mapped_model_bytes(graph)
         return _MAPPED + model if isinstance(model, weights.Skeleton) else model
 
     def as_default(self, options: Options) -> Options:
         return Options(threads=0, runs=options.runs, lossy=True, cpu=options.cpu)
+
+    def trades(self, case: Case) -> Trades:
+        from onnxfuzz.engines.ort_trades.declared import trades_in
+
+        return trades_in(case)
 
     def reproducer(self, case: Case) -> tuple[str, str]:
         options = case.options
@@ -214,11 +225,12 @@ class OnnxRuntime(Adapter):
                 return self._open(model[1:], settings, disabled)
             finally:
                 os.chdir(folder)
+        is_file = model.startswith(FILE)
         try:
-            session = self._core.InferenceSession(settings, model, False, False)
+            session = self._core.InferenceSession(settings, path_or_bytes(model), is_file, False)
         except Exception as error:
             newest = re.search(r"max supported IR version: (\d+)", str(error))
-            if newest is None:
+            if newest is None or is_file:
                 raise
             # Of two values of a field the last one counts, and field 1 is the IR version.
             session = self._core.InferenceSession(

@@ -11,7 +11,17 @@ from typing import Any, ClassVar
 
 from onnxfuzz.case.model import Array, Case, Graph, Options
 from onnxfuzz.engines import ort_claims
-from onnxfuzz.engines.adapter import ANYTHING, DTYPES, NAMED, Adapter, Runner, Support, Unsupported, repeated
+from onnxfuzz.engines.adapter import (
+    ANYTHING,
+    DTYPES,
+    NAMED,
+    Adapter,
+    Runner,
+    Support,
+    Unsupported,
+    path_or_bytes,
+    repeated,
+)
 
 _PLAIN_TYPES = {
     "boolean",
@@ -29,6 +39,7 @@ class OpenVino(Adapter):
     distribution = "openvino"
     extra = "openvino"
     timeout = 20.0
+    reads_files = True
     _caller: ThreadPoolExecutor | None = None
     lacking: ClassVar = {
         r"No conversion rule found for operations?: (\S*\.)?(?P<op>\w+)": NAMED,
@@ -107,7 +118,7 @@ class OpenVino(Adapter):
             self._caller.shutdown()
         caller = self._caller = ThreadPoolExecutor(1)
         self.enter("import")
-        imported = self._core.read_model(model)
+        imported = self._core.read_model(path_or_bytes(model))
         self.enter("compile")
         compiled = self._core.compile_model(imported, "CPU", _config(options))
         elements = {port.element_type.get_type_name() for port in (*compiled.inputs, *compiled.outputs)}
@@ -122,8 +133,6 @@ class OpenVino(Adapter):
         def run(feeds: Sequence[Array]) -> list[Array]:
             ordered = [feeds[position] for position in positions]
             result = caller.submit(request.infer, ordered, share_inputs=False).result()
-            if "f64" in elements:  # Only now, so that a crash is still seen.
-                raise Unsupported("OpenVINO's CPU plugin has no float64: it computes in float32")
             return [result[output] for output in compiled.outputs]
 
         return run

@@ -16,6 +16,7 @@ from onnxfuzz.engines.adapter import (
     Runner,
     Support,
     Unsupported,
+    path_or_bytes,
     repeated,
 )
 from onnxfuzz.engines.memory_file import memory_file
@@ -31,6 +32,7 @@ class Tract(Adapter):
     oldest = "0.23"
     extra = "tract"
     warms_up = True
+    reads_files = True
     cpuid_readers = ("tract/*.so",)
     lacking: ClassVar = {
         r"Unimplemented\((?P<op>\w+)\)": NAMED,
@@ -127,8 +129,10 @@ class Tract(Adapter):
 
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
         """As the model is declared if tract can, and else once for each set of shapes that it is fed."""
-        with open(path := f"/proc/self/fd/{self._file}", "wb") as file:
-            file.write(model)
+        path = path_or_bytes(model)
+        if isinstance(path, bytes):
+            with open(path := f"/proc/self/fd/{self._file}", "wb") as file:
+                file.write(model)
         declared, shaped = None, dict[tuple[Shape, ...], Runner]()
         try:
             declared = self._compile(path, ())

@@ -20,12 +20,13 @@ _DEATHS = ("crash", "div-signal")
 
 def shares(baseline: Engine, case: Case, verdict: Verdict, given: Sequence[Array] | None = None) -> bool:
     """Whether the baseline fails on the case as `verdict` says. An error that became a crash is news."""
-    return _alike(examine(baseline, case, given), verdict.kind)
+    return _alike(examine(baseline, baseline.loadable(case), given), verdict.kind)
 
 
 def inherited(baseline: Engine, finding: Finding, case: Case, given: Sequence[Array] | None = None) -> bool:
     """`shares`, in fresh processes. What a stray access or a flaky failure does is partly chance."""
     unsteady = finding.flaky or finding.memory_error or case.options.threads > 1
+    case = baseline.loadable(case)
     for _ in range(_UNSTEADY_TRIES if unsteady else _TRIES):
         baseline.refresh()
         verdict = examine(baseline, case, given)

@@ -52,6 +52,7 @@ def judge_release(
             control = engine.run(small_case())
             if isinstance(control, Refused) and not control.unsupported:
                 return Verdict("unsupported", f"it cannot run a plain Div: {control.message}")
+            case = engine.loadable(case)
             for _ in range(tries):
                 engine.refresh()
                 verdict = examine(engine, case, given)
