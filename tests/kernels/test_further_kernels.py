@@ -7,6 +7,7 @@ import pytest
 from drawn import applied, result
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.errors import InvalidOperands
+from onnxfuzz.kernels.readings import reading
 
 FLOAT32 = np.dtype(np.float32)
 
@@ -108,6 +109,8 @@ def test_an_integer_product_of_nothing_is_zero():
 def test_softplus_may_overflow_only_where_its_defining_function_does():
     y = result("Softplus", np.array([5, 1465], np.float16))
     assert y.contains(np.array([5.008, 1465], np.float16)).all()
+    with reading(frozenset({"softplus-overflows"})):
+        y = result("Softplus", np.array([5, 1465], np.float16))
     assert y.contains(np.full(2, np.inf, np.float16)).tolist() == [False, True]
 
 

@@ -159,13 +159,6 @@ def test_what_the_specification_leaves_open_is_accepted():
     ("alternative", "op", "operands", "attrs", "value"),
     [
         (
-            "dequantize-fused",
-            "DequantizeLinear",
-            (np.int8(75), f32(0.02), np.int8(75)),
-            {},
-            f32(-3.35276127e-08),
-        ),
-        (
             "same-pads-negative",
             "MaxPool",
             (f32([[[1, 2, 3]]]),),

@@ -34,7 +34,7 @@ def _constant(value: float, x: Bounds) -> Bounds:
 
 
 def times_gate(x: Bounds, gate: Bounds) -> Bounds:
-    """x · gate. An infinity times a gate that may be 0 is undefined: the formula gives NaN, and its limit 0."""
+    """x · gate. Infinity times a gate that may be 0 is undefined: the formula gives NaN, its limit 0."""
     result = mul(x, gate)
     if result.finite:
         return result

@@ -85,7 +85,7 @@ class Layer:
         return Y.moved(lambda y: y.transpose(2, 1, 0, 3)), *(state.moved(_swapped) for state in states)
 
     def _step(self, direction: int, step_for: StepMaker) -> Step:
-        """One direction's step. A sequence's first step may leave out the product of R and an omitted state."""
+        """One direction's step. A sequence's first step may skip the product of R and an omitted state."""
         R = self.R[direction].moved(np.transpose)
         usual = step_for(direction, Terms.of(R))
         if self.initial[0] is not None or np.isfinite(R.lo).all() or not chosen("absent-state-skipped"):
