@@ -64,7 +64,8 @@ def _contracted(use: Use) -> int:
     return prod(n for name, n in sizes.items() if (name not in kept if arrow else left.count(name) > 1))
 
 
-_ATTENDING = ("Attention", "com.microsoft.MultiHeadAttention", "com.microsoft.GroupQueryAttention")
+_TWO_LONG_SIZES = ("STFT", "ConvTranspose", "ConvTransposeWithDynamicPads")
+"""Their descriptions draw the summed size after another one that has to be long."""
 _POOLS = "AveragePool LpPool QLinearAveragePool"
 _TERMS: dict[str, Callable[[Use], int]] = {
     "ReduceSum ReduceMean ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum ReduceLogSumExp": _reduced,
@@ -89,10 +90,11 @@ _TERMS: dict[str, Callable[[Use], int]] = {
         use.x[use.attrs.get("axis", -1) :]
     ),
     "MeanVarianceNormalization": lambda use: prod(use.x[axis] for axis in use.attrs.get("axes", (0, 2, 3))),
-    "BatchNormalization": lambda use: prod(use.x) // use.x[1] * use.attrs.get("training_mode", 0),
+    "BatchNormalization": lambda use: prod(use.x[:1] + use.x[2:]) * use.attrs.get("training_mode", 0),
     "EmbedLayerNormalization QEmbedLayerNormalization": lambda use: use.shapes[2][-1],
     "GatedRMSNorm": lambda use: use.shapes[1][-1],
-    "CumSum CumProd LogCumSumExp": lambda use: use.x[use.literals[1][0]],
+    "CumSum CumProd": lambda use: use.x[use.literals[1][0]],
+    "LogCumSumExp": lambda use: use.along(0),
     "SoftmaxCrossEntropyLoss": lambda use: use.x[1],
     "NegativeLogLikelihoodLoss": lambda use: prod(use.shapes[1]) * (use.attrs.get("reduction") != "none"),
     "DFT": lambda use: min([use.x[(use.literals[2] or [-2])[0]], *use.literals[1]]),
@@ -133,7 +135,7 @@ class WellScaled(Builder):
         dtype = self.dtype if dtype is None else dtype
         if prod(shape) > _MOST_ELEMENTS[self.real]:
             raise DeadEnd("the operand is too large")
-        if self.drawing in _ATTENDING and not self.editor.tensors and max(shape) >= REAL:
+        if self.drawing.endswith("Attention") and not self.editor.tensors and REAL in shape[:-1]:
             raise DeadEnd("long queries need a mask of millions of elements")
         if dtype not in FORMATS or role == "positive":
             values = self.source.values.draw(shape, dtype, "positive" if role == "positive" else "unit")
@@ -145,8 +147,7 @@ class WellScaled(Builder):
 
     def example(self, op: str) -> Example | None:
         """One draw, or None if it is not of the wanted size."""
-        # The frames of an STFT are long only if its signal is too.
-        self.drawing, self.long_sizes = op, self.real * (2 if op == "STFT" else 1)
+        self.drawing, self.long_sizes = op, self.real * (2 if OPS[op].name in _TWO_LONG_SIZES else 1)
         call = OPS[op].draw(self)
         if self.real and OPS[op].name in _POOLS.split():
             call = _with_whole_window(call)
