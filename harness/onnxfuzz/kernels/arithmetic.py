@@ -6,19 +6,23 @@ Callers turn NumPy's floating-point warnings off. Each function has a short path
 
 from collections.abc import Callable
 from functools import reduce
-from typing import NamedTuple
+from math import prod, sqrt
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from onnxfuzz.kernels.allowances import ERRORS
 from onnxfuzz.kernels.bounds import Bounds, any_zero
-from onnxfuzz.kernels.dtypes import FORMATS, Array, DType
+from onnxfuzz.kernels.dtypes import BFLOAT16, FLOAT16, FLOAT32, FORMATS, Array, DType
 from onnxfuzz.kernels.readings import chosen
 
+_HALVES = (FLOAT16, BFLOAT16)
 _LONG = 64
 """From this many terms on, a sum is worth a closer look."""
 _PER_TERM = 16
 """The roundings of a long sum that are no additions: of each product, its factors and the total."""
+_SAMPLED_TERMS, _SAMPLED_SUMS = 32, 4
+"""How much of an operand is read to see whether its values repeat."""
 
 
 def magnitude(x: Bounds) -> Array:
@@ -155,6 +159,8 @@ class Terms(NamedTuple):
     """The sum of the terms' magnitudes."""
     length: int
     dtype: DType
+    repetitive: bool = False
+    """The terms take few different values, so their roundings may all go one way."""
 
     @staticmethod
     def of(x: Bounds) -> "Terms":
@@ -170,7 +176,8 @@ class Terms(NamedTuple):
         middle = self.middle + other.middle
         if radius is not None and radius.shape != middle.shape:
             radius = np.broadcast_to(radius, middle.shape)
-        return Terms(middle, radius, self.size + other.size, self.length + other.length, self.dtype)
+        size, length = self.size + other.size, self.length + other.length
+        return Terms(middle, radius, size, length, self.dtype, self.repetitive or other.repetitive)
 
     def times(
         self, other: "Terms", product: Callable[[Array, Array], Array] = np.matmul, length: int = -1
@@ -180,50 +187,107 @@ class Terms(NamedTuple):
         if other.radius is not None:
             spread = product(np.abs(self.middle), other.radius)
             radius = spread if radius is None else radius + spread
+        repetitive = False
         if length < 0:
             length = self.middle.shape[-1]
             if length >= _LONG:
+                inner = -min(other.size.ndim, 2)
                 # Adding a zero rounds nothing, and half of what follows a Relu is zeros.
-                rows, columns = (
-                    _most_nonzero(self.size, -1),
-                    _most_nonzero(other.size, -min(other.size.ndim, 2)),
-                )
-                length = max(min(rows, columns), _LONG)
-        return Terms(
-            product(self.middle, other.middle), radius, product(self.size, other.size), length, self.dtype
-        )
+                length = max(min(_most_nonzero(self.size, -1), _most_nonzero(other.size, inner)), _LONG)
+                repetitive = repeats(self.size, (-1,)) and repeats(other.size, (inner,))
+        middle, size = product(self.middle, other.middle), product(self.size, other.size)
+        return Terms(middle, radius, size, length, self.dtype, repetitive)
 
     def changed(self, change: Callable[[Array], Array], length: int) -> "Terms":
         """After a linear `change` with no negative weight, such as a sum along an axis."""
         radius = None if self.radius is None else change(self.radius)
-        return Terms(change(self.middle), radius, change(self.size), length, self.dtype)
+        return Terms(change(self.middle), radius, change(self.size), length, self.dtype, self.repetitive)
 
-    def at(self, index: object) -> "Terms":
-        radius = None if self.radius is None else self.radius[index]  # type: ignore[call-overload]
-        return Terms(self.middle[index], radius, self.size[index], self.length, self.dtype)  # type: ignore[call-overload]
+    def summed(self, axes: tuple[int, ...]) -> "Terms":
+        """One term per element becomes one sum along `axes`, which stay with size 1."""
+        count = prod([self.middle.shape[axis] for axis in axes])
+        sums = self.changed(lambda values: np.add.reduce(values, axes, keepdims=True), count)
+        return sums._replace(repetitive=True) if count >= _LONG and repeats(self.size, axes) else sums
+
+    def at(self, index: Any) -> "Terms":
+        return self.changed(lambda values: values[index], self.length)
 
     def total(self) -> Bounds:
-        relative, absolute, safe = ERRORS["sum", self.dtype]
+        """The sum, accumulated in float32 or wider and rounded once to the dtype."""
+        return narrowed(self.accumulated(), self.dtype)
+
+    def mean(self, count: Array | int) -> Bounds:
+        """The sum divided by `count` before it is rounded to the dtype."""
+        sums = self.accumulated()
+        divisor = np.asarray(count, sums.lo.dtype)
+        return narrowed(divide(sums, Bounds(divisor, divisor, sums.dtype)), self.dtype)
+
+    def accumulated(self) -> Bounds:
+        """The sum as the accumulator holds it. The result has the accumulator's dtype."""
+        held = accumulator(self.dtype)
+        return self._bounded(held, worst_case=held in _HALVES)
+
+    def stepwise(self) -> Bounds:
+        """The worst case, for a formula whose every step may be rounded to the dtype."""
+        return self._bounded(self.dtype, worst_case=True)
+
+    def _bounded(self, dtype: DType, worst_case: bool) -> Bounds:
+        """The sum in the arithmetic of `dtype`. docs/oracle.md derives the allowance."""
+        relative, absolute, safe = ERRORS["sum", dtype]
         middle = self.middle
         if not relative:
-            return Bounds(middle, middle, self.dtype)
+            return Bounds(middle, middle, dtype)
         steps = self.length + 2
         growth = np.expm1(steps * relative)
         if self.length < _LONG:
             error = self.size * growth + steps * absolute
         else:
             # In no order does a partial sum exceed the sum of the terms of one sign.
-            whole = np.abs(middle) if self.radius is None else np.abs(middle) + self.radius
-            one_sign = (self.size + np.minimum(whole, self.size)) / 2
-            error = one_sign * growth + self.size * (_PER_TERM * relative) + steps * absolute
+            value = np.abs(middle) if self.radius is None else np.abs(middle) + self.radius
+            value = np.minimum(value, self.size)
+            one_sign = (self.size + value) / 2
+            if worst_case or self.repetitive:
+                error = one_sign * growth
+            else:
+                # Independent roundings grow with the square root. Small terms that a large partial sum
+                # swallows are all lost in one direction, which the share of the value covers.
+                error = np.maximum(one_sign * (2 * sqrt(steps) * relative), value * growth)
+            error = error + self.size * (_PER_TERM * relative) + steps * absolute
         if self.radius is not None:
             error = error + self.radius
         fits = self.size < safe / (1 + growth)
         if np.count_nonzero(fits) == fits.size:
-            return Bounds(middle - error, middle + error, self.dtype, True)
+            return Bounds(middle - error, middle + error, dtype, True)
         # Partial sums may overflow either way. Only a NaN among exact terms survives every order.
         nan = np.isnan(middle) if self.radius is None else np.zeros(fits.shape, bool)
-        return Bounds(middle - error, middle + error, self.dtype).undefined_where(~fits & ~nan)
+        return Bounds(middle - error, middle + error, dtype).undefined_where(~fits & ~nan)
+
+
+def accumulator(dtype: DType) -> DType:
+    """The narrowest type in which an engine may add up values of `dtype`."""
+    return FLOAT32 if dtype in _HALVES and not chosen("lossy-float16-sums") else dtype
+
+
+def narrowed(x: Bounds, dtype: DType) -> Bounds:
+    """The value of an accumulator, rounded to the tensor's `dtype`."""
+    if x.dtype == dtype:
+        return x
+    return rounded(x.lo, x.hi, "round", Bounds(x.lo, x.hi, dtype))
+
+
+def repeats(sizes: Array, axes: tuple[int, ...]) -> bool:
+    """Whether, in one of a few sums along `axes`, half of a sample of the nonzero `sizes` are repeats."""
+    if not sizes.size:
+        return False
+    kept = sizes.ndim - len(axes)
+    rows = np.moveaxis(sizes, axes, range(kept, sizes.ndim))
+    count = prod(rows.shape[kept:])
+    for row in range(0, sizes.size, count * -(-sizes.size // (count * _SAMPLED_SUMS))):
+        sample = rows.flat[row : row + count : max(count // _SAMPLED_TERMS, 1)]
+        nonzero = sample[sample != 0].tolist()
+        if 0 < 2 * len(set(nonzero)) <= len(nonzero):
+            return True
+    return False
 
 
 def _most_nonzero(values: Array, axis: int) -> int:

@@ -1,12 +1,11 @@
 """Reductions along axes, and matrix products."""
 
 from collections.abc import Callable
-from math import prod
 
 import numpy as np
 
 from onnxfuzz.kernels import integers
-from onnxfuzz.kernels.arithmetic import Terms, divide, magnitude, nan_or
+from onnxfuzz.kernels.arithmetic import Terms, magnitude, nan_or
 from onnxfuzz.kernels.bounds import Bounds, any_zero, select
 from onnxfuzz.kernels.dtypes import FORMATS, LIMITS
 from onnxfuzz.kernels.errors import affordable, require
@@ -23,8 +22,7 @@ def terms_of(x: Bounds) -> Terms:
 
 
 def summed(x: Bounds, axes: Axes) -> Terms:
-    count = prod([x.shape[axis] for axis in axes])
-    return terms_of(x).changed(lambda values: np.add.reduce(values, axes, keepdims=True), count)
+    return terms_of(x).summed(axes)
 
 
 def total(x: Bounds, axes: Axes) -> Bounds:
@@ -44,7 +42,7 @@ def mean(x: Bounds, axes: Axes) -> Bounds:
     if not terms.length:
         return Bounds.anything(terms.middle.shape, x.dtype)
     if x.is_float:
-        return divide(terms.total(), Bounds.scalar(terms.length, x.dtype))
+        return terms.mean(terms.length)
     sums, count = integers.total(terms), x.dtype.type(terms.length)
     return Bounds(sums.lo // count, sums.hi // count + (sums.hi % count != 0), x.dtype).undefined_where(
         sums.undefined

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxfuzz.kernels.arithmetic import Terms, divide
+from onnxfuzz.kernels.arithmetic import Terms
 from onnxfuzz.kernels.bounds import Bounds, joined
 from onnxfuzz.kernels.dtypes import INT64, LIMITS, Array
 from onnxfuzz.kernels.errors import MOST_ELEMENTS, CannotJudge, TooLarge, affordable, extent, require
@@ -241,7 +241,7 @@ def average_pool(
 
     def averaged(taken: Bounds, positions: Array) -> list[Bounds]:
         counts = (positions >= (_PADDING if count_include_pad else 0)).sum(0).astype(X.lo.dtype)
-        y = divide(summed(taken, (2,)).total(), Bounds(counts, counts, X.dtype))
+        y = summed(taken, (2,)).mean(counts)
         return [y.undefined_where(counts == 0)]
 
     return slide(X, _pool_layout(X, kernel_shape, placement), 0, averaged)[0]
