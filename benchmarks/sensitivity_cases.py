@@ -12,6 +12,7 @@ from onnxfuzz.engines.adapter import Support
 from onnxfuzz.generate.builder import Builder, DeadEnd
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.source import Source
+from onnxfuzz.kernels.bounds import tensors_in
 from onnxfuzz.kernels.dtypes import BY_NAME, FORMATS
 from onnxfuzz.kernels.errors import CannotJudge, NoKernel, TooLarge, results_within
 from onnxfuzz.ops.description import OLDEST_OPSET, Call, Role, Value
@@ -162,8 +163,12 @@ class WellScaled(Builder):
             # A call that the kernel declines stays, so that its spoils count as missed.
             self.editor.nodes.append(self.wire(op, *call))
             self.expected.attempt(self.editor.nodes[-1])
-        largest = max((x.size for x in self.expected.values.values()), default=0)
-        return self.seal() if not self.real or largest >= REAL or self.dtype.names else None
+        example = self.seal()
+        results = [tensor for x in example.expected.outputs or () for tensor in tensors_in(x)]
+        operands = [
+            tensor for name in example.case.tensors() for tensor in tensors_in(self.expected.values[name])
+        ]
+        return example if not self.real or any(x.size >= REAL for x in operands + results) else None
 
     def _use(self, call: Call) -> Use:
         operands = [*call.inputs, *[None] * 8]
