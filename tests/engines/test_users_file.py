@@ -46,7 +46,7 @@ def test_an_external_shape_is_an_error_that_triage_keeps(engine, tmp_path):
     case = saved(tmp_path, model)
     assert examine(engine, case).kind == "error"
     (evidence,) = investigate(engine, case, seconds=600)
-    write_folder(evidence.case, tmp_path / "kept")
+    write_folder(evidence.case, tmp_path / "kept", external=True)
     assert examine(engine, read_folder(tmp_path / "kept")[0].case).kind == "error"
     assert not (tmp_path / "kept" / "numpy.py").exists()
 

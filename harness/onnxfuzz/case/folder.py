@@ -44,11 +44,14 @@ USERS_OPTIONS = Options(threads=2, lossy=True)
 """For a model that states none: it runs as its user would run it, under the runtime's defaults."""
 
 
-def write_folder(case: Case, path: Path, outputs: Sequence[Array] | None = None) -> None:
+def write_folder(
+    case: Case, path: Path, outputs: Sequence[Array] | None = None, *, external: bool = False
+) -> None:
+    """With `external`, the external data of a user's model stays external."""
     data_set = path / "test_data_set_0"
     data_set.mkdir(parents=True, exist_ok=True)
     origin = case.graph.origin
-    if origin is not None and origin.locations and origin.is_intact():
+    if external and origin is not None and origin.locations and origin.is_intact():
         copy_model(origin, path / "model.onnx")
     else:
         (path / "model.onnx").write_bytes(codec.model_bytes(case.graph))

@@ -56,6 +56,14 @@ def path_or_bytes(model: bytes) -> str | bytes:
     return os.fsdecode(model[1:]) if model.startswith(FILE) else model
 
 
+def beside_script(case: Case) -> list[str]:
+    """A reproducer's line that makes `model` a path, if the runtime has to read external data itself."""
+    origin = case.graph.origin
+    return (
+        ['model = str(here / "model.onnx")  # with its external data'] if origin and origin.locations else []
+    )
+
+
 def repeated(statements: str, case: Case) -> str:
     """A reproducer's lines that run `feeds`: those in `earlier` first, then as often as the options say."""
     lines = []

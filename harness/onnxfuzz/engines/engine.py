@@ -277,10 +277,10 @@ class Engine:
 
     def _outcomes(self, reply: Message, runs: _Runs) -> list[Outcome | None]:
         if reply[0] == "refused":
-            return [self._refused(runs, *reply[1:])] * runs.number
+            return [self._refused(runs.case(0), *reply[1:])] * runs.number
         (_, results, clobbered), unpack = reply, self.supervisor.process.channel.unpack
         return [
-            self._refused(runs, *result[1:])
+            self._refused(runs.case(run), *result[1:])
             if isinstance(result, tuple)
             else Returned([unpack(*packed) for packed in result], clobbered.get(run, ()))
             for run, result in enumerate(results)
@@ -289,8 +289,8 @@ class Engine:
     def _results(self, outcome: Outcome | None, case: Case) -> Outcome | None:
         return self.adapter.results(outcome, case) if isinstance(outcome, Returned) else outcome
 
-    def _refused(self, runs: _Runs, phase: str, message: str, unsupported: bool) -> Refused:
-        lacked = unsupported or is_lacked(self.adapter.lacking, message, runs.graph)
+    def _refused(self, case: Case, phase: str, message: str, unsupported: bool) -> Refused:
+        lacked = unsupported or is_lacked(self.adapter.lacking, message, case)
         return Refused(phase, message, lacked)
 
     def _warm_up(self, process: Process) -> Message | None:

@@ -2,7 +2,8 @@
 
 An adapter's `lacking` maps the pattern of each such message to what it is about: alternatives, with " | "
 between them. Each is an operator's key ("LSTM"), one with a trait ("LSTM layout=1"), a dtype ("bfloat16"), or
-one of the words in `facts_of`. With " & " between them, several must all be there.
+one of the words in `facts_of`. With " & " between them, several must all be there. After " with " comes
+a condition from `limit_conditions.py`, which a node of one of the operators before it must meet.
 """
 
 import re
@@ -15,9 +16,11 @@ import numpy as np
 import onnx
 
 from onnxfuzz.case.containers import is_container, spelled
-from onnxfuzz.case.model import DType, Graph, Node, walk
+from onnxfuzz.case.model import Case, DType, Graph, Node, walk
 from onnxfuzz.engines.adapter import ANYTHING, NAMED, VENDORS
+from onnxfuzz.engines.limit_conditions import Site, holds
 from onnxfuzz.engines.ort_values import SMALL_DTYPES
+from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.ops.nesting import called
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.traits import attribute_traits, operand_traits
@@ -26,22 +29,42 @@ _DEEPEST = 8
 _DTYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "stash_type", "softmax_precision")
 
 
-def is_lacked(lacking: Mapping[str, str], message: str, graph: Graph) -> bool:
-    facts: set[str] = set()
-    for pattern, about in lacking.items():
-        if found := re.search(pattern, message):
-            if about == NAMED:
-                if found["op"] in _operators(graph):
-                    return True
-                continue
-            if about == VENDORS:
-                if any(node.op == found["op"] and _is_vendors(node) for node in graph.all_nodes()):
-                    return True
-                continue
-            facts = facts or {ANYTHING, *facts_of(graph)}
-            if any(facts.issuperset(all_of.split(" & ")) for all_of in about.split(" | ")):
-                return True
-    return False
+def is_lacked(lacking: Mapping[str, str], message: str, case: Case) -> bool:
+    matches = ((re.search(pattern, message), about) for pattern, about in lacking.items())
+    return any(_has(case, about, found) for found, about in matches if found)
+
+
+def _has(case: Case, about: str, found: re.Match[str]) -> bool:
+    graph = case.graph
+    if about == ANYTHING:
+        return True
+    if about == NAMED:
+        return found["op"] in _operators(graph)
+    if about == VENDORS:
+        return any(node.op == found["op"] and _is_vendors(node) for node in graph.all_nodes())
+    subjects, _, condition = about.partition(" with ")
+    if condition:
+        return any(holds(condition, site) for site in _sites(case, set(subjects.split(" | "))))
+    facts = set(facts_of(graph))
+    return any(facts.issuperset(all_of.split(" & ")) for all_of in subjects.split(" | "))
+
+
+def _sites(case: Case, subjects: set[str]) -> Iterator[Site]:
+    """The nodes that are among the subjects. We know the tensors only of those in the main graph."""
+    graph = case.graph
+    values = cache(lambda: evaluate(case).values)
+    for node in _as_called(graph.nodes, graph):
+        if not subjects.isdisjoint(_node_facts(node, graph)):
+            main = any(node is other for other in graph.nodes)
+            yield Site(node, (lambda name: values().get(name)) if main else lambda name: None)
+
+
+def _node_facts(node: Node, graph: Graph) -> Iterator[str]:
+    yield node.key
+    for trait in (*attribute_traits(node, graph.opset), *operand_traits(node, graph.opset)):
+        yield from (f"{node.key} {trait}", f"{node.key} {trait.partition('=')[0]}")
+    if any(name and name not in graph.constants for name in node.inputs[1:]):
+        yield from ("fed operand", f"{node.key} fed operand")
 
 
 def facts_of(graph: Graph) -> Iterator[str]:
@@ -52,11 +75,7 @@ def facts_of(graph: Graph) -> Iterator[str]:
     if any(port.shape is None or not all(isinstance(n, int) for n in port.shape) for port in graph.inputs):
         yield "symbolic"
     for node in _as_called(graph.nodes, graph):
-        yield node.key
-        for trait in (*attribute_traits(node, graph.opset), *operand_traits(node, graph.opset)):
-            yield from (f"{node.key} {trait}", f"{node.key} {trait.partition('=')[0]}")
-        if any(name and name not in graph.constants for name in node.inputs[1:]):
-            yield from ("fed operand", f"{node.key} fed operand")
+        yield from _node_facts(node, graph)
         if "Sequence" in node.op.removeprefix("Reverse") or node.op.startswith("Optional"):
             yield "container"  # It may be made and used up inside the graph.
         if node.graphs:

@@ -17,6 +17,7 @@ from onnxfuzz.engines.adapter import (
     Runner,
     Support,
     Unsupported,
+    beside_script,
     named_sizes,
     path_or_bytes,
     repeated,
@@ -97,7 +98,7 @@ class OnnxRuntime(Adapter):
                 run += "outputs = session.run(None, values)"
             else:
                 run += "outputs = [from_ort(y) for y in session.run_with_ort_values(None, values)]"
-        return self.at_level(imports, options), "\n".join([*lines, repeated(run, case)])
+        return self.at_level(imports, options), "\n".join([*beside_script(case), *lines, repeated(run, case)])
 
     def start(self) -> str:
         import onnxruntime

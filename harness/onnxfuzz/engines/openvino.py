@@ -19,6 +19,7 @@ from onnxfuzz.engines.adapter import (
     Runner,
     Support,
     Unsupported,
+    beside_script,
     path_or_bytes,
     repeated,
 )
@@ -51,8 +52,11 @@ class OpenVino(Adapter):
         r"CPU plug-in doesn't support \w+ operation with dynamic rank|rank has to be known": (
             "fed operand | subgraph | symbolic"
         ),
-        r"doesn't support non per-tensor quantization for axis": "QuantizeLinear | DequantizeLinear",
-        r"Input element type must be f32, ": "Resize | Upsample",
+        r"doesn't support non per-tensor quantization for axis": (
+            "QuantizeLinear | DequantizeLinear with several values in operand 1"
+        ),
+        r"Input element type must be f32, ": "Resize | Upsample with data of "
+        + " or ".join(sorted({*DTYPES, "string"} - {"float32"})),
         r"Training mode is not supported for Dropout": "Dropout input training_mode",
     }
 
@@ -78,6 +82,7 @@ class OpenVino(Adapter):
             "list(feeds.values())" if every_input_is_used else "[feeds[i.any_name] for i in compiled.inputs]"
         )
         lines = [
+            *beside_script(case),
             "core = ov.Core()",
             f'compiled = core.compile_model(core.read_model(model), "CPU", {_config(case.options)!r})',
             repeated(f"result = compiled({inputs}, share_inputs=False)", case),

@@ -19,15 +19,16 @@ class Reference(Adapter):
     lacking: ClassVar = {
         r"^(NotImplementedError|RuntimeImplementationError|RuntimeContextError)": ANYTHING,
         r"No implementation for operator '(?P<op>\w+)'": NAMED,
-        r"Unknown activation function": RECURRENT,
+        r"Unknown activation function": "LSTM activations | GRU activations | RNN activations",
         r"activation_(alpha|beta) must have the same size as num_directions": RECURRENT,
         r"Scan is not implemented for": "Scan",
-        r"dimensions with B > 0": "TfIdfVectorizer",
+        r"dimensions with B > 0": "TfIdfVectorizer with an empty tensor",
         # It has no form for an optional that is empty.
         r"an array of objects holds|no ONNX corresponding type": "container",
         r"does not support integer input": INTEGERS,
         r"Reflect padding cannot exceed": "Pad mode=reflect",
-        r"ceil_mode is not supported with auto_pad": "AveragePool | MaxPool | LpPool",
+        r"ceil_mode is not supported with auto_pad": "AveragePool ceil_mode=1 | MaxPool ceil_mode=1"
+        " | LpPool ceil_mode=1",
     }
 
     def reproducer(self, case: Case) -> tuple[str, str]:

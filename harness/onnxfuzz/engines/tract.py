@@ -11,17 +11,18 @@ from onnxfuzz.engines.adapter import (
     DTYPES,
     INTEGERS,
     NAMED,
-    RECURRENT,
     Adapter,
     Runner,
     Support,
     Unsupported,
+    beside_script,
     path_or_bytes,
     repeated,
 )
 from onnxfuzz.engines.memory_file import memory_file
 
 _FLOATS = "float16 | float64"
+_SEQUENCE_LENS = tuple(f"{op} input sequence_lens" for op in ("LSTM", "GRU", "RNN"))
 _NEEDS_SHAPES = r"\bSym\(|Undetermined symbol|square of symbols"
 """A symbolic dimension stands for every size there, so a model that fits only some is refused."""
 
@@ -54,7 +55,7 @@ class Tract(Adapter):
         r"does not support Bool|Bool is not a number": "bool",
         r"Applying rule \w+\[\d\]\.datum_type == F32\s+\d: Impossible to unify F\d+ with F32": _FLOATS,
         r"Applying rule \w+\[\d\]\.datum_type == F32\s+\d: Impossible to unify I32": "QuantizeLinear & int32",
-        r"seq_len is not supported|seq_len only supported": RECURRENT,
+        r"seq_len is not supported|seq_len only supported": " | ".join(_SEQUENCE_LENS),
         # Operands that it takes only as constants, and sizes that it takes only as numbers.
         r"(Expect \w+|Need \w+|expected) to be (a )?const|must be (a )?const": "fed operand",
         r"Params are not const|expected axes as a constant": "fed operand",
@@ -82,11 +83,15 @@ class Tract(Adapter):
             "    for position in range(read.output_count() if shaped else 0):",
             "        read.set_output_fact(position, None)",
         ]
-        lines = [
-            f"def load({'shaped' * symbolic}):",
+        from_bytes = [
             '    with tempfile.NamedTemporaryFile(suffix=".onnx", buffering=0) as file:',
             "        file.write(model)",
             "        read = tract.onnx().load(file.name)",
+        ]
+        lines = [
+            *(path := beside_script(case)),
+            f"def load({'shaped' * symbolic}):",
+            *(["    read = tract.onnx().load(model)"] if path else from_bytes),
             *shaped * symbolic,
             "    return read.into_model().into_runnable()",
             "",
@@ -121,8 +126,7 @@ class Tract(Adapter):
         return str(tract.version())
 
     def support(self) -> Support:
-        lacks = frozenset(f"{op} input sequence_lens" for op in ("LSTM", "GRU", "RNN"))
-        return Support(dtypes=DTYPES - {"bfloat16"}, lacks=lacks)
+        return Support(dtypes=DTYPES - {"bfloat16"}, lacks=frozenset(_SEQUENCE_LENS))
 
     def libraries(self) -> list[str]:
         return [str(self._tract.bindings.dylib_path)]

@@ -27,7 +27,7 @@ class Tvm(Adapter):
         r"Only .* reductions are supported": "ScatterND reduction | ScatterElements reduction",
         r"Scatter with .* is unsupported": "ScatterElements",
         r"Only resize1d|for (scale|size) is currently unsupported": "Resize",
-        r"only 1D/2D/3D/ pooling": "AveragePool | MaxPool | LpPool",
+        r"only 1D/2D/3D/ pooling": "AveragePool | MaxPool | LpPool with a rank other than 3 or 4 or 5",
         r"is not currently supported": "Attention | com.microsoft.Attention",
         r"TopK sorted must be 1": "TopK sorted=0",
         r"Unsupported PRelu slope shape": "PRelu",
@@ -43,7 +43,7 @@ class Tvm(Adapter):
         # Operands that it takes only as constants, and sizes that it takes only as numbers.
         r"Only constant \w+ (currently )?supported": "fed operand",
         r"Dynamic (pads|axes) are not supported": "Pad fed operand",
-        r"Dynamic Split not yet supported": "Split",
+        r"Dynamic Split not yet supported": "Split fed operand",
         r"TopK k must be a constant": "TopK fed operand",
         r"cannot handle ShapeExpr inputs|does not support ShapeExpr input": "Shape",
         r"requires a statically known|Dynamic Tile requires known": _UNSIZED,

@@ -57,7 +57,7 @@ def _write_shareable(folder: Path, evidence: Evidence) -> None:
 
 def _write(folder: Path, evidence: Evidence, engine: Engine) -> None:
     case, adapter = evidence.case, engine.adapter
-    write_folder(case, folder, evidence.given)
+    write_folder(case, folder, evidence.given, external=adapter.reads_files)
     if adapter.model_file != "model.onnx":
         (folder / adapter.model_file).write_bytes(adapter.lower(case.graph))
     # An encoded case counts as generated wherever it is read again, so a private one is never encoded.

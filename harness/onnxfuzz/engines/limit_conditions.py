@@ -1,0 +1,100 @@
+"""What a declared limit can ask of one node, beyond its operator and its traits."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from onnx import TensorProto
+
+from onnxfuzz.case.model import Node, Shape
+from onnxfuzz.kernels.bounds import Bounds
+
+
+class Unknown(Exception):
+    """Our kernels do not give this tensor, so nothing contradicts the runtime's message."""
+
+
+class Site(NamedTuple):
+    node: Node
+    find: Callable[[str], Bounds | None]
+
+    def value(self, name: str) -> Bounds:
+        if (found := self.find(name)) is None:
+            raise Unknown
+        return found
+
+    def shape(self, position: int) -> Shape:
+        """Of an operand. One that is left out counts as a scalar."""
+        names = self.node.inputs[position : position + 1]
+        return self.value(names[0]).shape if any(names) else ()
+
+
+def holds(condition: str, site: Site) -> bool:
+    try:
+        for pattern, test in _CONDITIONS.items():
+            if found := re.fullmatch(pattern, condition):
+                return bool(test(site, *found.groups()))
+    except Unknown:
+        return True
+    except (TypeError, ValueError):  # An attribute is malformed, and so the model is invalid.
+        return False
+    raise KeyError(f"a declared limit names the unknown condition {condition!r}")
+
+
+def _has_wide_pad(site: Site) -> bool:
+    attrs = site.node.attrs
+    kernel = attrs.get("kernel_shape", ())
+    dilations = attrs.get("dilations") or (1,) * len(kernel)
+    windows = [(size - 1) * step + 1 for size, step in zip(kernel, dilations, strict=True)]
+    return any(pad >= window for pad, window in zip(attrs.get("pads", ()), windows * 2, strict=False))
+
+
+def _is_dilated_and_same(site: Site) -> bool:
+    attrs = site.node.attrs
+    return str(attrs.get("auto_pad")).startswith("SAME") and any(n > 1 for n in attrs.get("dilations", ()))
+
+
+def _has_empty_tensor(site: Site) -> bool:
+    return any(0 in site.value(name).shape for name in (*site.node.inputs, *site.node.outputs) if name)
+
+
+def _has_several(site: Site, positions: str) -> bool:
+    return any(np.prod(site.shape(int(position))) != 1 for position in positions.split(" or "))
+
+
+def _has_dtype(site: Site, names: str) -> bool:
+    dtype = site.value(site.node.inputs[0]).dtype
+    return ("string" if dtype.hasobject else dtype.name) in names.split(" or ")
+
+
+def _has_nonzero(site: Site, position: str) -> bool:
+    values = (site.value(name) for name in site.node.inputs[int(position) :][:1] if name)
+    return any(not x.contains(np.zeros(x.shape, x.dtype)).all() or np.signbit(x.lo).any() for x in values)
+
+
+def _may_be_nan(site: Site) -> bool:
+    x = site.value(site.node.inputs[0])
+    return x.dtype.kind == "f" and bool(x.contains(np.full(x.shape, np.nan, x.dtype)).any())
+
+
+_CONDITIONS: dict[str, Callable[..., object]] = {
+    "a pad as wide as the dilated window": _has_wide_pad,
+    "dilations and SAME padding": _is_dilated_and_same,
+    "an empty tensor": _has_empty_tensor,
+    "statistics in bfloat16": lambda site: (
+        site.node.attrs.get("stash_type") == TensorProto.BFLOAT16 and any(site.node.outputs[1:])
+    ),
+    "a NaN": _may_be_nan,
+    r"several values in operand (.+)": _has_several,
+    r"a value other than zero in operand (\d+)": _has_nonzero,
+    r"data of (.+)": _has_dtype,
+    r"a rank other than (.+)": lambda site, ranks: str(len(site.shape(0))) not in ranks.split(" or "),
+    r"the attribute (\w+)": lambda site, name: name in site.node.attrs,
+    r"no positive (\w+)": lambda site, name: site.node.attrs.get(name, 0) <= 0,
+    r"a (\w+) of zero": lambda site, name: site.node.attrs.get(name) == 0,
+    r"an even (\w+)": lambda site, name: site.node.attrs.get(name) % 2 == 0,
+    "longer n-grams than its pool lists": lambda site: (
+        site.node.attrs.get("max_gram_length") > len(site.node.attrs.get("ngram_counts"))
+    ),
+}

@@ -1,0 +1,80 @@
+"""A declared limit excuses a refusal only if the case has what the message speaks of."""
+
+import numpy as np
+import pytest
+
+from making import example
+from onnxfuzz.case.model import Node
+from onnxfuzz.engines import registry
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.lacking import is_lacked
+from onnxfuzz.engines.limit_conditions import Site, holds
+from onnxfuzz.engines.ort_lacking import LACKING
+from onnxfuzz.oracle.judge import examine
+
+IMAGE = np.ones((1, 1, 9), np.float32)
+EMPTY = np.ones((1, 0, 9), np.float32)
+BYTES = np.ones((2, 2), np.uint8)
+
+
+def single(op, *operands, **attrs):
+    tensors = dict(zip("abcd", operands, strict=False))
+    return example([(op, tuple(tensors), ("y",), attrs)], tensors, opset=21).case
+
+
+def test_a_pad_within_the_dilated_window_is_no_limit():
+    with Engine("onnxruntime") as engine:
+        assert examine(engine, single("AveragePool", IMAGE, kernel_shape=(3,), pads=(3, 3))).kind != "error"
+        kind = examine(engine, single("MaxPool", IMAGE, kernel_shape=(3,), dilations=(3,), pads=(3, 3))).kind
+        assert kind == "error" or (kind == "ok" and engine.version != "1.32.0")
+
+
+@pytest.mark.parametrize(
+    ("message", "has", "has_not"),
+    [
+        (
+            "Pad should be smaller than kernel",
+            single("MaxPool", IMAGE, kernel_shape=(2,), dilations=(2,), pads=(0, 3)),
+            single("MaxPool", IMAGE, kernel_shape=(2,), dilations=(2,), pads=(0, 2)),
+        ),
+        (
+            "Dilation not supported for AutoPadType",
+            single("Conv", IMAGE, IMAGE, dilations=(2,), auto_pad="SAME_UPPER"),
+            single("Conv", IMAGE, IMAGE, dilations=(1,), auto_pad="SAME_UPPER"),
+        ),
+        (
+            "Invalid input shape. Only N can be zero",
+            single("GlobalMaxPool", EMPTY),
+            single("GlobalMaxPool", IMAGE),
+        ),
+        (
+            "Unsupported pooling size",
+            single("GlobalMaxPool", IMAGE[None, None, None]),
+            single("GlobalMaxPool", IMAGE),
+        ),
+        ("lrn.h:24 size_ % 2 == 1 was false", single("LRN", IMAGE, size=2), single("LRN", IMAGE, size=3)),
+        (
+            "input1 zero point must be a scalar",
+            single("MatMulInteger", BYTES, BYTES, BYTES[0]),
+            single("MatMulInteger", BYTES, BYTES, BYTES[0, 0]),
+        ),
+    ],
+)
+def test_a_limit_needs_what_its_message_says(message, has, has_not):
+    assert is_lacked(LACKING, message, has)
+    assert not is_lacked(LACKING, message, has_not)
+
+
+def test_a_vendors_refusal_is_a_limit_only_if_it_says_so():
+    case = example([Node("Gelu", ("x",), ("y",), {}, "com.microsoft")], {"x": IMAGE}).case
+    begins = "INVALID_ARGUMENT : Non-zero status code returned while running Gelu node. "
+    assert is_lacked(LACKING, begins + "Rank 3 is not supported", case)
+    assert not is_lacked(LACKING, begins + "The shapes do not match", case)
+
+
+@pytest.mark.parametrize("name", ["onnxruntime", "openvino", "tract", "tvm", "reference", "litert"])
+def test_every_condition_is_known(name):
+    site = Site(single("Abs", IMAGE).graph.nodes[0], lambda tensor: None)
+    for about in registry.adapter_for(name).lacking.values():
+        if condition := about.partition(" with ")[2]:
+            assert holds(condition, site) in (True, False)
