@@ -109,7 +109,13 @@ class Bounds:
         with np.errstate(all="ignore"):
             lo, hi = self.lo, self.hi
             middle = np.where(np.isinf(hi), lo, np.where(np.isinf(lo), hi, lo / 2 + hi / 2))
-            return np.where(self.undefined, 0, middle).astype(self.dtype)
+            picked = np.where(self.undefined, 0, middle).astype(self.dtype)
+            if self.finite or lo is hi:
+                return picked
+            # The finite end of an interval that reaches infinity may round out of it.
+            wide = picked.astype(lo.dtype)
+            picked = np.where(np.isinf(lo) & (wide > hi), lo.astype(self.dtype), picked)
+            return np.where(np.isinf(hi) & (wide < lo), hi.astype(self.dtype), picked)
 
     def moved(self, move: Callable[[Array], Array]) -> Bounds:
         """The result of an operation that only selects or rearranges elements."""
