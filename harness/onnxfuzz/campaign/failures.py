@@ -144,7 +144,7 @@ class FailureQueue:
         if found.rest is not None:
             return _Failure(found.rest.example, found.rest.verdict, failure.file)
         self._hits[name := found.causes[0].finding.id] += 1
-        if self._hits[name].bit_count() == 1 and failure.verdict.kind != "hang":
+        if self._hits[name].bit_count() == 1 and failure.verdict.kind != "hang" and not failure.verdict.trade:
             self._rechecks.append(failure._replace(file=None))
         return None
 

@@ -35,17 +35,24 @@ EXACT = {
     MATMUL_NBITS_FUSION: "turns DQMatMulNBitsFusion on",
 }
 """Settings that must not change a result, and what each means."""
+
+TANH_GELU = "optimization.enable_gelu_approximation=1"
+SKIP_CASTS = "optimization.enable_cast_chain_elimination=1"
+SKIP_ROUND_TRIPS = "session.enable_quant_qdq_cleanup=1"
 LOSSY = {
-    "optimization.enable_gelu_approximation=1": "turns GeluApproximation on",
-    "optimization.enable_cast_chain_elimination=1": "turns CastChainElimination on",
-    "session.enable_quant_qdq_cleanup=1": "removes QuantizeLinear followed by DequantizeLinear",
+    TANH_GELU: "turns GeluApproximation on",
+    SKIP_CASTS: "turns CastChainElimination on",
+    SKIP_ROUND_TRIPS: "removes QuantizeLinear followed by DequantizeLinear",
 }
 """Settings that give up accuracy by design."""
 
+NO_SATURATION = "session.x64quantprecision=1"
+NO_INT8_BLOCKS = "session.qdq_matmulnbits_accuracy_level=1"
+NO_MERGING = "session.disable_double_qdq_remover=1"
 _LOSSLESS = {
-    "session.x64quantprecision=1": "by default, 8-bit products may saturate",
-    "session.qdq_matmulnbits_accuracy_level=1": "by default, MatMulNBits rounds its input to int8",
-    "session.disable_double_qdq_remover=1": "by default, two quantisations in a row are merged",
+    NO_SATURATION: "by default, 8-bit products may saturate",
+    NO_INT8_BLOCKS: "by default, MatMulNBits rounds its input to int8",
+    NO_MERGING: "by default, two quantisations in a row are merged",
 }
 """Its defaults trade the accuracy of quantised models for speed. These ask it not to."""
 INEXACT_OPTIMISER = "WeightBiasQuantization"

@@ -13,6 +13,7 @@ from onnxfuzz.case import containers
 from onnxfuzz.case.model import Array, Case, Graph
 from onnxfuzz.case.protos import to_graph
 from onnxfuzz.engines.outcome import Outcome, Refused, Returned
+from onnxfuzz.engines.trades import is_trade
 from onnxfuzz.kernels.bounds import Bounds, Parts
 from onnxfuzz.kernels.readings import reading
 from onnxfuzz.ops.evaluate import evaluate
@@ -62,7 +63,7 @@ def _readings(case: Case) -> list[tuple[Bounds, ...]]:
         with reading(alternatives) as forks:
             if (outputs := evaluate(case).outputs) is not None:
                 results.append(outputs)
-        exact = [fork for fork in sorted(forks) if not fork.startswith("lossy-")]
+        exact = [fork for fork in sorted(forks) if not is_trade(fork)]
         further = [more for fork in exact if (more := alternatives | {fork}) not in waiting]
         waiting += further[: _READINGS_TRIED - len(waiting)]
     return results

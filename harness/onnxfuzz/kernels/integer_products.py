@@ -15,7 +15,7 @@ from onnxfuzz.kernels.dtypes import FLOAT32, INT32, SMALL_FLOATS
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.operands import broadcast
 from onnxfuzz.kernels.quantisation import quantize
-from onnxfuzz.kernels.saturation import conv_loss, matmul_loss, may_saturate
+from onnxfuzz.kernels.readings import Step, amended
 from onnxfuzz.kernels.shapes import reshaped
 from onnxfuzz.kernels.windows import convolve
 
@@ -69,7 +69,7 @@ def conv_integer(
     x_zero = per_tensor(x_zero or Bounds.scalar(0, x.dtype))
     w_zero = w_zero and _per_map(w_zero, w, w.ndim)
     sums = convolve(centred(x, x_zero), centred(w, w_zero), _product, **attrs)
-    return _plus(sums, conv_loss(x, x_zero, w, **attrs)) if may_saturate(x, w) else sums
+    return amended(Step.INTEGER_CONV, sums, x, x_zero, w, attrs)
 
 
 def qlinear_conv(
@@ -88,7 +88,7 @@ def qlinear_conv(
     sums = conv_integer(x, w, x_zero, w_zero, **attrs)
     if B is not None:
         require(B.shape == w.shape[:1], "B must have one value per output channel")
-        sums = _plus(sums, _per_map(B, w, w.ndim - 1))
+        sums = plus(sums, _per_map(B, w, w.ndim - 1))
     return requantised(sums, mul(per_tensor(x_scale), _per_map(w_scale, w, w.ndim - 1)), y_scale, y_zero)
 
 
@@ -105,7 +105,7 @@ def matmul_sums(a: Bounds, b: Bounds, a_zero: Bounds | None, b_zero: Bounds | No
     if a.dtype in SMALL_FLOATS or b.dtype in SMALL_FLOATS:
         return matmul(_centred_floats(a, a_zero), _centred_floats(b, b_zero))
     sums = _product(centred(a, a_zero), centred(b, b_zero))
-    return _plus(sums, matmul_loss(a, b)) if may_saturate(a, b) else sums
+    return amended(Step.INTEGER_MATMUL, sums, a, b)
 
 
 def requantised(sums: Bounds, scale: Bounds, y_scale: Bounds, y_zero: Bounds) -> Bounds:
@@ -158,7 +158,8 @@ def _product(a: Bounds, b: Bounds) -> Bounds:
     return integers.total(Terms.of(a).times(Terms.of(b)))
 
 
-def _plus(sums: Bounds, more: Bounds) -> Bounds:
+def plus(sums: Bounds, more: Bounds) -> Bounds:
+    """A sum in int32, which is undefined where it may overflow."""
     total = integers.narrowed(*corners(np.add, integers.widened(sums), integers.widened(more)), INT32)
     return total.undefined_where(sums.undefined)
 

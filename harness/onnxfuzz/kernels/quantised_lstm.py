@@ -6,11 +6,11 @@ import numpy as np
 
 from onnxfuzz.kernels.arithmetic import Terms, magnitude
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, UINT8, Array
+from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, INT32, UINT8, Array
 from onnxfuzz.kernels.errors import require
 from onnxfuzz.kernels.quantisation import dequantize
+from onnxfuzz.kernels.readings import Step, amended
 from onnxfuzz.kernels.recurrent import lstm
-from onnxfuzz.kernels.saturation import matmul_loss, may_saturate
 
 _TRIES = 4
 
@@ -64,8 +64,11 @@ def _real(levels: Bounds, scale: Bounds, zero: Bounds) -> tuple[Bounds, Array]:
     )
     drift = Terms.of(rows).size.sum(1) * 0.501
     operand = Bounds.anything((1, levels.shape[1]), UINT8)
-    if may_saturate(operand, levels):
-        drift += magnitude(matmul_loss(operand, levels)).ravel() * magnitude(scale)
+    # An engine's integer products may be inexact. Amending sums of zero gives the most that they can lose.
+    lost = amended(
+        Step.INTEGER_MATMUL, Bounds.exactly(np.zeros((directions, 1, gates), INT32)), operand, levels
+    )
+    drift += np.maximum(-lost.lo.astype(drift.dtype), lost.hi).ravel() * magnitude(scale)
     return rows.moved(lambda values: values.reshape(real.shape)), drift.reshape(directions, gates) / 255
 
 

@@ -12,7 +12,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+_Result = TypeVar("_Result")
 
 
 class Step(Enum):
@@ -46,11 +48,12 @@ def chosen(alternative: str) -> bool:
     return alternative in active.alternatives
 
 
-def amended(step: Step, result: Any, *arguments: Any) -> Any:
+def amended(step: Step, result: _Result, *arguments: Any) -> _Result:
     """The result of a step, widened by the engine that is being judged if it has an amendment for it."""
     active = _active.get()
-    amend = active and active.amendments.get(step)
-    return amend(result, *arguments) if amend else result
+    if active is not None and step in active.amendments:
+        result = active.amendments[step](result, *arguments)
+    return result
 
 
 def trying_readings() -> bool:

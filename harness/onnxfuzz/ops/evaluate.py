@@ -26,11 +26,10 @@ from onnxfuzz.case.model import (
 from onnxfuzz.kernels.bounds import Bounds, Parts
 from onnxfuzz.kernels.doubts import DOUBTS
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, NoKernel, TooLarge, require
-from onnxfuzz.kernels.readings import chosen, trying_readings
+from onnxfuzz.kernels.readings import Step, amended, chosen, trying_readings
 from onnxfuzz.kernels.sequence import following
 from onnxfuzz.ops.bodies import body_opset, expansion
 from onnxfuzz.ops.description import Op, function_body
-from onnxfuzz.ops.lossy import AFFECTED, Flow
 from onnxfuzz.ops.nesting import called
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.regrouping import REGROUPABLE, has_neighbour, regrouped
@@ -173,9 +172,7 @@ class Expected:
         else:
             more = {name: self._context(name, node, hazards) for name in context}
             kernel = partial(op.kernel, **{**attrs, **more})
-            made = kernel(*inputs)
-            if trying_readings() and key in AFFECTED:
-                made = Flow(self.values, self.makers).loosened(node, made, kernel)
+            made = amended(Step.NODE, kernel(*inputs), node, kernel, self)
             results = (made,) if isinstance(made, Bounds) else made
         if op is not None and not node.domain and not _TYPING.isdisjoint(attrs):
             _check_result(op, opset, results[0].dtype)

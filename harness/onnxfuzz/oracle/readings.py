@@ -1,19 +1,21 @@
 """Searching the other readings of the specification for one that explains what an engine did."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from onnxfuzz.case.model import Case
 from onnxfuzz.engines.adapter import Adapter
 from onnxfuzz.engines.outcome import Returned
+from onnxfuzz.engines.trades import Consent, Trades, is_trade
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.readings import reading
 from onnxfuzz.ops.evaluate import Expected
-from onnxfuzz.ops.lossy import is_lossy, permitted
 from onnxfuzz.ops.nesting import without_calls
 from onnxfuzz.oracle.compare import compare, identical, outside
 from onnxfuzz.oracle.passes import inside, under
+from onnxfuzz.oracle.trades import too_lossy, trades_of
 from onnxfuzz.oracle.verdict import Verdict
 
 Evaluator = Callable[[Case], Expected]
@@ -24,9 +26,23 @@ def explained(
 ) -> Verdict:
     """The verdict on a result that is a `mismatch` under the usual readings."""
     assert mismatch.expected is not None
-    # A lossy rewrite may span the edge of a function.
+    # A trade may span the edge of a function.
     case = case._replace(graph=without_calls(case.graph))
-    return _under_other_readings(case, outcome, evaluator, mismatch.expected) or mismatch
+    trades = trades_of(adapter, case)
+    found = _search(case, outcome, evaluator, mismatch.expected, trades)
+    if found is None:
+        return mismatch
+    readings, expected = found
+    made = [one for one in trades.possible if one.name in readings and one.consent is not Consent.ASKED]
+    if not made:
+        return under(inside(expected, outcome), readings)
+    with reading(readings - {one.name for one in made}, trades.amendments):
+        exact = evaluator(case)
+    if exact.outputs is None:
+        return mismatch
+    # A trade passes only close to the exact bounds, so it is these that say how much a pass proves.
+    passed = replace(inside(exact, outcome), expected=expected.outputs)
+    return too_lossy(made, exact.outputs, outcome, mismatch) or under(passed, readings)
 
 
 def invalid_under(case: Case, evaluator: Evaluator) -> frozenset[str]:
@@ -35,45 +51,50 @@ def invalid_under(case: Case, evaluator: Evaluator) -> frozenset[str]:
         return frozenset()
     with reading(frozenset()) as forks:
         evaluator(case)
-    for fork in sorted(fork for fork in forks if not is_lossy(fork)):
+    for fork in sorted(fork for fork in forks if not is_trade(fork)):
         with reading(frozenset({fork})):
             if evaluator(case).invalid:
                 return frozenset({fork})
     return frozenset()
 
 
-def _under_other_readings(
-    case: Case, outcome: Returned, evaluator: Evaluator, usual: Sequence[Bounds]
-) -> Verdict | None:
-    """Try the readings at the forks that the kernels meet, and every combination of those that matter.
+def _search(
+    case: Case, outcome: Returned, evaluator: Evaluator, usual: Sequence[Bounds], trades: Trades
+) -> tuple[frozenset[str], Expected] | None:
+    """The readings and trades that explain the outcome, and the bounds under them.
 
-    An engine may take one reading in its vector loop and another in the tail, so each element has the choice.
+    It tries those at the forks that the kernels meet, and every combination of those that matter. The fewer
+    trades a combination has, the earlier it is tried. An engine may take one reading in its vector loop and
+    another in the tail, so each element has the choice.
     """
+    possible = {trade.name for trade in trades.possible}
     refused, needed = outside(usual, outcome), frozenset[str]()
-    waiting: list[frozenset[str]] = [frozenset()]
-    idle: set[str] = set()
-    for alternatives in waiting:
+    waiting, seen, idle = [frozenset[str]()], set[frozenset[str]](), set[str]()
+    while waiting:
+        waiting.remove(alternatives := min(waiting, key=lambda names: len(names & possible)))
         if not idle.isdisjoint(alternatives):
             continue
-        with reading(alternatives) as forks:
+        with reading(alternatives, trades.amendments) as forks:
             expected = evaluator(case)
         if expected.outputs is None:
             continue
-        # A lossy rewrite that changes nothing alone may prepare the ground for another.
-        alone = len(alternatives) == 1 and not is_lossy(min(alternatives))
+        # A trade that changes nothing alone may prepare the ground for another.
+        alone = len(alternatives) == 1 and not is_trade(min(alternatives))
         if alone and all(map(_same, expected.outputs, usual)):
             idle |= alternatives
             continue
         if alternatives and compare(expected.outputs, outcome) is None:
-            return under(inside(expected, outcome), alternatives)
+            return alternatives, expected
         if refused and (still := outside(expected.outputs, outcome)):
             fewer = [a & b for a, b in zip(refused, still, strict=True)]
             if sum(map(np.count_nonzero, fewer)) < sum(map(np.count_nonzero, refused)):
                 refused, needed = fewer, needed | alternatives
             if not any(map(np.count_nonzero, refused)):
-                return under(inside(expected, outcome), needed)
-        allowed = [fork for fork in sorted(forks) if permitted(fork, case.options)]
-        waiting += [more for fork in allowed if (more := alternatives | {fork}) not in waiting]
+                return needed, expected
+        allowed = [fork for fork in sorted(forks - alternatives) if fork in possible or not is_trade(fork)]
+        further = [more for fork in allowed if (more := alternatives | {fork}) not in seen]
+        seen.update(further)
+        waiting += further
     return None
 
 

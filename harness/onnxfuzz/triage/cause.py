@@ -85,7 +85,7 @@ _WORDS: dict[str, tuple[str, str]] = {
     Kind.FED: ("{operand} is not a constant", "make {operand} a constant"),
     Kind.SIZE: ("{node} has {size}", "give {node} a smaller {axis}"),
     Kind.VALUE: ("{operand} is not 1", "make {operand} 1"),
-    Kind.LOSSLESS: ("the options that ask for exact results are set", "allow for the loss ({name})"),
+    Kind.LOSSLESS: ("the trade {name} loses too much accuracy", "turn the trade {name} off"),
     Kind.OPSET: ("the opset is {values}", "use another opset"),
 }
 
@@ -172,6 +172,11 @@ class Cause:
     @property
     def rare(self) -> bool:
         return any(condition.kind in _RARE for condition in self.trigger)
+
+    @property
+    def trade(self) -> str:
+        """The name of the trade of accuracy for speed that this cause is, if it is one."""
+        return self.cure.name if self.cure and self.cure.kind == Kind.LOSSLESS else ""
 
     def when(self) -> str:
         """The trigger as a clause that follows "when"; empty if the site fails on any case."""

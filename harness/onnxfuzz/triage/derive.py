@@ -32,14 +32,14 @@ _USUAL_OPSET = Condition(Kind.OPSET, values=("17",))
 
 def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
     """`passes` are the optimisers without which it does not fail."""
+    if trade := failure.verdict.trade:
+        # A trade is one cause whichever operators show it, so its site names none.
+        lost = Condition(Kind.LOSSLESS, name=trade)
+        return Cause(Site(sharers=(ANY,)), failure.verdict.symptom, (lost,), lost)
     failure = failure.with_initialiser()
     facts = failure.facts
     keys = [node.key for node in facts.nodes]
     named = [key for key in keys if key not in PLAIN] or keys
-    if losses := failure.losses():
-        # Whichever operator shows it, the runtime has lost what it was asked to keep.
-        lost = Condition(Kind.LOSSLESS, name=losses[0])
-        return Cause(Site((), tuple(named), (ANY,)), failure.verdict.symptom, (lost,), lost)
     needed: list[Condition] = []
     fixed: list[Condition] = []
     for condition in _candidates(facts, named):

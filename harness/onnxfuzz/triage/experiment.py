@@ -10,7 +10,6 @@ import numpy as np
 
 from onnxfuzz.case.model import Node
 from onnxfuzz.generate.editor import Editor, Example
-from onnxfuzz.ops.lossy import is_lossy
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import cures
 from onnxfuzz.triage.cause import Condition
@@ -52,15 +51,6 @@ class Experiment:
         case, expected = self.example
         options = case.options._replace(disabled=(*case.options.disabled, *passes))
         return self._first(("passes", *passes), iter([Example(case._replace(options=options), expected)]))
-
-    def losses(self) -> list[str]:
-        """The lossy readings that explain the failure, where the case has asked for an exact result."""
-        case, expected = self.example
-        if case.options.lossy or self.manner[0] != "wrong value":
-            return []
-        allowed = Example(case._replace(options=case.options._replace(lossy=True)), expected)
-        after = self._first("lossy", iter([allowed]))
-        return sorted(filter(is_lossy, after.verdict.readings)) if after and not after.fails else []
 
     def alone(self, index: int) -> Experiment | None:
         """Only this node, on the operands that it has here."""
@@ -111,9 +101,14 @@ class Experiment:
     def _first(self, key: object, examples: Iterator[Example]) -> Experiment | None:
         """An edit that the engine does not support says nothing, so the next is tried."""
         if key not in self._done:
-            tried = (Experiment(self.bench, example) for example in examples)
+            tried = (Experiment(self.bench, example, self._verdict(example)) for example in examples)
             self._done[key] = next((one for one in tried if one.verdict.kind != "unsupported"), None)
         return self._done[key]
+
+    def _verdict(self, edited: Example) -> Verdict:
+        """An edit that leaves only the loss of a trade has ended the failure that is being examined."""
+        verdict = self.bench.verdict(edited)
+        return Verdict("ok") if verdict.trade else verdict
 
 
 def exactly(condition: Condition) -> Callable[[Facts], list[Fact]]:

@@ -82,6 +82,11 @@ class Finding:
         return self.causes[0] if self.causes else None
 
     @property
+    def trade(self) -> str:
+        """The name of the trade of accuracy for speed that this finding is, if it is one."""
+        return self.cause.trade if self.cause else ""
+
+    @property
     def passes(self) -> tuple[str, ...]:
         return tuple(filter(None, self.optimiser.split("+")))
 

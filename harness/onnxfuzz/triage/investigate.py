@@ -63,6 +63,10 @@ class Investigation:
         """The known cause that wholly explains a failure, which then is neither minimised nor given."""
         return None
 
+    def published_trade(self, failure: Experiment) -> Evidence | None:
+        """The catalogue's entry for the trade that explains a failure, which then is not minimised."""
+        return None
+
     def wanted(self, failure: Experiment) -> Wanted:
         """Which of the known findings a failure may be."""
         return lambda finding: True
@@ -124,7 +128,8 @@ class Investigation:
         if confirmed is None:
             return None
         try:
-            return self._minimised(example, confirmed)
+            trade = self.published_trade(Experiment(probe, example, confirmed.verdict))
+            return trade or self._minimised(example, confirmed)
         except OutOfTime:
             return self._evidence(example, confirmed, minimal=False)
 

@@ -64,6 +64,9 @@ class Door:
     def _causes(self, real: Example) -> Iterator[Evidence]:
         judged = self.verdict if real.case is self._loaded.case else None
         verdict = judged or self._probe.verdict(real, fresh=True)
+        if trade := self._whole.published_trade(Experiment(self._probe, real, verdict)):
+            yield trade  # Its case is the catalogue's, and holds nothing of the user's.
+            return
         found = []
         for evidence in self._in_disguise(real.case, verdict.symptom) if verdict.is_finding else ():
             found.append(evidence)

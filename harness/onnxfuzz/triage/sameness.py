@@ -31,8 +31,8 @@ class Answer(NamedTuple):
 
 def belongs(failure: Experiment, cause: Cause) -> Answer:
     """A failure belongs to a cause if it has the trigger, the cure ends it, and the controls do not."""
-    if cause.cure and cause.cure.kind == Kind.LOSSLESS:
-        return Answer(cause.cure.name in failure.losses())
+    if failure.verdict.trade or cause.trade:
+        return Answer(failure.verdict.trade == cause.trade)
     if _same_check(failure, cause):
         return Answer(_needs_passes(failure, cause))
     match = _match(failure, cause)
@@ -70,6 +70,8 @@ def agree(one: Cause, other: Cause) -> bool:
 
     What else each case needs then tells of the case: a rounding error takes large values or else many.
     """
+    if one.trade or other.trade:
+        return one.trade == other.trade
     (first, said), (second, also_said) = ((cause.site, cause.site.message) for cause in (one, other))
     if first.passes and set(first.passes) <= set(second.passes) and said == also_said and is_check(said):
         return True
@@ -118,7 +120,7 @@ def remainder(failure: Experiment, cause: Cause) -> Experiment | None:
     """The case with the cause taken out as narrowly as can be, if it still fails: by the cure, or else
     without the optimiser or the nodes."""
     match = Match(cause, cause.trigger)
-    if cause.cure and cause.cure.kind == Kind.LOSSLESS:
+    if cause.trade:
         return None
     rest = failure.without(match.finder(cause.cure)) if cause.cure else None
     if rest is None and cause.site.passes:
@@ -130,8 +132,8 @@ def remainder(failure: Experiment, cause: Cause) -> Experiment | None:
 
 def may_belong(failure: Experiment, cause: Cause) -> bool:
     """What can be told without a run."""
-    if cause.cure and cause.cure.kind == Kind.LOSSLESS:
-        return not failure.example.case.options.lossy
+    if failure.verdict.trade or cause.trade:
+        return failure.verdict.trade == cause.trade
     return _same_check(failure, cause) or _match(failure, cause) is not None
 
 

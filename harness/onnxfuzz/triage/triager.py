@@ -15,6 +15,7 @@ from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.baseline import inherited, shares
+from onnxfuzz.triage.catalogue import Record, records
 from onnxfuzz.triage.cause import Cause
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
@@ -124,13 +125,14 @@ class Triager:
         """Whether a failure may be put down to the finding without being minimised.
 
         A fixed one must be shown afresh before it counts as regressed. So must one that would fail the run
-        and is not stored yet: its minimal case may give an id that `known.toml` lists.
+        and is not stored yet: its minimal case may give an id that `known.toml` lists. The verdict itself
+        names a trade, so that needs no such proof.
         """
         if finding.id not in self._ready:
             place = self.memory.places.get(finding.id)
             if place is None or place.state == "fixed":
                 self._ready[finding.id] = False
-            elif self.memory.is_stored(finding):
+            elif self.memory.is_stored(finding) or finding.trade:
                 self._ready[finding.id] = True
             else:
                 self._ready[finding.id] = place.state not in FAILING and self._fails_here(place)
@@ -148,12 +150,16 @@ class Triager:
         if place.path.is_dir():
             stored = self.store.seen(self.store.copy_in(place).finding.id)
         else:
-            evidence = place.record.evidence(self.store.reports) if place.record else None
-            assert evidence is not None
-            here = replace(evidence.finding, version=self.engine.version, found="")
-            stored = self._publish(self.store, replace(evidence, finding=here), self.engine)
+            assert place.record is not None
+            stored = self._publish(self.store, self.evidence_of(place.record), self.engine)
         self.memory.keep(stored)
         self.met[finding.id] = stored
+
+    def evidence_of(self, record: Record) -> Evidence:
+        """A published bug as a finding of this release."""
+        evidence = record.evidence(self.store.reports)
+        assert evidence is not None
+        return replace(evidence, finding=replace(evidence.finding, version=self.engine.version, found=""))
 
     def is_inherited(self, finding: Finding) -> bool:
         if self.baseline is None:
@@ -179,6 +185,14 @@ class _Looking(Investigation):
             return None
         found = self._triager.settled(failure)
         return found.causes[0].cause if found.causes and found.rest is None else None
+
+    def published_trade(self, failure: Experiment) -> Evidence | None:
+        if not failure.verdict.trade:
+            return None
+        for record in records(self.probe.engine.name):
+            if record.finding.trade == failure.verdict.trade and self.wanted(failure)(record.finding):
+                return self._triager.evidence_of(record)
+        return None
 
     def wanted(self, failure: Experiment) -> Wanted:
         return self._triager.wanted(failure)

@@ -64,7 +64,7 @@ def message_of(verdict: Verdict) -> str:
     if isinstance(outcome, Died):
         reason = "" if family(verdict.symptom) == "SIGSEGV" else wording(outcome.crash.reason)
         return f"{outcome.crash.division} {reason}".strip()
-    return complaint(outcome.message)[:400] if isinstance(outcome, Refused) else ""
+    return complaint(outcome.message)[:400] if isinstance(outcome, Refused) else verdict.trade
 
 
 def manner(verdict: Verdict) -> tuple[str, str]:
