@@ -70,8 +70,10 @@ class Recogniser:
         for among in (lambda one: new.id in one.ids and wanted(one), wanted):
             if found := self.recognise(failure, among).causes:
                 return _as(found[0].finding, new, found[0].cause)
-        cause = cause_of(failure, new.passes) if new.minimal else None
+        cause = cause_of(failure, new.passes) if new.minimal or failure.verdict.trade else None
         for one in filter(wanted, namesakes):
+            if one.trade != failure.verdict.trade:
+                continue
             if cause is None or not self._stands_apart(failure, one, new, cause):
                 return _as(one, new, cause)
         if cause is not None and not new.flaky:
