@@ -7,7 +7,7 @@ from math import ceil, floor
 
 import numpy as np
 
-from onnxfuzz.kernels.arithmetic import extreme, magnitude
+from onnxfuzz.kernels.arithmetic import accumulator, extreme, magnitude, rounded
 from onnxfuzz.kernels.bounds import Bounds, either, select
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, INT64, Array
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
@@ -27,7 +27,7 @@ def _scaled_corners(corners: Array, scale: float, x: Bounds) -> tuple[Array, Arr
     scaled = corners * scale
     if not (np.abs(scaled) < _FARTHEST).all() or 0 in x.shape[2:]:
         raise CannotJudge("a region lies far outside the image, or the image is empty")
-    unit = max(FORMATS[dtype].unit for dtype in (x.dtype, FLOAT32))
+    unit = max(FORMATS[dtype].unit for dtype in (accumulator(x.dtype), FLOAT32))
     return scaled, _ROUNDINGS * unit * (np.abs(scaled).max(1, initial=0) + 1)
 
 
@@ -105,7 +105,7 @@ def _largest_share(image: Bounds, rows: list[Array], error: float) -> Bounds:
     shares = []
     for (row, u), (column, v) in product(*taps):
         pixel = pixels_at(image, (row, column), "border")
-        shares.append(Bounds(pixel.lo * u * v - slack, pixel.hi * u * v + slack, image.dtype))
+        shares.append(rounded(pixel.lo * u * v - slack, pixel.hi * u * v + slack, "round", image))
     return reduce(lambda a, b: extreme(np.maximum, a, b), shares)
 
 

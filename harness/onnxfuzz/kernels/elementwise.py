@@ -102,7 +102,7 @@ def _variadic(operands: Sequence[Bounds | None], opset: int) -> list[Bounds]:
 
 
 def total(*operands: Bounds | None, opset: int = _BROADCASTS_SINCE) -> Bounds:
-    return reduce(Terms.plus, map(Terms.of, _variadic(operands, opset))).total()
+    return reduce(Terms.plus, map(Terms.of, _variadic(operands, opset))).stepwise()
 
 
 def mean(*operands: Bounds | None, opset: int = _BROADCASTS_SINCE) -> Bounds:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from onnxfuzz.kernels import division, integers
-from onnxfuzz.kernels.arithmetic import corners, divide, magnitude, mul, rounded, sub
+from onnxfuzz.kernels.arithmetic import accumulator, corners, divide, magnitude, mul, rounded, sub
 from onnxfuzz.kernels.bounds import Bounds, any_zero, select
-from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, FORMATS, Array
+from onnxfuzz.kernels.dtypes import FLOAT32, FLOAT64, FORMATS, Array, DType
 from onnxfuzz.kernels.errors import require
 from onnxfuzz.kernels.operands import broadcast, check_operands, uncertain
 from onnxfuzz.kernels.readings import chosen
@@ -73,16 +73,22 @@ def _float_power(x: Bounds, given: Bounds) -> Bounds:
         unclear = unclear | given.undefined
     # exp(y·log x) turns an error in the product into a relative one; repeated multiplication rounds y times.
     steps = np.minimum(magnitude(y), 64) / 8
-    ends = [rounded(end, end, "pow", x, y, scale=_power_scale(end, steps)) for end in (lo, hi)[lo is hi :]]
+    ends = [
+        rounded(end, end, "pow", x, y, scale=_power_scale(end, steps, x.dtype))
+        for end in (lo, hi)[lo is hi :]
+    ]
     unclear = unclear | (np.isnan(lo) & uncertain(x, y))
     return Bounds(ends[0].lo, ends[-1].hi, x.dtype, ends[0].finite and ends[-1].finite).undefined_where(
         unclear
     )
 
 
-def _power_scale(result: Array, steps: Array) -> Array:
+def _power_scale(result: Array, steps: Array, dtype: DType) -> Array:
     size = np.abs(result)
-    scale: Array = size * (1 + steps + np.abs(np.log(size + (size == 0))))
+    # The logarithm of a 16-bit float is held in float32.
+    work = accumulator(dtype)
+    share = 1 if work == dtype else FORMATS[work].unit / FORMATS[dtype].unit
+    scale: Array = size * (1 + steps + share * np.abs(np.log(size + (size == 0))))
     return scale
 
 

@@ -1,4 +1,7 @@
-"""GridSample, AffineGrid and DeformConv, which read an image between its pixels."""
+"""GridSample, AffineGrid and DeformConv, which read an image between its pixels.
+
+Positions and weights are computed in the type that accumulates sums, which is float32 for 16-bit floats.
+"""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -10,7 +13,7 @@ import numpy as np
 
 from onnxfuzz.kernels import integers
 from onnxfuzz.kernels.allowances import ERRORS
-from onnxfuzz.kernels.arithmetic import Terms, add, magnitude, mul
+from onnxfuzz.kernels.arithmetic import Terms, accumulator, add, magnitude, mul
 from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.dtypes import FORMATS, Array
 from onnxfuzz.kernels.errors import CannotJudge, require
@@ -37,13 +40,12 @@ def interpolate(x: Bounds, positions: Sequence[Bounds], mode: str, padding: str)
     sizes, batch = x.shape[2:], len(positions[0].lo)
     tractable(*x.shape[:2], positions[0].shape[1], len(_OFFSETS[mode]) ** len(sizes), 256)
     slope, gain = _STEEPEST[mode]
+    weight_error = _WEIGHT_ROUNDINGS[mode] * FORMATS[accumulator(x.dtype)].unit
     taps, spread = [], np.zeros((batch, 1), x.lo.dtype)
     for size, position in zip(sizes, positions, strict=True):
         ends = _near(position, size, padding)
         at = np.nan_to_num(ends.lo / 2 + ends.hi / 2, posinf=0, neginf=0).astype(x.lo.dtype)
-        spread = (
-            spread + slope * (ends.hi - at).astype(at.dtype) + _WEIGHT_ROUNDINGS[mode] * FORMATS[x.dtype].unit
-        )
+        spread = spread + slope * (ends.hi - at).astype(at.dtype) + weight_error
         pixels = [np.floor(at) + offset for offset in _OFFSETS[mode]]
         taps.append([(pixel, weights_at(np.abs(pixel - at), mode)) for pixel in pixels])
 
@@ -127,9 +129,9 @@ def grid_sample(
 
 
 def _in_pixels(at: Bounds, size: int, align_corners: int, X: Bounds) -> Bounds:
-    """From -1 and 1 at the ends. The steps may round to the grid's type or to that of X, but nothing rounds
-    where the numbers have few bits."""
-    unit = max(FORMATS[y.dtype].unit for y in (at, X) if y.is_float)
+    """From -1 and 1 at the ends. The steps may round to the accumulator of the grid or of X, but nothing
+    rounds where the numbers have few bits."""
+    unit = max(FORMATS[accumulator(y.dtype)].unit for y in (at, X) if y.is_float)
     reach = (magnitude(at) + 1) * size
     exact = (at.lo == at.hi) & (at.lo * 16 % 1 == 0) & (reach * 32 * unit < 1)
     error = np.where(exact, 0, 4 * unit * reach)
@@ -137,7 +139,7 @@ def _in_pixels(at: Bounds, size: int, align_corners: int, X: Bounds) -> Bounds:
         (end + 1) * (size - align_corners) / 2 - (0 if align_corners else 0.5) for end in (at.lo, at.hi)
     )
     y = Bounds(lo - error, hi + error, at.dtype)
-    return y.undefined_where(~(reach < FORMATS[at.dtype].largest))
+    return y.undefined_where(~(reach < FORMATS[accumulator(at.dtype)].largest))
 
 
 def _nearest(x: Bounds, positions: Sequence[Bounds], padding: str) -> Bounds:
@@ -167,9 +169,9 @@ def affine_grid(theta: Bounds, size: Bounds, *, align_corners: int = 0) -> Bound
     steps = [(2 * np.arange(n, dtype=theta.lo.dtype) + 1 - n) / (n - align_corners) for n in sizes]
     places = np.meshgrid(*steps, indexing="ij")
     points = np.stack([*places[::-1], np.ones(sizes)], -1).reshape(-1, rank + 1)
-    # ONNX's function finds the places in float32, by adding one step after another.
-    unit = max(ERRORS["sum", theta.dtype].relative, 2.0**-24)
-    error = np.broadcast_to(np.array([*(n + 4 for n in sizes[::-1]), 0]) * unit, points.shape)
+    # ONNX's function finds the places in float32, by adding one step after another, and then casts them.
+    unit = max(ERRORS["sum", accumulator(theta.dtype)].relative, 2.0**-24)
+    error = np.array([*(n + 4 for n in sizes[::-1]), 0]) * unit + np.abs(points) * FORMATS[theta.dtype].unit
     terms = Terms(points, error, np.abs(points) + error, 1, theta.dtype)
     # With aligned corners, the one place of an axis of size 1 is both -1 and 1.
     y = terms.times(Terms.of(theta.moved(np.matrix_transpose))).total()
@@ -199,13 +201,13 @@ def deform_conv(
     images, windows = batch * offset_group, prod(counts)
     offset = reshaped(offset, (images, kernel, len(axes), windows))
     taps, starts = (np.indices(shape).reshape(len(axes), -1) for shape in (W.shape[2:], counts))
-    positions = []
+    work, positions = accumulator(X.dtype), []
     for at, axis in enumerate(axes):
         usual = (taps[at, :, None] * axis.dilation + starts[at] * axis.stride - axis.before).astype(
             X.lo.dtype
         )
         positions.append(
-            reshaped(add(Bounds(usual, usual, X.dtype), offset[:, :, at]), (images, kernel * windows))
+            reshaped(add(Bounds(usual, usual, work), offset[:, :, at]), (images, kernel * windows))
         )
     patches = interpolate(
         reshaped(X, (images, channels // offset_group, *X.shape[2:])), positions, "linear", "zeros"
