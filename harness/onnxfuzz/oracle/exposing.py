@@ -1,10 +1,11 @@
 """Getting an engine to show its intermediate tensors, by making them further outputs of the model."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from math import prod
 
+import numpy as np
 import onnx
 
 from onnxfuzz.case import codec
@@ -16,6 +17,7 @@ from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.ops.nesting import inlined
 from onnxfuzz.ops.recurrent import STEPWISE
 
+LOOPS = ("Loop", "Scan")
 _SHAPE_LIKE = 64
 """A constant of more elements steers no shape, so inference needs only its type."""
 _STEPS = re.compile(
@@ -31,8 +33,13 @@ class NotExposed(Exception):
 class Exposer:
     """A case whose inner tensors can be asked for."""
 
-    def __init__(self, engine: Engine, case: Case, known: Mapping[str, Bounds]) -> None:
-        """`known` saves inferring the types of those results. Raises `NotExposed`, as `show` does."""
+    def __init__(
+        self, engine: Engine, case: Case, known: Mapping[str, Bounds], branches: bool = True
+    ) -> None:
+        """`known` saves inferring the types of those results. Raises `NotExposed`, as `show` does.
+
+        Without `branches`, each If stays a node, so that the graph holds for other feeds too.
+        """
         if not engine.support.intermediates:
             raise NotExposed("the engine has no intermediate tensors")
         self.engine, self.case = engine, case
@@ -42,15 +49,18 @@ class Exposer:
         """The model's own outputs, in the last run."""
         self._known = known
         self._types: tuple[dict[str, DType], dict[str, int]] | None = None
-        self._flatten()
+        self._flatten(branches)
 
     def showable(self, fused: bool) -> set[str]:
         """The results worth showing. With `fused`, only those that the optimiser leaves, so it stays on."""
         graph = self.case.graph
         names = {name for node in graph.nodes if node.key != "Constant" for name in node.outputs if name}
+        around = {
+            n for node in graph.nodes if node.key in (*LOOPS, "If") for n in (*reads(node), *node.outputs)
+        }
         optimised = fused and self.case.options.optimise and len(graph.nodes) > 1
         if optimised and (surviving := self.engine.surviving(self.case)) is not None:
-            names &= surviving
+            names &= around.union(surviving)
         names.update(node.outputs[0] for node in graph.nodes if node.key in STEPWISE)
         return names.union(port.name for port in graph.outputs)
 
@@ -66,11 +76,15 @@ class Exposer:
                 return False
         return True
 
-    def _flatten(self) -> None:
+    def _flatten(self, branches: bool) -> None:
         """Put functions' bodies and the branches that run in their nodes' places, and name every Y."""
         while True:
             graph = self.case.graph
-            places = [i for i, node in enumerate(graph.nodes) if node.key == "If" or graph.function(node)]
+            places = [
+                i
+                for i, node in enumerate(graph.nodes)
+                if (branches and node.key == "If") or graph.function(node)
+            ]
             if not places:
                 break
             taken = self.show([graph.nodes[i].inputs[0] for i in places if graph.nodes[i].key == "If"])
@@ -117,6 +131,30 @@ class Exposer:
     def _inferred(self) -> tuple[dict[str, DType], dict[str, int]]:
         self._types = self._types or _infer(self.case)
         return self._types
+
+
+class Recorded(Exposer):
+    """A case whose inner tensors are already at hand, as those of one trip through a loop are."""
+
+    def __init__(
+        self, engine: Engine, case: Case, values: Mapping[str, Array], origins: Sequence[int]
+    ) -> None:
+        self.engine, self.case, self.origins = engine, case, list(origins)
+        self.outputs = [values[port.name] for port in case.graph.outputs]
+        self._values, self._known, self._types = values, {}, None
+
+    def showable(self, fused: bool) -> set[str]:
+        return set(self._values)
+
+    def show(self, names: Iterable[str]) -> dict[str, Array]:
+        return self.case.tensors() | dict(self._values)
+
+    def bytes_of(self, names: Collection[str]) -> int:
+        return 0
+
+
+def is_finite(values: Array) -> bool:
+    return values.dtype not in FORMATS or bool(np.isfinite(values).all())
 
 
 def without_weights(case: Case) -> bytes:

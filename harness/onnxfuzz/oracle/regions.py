@@ -1,26 +1,27 @@
 """Judging a model region by region, each from the engine's own operands, so that errors never pile up."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
-from onnxfuzz.case.model import Array, Case
+from onnxfuzz.case.model import Array, Case, reads, walk
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
+from onnxfuzz.engines.trades import is_trade
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FORMATS, LIMITS
-from onnxfuzz.ops.lossy import is_lossy, leading_up
+from onnxfuzz.ops.nesting import edited, functions_used
 from onnxfuzz.ops.recurrent import STEPWISE
 from onnxfuzz.oracle import tightness
 from onnxfuzz.oracle.agreement import agreement, draws_at_random
 from onnxfuzz.oracle.compare import identical
 from onnxfuzz.oracle.cutting import Cutter, Region, windows
-from onnxfuzz.oracle.exposing import Exposer, NotExposed
+from onnxfuzz.oracle.exposing import LOOPS, Exposer, NotExposed, Recorded, is_finite
 from onnxfuzz.oracle.outcomes import judge_part
 from onnxfuzz.oracle.passes import passed, under
+from onnxfuzz.oracle.trades import regions_of, trades_of
+from onnxfuzz.oracle.trips import by_trips
 from onnxfuzz.oracle.verdict import Culprit, Share, Verdict
 
 Progress = Callable[[int, int], None]
@@ -36,7 +37,9 @@ def by_regions(
     engine: Engine, case: Case, plain: Returned, known: Mapping[str, Bounds], progress: Progress | None = None
 ) -> Verdict:
     """The verdict on `plain`, which is the engine's result for the case. Raises `NotExposed`."""
-    return _Survey(engine, case, plain, known, progress).verdict()
+    survey = _Survey(engine, case, plain, known, progress)
+    with regions_of(survey.case):
+        return survey.verdict()
 
 
 def distinct_regions(engine: Engine, case: Case) -> Iterator[Case]:
@@ -58,8 +61,9 @@ def _window_bytes(case: Case) -> int:
     return max(_WINDOW_BYTES, sum(values.nbytes for values in case.graph.constants.values()))
 
 
-def _finite(tensors: Iterable[Array]) -> bool:
-    return all(np.isfinite(x).all() for x in tensors if x.dtype in FORMATS)
+def _judge_trip(trip: Recorded) -> Verdict:
+    with regions_of(trip.case):
+        return _Survey(trip.engine, trip.case, Returned(trip.outputs), {}, exposer=trip).verdict()
 
 
 class _Wrong(NamedTuple):
@@ -80,9 +84,10 @@ class _Survey:
         plain: Returned,
         known: Mapping[str, Bounds],
         progress: Progress | None = None,
+        exposer: Exposer | None = None,
     ) -> None:
         self.engine, self.original, self.plain, self.progress = engine, case, plain, progress
-        self.known, self.exposer = known, Exposer(engine, case, known)
+        self.known, self.exposer = known, exposer or Exposer(engine, case, known)
         self.case = self.exposer.case
         self.nodes = self.case.graph.nodes
         self.ends = [port.name for port in case.graph.outputs]
@@ -93,8 +98,8 @@ class _Survey:
         """The tensors of the latest run."""
         self.other_outputs: list[Array] | None = None
         """The model's outputs in an exposed run, if they were not bit for bit those of the plain one."""
-        self.finite = True
-        """Whether all the tensors of the exposed runs were."""
+        self.not_finite: set[str] = set()
+        """The tensors of the exposed runs that held NaN or infinity."""
 
     def verdict(self) -> Verdict:
         if (wrong := self._first_wrong(fused=True)) is not None:
@@ -107,23 +112,37 @@ class _Survey:
         return [i for i in region.nodes if self.nodes[i].key != "Constant"] or list(region.nodes)
 
     def _first_wrong(self, fused: bool) -> _Wrong | None:
+        """A trade that loses too much counts only if nothing else is wrong, so that it hides no bug."""
         shown = self.exposer.showable(fused)
+        traded: _Wrong | None = None
+        wrong: _Wrong | None
         regions, done = self.cutter.regions(shown, self.ends), 0
         for window in windows(regions, self.exposer.bytes_of, _window_bytes(self.case)):
             self._fetch([name for region in window for name in region.tensors])
             for region in window:
                 verdict = self._judge(region, shown)
                 if verdict.is_finding:
-                    return self._narrowed(region, verdict)
-                for index in region.nodes:
-                    self._note(index, replace(verdict, outcome=None, expected=None))
-                splits = fused and verdict.kind != "ok" and len(self._operators(region)) > 1
-                if splits and (wrong := self._split(region, verdict)):
+                    wrong = traded if traded and verdict.trade else self._narrowed(region, verdict)
+                else:
+                    for index in region.nodes:
+                        self._note(index, replace(verdict, outcome=None, expected=None))
+                    wrong = (
+                        self._split(region, verdict) if fused and self._hides_nodes(region, verdict) else None
+                    )
+                if wrong is not None and not wrong.verdict.trade:
                     return wrong
+                traded = traded or wrong
                 done += 1
                 if self.progress is not None:
                     self.progress(done, len(regions))
-        return None
+        return traded
+
+    def _hides_nodes(self, region: Region, verdict: Verdict) -> bool:
+        """Whether a region is worth judging node by node. An If is a region only inside a loop."""
+        last = self.nodes[region.nodes[-1]]
+        if last.key == "If":
+            return verdict.kind != "ok" or any(node.key in LOOPS for node in walk([last]))
+        return verdict.kind != "ok" and len(self._operators(region)) > 1
 
     def _note(self, index: int, verdict: Verdict) -> None:
         if index not in self.verdicts or self.verdicts[index].share <= verdict.share:
@@ -136,7 +155,8 @@ class _Survey:
             wrong = inner._first_wrong(fused=False)
         except NotExposed:
             return None, None
-        return inner, wrong and wrong._replace(nodes=[region.nodes[index] for index in wrong.nodes])
+        places = [region.nodes[origin] for origin in inner.exposer.origins]
+        return inner, wrong and wrong._replace(nodes=list(dict.fromkeys(places[i] for i in wrong.nodes)))
 
     def _split(self, region: Region, loose: Verdict) -> _Wrong | None:
         """A loose region is as well judged as its nodes are, if they give what the fused kernel gave."""
@@ -145,8 +165,10 @@ class _Survey:
             return wrong
         agreed = inner._with_plain_run()
         if agreed is None:
-            for index, verdict in inner.verdicts.items():
-                self._note(region.nodes[index], verdict)
+            # A branch has several nodes in the place of one, which is as well judged as the loosest.
+            loosest_last = sorted(inner.verdicts.items(), key=lambda item: item[1].share, reverse=True)
+            for origin, verdict in {inner.exposer.origins[i]: one for i, one in loosest_last}.items():
+                self._note(region.nodes[origin], verdict)
         elif agreed.is_finding and not loose.readings:
             return _Wrong(self._operators(region), agreed, inner.original)
         return None
@@ -157,9 +179,21 @@ class _Survey:
             self.values = self.exposer.show(names)
             if not identical(self.exposer.outputs, self.plain.outputs):
                 self.other_outputs = self.exposer.outputs
-            self.finite &= _finite(self.values.values())
+            self.not_finite.update(name for name in names if not is_finite(self.values[name]))
+
+    def _judge_loop(self, part: Case, outcome: Returned) -> Verdict:
+        """Trip by trip, or by the bounds that flow through all trips where that proves more."""
+        stepwise = by_trips(self.engine, part, outcome, _judge_trip)
+        if stepwise is not None and (stepwise.is_finding or stepwise.kind == "ok"):
+            return stepwise
+        flowing = judge_part(self.engine, part, outcome)
+        return (
+            flowing if stepwise is None or flowing.is_finding or flowing.share > stepwise.share else stepwise
+        )
 
     def _judge(self, region: Region, shown: Collection[str]) -> Verdict:
+        if self.nodes[region.nodes[-1]].key in LOOPS:
+            return self._judge_loop(*self._cut_out(region))
         verdict = judge_part(self.engine, *self._cut_out(region))
         if verdict.expected is None and not verdict.is_finding:
             return self._against_optimiser_off(region) or verdict
@@ -168,24 +202,27 @@ class _Survey:
             computed or self.nodes[region.nodes[-1]].key in STEPWISE
         ):
             return verdict
+        # No earlier node explains a region that is also wrong as a model of its own.
+        part = self._cut_out(region)[0]
+        alone = judge_part(self.engine, part, self.engine.run(part), inexact=())
+        if alone.kind == "mismatch" and not alone.trade:
+            return verdict
         # The engine need not have used the very operands that it shows: it may keep them in a wider type,
         # or regroup the arithmetic of two regions. So bound them from one region further back.
         through = list(filter(self._has_bounds, computed))
         again = self._judge_through(region, shown, through)
-        if not again.is_finding and (again.expected is not None or self._right_alone(region)):
+        # A node that needs exact operands, such as a Unique, has no bounds then. Only floats are rounded.
+        rounded = alone.kind == "ok" and any(self.values[name].dtype in FORMATS for name in computed)
+        if not again.is_finding and (again.expected is not None or rounded):
             return again
-        # A lossy rewrite is told by the conversions that lead up to a node, however far back they lie.
+        # A trade is recognised by the conversions that lead up to a node, however far back they lie.
+        leading_up = trades_of(self.engine.adapter, self.case).leading_up
         further = [name for name in leading_up(self.case, region.nodes) if name in shown]
         if not set(through).issuperset(further):
-            again = self._judge_through(region, shown, through + further)
-            if not again.is_finding and any(map(is_lossy, again.readings)):
-                return again
-        return verdict
-
-    def _right_alone(self, region: Region) -> bool:
-        """For a region that needs exact operands, such as a Unique: whether it passes when fed these."""
-        part = self._cut_out(region)[0]
-        return judge_part(self.engine, part, self.engine.run(part)).kind == "ok"
+            furthest = self._judge_through(region, shown, through + further)
+            if furthest.trade or (not furthest.is_finding and any(map(is_trade, furthest.readings))):
+                return furthest
+        return again if again.trade else verdict
 
     def _judge_through(self, region: Region, shown: Collection[str], through: Collection[str]) -> Verdict:
         wider = self.cutter.region(region.nodes[-1], shown, through)
@@ -198,7 +235,7 @@ class _Survey:
         return (
             maker in self.verdicts
             and self.verdicts[maker].judged > 0
-            and self.nodes[maker].key not in STEPWISE
+            and self.nodes[maker].key not in (*STEPWISE, *LOOPS)
         )
 
     def _cut_out(self, region: Region) -> tuple[Case, Returned]:
@@ -225,11 +262,16 @@ class _Survey:
     def _narrowed(self, region: Region, verdict: Verdict) -> _Wrong:
         """Run a wrong region on its own, and then node by node."""
         part, operators = self._cut_out(region)[0], self._operators(region)
+        if verdict.region is not None:
+            return _Wrong(operators, verdict, verdict.region)
         if self._is_whole(region):
             return _Wrong(operators, verdict, None)
         if len(operators) > 1 and (wrong := self._node_by_node(region)[1]):
             return wrong
-        alone = judge_part(self.engine, part, self.engine.run(part))
+        outcome = self.engine.run(part)
+        if self.nodes[operators[-1]].key in LOOPS and isinstance(outcome, Returned):
+            return _Wrong(operators, verdict, part if self._judge_loop(part, outcome).is_finding else None)
+        alone = judge_part(self.engine, part, outcome)
         return _Wrong(operators, verdict, part if alone.is_finding or alone.expected is None else None)
 
     def _is_whole(self, region: Region) -> bool:
@@ -252,6 +294,7 @@ class _Survey:
             share=share,
             node=culprit,
             region=wrong.part,
+            trade=wrong.verdict.trade,
         )
 
     def _culprit(self, index: int) -> Culprit:
@@ -273,17 +316,41 @@ class _Survey:
 
     def _with_plain_run(self) -> Verdict | None:
         """None if it agrees with the exposed runs, which reuse buffers differently and may lack a fusion."""
-        if self.other_outputs is None or draws_at_random(self.case.graph):
+        if self.other_outputs is None:
             return None
-        agreed = agreement(self.engine, self.original, self.other_outputs, self.plain)
-        if agreed.kind == "ok":
+        behind = [self._nodes_behind(name) for name in self.ends]
+        repeatable = [not self._draws_at_random(nodes) for nodes in behind]
+        if self._agreement_of(repeatable).kind == "ok":
             return None
-        # A fused kernel may overflow elsewhere than its nodes do. Whether it may is for its bounds to say.
-        finite = self.finite and _finite(self.plain.outputs)
-        ends = [x for name in self.ends if (x := self.known.get(name)) is not None and x.dtype in LIMITS]
-        defined = not any(x.undefined.any() for x in ends)
-        if agreed.is_finding and finite and defined and self.exposer.is_smooth(range(len(self.nodes))):
+        outputs = zip(self.ends, self.plain.outputs, behind, repeatable, strict=True)
+        agreed = self._agreement_of(
+            [same and self._is_steady(name, x, nodes) for name, x, nodes, same in outputs]
+        )
+        if agreed.is_finding:
             detail = f"each node is right when its result is an output, but not otherwise: {agreed.detail}"
             return replace(agreed, detail=detail)
         why = "the results change when the intermediate tensors are outputs, as rounding may explain"
         return Verdict("unchecked", why, outcome=self.plain)
+
+    def _agreement_of(self, compared: Sequence[bool]) -> Verdict:
+        """The plain run against the exposed one, in those outputs alone."""
+        assert self.other_outputs is not None
+        pairs = zip(self.other_outputs, self.plain.outputs, compared, strict=True)
+        reference = [exposed if wanted else plain for exposed, plain, wanted in pairs]
+        return agreement(self.engine, self.original, reference, self.plain)
+
+    def _nodes_behind(self, name: str) -> Sequence[int]:
+        return self.cutter.region(self.cutter.makers[name], ()).nodes if name in self.cutter.makers else ()
+
+    def _draws_at_random(self, places: Sequence[int]) -> bool:
+        graph, nodes = self.case.graph, tuple([self.nodes[index] for index in places])
+        return draws_at_random(edited(graph, nodes=nodes, functions=functions_used(nodes, graph)))
+
+    def _is_steady(self, name: str, values: Array, behind: Sequence[int]) -> bool:
+        """Whether rounding can move an output only a little: no step, overflow or hazard leads up to it."""
+        bounds = self.known.get(name)
+        if bounds is not None and bounds.dtype in LIMITS and bounds.undefined.any():
+            return False
+        # A fused kernel may overflow elsewhere than its nodes do. Whether it may is for its bounds to say.
+        tensors = {n for index in behind for n in (*reads(self.nodes[index]), *self.nodes[index].outputs)}
+        return is_finite(values) and self.not_finite.isdisjoint(tensors) and self.exposer.is_smooth(behind)
