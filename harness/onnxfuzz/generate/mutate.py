@@ -13,6 +13,7 @@ from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.graphs import fresh_graph
 from onnxfuzz.generate.illegal import break_one
 from onnxfuzz.generate.integers import Integer
+from onnxfuzz.generate.long_sums import long_sum
 from onnxfuzz.generate.resize import labelled, refit
 from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.generate.rewire import GRAPH_MUTATORS, splice
@@ -26,6 +27,8 @@ from onnxfuzz.ops.traits import attribute_traits, operand_traits
 
 LARGEST_RESULT = 1 << 18
 """In elements. Bounds hold many copies of a result in a wider type, in a process that has no memory limit."""
+_LONG_SUM_SHARE = 0.02
+"""Of fresh graphs. Each costs as much as several ordinary ones."""
 _ILLEGAL_SHARE = 0.03
 _LACKED_SHARE = 0.02
 """Of the cases with a trait that the engine says it lacks, this share is tried all the same."""
@@ -130,7 +133,7 @@ def _lacked(source: Source, case: Case) -> bool:
 
 def _fresh(source: Source) -> Example | Proposal | None:
     if source.max_nodes > 1:
-        return fresh_graph(source)
+        return long_sum(source) if source.rng.random() < _LONG_SUM_SHARE else fresh_graph(source)
     rng, builder = source.rng, Builder(source)
     op = rng.choice(source.focus or source.ops)
     dtypes = source.dtypes(op, builder.opset)

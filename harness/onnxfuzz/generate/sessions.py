@@ -25,7 +25,7 @@ def run_before(source: Source, editor: Editor) -> bool:
     rng, steers = source.rng, steering(editor.nodes)
     fed = {name: x for name, x in editor.tensors.items() if name in editor.fed and x.dtype in NAMES}
     for _ in range(_ATTEMPTS if fed and len(editor.earlier) < 3 else 0):
-        old, axes = _one_dimension(source, fed)
+        old, axes = one_dimension(source, fed)
         new = rng.choice((1, old + 1, old * 2, max(old - 1, 1), shapes.size(rng, 40)))
         feeds = _stretched(source, fed, axes, new, steers, "unit")
         for name in [name for name in feeds if name in steers and rng.random() < 0.4]:
@@ -43,7 +43,7 @@ def enlarge(source: Source, editor: Editor) -> bool:
     rng, steers = source.rng, steering(editor.nodes)
     leaves = {name: x for name, x in editor.tensors.items() if x.size and x.dtype in NAMES}
     for _ in range(_ATTEMPTS if source.support.threads and not _stepwise(editor) else 0):
-        old, axes = _one_dimension(source, leaves)
+        old, axes = one_dimension(source, leaves)
         axes = {name: [rng.choice(positions)] for name, positions in axes.items()}
         grown = {name: leaves[name] for name in axes}
         if not axes or not _valid(editor, _stretched(source, grown, axes, old * 2 + 1, steers, "unit")):
@@ -65,7 +65,7 @@ def _stepwise(editor: Editor) -> bool:
     return any(axes and STEPS in axes(node.attrs)[0] for node, axes in described)
 
 
-def _one_dimension(source: Source, leaves: dict[str, Array]) -> tuple[int, Axes]:
+def one_dimension(source: Source, leaves: dict[str, Array]) -> tuple[int, Axes]:
     """A size, and most of the axes that have it: the kernels tell whether those belong together."""
     rng = source.rng
     size = rng.choice([n for x in leaves.values() for n in x.shape] or [1])

@@ -14,6 +14,7 @@ from onnxfuzz.ops.strings import ODD_WORDS, WORDS
 _POOL = 1 << 14
 _MOST_PARTS = 8
 _POOL_LIFE = 2000
+_LONGEST_SUM = 4097
 _POWERS = (7, 8, 11, 15, 16, 24, 31, 32, 53, 63)
 """Where some integer or float type stops being exact."""
 
@@ -94,6 +95,8 @@ class Values:
             return rng.choice(np.array(WORDS + ODD_WORDS if style in HARSH else WORDS, STRING), _POOL)
         if dtype in SMALL_INTEGERS:
             return rng.integers(*LIMITS[dtype], _POOL, INT8, True).astype(dtype)
+        if style == "exact":
+            return self._exact(dtype)
         if style in ("edges", "specials"):
             return rng.choice(boundaries(dtype, style == "specials"), _POOL)
         if style in ("sprinkled", "zeros"):
@@ -105,6 +108,17 @@ class Values:
             return (
                 self._floats(dtype, style).astype(dtype) if dtype in FORMATS else self._integers(dtype, style)
             )
+
+    def _exact(self, dtype: DType) -> Array:
+        """Whole numbers, so small and sparse that the dtype holds every partial sum of a long row."""
+        rng = self._numpy
+        if dtype in FORMATS and dtype.itemsize == 1:
+            return rng.choice((1, 2), _POOL).astype(dtype)  # These types only store, and one has no sign.
+        signs = rng.choice((1, 1 if dtype.kind == "u" else -1), _POOL)
+        if dtype in FORMATS and dtype.itemsize == 2:
+            share = 0.75 / float(FORMATS[dtype].unit) / _LONGEST_SUM
+            return np.asarray(signs * (rng.random(_POOL) < share)).astype(dtype)
+        return np.asarray(signs * rng.integers(1, 4, _POOL)).astype(dtype)
 
     def _floats(self, dtype: DType, style: str) -> Array:
         rng, fmt = self._numpy, FORMATS[dtype]
