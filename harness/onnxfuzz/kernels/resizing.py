@@ -118,18 +118,21 @@ def _resize(
         error = _POSITION_ERROR * old * (1 + sum(map(abs, ends)))
         if crops:
             beyond.append((np.maximum(-at, at - (old - 1)).reshape(-1, *[1] * (x.ndim - axis - 1)), error))
+        whole = not crops and abs(old * scale - length) <= 1e-9
+        # No position rounds when the scale is a power of two.
+        exact = whole and frexp(scale)[0] == 0.5 and transform != "align_corners" and max(old, length) < 2**22
+        error = 0.0 if exact else error
         if mode != "nearest":
             stretch = min(scale, 1) if antialias else 1
             x = _blend(x, axis, *_taps(at, error, old, mode, stretch, cubic_coeff_a, bool(exclude_outside)))
         elif opset < 11 and scale < 1:
             x = either(*(_nearest(x, axis, at, rounding, error) for rounding in ("floor", "ceil")))
-        elif crops or abs(old * scale - length) > 1e-9:
+        elif not whole:
             x = _nearest(x, axis, at, nearest_mode, error)
         else:
             # The positions are ratios of whole numbers, and two of the modes exist to decide their ties.
-            exact = frexp(scale)[0] == 0.5 and transform != "align_corners"
             tie = np.abs(at % 1 - 0.5) < 1e-9
-            x = _nearest(x, axis, np.where(tie, np.floor(at) + 0.5, at), nearest_mode, error * ~(tie | exact))
+            x = _nearest(x, axis, np.where(tie, np.floor(at) + 0.5, at), nearest_mode, error * ~tie)
     for distance, error in beyond:
         fill = Bounds.exactly(np.array(extrapolation_value).astype(x.dtype))
         if mode != "nearest":
