@@ -142,11 +142,7 @@ def clamp(x: Bounds, low: float, high: float) -> Bounds:
     result = Bounds(lo, np.minimum(np.maximum(x.hi, low), high), x.dtype, x.finite)
     if not (low and high):
         result = any_zero(result)
-    if x.finite:
-        return result
-    if high < np.inf:
-        result = nan_or(result, high, high, "nan-to-limit")
-    return nan_or(result, low, low).undefined_where(x.undefined)
+    return result if x.finite else result.undefined_where(x.undefined)
 
 
 class Terms(NamedTuple):
@@ -216,6 +212,19 @@ class Terms(NamedTuple):
         """The sum, accumulated in float32 or wider and rounded once to the dtype."""
         return narrowed(self.accumulated(), self.dtype)
 
+    def total_of(self, *operands: Bounds) -> Bounds:
+        """`total`, for terms that are plain products of `operands`. Small whole numbers add up exactly.
+
+        This does not suit a convolution, which an engine may compute by Winograd's method or an FFT.
+        """
+        if self.radius is not None or not all(_whole(x.lo) for x in operands):
+            return self.total()
+        unit = FORMATS[accumulator(self.dtype)].unit
+        if not unit or not (self.size * unit <= 1).all():
+            return self.total()
+        stored = self.middle.astype(self.dtype).astype(self.middle.dtype)
+        return any_zero(Bounds(np.minimum(self.middle, stored), np.maximum(self.middle, stored), self.dtype))
+
     def mean(self, count: Array | int) -> Bounds:
         """The sum divided by `count` before it is rounded to the dtype."""
         sums = self.accumulated()
@@ -268,6 +277,11 @@ def accumulator(dtype: DType) -> DType:
     return FLOAT32 if dtype in _HALVES and not chosen("lossy-float16-sums") else dtype
 
 
+def widened(x: Bounds) -> Bounds:
+    """The same values, for arithmetic in the accumulator's dtype."""
+    return Bounds(x.lo, x.hi, accumulator(x.dtype), x.finite)
+
+
 def narrowed(x: Bounds, dtype: DType) -> Bounds:
     """The value of an accumulator, rounded to the tensor's `dtype`."""
     if x.dtype == dtype:
@@ -277,7 +291,7 @@ def narrowed(x: Bounds, dtype: DType) -> Bounds:
 
 def repeats(sizes: Array, axes: tuple[int, ...]) -> bool:
     """Whether, in one of a few sums along `axes`, half of a sample of the nonzero `sizes` are repeats."""
-    if not sizes.size:
+    if sizes.size < _LONG:
         return False
     kept = sizes.ndim - len(axes)
     rows = np.moveaxis(sizes, axes, range(kept, sizes.ndim))
@@ -288,6 +302,11 @@ def repeats(sizes: Array, axes: tuple[int, ...]) -> bool:
         if 0 < 2 * len(set(nonzero)) <= len(nonzero):
             return True
     return False
+
+
+def _whole(values: Array) -> bool:
+    """The first element settles it for most tensors, which saves reading the rest."""
+    return values.size > 0 and float(values.flat[0]).is_integer() and bool((values == np.rint(values)).all())
 
 
 def _most_nonzero(values: Array, axis: int) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnxfuzz.kernels import integers
 from onnxfuzz.kernels.allowances import ERRORS
-from onnxfuzz.kernels.arithmetic import Terms
+from onnxfuzz.kernels.arithmetic import Terms, accumulator, narrowed, repeats, widened
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FLOAT64, FORMATS, LIMITS, Array
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
@@ -41,12 +41,16 @@ def einsum(*given: Bounds | None, equation: str) -> Bounds:
         result = integers.total(Terms(middle, None, size, count, first.dtype))
         unsure = any(np.count_nonzero(x.lo != x.hi) for x in operands)
         return result.undefined_where(np.asarray(unsure or large > float(LIMITS[first.dtype][1])))
-    fmt = FORMATS[first.dtype]
-    radius = np.zeros_like(size) if exact else np.abs(size - contract([np.abs(t.middle) for t in each]))
-    if len(operands) > 2:
-        radius = radius + large * len(operands) * fmt.smallest
-    result = Terms(middle, radius, size, count + len(operands), first.dtype).total()
-    return result.undefined_where(np.asarray(not large < fmt.largest / 2))
+    # Between two contractions, a result may be stored in the tensor's dtype.
+    staged = len(operands) > 2
+    fmt = FORMATS[first.dtype if staged else accumulator(first.dtype)]
+    radius = None if exact else np.abs(size - contract([np.abs(t.middle) for t in each]))
+    if staged:
+        stored = len(operands) * (size * fmt.unit + large * fmt.smallest)
+        radius = stored if radius is None else radius + stored
+    repetitive = all(repeats(t.size, tuple(range(t.size.ndim))) for t in each)
+    terms = Terms(middle, radius, size, count + len(operands), first.dtype, repetitive)
+    return terms.total_of(*operands).undefined_where(np.asarray(not large < fmt.largest / 2))
 
 
 def _parse(equation: str, shapes: Sequence[tuple[int, ...]]) -> tuple[str, tuple[int, ...], int]:
@@ -107,6 +111,10 @@ def det(x: Bounds) -> Bounds:
     A change of norm e moves each singular value by at most e, and the determinant is their product.
     """
     require(x.ndim >= 2 and x.shape[-1] == x.shape[-2], "X must hold square matrices")
+    return narrowed(_determinant(widened(x)), x.dtype)
+
+
+def _determinant(x: Bounds) -> Bounds:
     order, each, fmt = x.shape[-1], Terms.of(x), FORMATS[x.dtype]
     tractable(*x.shape, order, 16)
     largest = each.size.max((-2, -1), initial=0)

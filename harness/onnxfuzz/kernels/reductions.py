@@ -5,12 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from onnxfuzz.kernels import integers
-from onnxfuzz.kernels.arithmetic import Terms, magnitude, nan_or
-from onnxfuzz.kernels.bounds import Bounds, any_zero, select
+from onnxfuzz.kernels.arithmetic import Terms, accumulator, magnitude
+from onnxfuzz.kernels.bounds import Bounds, any_zero
 from onnxfuzz.kernels.dtypes import FORMATS, LIMITS
 from onnxfuzz.kernels.errors import affordable, require
 from onnxfuzz.kernels.operands import axes_of, broadcast, flags, listed, tractable
-from onnxfuzz.kernels.readings import chosen
 
 Axes = tuple[int, ...]
 Reduction = Callable[[Bounds, Axes], Bounds]
@@ -29,9 +28,9 @@ def total(x: Bounds, axes: Axes) -> Bounds:
     if not axes:
         return x
     terms = summed(x, axes)
-    return (
-        terms.total() if x.is_float else integers.total(terms, lambda: x.lo.sum(axes, x.dtype, keepdims=True))
-    )
+    if x.is_float:
+        return terms.total_of(x)
+    return integers.total(terms, lambda: x.lo.sum(axes, x.dtype, keepdims=True))
 
 
 def mean(x: Bounds, axes: Axes) -> Bounds:
@@ -56,22 +55,10 @@ def greatest(x: Bounds, axes: Axes) -> Bounds:
     result = x.moved(lambda values: np.maximum.reduce(values, axes, keepdims=True, initial=lowest))
     result.finite = x.finite and x.size > 0
     if x.is_float:
-        result = any_zero(result if result.finite else _nan_among(x, axes, result))
+        result = any_zero(result)
     if x.lo is x.hi or x.finite or x.dtype.kind == "b":
         return result
     return result.undefined_where(np.logical_or.reduce(x.undefined, axes, keepdims=True))
-
-
-def _nan_among(x: Bounds, axes: Axes, result: Bounds) -> Bounds:
-    """A comparison with NaN is false, so a running maximum skips it, or starts afresh from the next element.
-    If there is none, it may end at the lowest number, from which it started."""
-    result = nan_or(result, -np.inf, -FORMATS[x.dtype].largest, "nan-to-limit")
-    nan = np.isnan(result.lo)
-    if not np.count_nonzero(nan) or not chosen("nan-dropped"):
-        return result
-    hi = np.fmax.reduce(x.hi, axes, keepdims=True)
-    lo = np.fmin.reduce(x.lo, axes, keepdims=True, where=x.hi > -np.inf, initial=np.inf)
-    return select(nan, Bounds(np.minimum(lo, hi), hi, x.dtype), result)
 
 
 def reduce_with(
@@ -102,7 +89,7 @@ def matmul(a: Bounds, b: Bounds) -> Bounds:
     affordable(shape)
     tractable(*shape, a.shape[-1])
     terms = terms_of(a).times(terms_of(b))
-    return terms.total() if a.is_float else integers.total(terms, lambda: np.matmul(a.lo, b.lo))
+    return terms.total_of(a, b) if a.is_float else integers.total(terms, lambda: np.matmul(a.lo, b.lo))
 
 
 def gemm(
@@ -138,10 +125,10 @@ def gemm(
         if factors != (1, 1):
             return integers.total(terms)
         return integers.total(terms, lambda: np.matmul(a.lo, b.lo) + (0 if c is None else c.lo))
-    result = terms.total()
+    result = terms.total_of(a, b, *([] if c is None else [c])) if factors == (1, 1) else terms.total()
     # A factor may be applied to an operand or to the sum, and BLAS reads nothing that a factor of 0 scales.
-    safe = FORMATS[a.dtype].largest / 4
     if alpha != 1:
+        safe = FORMATS[accumulator(a.dtype)].largest / 4
         outermost = max(magnitude(a).max(initial=0), magnitude(b).max(initial=0))
         result = result.undefined_where(~((product.size < safe) & (outermost * abs(alpha) < safe)))
     return result.undefined_where(~np.isfinite(magnitude(c))) if c is not None and beta == 0 else result

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from onnxfuzz.kernels.arithmetic import Terms, mul
+from onnxfuzz.kernels.arithmetic import Terms, accumulator, mul, narrowed, widened
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.casting import convert, dtype_of
 from onnxfuzz.kernels.doubts import doubt
@@ -13,7 +13,9 @@ from onnxfuzz.kernels.operands import axis_of, flags, scalar
 _TWIDDLES = 32
 """Roundings besides those of the sum: of an angle's sine and cosine, and of a complex product."""
 _PER_SAMPLE = 8
-"""One rounding of the sum, and those of an angle that grows by up to 2π with each sample."""
+"""The roundings of an angle that grows by up to 2π with each sample."""
+_UNREDUCED = 16
+"""Angles may grow over this many samples. A longer transform must reduce them, or it loses whole digits."""
 _UNIT = float(FORMATS[FLOAT32].unit)
 
 
@@ -38,7 +40,7 @@ def dft(
 
 
 def _transform(x: Bounds, axis: int, length: int, inverse: int, onesided: int) -> Bounds:
-    """Bounded as the direct sum, which no fast algorithm does worse than."""
+    """Bounded as the direct sum with rounded sines and cosines. A fast algorithm adds fewer roundings."""
     flags(inverse=inverse, onesided=onesided)
     parts = x.shape[-1]
     require(parts in (1, 2), "the last axis must have size 1 or 2")
@@ -58,12 +60,16 @@ def _transform(x: Bounds, axis: int, length: int, inverse: int, onesided: int) -
         """No factor exceeds 1. An element of a one-sided spectrum stands for its mirror image too."""
         return np.broadcast_to(values.sum((axis, -1), keepdims=True) * (1 + to_real), middle.shape)
 
-    sums = each.changed(summed, _PER_SAMPLE * length + _TWIDDLES)
+    sums, fmt = each.changed(summed, length * parts), FORMATS[accumulator(x.dtype)]
+    # The errors of the sines and cosines are independent, so they add up as a root of squares.
+    spread = np.minimum(sums.size, 4 * np.sqrt(summed(each.size**2)))
+    radius = spread * (fmt.unit * (_PER_SAMPLE * min(length, _UNREDUCED) + _TWIDDLES))
+    if sums.radius is not None:
+        radius = radius + sums.radius
     scale = length if inverse else 1
-    radius = np.zeros_like(middle) if sums.radius is None else sums.radius / scale
-    result = Terms(middle, radius, sums.size / scale, sums.length, x.dtype).total()
+    result = Terms(middle, radius / scale, sums.size / scale, sums.length, x.dtype).total()
     # A transform by way of a longer convolution scales up before it scales down.
-    return result.undefined_where(~(sums.size * 4 * length < FORMATS[x.dtype].largest))
+    return result.undefined_where(~(sums.size * 4 * length < fmt.largest))
 
 
 def stft(
@@ -87,7 +93,9 @@ def stft(
     count = (samples - length) // step + 1
     affordable((signal.shape[0], count, length))
     frames = signal[:, np.arange(count)[:, None] * step + np.arange(length)]
-    return _transform(mul(frames, window[:, None]) if window else frames, 2, length, 0, onesided)
+    if window:
+        frames = mul(widened(frames), widened(window)[:, None])
+    return narrowed(_transform(frames, 2, length, 0, onesided), signal.dtype)
 
 
 def _cosine_window(factors: tuple[float, ...], size: Bounds, periodic: int, output_datatype: int) -> Bounds:

@@ -5,7 +5,7 @@ from math import gcd, prod
 
 import numpy as np
 
-from onnxfuzz.kernels.arithmetic import Terms
+from onnxfuzz.kernels.arithmetic import Terms, repeats
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import Array
@@ -70,6 +70,7 @@ def conv_transpose(
     length = channels // group * prod([-(-a.kernel * gcd(a.stride, a.dilation) // a.stride) for a in axes])
     weights = Terms.of(W)
     terms = Terms.of(X).times(weights, lambda x, w: _spread(x, w, group, axes), length)
+    terms = terms._replace(repetitive=all(repeats(np.abs(x.lo), tuple(range(x.ndim))) for x in (X, W)))
     if B is not None:
         terms = terms.plus(Terms.of(reshaped(B, (maps,) + (1,) * rank)))
     y = terms.total()
