@@ -14,7 +14,7 @@ _TWIDDLES = 32
 """Roundings besides those of the sum: of an angle's sine and cosine, and of a complex product."""
 _PER_SAMPLE = 8
 """The roundings of an angle that grows by up to 2π with each sample."""
-_UNREDUCED = 16
+_UNREDUCED = 8
 """Angles may grow over this many samples. A longer transform must reduce them, or it loses whole digits."""
 _UNIT = float(FORMATS[FLOAT32].unit)
 
