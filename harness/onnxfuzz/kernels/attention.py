@@ -74,7 +74,9 @@ def attention(
     weights = convert(heads.shares(convert(biased, precision)), Q.dtype)
 
     work = min(Q.dtype, V.dtype, key=lambda dtype: dtype.itemsize)
-    y = convert(heads.mixed(convert(weights, work), convert(convert(present_value, Q.dtype), work)), Q.dtype)
+    values = convert(convert(present_value, Q.dtype), work)
+    exact = heads.exact(Q, K, V, attn_mask, past_key, past_value) and precision.itemsize >= work.itemsize
+    y = convert(heads.mixed(convert(weights, work), values, exact), Q.dtype)
     stage = (product, capped, biased, weights)[qk_matmul_output_mode]
     return [heads.merged(y) if Q.ndim == 3 else y, present_key, present_value, stage]
 

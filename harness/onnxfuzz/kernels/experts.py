@@ -6,11 +6,14 @@ from math import prod
 import numpy as np
 
 from onnxfuzz.kernels import activations, pointwise
-from onnxfuzz.kernels.arithmetic import add, clamp, magnitude, mul
+from onnxfuzz.kernels.arithmetic import add, clamp, magnitude, mul, narrowed
 from onnxfuzz.kernels.bounds import Bounds, either
+from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
+from onnxfuzz.kernels.fused_attention import not_covered
 from onnxfuzz.kernels.fusions import STANDARD_OPSET
 from onnxfuzz.kernels.gated import swish
+from onnxfuzz.kernels.halves import storage_error, storage_unit, widened, within
 from onnxfuzz.kernels.normalisation import softmax
 from onnxfuzz.kernels.operands import flags
 from onnxfuzz.kernels.reductions import gemm, total
@@ -40,10 +43,12 @@ def mixture(
     activation_beta: float = 0.0,
     swiglu_fusion: int = 0,
     swiglu_limit: float | None = None,
+    swiglu_limit_after_activation: int = 0,
     use_sparse_mixer: int = 0,
 ) -> Bounds:
     """In spite of its name, `router_probs` holds the scores before the softmax."""
     flags(normalize_routing_weights=normalize_routing_weights)
+    not_covered(swiglu_limit_after_activation=swiglu_limit_after_activation)
     gated = activation_type == "swiglu"
     if use_sparse_mixer or not (swiglu_fusion in (1, 2) if gated else activation_type in ACTIVATIONS):
         raise CannotJudge("the kernel does not cover this activation or mixer")
@@ -75,14 +80,21 @@ def mixture(
             y = _swiglu(gate, linear, activation_alpha, activation_beta, swiglu_limit)
         else:
             y = ACTIVATIONS[activation_type](y)
-        y = _layer(y, fc2, fc2_bias, expert)
+        activated, y = y, _layer(y, fc2, fc2_bias, expert)
+        if storage_unit(x.dtype):
+            # The hidden layer may be stored in the dtype, before and after its activation.
+            y = within(y, 2 * storage_error(activated, fc2[expert].moved(np.transpose), x.dtype))
+            y = y.undefined_where(~(magnitude(activated) < FORMATS[x.dtype].largest).all(1, keepdims=True))
+        y = narrowed(y, x.dtype)
         results.lo[token, rank], results.hi[token, rank] = y.lo, y.hi
     y = total(mul(results, shares[:, :, None]), (1,))[:, 0]
     return reshaped(y.undefined_where(unclear[:, None] | ~np.isfinite(magnitude(y))), x.shape)
 
 
 def _layer(x: Bounds, weights: Bounds, bias: Bounds | None, expert: int) -> Bounds:
-    return gemm(x, weights[expert], bias and bias[expert], transB=1, opset=STANDARD_OPSET)
+    return gemm(
+        widened(x), widened(weights[expert]), bias and widened(bias[expert]), transB=1, opset=STANDARD_OPSET
+    )
 
 
 def _swiglu(gate: Bounds, linear: Bounds, alpha: float, beta: float, limit: float | None) -> Bounds:

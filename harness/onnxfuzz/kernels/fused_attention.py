@@ -30,6 +30,7 @@ def attention(
     scale: float | None = None,
     mask_filter_value: float = _FILTER,
     do_rotary: int = 0,
+    rotary_embedding_dim: int | None = None,
     past_present_share_buffer: int = 0,
 ) -> list[Bounds]:
     not_covered(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
@@ -38,8 +39,9 @@ def attention(
     # As one sum, since the products may be added to the bias.
     projected = reductions.gemm(x, weights, bias, opset=29)
     q, k, v = (heads.split(part, num_heads) for part in parts(projected, qkv_hidden_sizes))
+    exact = heads.exact(x, weights, bias, past, attention_bias)
     return _with_stacked_past(
-        q, k, v, past, mask_index, attention_bias, unidirectional, scale, mask_filter_value
+        q, k, v, past, mask_index, attention_bias, unidirectional, scale, mask_filter_value, exact
     )
 
 
@@ -65,7 +67,9 @@ def quantised_attention(
     require(x.ndim == 3 and weight.ndim == 2, "the input must have rank 3, and the weights rank 2")
     projected = matmul_to_float(x, weight, input_scale, weight_scale, input_zero, weight_zero, bias)
     q, k, v = (heads.split(part, num_heads) for part in parts(projected, ()))
-    return _with_stacked_past(q, k, v, past, mask_index, None, unidirectional, scale, mask_filter_value)
+    return _with_stacked_past(
+        q, k, v, past, mask_index, None, unidirectional, scale, mask_filter_value, False
+    )
 
 
 def _with_stacked_past(
@@ -78,11 +82,12 @@ def _with_stacked_past(
     unidirectional: int,
     scale: float | None,
     filler: float,
+    exact: bool,
 ) -> list[Bounds]:
     if past is not None:
         require(past.shape[:1] == (2,), "the past must hold keys and values")
         k, v = heads.appended(past[0], k), heads.appended(past[1], v)
-    y = _attended(q, k, v, mask, bias, unidirectional, scale, filler)
+    y = _attended(q, k, v, mask, bias, unidirectional, scale, filler, exact)
     return [y, joined(np.stack, [k, v])] if k.shape == v.shape else [y]
 
 
@@ -108,6 +113,7 @@ def multi_head_attention(
     if key is None or value is None or (key.ndim == 4 and (bias or past_key)):
         raise CannotJudge("the operands are packed, or cached keys come with a bias or a past")
     require(query.ndim == 3 and key.ndim == value.ndim in (3, 4), "an operand has the wrong rank")
+    exact = heads.exact(query, key, value, bias, attention_bias, past_key, past_value)
     if bias is not None:
         require(bias.ndim == 1, "the bias must have rank 1")
         shares = parts(bias, [x.shape[2] for x in (query, key, value)])
@@ -117,7 +123,7 @@ def multi_head_attention(
     if unidirectional and k.shape[2] != q.shape[2]:
         raise CannotJudge("which keys come before a query of another sequence is not said")
     k, v = heads.appended(past_key, k), heads.appended(past_value, v)
-    y = _attended(q, k, v, key_padding_mask, attention_bias, unidirectional, scale, mask_filter_value)
+    y = _attended(q, k, v, key_padding_mask, attention_bias, unidirectional, scale, mask_filter_value, exact)
     return [y] if key.ndim == 4 else [y, k, v]
 
 
@@ -130,6 +136,7 @@ def _attended(
     unidirectional: int,
     scale: float | None,
     filler: float,
+    exact: bool,
 ) -> Bounds:
     flags(unidirectional=unidirectional)
     scores = biased(heads.scores(q, k, scale), bias)
@@ -138,7 +145,7 @@ def _attended(
     kept = np.ones((), bool) if mask is None else _kept(mask.known(), batch, steps, total)
     if mask is not None:
         scores = select(kept, scores, add(scores, Bounds.scalar(filler, scores.dtype)))
-    y = heads.mixed(heads.shares(heads.masked(scores, seen)), v)
+    y = heads.mixed(heads.shares(heads.masked(scores, seen)), v, exact)
     # The text does not say what a query gives whose every key is masked, be it by a bias of -inf.
     return heads.merged(y.undefined_where(~(seen & kept & (scores.lo > -np.inf)).any(-1, keepdims=True)))
 
@@ -213,8 +220,11 @@ def multimodal_rotary_embedding(
     interleaved: int = 0,
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
+    scale: float = 1.0,
+    is_packed_batching: int = 0,
 ) -> Bounds:
     """A step has three positions, and each pair of elements turns by one of them."""
+    not_covered(scale=scale != 1, is_packed_batching=is_packed_batching)
     flags(mrope_layout=mrope_layout)
     require(num_heads or X.ndim != 3, "an input of rank 3 needs num_heads")
     x = _to_rotate(X, cos_cache, num_heads, rotary_embedding_dim, interleaved)

@@ -8,6 +8,7 @@ from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.casting import convert
 from onnxfuzz.kernels.dtypes import FLOAT32
 from onnxfuzz.kernels.errors import CannotJudge, require
+from onnxfuzz.kernels.fused_attention import not_covered
 from onnxfuzz.kernels.gated import swish
 from onnxfuzz.kernels.normalisation import root_mean_square
 from onnxfuzz.kernels.operands import flags
@@ -115,7 +116,16 @@ def causal_conv(
     dilation: int = 1,
     channels_last: int = 0,
     ndim: int = 1,
+    state_window: int = 0,
+    state_length: int = 0,
+    state_channels_last: int = -1,
+    state_update_capacity: int = 0,
+    input_channels: int = 0,
+    input_channel_offset: int = 0,
 ) -> list[Bounds]:
+    not_covered(state_window=state_window, state_length=state_length, input_channels=input_channels)
+    not_covered(state_update_capacity=state_update_capacity, input_channel_offset=input_channel_offset)
+    not_covered(state_channels_last=state_channels_last not in (-1, channels_last))
     flags(channels_last=channels_last)
     if ndim != 1 or x.ndim != 3 or not x.size:
         raise CannotJudge("the input is empty, or has more than one spatial axis")

@@ -41,9 +41,17 @@ def group_query_attention(
     do_rotary: int = 0,
     rotary_interleaved: int = 0,
     qk_output: int = 0,
+    k_quant_type: str = "NONE",
+    v_quant_type: str = "NONE",
+    kv_cache_bit_width: int = 0,
+    qk_norm_epsilon: float = 1e-6,
+    q_norm_epsilon: float | None = None,
+    k_norm_epsilon: float | None = None,
 ) -> list[Bounds]:
     flags(causal=causal, do_rotary=do_rotary, interleaved=rotary_interleaved, sliding=sliding_window_cache)
     not_covered(k_scale=k_scale, v_scale=v_scale, q_norm_weight=q_norm_weight, k_norm_weight=k_norm_weight)
+    not_covered(k_quant_type=k_quant_type != "NONE", v_quant_type=v_quant_type != "NONE")
+    not_covered(kv_cache_bit_width=kv_cache_bit_width)
     require((past_key is None) == (past_value is None), "past_key and past_value go together")
     require(
         local_window_size == -1 or (causal and local_window_size > 0), "local_window_size is out of range"
@@ -57,6 +65,7 @@ def group_query_attention(
     require(
         query_seqlens is None or (causal and past_key), "query_seqlens needs causal attention, and a past"
     )
+    require(sliding_window_cache or total >= steps, "total_sequence_length is less than the new steps")
     before, after = _lengths(seqlens_k, query_seqlens, total, batch, steps)
     positions = before[:, None] + np.arange(steps)
     padding = positions >= after[:, None]
@@ -68,7 +77,7 @@ def group_query_attention(
             require(position_ids.shape == (batch, steps), "position_ids must have one position per step")
             first = total == steps and query_seqlens is None
             turns = position_ids.known()[:1, :1] + positions if first else position_ids.known()
-        cos, sin = heads.angles(cos_cache, sin_cache, turns)
+        cos, sin = heads.angles(cos_cache, sin_cache, np.where(padding, 0, turns))
         q, k = (heads.rotated(x, cos, sin, rotary_interleaved) for x in (q, k))
 
     room = 0 if past_key is None else heads.appended(past_key, k).shape[2] - steps
@@ -76,7 +85,7 @@ def group_query_attention(
     # The positions of the first rows of the past and of the present.
     old = new = np.zeros(batch, INT64)
     capacity = max(total, room)
-    if not sliding_window_cache and room < total != room + steps:
+    if not sliding_window_cache and query_seqlens is None and room < total != room + steps:
         doubt("a total length that fits neither a growing cache nor a fixed one")
     if sliding_window_cache:
         require(0 < local_window_size <= room, "a windowed cache must hold the window")
@@ -112,7 +121,8 @@ def group_query_attention(
     seen = filled & ((behind >= 0) | (not causal)) & ((behind < local_window_size) | (local_window_size < 0))
     weights = _shares(heads.masked(scores, seen), head_sink, smooth_softmax == 1)
     unused = padding[:, None, :, None] | ~(seen & (scores.lo > -np.inf)).any(-1, keepdims=True)
-    y = heads.merged(heads.mixed(weights, values).undefined_where(unused))
+    exact = heads.exact(query, key, value, past_key, past_value, cos_cache, sin_cache, attention_bias)
+    y = heads.merged(heads.mixed(weights, values, exact and heads.exact(head_sink)).undefined_where(unused))
     if not qk_output or sliding_window_cache:
         return [y, *present]
     # Which steps come before "the values before softmax" is not said.
@@ -140,7 +150,7 @@ def _lengths(
     """The length of each sequence before the new steps, and after those of them that are no padding."""
     require(seqlens_k.shape == (batch,) == (valid or seqlens_k).shape, "each sequence needs its length")
     after = seqlens_k.known().astype(INT64) + 1
-    require(total >= steps and ((after > 0) & (after <= total)).all(), "a length is out of range")
+    require(((after > 0) & (after <= total)).all(), "a length is out of range")
     most = np.minimum(after, steps)
     if valid is not None:
         require(((valid.known() >= 0) & (valid.known() <= most)).all(), "query_seqlens is out of range")

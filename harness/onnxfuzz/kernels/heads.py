@@ -5,12 +5,16 @@ from math import sqrt
 import numpy as np
 
 from onnxfuzz.kernels.activations import tanh
-from onnxfuzz.kernels.arithmetic import add, divide, magnitude, matmul, mul, sub
+from onnxfuzz.kernels.arithmetic import Terms, add, divide, magnitude, matmul, mul, narrowed, repeats, sub
 from onnxfuzz.kernels.bounds import Bounds, joined, select
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, Array, DType
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
-from onnxfuzz.kernels.normalisation import softmax
+from onnxfuzz.kernels.halves import storage_error, storage_unit, widened, within
+from onnxfuzz.kernels.normalisation import share_error, softmax
 from onnxfuzz.kernels.shapes import reshaped
+
+_MANY_KEYS = 32
+"""From this many keys on, the roundings of the weights are taken to be independent."""
 
 
 def split(x: Bounds, heads: int | None) -> Bounds:
@@ -64,7 +68,15 @@ def scores(q: Bounds, k: Bounds, scale: float | None) -> Bounds:
     require((q.shape[0], q.shape[3]) == (k.shape[0], k.shape[3]), "the queries and the keys do not fit")
     affordable((*q.shape[:3], k.shape[2]))
     q, k = _moderate(q), _moderate(repeated(k, q.shape[1]))
-    return mul(matmul(q, k.moved(np.matrix_transpose)), factor(scale, q.shape[3], q.dtype))
+    k = k.moved(np.matrix_transpose)
+    product = matmul(widened(q), widened(k))
+    multiplier = factor(scale, q.shape[3], product.dtype)
+    y = mul(product, multiplier)
+    if unit := storage_unit(q.dtype):
+        # The root of the scale, and its products with both operands, may be stored in the dtype.
+        y = within(y, storage_error(q, k, q.dtype) * magnitude(multiplier) + 4 * unit * magnitude(y))
+        y = y.undefined_where(magnitude(product) > FORMATS[q.dtype].largest)
+    return narrowed(y, q.dtype)
 
 
 def capped(x: Bounds, softcap: float) -> Bounds:
@@ -88,13 +100,50 @@ def shares(x: Bounds) -> Bounds:
     return select(blind, Bounds.scalar(0, x.dtype), softmax(x))
 
 
-def mixed(weights: Bounds, v: Bounds) -> Bounds:
+def exact(*operands: Bounds | None) -> bool:
+    """Whether all the uncertainty of a result will come from the operator's own roundings."""
+    return all(x is None or x.lo is x.hi for x in operands)
+
+
+def mixed(weights: Bounds, v: Bounds, exact_inputs: bool) -> Bounds:
+    """The values, averaged with the weights from a softmax."""
     require(
         (v.shape[0], v.shape[2]) == (weights.shape[0], weights.shape[3]), "the keys and values do not fit"
     )
     affordable((*weights.shape[:3], v.shape[3]))
     # The values may be summed before they are divided by the sum of the weights.
-    return matmul(weights, _moderate(repeated(v, weights.shape[1])))
+    v = _moderate(repeated(v, weights.shape[1]))
+    shares, values = Terms.of(weights), Terms.of(v)
+    terms = shares.times(values)
+    # Equal scores are rounded in the same direction.
+    if exact_inputs and v.shape[2] >= _MANY_KEYS and not repeats(np.fmax(weights.lo, 0), (3,)):
+        likely = _scatter(shares, values, terms.middle)
+        terms = terms._replace(radius=likely if terms.radius is None else np.fmin(likely, terms.radius))
+    return terms.total()
+
+
+def _scatter(shares: Terms, values: Terms, y: Array) -> Array:
+    """The error of the weighted average `y`, if the errors of the scores are independent.
+
+    An error in one score moves the average by that key's weight times (value - average). Such moves add up as
+    squares. What moves all the weights of a row together is added in full.
+    """
+    w, v = shares.middle, values.middle
+    radius = np.zeros_like(w) if shares.radius is None else shares.radius
+    squares = radius * radius
+    variance = squares @ (v * v) - 2 * y * (squares @ v) + y * y * squares.sum(-1, keepdims=True)
+    if values.radius is not None:
+        variance = variance + 4 * (w * w) @ np.square(values.radius)
+    # The middles of the weights' bounds add up to a little more than 1. A row with a sink gets no estimate.
+    total = w.sum(-1, keepdims=True)
+    whole = np.abs(total - 1) <= radius.sum(-1, keepdims=True)
+    common = np.where(whole, np.abs(total - 1), np.nan) + share_error(w.shape[-1], shares.dtype)
+    # An error in the scale moves the average by the covariance of the scores and the values.
+    tilted = w * np.log(np.where(w > 0, w, 1))
+    tilt = np.abs(tilted @ v - y * tilted.sum(-1, keepdims=True)) * 8 * FORMATS[shares.dtype].unit
+    flushed = np.where(radius >= w, shares.size, 0) @ values.size
+    error: Array = 2 * np.sqrt(np.abs(variance)) + common * np.abs(y) + tilt + flushed
+    return error
 
 
 def rotated(x: Bounds, cos: Bounds, sin: Bounds, interleaved: int) -> Bounds:

@@ -7,12 +7,24 @@ import numpy as np
 
 from onnxfuzz.kernels import norms
 from onnxfuzz.kernels.allowances import ERRORS
-from onnxfuzz.kernels.arithmetic import Terms, add, divide, increasing, magnitude, mul, rounded, sub
+from onnxfuzz.kernels.arithmetic import (
+    Terms,
+    accumulator,
+    add,
+    divide,
+    increasing,
+    magnitude,
+    mul,
+    narrowed,
+    rounded,
+    sub,
+)
 from onnxfuzz.kernels.bounds import Bounds, either, select
 from onnxfuzz.kernels.casting import convert, dtype_of
 from onnxfuzz.kernels.dtypes import BFLOAT16, FLOAT32, FORMATS, Array, DType
 from onnxfuzz.kernels.elementwise import absolute
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
+from onnxfuzz.kernels.halves import storage_unit, widened
 from onnxfuzz.kernels.operands import axes_of, axis_of, broadcast, flags
 from onnxfuzz.kernels.powers import power
 from onnxfuzz.kernels.readings import chosen
@@ -32,8 +44,8 @@ def by_opset(function: Callable[..., Bounds], x: Bounds, *, axis: int | None = N
 
 def softmax(x: Bounds, *, axis: int = -1) -> Bounds:
     logarithm, unclear = _log_shares(x, axis_of(axis, x.ndim))
-    result = rounded(np.exp(logarithm.lo), np.exp(logarithm.hi), "exp", logarithm)
-    return result.undefined_where(unclear)
+    result = rounded(np.exp(logarithm.lo), np.exp(logarithm.hi), "exp", widened(logarithm))
+    return narrowed(result, x.dtype).undefined_where(unclear)
 
 
 def log_softmax(x: Bounds, *, axis: int = -1) -> Bounds:
@@ -61,12 +73,20 @@ def _log_shares(x: Bounds, axis: int) -> tuple[Bounds, Array]:
     In logarithms nothing overflows, however wide the bounds are, and a relative error is an absolute one.
     """
     peak = x.moved(lambda values: np.maximum.reduce(values, axis, keepdims=True, initial=-np.inf))
-    shifted = sub(x, Bounds(peak.hi, peak.hi, x.dtype))
+    shifted = narrowed(sub(widened(x), widened(Bounds(peak.hi, peak.hi, x.dtype))), x.dtype)
     sums = shifted.moved(lambda values: np.logaddexp.reduce(values, axis, keepdims=True))
-    error = (x.shape[axis] + 2) * ERRORS["sum", x.dtype].relative
-    error += ERRORS["exp", x.dtype].relative + ERRORS["div", x.dtype].relative
+    error = share_error(x.shape[axis], x.dtype)
     lo, hi = shifted.lo - sums.hi - error, np.minimum(shifted.hi - sums.lo, 0) + error
     return Bounds(lo, hi, x.dtype), ~np.isfinite(magnitude(peak) + sums.lo)
+
+
+def share_error(count: int, dtype: DType) -> float:
+    """The relative error of dividing an exponential by the sum of `count` of them, of which one is 1."""
+    held = accumulator(dtype)
+    computed = (count + 2) * ERRORS["sum", held].relative
+    computed += ERRORS["exp", held].relative + ERRORS["div", held].relative
+    # The dividend, the terms, their sum and its reciprocal may each be stored in the dtype.
+    return float(computed + 4 * storage_unit(dtype) + count * FORMATS[dtype].smallest / 2)
 
 
 def layer_normalization(
@@ -127,10 +147,7 @@ def mean_variance_normalization(
 ) -> Bounds:
     x = _wide(X) if opset >= 29 else X
     centre, variance = _moments(x, axes_of(axes, X.ndim) or tuple(range(X.ndim)))
-    if opset >= 29:
-        # Before, it is defined as E[x²] - E[x]², which may round to less than 0.
-        variance = variance.moved(lambda values: np.maximum(values, 0)).undefined_where(variance.undefined)
-    elif chosen("deviation-without-epsilon"):
+    if opset < 29 and chosen("deviation-without-epsilon"):
         epsilon = 0
     deviation = add(increasing(np.sqrt, "sqrt", variance), _attribute(epsilon, x.dtype))
     return convert(divide(sub(x, centre), deviation), X.dtype)
@@ -164,7 +181,8 @@ def _lrn(X: Bounds, size: int, alpha: float, beta: float, bias: float) -> Bounds
     base = add(Bounds.scalar(bias, X.dtype), mul(factor, sums))
     # A running sum, which adds a channel and drops another, keeps the rounding of all that it has held.
     held = np.add.accumulate(magnitude(X) ** 2, 1) + magnitude(sums)
-    drift = (magnitude(factor) * held + abs(bias)) * (2 * channels + 2) * ERRORS["sum", X.dtype].relative
+    step = ERRORS["sum", accumulator(X.dtype)].relative
+    drift = (magnitude(factor) * held + abs(bias)) * (2 * channels + 2) * step
     base = Bounds(base.lo - drift, base.hi + drift, X.dtype).undefined_where(~np.isfinite(drift + base.lo))
     divisor, factor = (power(base, Bounds.scalar(exponent, X.dtype)) for exponent in (beta, -beta))
     return either(divide(X, divisor), mul(X, factor))
@@ -248,21 +266,27 @@ def _per_channel(x: Bounds, *operands: Bounds) -> list[Bounds]:
 
 
 def _moments(x: Bounds, axes: Axes) -> tuple[Bounds, Bounds]:
-    """The mean and the variance, whether that is computed in two passes, running, or as E[x²] - E[x]²."""
+    """The mean and the variance, whether that is computed in two passes, running, or as E[x²] - E[x]².
+
+    The last form can round to less than 0. A variance is never negative, so an engine must prevent that.
+    """
     centre = mean(x, axes)
     if not x.size:
         return centre, centre
     deviation = sub(x, centre)
     near, far = np.maximum(np.maximum(deviation.lo, -deviation.hi), 0), magnitude(deviation)
     count = x.size // centre.size
-    relative, absolute, safe = ERRORS["sum", x.dtype]
-    low, high, squares = (
-        np.add.reduce(values * values, axes, keepdims=True) for values in (near, far, magnitude(x))
-    )
-    # E[x²] has the error of one sum, and E[x]², which is no larger, twice that.
-    error = squares * np.expm1(3 * (count + 4) * relative) + count * absolute
-    variance = Bounds((low - error) / count, (high + error) / count, x.dtype)
-    return centre, variance.undefined_where(~(high + squares + error < safe))
+    relative, absolute, safe = ERRORS["sum", accumulator(x.dtype)]
+    size = magnitude(x)
+    low, high, squares = (np.add.reduce(values * values, axes, keepdims=True) for values in (near, far, size))
+    # E[x²] has the error of one sum, and E[x]² has twice the relative error of the mean.
+    growth = np.expm1((count + 12) * relative) + 3 * storage_unit(x.dtype)
+    error = (squares + 2 * magnitude(centre) * np.add.reduce(size, axes, keepdims=True)) * growth
+    error = error + count * (absolute + FORMATS[x.dtype].smallest)
+    variance = Bounds(np.maximum(low - error, 0) / count, (high + error) / count, x.dtype)
+    largest = np.maximum.reduce(np.maximum(size, far), axes, keepdims=True)
+    fits = (high + squares + error < safe) & (largest * largest < ERRORS["mul", x.dtype].safe)
+    return centre, variance.undefined_where(~fits)
 
 
 def _attribute(value: float, dtype: DType) -> Bounds:

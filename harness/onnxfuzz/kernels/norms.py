@@ -8,10 +8,11 @@ import numpy as np
 
 from onnxfuzz.kernels import elementwise, integers, reductions
 from onnxfuzz.kernels.allowances import ERRORS
-from onnxfuzz.kernels.arithmetic import Terms, magnitude, nan_or, rounded
+from onnxfuzz.kernels.arithmetic import Terms, accumulator, magnitude, rounded
 from onnxfuzz.kernels.bounds import Bounds, any_zero, select
 from onnxfuzz.kernels.dtypes import FLOAT64, FORMATS, Array
 from onnxfuzz.kernels.errors import CannotJudge, require
+from onnxfuzz.kernels.halves import storage_unit
 from onnxfuzz.kernels.operands import axis_of, flags, scalar
 from onnxfuzz.kernels.powers import power
 from onnxfuzz.kernels.ranking import running
@@ -69,9 +70,6 @@ def log_sum_exp(x: Bounds, axes: Axes) -> Bounds:
         return integers.through_floats(partial(log_sum_exp, axes=axes), x)
     count = prod([x.shape[axis] for axis in axes])
     y = _log_of_exponentials(x, lambda ufunc, v: ufunc.reduce(v, axes, keepdims=True), count)
-    if not y.finite:
-        # The largest element is found by comparisons, and an infinite one may end the work.
-        y = select(np.logical_or.reduce(x.hi == np.inf, axes, keepdims=True), nan_or(y, np.inf, np.inf), y)
     extreme = magnitude(y) > _LOG_OF_DOUBLE_RANGE
     if not np.count_nonzero(extreme) or not chosen("exponentials-unshifted"):
         return y
@@ -89,9 +87,12 @@ def _log_of_exponentials(x: Bounds, gather: Callable[[np.ufunc, Array], Array], 
     """With the largest element taken out first, or pair by pair. A relative error of the sum is an absolute
     one of its logarithm, and each pair rounds at the size of the result."""
     exact = x.moved(partial(gather, np.logaddexp))
-    step = (count + 2) * ERRORS["sum", x.dtype].relative + 2 * ERRORS["exp", x.dtype].relative
+    held = accumulator(x.dtype)
+    step = (count + 2) * ERRORS["sum", held].relative + 2 * ERRORS["exp", held].relative
+    # The differences, their exponentials and the sum may be stored in the dtype.
+    stored = (3 + np.log1p(count)) * storage_unit(x.dtype)
     lo, hi = (
-        np.where(np.isfinite(end), end + sign * step * (1 + np.abs(end)), end)
+        np.where(np.isfinite(end), end + sign * (step * (1 + np.abs(end)) + stored), end)
         for end, sign in ((exact.lo, -1), (exact.hi, 1))
     )
     return rounded(lo, hi, "log", exact, scale=magnitude(exact)).undefined_where(
@@ -122,5 +123,5 @@ def _product(x: Bounds, multiply: Callable[[Array], Array], count: int) -> Bound
     fmt = FORMATS[x.dtype]
     underflow = np.where(multiply(np.fmin(each.size, 1)) < fmt.smallest_normal * 2, large, 0)
     spread = underflow * (count * fmt.smallest) + (0 if radius is None else np.abs(radius))
-    result = Terms(middle, spread, size, count, x.dtype).total()
+    result = Terms(middle, spread, size, count, x.dtype).stepwise()
     return any_zero(result).undefined_where(~(large < fmt.largest / 2))

@@ -6,7 +6,7 @@ import numpy as np
 
 from onnxfuzz.case.model import DType, Shape
 from onnxfuzz.kernels import blocked
-from onnxfuzz.kernels.dtypes import FLOAT16, FLOAT32, UINT8
+from onnxfuzz.kernels.dtypes import FLOAT16, FLOAT32, SMALL_FLOATS, UINT8
 from onnxfuzz.ops.description import Call, Site, Value
 from onnxfuzz.ops.drawing import index_dtype, maybe, spelled
 from onnxfuzz.ops.heads import whole_numbers
@@ -14,6 +14,7 @@ from onnxfuzz.ops.integer_products import scale
 from onnxfuzz.ops.vendor import FLOATS, vendor
 
 _BLOCKS = (16, 16, 32, 32, 64, 128, 256)
+_SMALL_FLOATS = "float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz float4e2m1"
 
 
 def packed(site: Site, shape: Shape, dtype: DType = UINT8) -> Value:
@@ -69,6 +70,8 @@ def _draw_gather(site: Site) -> Call:
     gathered, quantised = (0, rank - 1) if in_bytes else rng.choices(range(rank), k=2)
     shape = [_blocked_size(site, block) if axis == quantised else site.size(5, 1) for axis in range(rank)]
     grid = [-(-size // block) if axis == quantised else size for axis, size in enumerate(shape)]
+    if site.dtype in SMALL_FLOATS:
+        return _draw_float_gather(site, shape, gathered, quantised, rng.choice((0, block)))
     data, zero = (
         packed(site, (*sizes[:-1], -(-sizes[-1] * bits // 8) if in_bytes else sizes[-1]), site.dtype)
         for sizes in (shape, grid)
@@ -79,6 +82,18 @@ def _draw_gather(site: Site) -> Call:
     attrs = {"gather_axis": spelled(site, gathered, rank), "quantize_axis": spelled(site, quantised, rank)}
     attrs |= {"block_size": block} | ({} if bits == 4 else {"bits": bits})
     return Call([data, indices, scales, zero if rng.random() < 0.6 else None], attrs)
+
+
+def _draw_float_gather(site: Site, shape: list[int], gathered: int, quantised: int, block: int) -> Call:
+    """Float data has no zero points, its block may be a whole axis, and its scales may be broadcast."""
+    grid = [site.rng.choice((1, size, size)) for size in shape]
+    grid[quantised] = -(-shape[quantised] // block) if block else 1
+    data = site.literal((whole_numbers(site, tuple(shape), -12, 12) / 2).astype(site.dtype), site.dtype)
+    rows = shape[gathered]
+    indices = site.literal(whole_numbers(site, (site.size(4),), -rows, rows - 1), index_dtype(site))
+    scales = scale(site, tuple(grid), 1, site.rng.choice((FLOAT32, FLOAT16)))
+    attrs = {"gather_axis": gathered, "quantize_axis": quantised, "block_size": block}
+    return Call([data, indices, scales], attrs)
 
 
 OPS = [
@@ -108,7 +123,7 @@ OPS = [
         _draw_gather,
         "The result is Gather of (data - zero point) * scale, with a scale and a zero point for each block.",
         "data:T1 indices:Tind scales:T2 zero_points?:T1 -> output:T2",
-        {"T1": "uint8 int4 uint4", "T2": FLOATS, "Tind": "int32 int64"},
+        {"T1": f"uint8 int4 uint4 {_SMALL_FLOATS}", "T2": FLOATS, "Tind": "int32 int64"},
         structural=(0, 1, 3),
     ),
 ]

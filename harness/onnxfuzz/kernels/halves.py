@@ -1,0 +1,41 @@
+"""For fused operators on 16-bit floats, which compute in float32 and may store an intermediate in 16 bits."""
+
+import numpy as np
+
+from onnxfuzz.kernels.arithmetic import accumulator, magnitude
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import FORMATS, Array, DType
+
+
+def widened(x: Bounds) -> Bounds:
+    """The same values, in the type that an engine computes with."""
+    return Bounds(x.lo, x.hi, accumulator(x.dtype), x.finite)
+
+
+def nearest(x: Bounds, dtype: DType) -> Bounds:
+    """The values after they were stored in `dtype` and loaded again."""
+    stored = x.moved(lambda values: values.astype(dtype).astype(values.dtype))
+    return Bounds(stored.lo, stored.hi, x.dtype)
+
+
+def storage_unit(dtype: DType) -> float:
+    """The relative error of storing a result in `dtype`, or 0 if it was computed in that type."""
+    return 0.0 if accumulator(dtype) == dtype else float(FORMATS[dtype].unit)
+
+
+def storage_error(a: Bounds, b: Bounds, dtype: DType) -> Array:
+    """How far the matrix product of `a` and `b` moves if both are first stored in `dtype`.
+
+    The roundings are independent, so they add up as squares. The factor of 4 covers the worst case of four
+    terms, and more than six standard deviations of any longer sum.
+    """
+    rows, columns = magnitude(a), magnitude(b)
+    underflow = rows.sum(-1, keepdims=True) + columns.sum(-2, keepdims=True)
+    scatter = np.sqrt(np.square(rows) @ np.square(columns))
+    error: Array = 4 * FORMATS[dtype].unit * scatter + underflow * FORMATS[dtype].smallest
+    return error
+
+
+def within(x: Bounds, error: Array) -> Bounds:
+    """The bounds, wider by `error` on each side."""
+    return Bounds(x.lo - error, x.hi + error, x.dtype).undefined_where(~np.isfinite(error) & ~np.isnan(x.lo))
