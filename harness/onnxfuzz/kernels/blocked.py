@@ -6,13 +6,13 @@ from statistics import NormalDist
 
 import numpy as np
 
-from onnxfuzz.kernels.arithmetic import Terms, corners, divide, magnitude, mul, narrowed, rounded
+from onnxfuzz.kernels.arithmetic import Terms, corners, divide, magnitude, mul, narrowed, rounded, widened
 from onnxfuzz.kernels.bounds import Bounds, either, select
 from onnxfuzz.kernels.casting import convert
 from onnxfuzz.kernels.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FORMATS, SMALL_FLOATS, UINT8, Array
 from onnxfuzz.kernels.elementwise import absolute
 from onnxfuzz.kernels.errors import CannotJudge, NoKernel, affordable, require
-from onnxfuzz.kernels.halves import nearest, storage_unit, widened
+from onnxfuzz.kernels.halves import nearest, storage_unit
 from onnxfuzz.kernels.operands import axis_of, flags
 from onnxfuzz.kernels.reductions import greatest, matmul
 from onnxfuzz.kernels.shapes import reshaped

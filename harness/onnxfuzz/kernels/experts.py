@@ -6,14 +6,14 @@ from math import prod
 import numpy as np
 
 from onnxfuzz.kernels import activations, pointwise
-from onnxfuzz.kernels.arithmetic import add, clamp, magnitude, mul, narrowed
+from onnxfuzz.kernels.arithmetic import add, clamp, magnitude, mul, narrowed, widened
 from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.fused_attention import not_covered
 from onnxfuzz.kernels.fusions import STANDARD_OPSET
 from onnxfuzz.kernels.gated import swish
-from onnxfuzz.kernels.halves import storage_error, storage_unit, widened, within
+from onnxfuzz.kernels.halves import storage_error, storage_unit, within
 from onnxfuzz.kernels.normalisation import softmax
 from onnxfuzz.kernels.operands import flags
 from onnxfuzz.kernels.reductions import gemm, total

@@ -7,11 +7,6 @@ from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FORMATS, Array, DType
 
 
-def widened(x: Bounds) -> Bounds:
-    """The same values, in the type that an engine computes with."""
-    return Bounds(x.lo, x.hi, accumulator(x.dtype), x.finite)
-
-
 def nearest(x: Bounds, dtype: DType) -> Bounds:
     """The values after they were stored in `dtype` and loaded again."""
     stored = x.moved(lambda values: values.astype(dtype).astype(values.dtype))

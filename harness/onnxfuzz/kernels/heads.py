@@ -5,11 +5,22 @@ from math import sqrt
 import numpy as np
 
 from onnxfuzz.kernels.activations import tanh
-from onnxfuzz.kernels.arithmetic import Terms, add, divide, magnitude, matmul, mul, narrowed, repeats, sub
+from onnxfuzz.kernels.arithmetic import (
+    Terms,
+    add,
+    divide,
+    magnitude,
+    matmul,
+    mul,
+    narrowed,
+    repeats,
+    sub,
+    widened,
+)
 from onnxfuzz.kernels.bounds import Bounds, joined, select
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, Array, DType
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
-from onnxfuzz.kernels.halves import storage_error, storage_unit, widened, within
+from onnxfuzz.kernels.halves import storage_error, storage_unit, within
 from onnxfuzz.kernels.normalisation import share_error, softmax
 from onnxfuzz.kernels.shapes import reshaped
 

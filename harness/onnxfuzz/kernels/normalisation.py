@@ -18,13 +18,14 @@ from onnxfuzz.kernels.arithmetic import (
     narrowed,
     rounded,
     sub,
+    widened,
 )
 from onnxfuzz.kernels.bounds import Bounds, either, select
 from onnxfuzz.kernels.casting import convert, dtype_of
 from onnxfuzz.kernels.dtypes import BFLOAT16, FLOAT32, FORMATS, Array, DType
 from onnxfuzz.kernels.elementwise import absolute
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
-from onnxfuzz.kernels.halves import storage_unit, widened
+from onnxfuzz.kernels.halves import storage_unit
 from onnxfuzz.kernels.operands import axes_of, axis_of, broadcast, flags
 from onnxfuzz.kernels.powers import power
 from onnxfuzz.kernels.readings import chosen

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnxfuzz.kernels import elementwise, integers, reductions
 from onnxfuzz.kernels.allowances import ERRORS
-from onnxfuzz.kernels.arithmetic import Terms, accumulator, magnitude, rounded
+from onnxfuzz.kernels.arithmetic import Terms, accumulator, magnitude, narrowed, rounded, widened
 from onnxfuzz.kernels.bounds import Bounds, any_zero, select
 from onnxfuzz.kernels.dtypes import FLOAT64, FORMATS, Array
 from onnxfuzz.kernels.errors import CannotJudge, require
@@ -44,8 +44,10 @@ def norm(x: Bounds, axes: Axes, p: int) -> Bounds:
     """The p-th root of the sum of the p-th powers of the magnitudes."""
     if not 0 < p <= _LARGEST_ORDER:
         raise CannotJudge(f"p is not from 1 to {_LARGEST_ORDER}")
-    powers = reductions.total(power(elementwise.absolute(x), Bounds.scalar(p, x.dtype)), axes)
-    return power(_not_negative(powers), elementwise.reciprocal(Bounds.scalar(p, x.dtype)))
+    size = widened(elementwise.absolute(x))
+    order = Bounds.scalar(p, size.dtype)
+    powers = reductions.total(power(size, order), axes)
+    return narrowed(power(_not_negative(powers), elementwise.reciprocal(order)), x.dtype)
 
 
 def global_lp_pool(x: Bounds, *, p: int = 2) -> Bounds:
