@@ -3,8 +3,8 @@
 A crash, a hang, a write to an input and a result that differs from a user's given outputs have no excuse.
 
 A result outside the usual bounds has two:
-- another reading of the specification (`for_values`). Each is declared with the passage that leaves it open.
-- a trade of accuracy for speed that stays within 1% (`for_values` too). Each engine declares its own.
+- another reading of the specification (`for_values`). `kernels/choices.py` declares each one.
+- a trade of accuracy for speed that stays within 1% (`for_values` too). `trades.py` has the rule.
 
 A result is left unjudged, and does not count as `ok`, for the reasons in `unjudged`, and where its bounds are
 loose (`tightness.py`). A clean error is excused by the first of `_FOR_ERRORS` that holds.

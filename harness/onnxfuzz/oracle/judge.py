@@ -20,7 +20,7 @@ from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.ops.recurrent import STEPWISE
 from onnxfuzz.oracle import tightness
-from onnxfuzz.oracle.exposing import NotExposed
+from onnxfuzz.oracle.exposing import LOOPS, NotExposed
 from onnxfuzz.oracle.given import with_given
 from onnxfuzz.oracle.outcomes import judge
 from onnxfuzz.oracle.passes import LOOSE, passed
@@ -210,7 +210,8 @@ def _combined(case: Case, direct: Verdict, regional: Verdict) -> Verdict:
     if direct.is_finding and not (direct.trade and regional.node):
         located = regional.node and len(case.graph.nodes) > 1
         where = f"; the first wrong node is {regional.node}" if located else ""
-        detail = regional.detail if regional.worst and regional.node else direct.detail + where
+        names_a_step = regional.node and (regional.worst or regional.node.op in LOOPS)
+        detail = regional.detail if names_a_step else direct.detail + where
         return replace(
             direct, detail=detail, node=regional.node, region=regional.region, share=regional.share
         )
