@@ -16,9 +16,11 @@ from onnxfuzz.kernels.bounds import Bounds, any_zero
 from onnxfuzz.kernels.dtypes import BFLOAT16, FLOAT16, FLOAT32, FORMATS, Array, DType
 from onnxfuzz.kernels.readings import chosen
 
-_HALVES = (FLOAT16, BFLOAT16)
+_HALVES = frozenset((FLOAT16, BFLOAT16))
 _LONG = 64
 """From this many terms on, a sum is worth a closer look."""
+_VERY_LONG = 256
+"""From this many terms on, the worst case is too loose, and roundings are taken to be independent."""
 _PER_TERM = 16
 """The roundings of a long sum that are no additions: of each product, its factors and the total."""
 _SAMPLED_TERMS, _SAMPLED_SUMS = 32, 4
@@ -190,6 +192,7 @@ class Terms(NamedTuple):
                 inner = -min(other.size.ndim, 2)
                 # Adding a zero rounds nothing, and half of what follows a Relu is zeros.
                 length = max(min(_most_nonzero(self.size, -1), _most_nonzero(other.size, inner)), _LONG)
+            if length >= _VERY_LONG:
                 repetitive = repeats(self.size, (-1,)) and repeats(other.size, (inner,))
         middle, size = product(self.middle, other.middle), product(self.size, other.size)
         return Terms(middle, radius, size, length, self.dtype, repetitive)
@@ -203,7 +206,7 @@ class Terms(NamedTuple):
         """One term per element becomes one sum along `axes`, which stay with size 1."""
         count = prod([self.middle.shape[axis] for axis in axes])
         sums = self.changed(lambda values: np.add.reduce(values, axes, keepdims=True), count)
-        return sums._replace(repetitive=True) if count >= _LONG and repeats(self.size, axes) else sums
+        return sums._replace(repetitive=True) if count >= _VERY_LONG and repeats(self.size, axes) else sums
 
     def at(self, index: Any) -> "Terms":
         return self.changed(lambda values: values[index], self.length)
@@ -255,7 +258,7 @@ class Terms(NamedTuple):
             value = np.abs(middle) if self.radius is None else np.abs(middle) + self.radius
             value = np.minimum(value, self.size)
             one_sign = (self.size + value) / 2
-            if worst_case or self.repetitive:
+            if worst_case or self.repetitive or self.length < _VERY_LONG:
                 error = one_sign * growth
             else:
                 # Independent roundings grow with the square root. Small terms that a large partial sum
@@ -291,7 +294,7 @@ def narrowed(x: Bounds, dtype: DType) -> Bounds:
 
 def repeats(sizes: Array, axes: tuple[int, ...]) -> bool:
     """Whether, in one of a few sums along `axes`, half of a sample of the nonzero `sizes` are repeats."""
-    if sizes.size < _LONG:
+    if sizes.size < _VERY_LONG:
         return False
     kept = sizes.ndim - len(axes)
     rows = np.moveaxis(sizes, axes, range(kept, sizes.ndim))

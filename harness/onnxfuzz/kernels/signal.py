@@ -62,7 +62,7 @@ def _transform(x: Bounds, axis: int, length: int, inverse: int, onesided: int) -
 
     sums, fmt = each.changed(summed, length * parts), FORMATS[accumulator(x.dtype)]
     # The errors of the sines and cosines are independent, so they add up as a root of squares.
-    spread = np.minimum(sums.size, 4 * np.sqrt(summed(each.size**2)))
+    spread = np.minimum(sums.size / 2, 4 * np.sqrt(summed(each.size**2)))
     radius = spread * (fmt.unit * (_PER_SAMPLE * min(length, _UNREDUCED) + _TWIDDLES))
     if sums.radius is not None:
         radius = radius + sums.radius
