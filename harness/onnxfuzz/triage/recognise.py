@@ -76,7 +76,7 @@ class Recogniser:
                 continue
             if cause is None or not self._stands_apart(failure, one, new, cause):
                 return _as(one, new, cause)
-        if cause is not None and not new.flaky:
+        if cause is not None and not new.flaky and not cause.trade:
             for finding, own in self._known:
                 if agree(own, cause) and wanted(one := self.findings[finding.id]):
                     return _as(one, new, cause)

@@ -70,8 +70,8 @@ def agree(one: Cause, other: Cause) -> bool:
 
     What else each case needs then tells of the case: a rounding error takes large values or else many.
     """
-    if one.trade or other.trade:
-        return one.trade == other.trade
+    if one.trade:
+        return False
     (first, said), (second, also_said) = ((cause.site, cause.site.message) for cause in (one, other))
     if first.passes and set(first.passes) <= set(second.passes) and said == also_said and is_check(said):
         return True
