@@ -220,22 +220,27 @@ def test_a_loose_fused_kernel_must_give_what_its_nodes_give(engine, monkeypatch)
     assert verdict.kind == "mismatch" and "fused as MatMul+Add+Tanh" in verdict.detail
 
 
-@pytest.mark.parametrize(("lossy", "kind"), [(True, "unchecked"), (False, "mismatch")])
-def test_a_lossy_rewrite_is_told_from_conversions_several_regions_back(engine, monkeypatch, lossy, kind):
+@pytest.mark.parametrize(
+    ("result", "kind", "trade"), [(-56377, "ok", ""), (-32746, "mismatch", "lossy-saturated-pairs")]
+)
+def test_a_trade_is_recognised_by_conversions_several_regions_back(engine, monkeypatch, result, kind, trade):
     text = """(uint8[1,4] a) => (float[1,1] y) {
         x = DequantizeLinear(a, s) v = DequantizeLinear(b, s)
         t = Transpose(v) u = Transpose(t) w = Transpose(u) y = MatMul(x, w) }"""
     case = parsed(text, [np.uint8([[250, 240, 3, 1]])], b=np.int8([[-120, -110, 5, 7]]), s=np.float32(1))
-    case, run = case._replace(options=case.options._replace(lossy=lossy, optimise=False)), engine.run
+    case, run = case._replace(options=case.options._replace(lossy=True, optimise=False)), engine.run
 
     def saturating(case):
         outcome = run(case)
         names = [port.name for port in case.graph.outputs]
-        saturated = np.float32([[-32768 + 22]])
+        if "DequantizeLinear" not in case.graph.ops:
+            return outcome
+        saturated = np.float32([[result]])
         return Returned([saturated if n == "y" else x for n, x in zip(names, outcome.outputs, strict=True)])
 
     monkeypatch.setattr(engine, "run", saturating)
-    assert regions.by_regions(engine, case, saturating(case), {}).kind == kind
+    verdict = regions.by_regions(engine, case, saturating(case), {})
+    assert (verdict.kind, verdict.trade) == (kind, trade)
 
 
 @pytest.mark.parametrize(("threshold", "kind"), [(0.25, "rejected"), (0.125, "error")])

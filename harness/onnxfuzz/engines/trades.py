@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
+from types import MappingProxyType
 from typing import NamedTuple
 
 from onnxfuzz.case.model import Case
@@ -34,7 +35,7 @@ class Trades(NamedTuple):
     """The trades that a runtime may make in one case, and in any region that is cut out of that case."""
 
     possible: tuple[Trade, ...] = ()
-    amendments: Amendments = {}
+    amendments: Amendments = MappingProxyType({})
     """What widens the bounds when one of them is chosen."""
     leading_up: Callable[[Case, Iterable[int]], list[str]] = lambda case, places: []
     """The earlier results that a region must include before a trade at these nodes can be recognised."""

@@ -18,7 +18,7 @@ _Result = TypeVar("_Result")
 
 
 class Step(Enum):
-    """A result that an engine may amend. The amendment gets that result, and then the arguments given here."""
+    """A result that an engine may amend. The amendment gets that result, then the arguments given here."""
 
     NODE = auto()
     """What a node's kernel returned: the node, its kernel, and the `Expected` that holds its operands."""

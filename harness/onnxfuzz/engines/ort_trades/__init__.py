@@ -1,1 +1,1 @@
-"""How onnxruntime trades accuracy for speed. `declared` lists the trades, and the rest bound what each loses."""
+"""How onnxruntime trades accuracy for speed. `declared` lists the trades; the rest bound their losses."""
