@@ -188,3 +188,10 @@ def test_an_omitted_state_leaves_the_first_step_of_a_sequence_judged(direction, 
     assert y[first].contains(np.tanh(f32([[[1]]]))).all()
     assert not y[first].contains(np.tanh(f32([[[1.001]]]))).any()
     assert y[1 - first].contains(f32([[[NAN]]])).all()
+
+
+def test_a_factor_may_be_folded_into_an_exact_sum_and_only_rounds():
+    tensors = {"x": f32([[3, -1, -2]]), "w": f32([[1], [1], [1]]), "s": f32(0.001)}
+    case = example([("MatMul", ("x", "w"), ("t",)), ("Mul", ("t", "s"), ("y",))], tensors)
+    assert not judge(*case, Returned([f32([[2e-10]])])).is_finding
+    assert judge(*case, Returned([f32([[1e-7]])])).kind == "mismatch"

@@ -18,7 +18,8 @@ class Choice(NamedTuple):
 CHOICES = {
     "regrouped": Choice(
         "Infinity or NaN where another order of neighbouring products and sums overflows, and the loss where"
-        " it underflows. A finite float16 result must stay finite.",
+        " it underflows. A finite float16 result must stay finite. A factor that is folded into an exact sum"
+        " may round its terms.",
         "ONNX gives formulas over real numbers, and prescribes no order for floating-point operations.",
     ),
     "mod-by-formula": Choice(

@@ -4,12 +4,12 @@ That changes more than roundings only where a partial product overflows or under
 the magnitudes of their operands with each at least 1, bound every partial product in any order.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from onnxfuzz.case.model import Array, Node
-from onnxfuzz.kernels.arithmetic import magnitude
+from onnxfuzz.kernels.arithmetic import accumulator, magnitude
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FLOAT16, FORMATS
 
@@ -19,6 +19,7 @@ _PASSING = frozenset(("Identity", "Transpose", "Reshape", "Flatten", "Squeeze", 
 _DIVISORS = {("Div", 1), ("Reciprocal", 0), ("BatchNormalization", 4)}
 _REACH = 4
 """How many nodes back a factor may come from."""
+_FOLDING_ROUNDINGS = 16
 
 Run = Callable[[Node, Sequence[Bounds | None]], Sequence[Bounds]]
 
@@ -41,13 +42,17 @@ class OrNotFinite(Bounds):
 
 def has_neighbour(node: Node, makers: Mapping[str, Node]) -> bool:
     """Whether an operand of the node comes from a product or a sum."""
+    return any(maker.key in REGROUPABLE for maker in _sources(node, makers))
+
+
+def _sources(node: Node, makers: Mapping[str, Node]) -> Iterator[Node]:
+    """The nodes that compute the operands, looking through those that only move elements."""
     for name in node.inputs:
         maker = makers.get(name)
         while maker is not None and maker.key in _PASSING:
             maker = makers.get(maker.inputs[0])
-        if maker is not None and maker.key in REGROUPABLE:
-            return True
-    return False
+        if maker is not None:
+            yield maker
 
 
 def regrouped(
@@ -55,7 +60,8 @@ def regrouped(
 ) -> Bounds:
     """`result`, widened by what an underflow can lose, and not finite where some order overflows."""
 
-    def largest(node: Node, reach: int, summed: bool) -> Bounds:
+    def largest(node: Node, reach: int, summed: bool, least: float) -> Bounds:
+        """The node's result from the magnitudes of its operands, with no factor below `least`."""
         summed = summed or node.key in _LONG_SUMS
         operands: list[Bounds | None] = []
         for position, name in enumerate(node.inputs):
@@ -63,12 +69,12 @@ def regrouped(
             if x is not None and x.is_float:
                 divisor = (node.op, position) in _DIVISORS
                 if not divisor and reach and maker is not None and follows(maker, summed):
-                    x = largest(maker, reach - 1, summed)
+                    x = largest(maker, reach - 1, summed, least)
                 x = _extreme(
-                    x, divisor, negated=(node.op, position) in (("Sub", 1), ("BatchNormalization", 3))
+                    x, least, divisor, negated=(node.op, position) in (("Sub", 1), ("BatchNormalization", 3))
                 )
             operands.append(x)
-        factors = {key: max(abs(node.attrs[key]), 1.0) for key in ("alpha", "beta") if key in node.attrs}
+        factors = {key: max(abs(node.attrs[key]), least) for key in ("alpha", "beta") if key in node.attrs}
         return run(node._replace(attrs={**node.attrs, **factors}), operands)[0]
 
     def follows(maker: Node, summed: bool) -> bool:
@@ -76,9 +82,15 @@ def regrouped(
         known = len(maker.outputs) == 1 and all(name in values for name in maker.inputs if name)
         return known and maker.key in REGROUPABLE | _PASSING and not (summed and maker.key in _LONG_SUMS)
 
-    size, fmt = magnitude(largest(node, _REACH, False)), FORMATS[result.dtype]
+    size, fmt = magnitude(largest(node, _REACH, False, 1.0)), FORMATS[result.dtype]
     # A partial product is off by a subnormal number at most, and the other factors scale that up.
     loss = 4 * fmt.smallest * np.fmin(size, fmt.largest)
+    if any(
+        maker.key in _LONG_SUMS and _is_exact(values[maker.outputs[0]]) for maker in _sources(node, makers)
+    ):
+        # A sum of small whole numbers is exact, but not once a neighbour's factor is folded into its terms.
+        terms = np.fmin(magnitude(largest(node, _REACH, False, 0.0)), fmt.largest)
+        loss = loss + _FOLDING_ROUNDINGS * FORMATS[accumulator(result.dtype)].unit * terms
     widened = Bounds(result.lo - loss, result.hi + loss, result.dtype)
     overflows = ~(size < fmt.largest / 2)
     if result.dtype == FLOAT16:
@@ -88,7 +100,12 @@ def regrouped(
     return OrNotFinite(widened, overflows) if overflows.any() else widened
 
 
-def _extreme(x: Bounds, divisor: bool, negated: bool) -> Bounds:
-    size = np.clip(np.maximum(x.lo, -x.hi), 0, 1) if divisor else np.maximum(magnitude(x), 1)
+def _is_exact(x: Bounds) -> bool:
+    return np.array_equal(x.lo, x.hi)
+
+
+def _extreme(x: Bounds, least: float, divisor: bool, negated: bool) -> Bounds:
+    most = 1 / least if least else np.inf
+    size = np.clip(np.maximum(x.lo, -x.hi), 0, most) if divisor else np.maximum(magnitude(x), least)
     size = np.asarray(-size if negated else size)
     return Bounds(size, size, x.dtype)
