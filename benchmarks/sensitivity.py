@@ -105,7 +105,7 @@ class Counts:
     alarms: list[tuple[Cell, str]] = field(default_factory=list)
     """The unspoilt cases that are a mismatch."""
     unreached: list[Cell] = field(default_factory=list)
-    """Where the operator has small cases, but its description drew no real one."""
+    """Where the operator has small cases, but no real one was drawn that a spoil changes."""
 
     def caught(self, kind: str, size: str) -> tuple[int, int]:
         """How many were caught, and of how many."""
@@ -152,11 +152,11 @@ def candidates(cell: Cell, newest_opset: int, seed: int) -> Iterator[Example]:
     """Cases with data of the cell's kind. If the operator takes none, its other dtypes take turns."""
     dtypes = data_dtypes(cell.op)
     chosen = [dtype for dtype in dtypes if kind_of(dtype) == cell.kind]
-    if not chosen:
+    if cell.kind == "integer":
+        chosen += [dtype for dtype in dtypes if dtype not in chosen]
+    elif not chosen:
         held = [dtype for dtype in dtypes if dtype.names and containers.held_by(dtype)[-1].name == cell.kind]
-        chosen = held or [
-            d for d in dtypes if cell.kind == "integer" or kind_of(d) not in ("float32", "float64")
-        ]
+        chosen = held or [dtype for dtype in dtypes if kind_of(dtype) not in ("float32", "float64")]
     streams = [examples(cell.op, dtype, cell.size == "real", newest_opset, seed) for dtype in chosen]
     while streams:
         stream = streams.pop(0)
@@ -194,7 +194,7 @@ def report(ops: Sequence[str], counts: Counts, verbose: bool) -> None:
             print(f"    {name}: {case}")
     for cell, detail in counts.alarms:
         print(f"Unspoilt, {' '.join(cell)} is a mismatch: {detail}")
-    print("No real size:", *sorted({cell.op for cell in counts.unreached}))
+    print("Nothing to spoil at a real size:", *sorted({cell.op for cell in counts.unreached}))
     print("Nothing to spoil:", *sorted(set(ops) - {cell.op for cell in counts.planted}))
     for kind in SKEW:
         for size in SIZES:

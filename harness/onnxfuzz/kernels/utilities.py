@@ -49,9 +49,10 @@ def inverse(X: Bounds) -> Bounds:
     if terms.radius is not None:
         change = change + terms.radius.max((-2, -1), keepdims=True, initial=0)
     rows, columns = np.abs(y).sum(-1, keepdims=True), np.abs(y).sum(-2, keepdims=True)
-    # To first order the inverse moves by Y·ΔX·Y. Twice that holds while ΔX·Y is below one half.
-    usable &= change * rows.sum(-2, keepdims=True) < 0.5
-    error = 2 * change * rows * columns
+    # To first order the inverse moves by Y·ΔX·Y. The higher orders are a geometric series in ΔX·Y.
+    ratio = change * rows.sum(-2, keepdims=True)
+    usable &= ratio < 0.5
+    error = change * rows * columns / (1 - np.minimum(ratio, 0.5))
     return Bounds(y - error, y + error, X.dtype).undefined_where(~usable | ~(rows * columns < fmt.largest))
 
 
