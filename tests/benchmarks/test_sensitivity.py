@@ -16,7 +16,24 @@ from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.ops.registry import OPS
 
 FALL_SHORT = {
-    # SHORT
+    "float32 small": "BlackmanWindow DFT ReduceLogSum STFT com.microsoft.Attention "
+    "com.microsoft.DynamicQuantizeLSTM com.microsoft.GroupQueryAttention "
+    "tflite.TfliteLSTM",
+    "float32 real": "BlackmanWindow Conv CumProd MaxRoiPool ReduceL1 ReduceLogSum ReduceProd ReduceSum "
+    "Resize STFT Upsample ai.onnx.ml.SVMClassifier com.microsoft.DynamicQuantizeLSTM "
+    "com.microsoft.MatMulNBits com.microsoft.QAttention",
+    "float16 small": "DeformConv GroupedMatMul LSTM LogCumSumExp Pow RNN ReduceProd "
+    "SoftmaxCrossEntropyLoss Squeeze com.microsoft.ConvTransposeWithDynamicPads "
+    "com.microsoft.EmbedLayerNormalization com.microsoft.FastGelu com.microsoft.Inverse "
+    "com.microsoft.MoE com.microsoft.MultiHeadAttention",
+    "float16 real": "Attention AveragePool CumProd DeformConv Det Einsum GlobalAveragePool GlobalLpPool "
+    "LSTM LogCumSumExp LogSoftmax Loop LpPool NegativeLogLikelihoodLoss ReduceLogSumExp "
+    "ReduceProd Softmax SoftmaxCrossEntropyLoss Upsample com.microsoft.Attention "
+    "com.microsoft.ConvTransposeWithDynamicPads com.microsoft.EmbedLayerNormalization "
+    "com.microsoft.GatherBlockQuantized com.microsoft.GroupQueryAttention "
+    "com.microsoft.Inverse com.microsoft.MatMulBnb4 com.microsoft.MatMulNBits "
+    "com.microsoft.MoE com.microsoft.MultiHeadAttention "
+    "com.microsoft.SkipLayerNormalization",
 }
 WRONG_IN_ONNXRUNTIME = {
     "AveragePool": "pool-same-ignores-dilations",
