@@ -38,12 +38,13 @@ FALL_SHORT = {
 WRONG_IN_ONNXRUNTIME = {
     "AveragePool": "pool-same-ignores-dilations",
     "Col2Im": "col2im-3d-dilations",
+    "DFT": "inaccurate at long lengths that are no power of two",
     "QLinearConv": "conv-same-negative-padding",
     "ai.onnx.ml.SVMRegressor": "ml-single-target-post-transform",
     "ai.onnx.ml.TreeEnsemble": "tree-ensemble-transforms-swapped",
     "com.microsoft.MatMulBnb4": "matmul-bnb4-untransposed",
 }
-"""The published bugs of onnxruntime 1.32.0 that make an unspoilt case a mismatch."""
+"""The bugs of onnxruntime 1.32.0 that make an unspoilt case a mismatch, as reports/upstream names them."""
 PARTS = 4
 
 
