@@ -55,14 +55,14 @@ def placement(
         kernel = uniform or rng.choice((1, 2, 2, 3, 3, 4, 5, min(size, 8)))
         stride = rng.choice((1, 2, 2, 2, 3, size + 1)) if strided else 1
         dilation = min(rng.choice((1, 2, 2, 3)), size) if dilated else 1
-        most = (kernel - 1 if pool else kernel) * padded
+        most = ((kernel - 1) * dilation if pool else kernel) * padded
         before, after = (
             (rng.randint(0, most),) * 2 if rng.random() < 0.5 else rng.choices(range(most + 1), k=2)
         )
         if not same:
             kernel = min(kernel, (size + before + after - 1) // dilation + 1)
         if pool:
-            before, after = min(before, kernel - 1), min(after, kernel - 1)
+            before, after = min(before, (kernel - 1) * dilation), min(after, (kernel - 1) * dilation)
             kernel = kernel if same else min(kernel, (size + before + after - 1) // dilation + 1)
         room = size + before + after - (kernel - 1) * dilation - 1
         # Before opset 22, ONNX's checker counts a last window that starts in the padding.
