@@ -6,7 +6,7 @@ from onnxfuzz.case.model import Case
 from onnxfuzz.engines import ort_settings
 from onnxfuzz.engines.ort_trades import rewrites, saturation
 from onnxfuzz.engines.trades import Consent, Trade, Trades
-from onnxfuzz.kernels.readings import Step
+from onnxfuzz.kernels.readings import Amendments, Step
 
 SATURATION = Trade(
     "lossy-saturated-pairs",
@@ -46,7 +46,7 @@ def trades_in(case: Case) -> Trades:
     possible = [SATURATION if options.lossy else SATURATION._replace(consent=Consent.REFUSED)]
     possible += DEFAULT_REWRITES if options.lossy else ()
     possible += [trade for setting, trade in OPTIONAL_REWRITES.items() if setting in options.settings]
-    amendments = {
+    amendments: Amendments = {
         Step.NODE: partial(rewrites.loosened, case.graph),
         Step.INTEGER_MATMUL: saturation.matmul_sums,
         Step.INTEGER_CONV: saturation.conv_sums,
