@@ -128,15 +128,6 @@ def extreme(pick: Callable[[Array, Array], Array], a: Bounds, b: Bounds) -> Boun
     return result if result.finite else result.undefined_where(a.undefined | b.undefined)
 
 
-def nan_or(x: Bounds, low: float, high: float, reading: str = "nan-dropped") -> Bounds:
-    """For the result of a comparison, where the specification is silent on NaN: under `reading`, each NaN
-    gives way to a number from `low` to `high`."""
-    nan = np.isnan(x.lo)
-    if not np.count_nonzero(nan) or not chosen(reading):
-        return x
-    return any_zero(Bounds(np.where(nan, low, x.lo), np.where(nan, high, x.hi), x.dtype))
-
-
 def clamp(x: Bounds, low: float, high: float) -> Bounds:
     lo = np.minimum(np.maximum(x.lo, low), high)
     if not FORMATS[x.dtype].unit:
