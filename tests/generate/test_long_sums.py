@@ -17,7 +17,7 @@ from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, results_within
 from onnxfuzz.oracle.compare import compare
 
 pytestmark = pytest.mark.usefixtures("quiet_numpy")
-SUPPORT = Support(threads=True, optimiser=True)
+SUPPORT = Support(threads=True, optimiser=True, opsets=range(13, 24))
 
 
 def examples(op, attempts, **focus):
