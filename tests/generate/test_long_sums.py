@@ -36,8 +36,23 @@ def longest(case):
 
 @pytest.mark.parametrize(
     "op",
-    "MatMul Gemm Einsum Conv ConvTranspose ReduceSum ReduceMean GlobalAveragePool Softmax CumSum DFT "
-    "LayerNormalization Attention MatMulInteger QLinearMatMul".split(),
+    [
+        "MatMul",
+        "Gemm",
+        "Einsum",
+        "Conv",
+        "ConvTranspose",
+        "ReduceSum",
+        "ReduceMean",
+        "GlobalAveragePool",
+        "Softmax",
+        "CumSum",
+        "DFT",
+        "LayerNormalization",
+        "Attention",
+        "MatMulInteger",
+        "QLinearMatMul",
+    ],
 )
 def test_an_operator_with_a_sum_gets_a_long_axis_on_several_threads(op):
     assert any(longest(case) in LENGTHS and case.options.threads > 1 for case, _ in examples(op, 1500))
@@ -66,10 +81,8 @@ def test_every_partial_sum_of_a_row_is_exact_in_the_dtype(dtype):
 
 
 def test_one_lost_term_of_a_long_float16_product_is_caught():
-    for case, expected in examples("MatMul", 300, dtypes=["float16"]):
-        a, b = (case.tensors()[name].astype(np.float64) for name in case.graph.nodes[0].inputs)
-        if a.shape[-1] >= 4095:
-            break
+    case, expected = next(x for x in examples("MatMul", 300, dtypes=["float16"]) if longest(x.case) >= 4095)
+    a, b = (case.tensors()[name].astype(np.float64) for name in case.graph.nodes[0].inputs)
     assert a.shape[-1] >= 4095
     right = np.array(a @ b)
     assert compare(expected.outputs, Returned([right.astype(np.float16)])) is None

@@ -123,7 +123,7 @@ class _Trips:
         constants = {name: x for name, x in body.constants.items() if name not in feeds}
         for name in body.outer_names():
             (constants if name in outer.constants else feeds)[name] = self.leaves[name]
-        ports = tuple([Port(name, x.dtype, x.shape) for name, x in feeds.items()])
+        ports = tuple([Port(name, x.dtype, None if x.dtype.names else x.shape) for name, x in feeds.items()])
         outputs = tuple([port._replace(shape=None) for port in body.outputs])
         graph = edited(outer, nodes=body.nodes, inputs=ports, constants=constants, outputs=outputs)
         return Case(graph, tuple(feeds.values()), self.part.options)
