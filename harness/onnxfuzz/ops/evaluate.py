@@ -370,6 +370,9 @@ def _checked(
     surplus = len(dtypes) > len(sig.inputs) and not sig.variadic
     if op.schema is not None and (surplus or set(attributes) - set(sig.kinds)):
         raise NoKernel("the kernel does not cover all of its inputs and attributes")
+    typed = ((sig.input(position), dtype) for position, dtype in enumerate(dtypes) if dtype is not None)
+    if op.schema is not None and not all(operand.allows(dtype) for operand, dtype in typed):
+        raise NoKernel("the kernel does not cover the types of its inputs")
     if problem := violation(sig, dtypes, dict(zip(attributes, kinds, strict=True))):
         raise InvalidOperands(problem)
     parameters, open_ended = _parameters(name)
