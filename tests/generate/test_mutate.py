@@ -11,6 +11,7 @@ from onnxfuzz.generate.feeds import more_feeds
 from onnxfuzz.generate.mutate import LARGEST_RESULT, cross, fresh, mutant
 from onnxfuzz.generate.tweaks import change_size
 from onnxfuzz.generate.variants import variants
+from onnxfuzz.kernels.bounds import tensors_in
 from onnxfuzz.kernels.errors import extent
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.triage.facts import facts_of
@@ -119,7 +120,8 @@ def test_a_variant_is_a_valid_model_for_which_the_borrowed_bounds_hold(target):
                 own = evaluate(codec.decode(codec.encode(one))).outputs
                 for port, ours, theirs in zip(one.graph.outputs, own, borrowed.outputs, strict=True):
                     assert port.shape in (ours.shape, (None,) * ours.ndim)
-                    np.testing.assert_array_equal((ours.lo, ours.hi), (theirs.lo, theirs.hi))
+                    for a, b in zip(tensors_in(ours), tensors_in(theirs), strict=True):
+                        np.testing.assert_array_equal((a.lo, a.hi), (b.lo, b.hi))
     assert rearranged >= 10
 
 
