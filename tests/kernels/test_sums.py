@@ -66,6 +66,16 @@ def test_adding_in_16_bits_is_accepted_only_as_a_trade():
         assert result("MatMul", a + f16(1), b).contains(narrow).all()
 
 
+@pytest.mark.parametrize("terms", [64, 4096])
+@pytest.mark.parametrize("dtype", [f16, bf16])
+def test_the_trade_explains_a_16_bit_sum_but_not_zeros(dtype, terms):
+    a, b = normal(8, terms, dtype=dtype), normal(terms, 32, dtype=dtype, seed=1)
+    with reading(frozenset({"lossy-float16-sums"})):
+        bounds = result("MatMul", a, b)
+    assert bounds.contains(np.add.accumulate(a[..., None] * b, 1, dtype)[:, -1]).all()
+    assert bounds.contains(np.zeros((8, 32), dtype)).mean() < 0.9
+
+
 def test_a_float16_result_that_fits_is_defined_although_partial_sums_do_not():
     mean = result("GlobalAveragePool", np.full((1, 1, 64), 30000, f16))
     assert 29900 < mean.lo.item() <= 30000 <= mean.hi.item() < 30100

@@ -228,7 +228,21 @@ class Terms(NamedTuple):
     def accumulated(self) -> Bounds:
         """The sum as the accumulator holds it. The result has the accumulator's dtype."""
         held = accumulator(self.dtype)
-        return self._bounded(held, worst_case=held in _HALVES)
+        if held in _HALVES and self.length >= _LONG:
+            return self._in_16_bits()
+        return self._bounded(held, worst_case=False)
+
+    def _in_16_bits(self) -> Bounds:
+        """What a long sum plausibly loses in a 16-bit accumulator. The worst case would allow any result."""
+        relative, absolute, safe = ERRORS["sum", self.dtype]
+        root = sqrt(self.length + 2)
+        # Partial sums drift toward the result, and wander around that path as a random walk does.
+        partial = np.abs(self.middle) + 2 * self.size / root
+        error = partial * (2 * root * relative) + self.length * absolute
+        if self.radius is not None:
+            error = error + self.radius
+        sums = Bounds(self.middle - error, self.middle + error, self.dtype)
+        return sums.undefined_where(~(partial + error < safe) & ~np.isnan(self.middle))
 
     def stepwise(self) -> Bounds:
         """The worst case, for a formula whose every step may be rounded to the dtype."""
