@@ -17,6 +17,8 @@ def broken(source, count):
 def differences(old, new):
     """The attributes and input positions in which two nodes differ, with the new values."""
     for name, value in new.attrs.items():
+        if name in new.graphs:  # It declares other shapes once an earlier node has changed.
+            continue
         if not np.array_equal(value, old.attrs.get(name)) and value is not old.attrs.get(name):
             yield name, value
     yield from ((i, b) for i, (a, b) in enumerate(zip(old.inputs, new.inputs, strict=True)) if a != b)

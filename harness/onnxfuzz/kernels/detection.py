@@ -105,7 +105,7 @@ def _largest_share(image: Bounds, rows: list[Array], error: float) -> Bounds:
     shares = []
     for (row, u), (column, v) in product(*taps):
         pixel = pixels_at(image, (row, column), "border")
-        shares.append(rounded(pixel.lo * u * v - slack, pixel.hi * u * v + slack, "round", image))
+        shares.append(rounded(pixel.lo * u * v - slack, pixel.hi * u * v + slack, "round", pixel))
     return reduce(lambda a, b: extreme(np.maximum, a, b), shares)
 
 
