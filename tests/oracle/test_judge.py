@@ -137,7 +137,8 @@ def test_an_operator_that_we_lack_is_judged_by_the_given_outputs(engine, monkeyp
     assert examine(engine, case, [case.feeds[0]]).kind == "mismatch"
 
 
-def test_a_declared_limit_stays_one_where_the_unoptimised_graph_drops_the_node(engine):
+def test_a_declared_limit_stays_one_where_the_unoptimised_graph_drops_the_node(engine, monkeypatch):
+    monkeypatch.setattr(engine.adapter, "lacking", {"Attribute saturate is only used": "Cast"})
     nodes = [("Cast", ("c",), ("t",), {"to": 10, "saturate": 0}), ("Neg", ("t",), ("y",))]
     case = example(nodes, {"c": np.float32([1])}, ["c"], opset=19).case
     assert examine(engine, case).kind in ("unsupported", "ok")
