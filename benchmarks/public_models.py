@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from huggingface_hub import hf_hub_download
+from language_models import flan_t5_encoder, smollm_decoder
 from onnx import helper, numpy_helper
 from safetensors.numpy import load_file
 
@@ -97,5 +98,7 @@ MODELS: dict[str, Callable[[Path], tuple[Path, Feeds]]] = {
     "whisper-decoder": _whisper_decoder,
     "pyannote": _pyannote,
     "kokoro": _kokoro,
+    "flan-t5-float16": flan_t5_encoder,
+    "smollm-4-bit": smollm_decoder,
 }
 """Each takes a folder that it may write to."""

@@ -1,4 +1,4 @@
-"""`check` on real models: how much is judged, at what cost, and whether an error of 1% names its node."""
+"""`check` on real models: how much is judged, at what cost, and whether a planted error names its node."""
 
 import json
 import os
@@ -16,7 +16,7 @@ import onnx
 import onnxruntime
 import psutil
 from public_models import MODELS
-from skewed import float_tensors
+from skewed import float_tensors, typed
 
 _NO_ARITHMETIC = {"Constant", "If"}
 """A constant is no result of the runtime's, and the results of an If are those of its branch."""
@@ -50,14 +50,14 @@ def onnxfuzz(*arguments: object, skewed: str = "") -> Done:
 
 def float_operators(path: Path, feeds: Path) -> list[str]:
     """The operators with a float result. Of an If's branches, those in the one that runs."""
-    model = onnx.shape_inference.infer_shapes(onnx.load(path))
+    model = typed(onnx.load(path))
     graphs, ifs = [model.graph], [node for node in model.graph.node if node.op_type == "If"]
     model.graph.output.extend(onnx.ValueInfoProto(name=node.input[0]) for node in ifs)
     session = onnxruntime.InferenceSession(model.SerializeToString())
     for node in ifs:
         taken = session.run([node.input[0]], dict(np.load(feeds)))[0].any()
         graphs += [a.g for a in node.attribute if a.name == ("then_branch" if taken else "else_branch")]
-    found = {node.op_type for g in graphs for node in g.node if float_tensors(g).intersection(node.output)}
+    found = {node.op_type for g in graphs for node in g.node if float_tensors(g).keys() & node.output}
     return sorted(found - _NO_ARITHMETIC)
 
 
@@ -72,7 +72,8 @@ def chain(folder: Path, length: int) -> Path:
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice([*MODELS, "chain"]))
 @click.option("--plant/--no-plant", default=True, help="Plant an error in each float operator in turn.")
-def main(names: tuple[str, ...], plant: bool) -> None:
+@click.option("--op", "only", multiple=True, help="Plant errors only in these operators.")
+def main(names: tuple[str, ...], plant: bool, only: tuple[str, ...]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for name in names or [*MODELS, "chain"]:
@@ -87,12 +88,16 @@ def main(names: tuple[str, ...], plant: bool) -> None:
             print(f"{name}: {row['verdict']}, judged {row['judged']:.3f}, {cost} {row['detail'][:300]}")
             if not plant:
                 continue
-            operators, missed = float_operators(path, inputs), []
+            operators = [op for op in float_operators(path, inputs) if not only or op in only]
+            missed = []
             for op in operators:
                 (row,) = onnxfuzz("check", path, inputs, skewed=op).output
                 if row["verdict"] != "mismatch" or (row["node"] or {}).get("op") != op:
                     missed.append(f"{op} ({row['verdict']}: {row['detail'][:200]})")
-            print(f"  1% is named in {len(operators) - len(missed)} of {len(operators)} operators", *missed)
+            print(
+                f"  the error is named in {len(operators) - len(missed)} of {len(operators)} operators",
+                *missed,
+            )
             if name == "minilm":
                 done = onnxfuzz("triage", path, inputs, "--reports", folder / "reports", skewed="Erf")
                 nodes = [

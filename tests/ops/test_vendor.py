@@ -1,9 +1,11 @@
 """onnxruntime's own operators: declared as it declares them, and bounded tightly around what it computes."""
 
+import numpy as np
 import onnx
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
+from making import example
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.generate.builder import Builder
@@ -28,7 +30,8 @@ def test_the_declaration_agrees_with_the_schema(key):
     for side in ("inputs", "outputs"):
         for mine, other in zip(getattr(ours, side), getattr(schema, side), strict=False):
             assert (mine.name, mine.option.name) == (other.name, other.option.name)
-    for name in ours.attributes.keys() & schema.attributes.keys():
+    assert not schema.attributes.keys() - ours.attributes.keys()
+    for name in schema.attributes:
         mine, other = ours.attributes[name], schema.attributes[name]
         assert (mine.type.name, mine.required) == (other.type.name, other.required), name
         default = onnx.AttributeProto.FromString(other._default_value)
@@ -37,6 +40,15 @@ def test_the_declaration_agrees_with_the_schema(key):
                 default
             )
     assert "onnxruntime" in OPS[key].rule
+
+
+def drawn(source, key):
+    builder = Builder(source, Editor(source.opsets[-1], source.options()))
+    dtypes = source.dtypes(key, builder.opset)
+    builder.dtype = FLOAT32 if FLOAT32 in dtypes else source.rng.choice(dtypes)
+    builder.harsh, builder.empty, builder.elements = 0, 0, 64
+    builder.node(key)
+    return builder.seal()
 
 
 @pytest.fixture(scope="module")
@@ -51,21 +63,29 @@ def test_bounds_hold_its_results_and_refuse_wrong_ones(engine, key, quiet_numpy)
     theirs(key)
     source, held, refused = Source(0, [key], engine.support), 0, 0
     for _ in range(DRAWS):
-        builder = Builder(source, Editor(source.opsets[-1], source.options()))
-        dtypes = source.dtypes(key, builder.opset)
-        builder.dtype = FLOAT32 if FLOAT32 in dtypes else source.rng.choice(dtypes)
-        builder.harsh, builder.empty, builder.elements = 0, 0, 64
-        builder.node(key)
-        example = builder.seal()
-        outcome = engine.run(example.case)
+        case, expected = drawn(source, key)
+        outcome = engine.run(case)
         if isinstance(outcome, Returned) and all(
             x.shape == y.shape and x.contains(y).all()
-            for x, y in zip(example.expected.outputs, outcome.outputs, strict=True)
+            for x, y in zip(expected.outputs, outcome.outputs, strict=True)
         ):
-            bounds, y = example.expected.outputs[0], outcome.outputs[0]
+            bounds, y = expected.outputs[0], outcome.outputs[0]
             held += 1
             refused += not bounds.contains(
                 y * 1.02 if bounds.is_float else ~y if y.dtype == bool else y ^ 2
             ).all()
     assert held >= DRAWS // 2
     assert refused >= held // 2
+
+
+@pytest.mark.parametrize("key", VENDOR)
+def test_a_default_that_is_written_out_changes_nothing(engine, key, quiet_numpy):
+    stated = {n: onnx.AttributeProto.FromString(a._default_value) for n, a in theirs(key).attributes.items()}
+    values = {name: onnx.helper.get_attribute_value(a) for name, a in stated.items() if a.type}
+    defaults = {name: x.decode() if isinstance(x, bytes) else x for name, x in values.items()}
+    case, expected = drawn(Source(0, [key], engine.support), key)
+    nodes = [n._replace(attrs={**defaults, **n.attrs}) if n.key == key else n for n in case.graph.nodes]
+    outputs = [port.name for port in case.graph.outputs]
+    spelled = example(nodes, case.tensors(), outputs=outputs, opset=case.graph.opset).expected
+    for x, y in zip(expected.outputs, spelled.outputs, strict=True):
+        np.testing.assert_allclose(x.pick().astype(float), y.pick().astype(float), rtol=1e-5)

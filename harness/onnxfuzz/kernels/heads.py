@@ -144,7 +144,7 @@ def _scatter(shares: Terms, values: Terms, y: Array) -> Array:
     squares = radius * radius
     variance = squares @ (v * v) - 2 * y * (squares @ v) + y * y * squares.sum(-1, keepdims=True)
     if values.radius is not None:
-        variance = variance + 4 * (w * w) @ np.square(values.radius)
+        variance = variance + 64 * (w * w) @ np.square(values.radius)
     # The middles of the weights' bounds add up to a little more than 1. A row with a sink gets no estimate.
     total = w.sum(-1, keepdims=True)
     whole = np.abs(total - 1) <= radius.sum(-1, keepdims=True)
@@ -153,7 +153,8 @@ def _scatter(shares: Terms, values: Terms, y: Array) -> Array:
     tilted = w * np.log(np.where(w > 0, w, 1))
     tilt = np.abs(tilted @ v - y * tilted.sum(-1, keepdims=True)) * 8 * FORMATS[shares.dtype].unit
     flushed = np.where(radius >= w, shares.size, 0) @ values.size
-    error: Array = 2 * np.sqrt(np.abs(variance)) + common * np.abs(y) + tilt + flushed
+    # A weight's radius counts the worst error of its score twice, the second time in the sum that divides it.
+    error: Array = np.sqrt(np.abs(variance)) / 2 + common * np.abs(y) + tilt + flushed
     return error
 
 

@@ -64,7 +64,8 @@ def log_sum(x: Bounds, axes: Axes) -> Bounds:
     sums = reductions.total(x, axes)
     if not x.is_float:
         return integers.through_floats(elementwise.log, sums)
-    return elementwise.log(sums if x.size else sums.moved(np.zeros_like))
+    y = elementwise.log(sums if x.size else sums.moved(np.zeros_like))
+    return select(sums.hi < 0, Bounds.scalar(np.nan, x.dtype), y)
 
 
 def log_sum_exp(x: Bounds, axes: Axes) -> Bounds:
