@@ -1,4 +1,4 @@
-"""Normalisations, attention and blocked weights hold a careful result at real sizes, and refuse a wrong one."""
+"""Normalisations, attention and blocked weights accept right results and refuse wrong ones."""
 
 import ml_dtypes
 import numpy as np
@@ -40,8 +40,9 @@ def softmax(x):
         ("MeanVarianceNormalization", [], {"axes": (2,)}),
     ],
 )
-def test_a_flat_row_is_never_nan(op, parameters, attrs):
-    x = np.full((1, 2, 64), 1234.567, f32)
+@pytest.mark.parametrize("value", [1234.567, 3e7])
+def test_a_flat_row_is_never_nan(op, parameters, attrs, value):
+    x = np.full((1, 2, 64), value, f32)
     y = bounds(op, [x, *(np.ones(shape, f32) for shape in parameters)], **attrs)
     assert y.contains(np.full(x.shape, len(parameters) == 2, f32)).all()
     assert not y.contains(x * np.nan).any()

@@ -150,7 +150,8 @@ def mean_variance_normalization(
     centre, variance = _moments(x, axes_of(axes, X.ndim) or tuple(range(X.ndim)))
     if opset < 29 and chosen("deviation-without-epsilon"):
         epsilon = 0
-    deviation = add(increasing(np.sqrt, "sqrt", variance), _attribute(epsilon, x.dtype))
+    small = _attribute(epsilon, x.dtype)
+    deviation = _at_each_end(lambda end: add(increasing(np.sqrt, "sqrt", end), small), variance)
     return convert(divide(sub(x, centre), deviation), X.dtype)
 
 
@@ -297,8 +298,16 @@ def _attribute(value: float, dtype: DType) -> Bounds:
 
 
 def _inverse_deviation(variance: Bounds, epsilon: float) -> Bounds:
-    deviation = increasing(np.sqrt, "sqrt", add(variance, _attribute(epsilon, variance.dtype)))
-    return divide(Bounds.scalar(1, variance.dtype), deviation)
+    one, small = Bounds.scalar(1, variance.dtype), _attribute(epsilon, variance.dtype)
+    return _at_each_end(lambda end: divide(one, increasing(np.sqrt, "sqrt", add(end, small))), variance)
+
+
+def _at_each_end(monotonic: Callable[[Bounds], Bounds], variance: Bounds) -> Bounds:
+    """Each end gets its own allowance, since that of a large upper end would take the lower one below 0."""
+    if variance.lo is variance.hi:
+        return monotonic(variance)
+    first, second = (monotonic(Bounds(end, end, variance.dtype)) for end in (variance.lo, variance.hi))
+    return either(first, second).undefined_where(variance.undefined)
 
 
 def _scale_and_shift(
