@@ -91,6 +91,8 @@ def _text(number: np.generic, bounds: Bounds) -> str:
 
 
 def _poisoned(wrong: Array) -> bool:
-    """A byte-sized element may hold the poison by chance, so then all the wrong ones must."""
+    """A small element may hold the poison by chance. So all wrong bytes must, or most wrong 16-bit values."""
     poisoned = (np.ascontiguousarray(wrong).view(np.uint8).reshape(wrong.size, -1) == POISON).all(axis=1)
+    if wrong.itemsize == 2:
+        return bool(poisoned.mean() > 0.5)
     return bool(poisoned.any() if wrong.itemsize > 1 else poisoned.all())
