@@ -63,7 +63,7 @@ def test_a_long_softmax_in_float16():
 
 @pytest.mark.parametrize("keys", [32, 4096])
 @pytest.mark.parametrize("size", [3, 48])
-@pytest.mark.parametrize("spread", [0.25, 1, 3])
+@pytest.mark.parametrize("spread", [0.25, 1, 3, 10])
 @pytest.mark.parametrize("values_are_keys", [False, True])
 def test_attention_in_float16(keys, size, spread, values_are_keys):
     q, k = normal(1, 2, 16, size) * f16(spread), normal(1, 2, keys, size, seed=1)
@@ -71,7 +71,7 @@ def test_attention_in_float16(keys, size, spread, values_are_keys):
     right = product(softmax(product(q * root, (k * root).mT)), v)
     y = bounds("Attention", [q, k, v])
     assert y.contains(right).all()
-    assert not y.contains(right * f16(1.02 if spread <= 1 else 1.05)).all()
+    assert not y.contains(right * f16(1 + 0.02 * max(spread, 1))).all()
 
 
 @pytest.mark.parametrize(("dtype", "error"), [(f16, 0.02), (f32, 0.001)])

@@ -145,10 +145,12 @@ def _scatter(shares: Terms, values: Terms, y: Array) -> Array:
     variance = squares @ (v * v) - 2 * y * (squares @ v) + y * y * squares.sum(-1, keepdims=True)
     if values.radius is not None:
         variance = variance + 64 * (w * w) @ np.square(values.radius)
-    # The middles of the weights' bounds add up to a little more than 1. A row with a sink gets no estimate.
+    # The middles of the weights' bounds add up to a little more than 1. A row gets no estimate if a sink
+    # takes a share, or if a bound was cut off at 1, which moves its middle.
     total = w.sum(-1, keepdims=True)
     whole = np.abs(total - 1) <= radius.sum(-1, keepdims=True)
-    common = np.where(whole, np.abs(total - 1), np.nan) + share_error(w.shape[-1], shares.dtype)
+    whole &= shares.size.max(-1, keepdims=True) < 1
+    common = np.where(whole, np.abs(1 / total - 1), np.nan) + share_error(w.shape[-1], shares.dtype)
     # An error in the scale moves the average by the covariance of the scores and the values.
     tilted = w * np.log(np.where(w > 0, w, 1))
     tilt = np.abs(tilted @ v - y * tilted.sum(-1, keepdims=True)) * 8 * FORMATS[shares.dtype].unit
