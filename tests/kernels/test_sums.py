@@ -7,6 +7,8 @@ import pytest
 from onnx import helper
 
 from drawn import result
+from onnxfuzz.kernels import elementwise
+from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.readings import reading
 
 f16, f32, bf16 = np.float16, np.float32, ml_dtypes.bfloat16
@@ -110,3 +112,10 @@ def test_a_maximum_keeps_a_nan_at_any_position(position):
     with reading(frozenset()) as forks:
         assert np.isnan(result("ReduceMax", x).lo).all()
     assert not forks
+
+
+def test_a_float16_mask_is_exact_so_that_scaling_it_stays_tight():
+    one, mask = Bounds.exactly(np.float16([1])), Bounds.exactly(np.float16([1, 0]))
+    hidden = elementwise.sub(one, mask)
+    assert (hidden.lo.tolist(), hidden.hi.tolist()) == ([0, 1], [0, 1])
+    assert elementwise.add(one, Bounds.exactly(np.float16([2048]))).contains(np.float16([2048])).all()

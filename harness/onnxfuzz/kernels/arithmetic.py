@@ -70,6 +70,15 @@ def add(a: Bounds, b: Bounds) -> Bounds:
     return rounded(lo, hi, "add", a, b, scale=magnitude(a) + magnitude(b))
 
 
+def add_or_exact(a: Bounds, b: Bounds) -> Bounds:
+    """`add`, but exact for small whole numbers in 16 bits. A mask is made so, and then scaled by 65,504."""
+    if a.dtype in _HALVES and all(_whole(x.lo) and np.array_equal(x.lo, x.hi) for x in (a, b)):
+        total = a.lo + b.lo
+        if (np.abs(total) * FORMATS[a.dtype].unit <= 1).all():
+            return any_zero(Bounds(total, total, a.dtype, True))
+    return add(a, b)
+
+
 def neg(x: Bounds) -> Bounds:
     lo = -x.hi
     return Bounds(lo, lo if x.lo is x.hi else -x.lo, x.dtype, x.finite)

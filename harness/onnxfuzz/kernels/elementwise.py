@@ -20,12 +20,14 @@ _BROADCASTS_SINCE = 8
 
 def add(a: Bounds, b: Bounds) -> Bounds:
     check_operands(a, b)
-    return arithmetic.add(a, b) if a.is_float else integers.combine(np.add, a, b)
+    return arithmetic.add_or_exact(a, b) if a.is_float else integers.combine(np.add, a, b)
 
 
 def sub(a: Bounds, b: Bounds) -> Bounds:
     check_operands(a, b)
-    return arithmetic.sub(a, b) if a.is_float else integers.combine(np.subtract, a, b)
+    return (
+        arithmetic.add_or_exact(a, arithmetic.neg(b)) if a.is_float else integers.combine(np.subtract, a, b)
+    )
 
 
 def mul(a: Bounds, b: Bounds) -> Bounds:

@@ -85,9 +85,8 @@ def regrouped(
     size, fmt = magnitude(largest(node, _REACH, False, 1.0)), FORMATS[result.dtype]
     # A partial product is off by a subnormal number at most, and the other factors scale that up.
     loss = 4 * fmt.smallest * np.fmin(size, fmt.largest)
-    if any(
-        maker.key in _LONG_SUMS and _is_exact(values[maker.outputs[0]]) for maker in _sources(node, makers)
-    ):
+    sums = [maker for maker in _sources(node, makers) if maker.key in _LONG_SUMS | {"Add", "Sub"}]
+    if any(_is_exact(values[maker.outputs[0]]) for maker in sums):
         # A sum of small whole numbers is exact, but not once a neighbour's factor is folded into its terms.
         terms = np.fmin(magnitude(largest(node, _REACH, False, 0.0)), fmt.largest)
         loss = loss + _FOLDING_ROUNDINGS * FORMATS[accumulator(result.dtype)].unit * terms
