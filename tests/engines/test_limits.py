@@ -65,6 +65,26 @@ def test_a_limit_needs_what_its_message_says(message, has, has_not):
     assert not is_lacked(LACKING, message, has_not)
 
 
+def quantised_lstm(dtype, **zero_points):
+    weights, scales = np.ones((1, 1, 4), dtype), np.ones((1, 4), np.float32)
+    tensors = {"x": np.ones((1, 1, 1), np.float32), "w": weights, "r": weights, "ws": scales, "rs": scales}
+    tensors |= {name: np.array([zero_points.get(name, [0] * 4)], dtype) for name in ("wz", "rz")}
+    inputs = ("x", "w", "r", *[""] * 5, "ws", "wz", "rs", "rz")
+    node = Node("DynamicQuantizeLSTM", inputs, ("y",), {"hidden_size": 1}, "com.microsoft")
+    return example([node], tensors).case
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize(("operand", "other"), [("wz", "rz"), ("rz", "wz")])
+def test_the_quantised_lstm_may_refuse_only_the_zero_points_that_it_names(dtype, operand, other):
+    case = quantised_lstm(dtype, **{operand: [0, 0, 0, 9]})
+    with Engine("onnxruntime") as engine:
+        assert examine(engine, case).kind == "unsupported"
+        message = engine.run(case).message
+    assert not is_lacked(LACKING, message, quantised_lstm(dtype))
+    assert not is_lacked(LACKING, message, quantised_lstm(dtype, **{other: [0, 0, 0, 9]}))
+
+
 def test_a_vendors_refusal_is_a_limit_only_if_it_says_so():
     case = example([Node("Gelu", ("x",), ("y",), {}, "com.microsoft")], {"x": IMAGE}).case
     begins = "INVALID_ARGUMENT : Non-zero status code returned while running Gelu node. "

@@ -73,6 +73,12 @@ def _has_nonzero(site: Site, position: str) -> bool:
     return any(not x.contains(np.zeros(x.shape, x.dtype)).all() or np.signbit(x.lo).any() for x in values)
 
 
+def _has_unequal_channels(site: Site, position: str) -> bool:
+    """An operand has channels if it has a second axis."""
+    values = (site.value(name) for name in site.node.inputs[int(position) :][:1] if name)
+    return any(x.ndim > 1 and x.lo.min() != x.hi.max() for x in values)
+
+
 def _may_be_nan(site: Site) -> bool:
     x = site.value(site.node.inputs[0])
     return x.dtype.kind == "f" and bool(x.contains(np.full(x.shape, np.nan, x.dtype)).any())
@@ -88,6 +94,7 @@ _CONDITIONS: dict[str, Callable[..., object]] = {
     "a NaN": _may_be_nan,
     r"several values in operand (.+)": _has_several,
     r"a value other than zero in operand (\d+)": _has_nonzero,
+    r"unequal channels in operand (\d+)": _has_unequal_channels,
     r"data of (.+)": _has_dtype,
     r"a rank other than (.+)": lambda site, ranks: str(len(site.shape(0))) not in ranks.split(" or "),
     r"the attribute (\w+)": lambda site, name: name in site.node.attrs,

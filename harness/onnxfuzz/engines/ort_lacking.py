@@ -8,7 +8,8 @@ from onnxfuzz.engines.adapter import ANYTHING, NAMED, RECURRENT, VENDORS
 _POOLS = "AveragePool | MaxPool | LpPool | com.microsoft.QLinearAveragePool | com.microsoft.NhwcMaxPool"
 _ALL_POOLS = f"{_POOLS} | GlobalAveragePool | GlobalMaxPool | GlobalLpPool"
 _CONVOLUTIONS = "Conv | ConvInteger | QLinearConv | com.microsoft.QLinearConv | com.microsoft.FusedConv"
-_RECURRENT = f"{RECURRENT} | com.microsoft.DynamicQuantizeLSTM"
+_QUANTISED_LSTM = "com.microsoft.DynamicQuantizeLSTM"
+_RECURRENT = f"{RECURRENT} | {_QUANTISED_LSTM}"
 _FLOAT6 = "float6_e2m3fn | float6_e3m2fn"
 _SAYS_IT_LACKS = r"(?i:not (\w+ )?(support|implement)|only (\w+ ){0,4}support|supports only|unsupported)"
 
@@ -76,6 +77,12 @@ LACKING = {
     r"input1 zero point must be a scalar": "MatMulInteger with several values in operand 2",
     r"input (zero point|scale) must be a scalar": "QLinearMatMul with several values in operand 1 or 2",
     r"Non per-tensor quantization is not supported": "ConvInteger with several values in operand 3",
+    # Its quantised LSTM takes one zero point for all channels of W or R, and that is zero for int8.
+    r"InputWeight point must be constant": f"{_QUANTISED_LSTM} with unequal channels in operand 9",
+    r"RecurrentWeight point must be constant": f"{_QUANTISED_LSTM} with unequal channels in operand 11",
+    r"InputWeight zero point must be zero": f"{_QUANTISED_LSTM} with a value other than zero in operand 9",
+    r"RecurrentWeight zero point must be zero": _QUANTISED_LSTM
+    + " with a value other than zero in operand 11",
     # The specification says that a float8 zero point is usually not used.
     r"type float8 should have no zero point": "DequantizeLinear with a value other than zero in operand 2",
     # Recurrent operators: it lacks batch-first data, needs the optional hidden_size, and cannot clip to zero.
