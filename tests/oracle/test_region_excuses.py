@@ -52,3 +52,18 @@ def test_a_step_before_one_output_does_not_excuse_another(monkeypatch, engine, o
     verdict = verdict_with(monkeypatch, engine, text, [np.float32([0.1, 0.2, 0.3, 0.4])], spoil)
     assert verdict.kind == "mismatch"
     assert "but not otherwise" in verdict.detail
+
+
+@pytest.mark.parametrize(
+    ("x", "also_alone", "found"),
+    [([1e28], False, False), ([1e28], True, True), ([5], False, True), ([1e28, 5], False, True)],
+)
+def test_what_is_computed_from_an_undefined_element_need_not_follow_from_the_value_shown(
+    monkeypatch, engine, x, also_alone, found
+):
+    text = f"(float[{len(x)}] x) => (float[{len(x)}] y) {{ t = Cast<to=5>(x) y = Cast<to=1>(t) }}"
+
+    def spoil(y, graph):
+        return np.full_like(y, -(2**31)) if also_alone or len(graph.nodes) > 1 else y
+
+    assert verdict_with(monkeypatch, engine, text, [np.float32(x)], spoil).is_finding == found

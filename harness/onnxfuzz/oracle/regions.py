@@ -231,12 +231,12 @@ class _Survey:
         return judge_part(self.engine, *self._cut_out(wider), inexact=self.cutter.makers)
 
     def _has_bounds(self, name: str) -> bool:
+        """Whether its maker's bounds say anything, if only that the specification leaves an element open."""
         maker = self.cutter.makers[name]
-        return (
-            maker in self.verdicts
-            and self.verdicts[maker].judged > 0
-            and self.nodes[maker].key not in (*STEPWISE, *LOOPS)
-        )
+        if maker not in self.verdicts or self.nodes[maker].key in (*STEPWISE, *LOOPS):
+            return False
+        share = self.verdicts[maker].share
+        return share.tight > 0 or share.defined < 1
 
     def _cut_out(self, region: Region) -> tuple[Case, Returned]:
         part = self.cutter.cut_out(region, self.values, self.case)
