@@ -5,6 +5,7 @@ import pytest
 
 from making import div, example, lstm, lstm_tensors
 from onnxfuzz.engines.engine import Engine, small_case
+from onnxfuzz.engines.lacking import is_lacked
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.triage.facts import wording
 from onnxfuzz.triage.investigate import investigate
@@ -48,6 +49,14 @@ def test_a_limit_that_it_declares_is_no_error(engine, op, operands, fed, attrs):
     tensors = {name: x for name, x in zip(names, operands, strict=True) if name}
     case = example([(op, names, ("y",), attrs)], tensors, set(tensors) - set(fed), opset=19).case
     assert examine(engine, case).kind in ("ok", "unsupported")
+
+
+def test_lacking_a_sequence_operator_is_a_limit_only_for_a_model_with_a_sequence(engine):
+    message = "-- No conversion rule found for operations: util::ConcatFromSequence"
+    nodes = [("SequenceConstruct", ("a",), ("s",)), ("ConcatFromSequence", ("s",), ("y",), {"axis": 0})]
+    assert is_lacked(engine.adapter.lacking, message, example(nodes, {"a": ONES}).case)
+    plain = example([("Concat", ("a",), ("y",), {"axis": 0})], {"a": ONES}).case
+    assert not is_lacked(engine.adapter.lacking, message, plain)
 
 
 def test_refusing_a_valid_gather_is_an_error(engine):

@@ -45,7 +45,7 @@ class OpenVino(Adapter):
     lacking: ClassVar = {
         r"No conversion rule found for operations?: (\S*\.)?(?P<op>\w+)": NAMED,
         r"OpenVINO does not support the following ONNX operations: (\S*\.)?(?P<op>\w+)": NAMED,
-        r"No conversion rule found for operations?: util::(Sequence|Optional)": "container",
+        r"No conversion rule found for operations?: util::\w*(Sequence|Optional)": "container",
         r"Unsupported operation of type": ANYTHING,
         r"(Unknown|Unsupported) activation function": "LSTM activations | GRU activations | RNN activations",
         r"Unsupported padding mode": "Pad mode=wrap",
