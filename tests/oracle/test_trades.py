@@ -50,6 +50,16 @@ def test_a_trade_that_the_options_turn_off_passes_at_no_size(engine):
     assert (verdict.kind, verdict.trade) == ("mismatch", "lossy-saturated-pairs")
 
 
+@pytest.mark.parametrize(("result", "trade"), [(-9.32, "lossy-int8-blocks"), (-11, "")])
+def test_the_engines_own_trade_is_named_before_16_bit_sums(engine, result, trade):
+    """The product is -9, and -9.32 once the input is rounded to int8."""
+    tensors = {"x": np.float16([-2, 3, -4]), "b": np.uint8([[15], [11], [3]]), "s": np.array(1, np.float16)}
+    nodes = [("DequantizeLinear", ("b", "s"), ("w",)), ("MatMul", ("x", "w"), ("y",))]
+    case = example(nodes, tensors, "bs", opset=21, lossy=True).case
+    verdict = judged(engine, case, np.float16([result]))
+    assert (verdict.kind, verdict.trade) == ("mismatch", trade)
+
+
 def test_another_engine_has_none_of_onnxruntimes_trades():
     case = saturating().case
     with Engine("reference") as other:

@@ -15,7 +15,7 @@ from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.ops.nesting import without_calls
 from onnxfuzz.oracle.compare import compare, identical, outside
 from onnxfuzz.oracle.passes import inside, under
-from onnxfuzz.oracle.trades import too_lossy, trades_of
+from onnxfuzz.oracle.trades import FLOAT16_SUMS, too_lossy, trades_of
 from onnxfuzz.oracle.verdict import Verdict
 
 Evaluator = Callable[[Case], Expected]
@@ -64,14 +64,19 @@ def _search(
     """The readings and trades that explain the outcome, and the bounds under them.
 
     It tries those at the forks that the kernels meet, and every combination of those that matter. The fewer
-    trades a combination has, the earlier it is tried. An engine may take one reading in its vector loop and
-    another in the tail, so each element has the choice.
+    trades a combination has, the earlier it is tried, and a trade that the engine is known to make comes before
+    the one that any engine may make. An engine may take one reading in its vector loop and another in the
+    tail, so each element has the choice.
     """
     possible = {trade.name for trade in trades.possible}
+
+    def rank(names: frozenset[str]) -> tuple[int, bool]:
+        return len(names & possible), FLOAT16_SUMS.name in names
+
     refused, needed = outside(usual, outcome), frozenset[str]()
     waiting, seen, idle = [frozenset[str]()], set[frozenset[str]](), set[str]()
     while waiting:
-        waiting.remove(alternatives := min(waiting, key=lambda names: len(names & possible)))
+        waiting.remove(alternatives := min(waiting, key=rank))
         if not idle.isdisjoint(alternatives):
             continue
         with reading(alternatives, trades.amendments) as forks:
