@@ -85,6 +85,19 @@ def test_the_quantised_lstm_may_refuse_only_the_zero_points_that_it_names(dtype,
     assert not is_lacked(LACKING, message, quantised_lstm(dtype, **{other: [0, 0, 0, 9]}))
 
 
+@pytest.mark.parametrize(
+    "message",
+    ["extended attributes require channels_last=1", "does not support extended channel/state options"],
+)
+def test_the_causal_conv_may_refuse_a_state_layout_only_if_it_has_one(message):
+    def conv(**attrs):
+        node = Node("CausalConvWithState", ("x", "w"), ("y", "state"), attrs, "com.microsoft")
+        return example([node], {"x": IMAGE, "w": IMAGE}).case
+
+    assert is_lacked(LACKING, message, conv(state_channels_last=0))
+    assert not is_lacked(LACKING, message, conv())
+
+
 def test_a_vendors_refusal_is_a_limit_only_if_it_says_so():
     case = example([Node("Gelu", ("x",), ("y",), {}, "com.microsoft")], {"x": IMAGE}).case
     begins = "INVALID_ARGUMENT : Non-zero status code returned while running Gelu node. "

@@ -95,6 +95,10 @@ LACKING = {
     r"only supports interleaved SwiGLU": "com.microsoft.MoE activation_type=swiglu",
     r"does not support 8-bit weights with floating-point zero": "com.microsoft.MatMulNBits input zero_points",
     r"Updating cos_cache and sin_cache": "RotaryEmbedding | com.microsoft.RotaryEmbedding",
+    # The operator's schema says that this attribute is for CUDA only.
+    r"extended attributes require channels_last=1|does not support extended channel/state options": (
+        "com.microsoft.CausalConvWithState with the attribute state_channels_last"
+    ),
     # It sizes these buffers at load, from declared shapes.
     r"Subgraph must have the shape set for all outputs": "Scan",
     r"Loop subgraph input \d+ has unknown shape": "Loop",
