@@ -6,7 +6,9 @@ import pytest
 from making import div, example, lstm, lstm_tensors
 from onnxfuzz.engines.engine import Engine, small_case
 from onnxfuzz.engines.lacking import is_lacked
-from onnxfuzz.oracle.judge import examine
+from onnxfuzz.engines.outcome import Returned
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.oracle.judge import examine, judge
 from onnxfuzz.triage.facts import wording
 from onnxfuzz.triage.investigate import investigate
 
@@ -33,6 +35,7 @@ def test_an_activation_that_it_lacks_is_unsupported(engine):
 
 
 ONES = np.ones((1, 1, 2, 2), np.float32)
+TWICE = np.float32([1, 1, 2, 2])
 
 
 @pytest.mark.parametrize(
@@ -40,6 +43,7 @@ ONES = np.ones((1, 1, 2, 2), np.float32)
     [
         ("Pad", [ONES, np.int64([0, 0, 0, 1, 0, 0, 0, 1])], "a", {"mode": "wrap"}),
         ("Resize", [ONES.astype(np.uint32), None, np.float32([1, 1, 2, 2])], "a", {}),
+        ("Resize", [ONES, None, TWICE], "a", {"coordinate_transformation_mode": "half_pixel_symmetric"}),
         ("Dropout", [ONES, np.float32(0.5), np.True_], "a", {}),
         ("Squeeze", [ONES, np.int64([0])], "ab", {}),
     ],
@@ -57,6 +61,22 @@ def test_lacking_a_sequence_operator_is_a_limit_only_for_a_model_with_a_sequence
     assert is_lacked(engine.adapter.lacking, message, example(nodes, {"a": ONES}).case)
     plain = example([("Concat", ("a",), ("y",), {"axis": 0})], {"a": ONES}).case
     assert not is_lacked(engine.adapter.lacking, message, plain)
+
+
+def test_refusing_a_resize_in_a_mode_that_it_has_is_no_limit(engine):
+    message = "half_pixel - this type of coordinate transformation mode is not supported"
+    nodes = [("Resize", ("a", "", "scales"), ("y",), {"coordinate_transformation_mode": "half_pixel"})]
+    assert not is_lacked(engine.adapter.lacking, message, example(nodes, {"a": ONES, "scales": TWICE}).case)
+
+
+def test_a_product_with_quantised_weights_is_held_to_float32(engine):
+    x = np.random.default_rng(0).uniform(1, 2, (1, 32)).astype(np.float32)
+    nodes = [("DequantizeLinear", ("q", "scale"), ("w",)), ("Gemm", ("x", "w"), ("y",))]
+    tensors = {"x": x, "q": np.ones((32, 2), np.int8), "scale": np.float32(1)}
+    case = example(nodes, tensors, {"q", "scale"}).case
+    assert examine(engine, case).kind == "ok"
+    spoiled = Returned([engine.run(case).outputs[0] * np.float32(1.001)])
+    assert judge(case, evaluate(case), spoiled, engine=engine).kind == "mismatch"
 
 
 def test_refusing_a_valid_gather_is_an_error(engine):

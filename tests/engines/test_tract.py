@@ -4,6 +4,7 @@ import pytest
 from making import div, lstm, lstm_tensors
 from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.lacking import is_lacked
 from onnxfuzz.oracle.judge import examine
 from single import node, ones
 
@@ -33,10 +34,21 @@ SYMBOLIC = {
         constants=["roi", "scales"],
         symbolic={"x": (0,)},
     ),
+    "a kernel whose shape must be known": node(
+        "ConvInteger", x=np.ones((1, 1, 1), np.int8), w=np.ones((1, 1, 1), np.int8), symbolic={"w": (0,)}
+    ),
     "an output left as a formula": node("Shape", x=ones(2), symbolic={"x": (0,)}),
+}
+MEL = {
+    "bins": np.int64(1),
+    "length": np.int64(8),
+    "rate": np.int64(8000),
+    "low": np.float32(0),
+    "high": np.float32(4000),
 }
 LIMITS = {
     "a float16 scale": node("DequantizeLinear", x=np.ones(1, np.int8), scale=np.float16(1), opset=19),
+    "operands that must be constants": node("MelWeightMatrix", **MEL),
     "sequence lengths": lstm({**lstm_tensors(), "sequence_lens": np.array([1, 2], np.int32)}).case,
 }
 BUGS = {
@@ -70,6 +82,11 @@ def test_a_limit_that_it_declares_is_no_finding(engine, name):
 def test_an_internal_failure_is_no_limit(engine, name):
     case, kind = BUGS[name]
     assert examine(engine, case).kind == kind or engine.version not in EXAMINED
+
+
+def test_asking_for_constants_is_no_limit_where_all_are_constants(engine):
+    case = node("MelWeightMatrix", constants=list(MEL), **MEL)
+    assert not is_lacked(engine.adapter.lacking, "Expect all inputs to be constants", case)
 
 
 def test_a_symbolic_batch_runs(engine):

@@ -49,6 +49,10 @@ class OpenVino(Adapter):
         r"Unsupported operation of type": ANYTHING,
         r"(Unknown|Unsupported) activation function": "LSTM activations | GRU activations | RNN activations",
         r"Unsupported padding mode": "Pad mode=wrap",
+        r"this type of coordinate transformation mode is not supported": " | ".join(
+            f"Resize coordinate_transformation_mode={mode}"
+            for mode in ("half_pixel_symmetric", "tf_crop_and_resize")
+        ),
         r"CPU plug-in doesn't support \w+ operation with dynamic rank|rank has to be known": (
             "fed operand | subgraph | symbolic"
         ),
@@ -144,5 +148,9 @@ class OpenVino(Adapter):
 
 
 def _config(options: Options) -> dict[str, object]:
-    """Left alone, it would compute in bfloat16 where the processor can."""
-    return {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": options.threads}
+    """By default it may compute in bfloat16, and rounds to 8 bits what it multiplies by quantised weights."""
+    return {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
+        "INFERENCE_NUM_THREADS": options.threads,
+    }

@@ -23,7 +23,7 @@ from onnxfuzz.engines.memory_file import memory_file
 
 _FLOATS = "float16 | float64"
 _SEQUENCE_LENS = tuple(f"{op} input sequence_lens" for op in ("LSTM", "GRU", "RNN"))
-_NEEDS_SHAPES = r"\bSym\(|Undetermined symbol|square of symbols"
+_NEEDS_SHAPES = r"\bSym\(|Undetermined symbol|square of symbols|Expect concrete shape"
 """A symbolic dimension stands for every size there, so a model that fits only some is refused."""
 
 
@@ -60,6 +60,7 @@ class Tract(Adapter):
         r"(Expect \w+|Need \w+|expected) to be (a )?const|must be (a )?const": "fed operand",
         r"Params are not const|expected axes as a constant": "fed operand",
         r"typable only if \w+ is a const|Expect constant integer": "fed operand",
+        r"Expect all inputs to be constants": "MelWeightMatrix fed operand",
         r"Expect constant input size": "HammingWindow | HannWindow | BlackmanWindow",
         r"Expected dim and value to be determined": "OneHot fed operand",
         r"Neither sizes nor scales makes sense": "Resize fed operand | Upsample fed operand",
