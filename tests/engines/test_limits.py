@@ -15,11 +15,22 @@ from onnxfuzz.oracle.judge import examine
 IMAGE = np.ones((1, 1, 9), np.float32)
 EMPTY = np.ones((1, 0, 9), np.float32)
 BYTES = np.ones((2, 2), np.uint8)
+OFFSETS = np.zeros((1, 18, 1, 1), np.float32)
 
 
 def single(op, *operands, **attrs):
     tensors = dict(zip("abcd", operands, strict=False))
     return example([(op, tuple(tensors), ("y",), attrs)], tensors, opset=21).case
+
+
+def vendors(op, *operands, constants="", **attrs):
+    tensors = dict(zip("abcdefg", operands, strict=False))
+    return example([Node(op, tuple(tensors), ("y",), attrs, "com.microsoft")], tensors, constants).case
+
+
+def grouped(width, operands):
+    heads = np.ones((1, 1, width), np.float32)
+    return vendors("GroupQueryAttention", *[heads] * operands, num_heads=2, kv_num_heads=2)
 
 
 def test_a_pad_within_the_dilated_window_is_no_limit():
@@ -58,6 +69,29 @@ def test_a_pad_within_the_dilated_window_is_no_limit():
             single("MatMulInteger", BYTES, BYTES, BYTES[0]),
             single("MatMulInteger", BYTES, BYTES, BYTES[0, 0]),
         ),
+        (
+            "Input channels C must be positive",
+            single("DeformConv", EMPTY[..., None], EMPTY[..., None], OFFSETS),
+            single("DeformConv", IMAGE[..., None], IMAGE[..., None], OFFSETS),
+        ),
+        ("head_size must be a multiple of 8", grouped(8, 3), grouped(16, 3)),
+        ("head_size must be a multiple of 8", grouped(24, 1), grouped(48, 1)),
+        (
+            "Op (QEmbedLayerNormalization) [ShapeInferenceError] Input 2 must have a non null shape",
+            vendors("QEmbedLayerNormalization", BYTES, BYTES, BYTES, constants="b"),
+            vendors("QEmbedLayerNormalization", BYTES, BYTES, BYTES, constants="bc"),
+        ),
+        *[
+            (
+                message,
+                vendors("CausalConvWithState", IMAGE, IMAGE, state_channels_last=0),
+                vendors("CausalConvWithState", IMAGE, IMAGE),
+            )
+            for message in (
+                "extended attributes require channels_last=1",
+                "does not support extended channel/state options",
+            )
+        ],
     ],
 )
 def test_a_limit_needs_what_its_message_says(message, has, has_not):
@@ -83,19 +117,6 @@ def test_the_quantised_lstm_may_refuse_only_the_zero_points_that_it_names(dtype,
         message = engine.run(case).message
     assert not is_lacked(LACKING, message, quantised_lstm(dtype))
     assert not is_lacked(LACKING, message, quantised_lstm(dtype, **{other: [0, 0, 0, 9]}))
-
-
-@pytest.mark.parametrize(
-    "message",
-    ["extended attributes require channels_last=1", "does not support extended channel/state options"],
-)
-def test_the_causal_conv_may_refuse_a_state_layout_only_if_it_has_one(message):
-    def conv(**attrs):
-        node = Node("CausalConvWithState", ("x", "w"), ("y", "state"), attrs, "com.microsoft")
-        return example([node], {"x": IMAGE, "w": IMAGE}).case
-
-    assert is_lacked(LACKING, message, conv(state_channels_last=0))
-    assert not is_lacked(LACKING, message, conv())
 
 
 def test_a_vendors_refusal_is_a_limit_only_if_it_says_so():

@@ -79,6 +79,13 @@ def _has_unequal_channels(site: Site, position: str) -> bool:
     return any(x.ndim > 1 and x.lo.min() != x.hi.max() for x in values)
 
 
+def _has_odd_heads(site: Site, multiple: str) -> bool:
+    """Without a key, the first operand holds the heads of the query, the key and the value."""
+    attrs, packed = site.node.attrs, not any(site.node.inputs[1:2])
+    heads = attrs.get("num_heads", 0) + 2 * packed * attrs.get("kv_num_heads", 0)
+    return bool(heads > 0 and any(width % (heads * int(multiple)) for width in site.shape(0)[-1:]))
+
+
 def _may_be_nan(site: Site) -> bool:
     x = site.value(site.node.inputs[0])
     return x.dtype.kind == "f" and bool(x.contains(np.full(x.shape, np.nan, x.dtype)).any())
@@ -95,6 +102,7 @@ _CONDITIONS: dict[str, Callable[..., object]] = {
     r"several values in operand (.+)": _has_several,
     r"a value other than zero in operand (\d+)": _has_nonzero,
     r"unequal channels in operand (\d+)": _has_unequal_channels,
+    r"heads whose size is no multiple of (\d+)": _has_odd_heads,
     r"data of (.+)": _has_dtype,
     r"a rank other than (.+)": lambda site, ranks: str(len(site.shape(0))) not in ranks.split(" or "),
     r"the attribute (\w+)": lambda site, name: name in site.node.attrs,

@@ -56,6 +56,7 @@ LACKING = {
     r"either \[C\] or \[1,C\] dimensions": "StringNormalizer with an empty tensor",
     r"AffineGrid: size.* must be positive": "AffineGrid with an empty tensor",
     r"dim\[1\] \(0\) must be a positive multiple": "Col2Im with an empty tensor",
+    r"Input channels C must be positive": "DeformConv with an empty tensor",
     r"Scale value should be greater than 0": "Resize | Upsample with an empty tensor",
     r"Invalid input shape\. Only N can be zero": f"{_ALL_POOLS} with an empty tensor",
     r"Attention.* must be greater than 0": "Attention with an empty tensor",
@@ -73,6 +74,8 @@ LACKING = {
     r"'Linear' mode only support": "Resize mode=linear | Upsample mode=linear with a rank other than 2 or 3",
     r"'Cubic' mode only support": "Resize mode=cubic with a rank other than 2",
     r"attn_mask must be 2D or 3D or 4D": "Attention input attn_mask",
+    r"head_size must be a multiple of 8": "com.microsoft.GroupQueryAttention"
+    " with heads whose size is no multiple of 8",
     # Its integer kernels take one scale and one zero point for these operands.
     r"input1 zero point must be a scalar": "MatMulInteger with several values in operand 2",
     r"input (zero point|scale) must be a scalar": "QLinearMatMul with several values in operand 1 or 2",
@@ -103,8 +106,10 @@ LACKING = {
     r"Subgraph must have the shape set for all outputs": "Scan",
     r"Loop subgraph input \d+ has unknown shape": "Loop",
     # The shape inference of these operators wants the sizes of their weights at load.
-    r"dimension size (is )?known": "com.microsoft.EmbedLayerNormalization fed operand"
-    " | com.microsoft.QEmbedLayerNormalization fed operand",
+    r"dimension size (is )?known|EmbedLayerNormalization\) .*Input [2-6] must have a non null shape": (
+        "com.microsoft.EmbedLayerNormalization fed operand"
+        " | com.microsoft.QEmbedLayerNormalization fed operand"
+    ),
     r"bias shape must be \[N\]": "com.microsoft.MatMulNBits fed operand",
     r"zero points shape and scales shape": "com.microsoft.GatherBlockQuantized fed operand",
     # Classical operators: each message names a form of the attributes, or a value, that the kernel lacks.

@@ -64,9 +64,9 @@ def _search(
     """The readings and trades that explain the outcome, and the bounds under them.
 
     It tries those at the forks that the kernels meet, and every combination of those that matter. The fewer
-    trades a combination has, the earlier it is tried, and a trade that the engine is known to make comes before
-    the one that any engine may make. An engine may take one reading in its vector loop and another in the
-    tail, so each element has the choice.
+    trades a combination has, the earlier it is tried, and a trade that the engine is known to make comes
+    before the one that any engine may make. An engine may take one reading in its vector loop and another in
+    the tail, so each element has the choice.
     """
     possible = {trade.name for trade in trades.possible}
 
