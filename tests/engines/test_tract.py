@@ -37,6 +37,7 @@ SYMBOLIC = {
     "a kernel whose shape must be known": node(
         "ConvInteger", x=np.ones((1, 1, 1), np.int8), w=np.ones((1, 1, 1), np.int8), symbolic={"w": (0,)}
     ),
+    "classes whose number must be known": node("Multinomial", x=ones(1, 1), symbolic={"x": (1,)}),
     "an output left as a formula": node("Shape", x=ones(2), symbolic={"x": (0,)}),
 }
 MEL = {
@@ -49,6 +50,9 @@ MEL = {
 LIMITS = {
     "a float16 scale": node("DequantizeLinear", x=np.ones(1, np.int8), scale=np.float16(1), opset=19),
     "operands that must be constants": node("MelWeightMatrix", **MEL),
+    "a fed axis": node(
+        "DFT", x=ones(1, 2, 1), length=np.int64(2), axis=np.int64(1), constants=["length"], opset=20
+    ),
     "sequence lengths": lstm({**lstm_tensors(), "sequence_lens": np.array([1, 2], np.int32)}).case,
 }
 BUGS = {

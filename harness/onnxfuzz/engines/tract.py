@@ -23,7 +23,7 @@ from onnxfuzz.engines.memory_file import memory_file
 
 _FLOATS = "float16 | float64"
 _SEQUENCE_LENS = tuple(f"{op} input sequence_lens" for op in ("LSTM", "GRU", "RNN"))
-_NEEDS_SHAPES = r"\bSym\(|Undetermined symbol|square of symbols|Expect concrete shape"
+_NEEDS_SHAPES = r"\bSym\(|Undetermined symbol|square of symbols|Expect concrete shape|constant input shape"
 """A symbolic dimension stands for every size there, so a model that fits only some is refused."""
 
 
@@ -61,6 +61,7 @@ class Tract(Adapter):
         r"Params are not const|expected axes as a constant": "fed operand",
         r"typable only if \w+ is a const|Expect constant integer": "fed operand",
         r"Expect all inputs to be constants": "MelWeightMatrix fed operand",
+        r"Axis input must be a known scalar": "DFT fed operand",
         r"Expect constant input size": "HammingWindow | HannWindow | BlackmanWindow",
         r"Expected dim and value to be determined": "OneHot fed operand",
         r"Neither sizes nor scales makes sense": "Resize fed operand | Upsample fed operand",
