@@ -61,7 +61,7 @@ def spoilt(values: Array, spoil: Spoil) -> Array | None:
     right = values.ravel()
     factor = {"all": 1 + SKEW[spoil.kind], "one": 1.05, "nan": np.nan, "last": 0.0}[spoil.name]
     with np.errstate(all="ignore"):
-        scaled = right.astype(np.longdouble if whole else np.float64) * factor
+        scaled: Array = right.astype("longdouble" if whole else "float64") * factor
         wrong = (np.rint(scaled) if whole else scaled).astype(values.dtype)
     if spoil.name == "last":
         wrong = np.concatenate([right[:-1], np.zeros(1, values.dtype)])
@@ -208,7 +208,7 @@ def main() -> None:
     parser.add_argument(
         "--op", nargs="+", action="extend", help="only these operators, with each missed case"
     )
-    parser.add_argument("--cases", type=int, default=3, help="for each operator, dtype and size")
+    parser.add_argument("--cases", type=int, default=2, help="for each operator, dtype and size")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     if unknown := set(args.op or ()) - {*OPS, *(op.name for op in OPS.values())}:

@@ -122,7 +122,8 @@ class WellScaled(Builder):
     def size(self, most: int = 1024, least: int = 0) -> int:
         if self.long_sizes and self.rng.random() < 0.25:
             self.long_sizes -= 1
-            return REAL
+            # DequantizePacked counts blocks of 32 elements or more, and decodes each one in Python.
+            return REAL // 32 if self.drawing == "DequantizePacked" else REAL
         return max(least, min(most, self.rng.randint(2, 3 if self.real else 5)))
 
     def data(self, min_rank: int = 0, max_rank: int = 6) -> Value:

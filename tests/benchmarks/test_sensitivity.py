@@ -1,7 +1,7 @@
 """The judge catches the errors planted in every operator's results, except in the operators listed here.
 
-`python benchmarks/sensitivity.py --cases 1 --op NAME` shows what an operator misses. An operator that is added
-to a list needs its reason in docs/benchmarks.md.
+`python benchmarks/sensitivity.py --cases 1 --op NAME` shows what an operator misses. An operator that is
+added to a list needs its reason in docs/benchmarks.md.
 """
 
 import importlib

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from onnxfuzz.kernels import integers, reductions
-from onnxfuzz.kernels.arithmetic import neg
+from onnxfuzz.kernels.arithmetic import neg, repeats
 from onnxfuzz.kernels.bounds import Bounds, any_zero
 from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import INT64, Array
@@ -83,10 +83,11 @@ def cum_sum(x: Bounds, axis: Bounds, *, exclusive: int = 0, reverse: int = 0) ->
     flags(exclusive=exclusive, reverse=reverse)
     along = axis_of(int(scalar(axis, "axis").known()), x.ndim)
 
-    terms = reductions.terms_of(x).changed(
-        partial(running, np.add, along, exclusive, reverse), x.shape[along]
-    )
-    return terms.total() if x.is_float else integers.total(terms)
+    each = reductions.terms_of(x)
+    terms = each.changed(partial(running, np.add, along, exclusive, reverse), x.shape[along])
+    if not x.is_float:
+        return integers.total(terms)
+    return terms._replace(repetitive=repeats(each.size, (along,))).total_of(x)
 
 
 def running(operation: np.ufunc, axis: int, exclusive: int, reverse: int, values: Array) -> Array:

@@ -126,7 +126,9 @@ def conv_transpose(
     return transposed.conv_transpose(X, W, B, opset=STANDARD_OPSET, **given)
 
 
-def linear_attention(*operands: Any, **attrs: Any) -> list[Bounds]:
+def linear_attention(*operands: Any, state_window: int = 0, **attrs: Any) -> list[Bounds]:
+    if state_window:
+        raise NoKernel("the kernel does not cover state_window")
     if attrs["kv_num_heads"] > attrs["q_num_heads"]:
         raise NoKernel("the kernel does not cover more key heads than query heads")
     return attention.linear_attention(*operands, **attrs)[:2]
