@@ -144,7 +144,8 @@ def try_spoils(engine: SpoilingEngine, cell: Cell, example: Example, rng: Random
         counts.planted[cell] += 1
         if (verdict := assess(engine, case, expected, wrong)).kind != "mismatch":
             position = [port.name for port in case.graph.outputs].index(spoil.output)
-            counts.missed.append((cell, spoil.name, f"{verdict.kind}, output {position}: {described(case)}"))
+            why = f"{verdict.kind} ({verdict.detail[:60]})" if verdict.detail else verdict.kind
+            counts.missed.append((cell, spoil.name, f"{why}, output {position}: {described(case)}"))
     return bool(planted)
 
 

@@ -16,29 +16,21 @@ from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.ops.registry import OPS
 
 FALL_SHORT = {
-    "float32 small": "BlackmanWindow DFT ReduceLogSum STFT com.microsoft.Attention "
-    "com.microsoft.DynamicQuantizeLSTM com.microsoft.GroupQueryAttention "
-    "tflite.TfliteLSTM",
-    "float32 real": "BlackmanWindow Conv CumProd MaxRoiPool ReduceL1 ReduceLogSum ReduceProd ReduceSum "
-    "Resize STFT Upsample ai.onnx.ml.SVMClassifier com.microsoft.DynamicQuantizeLSTM "
-    "com.microsoft.MatMulNBits com.microsoft.QAttention",
-    "float16 small": "DeformConv GroupedMatMul LSTM LogCumSumExp Pow RNN ReduceProd "
-    "SoftmaxCrossEntropyLoss Squeeze com.microsoft.ConvTransposeWithDynamicPads "
-    "com.microsoft.EmbedLayerNormalization com.microsoft.FastGelu com.microsoft.Inverse "
-    "com.microsoft.MoE com.microsoft.MultiHeadAttention",
-    "float16 real": "Attention AveragePool CumProd DeformConv Det Einsum GlobalAveragePool GlobalLpPool "
-    "LSTM LogCumSumExp LogSoftmax Loop LpPool NegativeLogLikelihoodLoss ReduceLogSumExp "
-    "ReduceProd Softmax SoftmaxCrossEntropyLoss Upsample com.microsoft.Attention "
+    "float32 small": "BlackmanWindow DFT STFT com.microsoft.Attention com.microsoft.DynamicQuantizeLSTM "
+    "com.microsoft.GroupQueryAttention tflite.TfliteLSTM",
+    "float32 real": "BlackmanWindow Conv ReduceL1 ReduceProd ReduceSum Resize STFT Upsample "
+    "com.microsoft.DynamicQuantizeLSTM com.microsoft.QAttention",
+    "float16 small": "DeformConv GroupedMatMul LSTM Pow RNN ReduceProd Squeeze "
+    "com.microsoft.ConvTransposeWithDynamicPads com.microsoft.FastGelu "
+    "com.microsoft.Inverse com.microsoft.MoE com.microsoft.MultiHeadAttention",
+    "float16 real": "AveragePool DeformConv Det Einsum GlobalAveragePool LSTM Loop ReduceProd Upsample "
     "com.microsoft.ConvTransposeWithDynamicPads com.microsoft.EmbedLayerNormalization "
-    "com.microsoft.GatherBlockQuantized com.microsoft.GroupQueryAttention "
-    "com.microsoft.Inverse com.microsoft.MatMulBnb4 com.microsoft.MatMulNBits "
-    "com.microsoft.MoE com.microsoft.MultiHeadAttention "
-    "com.microsoft.SkipLayerNormalization",
+    "com.microsoft.Inverse com.microsoft.SkipLayerNormalization",
 }
 WRONG_IN_ONNXRUNTIME = {
     "AveragePool": "pool-same-ignores-dilations",
     "Col2Im": "col2im-3d-dilations",
-    "DFT": "inaccurate at long lengths that are no power of two",
+    "DFT": "dft-other-lengths-lose-digits",
     "QLinearConv": "conv-same-negative-padding",
     "ai.onnx.ml.SVMRegressor": "ml-single-target-post-transform",
     "ai.onnx.ml.TreeEnsemble": "tree-ensemble-transforms-swapped",

@@ -120,8 +120,9 @@ def increasing(function: Callable[[Array], Array], operation: str, x: Bounds) ->
 
 
 def squashing(function: Callable[[Array], Array], operation: str, x: Bounds) -> Bounds:
-    """An increasing function with values within ±1. Its allowance is taken at 1, which needs no looking."""
-    if not x.finite or x.lo is x.hi:
+    """An increasing function with values within ±1. Its allowance is taken at 1, which needs no looking,
+    except in 16 bits, where that would hide errors of several percent."""
+    if not x.finite or x.lo is x.hi or x.dtype in _HALVES:
         return increasing(function, operation, x)
     relative, absolute, _ = ERRORS[operation, x.dtype]
     error = relative + absolute

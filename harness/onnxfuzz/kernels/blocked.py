@@ -189,7 +189,9 @@ def gather_block_quantized(
         zero = _numbers(spread(levels(zero_points.known(), cells)), scales)
     scale = scales.moved(lambda values: spread(values.take(cells, gathered)))
     taken = _numbers(levels(data.known(), at), scales)
-    y = narrowed(_dequantised(taken, widened(zero), widened(scale)), scales.dtype)
+    # There is no sum that 16 bits could spoil: they hold a level less its zero point exactly.
+    zero, scale = (Bounds(x.lo, x.hi, FLOAT32, x.finite) for x in (zero, scale))
+    y = narrowed(_dequantised(taken, zero, scale), scales.dtype)
     y = reshaped(y, (*shape[:gathered], *inside.shape, *shape[gathered + 1 :]))
     return select(
         inside.reshape(inside.shape + (1,) * (data.ndim - gathered - 1)), y, Bounds.scalar(0, y.dtype)

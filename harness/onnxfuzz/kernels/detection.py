@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 from itertools import product
-from math import ceil, floor
+from math import ceil, copysign, floor
 
 import numpy as np
 
@@ -62,10 +62,12 @@ def roi_align(
     corners, errors = _scaled_corners(rois.known(), spatial_scale, X)
     for at, ((x1, y1, x2, y2), error) in enumerate(zip(corners, errors, strict=True)):
         starts, lengths = np.array([y1, x1]) - shifted / 2, np.array([y2 - y1, x2 - x1])
-        lengths = lengths if shifted else np.maximum(lengths, 1)
-        # Corners of few bits give an exact length.
-        doubt = error if (corners[at] * 16 % 1).any() or error > 2**-5 else 0
-        fewest, most = (sampling_ratio or np.ceil((lengths + step) / bins) for step in (-doubt, doubt))
+        # Along each axis, corners of few bits give an exact length.
+        doubt = error * ((np.array([[y1, y2], [x1, x2]]) * 16 % 1).any(1) | (error > 2**-5))
+        shortest, lengths, longest = (
+            np.maximum(lengths + step, -np.inf if shifted else 1) for step in (-doubt, 0, doubt)
+        )
+        fewest, most = (sampling_ratio or np.ceil(length / bins) for length in (shortest, longest))
         if np.any(fewest != most) or np.min(fewest) <= 0:
             continue
         counts = [int(count) for count in np.broadcast_to(fewest, 2)]
@@ -114,8 +116,8 @@ def max_roi_pool(
 ) -> Bounds:
     """The text gives no formula, and ONNX no test case. This is the layer of Fast R-CNN.
 
-    The corners round to pixels and both belong to the region. A bin holds every pixel that it touches, and
-    an empty one gives 0.
+    The corners round to pixels, with a tie away from zero, and both belong to the region. A bin holds every
+    pixel that it touches, and an empty one gives 0.
     """
     require(
         X.ndim == 4 and rois.ndim == 2 and rois.shape[1] == 5, "X must have rank 4, and a region five numbers"
@@ -131,9 +133,11 @@ def max_roi_pool(
     for at, (corners, error) in enumerate(
         zip(*_scaled_corners(rois.known()[:, 1:], spatial_scale, X), strict=True)
     ):
-        if (np.abs(corners % 1 - 0.5) <= error).any():
+        # A corner that is exactly halfway stays so in the tensor's dtype, if that can hold it.
+        tie = (corners % 1 == 0.5) & (corners.astype(X.dtype) == corners)
+        if ((np.abs(corners % 1 - 0.5) <= error) & ~tie).any():
             continue
-        x1, y1, x2, y2 = (int(corner) for corner in np.rint(corners))
+        x1, y1, x2, y2 = (int(corner + copysign(0.5, corner)) for corner in corners)
         rows, columns = _bins(y1, y2, pooled_shape[0]), _bins(x1, x2, pooled_shape[1])
         for (i, row), (j, column) in product(enumerate(rows), enumerate(columns)):
             windows = [X[int(images[at]), :, down, across] for down, across in product(row, column)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxfuzz.kernels import heads, reductions
-from onnxfuzz.kernels.arithmetic import add
+from onnxfuzz.kernels.arithmetic import add, magnitude
 from onnxfuzz.kernels.bounds import Bounds, joined, select
 from onnxfuzz.kernels.dtypes import Array
 from onnxfuzz.kernels.errors import CannotJudge, NoKernel, require
@@ -146,8 +146,13 @@ def _attended(
     if mask is not None:
         scores = select(kept, scores, add(scores, Bounds.scalar(filler, scores.dtype)))
     y = heads.mixed(heads.shares(heads.masked(scores, seen)), v, exact)
-    # The text does not say what a query gives whose every key is masked, be it by a bias of -inf.
-    return heads.merged(y.undefined_where(~(seen & kept & (scores.lo > -np.inf)).any(-1, keepdims=True)))
+    # The text does not say what a query gives whose every key is masked, be it by a bias of -inf. While
+    # its scores are finite, the result is still some average of the values, or zero.
+    blind = ~(seen & kept & (scores.lo > -np.inf)).any(-1, keepdims=True)
+    if blind.any():
+        unclear = ~np.isfinite(magnitude(scores)).all(-1, keepdims=True) | ~np.isfinite(magnitude(y))
+        y = select(blind, heads.any_average(v).undefined_where(unclear), y)
+    return heads.merged(y)
 
 
 def _kept(mask: Array, batch: int, steps: int, total: int) -> Array:

@@ -12,6 +12,7 @@ from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.casting import convert
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, INT32
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
+from onnxfuzz.kernels.halves import storage_unit, stored_sum
 from onnxfuzz.kernels.normalisation import layer_normalization, root_mean_square
 from onnxfuzz.kernels.operands import flags
 
@@ -57,7 +58,10 @@ def _residual(x: Bounds, skip: Bounds, bias: Bounds | None) -> Bounds:
     require(
         skip.shape in (x.shape, x.shape[-2:], (1, *x.shape[-2:])[-x.ndim :]), "skip does not fit the input"
     )
-    return _biased(add(x, skip), bias)
+    if not storage_unit(x.dtype):
+        return _biased(add(x, skip), bias)
+    _per_element(x, bias)
+    return stored_sum(x, skip, *([] if bias is None else [bias]))
 
 
 def _per_element(x: Bounds, *vectors: Bounds | None) -> None:
@@ -107,7 +111,7 @@ def embed_layer_norm(
                 ((ids.known() >= 0) & (ids.known() < table.shape[0])).all(), "an id lies outside its table"
             )
             rows.append(table[ids.known()])
-    total = elementwise.total(*rows)
+    total = stored_sum(*rows) if storage_unit(gamma.dtype) else elementwise.total(*rows)
     words = Bounds.anything((batch,), INT32)
     if mask is not None:
         # The text has both "the position of the first 0" and "the number of words".

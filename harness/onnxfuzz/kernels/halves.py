@@ -1,10 +1,15 @@
 """For fused operators on 16-bit floats, which compute in float32 and may store an intermediate in 16 bits."""
 
+from functools import reduce
+
 import numpy as np
 
-from onnxfuzz.kernels.arithmetic import accumulator, magnitude
+from onnxfuzz.kernels.arithmetic import Terms, accumulator, magnitude, repeats
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FORMATS, Array, DType
+
+_MANY = 256
+"""Among fewer values than this, `repeats` does not look."""
 
 
 def nearest(x: Bounds, dtype: DType) -> Bounds:
@@ -29,6 +34,27 @@ def storage_error(a: Bounds, b: Bounds, dtype: DType) -> Array:
     scatter = np.sqrt(np.square(rows) @ np.square(columns))
     error: Array = 4 * FORMATS[dtype].unit * scatter + underflow * FORMATS[dtype].smallest
     return error
+
+
+def stored_terms_error(a: Bounds, b: Bounds, dtype: DType) -> Array:
+    """How far the matrix product of `a` and `b` moves if each term is rounded to `dtype` once.
+
+    Equal values are rounded in the same direction, so a `b` that repeats itself gets the worst case.
+    """
+    rows, columns = magnitude(a), magnitude(b)
+    fmt = FORMATS[dtype]
+    worst: Array = fmt.unit * (rows @ columns) + fmt.smallest * np.maximum(rows, 1).sum(-1, keepdims=True)
+    if columns.size < _MANY or repeats(columns, (-2,)):
+        return worst
+    return np.fmin(worst, storage_error(a, b, dtype) + fmt.smallest * rows.shape[-1])
+
+
+def stored_sum(*operands: Bounds) -> Bounds:
+    """The sum of 16-bit floats in any order, where each partial sum may be stored in their dtype."""
+    terms, dtype = reduce(Terms.plus, map(Terms.of, operands)), operands[0].dtype
+    error = terms.size * np.expm1((len(operands) - 1) * storage_unit(dtype))
+    y = within(terms.accumulated(), error)
+    return Bounds(y.lo, y.hi, dtype).undefined_where(terms.size + error >= FORMATS[dtype].largest)
 
 
 def within(x: Bounds, error: Array) -> Bounds:

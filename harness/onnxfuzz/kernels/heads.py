@@ -133,6 +133,13 @@ def mixed(weights: Bounds, v: Bounds, exact_inputs: bool) -> Bounds:
     return terms.total()
 
 
+def any_average(v: Bounds) -> Bounds:
+    """Bounds on zero and on every weighted average of the values."""
+    lo, hi = v.lo.min(2, keepdims=True, initial=0), v.hi.max(2, keepdims=True, initial=0)
+    error = np.maximum(-lo, hi) * 2 * share_error(v.shape[2], v.dtype) + FORMATS[v.dtype].smallest_normal
+    return within(Bounds(lo, hi, v.dtype), error)
+
+
 def _scatter(shares: Terms, values: Terms, y: Array) -> Array:
     """The error of the weighted average `y`, if the errors of the scores are independent.
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from onnxfuzz.kernels.arithmetic import divide, mul, neg
+from onnxfuzz.kernels.arithmetic import divide, magnitude, matmul, mul, narrowed, neg, widened
 from onnxfuzz.kernels.bounds import Bounds, any_zero, select
 from onnxfuzz.kernels.errors import CannotJudge, require
+from onnxfuzz.kernels.halves import storage_unit, stored_terms_error, within
 from onnxfuzz.kernels.normalisation import log_softmax
 from onnxfuzz.kernels.reductions import total
 from onnxfuzz.kernels.shapes import reshaped
@@ -31,14 +32,21 @@ def negative_log_likelihood(
     zero, one = (Bounds.scalar(number, x.dtype) for number in (0, 1))
     loss = neg(x.moved(lambda values: np.take_along_axis(values, classes[:, None], 1)[:, 0]))
     weights = select(counted, weight[classes] if weight else one, zero)
-    if weight:
-        loss = mul(loss, weights)
-    loss = any_zero(select(counted, loss, zero))
+    each = any_zero(select(counted, mul(loss, weights) if weight else loss, zero))
     if reduction == "none":
-        return loss
+        return each
     axes = tuple(range(loss.ndim))
-    whole = total(loss, axes)
+    whole = total(each, axes)
+    if weight and storage_unit(x.dtype) and np.isfinite(magnitude(each)).all():
+        whole = _weighted_sum(select(counted, loss, zero), weights)
     return reshaped(whole if reduction == "sum" else divide(whole, total(weights, axes)), ())
+
+
+def _weighted_sum(losses: Bounds, weights: Bounds) -> Bounds:
+    """For 16-bit floats, where each product may be stored in the dtype before it is added."""
+    row, column = reshaped(weights, (1, weights.size)), reshaped(losses, (losses.size, 1))
+    sums = matmul(widened(row), widened(column))
+    return narrowed(within(sums, stored_terms_error(row, column, losses.dtype)), losses.dtype)
 
 
 def softmax_cross_entropy(

@@ -13,7 +13,7 @@ import numpy as np
 
 from onnxfuzz.kernels.activations import affine, sigmoid, tanh
 from onnxfuzz.kernels.arithmetic import Terms, add, increasing, mul, neg, sub
-from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.casting import convert
 from onnxfuzz.kernels.dtypes import FLOAT32, Array
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
@@ -127,9 +127,18 @@ def svm_classifier(
         slope, offset = (Bounds.exactly(np.array(values, FLOAT32)) for values in (prob_a, prob_b))
         scores = _coupled(sigmoid(neg(add(mul(scores, slope), offset))), pairs, labels.size)
     elif labels.size == 2:
-        both = columns(neg(scores[:, 0]), scores[:, 0])
-        return label, transformed(both, post_transform).undefined_where(np.array(post_transform != "NONE"))
+        return label, _both_classes(scores[:, 0], post_transform)
     return label, transformed(scores, post_transform)
+
+
+def _both_classes(score: Bounds, post_transform: str) -> Bounds:
+    """Two scores from one. Nothing says whether a transform applies to them, nor whether the first class
+    then gets -score or 1 - score. The bounds span all of these."""
+    opposed = columns(neg(score), score)
+    if post_transform == "NONE":
+        return opposed
+    pairs = [opposed, columns(sub(Bounds.scalar(1, FLOAT32), score), score)]
+    return reduce(either, pairs + [transformed(pair, post_transform) for pair in pairs])
 
 
 def _features(X: Bounds) -> Bounds:

@@ -6,11 +6,11 @@ import numpy as np
 
 from onnxfuzz.kernels.activations import sigmoid
 from onnxfuzz.kernels.arithmetic import magnitude
-from onnxfuzz.kernels.bounds import Bounds, joined, select
+from onnxfuzz.kernels.bounds import Bounds, either, joined, select
 from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import Array
 from onnxfuzz.kernels.errors import CannotJudge, require
-from onnxfuzz.kernels.normalisation import softmax
+from onnxfuzz.kernels.normalisation import share_error, softmax
 
 TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 """In the order of TreeEnsemble's numbers for them."""
@@ -49,8 +49,12 @@ def _softmax_zero(scores: Bounds) -> Bounds:
     zero = magnitude(scores) == 0
     nearly = (scores.lo <= _ZERO) & (scores.hi >= -_ZERO) & ~zero
     shares = softmax(select(zero, Bounds.scalar(-np.inf, scores.dtype), scores))
-    unclear = nearly.any(-1, keepdims=True) | zero.all(-1, keepdims=True)
-    return select(zero, scores, shares).undefined_where(unclear)
+    # Whichever of the doubtful scores count as zero, each result is a share while one score surely counts.
+    counted = (~nearly & ~zero).any(-1, keepdims=True) & np.isfinite(magnitude(shares)).all(-1, keepdims=True)
+    most = 1 + share_error(scores.shape[-1], scores.dtype)
+    any_share = either(Bounds.scalar(-_ZERO, scores.dtype), Bounds.scalar(most, scores.dtype))
+    y = select(nearly.any(-1, keepdims=True), any_share, select(zero, scores, shares))
+    return y.undefined_where(~counted)
 
 
 def _probit(p: Bounds) -> Bounds:

@@ -249,8 +249,10 @@ def _aggregated(X: Bounds, forest: Forest, votes: Votes, targets: int, function:
     lo, hi = over_leaves(np.minimum, values), over_leaves(np.maximum, values)
     if function in ("MIN", "MAX"):
         lo, hi = combine.reduce(lo, 1), combine.reduce(hi, 1)
-        # What a target gets for which no leaf voted is not said.
-        return convert(Bounds(lo, hi, FLOAT64), dtype).undefined_where(~np.isfinite(hi - lo))
+        # What a target gets for which no leaf voted is not said: 0, or the value that the search starts from.
+        unvoted = (lo == absent) | (hi == absent)
+        lo, hi = np.where(unvoted, np.minimum(lo, 0), lo), np.where(unvoted, np.maximum(hi, 0), hi)
+        return convert(Bounds(lo, hi, FLOAT64), dtype).undefined_where(np.isnan(lo + hi))
     size = over_leaves(np.maximum, sizes).sum(1)
     length = shape[1] * int(np.bincount(votes.leaves).max(initial=1))
     total = Terms((lo + hi).sum(1) / 2, (hi - lo).sum(1) / 2, size, length, dtype).total()

@@ -12,7 +12,7 @@ from onnxfuzz.kernels.arithmetic import Terms, accumulator, magnitude, narrowed,
 from onnxfuzz.kernels.bounds import Bounds, any_zero, select
 from onnxfuzz.kernels.dtypes import FLOAT64, FORMATS, Array
 from onnxfuzz.kernels.errors import CannotJudge, require
-from onnxfuzz.kernels.halves import storage_unit
+from onnxfuzz.kernels.halves import storage_unit, within
 from onnxfuzz.kernels.operands import axis_of, flags, scalar
 from onnxfuzz.kernels.powers import power
 from onnxfuzz.kernels.ranking import running
@@ -109,9 +109,25 @@ def product(x: Bounds, axes: Axes) -> Bounds:
 
 
 def cum_prod(x: Bounds, axis: Bounds, *, exclusive: int = 0, reverse: int = 0) -> Bounds:
+    """A scan may group the factors in any way, but each intermediate is a run of neighbouring ones."""
     flags(exclusive=exclusive, reverse=reverse)
     along = axis_of(int(scalar(axis, "axis").known()), x.ndim)
-    return _product(x, partial(running, np.multiply, along, exclusive, reverse), x.shape[along])
+    multiply, add = (partial(running, ufunc, along, exclusive, reverse) for ufunc in (np.multiply, np.add))
+    if not x.is_float:
+        return _product(x, multiply, x.shape[along])
+    each, fmt = Terms.of(x), FORMATS[x.dtype]
+    middle, size, steps = multiply(each.middle), multiply(each.size), add(np.ones_like(each.size)) + 2
+    greatest = partial(running, np.maximum, along, 0, reverse)
+    # These are the largest products of a run that starts at the first factor, and of one that ends here.
+    logs = add(np.log(np.fmax(each.size, fmt.smallest)))
+    head, tail = np.exp(np.maximum(greatest(logs), 0)), np.exp(logs + np.maximum(greatest(-logs), 0))
+    # What a run loses to underflow is multiplied by the factors on both sides of it.
+    underflows = multiply(np.fmin(each.size, 1)) < fmt.smallest_normal * 2
+    lost = np.where(underflows, head * np.maximum(tail, 1), 1) * (steps * fmt.smallest)
+    error = size * np.expm1(steps * fmt.unit) + lost + np.abs(size - np.abs(middle))
+    y = within(Bounds(middle, middle, x.dtype), error)
+    unclear = ~(greatest(tail) < fmt.largest / 2) | (multiply(~x.undefined) == 0)
+    return any_zero(y).undefined_where(unclear)
 
 
 def _product(x: Bounds, multiply: Callable[[Array], Array], count: int) -> Bounds:

@@ -13,10 +13,11 @@ import numpy as np
 
 from onnxfuzz.kernels import integers
 from onnxfuzz.kernels.allowances import ERRORS
-from onnxfuzz.kernels.arithmetic import Terms, accumulator, add, magnitude, mul
+from onnxfuzz.kernels.arithmetic import Terms, accumulator, add, magnitude, mul, narrowed, widened
 from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.dtypes import FORMATS, Array
 from onnxfuzz.kernels.errors import CannotJudge, require
+from onnxfuzz.kernels.halves import storage_unit, stored_terms_error, within
 from onnxfuzz.kernels.operands import flags, holdable, listed, tractable
 from onnxfuzz.kernels.resizing import weights_at
 from onnxfuzz.kernels.shapes import reshaped
@@ -35,7 +36,7 @@ def interpolate(x: Bounds, positions: Sequence[Bounds], mode: str, padding: str)
     """Floats of shape (batch, channel, *sizes), at positions in pixels: (batch, point) for each axis.
 
     The result is continuous in the position, so an error there is worth at most the steepest slope times the
-    channel's largest magnitude.
+    largest magnitude among the pixels that may be read.
     """
     sizes, batch = x.shape[2:], len(positions[0].lo)
     tractable(*x.shape[:2], positions[0].shape[1], len(_OFFSETS[mode]) ** len(sizes), 256)
@@ -57,11 +58,24 @@ def interpolate(x: Bounds, positions: Sequence[Bounds], mode: str, padding: str)
         )
 
     largest = magnitude(x).max(tuple(range(2, x.ndim)))[..., None]
-    error = largest * spread[:, None] * gain ** len(sizes)
+    # A position that is off by less than a pixel reads only the same pixels and their neighbours.
+    around, edge = _largest_around(x), "border" if padding == "zeros" else padding
+    corners = product(*([pixel for pixel, _ in (axis[0], axis[-1])] for axis in taps))
+    nearby = reduce(np.maximum, (pixels_at(around, corner, edge).lo for corner in corners))
+    error = np.where(spread[:, None] < slope, nearby, largest) * spread[:, None] * gain ** len(sizes)
     y = reduce(Terms.plus, map(share, product(*taps))).total()
     return Bounds(y.lo - error, y.hi + error, x.dtype).undefined_where(
         ~(error + largest < FORMATS[x.dtype].largest / 8)
     )
+
+
+def _largest_around(x: Bounds) -> Bounds:
+    """For each pixel, the largest magnitude within one step along every spatial axis."""
+    sizes = magnitude(x)
+    for axis in range(2, x.ndim):
+        at = np.arange(x.shape[axis])
+        sizes = reduce(np.maximum, (sizes.take(at + step, axis, mode="clip") for step in (-1, 0, 1)))
+    return Bounds(sizes, sizes, x.dtype)
 
 
 def _near(position: Bounds, size: int, padding: str) -> Bounds:
@@ -210,12 +224,16 @@ def deform_conv(
             reshaped(add(Bounds(usual, usual, work), offset[:, :, at]), (images, kernel * windows))
         )
     patches = interpolate(
-        reshaped(X, (images, channels // offset_group, *X.shape[2:])), positions, "linear", "zeros"
+        reshaped(widened(X), (images, channels // offset_group, *X.shape[2:])), positions, "linear", "zeros"
     )
     if mask is not None:
-        patches = mul(patches, reshaped(mask, (images, 1, kernel * windows)))
+        patches = mul(patches, reshaped(widened(mask), (images, 1, kernel * windows)))
     length = prod(W.shape[1:])
-    y = weighted_sums(
-        B, reshaped(W, (group, maps // group, length)), reshaped(patches, (batch, group, length, windows))
-    )
-    return reshaped(y, (batch, maps, *counts))
+    weights = reshaped(widened(W), (group, maps // group, length))
+    patches = reshaped(patches, (batch, group, length, windows))
+    y = weighted_sums(B and widened(B), weights, patches)
+    if storage_unit(X.dtype):
+        # Each sample may be stored in the dtype, before and after the mask is applied.
+        y = within(y, (1 if mask is None else 2) * stored_terms_error(weights, patches, X.dtype))
+        y = y.undefined_where(magnitude(patches).max(2, keepdims=True, initial=0) > FORMATS[X.dtype].largest)
+    return reshaped(narrowed(y, X.dtype), (batch, maps, *counts))
