@@ -46,7 +46,8 @@ def stored_terms_error(a: Bounds, b: Bounds, dtype: DType) -> Array:
     worst: Array = fmt.unit * (rows @ columns) + fmt.smallest * np.maximum(rows, 1).sum(-1, keepdims=True)
     if columns.size < _MANY or repeats(columns, (-2,)):
         return worst
-    return np.fmin(worst, storage_error(a, b, dtype) + fmt.smallest * rows.shape[-1])
+    likely = storage_error(a, b, dtype) + fmt.smallest * rows.shape[-1]
+    return np.asarray(np.fmin(worst, likely))
 
 
 def stored_sum(*operands: Bounds) -> Bounds:
