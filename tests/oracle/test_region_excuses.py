@@ -67,3 +67,16 @@ def test_what_is_computed_from_an_undefined_element_need_not_follow_from_the_val
         return np.full_like(y, -(2**31)) if also_alone or len(graph.nodes) > 1 else y
 
     assert verdict_with(monkeypatch, engine, text, [np.float32(x)], spoil).is_finding == found
+
+
+@pytest.mark.parametrize(("result", "found"), [(-1e-5, False), (-1e6, True), (1e6, True)])
+def test_a_fused_node_may_use_any_value_in_the_loose_bounds_of_its_operand(
+    monkeypatch, engine, result, found
+):
+    text = "(float[1] x) => (float[1] y) { s = Sigmoid(x) y = Mul(s, x) }"
+
+    def spoil(y, graph):
+        return np.full_like(y, result) if len(graph.nodes) > 1 else y
+
+    monkeypatch.setattr(engine, "surviving", lambda _: {"x", "s", "y"})
+    assert verdict_with(monkeypatch, engine, text, [np.float32([-(2**31)])], spoil).is_finding == found

@@ -94,6 +94,8 @@ class _Survey:
         self.cutter = Cutter(self.case.graph)
         self.verdicts: dict[int, Verdict] = {}
         """Per node, that of the tightest region that it is in."""
+        self.bounded: set[int] = set()
+        """The nodes whose results had bounds, whether or not those were tight."""
         self.values: dict[str, Array] = {}
         """The tensors of the latest run."""
         self.other_outputs: list[Array] | None = None
@@ -126,6 +128,8 @@ class _Survey:
                 else:
                     for index in region.nodes:
                         self._note(index, replace(verdict, outcome=None, expected=None))
+                    if verdict.expected is not None:
+                        self.bounded.update(region.nodes)
                     wrong = (
                         self._split(region, verdict) if fused and self._hides_nodes(region, verdict) else None
                     )
@@ -145,6 +149,8 @@ class _Survey:
         return verdict.kind != "ok" and len(self._operators(region)) > 1
 
     def _note(self, index: int, verdict: Verdict) -> None:
+        if verdict.judged > 0:
+            self.bounded.add(index)
         if index not in self.verdicts or self.verdicts[index].share <= verdict.share:
             self.verdicts[index] = verdict
 
@@ -231,12 +237,9 @@ class _Survey:
         return judge_part(self.engine, *self._cut_out(wider), inexact=self.cutter.makers)
 
     def _has_bounds(self, name: str) -> bool:
-        """Whether its maker's bounds say anything, if only that the specification leaves an element open."""
+        """Loose bounds count too: the engine may have used any value in them, and not the one that it shows."""
         maker = self.cutter.makers[name]
-        if maker not in self.verdicts or self.nodes[maker].key in (*STEPWISE, *LOOPS):
-            return False
-        share = self.verdicts[maker].share
-        return share.tight > 0 or share.defined < 1
+        return maker in self.bounded and self.nodes[maker].key not in (*STEPWISE, *LOOPS)
 
     def _cut_out(self, region: Region) -> tuple[Case, Returned]:
         part = self.cutter.cut_out(region, self.values, self.case)
