@@ -46,6 +46,10 @@ CHOICES = {
         "Before opset 29, MeanVarianceNormalization without 1e-9 added to the deviation.",
         "The text's formula has no epsilon, and the function body has one.",
     ),
+    "zero-range-scale": Choice(
+        "A scale of 0 from DynamicQuantizeLinear where x is empty or all zero.",
+        "The text's formula and the function body give 0. ONNX's reference gives 1.",
+    ),
     "same-pads-negative": Choice(
         "Negative SAME padding in a pool, which removes elements.",
         "The text's formula for pad_shape can be negative, and ONNX's shape inference raises it to 0.",

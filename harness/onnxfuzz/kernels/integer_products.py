@@ -15,7 +15,7 @@ from onnxfuzz.kernels.dtypes import FLOAT32, INT32, SMALL_FLOATS
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.operands import broadcast
 from onnxfuzz.kernels.quantisation import quantize
-from onnxfuzz.kernels.readings import Step, amended
+from onnxfuzz.kernels.readings import Step, amended, chosen
 from onnxfuzz.kernels.shapes import reshaped
 from onnxfuzz.kernels.windows import convolve
 
@@ -33,7 +33,10 @@ def dynamic_quantize(x: Bounds) -> tuple[Bounds, Bounds, Bounds]:
     # Whether a NaN counts in the range is not said.
     scale = scale.undefined_where(~np.isfinite(magnitude(span)))
     zero = quantize(neg(least), scale)
-    return quantize(x, scale, zero), scale, zero
+    levels = quantize(x, scale, zero)
+    if least.lo == 0 == most.hi and chosen("zero-range-scale"):
+        return levels, Bounds.scalar(0, x.dtype), zero
+    return levels, scale, zero
 
 
 def matmul_integer(

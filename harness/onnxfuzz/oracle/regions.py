@@ -237,7 +237,7 @@ class _Survey:
         return judge_part(self.engine, *self._cut_out(wider), inexact=self.cutter.makers)
 
     def _has_bounds(self, name: str) -> bool:
-        """Loose bounds count too: the engine may have used any value in them, and not the one that it shows."""
+        """Loose bounds count too, since the engine may have used any value in them."""
         maker = self.cutter.makers[name]
         return maker in self.bounded and self.nodes[maker].key not in (*STEPWISE, *LOOPS)
 
