@@ -250,10 +250,9 @@ def _aggregated(X: Bounds, forest: Forest, votes: Votes, targets: int, function:
     if function in ("MIN", "MAX"):
         lo, hi = combine.reduce(lo, 1), combine.reduce(hi, 1)
         # What a target gets for which no leaf voted is not said: 0, or the value that the search starts from.
-        unvoted: Array = (lo == absent) | (hi == absent)
-        lo = np.where(unvoted, np.minimum(lo, 0), lo)
-        hi = np.where(unvoted, np.maximum(hi, 0), hi)
-        return convert(Bounds(lo, hi, FLOAT64), dtype).undefined_where(np.isnan(lo + hi))
+        with_zero = Bounds(np.minimum(lo, 0), np.maximum(hi, 0), FLOAT64)
+        extreme = select((lo == absent) | (hi == absent), with_zero, Bounds(lo, hi, FLOAT64))
+        return convert(extreme, dtype).undefined_where(np.isnan(lo + hi))
     size = over_leaves(np.maximum, sizes).sum(1)
     length = shape[1] * int(np.bincount(votes.leaves).max(initial=1))
     total = Terms((lo + hi).sum(1) / 2, (hi - lo).sum(1) / 2, size, length, dtype).total()
