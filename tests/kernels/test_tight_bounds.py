@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from drawn import result
+from onnxfuzz.kernels.errors import InvalidOperands
 
 f16, f32 = np.float16, np.float32
 
@@ -63,3 +64,14 @@ def test_a_far_outlier_does_not_loosen_a_sample():
     bounds = result("GridSample", image, f32([[[[-0.3, 0]]]]))
     assert bounds.contains(f32(1)).all()
     assert not bounds.contains(f32(1.001)).any()
+
+
+def test_multi_head_attention_takes_no_mask_of_starts_and_ends():
+    x = normal(1, 1, 4, dtype=f32)
+    assert (
+        result("com.microsoft.MultiHeadAttention", x, x, x, None, np.int32([1]), num_heads=2)
+        .contains(x)
+        .all()
+    )
+    with pytest.raises(InvalidOperands, match="start of each sequence"):
+        result("com.microsoft.MultiHeadAttention", x, x, x, None, np.int32([1, 0]), num_heads=2)

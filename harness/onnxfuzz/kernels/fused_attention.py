@@ -113,6 +113,8 @@ def multi_head_attention(
     if key is None or value is None or (key.ndim == 4 and (bias or past_key)):
         raise CannotJudge("the operands are packed, or cached keys come with a bias or a past")
     require(query.ndim == 3 and key.ndim == value.ndim in (3, 4), "an operand has the wrong rank")
+    with_starts = key_padding_mask is not None and key_padding_mask.shape == (2 * query.shape[0],) != (0,)
+    require(not with_starts, "key_padding_mask cannot give the start of each sequence, as Attention's can")
     exact = heads.exact(query, key, value, bias, attention_bias, past_key, past_value)
     if bias is not None:
         require(bias.ndim == 1, "the bias must have rank 1")
