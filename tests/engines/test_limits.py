@@ -15,6 +15,7 @@ from onnxfuzz.oracle.judge import examine
 IMAGE = np.ones((1, 1, 9), np.float32)
 EMPTY = np.ones((1, 0, 9), np.float32)
 BYTES = np.ones((2, 2), np.uint8)
+SCALAR = np.ones((), np.float32)
 OFFSETS = np.zeros((1, 18, 1, 1), np.float32)
 
 
@@ -23,9 +24,9 @@ def single(op, *operands, **attrs):
     return example([(op, tuple(tensors), ("y",), attrs)], tensors, opset=21).case
 
 
-def vendors(op, *operands, constants="", **attrs):
+def vendors(op, *operands, constants="", domain="com.microsoft", **attrs):
     tensors = dict(zip("abcdefg", operands, strict=False))
-    return example([Node(op, tuple(tensors), ("y",), attrs, "com.microsoft")], tensors, constants).case
+    return example([Node(op, tuple(tensors), ("y",), attrs, domain)], tensors, constants).case
 
 
 def grouped(width, operands):
@@ -73,6 +74,12 @@ def test_a_pad_within_the_dilated_window_is_no_limit():
             "Input channels C must be positive",
             single("DeformConv", EMPTY[..., None], EMPTY[..., None], OFFSETS),
             single("DeformConv", IMAGE[..., None], IMAGE[..., None], OFFSETS),
+        ),
+        ("Either scales or sizes MUST be provided", single("Resize", SCALAR), single("Resize", IMAGE)),
+        (
+            "Invalid argument: input has empty dimensions",
+            vendors("Scaler", SCALAR, domain="ai.onnx.ml", offset=(1.0,), scale=(2.0,)),
+            vendors("Scaler", SCALAR[None], domain="ai.onnx.ml", offset=(1.0,), scale=(2.0,)),
         ),
         ("head_size must be a multiple of 8", grouped(8, 3), grouped(16, 3)),
         ("head_size must be a multiple of 8", grouped(24, 1), grouped(48, 1)),

@@ -98,6 +98,7 @@ _CONDITIONS: dict[str, Callable[..., object]] = {
     "statistics in bfloat16": lambda site: (
         site.node.attrs.get("stash_type") == TensorProto.BFLOAT16 and any(site.node.outputs[1:])
     ),
+    "a scalar input": lambda site: not site.shape(0),
     "a NaN": _may_be_nan,
     r"several values in operand (.+)": _has_several,
     r"a value other than zero in operand (\d+)": _has_nonzero,

@@ -76,6 +76,9 @@ LACKING = {
     r"attn_mask must be 2D or 3D or 4D": "Attention input attn_mask",
     r"head_size must be a multiple of 8": "com.microsoft.GroupQueryAttention"
     " with heads whose size is no multiple of 8",
+    r"Invalid argument: input has empty dimensions": "ai.onnx.ml.Scaler with a scalar input",
+    # The scales of a scalar are empty, and in opset 11 that is how a model leaves them out.
+    r"Either scales or sizes MUST be provided": "Resize with a scalar input",
     # Its integer kernels take one scale and one zero point for these operands.
     r"input1 zero point must be a scalar": "MatMulInteger with several values in operand 2",
     r"input (zero point|scale) must be a scalar": "QLinearMatMul with several values in operand 1 or 2",
