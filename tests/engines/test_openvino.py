@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -44,6 +45,7 @@ TWICE = np.float32([1, 1, 2, 2])
         ("Pad", [ONES, np.int64([0, 0, 0, 1, 0, 0, 0, 1])], "a", {"mode": "wrap"}),
         ("Resize", [ONES.astype(np.uint32), None, np.float32([1, 1, 2, 2])], "a", {}),
         ("Resize", [ONES, None, TWICE], "a", {"coordinate_transformation_mode": "half_pixel_symmetric"}),
+        ("Resize", [ONES, None, np.float32([2, 1, 1, 1])], "a", {}),
         ("Dropout", [ONES, np.float32(0.5), np.True_], "a", {}),
         ("Squeeze", [ONES, np.int64([0])], "ab", {}),
     ],
@@ -67,6 +69,22 @@ def test_refusing_a_resize_in_a_mode_that_it_has_is_no_limit(engine):
     message = "half_pixel - this type of coordinate transformation mode is not supported"
     nodes = [("Resize", ("a", "", "scales"), ("y",), {"coordinate_transformation_mode": "half_pixel"})]
     assert not is_lacked(engine.adapter.lacking, message, example(nodes, {"a": ONES, "scales": TWICE}).case)
+
+
+def test_refusing_to_resize_a_matrix_is_no_limit(engine):
+    message = "Interpolate node with name 'y' only supports resize on spatial dimensions"
+    case = example([("Resize", ("a", "", "scales"), ("y",))], {"a": ONES[0, 0], "scales": TWICE[2:]}).case
+    assert not is_lacked(engine.adapter.lacking, message, case)
+
+
+def test_refusing_a_type_is_a_limit_only_for_the_float8_types_that_it_lacks(engine):
+    def identity(dtype):
+        return example([("Identity", ("a",), ("y",))], {"a": ONES.astype(dtype)}, opset=19).case
+
+    for dtype in (ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e5m2fnuz):
+        assert examine(engine, identity(dtype)).kind in ("ok", "unsupported")
+    message = "Loading input model\nUnsupported type"
+    assert not is_lacked(engine.adapter.lacking, message, identity(ml_dtypes.float8_e5m2))
 
 
 def test_a_product_with_quantised_weights_is_held_to_float32(engine):

@@ -61,6 +61,8 @@ class OpenVino(Adapter):
         ),
         r"Input element type must be f32, ": "Resize | Upsample with data of "
         + " or ".join(sorted({*DTYPES, "string"} - {"float32"})),
+        r"only supports resize on spatial dimensions": "Resize | Upsample with a rank other than 1 or 2",
+        r"Loading input model\s+Unsupported type": "float8_e4m3fnuz | float8_e5m2fnuz",
         r"Training mode is not supported for Dropout": "Dropout input training_mode",
     }
 
