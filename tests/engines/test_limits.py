@@ -25,7 +25,7 @@ def single(op, *operands, **attrs):
 
 
 def vendors(op, *operands, constants="", domain="com.microsoft", **attrs):
-    tensors = dict(zip("abcdefg", operands, strict=False))
+    tensors = dict(zip("abcdefgh", operands, strict=False))
     return example([Node(op, tuple(tensors), ("y",), attrs, domain)], tensors, constants).case
 
 
@@ -81,6 +81,8 @@ def test_a_pad_within_the_dilated_window_is_no_limit():
             vendors("Scaler", SCALAR, domain="ai.onnx.ml", offset=(1.0,), scale=(2.0,)),
             vendors("Scaler", SCALAR[None], domain="ai.onnx.ml", offset=(1.0,), scale=(2.0,)),
         ),
+        ("head_size shall be a multiple of 16", grouped(16, 3), grouped(32, 3)),
+        ("cos_cache dimension 1 must be <= head_size / 2 and a multiple of 8", grouped(4, 8), grouped(8, 8)),
         ("head_size must be a multiple of 8", grouped(8, 3), grouped(16, 3)),
         ("head_size must be a multiple of 8", grouped(24, 1), grouped(48, 1)),
         (

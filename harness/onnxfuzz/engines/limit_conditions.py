@@ -104,6 +104,9 @@ _CONDITIONS: dict[str, Callable[..., object]] = {
     r"a value other than zero in operand (\d+)": _has_nonzero,
     r"unequal channels in operand (\d+)": _has_unequal_channels,
     r"heads whose size is no multiple of (\d+)": _has_odd_heads,
+    r"rows of operand (\d+) whose length is no multiple of (\d+)": lambda site, position, multiple: any(
+        length % int(multiple) for length in site.shape(int(position))[-1:]
+    ),
     r"data of (.+)": _has_dtype,
     r"a rank other than (.+)": lambda site, ranks: str(len(site.shape(0))) not in ranks.split(" or "),
     r"the attribute (\w+)": lambda site, name: name in site.node.attrs,

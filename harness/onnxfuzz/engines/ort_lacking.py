@@ -76,6 +76,10 @@ LACKING = {
     r"attn_mask must be 2D or 3D or 4D": "Attention input attn_mask",
     r"head_size must be a multiple of 8": "com.microsoft.GroupQueryAttention"
     " with heads whose size is no multiple of 8",
+    r"head_size shall be a multiple of 16": "com.microsoft.GroupQueryAttention"
+    " with heads whose size is no multiple of 16",
+    r"cos_cache dimension 1 must be .* a multiple of 8": "com.microsoft.GroupQueryAttention"
+    " with rows of operand 7 whose length is no multiple of 8",
     r"Invalid argument: input has empty dimensions": "ai.onnx.ml.Scaler with a scalar input",
     # The scales of a scalar are empty, and in opset 11 that is how a model leaves them out.
     r"Either scales or sizes MUST be provided": "Resize with a scalar input",

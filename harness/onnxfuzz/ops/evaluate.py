@@ -37,6 +37,7 @@ from onnxfuzz.ops.schema import NEWEST_OPSET, attribute_kind, signature, violati
 from onnxfuzz.ops.versions import NEGATIVE_AXES_SINCE, has_negative_axis, moved, newest_form
 
 EARLY_NEGATIVE_AXIS = f"negative axis before opset {NEGATIVE_AXES_SINCE}"
+EARLY_CONSTANT = "a function's Constant that is not of floats, before opset 9"
 MISDECLARED = "a nested graph that declares a wrong shape"
 NEVER_RUN = "a doubtful graph that never runs"
 UNNAMED_OUTPUT = "an unnamed output that is not optional"
@@ -194,7 +195,13 @@ class Expected:
         enough = len(inputs) <= len(function.inputs) and len(node.outputs) <= len(function.outputs)
         require(enough, "the function has fewer inputs or outputs than the call")
         given = {name: x for name, x in zip(function.inputs, inputs, strict=False) if x is not None}
-        return self.inner(function.opset, given).run(called(function, node), function.outputs, hazards)
+        scope = self.inner(function.opset, given)
+        results = scope.run(called(function, node), function.outputs, hazards)
+        # What `_check_result` lets pass is usual only in graphs: exporters of that time wrote no functions.
+        constants = (scope.values[name] for name, maker in scope.makers.items() if maker.key == "Constant")
+        if function.opset < 9 and not all(x.is_float for x in constants):
+            hazards.append(EARLY_CONSTANT)
+        return results
 
     def _through_body(
         self, node: Node, inputs: Sequence[Bounds | None], attrs: Attrs, hazards: list[str]
