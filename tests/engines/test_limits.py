@@ -81,6 +81,11 @@ def test_a_pad_within_the_dilated_window_is_no_limit():
             vendors("Scaler", SCALAR, domain="ai.onnx.ml", offset=(1.0,), scale=(2.0,)),
             vendors("Scaler", SCALAR[None], domain="ai.onnx.ml", offset=(1.0,), scale=(2.0,)),
         ),
+        (
+            "input1 zero point must be a scalar",
+            single("MatMulInteger", BYTES[:1], BYTES, BYTES[:1, :1]),
+            single("MatMulInteger", BYTES[:1], BYTES, BYTES[0, :1]),
+        ),
         ("head_size shall be a multiple of 16", grouped(16, 3), grouped(32, 3)),
         ("cos_cache dimension 1 must be <= head_size / 2 and a multiple of 8", grouped(4, 8), grouped(8, 8)),
         ("head_size must be a multiple of 8", grouped(8, 3), grouped(16, 3)),

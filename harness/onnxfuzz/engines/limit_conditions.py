@@ -107,6 +107,7 @@ _CONDITIONS: dict[str, Callable[..., object]] = {
     r"rows of operand (\d+) whose length is no multiple of (\d+)": lambda site, position, multiple: any(
         length % int(multiple) for length in site.shape(int(position))[-1:]
     ),
+    r"a value for each row in operand (\d+)": lambda site, at: site.shape(int(at)) not in ((), (1,)),
     r"data of (.+)": _has_dtype,
     r"a rank other than (.+)": lambda site, ranks: str(len(site.shape(0))) not in ranks.split(" or "),
     r"the attribute (\w+)": lambda site, name: name in site.node.attrs,

@@ -84,7 +84,7 @@ LACKING = {
     # The scales of a scalar are empty, and in opset 11 that is how a model leaves them out.
     r"Either scales or sizes MUST be provided": "Resize with a scalar input",
     # Its integer kernels take one scale and one zero point for these operands.
-    r"input1 zero point must be a scalar": "MatMulInteger with several values in operand 2",
+    r"input1 zero point must be a scalar": "MatMulInteger with a value for each row in operand 2",
     r"input (zero point|scale) must be a scalar": "QLinearMatMul with several values in operand 1 or 2",
     r"Non per-tensor quantization is not supported": "ConvInteger with several values in operand 3",
     # Its quantised LSTM takes one zero point for all channels of W or R, and that is zero for int8.
