@@ -24,6 +24,7 @@ def toy(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     adapter = SimpleNamespace(
         as_default=lambda options: Options(),
+        reads_files=False,
         model_file="model.onnx",
         reproducer=lambda case: (
             "import toy",
