@@ -75,6 +75,11 @@ def test_a_pad_within_the_dilated_window_is_no_limit():
             single("DeformConv", EMPTY[..., None], EMPTY[..., None], OFFSETS),
             single("DeformConv", IMAGE[..., None], IMAGE[..., None], OFFSETS),
         ),
+        (
+            "Output channels M (oC) must be positive",
+            single("DeformConv", EMPTY[..., None], EMPTY[..., None], OFFSETS),
+            single("DeformConv", IMAGE[..., None], IMAGE[..., None], OFFSETS),
+        ),
         ("Either scales or sizes MUST be provided", single("Resize", SCALAR), single("Resize", IMAGE)),
         (
             "Invalid argument: input has empty dimensions",

@@ -56,7 +56,7 @@ LACKING = {
     r"either \[C\] or \[1,C\] dimensions": "StringNormalizer with an empty tensor",
     r"AffineGrid: size.* must be positive": "AffineGrid with an empty tensor",
     r"dim\[1\] \(0\) must be a positive multiple": "Col2Im with an empty tensor",
-    r"Input channels C must be positive": "DeformConv with an empty tensor",
+    r"(In|Out)put channels (C|M \(oC\)) must be positive": "DeformConv with an empty tensor",
     r"Scale value should be greater than 0": "Resize | Upsample with an empty tensor",
     r"Invalid input shape\. Only N can be zero": f"{_ALL_POOLS} with an empty tensor",
     r"Attention.* must be greater than 0": "Attention with an empty tensor",
