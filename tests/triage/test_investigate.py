@@ -5,7 +5,7 @@ from making import ROOT, div, example, lstm, lstm_tensors
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.triage import naming
 from onnxfuzz.triage.investigate import investigate
-from onnxfuzz.triage.minimise import Minimiser
+from onnxfuzz.triage.reduce import Minimiser
 
 MIN = np.iinfo(np.int32).min
 HAS_THE_BUGS = ("1.32.0",)

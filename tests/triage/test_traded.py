@@ -11,7 +11,7 @@ from onnxfuzz.case import codec
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.triage.catalogue import records
-from onnxfuzz.triage.minimise import Minimiser
+from onnxfuzz.triage.reduce import Minimiser
 from support.traded import TRADED, needs_the_trades, two_grids
 
 

@@ -1,7 +1,6 @@
 """Runs one model on its feeds, judges the results, and says which of them reached something new."""
 
 from collections import Counter
-from collections.abc import Callable
 from typing import NamedTuple
 
 from onnxfuzz.campaign.settings import Tally
@@ -28,9 +27,8 @@ class Result(NamedTuple):
 
 
 class Executor:
-    def __init__(self, engine: Engine, tally: Tally, skip: Callable[[Example], bool] | None = None) -> None:
-        """`skip` says whether a case outside its bounds is not worth judging, and so does not count."""
-        self.engine, self.tally, self._skip = engine, tally, skip
+    def __init__(self, engine: Engine, tally: Tally) -> None:
+        self.engine, self.tally = engine, tally
         self.features = FeatureTable()
         self.traps: set[int] = set()
         """The blocks whose division has killed a worker."""
@@ -47,7 +45,7 @@ class Executor:
 
     def judge(self, feeds: Feeds, batch: Batch) -> Result:
         tally = self.tally
-        judged = judge_batch(self.engine, feeds, batch, self._skip)
+        judged = judge_batch(self.engine, feeds, batch)
         verdicts = [verdict.kind for _, verdict in judged]
         failures = [(feeds.example(row), verdict) for row, verdict in judged if verdict.is_finding]
         for suspect in self.engine.suspects:

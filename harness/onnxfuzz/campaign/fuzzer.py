@@ -26,7 +26,6 @@ from onnxfuzz.engines.engine import Batch, Engine
 from onnxfuzz.engines.outcome import TimedOut
 from onnxfuzz.errors import BadInput, OutOfTime
 from onnxfuzz.generate import mutate
-from onnxfuzz.generate.editor import Example
 from onnxfuzz.generate.feeds import Feeds, alone, more_feeds
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.variants import variants
@@ -34,8 +33,6 @@ from onnxfuzz.ops.evaluate import Expected
 
 _QUEUE = 64
 _RECENT = 50_000
-_RETRY = 0.03
-"""The share of cases with all that a frequent finding needs which are tried all the same."""
 _LACKED = 12
 _RESCAN_SECONDS = 2
 _CPU_TURN = 1000
@@ -69,7 +66,7 @@ class Fuzzer:
         self.source, self.engine, self.settings = source, engine, settings
         self.tally = Tally()
         self.failures = FailureQueue(engine, settings.reports, self.tally, others, baseline)
-        self.executor = Executor(engine, self.tally, self._familiar)
+        self.executor = Executor(engine, self.tally)
         self.faults = Faults(self.tally)
         self._branches = Branches()
         self.solver = Solver(source, engine)
@@ -152,7 +149,7 @@ class Fuzzer:
             proposal, probe = make()
             if proposal and self._is_new(proposal.case):
                 feeds = self._feeds(*proposal, 1 if probe else room)
-                queued = feeds and _Queued(feeds, credit, None, probe, len(self._branches) > branches)
+                queued = _Queued(feeds, credit, None, probe, len(self._branches) > branches)
         finally:  # A choice that gives nothing, or an exception, must not keep its promise.
             seconds = self._watch.lap(ran=False)
             if queued:
@@ -161,8 +158,7 @@ class Fuzzer:
                 self._reward(credit, 0, seconds)
         return queued
 
-    def _feeds(self, case: Case, expected: Expected | None, room: int) -> Feeds | None:
-        """None for a case that is all but sure to meet a crash that we know."""
+    def _feeds(self, case: Case, expected: Expected | None, room: int) -> Feeds:
         if expected is not None and expected.outputs is None:
             feeds = alone(case, expected)
         else:
@@ -173,10 +169,7 @@ class Fuzzer:
         # The kernels run now, so that their branches are this case's.
         for row in () if feeds.together else range(feeds.count):
             feeds.example(row)
-        first = Example(feeds.case, feeds.together or feeds.evaluated[0])
-        return (
-            None if self.failures.causes.surely_fatal(first) and self.source.rng.random() > _RETRY else feeds
-        )
+        return feeds
 
     def _run(self, until: float) -> list[tuple[_Queued, Batch]]:
         """Up to the first case that kills or hangs the worker, which must be looked into first."""
@@ -239,9 +232,6 @@ class Fuzzer:
         cost = 1 if self.settings.seconds is None else min(seconds / _USUAL_SECONDS, 200)
         for arm in credit:
             arm.reward(gain, cost)
-
-    def _familiar(self, example: Example) -> bool:
-        return self.source.rng.random() > _RETRY and self.failures.causes.familiar(example)
 
     def _is_new(self, case: Case) -> bool:
         """Note a case, and say whether it is none of the recent ones."""

@@ -4,7 +4,7 @@
 plainly inside tight bounds. What it may excuse is listed in `excuses.py`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol, TypeGuard
 
@@ -103,35 +103,22 @@ def assess(
     return with_given(engine, case, direct, given) if given else direct
 
 
-def judge_batch(
-    engine: Engine, rows: Rows, batch: Batch, skip: Callable[[Example], bool] | None = None
-) -> list[tuple[int, Verdict]]:
-    """Each run that was judged, by row, up to the first finding: the others would mostly show it again.
-
-    `skip` says whether a result outside its bounds is not worth judging.
-    """
+def judge_batch(engine: Engine, rows: Rows, batch: Batch) -> list[tuple[int, Verdict]]:
+    """The verdict on each run, by row. A failure in one row does not spare the rows after it."""
     judged: list[tuple[int, Verdict]] = []
-    wrong: Sequence[int] = ()
     rest: Sequence[int] = range(rows.count)
     if rows.together is not None:
-        judged, wrong, rest = _together(rows, rows.together, batch)
+        judged, rest = _together(rows, rows.together, batch)
     for row in rest:
         outcome = batch.outcome(row)
         if outcome is None or (row and outcome is batch.outcome(0)):
             continue
-        example = rows.example(row)
-        if row in wrong and skip is not None and skip(example):
-            break
-        judged.append((row, verdict := assess(engine, *example, outcome)))
-        if verdict.is_finding:
-            break
+        judged.append((row, assess(engine, *rows.example(row), outcome)))
     return judged
 
 
-def _together(
-    rows: Rows, together: Expected, batch: Batch
-) -> tuple[list[tuple[int, Verdict]], list[int], list[int]]:
-    """The rows that plainly pass, those that returned a wrong result, and those that get a closer look."""
+def _together(rows: Rows, together: Expected, batch: Batch) -> tuple[list[tuple[int, Verdict]], list[int]]:
+    """The rows that plainly pass, and those that get a closer look."""
     assert together.outputs is not None
     bounds, returned, stacked = together.outputs, list(range(rows.count)), batch.stacked
     if stacked is None:
@@ -150,14 +137,13 @@ def _together(
             elif fine:
                 judged.append((row, _OK if share is WHOLE else passed(share)))
     if len(judged) == rows.count:
-        return judged, [], []
+        return judged, []
     done = {row for row, _ in judged}.union(loose)
     rest = [row for row in range(rows.count) if row not in done and batch.outcome(row)]
-    wrong = [row for row in rest if isinstance(batch.outcome(row), Returned)]
     open_rows = np.any([x.undefined.reshape(rows.count, -1).any(axis=1) for x in together.outputs], axis=0)
     # Most refusals are for a zero divisor, and would cost more than all the other rows.
     doubtful = [row for row in rest if open_rows[row] and isinstance(batch.outcome(row), Refused)]
-    return judged, wrong, [row for row in rest if row not in doubtful] + doubtful[:_UNDEFINED_LOOKS] + loose
+    return judged, [row for row in rest if row not in doubtful] + doubtful[:_UNDEFINED_LOOKS] + loose
 
 
 def _alike(bounds: tuple[Bounds, ...], stacked: list[Array]) -> bool:

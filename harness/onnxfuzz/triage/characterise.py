@@ -19,8 +19,8 @@ from onnxfuzz.oracle.judge import examine
 from onnxfuzz.triage import attribution, naming
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.finding import Finding
-from onnxfuzz.triage.minimise import neighbours
 from onnxfuzz.triage.probe import Confirmed, Probe
+from onnxfuzz.triage.reduce import neighbours
 
 _MOST_KEPT_BYTES = 8 << 20
 """Of the case as it was found. A larger one is the user's own file."""

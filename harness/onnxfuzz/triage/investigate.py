@@ -22,9 +22,9 @@ from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.facts import SCALES, dangers_of, facts_of
 from onnxfuzz.triage.finding import Finding
-from onnxfuzz.triage.minimise import Minimiser, admitted
 from onnxfuzz.triage.probe import Confirmed, Probe, after
 from onnxfuzz.triage.recognise import Recogniser, Wanted
+from onnxfuzz.triage.reduce import Minimiser, admitted
 from onnxfuzz.triage.reducers.nodes import beginnings
 from onnxfuzz.triage.reducers.stand_ins import typical_nodes
 from onnxfuzz.triage.regions import starting_points

@@ -16,7 +16,7 @@ from onnxfuzz.oracle.judge import assess, judge
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.baseline import shares
 from onnxfuzz.triage.experiment import Experiment
-from onnxfuzz.triage.minimise import Stopped
+from onnxfuzz.triage.reduce import Stopped
 from onnxfuzz.triage.wording import manner
 
 _TRIES = 20

@@ -9,8 +9,8 @@ from onnxfuzz.case.model import Case, Port
 from onnxfuzz.generate.editor import Example, needed_for
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import examine
-from onnxfuzz.triage.minimise import Stopped
 from onnxfuzz.triage.probe import Probe
+from onnxfuzz.triage.reduce import Stopped
 
 _FEW_NODES, _FEW_BYTES = 16, 1 << 20
 """Up to here a case is minimised whole. A flaw that shows only among its neighbours then keeps its id."""
