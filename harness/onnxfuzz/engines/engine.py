@@ -24,6 +24,7 @@ from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Message, Request
 from onnxfuzz.errors import BadInput, HarnessError
 from onnxfuzz.native import cpuid, operands
 from onnxfuzz.native.coverage import Coverage
+from onnxfuzz.native.location import Location
 
 __all__ = ["Batch", "Engine", "small_case"]
 
@@ -289,9 +290,9 @@ class Engine:
     def _results(self, outcome: Outcome | None, case: Case) -> Outcome | None:
         return self.adapter.results(outcome, case) if isinstance(outcome, Returned) else outcome
 
-    def _refused(self, case: Case, phase: str, message: str, unsupported: bool) -> Refused:
+    def _refused(self, case: Case, phase: str, message: str, unsupported: bool, *place: Any) -> Refused:
         lacked = unsupported or is_lacked(self.adapter.lacking, message, case)
-        return Refused(phase, message, lacked)
+        return Refused(phase, message, lacked, Location(*place) if place else None)
 
     def _warm_up(self, process: Process) -> Message | None:
         return (

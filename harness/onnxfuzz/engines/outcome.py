@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from onnxfuzz.case.model import Array
 from onnxfuzz.native.crash import Crash
+from onnxfuzz.native.location import Location
 
 
 class Returned(NamedTuple):
@@ -26,6 +27,8 @@ class Refused:
     message: str
     unsupported: bool
     """The adapter recognised the message as "I lack this". An unfamiliar message is never that."""
+    raised_at: Location | None = field(default=None, compare=False)
+    """The runtime's innermost frame in the Python traceback."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from onnxfuzz.engines import wire
 from onnxfuzz.engines.adapter import Adapter, Runner, Unsupported
 from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Channel, Message, Packed, Request
 from onnxfuzz.native.guard import Guarded
+from onnxfuzz.native.location import in_traceback
 
 _MESSAGE_LIMIT = 4000
 
@@ -135,7 +136,9 @@ class Server:
         text = text.encode("utf-8", "replace").decode().strip()
         if len(text) > _MESSAGE_LIMIT:
             text = f"{text[: _MESSAGE_LIMIT // 2]} [...] {text[-_MESSAGE_LIMIT // 2 :]}"
-        return "refused", wire.PHASES[self._status[STATUS_PHASE]], text, isinstance(error, Unsupported)
+        phase, raised_at = wire.PHASES[self._status[STATUS_PHASE]], in_traceback(error)
+        place = vars(raised_at).values() if raised_at else ()
+        return ("refused", phase, text, isinstance(error, Unsupported), *place)
 
 
 def _with_containers(runner: Runner, codes: Sequence[str]) -> Runner:

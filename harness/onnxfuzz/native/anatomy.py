@@ -6,6 +6,7 @@ import signal
 import struct
 
 from onnxfuzz.native.crash import Crash
+from onnxfuzz.native.location import MESSAGE, PANIC, Location, bare_function, in_message, shareable
 from onnxfuzz.native.sanitizer import read_report
 
 _HEAD, _FRAME = struct.Struct("<iiQQII16s"), struct.Struct("<Q120s128s")
@@ -29,6 +30,7 @@ _PLUMBING = re.compile(r"lib(c|stdc\+\+|c\+\+|c\+\+abi|gcc_s|pthread)[.-]|\w*san
 _PANIC = re.compile(r"panicked at (\S+?:\d+):\d+:\n(.*)")
 _PANIC_DIVISION = re.compile(r"attempt to (?:divide|calculate the remainder) (?:(with overflow)|.*zero)")
 _UNCAUGHT = re.compile(r"terminate called after throwing an instance of '(.*)'(?:\s+what\(\):(.*))?")
+_ASSERTION = re.compile(r"(\S+):(\d+): (.*): Assertion [`'].*' failed")
 _HEAP = re.compile(
     r"^((free|malloc|realloc|munmap_chunk|malloc_consolidate|mremap_chunk)\(\): |double free or corruption"
     r"|corrupted (size|double-linked)|Fatal glibc error: malloc)",
@@ -61,7 +63,7 @@ def examine(ending: int, phase: str, record: bytes, stderr: str) -> Crash:
         ours = ("signal", "reason", "memory_error") if crash.instruction else ()
         changes |= {name: value for name, value in vars(report).items() if value and name not in ours}
     elif crash.signal in ("SIGABRT", "exit"):
-        changes |= _from_last_words(stderr)
+        changes |= {"location": _place_in(stderr), **_from_last_words(stderr)}
     return dataclasses.replace(crash, **changes)  # type: ignore[arg-type]
 
 
@@ -130,6 +132,17 @@ def _from_last_words(stderr: str) -> dict[str, object]:
     if said := _LAST_WORDS.search(stderr):
         return {"reason": normalise(said[1])}
     return {}
+
+
+def _place_in(stderr: str) -> Location | None:
+    """The place that the last words name. A warning that was logged before them names another."""
+    if panic := _PANIC.search(stderr):
+        file, _, line = panic[1].rpartition(":")
+        return Location(shareable(file), int(line), "", PANIC)
+    if failed := _ASSERTION.search(stderr):
+        return Location(shareable(failed[1]), int(failed[2]), bare_function(failed[3]), MESSAGE)
+    uncaught = _UNCAUGHT.search(stderr)
+    return in_message(stderr[uncaught.start() :]) if uncaught else None
 
 
 def normalise(message: str) -> str:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from onnxfuzz.native.location import Location
+
 
 @dataclass(frozen=True)
 class Crash:
@@ -31,3 +33,5 @@ class Crash:
     """The kernel or optimiser nearest the fault on the stack, by the name of its class: "Conv"."""
     function: int = 0
     """Where the function that holds `offset` starts, in a runtime whose classes are named."""
+    location: Location | None = None
+    """The most exact place in the source that the last words, the build or its classes give."""

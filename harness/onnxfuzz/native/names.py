@@ -15,6 +15,7 @@ import numpy as np
 from onnxfuzz.case.model import Array
 from onnxfuzz.native import elf
 from onnxfuzz.native.crash import Crash
+from onnxfuzz.native.location import CLASSES, Location
 from onnxfuzz.native.rtti import WORD, Class, classes_of
 
 KERNEL, RULE, TRANSFORMER = (
@@ -99,7 +100,8 @@ def locate(crash: Crash, libraries: Iterable[Path]) -> Crash:
                 function = names.function_at(place)
         site = site or owner
         frames.append(f"{frame} in {owner}" if owner else frame)
-    return replace(crash, site=site, function=function, backtrace=tuple(frames))
+    location = crash.location or (Location(function=site, known_from=CLASSES) if site else None)
+    return replace(crash, site=site, function=function, backtrace=tuple(frames), location=location)
 
 
 def _owners(image: elf.Image, classes: list[Class]) -> dict[int, str]:

@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from onnxfuzz.native.crash import Crash
+from onnxfuzz.native.location import SANITIZER, Location, bare_function, shareable
 
 LINES_SUFFIX = ".lines.json"
 """Beside a library that we built: `[[offset, function, "file:line"], ...]`, in place of a symbolizer."""
@@ -70,6 +71,9 @@ def read_report(stderr: str, phase: str) -> Crash | None:
     if place := re.fullmatch(r"(.*?:\d+)(?::\d+)?", start["place"] or ""):
         sources.insert(0, place[1])
     own = [source for source in sources if not SYSTEM_SOURCE.search(source)]
+    source = (own or sources or [""])[0]
+    file, _, line = source.rpartition(":")
+    function = next((bare_function(frame.function) for frame in frames if frame.source == source), "")
     top = frames[0] if frames else _Frame()
     wild = reason in ("SEGV", "BUS") and "points to the zero page" not in report
     return Crash(
@@ -80,7 +84,8 @@ def read_report(stderr: str, phase: str) -> Crash | None:
         memory_error=wild or bool(_MEMORY_ERROR.search(reason)),
         module=top.module,
         offset=top.offset,
-        source=PurePath((own or sources or [""])[0]).name,
+        source=PurePath(source).name,
+        location=Location(shareable(file), int(line), function, SANITIZER) if line.isdecimal() else None,
         backtrace=tuple(map(str, frames[:16])),
         stderr=_readable(report),
     )
