@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from onnxfuzz.native.crash import Crash
+from onnxfuzz.native.location import Location
 from onnxfuzz.oracle.verdict import Worst
 from onnxfuzz.triage.cause import Cause
 
@@ -56,6 +57,8 @@ class Finding:
     asan: bool = False
     """It shows only under `--asan`."""
     crash: Crash | None = None
+    location: Location | None = None
+    """Where in the runtime's source it fails, as exactly as can be known."""
     worst: Worst | None = None
     engines: dict[str, str] = field(default_factory=dict)
     """The verdict of each engine of the campaign on the minimal case."""
