@@ -12,7 +12,7 @@ import tarfile
 from pathlib import Path
 
 from findings import add, division, finding
-from onnxfuzz.campaign.night import begin, conclude
+from onnxfuzz.campaign.night_reports import begin, conclude
 from onnxfuzz.case import codec
 from onnxfuzz.files import write_atomic
 from onnxfuzz.report.nightly import exit_code

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from onnxfuzz.campaign import corpus
-from onnxfuzz.campaign.night import begin
+from onnxfuzz.campaign.night_reports import begin
 from onnxfuzz.errors import BadInput, NewerFormat, OnnxfuzzError
 from onnxfuzz.files import write_atomic
 from onnxfuzz.ownership import delete_ours, is_ours
@@ -57,7 +57,8 @@ def merge_shards(folder: Path, corpus_folder: Path, reports: Path) -> Night:
         if str(path.relative_to(corpus_folder)) in pruned:
             delete_ours(path)
     _fold(night, store)
-    night.passed = [name for name in night.passed if name not in night.failed]
+    night.passed = [name for name in night.passed if name not in night.closed]
+    night.record_failures()
     return night
 
 
@@ -97,12 +98,16 @@ def _add(night: Night, shard: Night) -> None:
     night.seconds = max(night.seconds, shard.seconds)
     night.baseline = night.baseline or shard.baseline
     night.engines |= shard.engines
+    night.closed |= shard.closed
+    # Shards may differ in their focus. A finding that fails within that of any shard counts.
+    within = {name for one in (night, shard) for name in one.failed if name not in one.aside}
+    night.aside = [name for name in dict.fromkeys(night.aside + shard.aside) if name not in within]
     night.cases += shard.cases
     night.models += shard.models
     night.cpu_seconds += shard.cpu_seconds
     night.verdicts = dict(Counter(night.verdicts) + Counter(shard.verdicts))
     night.blocks = dict(Counter(night.blocks) | Counter(shard.blocks))
-    for name in ("names", "failed", "passed", "notes", "errors", "inherited", "mended", "aside"):
+    for name in ("names", "failed", "passed", "notes", "errors", "inherited", "mended"):
         setattr(night, name, list(dict.fromkeys(getattr(night, name) + getattr(shard, name))))
     # Where shards disagree about a regression case, a failure counts, and then any verdict.
     replays = sorted(

@@ -43,7 +43,8 @@ def ci_command(
     """
     import signal
 
-    from onnxfuzz.campaign.night import conclude, run_night
+    from onnxfuzz.campaign.night import run_night
+    from onnxfuzz.campaign.night_reports import conclude
     from onnxfuzz.campaign.shards import merge_shards
     from onnxfuzz.campaign.signals import on_signals
     from onnxfuzz.case.text import printable

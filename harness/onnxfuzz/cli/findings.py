@@ -22,7 +22,7 @@ other_engine_option = click.option(
     "--state",
     "states",
     multiple=True,
-    type=click.Choice(["new", "regressed", "known", "wontfix", "fixed"]),
+    type=click.Choice(["new", "regressed", "known", "wontfix", "fixed", "closed"]),
     help="Only findings in this state; repeat for several.",
 )
 @reports_option

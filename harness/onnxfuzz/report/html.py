@@ -26,7 +26,7 @@ from onnxfuzz.triage.finding import SEVERITIES
 from onnxfuzz.triage.store import FAILING, Store, Stored
 
 _TEMPLATES = Path(__file__).with_name("page")
-_STATES = ("regressed", "new", "inherited", "known", "wontfix", "fixed")
+_STATES = ("regressed", "new", "inherited", "known", "wontfix", "fixed", "closed")
 """The most urgent first."""
 _ROWS = 12
 

@@ -9,9 +9,10 @@ from onnxfuzz.report.markup import block, inline, table
 from onnxfuzz.report.terminal import is_withheld
 from onnxfuzz.triage.finding import SEVERITIES
 from onnxfuzz.triage.store import FAILING, Stored
+from onnxfuzz.triage.stored import CLOSED
 
 _MAX_ROWS = 100
-SETTLED = ("Inherited", "Outside the focus", "Known", "Fixed earlier")
+SETTLED = ("Inherited", "Outside the focus", "Known", "Fixed earlier", "Closed earlier")
 """The `groups` that nobody need look at."""
 
 
@@ -64,6 +65,14 @@ class Night:
     """The titles of what fails on the baseline, and passes now."""
     aside: list[str] = field(default_factory=list)
     """The ids of new findings that need none of the operators asked for, and so fail nothing."""
+    closed: dict[str, str] = field(default_factory=dict)
+    """The `Stored.reason` of each finding whose case no longer shows it, and did not pass either."""
+
+    def record_failures(self, *ids: str) -> None:
+        """A finding that has failed at any time tonight has neither passed nor been closed."""
+        self.failed = list(dict.fromkeys([*self.failed, *ids]))
+        self.passed = [name for name in self.passed if name not in self.failed]
+        self.closed = {name: reason for name, reason in self.closed.items() if name not in self.failed}
 
 
 def public_words(stored: Stored, disclose: bool) -> tuple[str, str]:
@@ -78,7 +87,7 @@ def public_words(stored: Stored, disclose: bool) -> tuple[str, str]:
 def fails_night(stored: Stored, fail_on: str) -> bool:
     """`fail_on` is the least severity that counts, or "never"."""
     counted = SEVERITIES[SEVERITIES.index(fail_on) :] if fail_on in SEVERITIES else ()
-    return stored.state in FAILING and stored.finding.severity in counted
+    return stored.fails and stored.finding.severity in counted
 
 
 def exit_code(night: Night, findings: Sequence[Stored], fail_on: str) -> int:
@@ -96,12 +105,12 @@ def groups(night: Night, findings: Sequence[Stored]) -> dict[str, list[Stored]]:
             return "Outside the focus"
         if stored.state == "new":
             return "New" if before is None else "Still new"
-        if stored.state == "fixed":
-            return "Fixed earlier" if before == "fixed" else "Fixed"
+        if stored.state in CLOSED:
+            return stored.state.capitalize() + (" earlier" if before == stored.state else "")
         return "Regressed" if stored.state == "regressed" else "Known"
 
     grouped: dict[str, list[Stored]] = {
-        name: [] for name in ("Regressed", "New", "Still new", "Fixed", *SETTLED)
+        name: [] for name in ("Regressed", "New", "Still new", "Fixed", "Closed", *SETTLED)
     }
     for stored in findings:
         grouped[heading(stored)].append(stored)
@@ -139,6 +148,12 @@ def summary(
     return "\n\n".join(paragraphs) + "\n"
 
 
+def replayed_line(night: Night) -> str:
+    counts = {"fail": night.failed, "pass": night.passed, "are closed": night.closed}
+    said = ", ".join(f"{len(ids)} {verb}" for verb, ids in counts.items() if ids)
+    return said and f"Replayed findings: {said}."
+
+
 def regressions_line(night: Night) -> str:
     failed = sum(bool(replay.causes) for replay in night.regressions)
     skipped = sum(not replay.verdict for replay in night.regressions)
@@ -154,6 +169,7 @@ def _remark(mark: str, text: str) -> str:
 def _row(night: Night, stored: Stored, disclose: bool) -> list[str]:
     finding = stored.finding
     tonight = "fails" if finding.id in night.failed else "passes" if finding.id in night.passed else "not run"
+    tonight = night.closed.get(finding.id, tonight) + (" (flaky)" if finding.flaky else "")
     return [finding.id, finding.severity, finding.engine, public_words(stored, disclose)[0], tonight]
 
 

@@ -15,6 +15,7 @@ from onnxfuzz.report.git import git
 from onnxfuzz.report.nightly import Night, public_words
 from onnxfuzz.report.terminal import is_withheld
 from onnxfuzz.triage.store import FAILING, Stored
+from onnxfuzz.triage.stored import CLOSED
 
 _RULES = {
     "div-signal": (
@@ -67,7 +68,7 @@ def sarif(
     run = {
         "tool": {"driver": {"name": "onnxfuzz", "version": __version__, "rules": rules}},
         "invocations": [{"executionSuccessful": not errors, "toolExecutionNotifications": errors}],
-        "results": [_result(stored, places, disclose) for stored in findings if stored.state != "fixed"],
+        "results": [_result(stored, places, disclose) for stored in findings if stored.state not in CLOSED],
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"

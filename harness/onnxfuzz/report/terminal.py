@@ -7,6 +7,7 @@ import click
 from onnxfuzz.case.text import printable, shortened
 from onnxfuzz.report import describe
 from onnxfuzz.triage.store import FAILING, Stored
+from onnxfuzz.triage.stored import CLOSING
 
 _STATE_COLOURS = {"new": "red", "regressed": "red", "fixed": "green"}
 
@@ -84,6 +85,7 @@ def title_text(stored: Stored, disclose: bool = True) -> str:
         return describe.WITHHELD
     title = describe.title(finding, stored.record)
     labels = ["flaky"] * finding.flaky + ["not minimal"] * (not finding.minimal)
+    labels += [f"its case now {CLOSING[stored.reason]}"] if stored.reason in CLOSING else []
     if finding.special and finding.special not in title:
         labels.append(f"needs {finding.special}")
     return printable(title + (f" ({', '.join(labels)})" if labels else ""))

@@ -12,7 +12,7 @@ from onnxfuzz.triage.cause import ANY
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.matching import related
 from onnxfuzz.triage.replay import failing_case, replay, shows_fixed
-from onnxfuzz.triage.stored import INHERITED, Stored
+from onnxfuzz.triage.stored import CLOSED, INHERITED, Stored
 
 _TRIES, _UNSTEADY_TRIES = 3, 100
 _DEATHS = ("crash", "div-signal")
@@ -41,7 +41,7 @@ def against(baseline: Engine, findings: Iterable[Stored], failed: Container[str]
     """With the state `inherited` for each that the baseline has too, but no fixed one unless it `failed`."""
     return [
         replace(one, state=INHERITED)
-        if (one.state != "fixed" or one.finding.id in failed) and _has(baseline, one)
+        if (one.state not in CLOSED or one.finding.id in failed) and _has(baseline, one)
         else one
         for one in findings
     ]

@@ -66,8 +66,8 @@ class Memory(Recogniser):
     def identify(self, failure: Experiment, new: Finding, wanted: Wanted = lambda finding: True) -> Finding:
         self.refresh()
         found = super().identify(failure, new, wanted)
-        if self.store.known_format == 1 and new.id in self.store.known:
-            return found.joined([new.id])
+        if (migrated := self.store.with_old_id(found, new.id)) is not found:
+            return migrated
         # An id that is decided on as one cause must not bring that decision to another.
         owned = any(new.id in one.ids and one.id != found.id for one in self.findings.values())
         return replace(found, aliases=tuple(n for n in found.aliases if n != new.id)) if owned else found

@@ -1,18 +1,25 @@
 """Running a stored finding's case again."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from onnxfuzz.case.folder import Loaded, read_folder
 from onnxfuzz.engines import registry
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput
+from onnxfuzz.ops.description import OLDEST_OPSET
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.ops.schema import NEWEST_OPSET
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.ingest import Generated
-from onnxfuzz.triage.store import Stored
+from onnxfuzz.triage.stored import CLOSED, Stored
+from onnxfuzz.triage.wording import family
 
-_FLAKY_TRIES = 30
+_RUNS, _MOST_RUNS = 30, 300
+_EXPECTED_FAILURES = 10
+"""A flaky case runs often enough to fail this many times, so it passes them all once in 20,000 nights."""
 
 
 def own_engine(finding: Finding) -> str:
@@ -40,14 +47,45 @@ def failing_case(stored: Stored) -> Loaded:
 
 
 def replay(engine: Engine, stored: Stored) -> Verdict:
-    """In a fresh process. A flaky finding or a stray access has many tries to fail."""
-    loaded = failing_case(stored)
-    for _ in range(_FLAKY_TRIES if stored.finding.flaky or stored.finding.memory_error else 1):
+    return replay_counted(engine, stored)[0]
+
+
+def still_fails(engine: Engine, stored: Stored) -> bool:
+    """Whether the finding's own case shows it on this build. If not, one that does should replace it."""
+    verdict = replay(engine, stored)
+    return verdict.is_finding and family(verdict.symptom) == family(stored.finding.symptom)
+
+
+def replay_counted(engine: Engine, stored: Stored) -> tuple[Verdict, int]:
+    """The first failure, or else the last verdict, and the number of runs, each in a fresh process.
+
+    One pass proves little, since a finding may be flaky although it has failed every time so far.
+    """
+    finding, loaded, runs = stored.finding, failing_case(stored), 0
+    most = _RUNS if stored.state not in CLOSED or finding.memory_error else 1
+    if finding.flaky:
+        most = min(
+            max(_EXPECTED_FAILURES * finding.attempts // max(finding.reproduced, 1), _RUNS), _MOST_RUNS
+        )
+    while True:
         engine.refresh()
-        verdict = examine(engine, loaded.case, loaded.given)
-        if verdict.is_finding:
-            break
-    return verdict
+        verdict, runs = examine(engine, loaded.case, loaded.given), runs + 1
+        if verdict.is_finding or verdict.kind == "unsupported" or runs == most:
+            return verdict, runs
+
+
+def still_failing_variant(engine: Engine, stored: Stored) -> Loaded | None:
+    """The case at another opset, or as it was found, if that still fails as the finding did."""
+    if stored.finding.private or stored.given() is not None:
+        return None
+    case, opsets = stored.case(), range(NEWEST_OPSET, OLDEST_OPSET - 1, -1)
+    moved = (case._replace(graph=replace(case.graph, opset=n)) for n in opsets if n != case.graph.opset)
+    for variant in (*(one for one in moved if not evaluate(one).invalid), stored.original()):
+        engine.refresh()
+        verdict = examine(engine, variant)
+        if verdict.is_finding and family(verdict.symptom) == family(stored.finding.symptom):
+            return Generated(stored.finding.id, variant, None)
+    return None
 
 
 def shows_fixed(finding: Finding, verdict: Verdict) -> bool:

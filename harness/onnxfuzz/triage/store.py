@@ -13,7 +13,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ from onnxfuzz.triage.catalogue import record_of, records
 from onnxfuzz.triage.cause import Cause
 from onnxfuzz.triage.finding import SEVERITIES, Finding
 from onnxfuzz.triage.known import ID, Entry, read_decisions
+from onnxfuzz.triage.stored import CLOSED
 from onnxfuzz.triage.stored import FAILING as FAILING
 from onnxfuzz.triage.stored import Stored as Stored
 
@@ -39,9 +40,10 @@ _SUBFOLDERS = ("findings", "nights", "pending", "runs", "unconfirmed")
 @dataclass(frozen=True)
 class _Sighting:
     state: str
-    """"fixed" once a replay passed; "regressed" once a fixed finding failed."""
+    """One of `CLOSED` once a replay did not show the finding, and "regressed" once it failed after that."""
     under: str
     """The entry of `known.toml` at the time. Marking the finding anew voids the sighting, with no clocks."""
+    reason: str = ""
 
 
 def finding_text(finding: Finding, options: dict[str, Any], defined: bool) -> str:
@@ -166,48 +168,64 @@ class Store:
     def state(self, finding_id: str) -> str:
         if finding_id not in self._opened and (folder := self._folders().get(finding_id)):
             self._open_each([folder])
-        finding = self._opened.get(finding_id)
-        sighting, entry = self._sightings.get(finding_id), self._entry(finding_id)
-        if sighting is not None and sighting.under == self._decision(finding_id):
+        finding, entry = self._opened.get(finding_id), self._entry(finding_id)
+        if sighting := self._sighting(finding_id):
             return sighting.state
         if entry is None and self.catalogue and finding and (record := record_of(finding)):
             return "wontfix" if record.deliberate else "known"
         return entry.state if entry else "new"
 
-    def state_of(self, finding: Finding) -> str:
-        """Of a finding that need not be stored."""
-        self._opened.setdefault(finding.id, finding)
-        return self.state(finding.id)
+    def with_old_id(self, finding: Finding, label: str) -> Finding:
+        """The migration of `known.toml` in format 1, where an id covers every failure that is given it.
+
+        `label` is the id that the finding's minimal case gives. If such a file lists it, it becomes an alias.
+        """
+        return finding.joined([label]) if self.known_format == 1 and label in self.known else finding
 
     def amend(self, finding_id: str, aliases: Iterable[str] = (), causes: Iterable[Cause] = ()) -> Stored:
         """Add to a stored finding what has been learnt of it since."""
-        with locked(self.reports / ".lock"):
-            stored = self.open(self._folders()[finding_id])
-            if (new := stored.finding.joined(aliases, causes)) != stored.finding:
-                path = stored.path / "finding.json"
-                document = read_document(path, FINDING_FORMAT)
-                document |= {"aliases": new.aliases, "causes": [asdict(cause) for cause in new.causes]}
-                write_atomic(path, document_text(FINDING_FORMAT, document))
+        self._change(finding_id, lambda old: old.joined(aliases, causes))
         return self.get(finding_id)
 
+    def record_flaky(self, finding_id: str, runs: int) -> None:
+        """Record that a finding's case has failed only in the last of several runs."""
+        if finding_id in self._folders():
+            self._change(
+                finding_id,
+                lambda old: replace(old, reproduced=old.reproduced + 1, attempts=old.attempts + runs),
+            )
+
+    def _change(self, finding_id: str, change: Callable[[Finding], Finding]) -> None:
+        with locked(self.reports / ".lock"):
+            stored = self.open(self._folders()[finding_id])
+            if (new := change(stored.finding)) != stored.finding:
+                path = stored.path / "finding.json"
+                write_atomic(
+                    path, document_text(FINDING_FORMAT, read_document(path, FINDING_FORMAT) | asdict(new))
+                )
+
     def seen(self, finding_id: str) -> Stored:
-        """Record that a stored finding has just failed again. A fixed one is `regressed` from here on."""
+        """Record that a stored finding has just failed again. A fixed or closed one has then regressed."""
         finding_id = self.get(finding_id).finding.id
         self.observe(finding_id, fails=True)
         return self.get(finding_id)
 
-    def observe(self, finding_id: str, *, fails: bool) -> str:
-        """Record what a run of the finding's case did, and return the state that follows."""
+    def observe(self, finding_id: str, *, fails: bool, reason: str = "") -> str:
+        """Record what a run of the finding's case did, and return the state that follows.
+
+        A finding that does not fail is fixed, or with a `reason`, closed.
+        """
         self.reload()
-        if (self.state(finding_id) == "fixed") == fails:
+        before = self.state(finding_id)
+        if before in CLOSED if fails else before != "fixed":
             with locked(self.reports / ".lock"):
                 self.reload()
                 entry = self._entry(finding_id)
                 if fails and entry is not None and entry.state == "wontfix":
                     self._sightings.pop(finding_id, None)
                 else:
-                    state = "regressed" if fails else "fixed"
-                    self._sightings[finding_id] = _Sighting(state, self._decision(finding_id))
+                    state = "regressed" if fails else "closed" if reason else "fixed"
+                    self._sightings[finding_id] = _Sighting(state, self._decision(finding_id), reason)
                 self._save_sightings()
         return self.state(finding_id)
 
@@ -228,11 +246,6 @@ class Store:
             raise
         except BadInput:
             return True
-
-    def has_minimal(self, finding_id: str) -> bool:
-        """Whether nothing that has this id would be wanted."""
-        folder = self._folders().get(finding_id)
-        return any(stored.finding.minimal for stored in self._open_each([folder] if folder else []))
 
     def add(self, finding: Finding, write: Callable[[Path], None], *, replace: bool = False) -> Stored:
         """Have `write` fill a scratch folder, and put that in place in one step, if it is wanted."""
@@ -321,7 +334,13 @@ class Store:
         return self._stored(finding, folder, document.get("defined") is True)
 
     def _stored(self, finding: Finding, path: Path, defined: bool) -> Stored:
-        return Stored(finding, self.state_of(finding), path, self._entry(finding.id), defined)
+        self._opened.setdefault(finding.id, finding)
+        reason = sighting.reason if (sighting := self._sighting(finding.id)) else ""
+        return Stored(finding, self.state(finding.id), path, self._entry(finding.id), defined, reason=reason)
+
+    def _sighting(self, finding_id: str) -> _Sighting | None:
+        sighting = self._sightings.get(finding_id)
+        return sighting if sighting and sighting.under == self._decision(finding_id) else None
 
     def _everything(self) -> list[Stored]:
         return [*self._open_each(self._folders().values()), *self.upstream(), *self.published()]

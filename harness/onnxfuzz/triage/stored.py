@@ -19,6 +19,14 @@ if TYPE_CHECKING:
 
 FAILING = ("new", "regressed")
 """The states that fail a run."""
+CLOSED = ("fixed", "closed")
+"""The states of a finding that no longer shows. If it fails again, it has regressed."""
+CLOSING = {
+    "unchecked": "is unchecked",
+    "unsupported": "is unsupported",
+    "fails differently": "fails differently",
+}
+"""The reasons for the state "closed", each with what it says of the case."""
 INHERITED = "inherited"
 """The state, for one run, of a finding that the baseline has too."""
 
@@ -35,6 +43,8 @@ class Stored:
     """The case is valid and its result is defined, so that a clean error is a failure too."""
     aside: bool = False
     """The run was about other operators."""
+    reason: str = ""
+    """Why it is closed: a key of `CLOSING`."""
 
     @property
     def failing(self) -> bool:
@@ -64,6 +74,8 @@ class Stored:
             "ops": list(finding.ops),
             "title": finding.title,
             "state": self.state,
+            "reason": self.reason,
+            "flaky": finding.flaky,
             "path": str(self.path),
             "severity": finding.severity,
             "published": record and {"name": record.name, "title": record.title, "link": record.link},

@@ -26,6 +26,7 @@ from onnxfuzz.triage.privacy import Door
 from onnxfuzz.triage.probe import Probe
 from onnxfuzz.triage.recognise import Recognised, Wanted
 from onnxfuzz.triage.store import FAILING, Store, Stored
+from onnxfuzz.triage.stored import CLOSED
 from onnxfuzz.triage.wording import family
 
 
@@ -130,7 +131,7 @@ class Triager:
         """
         if finding.id not in self._ready:
             place = self.memory.places.get(finding.id)
-            if place is None or place.state == "fixed":
+            if place is None or place.state in CLOSED:
                 self._ready[finding.id] = False
             elif self.memory.is_stored(finding) or finding.trade:
                 self._ready[finding.id] = True
