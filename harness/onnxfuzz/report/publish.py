@@ -82,9 +82,11 @@ def _write_finding(folder: Path, evidence: Evidence) -> None:
 
 def tried(evidence: Evidence, engine: Engine, folder: Path) -> Evidence:
     """With the needs of the first script that fails when run in `folder`, or else those of the closest."""
-    env = environments.variables(registry.parse(engine.spec), engine.adapter) if evidence.finding.asan else {}
-    # A `backend:` module may be found through the working folder or a relative entry.
-    search = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), "."]
+    spec = registry.parse(engine.spec)
+    env = environments.variables(spec, engine.adapter) if evidence.finding.asan else {}
+    # A `backend:` module may be found through the working folder or a relative entry. For a pinned release,
+    # those could hold another build of the runtime.
+    search = [] if spec.release else [*os.environ.get("PYTHONPATH", "").split(os.pathsep), "."]
     env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search))
     results = {}
     for needs in repro.ways(evidence, engine.adapter):

@@ -3,15 +3,22 @@
 import os
 import re
 import subprocess
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+import onnx
+
 from onnxfuzz.engines import deadline
+from onnxfuzz.files import cache_dir
 from onnxfuzz.triage.finding import Finding
 
 # Sets the limits, then becomes the script: no core file, and no life beyond ours (PR_SET_PDEATHSIG).
-_LAUNCHER = """\
-import ctypes, resource, runpy
+# A script builds its model with onnx, which the environment of a pinned release lacks, so ours comes last.
+_LAUNCHER = f"""\
+import ctypes, resource, runpy, sys
+if sys.version_info[:2] == {sys.version_info[:2]}:
+    sys.path.append({str(Path(onnx.__file__).parents[1])!r})
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 libc = ctypes.CDLL(None)
 libc.prctl(1, 9), libc.prctl(4, 0)
@@ -22,11 +29,13 @@ _START_SECONDS = 60
 
 def fails(folder: Path, python: str, finding: Finding, timeout: float, env: Mapping[str, str]) -> bool | None:
     """None when the script could not tell: it lacks a package, failed in another way, or ran out of time."""
+    # Compiling NumPy and onnx takes longer than the rest, so their bytecode is kept, in our own cache.
+    bytecode = {"PYTHONPYCACHEPREFIX": str(cache_dir("bytecode").absolute()), "PYTHONDONTWRITEBYTECODE": ""}
     try:
         done = subprocess.run(
-            [python, "-B", "-c", _LAUNCHER],
+            [python, "-c", _LAUNCHER],
             cwd=folder,
-            env={**os.environ, **env, "ORT_DISABLE_TELEMETRY": "1"},
+            env={**os.environ, **env, **bytecode, "ORT_DISABLE_TELEMETRY": "1"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
