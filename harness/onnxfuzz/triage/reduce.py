@@ -1,4 +1,4 @@
-"""The minimiser. It takes a predicate, and knows nothing of engines."""
+"""The minimiser: one list of passes, run until none changes the case. It knows nothing of engines."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,42 +6,32 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Graph, Node, Port
+from onnxfuzz.case.model import Array, Case, Graph, Node, Port
 from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.generate.resize import labelled, refit, sizes_of
 from onnxfuzz.generate.values import Values
 from onnxfuzz.kernels.dtypes import FORMATS, NAMES
 from onnxfuzz.triage.facts import LARGE_VALUES, choices_of, dangers_of, facts_of, other_arithmetic
-from onnxfuzz.triage.reducers.attributes import fewer_attributes, fewer_operands
-from onnxfuzz.triage.reducers.nested import (
-    fewer_runs,
-    inside,
-    less_nesting,
-    plainer_control,
-    plainer_functions,
-)
-from onnxfuzz.triage.reducers.nodes import fewer_nodes, merged_nodes, unshared_leaves
-from onnxfuzz.triage.reducers.options import (
-    default_rewrites,
-    plainer_options,
-    simpler_dtypes,
-    unsigned_quantisation,
-    usual_opset,
-)
-from onnxfuzz.triage.reducers.redraw import leaner_calls
-from onnxfuzz.triage.reducers.sizes import no_large_sizes, one_scale, smaller_shapes
-from onnxfuzz.triage.reducers.stand_ins import plain_reader, plainer_nodes, typical_nodes
+from onnxfuzz.triage.reducers import attributes, nested, nodes, options, redraw, sizes, stand_ins, values
 from onnxfuzz.triage.reducers.step import Reducer
-from onnxfuzz.triage.reducers.values import ordinary_values, plainer_values, positive_steering
 
 _ROOMY = 3
 
 
 class Stopped(Exception):
     """Raised by a predicate whose time is up."""
+
+
+class _Pass(NamedTuple):
+    reducer: Reducer
+    exposes: bool = False
+    """A candidate that passes is tried again with other values, in case the old ones merely hid the flaw."""
+    costly: bool = False
+    """It is not repeated when only values have changed since its last run."""
 
 
 class Minimiser:
@@ -68,84 +58,89 @@ class Minimiser:
         self.best = example
         self._still_fails = still_fails
         self._by_value = by_value
-        self._stand_ins = (plainer_nodes, typical_nodes if rewritten else plain_reader)
-        self._retyping = (unsigned_quantisation,) if rewritten else ()
-        self._fewer_nodes: Reducer = partial(fewer_nodes, ports=ports or {}, observe=observe)
         self._dangers = dangers_of(example)
-        self._exposures: Counter[int] = Counter()
         self._tried = {_fingerprint(Editor.of(example.case))}
+        self._runs: Counter[tuple[_Pass, int]] = Counter()
+        fewer_nodes = partial(nodes.fewer_nodes, ports=ports or {}, observe=observe)
+        choices = (attributes.fewer_attributes, attributes.fewer_operands)
+        self._node_passes = [_Pass(one) for one in (nested.fewer_runs, nested.less_nesting, fewer_nodes)]
+        # The order decides which minimal case a failure comes to, and so which id it gets.
+        self._passes = [
+            *self._node_passes,
+            _Pass(nested.plainer_control),
+            _Pass(nested.plainer_functions),
+            _Pass(partial(nested.inside, reducers=(fewer_nodes, *choices, stand_ins.plainer_nodes))),
+            _Pass(nodes.merged_nodes),
+            *[_Pass(options.unsigned_quantisation)] * rewritten,
+            _Pass(options.plainer_options),
+            _Pass(nodes.unshared_leaves),
+            _Pass(values.positive_steering),
+            _Pass(sizes.one_scale),
+            _Pass(values.ordinary_values),
+            *map(_Pass, choices),
+            _Pass(sizes.smaller_shapes),
+            _Pass(options.usual_opset),
+            _Pass(redraw.leaner_calls, costly=True),
+            *(_Pass(one, by_value, by_value) for one in (sizes.no_large_sizes, *choices)),
+            _Pass(stand_ins.plainer_nodes, by_value, by_value),
+            _Pass(stand_ins.typical_nodes if rewritten else stand_ins.plain_reader),
+            _Pass(options.simpler_dtypes, by_value, by_value),
+            _Pass(values.plainer_values),
+            _Pass(options.simpler_dtypes),
+        ]
 
     def drop_nodes(self) -> None:
-        """Only the first stage of `run`."""
-        with suppress(Stopped), np.errstate(all="ignore"):
-            self._reduce((fewer_runs, less_nesting))
-            while self._step(self._fewer_nodes, expose=False):
-                pass
+        """Run only the first passes, which are quick and take most of a large case away."""
+        with suppress(Stopped):
+            self._reduce(self._node_passes)
 
     def run(self) -> bool:
         """Reduce `best`, and say whether that came to its end."""
-        in_graphs = (self._fewer_nodes, fewer_attributes, fewer_operands, plainer_nodes)
-        nesting: tuple[Reducer, ...] = (
-            fewer_runs,
-            less_nesting,
-            plainer_control,
-            plainer_functions,
-            partial(inside, reducers=in_graphs),
-        )
-        nodes: tuple[Reducer, ...] = (self._fewer_nodes, *nesting, merged_nodes, *self._retyping)
-        structure = (*nodes, plainer_options, unshared_leaves, positive_steering, one_scale)
-        choices = (fewer_attributes, fewer_operands)
         try:
-            with np.errstate(all="ignore"):
-                self._reduce((*structure, ordinary_values, *choices, smaller_shapes, usual_opset))
-                while self._step(leaner_calls, expose=False):
-                    self._reduce((*structure, ordinary_values, *choices, smaller_shapes))
-                for _ in range(2):
-                    self._reduce((no_large_sizes, *choices, *self._stand_ins, simpler_dtypes), self._by_value)
-                    self._reduce((*structure, ordinary_values, *choices, smaller_shapes))
-                self._reduce(
-                    (plainer_values, smaller_shapes, *structure, *choices, simpler_dtypes, usual_opset)
-                )
-                self._reduce((default_rewrites,))
+            self._reduce(self._passes)
+            # This comes after the passes, which could otherwise slide into the loss of a lossy rewrite.
+            self._reduce([_Pass(options.default_rewrites)])
         except Stopped:
             return False
         return True
 
-    def _reduce(self, reducers: Sequence[Reducer], expose: bool = False) -> None:
-        progress = True
-        while progress:
-            progress = False
-            for reducer in reducers:
-                while self._step(reducer, expose and reducer not in (typical_nodes, plain_reader)):
-                    progress = True
+    def _reduce(self, passes: Sequence[_Pass]) -> None:
+        """Start again after each pass that changes the case, so a pass runs when those before it are done."""
+        with np.errstate(all="ignore"):
+            while any(map(self._exhaust, passes)):
+                pass
 
-    def _step(self, reducer: Reducer, expose: bool) -> bool:
+    def _exhaust(self, one: _Pass) -> bool:
+        """Run a pass for as long as it changes the case, and say whether it did."""
+        start = self.best
+        if one.costly:
+            self._runs[key := (one, _outline(start.case))] += 1
+            # New values get a second chance on a lone node, where they are cheap.
+            if self._runs[key] > 1 + (one.exposes and len(start.case.graph.nodes) == 1):
+                return False
+        while any(map(self._accept, self._candidates(one))):
+            pass
+        return self.best is not start
+
+    def _candidates(self, one: _Pass) -> Iterator[Example]:
+        reducer = one.reducer
+        # What was inside a function or a graph goes by another name once it is out, and is not new.
+        dangers = None if reducer in (nested.less_nesting, nested.plainer_functions) else self._dangers
         for _, editor in reducer(self.best):
             editor.prune()
-            key = _fingerprint(editor)
-            tried = key in self._tried
+            tried = (key := _fingerprint(editor)) in self._tried
             self._tried.add(key)
-            # New values get a second chance on a lone node, where they are cheap.
-            exposing = expose and self._exposures[key] < (2 if len(editor.nodes) == 1 else 1)
-            self._exposures[key] += exposing
-            # What was inside a function or a graph goes by another name once it is out, and is not new.
-            dangers = None if reducer in (less_nesting, plainer_functions) else self._dangers
-            candidate = admitted(editor, self.best, dangers) if exposing or not tried else None
-            retyped = reducer is simpler_dtypes and self._by_value
+            candidate = admitted(editor, self.best, dangers) if one.exposes or not tried else None
+            retyped = reducer is options.simpler_dtypes and self._by_value
             if candidate is None or (retyped and other_arithmetic(self.best, candidate)):
                 continue
-            versions: Iterator[Example] = chain(
-                [] if tried else [candidate], self._exposed(candidate) if exposing else ()
-            )
-            if reducer is fewer_attributes and self._by_value and not choices_of(editor) <= self._choices():
-                # Large values, given to a choice that the case did not have, may wake a flaw of that choice.
-                versions = (v for v in versions if LARGE_VALUES not in facts_of(v).incidental)
-            if any(map(self._accept, versions)):
-                return True
-        return False
-
-    def _choices(self) -> frozenset[str]:
-        return choices_of(Editor.of(self.best.case))
+            versions = chain([] if tried else [candidate], self._exposed(candidate) if one.exposes else ())
+            # Large values, given to a choice that the case did not have, may wake a flaw of that choice.
+            risky = reducer is attributes.fewer_attributes and self._by_value
+            if risky and not choices_of(editor) <= choices_of(Editor.of(self.best.case)):
+                yield from (v for v in versions if LARGE_VALUES not in facts_of(v).incidental)
+            else:
+                yield from versions
 
     def _accept(self, candidate: Example) -> bool:
         if not self._still_fails(candidate):
@@ -185,9 +180,17 @@ def neighbours(
 ) -> Iterator[tuple[str, Example]]:
     """Every valid and `wanted` case that is one step simpler, the smallest changes first."""
     dangers = dangers_of(example)
-    nodes: Reducer = partial(fewer_nodes, ports=ports, observe=lambda example, name: None)
-    reducers = (ordinary_values, fewer_attributes, fewer_operands, plainer_options, smaller_shapes)
-    for reducer in (*reducers, plainer_values, nodes, simpler_dtypes):
+    reducers: tuple[Reducer, ...] = (
+        values.ordinary_values,
+        attributes.fewer_attributes,
+        attributes.fewer_operands,
+        options.plainer_options,
+        sizes.smaller_shapes,
+        values.plainer_values,
+        partial(nodes.fewer_nodes, ports=ports, observe=lambda example, name: None),
+        options.simpler_dtypes,
+    )
+    for reducer in reducers:
         for words, editor in reducer(example):
             editor.prune()
             if wanted(editor) and (candidate := admitted(editor, example, dangers)):
@@ -215,11 +218,17 @@ def _fingerprint(editor: Editor) -> int:
         (k, _plain(x), k in editor.fed, editor.symbolic.get(k)) for k, x in editor.tensors.items()
     )
     earlier = [tuple((name, _plain(x)) for name, x in run.items()) for run in editor.earlier]
-    nodes = [*editor.nodes, *(node for function in editor.functions for node in function.nodes)]
+    every = [*editor.nodes, *(node for function in editor.functions for node in function.nodes)]
     defaults = [repr(function.attrs) for function in editor.functions]
     return hash(
-        (*map(_plain, nodes), *defaults, leaves, *earlier, *editor.outputs, editor.opset, editor.options)
+        (*map(_plain, every), *defaults, leaves, *earlier, *editor.outputs, editor.opset, editor.options)
     )
+
+
+def _outline(case: Case) -> int:
+    """A hash of the nodes and of the leaves' types, without their values."""
+    leaves = frozenset((name, x.dtype, x.shape) for name, x in case.tensors().items())
+    return hash((*map(_plain, case.graph.nodes), leaves, case.graph.opset, case.options))
 
 
 def _plain(value: object) -> object:
