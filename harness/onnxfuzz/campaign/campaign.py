@@ -211,6 +211,8 @@ class _Campaign:
         summary.models = sum(tally.models for tally in tallies)
         summary.kept = sum(tally.kept for tally in tallies)
         summary.faults = sum(tally.faults for tally in tallies)
+        summary.dropped = sum(tally.dropped for tally in tallies)
+        summary.waiting = sum(handle.waiting for handle in self.handles)
         summary.verdicts = dict(sum((tally.verdicts for tally in tallies), Counter[str]()))
         for tally in tallies:
             summary.finding_ids += [name for name in tally.finding_ids if name not in summary.finding_ids]

@@ -177,6 +177,8 @@ def _add(summary: Summary, one: Summary) -> None:
     summary.models += one.models
     summary.kept += one.kept
     summary.faults += one.faults
+    summary.dropped += one.dropped
+    summary.waiting = one.waiting  # A round begins with what the earlier ones left.
     summary.cpu_seconds = round(summary.cpu_seconds + one.cpu_seconds, 3)
     summary.verdicts = dict(Counter(summary.verdicts) + Counter(one.verdicts))
     summary.features = dict(Counter(summary.features) + Counter(one.features))

@@ -23,7 +23,7 @@ from onnxfuzz.report.publish import publish
 from onnxfuzz.triage.store import Store, Stored
 from onnxfuzz.triage.triager import Triager
 
-_WAITING = 64
+_WAITING = 128
 _UNCONFIRMED = 20
 _SHARE = 0.5
 """Of the time, the most that goes to failures that no known cause explains."""
@@ -38,6 +38,12 @@ class _Failure(NamedTuple):
     example: Example
     verdict: Verdict
     file: Path | None
+    urgent: bool = False
+
+    @property
+    def likeness(self) -> tuple[str, str, frozenset[str]]:
+        """Failures that agree in this are likely to have one cause."""
+        return self.verdict.kind, self.verdict.symptom, frozenset(self.example.case.graph.ops)
 
 
 class FailureQueue:
@@ -74,7 +80,9 @@ class FailureQueue:
 
     def resume(self) -> None:
         """Take up the failures that an earlier campaign was stopped before it could look into."""
-        for path in corpus.own_entries(self._folder)[:_WAITING]:
+        paths = corpus.own_entries(self._folder)
+        self.postponed |= len(paths) > _WAITING
+        for path in paths[:_WAITING]:
             try:
                 case = codec.decode(path.read_bytes())
             except (BadInput, OSError):
@@ -95,9 +103,20 @@ class FailureQueue:
         except OutOfTime:
             self.postpone(example.case)
             return
-        if len(self._waiting) < _WAITING * (1 + urgent):
-            path = self._save(rest.example.case)
-            (self._waiting.appendleft if urgent else self._waiting.append)(rest._replace(file=path))
+        failure = rest._replace(file=self._save(rest.example.case), urgent=urgent)
+        (self._waiting.appendleft if urgent else self._waiting.append)(failure)
+        if len(self._waiting) > _WAITING:
+            self._drop_one()
+
+    def _drop_one(self) -> None:
+        """Drop the last of the commonest kind, so that a flood of one failure leaves room for any other."""
+        alike = Counter(one.likeness for one in self._waiting)
+        ranks = [(not one.urgent, alike[one.likeness], at) for at, one in enumerate(self._waiting)]
+        file = self._waiting[at := max(ranks)[-1]].file
+        del self._waiting[at]
+        if file is not None and all(one.file != file for one in self._waiting):
+            delete_ours(file)
+        self._tally.dropped += 1
 
     def postpone(self, case: Case) -> None:
         self._save(case)

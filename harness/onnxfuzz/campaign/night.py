@@ -108,6 +108,7 @@ class _Shift:
         self.cpu += _cpu() - cpu
         night.cases, night.models, night.verdicts = summary.cases, summary.models, summary.verdicts
         night.blocks, night.cpu_seconds = summary.blocks, summary.cpu_seconds
+        night.dropped = summary.dropped
         night.notes += summary.notes
         night.record_failures(*summary.finding_ids)
         return summary

@@ -54,6 +54,8 @@ class Tally:
     """The cases that reached something new, not counting those of the corpus that it resumed from."""
     faults: int = 0
     """The cases on which onnxfuzz itself failed."""
+    dropped: int = 0
+    """The failures of no known cause that found the queue full, and were never looked into."""
     blocks: int = 0
     features: int = 0
     notes: list[str] = field(default_factory=list)
@@ -70,6 +72,9 @@ class Summary(Run):
 
     kept: int = 0
     faults: int = 0
+    dropped: int = 0
+    waiting: int = 0
+    """The failures that are queued and have not been looked into yet."""
     notes: list[str] = field(default_factory=list)
     """What the user should be told once."""
     interrupted: bool = False

@@ -104,6 +104,7 @@ def _add(night: Night, shard: Night) -> None:
     night.aside = [name for name in dict.fromkeys(night.aside + shard.aside) if name not in within]
     night.cases += shard.cases
     night.models += shard.models
+    night.dropped += shard.dropped
     night.cpu_seconds += shard.cpu_seconds
     night.verdicts = dict(Counter(night.verdicts) + Counter(shard.verdicts))
     night.blocks = dict(Counter(night.blocks) | Counter(shard.blocks))

@@ -69,7 +69,7 @@ def ci_command(
     if as_json:
         totals = {
             key: getattr(night, key)
-            for key in ("cases", "models", "cpu_seconds", "verdicts", "seconds", "blocks")
+            for key in ("cases", "models", "cpu_seconds", "verdicts", "seconds", "blocks", "dropped")
         }
         listed = [stored.as_json() | _withheld(stored, disclose) for stored in findings]
         print_json({**totals, "seed": settings.seed, "findings": listed, "mended": night.mended})

@@ -106,13 +106,15 @@ def summary_json(summary: Summary, settings: Settings, findings: list[Stored]) -
         "blocks": summary.blocks,
         "kept": summary.kept,
         "faults": summary.faults,
+        "dropped": summary.dropped,
+        "waiting": summary.waiting,
     }
 
 
 def summary_text(summary: Summary, settings: Settings, findings: list[Stored]) -> str:
     from onnxfuzz.case.text import printable
     from onnxfuzz.cli import live
-    from onnxfuzz.report.terminal import findings_table
+    from onnxfuzz.report.terminal import dropped_line, findings_table
 
     engines = printable(", ".join(f"{name} {version}" for name, version in summary.engines.items()))
     targets = ", ".join(summary.targets)
@@ -124,6 +126,7 @@ def summary_text(summary: Summary, settings: Settings, findings: list[Stored]) -
         f"  {live.verdicts(summary)}",
         *[f"  onnxfuzz itself failed on {summary.faults:,} more; that is a bug of ours"]
         * bool(summary.faults),
+        *[f"  {dropped_line(summary.dropped)}"] * bool(summary.dropped),
         "",
     ]
     if not findings:

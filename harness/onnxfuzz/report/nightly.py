@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from onnxfuzz.report import describe
 from onnxfuzz.report.markup import block, inline, table
-from onnxfuzz.report.terminal import is_withheld
+from onnxfuzz.report.terminal import dropped_line, is_withheld
 from onnxfuzz.triage.finding import SEVERITIES
 from onnxfuzz.triage.store import FAILING, Stored
 from onnxfuzz.triage.stored import CLOSED
@@ -43,6 +43,8 @@ class Night:
     cpu_seconds: float = 0
     verdicts: dict[str, int] = field(default_factory=dict)
     blocks: dict[str, int] = field(default_factory=dict)
+    dropped: int = 0
+    """How many failures found the campaign's queue full."""
     failed: list[str] = field(default_factory=list)
     """The ids of the findings that failed tonight."""
     passed: list[str] = field(default_factory=list)
@@ -142,6 +144,8 @@ def summary(
         mended = "\n".join(f"- {inline(title)}" for title in night.mended[:_MAX_ROWS])
         paragraphs += [f"### Mended since {inline(night.baseline)}", mended]
     paragraphs += ["### The campaign", _comparison(night, earlier)]
+    if night.dropped:
+        paragraphs.append(dropped_line(night.dropped))
     if night.regressions:
         paragraphs.append(regressions_line(night))
     paragraphs += [_remark("-", note) for note in night.notes[:_MAX_ROWS]]

@@ -73,6 +73,10 @@ def verdict_line(label: str, engine: str, kind: str, detail: str, failed: bool) 
     return f"{line}\n{' ' * 12}{shortened(printable(detail), 600)}" if detail else line
 
 
+def dropped_line(count: int) -> str:
+    return f"Failures that found the queue full, and were not looked into: {count:,}."
+
+
 def is_withheld(stored: Stored) -> bool:
     """Whether it is a memory error, by its own symptom or as the published bug that it is."""
     record = stored.record

@@ -1,0 +1,91 @@
+"""A frequent failure hides no other, and a failure that is not looked into is counted."""
+
+import numpy as np
+import pytest
+
+from making import ROOT, div, lstm, lstm_tensors
+from onnxfuzz.campaign import campaign, failures
+from onnxfuzz.campaign.executor import Executor
+from onnxfuzz.campaign.failures import FailureQueue
+from onnxfuzz.campaign.fuzzer import Fuzzer
+from onnxfuzz.campaign.settings import Settings, Tally
+from onnxfuzz.campaign.targets import source_for
+from onnxfuzz.cli.run import summary_json, summary_text
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.generate.feeds import Feeds
+from onnxfuzz.report import nightly
+
+
+@pytest.fixture(scope="module")
+def engine():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FLAWS", "floor zero tail clip")
+        patch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=":")
+        with Engine("backend:flawed") as started:
+            yield started
+
+
+def add(queue, example):
+    (failure,) = Executor(queue.engine, Tally()).execute(example.case).failures
+    queue.add(*failure)
+
+
+def test_the_feeds_after_a_failing_one_are_judged(engine):
+    stacks = [np.int32([[-7], [6], [-9]]), np.int32([[2], [3], [2]])]
+    feeds = Feeds(div([-7], [2], np.int32).case, 3, stacks, None, frozenset(), {})
+    executor = Executor(engine, Tally())
+    result = executor.judge(feeds, executor.run(feeds))
+    assert [example.case.feeds[0].item() for example, _ in result.failures] == [-7, -9]
+    assert executor.tally.verdicts == {"mismatch": 2, "ok": 1}
+
+
+def test_cases_like_a_frequent_crash_are_still_run(engine, tmp_path):
+    settings = Settings(seconds=None, corpus=tmp_path / "corpus", reports=tmp_path, seeds=False)
+    fuzzer = Fuzzer("div", source_for("div", engine.support, 0, (), ("int32",)), engine, settings)
+    for dividend in range(25):
+        add(fuzzer.failures, div([dividend + 1], [0], np.int32))
+        fuzzer.failures.work(None, lambda: False)
+    assert len(fuzzer.failures.fresh) == 1
+    while fuzzer.tally.cases < 400:
+        fuzzer.step(64)
+    assert fuzzer.tally.verdicts["div-signal"] + fuzzer.tally.verdicts["crash"] >= 5
+
+
+def test_a_frequent_wrong_value_does_not_hide_a_crash_with_its_trigger(engine, tmp_path):
+    queue = FailureQueue(engine, tmp_path, Tally(), tuple)
+    for dividend in range(25):
+        add(queue, div([-2 * dividend - 1], [2], np.int32))
+        queue.work(None, lambda: False)
+    add(queue, div([-7, -7], [2, 0], np.int32))
+    queue.work(None, lambda: False)
+    assert [one.finding.symptom for one in queue.fresh] == ["wrong value", "SIGFPE"]
+
+
+def test_a_flood_is_counted_and_leaves_room_for_another_failure(engine, tmp_path, monkeypatch):
+    monkeypatch.setattr(failures, "_WAITING", 3)
+    queue = FailureQueue(engine, tmp_path, tally := Tally(), tuple)
+    for dividend in (-3, -5, -7, -9):
+        add(queue, div([dividend], [2], np.int32))
+    add(queue, lstm(lstm_tensors(), clip=0.25))
+    add(queue, div([-11], [2], np.int32))
+    assert (queue.waiting, tally.dropped) == (3, 3)
+    assert len(list((tmp_path / "pending").rglob("*.onnx"))) == 3
+    queue.work(None, lambda: False)
+    assert [one.finding.ops for one in queue.fresh] == [("Div",), ("LSTM",)]
+
+
+def test_dropped_failures_are_reported(tmp_path, monkeypatch):
+    read = campaign.Handle.read
+
+    def with_seven_dropped(handle):
+        read(handle)
+        handle.tally.dropped = 7
+
+    monkeypatch.setattr(campaign.Handle, "read", with_seven_dropped)
+    settings = Settings(("div",), ("reference",), None, 1, corpus=tmp_path / "c", reports=tmp_path / "r")
+    summary = campaign.run_campaign(settings)
+    assert summary_json(summary, settings, [])["dropped"] == 7
+    assert "were not looked into: 7." in summary_text(summary, settings, [])
+    for count in (0, 7):
+        text = nightly.summary(nightly.Night(summary.started, dropped=count), [], [], "low")
+        assert ("were not looked into: 7." in text, "queue" in text) == (bool(count), bool(count))
