@@ -23,6 +23,7 @@ from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.regions import distinct_regions
 from onnxfuzz.report.publish import publish
 from onnxfuzz.triage.disguise import disguised
+from onnxfuzz.triage.baseline import baseline_of
 from onnxfuzz.triage.ingest import Generated, each_case
 from onnxfuzz.triage.probe import after
 from onnxfuzz.triage.store import Store
@@ -69,11 +70,9 @@ def triage_models(settings: Settings) -> list[str]:
     stop, end = after(seconds * _MINIMISING), time.monotonic() + seconds
     found: list[str] = []
     with ExitStack() as stack:
-        old = (
-            stack.enter_context(Engine(settings.baseline, asan=settings.asan)) if settings.baseline else None
-        )
         for spec in dict.fromkeys(settings.engines):
             engine = stack.enter_context(Engine(spec, asan=settings.asan))
+            old = stack.enter_context(baseline_of(engine, settings.baseline, settings.reports))
             triager = Triager(engine, Store(settings.reports), publish, baseline=old)
             with deadline.within(end - time.monotonic()), suppress(OutOfTime):
                 for loaded in each_case(settings.models, _refuse):

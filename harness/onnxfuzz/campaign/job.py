@@ -12,7 +12,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -33,8 +33,7 @@ class Job:
     def __init__(self, start: Start, channel: "Connection[Any, Any]") -> None:
         self._start, self._settings, self._channel = start, start.settings, channel
         self._engine = Engine(start.engine, coverage=start.settings.native_coverage, asan=start.settings.asan)
-        old = start.settings.baseline
-        self._baseline = Engine(old, asan=start.settings.asan) if old else None
+        self._stack = ExitStack()
         self._others: list[Engine] | None = None
         self._state = State.STARTING
         self._next_report = self._fuzzed = 0.0
@@ -47,6 +46,7 @@ class Job:
         from onnxfuzz.campaign.fuzzer import Fuzzer
         from onnxfuzz.campaign.reach import supported
         from onnxfuzz.campaign.targets import source_for
+        from onnxfuzz.triage.baseline import baseline_of
 
         start, settings, engine = self._start, self._settings, self._engine
         source = source_for(start.target, engine.support, start.seed, settings.ops, settings.dtypes)
@@ -58,8 +58,9 @@ class Job:
         older = engine.cpus[1:] if settings.every_cpu else ()
         source.cpus = settings.cpus or tuple(level for old in older for level in ("", old)) or ("",)
         engine.self_test()
+        baseline = self._stack.enter_context(baseline_of(engine, settings.baseline, settings.reports))
         self._fuzzer = fuzzer = Fuzzer(
-            start.target, source, engine, settings, self._other_engines, self._baseline
+            start.target, source, engine, settings, self._other_engines, baseline
         )
         np.seterr(all="ignore")
         gc.enable()
@@ -87,7 +88,8 @@ class Job:
         return report
 
     def close(self) -> None:
-        for engine in filter(None, [self._engine, self._baseline, *(self._others or ())]):
+        self._stack.close()
+        for engine in [self._engine, *(self._others or ())]:
             engine.close()
 
     @contextmanager

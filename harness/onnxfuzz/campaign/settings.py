@@ -23,7 +23,7 @@ class Settings:
     models: tuple[str, ...] = ()
     """A user's own models, whose regions become seeds, and whose operators and dtypes the focus."""
     baseline: str = ""
-    """An engine whose failures are inherited, and fail nothing."""
+    """What `--baseline` gave, which overrides the baselines of `known.toml`."""
     cpus: tuple[str, ...] = ()
     """The instruction sets to fuzz each engine under. Empty for the machine's own."""
     every_cpu: bool = False

@@ -98,6 +98,7 @@ def _add(night: Night, shard: Night) -> None:
     night.seconds = max(night.seconds, shard.seconds)
     night.baseline = night.baseline or shard.baseline
     night.engines |= shard.engines
+    night.remarks |= shard.remarks
     night.closed |= shard.closed
     # Shards may differ in their focus. A finding that fails within that of any shard counts.
     within = {name for one in (night, shard) for name in one.failed if name not in one.aside}

@@ -53,14 +53,14 @@ def check_command(
     from onnxfuzz.errors import BadInput
     from onnxfuzz.oracle.judge import examine
     from onnxfuzz.report.terminal import verdict_line
-    from onnxfuzz.triage.baseline import shares
+    from onnxfuzz.triage.baseline import baseline_of
     from onnxfuzz.triage.ingest import each_case
     from onnxfuzz.triage.stored import INHERITED
 
     tally, results = Tally(), []
     with ExitStack() as stack:
         running = [stack.enter_context(Engine(spec, asan=asan)) for spec in dict.fromkeys(engines)]
-        old = stack.enter_context(Engine(baseline, asan=asan)) if baseline else None
+        olds = {engine: stack.enter_context(baseline_of(engine, baseline, None)) for engine in running}
         unproven = dict.fromkeys(sources := named_sources(paths))
         for source, loaded in (
             (s, c) for s in sources for c in each_case([s.label, *s.inputs], tally.problem)
@@ -71,8 +71,11 @@ def check_command(
                 engine.refresh()
                 with _progress(loaded.label) as progress:
                     verdict = examine(engine, case, loaded.given, progress)
-                if old and verdict.is_finding and shares(old, case, verdict, loaded.given):
-                    verdict = replace(verdict, kind=INHERITED, detail=f"{verdict.kind}: {verdict.detail}")
+                if (old := olds[engine]) and verdict.is_finding:
+                    if remark := old.differs(case, verdict, loaded.given):
+                        verdict = replace(verdict, detail=f"{remark} Here: {verdict.detail}")
+                    else:
+                        verdict = replace(verdict, kind=INHERITED, detail=f"{verdict.kind}: {verdict.detail}")
                 failed = verdict.is_finding or (strict and verdict.kind in ("unchecked", "unsupported"))
                 if verdict.kind in ("ok", INHERITED):
                     tally.tested += 1

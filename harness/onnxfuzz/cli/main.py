@@ -20,6 +20,7 @@ _COMMANDS = {
     "repro": "findings",
     "minimize": "triage",
     "mark": "findings",
+    "accept": "accept",
     "bisect": "bisect",
     "report": "findings",
     "corpus": "corpus",

@@ -136,28 +136,24 @@ def summary_text(summary: Summary, settings: Settings, findings: list[Stored]) -
     return "\n".join([*lines, findings_table(findings), "", hint])
 
 
-def _outcome(settings: Settings, summary: Summary) -> tuple[list[Stored], list[str]]:
-    """The findings that the campaign met, and the titles of the baseline's bugs that are gone."""
+def _outcome(settings: Settings, summary: Summary, before: set[str]) -> tuple[list[Stored], list[str]]:
+    """The findings that the campaign met, and the titles of the bugs of `--baseline` that are gone."""
+    from onnxfuzz.report.terminal import title_text
+    from onnxfuzz.triage import baseline
     from onnxfuzz.triage.store import Store
+    from onnxfuzz.triage.stored import marked_unseen, news_first
 
     store = Store(settings.reports)
     met = [stored for stored in store.all() if stored.finding.id in summary.finding_ids]
-    if not (settings.ops or settings.baseline):
-        return met, []
-    # These bring in all the kernels.
-    from onnxfuzz.engines.engine import Engine
-    from onnxfuzz.report.terminal import title_text
-    from onnxfuzz.triage import baseline
-
-    findings, mended = baseline.within_focus(met, settings.ops), []
-    if settings.baseline and not summary.interrupted:
-        with Engine(settings.baseline, asan=settings.asan) as old:
-            findings = baseline.against(old, findings, summary.finding_ids)
-            bugs = [one for one in store.all() if one.finding.engine == old.name] + store.published(old.name)
-            for spec in summary.engines:
-                with Engine(spec, asan=settings.asan) as engine:
-                    mended += baseline.mended(engine, old, bugs)
-    return findings, list(dict.fromkeys(map(title_text, mended)))
+    findings, mended = baseline.within_focus(marked_unseen(met, before), settings.ops), []
+    # Finding what was mended takes a while, so `run` does it only when it is asked to compare.
+    compares = bool(settings.baseline) and not summary.interrupted
+    specs = summary.engines if compares or any(one.failing for one in met) else ()
+    with baseline.baselines_of(specs, settings.baseline, settings.reports, settings.asan) as olds:
+        findings = baseline.against(olds, findings, summary.finding_ids)
+        for old in olds if compares else ():
+            mended += old.mended(old.suspects(store))
+    return news_first(findings), list(dict.fromkeys(map(title_text, mended)))
 
 
 @click.command("run")
@@ -169,10 +165,12 @@ def run_command(as_json: bool, cluster: str | None, blind: bool, **options: Any)
     The targets are div, lstm, rnn, graph, tflite-div and tflite-lstm. The default is div, lstm and graph.
     """
     from onnxfuzz.cli.output import print_json, warn
+    from onnxfuzz.triage.store import Store
 
     settings = settings_from(guided=not blind, **options)
+    before = Store(settings.reports).names()
     summary = fuzz(settings, cluster)
-    findings, mended = _outcome(settings, summary)
+    findings, mended = _outcome(settings, summary, before)
     if as_json:
         print_json({**summary_json(summary, settings, findings), "mended": mended})
     elif summary.cases:

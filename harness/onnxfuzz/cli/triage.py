@@ -72,18 +72,20 @@ def triage_command(
     from onnxfuzz.engines.engine import Engine
     from onnxfuzz.errors import BadInput, OutOfTime
     from onnxfuzz.report.publish import publish
-    from onnxfuzz.triage.baseline import against
+    from onnxfuzz.triage.baseline import against, baseline_of
     from onnxfuzz.triage.ingest import each_case
     from onnxfuzz.triage.store import Store, ranked
+    from onnxfuzz.triage.stored import marked_unseen, news_first
     from onnxfuzz.triage.triager import Triager
 
     store, tally = Store(reports), Tally()
+    before = store.names()
     with ExitStack() as stack:
         running = [stack.enter_context(Engine(spec, asan=asan)) for spec in dict.fromkeys(engines)]
-        old = stack.enter_context(Engine(baseline, asan=asan)) if baseline else None
+        olds = {engine: stack.enter_context(baseline_of(engine, baseline, reports)) for engine in running}
         for engine, level in product(running, cpus):
             engine.require_cpu(level)
-        triagers = [Triager(engine, store, publish, lambda: running, old) for engine in running]
+        triagers = [Triager(engine, store, publish, lambda: running, olds[engine]) for engine in running]
         for loaded in each_case(paths, tally.problem):
             for triager, cpu in product(triagers, dict.fromkeys(cpus or [loaded.case.options.cpu])):
                 case = loaded.case._replace(options=loaded.case.options._replace(cpu=cpu))
@@ -97,9 +99,9 @@ def triage_command(
                 if not as_json:
                     click.echo(line)
         found = [store.get(name) for name in {name for triager in triagers for name in triager.met}]
-        found = against(old, found) if old else found
+        found = against([old for old in olds.values() if old], marked_unseen(found, before))
     tally.failed = any(stored.fails for stored in found)
-    _print(ranked(found), as_json)
+    _print(news_first(ranked(found)), as_json)
     raise click.exceptions.Exit(tally.exit_code)
 
 

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -29,6 +30,7 @@ from onnxfuzz.native.location import Location
 __all__ = ["Batch", "Engine", "small_case"]
 
 _NO_ANSWER = ("died", "timeout", "memory")
+_DIGEST_SECONDS = 120
 
 
 class _Runs(NamedTuple):
@@ -81,6 +83,14 @@ class Engine:
     @property
     def version(self) -> str:
         return self.supervisor.ready().version
+
+    @cached_property
+    def build(self) -> tuple[str, str]:
+        """The installed release, and a digest of the runtime's code. Each is "" if it cannot be known."""
+        self.supervisor.ready()
+        self._have_worker(Options())
+        reply = self.supervisor.exchange(("build",), _DIGEST_SECONDS, lambda: Needs(0, 0))
+        return (reply[1], reply[2]) if reply[0] == "answer" else ("", "")
 
     @property
     def support(self) -> Support:

@@ -32,9 +32,9 @@ class Imported(Adapter):
     def import_module(self, name: str) -> ModuleType:
         sys.path.insert(0, self.prepared)
         sys.dont_write_bytecode = True
-        before = _loaded_libraries()
+        before = loaded_libraries()
         self._module = importlib.import_module(name)
-        self._libraries = sorted(_loaded_libraries() - before)
+        self._libraries = sorted(loaded_libraries() - before)
         return self._module
 
     def version(self) -> str:
@@ -55,6 +55,6 @@ class Imported(Adapter):
         return [source for source in sources if source.endswith(".py") or os.path.isdir(source)]
 
 
-def _loaded_libraries() -> set[str]:
+def loaded_libraries() -> set[str]:
     with open("/proc/self/maps", errors="surrogateescape") as maps:
         return set(re.findall(r"^\S+ r-xp \S+ \S+ \S+ +(/.*\.so[.\d]*)$", maps.read(), re.MULTILINE))

@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxfuzz.case import containers
 from onnxfuzz.case.model import Array, Options
-from onnxfuzz.engines import wire
+from onnxfuzz.engines import builds, wire
 from onnxfuzz.engines.adapter import Adapter, Runner, Unsupported
 from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Channel, Message, Packed, Request
 from onnxfuzz.native.guard import Guarded
@@ -41,6 +41,9 @@ class Server:
             if kind == "crash":
                 self._status[STATUS_PHASE] = wire.RUN
                 self._guarded.place(0, 0)[0].read_byte()  # The first byte is in a guard page.
+            if kind == "build":
+                channel.send(("answer", *builds.identify(self._adapter)))
+                continue
             channel.send(self.answer(Request(*request)) if kind == "run" else self._ask(kind, *request))
 
     def answer(self, request: Request) -> Message:

@@ -19,8 +19,9 @@ from onnxfuzz.files import write_atomic
 from onnxfuzz.ownership import require_ours
 from onnxfuzz.report import charts, describe, values
 from onnxfuzz.report.drawing import draw_case
-from onnxfuzz.report.history import read_runs
+from onnxfuzz.report.history import read_all, read_runs
 from onnxfuzz.report.listing import case_text
+from onnxfuzz.report.nightly import Night, as_on
 from onnxfuzz.report.reach import reaches
 from onnxfuzz.triage.finding import SEVERITIES
 from onnxfuzz.triage.store import FAILING, Store, Stored
@@ -31,19 +32,23 @@ _STATES = ("regressed", "new", "inherited", "known", "wontfix", "fixed", "closed
 _ROWS = 12
 
 
-def write_page(store: Store, path: Path | None = None) -> Path:
-    """`path` may be an empty file that was made to receive the page, as `mktemp` makes one."""
+def write_page(store: Store, path: Path | None = None, night: Night | None = None) -> Path:
+    """`path` may be an empty file that was made to receive the page, as `mktemp` makes one.
+
+    What is inherited comes from `night`, or else from the last night on record.
+    """
     receiving = path is not None and path.is_file() and not path.is_symlink() and not path.stat().st_size
     path = path or store.reports / "index.html"
     if not receiving:
         require_ours(path)
-    write_atomic(path, render_page(store))
+    write_atomic(path, render_page(store, night))
     return path
 
 
-def render_page(store: Store) -> str:
+def render_page(store: Store, night: Night | None = None) -> str:
+    night = night or [Night(""), *read_all(store.reports / "nights", Night)][-1]
     runs = read_runs(store.reports, store.problems)
-    findings = sorted((_finding(store, stored) for stored in store.all()), key=lambda item: item["urgency"])
+    findings = sorted((_finding(store, stored) for stored in as_on(night, store.all())), key=lambda item: item["urgency"])
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for item in findings:
         for key, classes in item["classes"].items():
@@ -91,6 +96,7 @@ def _finding(store: Store, stored: Stored) -> dict[str, Any]:
         store.problems[stored.path] = error
     account = describe.account(finding, stored.record, stored.defined, outputs)
     facts = [
+        ("Baseline", describe.without_paths(stored.remark)),
         ("Rule", account.rule),
         ("Workaround", account.workaround),
         ("Releases", account.releases),
@@ -104,7 +110,8 @@ def _finding(store: Store, stored: Stored) -> dict[str, Any]:
         "account": account,
         "state": stored.state,
         "ids": dict.fromkeys([*finding.ids, *((entry.id, *entry.also) if entry else ())]),
-        "urgency": _STATES.index(stored.state),
+        "urgency": 2 * _STATES.index(stored.state) + (not stored.discovered),
+        "discovered": stored.discovered,
         "rank": len(SEVERITIES) - SEVERITIES.index(finding.severity),
         "words": " ".join([*words, *((entry.title, entry.note, entry.issue) if entry else ())]),
         "classes": {

@@ -1,8 +1,8 @@
 """The record of a night, under `nights/`, and its summary in Markdown beside the night before."""
 
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 from onnxfuzz.report import describe
 from onnxfuzz.report.markup import block, inline, table
@@ -10,8 +10,10 @@ from onnxfuzz.report.terminal import dropped_line, is_withheld
 from onnxfuzz.triage.finding import SEVERITIES
 from onnxfuzz.triage.store import FAILING, Stored
 from onnxfuzz.triage.stored import CLOSED
+from onnxfuzz.triage.stored import INHERITED, marked_unseen, news_first
 
 _MAX_ROWS = 100
+DISCOVERED = "Inherited and never seen before"
 SETTLED = ("Inherited", "Outside the focus", "Known", "Fixed earlier", "Closed earlier")
 """The `groups` that nobody need look at."""
 
@@ -63,6 +65,8 @@ class Night:
     baseline: str = ""
     inherited: list[str] = field(default_factory=list)
     """The ids of the findings that the baseline has too."""
+    remarks: dict[str, str] = field(default_factory=dict)
+    """By id, what the baseline does with the case of each finding that it does not have."""
     mended: list[str] = field(default_factory=list)
     """The titles of what fails on the baseline, and passes now."""
     aside: list[str] = field(default_factory=list)
@@ -75,6 +79,19 @@ class Night:
         self.failed = list(dict.fromkeys([*self.failed, *ids]))
         self.passed = [name for name in self.passed if name not in self.failed]
         self.closed = {name: reason for name, reason in self.closed.items() if name not in self.failed}
+
+
+def as_on(night: Night, findings: Iterable[Stored]) -> list[Stored]:
+    """The findings with what the night has learnt from the baseline and the focus, the news first."""
+    return news_first(
+        replace(
+            one,
+            state=INHERITED if one.failing and one.finding.id in night.inherited else one.state,
+            aside=one.finding.id in night.aside,
+            remark=night.remarks.get(one.finding.id, "") if one.failing else "",
+        )
+        for one in marked_unseen(findings, night.before)
+    )
 
 
 def public_words(stored: Stored, disclose: bool) -> tuple[str, str]:
@@ -102,7 +119,7 @@ def groups(night: Night, findings: Sequence[Stored]) -> dict[str, list[Stored]]:
     def heading(stored: Stored) -> str:
         before = night.before.get(stored.finding.id)
         if stored.state == "inherited":
-            return "Inherited"
+            return "Inherited" if before else DISCOVERED
         if stored.state in FAILING and stored.finding.id in night.aside:
             return "Outside the focus"
         if stored.state == "new":
@@ -112,7 +129,7 @@ def groups(night: Night, findings: Sequence[Stored]) -> dict[str, list[Stored]]:
         return "Regressed" if stored.state == "regressed" else "Known"
 
     grouped: dict[str, list[Stored]] = {
-        name: [] for name in ("Regressed", "New", "Still new", "Fixed", "Closed", *SETTLED)
+        name: [] for name in ("Regressed", "New", "Still new", DISCOVERED, "Fixed", "Closed", *SETTLED)
     }
     for stored in findings:
         grouped[heading(stored)].append(stored)
@@ -174,6 +191,7 @@ def _row(night: Night, stored: Stored, disclose: bool) -> list[str]:
     finding = stored.finding
     tonight = "fails" if finding.id in night.failed else "passes" if finding.id in night.passed else "not run"
     tonight = night.closed.get(finding.id, tonight) + (" (flaky)" if finding.flaky else "")
+    tonight += f". {describe.without_paths(stored.remark)}" if stored.remark else ""
     return [finding.id, finding.severity, finding.engine, public_words(stored, disclose)[0], tonight]
 
 

@@ -99,10 +99,12 @@ def _git_files(pattern: str) -> list[str]:
 def _result(stored: Stored, places: _Places, disclose: bool) -> dict[str, Any]:
     finding, (title, detail) = stored.finding, public_words(stored, disclose)
     source = finding.crash.source if finding.crash and (disclose or not is_withheld(stored)) else ""
+    note = "The baseline has it too, and it was never seen before." if stored.discovered else stored.remark
+    note = note and f"{without_paths(note)} "
     result = {
         "ruleId": finding.kind,
         "level": _LEVELS[finding.severity],
-        "message": _message(f"{title} ({finding.engine} {finding.version}, id {finding.id}). {detail}"),
+        "message": _message(f"{title} ({finding.engine} {finding.version}, id {finding.id}). {note}{detail}"),
         "locations": [{"physicalLocation": places.of(source)}],
         # GitHub tells alerts apart by the second key alone.
         "partialFingerprints": {
@@ -111,7 +113,7 @@ def _result(stored: Stored, places: _Places, disclose: bool) -> dict[str, Any]:
         },
         "properties": {"state": stored.state, "severity": finding.severity, "engine": finding.engine},
     }
-    if stored.state not in FAILING:
+    if stored.state not in FAILING and not stored.discovered:
         result["suppressions"] = [{"kind": "external", "justification": f"Its state is {stored.state}."}]
     return result
 

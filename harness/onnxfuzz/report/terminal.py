@@ -25,10 +25,11 @@ def findings_table(findings: Sequence[Stored], disclose: bool = True) -> str:
         return [*(cell.ljust(width) for cell, width in zip(row, widths, strict=False)), row[-1]]
 
     lines = [click.style("  ".join(padded(header)), bold=True)]
-    for row in rows:
+    for stored, row in zip(findings, rows, strict=True):
         cells = padded(row)
         cells[1] = click.style(cells[1], fg=_STATE_COLOURS.get(row[1], "yellow"), bold=row[1] in FAILING)
-        lines.append("  ".join(cells))
+        lines.append("  ".join(cells) + " (never seen before)" * stored.discovered)
+        lines += [f"{' ' * widths[0]}  {printable(stored.remark)}"] * bool(stored.remark)
     return "\n".join(lines)
 
 

@@ -1,76 +1,201 @@
-"""Comparing with another build: what it does too is inherited, and fails nothing."""
+"""The baseline is the build that a team has accepted. What it does in the same way fails no run."""
 
-from collections.abc import Container, Iterable, Sequence
+import hashlib
+import re
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from onnxfuzz.case.model import Array, Case
+from onnxfuzz.engines import registry
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.outcome import Died
 from onnxfuzz.errors import BadInput
+from onnxfuzz.generate.editor import Editor
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage.cause import ANY
+from onnxfuzz.triage.difference import difference, other_values
 from onnxfuzz.triage.finding import Finding
-from onnxfuzz.triage.matching import related
+from onnxfuzz.triage.known import Accepted, read_decisions, set_baseline
 from onnxfuzz.triage.replay import failing_case, replay, shows_fixed
-from onnxfuzz.triage.stored import CLOSED, INHERITED, Stored
+from onnxfuzz.triage.store import Store
+from onnxfuzz.triage.stored import INHERITED, Stored
+from onnxfuzz.triage.cause import ANY
+from onnxfuzz.triage.matching import related
 
 _TRIES, _UNSTEADY_TRIES = 3, 100
-_DEATHS = ("crash", "div-signal")
 
 
-def shares(baseline: Engine, case: Case, verdict: Verdict, given: Sequence[Array] | None = None) -> bool:
-    """Whether the baseline fails on the case as `verdict` says. An error that became a crash is news."""
-    return _alike(examine(baseline, baseline.loadable(case), given), verdict.kind)
+class Baseline:
+    """One engine's baseline. `old` runs it, and is None if it is the very same build as the engine."""
+
+    def __init__(self, engine: Engine, old: Engine | None, spec: str) -> None:
+        self.engine, self.old = engine, old
+        self.label = f"{spec} ({old.version if old else 'the same build'})"
+
+    def shares(self, case: Case, verdict: Verdict, given: Sequence[Array] | None = None) -> bool:
+        """Whether the baseline fails on the case in the way that `verdict` says."""
+        return not self.differs(case, verdict, given)
+
+    def has(self, finding: Finding, case: Case, given: Sequence[Array] | None = None) -> bool:
+        """Whether the baseline fails on the finding's case as the engine does."""
+        return not self.lacks(finding, case, given)
+
+    def differs(self, case: Case, verdict: Verdict, given: Sequence[Array] | None = None, tries: int = 1) -> str:
+        """A sentence on what the baseline does instead, or "" if it fails in the same way in one of `tries`."""
+        if self.old is None:
+            return ""
+        case, steady = self.old.loadable(case), None
+        for attempt in range(tries):
+            if tries > 1:
+                self.old.refresh()
+            theirs = examine(self.old, case, given)
+            if theirs.kind == "unsupported" and not attempt:
+                case, theirs = self._at_lower_opset(self.old, case, verdict, given) or (case, theirs)
+            if not (how := difference(verdict, theirs, values=False)) and other_values(verdict, theirs):
+                # Values that come from stale memory or a race cannot be compared.
+                steady = self._gives_again(case, verdict, given) if steady is None else steady
+                how = difference(verdict, theirs, values=steady)
+            if not how or theirs.kind in ("hang", "unsupported"):
+                break
+        return how and f"The baseline, {self.label}, {how}."
+
+    def lacks(self, finding: Finding, case: Case, given: Sequence[Array] | None = None) -> str:
+        """`differs` in fresh processes. What a stray access or a flaky failure does is partly chance."""
+        if self.old is None:
+            return ""
+        unsteady = finding.flaky or finding.memory_error or case.options.threads > 1
+        tries = _UNSTEADY_TRIES if unsteady else _TRIES
+        verdict = Verdict(finding.kind, symptom=finding.symptom, outcome=finding.crash and Died(finding.crash))
+        for _ in range(0 if finding.kind == "hang" else tries):
+            self.engine.refresh()
+            if (now := examine(self.engine, case, given)).is_finding:
+                verdict = now
+                break
+        return self.differs(case, verdict, given, tries)
+
+    def suspects(self, store: Store) -> list[Stored]:
+        """The stored and published bugs that the baseline may have."""
+        name = self.old.name if self.old else self.engine.name
+        stored = [one for one in (*store.all(), *store.upstream()) if one.finding.engine in (name, self.engine.name)]
+        return stored + store.published(name)
+
+    def mended(self, findings: Iterable[Stored]) -> Iterator[Stored]:
+        """Those whose cases fail on the baseline and pass on the engine. A bug is named once."""
+        named = set()
+        for one in findings if self.old else ():
+            finding = one.finding
+            name = one.record.finding.id if one.record else finding.id
+            if name in named or finding.flaky or finding.kind == "hang" or finding.asan > self.engine.asan:
+                continue
+            try:
+                if self.old and shows_fixed(finding, replay(self.engine, one)) and replay(self.old, one).is_finding:
+                    named.add(name)
+                    yield one
+            except BadInput:
+                continue  # A memory error that is not public ships without its case.
+
+    def _gives_again(self, case: Case, verdict: Verdict, given: Sequence[Array] | None) -> bool:
+        self.engine.refresh()
+        again = examine(self.engine, case, given)
+        return verdict.symptom != "unwritten output" and not other_values(verdict, again)
+
+    def _at_lower_opset(
+        self, old: Engine, case: Case, verdict: Verdict, given: Sequence[Array] | None
+    ) -> tuple[Case, Verdict] | None:
+        """The case at the lowest opset that still fails and that the baseline loads, and its verdict there."""
+        for opset in range(old.support.opsets.start, min(case.graph.opset, old.support.opsets.stop)):
+            editor = Editor.of(case)
+            editor.opset = opset
+            lower, expected = editor.seal()
+            if expected.invalid or (theirs := examine(old, lower, given)).kind == "unsupported":
+                continue
+            if not difference(verdict, examine(self.engine, lower, given)):
+                return lower, theirs
+        return None
 
 
-def inherited(baseline: Engine, finding: Finding, case: Case, given: Sequence[Array] | None = None) -> bool:
-    """`shares`, in fresh processes. What a stray access or a flaky failure does is partly chance."""
-    unsteady = finding.flaky or finding.memory_error or case.options.threads > 1
-    case = baseline.loadable(case)
-    for _ in range(_UNSTEADY_TRIES if unsteady else _TRIES):
-        baseline.refresh()
-        verdict = examine(baseline, case, given)
-        if _alike(verdict, finding.kind) or (finding.memory_error and verdict.is_finding):
-            return True
-        if verdict.kind in ("hang", "unsupported"):
-            break
-    return False
+def chosen(spec: str, option: str, reports: Path | None) -> Accepted | None:
+    """An engine's baseline: that of `--baseline`, or else the one that `known.toml` names."""
+    if option or reports is None:
+        return Accepted(option) if option not in ("", "none") else None
+    return read_decisions(reports / "known.toml").baselines.get(registry.parse(spec).name)
 
 
-def against(baseline: Engine, findings: Iterable[Stored], failed: Container[str] = ()) -> list[Stored]:
-    """With the state `inherited` for each that the baseline has too, but no fixed one unless it `failed`."""
-    return [
-        replace(one, state=INHERITED)
-        if (one.state not in CLOSED or one.finding.id in failed) and _has(baseline, one)
-        else one
-        for one in findings
-    ]
+@contextmanager
+def baseline_of(engine: Engine, option: str, reports: Path | None) -> Iterator[Baseline | None]:
+    accepted = chosen(engine.spec, option, reports)
+    if accepted is None:
+        yield None
+        return
+    spec = accepted.engine
+    if "<=" in spec:
+        name, _, most = spec.partition("<=")
+        spec = f"{name}=={min(most, engine.build[0] or most, key=_numbers)}"
+    if spec != engine.spec and not (accepted.build and accepted.build == _seal(accepted.engine, engine)):
+        with Engine(spec, asan=engine.asan) as old:
+            if old.name != engine.name or not engine.build[1] or old.build[1] != engine.build[1]:
+                yield Baseline(engine, old, spec)
+                return
+    yield Baseline(engine, None, spec)
 
 
-def _has(baseline: Engine, stored: Stored) -> bool:
+@contextmanager
+def baselines_of(specs: Iterable[str], option: str, reports: Path, asan: bool) -> Iterator[list[Baseline]]:
+    """Starts those of the engines that have a baseline."""
+    with ExitStack() as stack:
+        engines = [stack.enter_context(Engine(s, asan=asan)) for s in specs if chosen(s, option, reports)]
+        yield [one for engine in engines if (one := stack.enter_context(baseline_of(engine, option, reports)))]
+
+
+def accept(known: Path, spec: str) -> str:
+    """Make the build that `spec` runs its engine's baseline in `known.toml`. Returns a line that says so."""
+    with Engine(spec) as engine:
+        if not engine.build[0]:
+            raise BadInput(
+                f"{engine.name} is not installed as a release that could be installed again. Keep the accepted "
+                f'build in an environment, and write engine = "{engine.name}@PYTHON" under '
+                f'[baselines."{engine.name}"] in {known}'
+            )
+        release = f"{engine.name}=={engine.build[0]}"
+        set_baseline(known, engine.name, Accepted(release, _seal(release, engine)))
+    return f"The baseline in {known} is now {release}: only what it does not do in the same way fails a run."
+
+
+def _seal(spec: str, engine: Engine) -> str:
+    """A digest of the engine's code together with `spec`, so that editing the release by hand voids it."""
+    return hashlib.sha256(f"{spec} {engine.build[1]}".encode()).hexdigest()[:32] if engine.build[1] else ""
+
+
+def _numbers(release: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", release)]
+
+
+def against(baselines: Sequence[Baseline], findings: Iterable[Stored], failed: Container[str] = ()) -> list[Stored]:
+    """Of those that would fail the run, each becomes `inherited`, or gets a remark on why it does not.
+
+    `failed` has the ids of those that failed in this run, although they may still be recorded as fixed.
+    """
+
+    def compared(one: Stored) -> Stored:
+        own = [baseline for baseline in baselines if baseline.engine.name == one.finding.engine]
+        if not own or not (one.failing or (one.state not in ("known", "wontfix") and one.finding.id in failed)):
+            return one
+        remark = next(filter(None, (_remark(baseline, one) for baseline in own if baseline.old)), "")
+        return replace(one, remark=remark) if remark else replace(one, state=INHERITED)
+
+    return list(map(compared, findings))
+
+
+def _remark(baseline: Baseline, stored: Stored) -> str:
     try:
         loaded = failing_case(stored)
     except BadInput:
         if stored.finding.private:
-            return False  # Its case is on another machine.
+            return "The baseline was not tried, because the private case is on another machine."
         raise
-    return inherited(baseline, stored.finding, loaded.case, loaded.given)
-
-
-def mended(engine: Engine, baseline: Engine, findings: Iterable[Stored]) -> list[Stored]:
-    """Those whose cases fail on the baseline and pass on the engine. A bug is named once."""
-    found: dict[str, Stored] = {}
-    for one in findings:
-        finding = one.finding
-        name = one.record.finding.id if one.record else finding.id
-        if name in found or finding.flaky or finding.kind == "hang" or finding.asan > engine.asan:
-            continue
-        try:
-            if shows_fixed(finding, replay(engine, one)) and replay(baseline, one).is_finding:
-                found[name] = one
-        except BadInput:
-            continue  # A memory error that is not public ships without its case.
-    return list(found.values())
+    return baseline.lacks(stored.finding, loaded.case, loaded.given)
 
 
 def within_focus(findings: Iterable[Stored], ops: Sequence[str]) -> list[Stored]:
@@ -84,7 +209,3 @@ def needs_any(finding: Finding, ops: Sequence[str]) -> bool:
     names = {op.rpartition(".")[2] for op in own - {ANY}}
     lone = [cause.site.ops[0] for cause in finding.causes if cause.cure and len(cause.site.ops) == 1]
     return any(op.rpartition(".")[2] in names or any(related(one, op, False) for one in lone) for op in ops)
-
-
-def _alike(verdict: Verdict, kind: str) -> bool:
-    return verdict.is_finding and (verdict.kind == kind or {verdict.kind, kind} <= set(_DEATHS))

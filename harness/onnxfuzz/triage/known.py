@@ -3,6 +3,8 @@
 import codecs
 import re
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from datetime import UTC, date, datetime
 from functools import lru_cache
@@ -13,7 +15,7 @@ from onnxfuzz.case.text import decode_text, printable
 from onnxfuzz.errors import BadInput, NewerFormat
 from onnxfuzz.files import locked, write_atomic
 
-FORMAT = 2
+FORMAT = 3
 STATES = ("known", "wontfix", "fixed")
 ID = re.compile(r"[0-9a-f]{12}")
 
@@ -44,15 +46,27 @@ class Entry:
     """The ids of variants of the same cause, which share this entry."""
 
 
+class Accepted(NamedTuple):
+    """An engine's baseline."""
+
+    engine: str
+    """As `--baseline` takes it, or `NAME<=RELEASE` for the installed release if that is the older one."""
+    build: str = ""
+    """A digest by which the accepted build is recognised, so that it need not be installed a second time."""
+
+
 class Decisions(NamedTuple):
     entries: dict[str, Entry]
     """By id, a variant's id included."""
+    baselines: dict[str, Accepted]
+    """By the engine's name."""
     catalogue: bool = False
     """The published bugs count as known."""
     format: int = FORMAT
     """In format 1 an id covers every failure that gives it. From format 2 on, it names one cause."""
 
 
+_TABLES = ("findings", "baselines")
 _KEYS = [field.name for field in fields(Entry) if field.name != "id"]
 
 
@@ -74,31 +88,44 @@ def mark(path: Path, finding_id: str, state: str, **texts: str | None) -> Entry:
 
     A title or an engine that is there already stays, as does everything else that a person wrote.
     """
-    import tomlkit
-
     if state not in STATES:
         raise BadInput(f"unknown state {state!r}: use {', '.join(STATES)}")
-    with locked(path.with_name(".lock")):
-        data, text = _read(path)
-        before = _parse(path, text).entries.get(finding_id)
-        document: Any = tomlkit.parse(text if text.strip() else _FRESH)
-        if before is None:
-            table = document.setdefault("findings", tomlkit.table(is_super_table=True))
-            table[finding_id] = {"state": state}
+    with _editing(path, "findings") as document:
+        if (before := read_known(path).get(finding_id)) is None:
+            document["findings"][finding_id] = {"state": state}
         entry = document["findings"][before.id if before else finding_id]
         entry["state"] = state
         for key, value in texts.items():
             if value is not None and not (key in ("title", "engine") and key in entry):
                 entry[key] = printable(value, keep="\n\t")
         entry["marked"] = datetime.now(UTC).replace(microsecond=0)
-        text = tomlkit.dumps(document)
-        after = _parse(path, text).entries[finding_id]
+    return read_known(path)[finding_id]
+
+
+def set_baseline(path: Path, name: str, accepted: Accepted) -> None:
+    with _editing(path, "baselines") as document:
+        document["baselines"].setdefault(name, {}).update(accepted._asdict())
+        if document.get("format") == 2:  # Format 1 stays, because its ids mean something else.
+            document["format"] = FORMAT
+
+
+@contextmanager
+def _editing(path: Path, table: str) -> Iterator[Any]:
+    """The document, which has this table. It is saved with the comments and line ends that it had."""
+    import tomlkit
+
+    with locked(path.with_name(".lock")):
+        data, text = _read(path)
+        _parse(path, text)
+        document = tomlkit.parse(text if text.strip() else _FRESH)
+        document.setdefault(table, tomlkit.table(is_super_table=True))
+        yield document
+        _parse(path, text := tomlkit.dumps(document))
         if b"\r\n" in data or b"\r\0\n" in data:
             text = text.replace("\n", "\r\n")
         write_atomic(
             path.resolve(), text.encode("utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8")
         )
-    return after
 
 
 def _read(path: Path) -> tuple[bytes, str]:
@@ -129,7 +156,7 @@ def _parse(path: Path, text: str) -> Decisions:
             raise _Typo(f"format must be a number, such as {FORMAT}", "format")
         if type(catalogue := document.get("catalogue", False)) is not bool:
             raise _Typo("catalogue must be true or false", "catalogue")
-        return Decisions(_entries(document), catalogue, version)
+        return Decisions(_entries(document), _baselines(document), catalogue, version)
     except _Typo as typo:
         message, *words = typo.args
         raise BadInput(f"{path}, line {_line_of(text, words)}: {message}") from None
@@ -137,7 +164,7 @@ def _parse(path: Path, text: str) -> Decisions:
 
 def _entries(document: dict[str, Any]) -> dict[str, Entry]:
     for key, value in document.items():
-        if key not in ("format", "catalogue") and not (key == "findings" and isinstance(value, dict)):
+        if key not in ("format", "catalogue") and not (key in _TABLES and isinstance(value, dict)):
             raise _Typo(f"unexpected {key!r}: an entry starts with [findings.ID]", key)
     entries: dict[str, Entry] = {}
     for key, table in document.get("findings", {}).items():
@@ -149,6 +176,16 @@ def _entries(document: dict[str, Any]) -> dict[str, Entry]:
                 raise _Typo(f"{name} is already listed under {entries[name].id}", key, name)
             entries[name] = entry
     return entries
+
+
+def _baselines(document: dict[str, Any]) -> dict[str, Accepted]:
+    for name, table in (tables := document.get("baselines", {})).items():
+        texts = isinstance(table, dict) and all(isinstance(value, str) for value in table.values())
+        if not (texts and table.get("engine") and table.keys() <= set(Accepted._fields)):
+            raise _Typo(f'a baseline is [baselines.NAME], then engine = "NAME==RELEASE" and perhaps build', name)
+        if table["engine"] == name:
+            raise _Typo(f"{name} cannot be its own baseline: name a release with == or a Python with @", name)
+    return {name: Accepted(**table) for name, table in tables.items()}
 
 
 def _entry(name: str, table: Any) -> Entry:
@@ -178,7 +215,7 @@ def _line_of(text: str, words: list[str]) -> int:
     lines = text.split("\n")
     at = 0
     for depth, word in enumerate(map(re.escape, words)):
-        key = rf"""^[\s\[]*(findings\s*\.\s*)?["']?{word}["']?\s*[=.\]]"""
+        key = rf"""^[\s\[]*((findings|baselines)\s*\.\s*)?["']?{word}["']?\s*[=.\]]"""
         item = rf"""^\s*(also\s*=)?[\s\["'\w,]*["']{word}["']"""
         pattern = re.compile(f"{key}|{item}" if depth else key)
         at = next((number for number in range(at, len(lines)) if pattern.search(lines[number])), at)

@@ -5,7 +5,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +44,10 @@ class Stored:
     """The case is valid and its result is defined, so that a clean error is a failure too."""
     aside: bool = False
     """The run was about other operators."""
+    unseen: bool = False
+    """This run was the first to see it."""
+    remark: str = ""
+    """Why it is not inherited: a sentence on what the baseline does with its case."""
     reason: str = ""
     """Why it is closed: a key of `CLOSING`."""
 
@@ -54,6 +59,11 @@ class Stored:
     def fails(self) -> bool:
         """Whether it fails the run."""
         return self.failing and not self.aside
+
+    @property
+    def discovered(self) -> bool:
+        """Whether it is an old bug of the baseline that nobody has seen before this run."""
+        return self.state == INHERITED and self.unseen
 
     @property
     def record(self) -> Record | None:
@@ -76,6 +86,8 @@ class Stored:
             "state": self.state,
             "reason": self.reason,
             "flaky": finding.flaky,
+            "unseen": self.unseen,
+            "baseline": self.remark,
             "path": str(self.path),
             "severity": finding.severity,
             "published": record and {"name": record.name, "title": record.title, "link": record.link},
@@ -106,3 +118,13 @@ class Stored:
 
         path = self.path / "original.onnx"
         return read_cases(path)[0].case if path.exists() else self.case()
+
+
+def marked_unseen(findings: Iterable[Stored], before: Container[str]) -> list[Stored]:
+    """`before` has the ids of the findings that were stored when the run began."""
+    return [replace(one, unseen=one.finding.id not in before) for one in findings]
+
+
+def news_first(findings: Iterable[Stored]) -> list[Stored]:
+    """Those that fail the run, then the inherited bugs that were never seen before, then the others."""
+    return sorted(findings, key=lambda one: (not one.fails, not one.discovered))
