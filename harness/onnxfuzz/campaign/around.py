@@ -22,8 +22,8 @@ from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.regions import distinct_regions
 from onnxfuzz.report.publish import publish
-from onnxfuzz.triage.disguise import disguised
 from onnxfuzz.triage.baseline import baseline_of
+from onnxfuzz.triage.disguise import disguised
 from onnxfuzz.triage.ingest import Generated, each_case
 from onnxfuzz.triage.probe import after
 from onnxfuzz.triage.store import Store

@@ -20,6 +20,7 @@ from onnxfuzz.oracle.judge import assess
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.ownership import delete_ours
 from onnxfuzz.report.publish import publish
+from onnxfuzz.triage.baseline import Baseline
 from onnxfuzz.triage.store import Store, Stored
 from onnxfuzz.triage.triager import Triager
 
@@ -53,7 +54,7 @@ class FailureQueue:
         reports: Path,
         tally: Tally,
         others: Callable[[], Sequence[Engine]],
-        baseline: Engine | None = None,
+        baseline: Baseline | None = None,
     ) -> None:
         """What a `baseline` does not do is looked into first, and is never taken for what it does."""
         self.engine = engine

@@ -30,6 +30,7 @@ from onnxfuzz.generate.feeds import Feeds, alone, more_feeds
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.variants import variants
 from onnxfuzz.ops.evaluate import Expected
+from onnxfuzz.triage.baseline import Baseline
 
 _QUEUE = 64
 _RECENT = 50_000
@@ -61,7 +62,7 @@ class Fuzzer:
         engine: Engine,
         settings: Settings,
         others: Callable[[], Sequence[Engine]] = tuple,
-        baseline: Engine | None = None,
+        baseline: Baseline | None = None,
     ) -> None:
         self.source, self.engine, self.settings = source, engine, settings
         self.tally = Tally()

@@ -73,24 +73,21 @@ class _Shift:
         self.seconds = math.inf if settings.seconds is None else settings.seconds
         self.store = Store(settings.reports)
         self.night = begin(self.store)
-        self._baseline: Engine | None = None
+        self._baselines: list[baseline.Baseline] = []
         self._entries = set(corpus.entries(settings.corpus / "work"))
 
     def replay_all(self, whole_night: ExitStack) -> tuple[str, ...]:
         """Returns the engines that started."""
-        if spec := self.settings.baseline:
-            self._baseline = whole_night.enter_context(Engine(spec, asan=self.settings.asan))
-            self.night.baseline = f"{spec} ({self._baseline.version})"
+        engines = self._start(whole_night)
         with ExitStack() as stack:
-            engines = self._start(stack)
             # Replaying ends in time to leave fuzzing its share, even if an engine hangs.
             stack.enter_context(deadline.within(max(self.seconds * (1 - _LEAST_FUZZING), 5) - self._spent()))
-            revisit = Revisit(self.store, self.night, self._baseline, self._must_stop_replaying)
+            revisit = Revisit(self.store, self.night, self._baselines, self._must_stop_replaying)
             revisit.findings(engines)
             if replayed := nightly.replayed_line(self.night):
                 self.say(replayed)
             with suppress(OutOfTime):
-                self._note_mended(engines)
+                self._note_mended()
             folder = self.settings.corpus / "regressions"
             if folder.is_dir() and any(folder.iterdir()):
                 revisit.regressions(engines, folder)
@@ -135,23 +132,16 @@ class _Shift:
         night.aside = [
             one.finding.id for one in baseline.within_focus(findings, self.settings.ops) if one.aside
         ]
-        if self._baseline is not None and night.baseline:
-            failing = [one for one in findings if one.finding.id not in (*night.passed, *night.closed)]
-            compared = baseline.against(self._baseline, failing, night.failed)
-            night.inherited = [one.finding.id for one in compared if one.state == INHERITED]
+        failing = [one for one in findings if one.finding.id not in (*night.passed, *night.closed)]
+        compared = baseline.against(self._baselines, failing, night.failed)
+        night.inherited = [one.finding.id for one in compared if one.state == INHERITED]
+        night.remarks = {one.finding.id: one.remark for one in compared if one.remark}
 
-    def _note_mended(self, engines: list[Engine]) -> None:
-        if self._baseline is None:
-            return
-        names = [*self.night.names, self._baseline.name]
-        bugs = [*findings_of(self.store, names), *self.store.published(self._baseline.name)]
-        for engine in engines:
-            in_time = (one for one in bugs if not self._must_stop_replaying())
-            titles = (
-                nightly.public_words(one, False)[0]
-                for one in baseline.mended(engine, self._baseline, in_time)
-            )
-            self.night.mended += [title for title in titles if title not in self.night.mended]
+    def _note_mended(self) -> None:
+        for old in self._baselines:
+            for one in old.mended(self.store, self._must_stop_replaying):
+                if (title := nightly.public_words(one, False)[0]) not in self.night.mended:
+                    self.night.mended.append(title)
 
     def _start(self, stack: ExitStack) -> list[Engine]:
         engines = []
@@ -160,6 +150,11 @@ class _Shift:
                 engine = stack.enter_context(Engine(spec, asan=self.settings.asan))
                 self.night.engines[spec] = engine.version
                 self.night.names.append(engine.name)
+                if old := stack.enter_context(
+                    baseline.baseline_of(engine, self.settings.baseline, self.store.reports)
+                ):
+                    self._baselines.append(old)
+                    self.night.baseline = ", ".join(dict.fromkeys(one.label for one in self._baselines))
                 engines.append(engine)
             except OnnxfuzzError as error:
                 self.night.errors.append(str(error))

@@ -14,7 +14,6 @@ from onnxfuzz.report.junit import junit
 from onnxfuzz.report.nightly import Night
 from onnxfuzz.report.sarif import sarif
 from onnxfuzz.triage.store import FAILING, Store, Stored, ranked
-from onnxfuzz.triage.stored import INHERITED
 
 
 def conclude(reports: Path, night: Night, fail_on: str, disclose: bool = False) -> list[Stored]:
@@ -29,19 +28,12 @@ def conclude(reports: Path, night: Night, fail_on: str, disclose: bool = False) 
     findings = [
         store.copy_in(one) if one.state in FAILING else one for one in findings_of(store, night.names)
     ]
-    findings = [
-        dataclasses.replace(
-            one,
-            state=INHERITED if one.finding.id in night.inherited else one.state,
-            aside=one.finding.id in night.aside,
-        )
-        for one in findings
-    ]
+    findings = nightly.as_on(night, findings)
     earlier = history.read_all(reports / "nights", Night, store.problems)
     repeated = history.files(reports / "nights")[-1:] if earlier and earlier[-1].id == night.id else []
     earlier = [one for one in earlier if one.id != night.id]
     _require_outputs(reports)
-    write_page(store)
+    write_page(store, night=night)
     for problem in store.problems.values():
         (night.errors if isinstance(problem, NewerFormat) else night.notes).append(str(problem))
     night.notes, night.errors = list(dict.fromkeys(night.notes)), list(dict.fromkeys(night.errors))

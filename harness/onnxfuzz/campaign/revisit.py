@@ -17,6 +17,7 @@ from onnxfuzz.oracle.judge import examine
 from onnxfuzz.report import history
 from onnxfuzz.report.nightly import Night, Replay
 from onnxfuzz.report.publish import publish
+from onnxfuzz.triage.baseline import Baseline
 from onnxfuzz.triage.ingest import each_case
 from onnxfuzz.triage.replay import failing_case, replay_counted, shows_fixed, still_failing_variant
 from onnxfuzz.triage.store import FAILING, Store, Stored
@@ -32,9 +33,10 @@ class Revisit:
     """Writes what it sees into `night`. The states change only when the night is concluded."""
 
     def __init__(
-        self, store: Store, night: Night, baseline: Engine | None, must_stop: Callable[[], bool]
+        self, store: Store, night: Night, baselines: Sequence[Baseline], must_stop: Callable[[], bool]
     ) -> None:
-        self.store, self.night, self._baseline, self._must_stop = store, night, baseline, must_stop
+        self.store, self.night, self._must_stop = store, night, must_stop
+        self._baselines = {baseline.engine: baseline for baseline in baselines}
         self._triagers: dict[str, Triager] = {}
         earlier = history.read_all(store.reports / "nights", Night)
         self._causes = {one.key: one.causes for night in earlier for one in night.regressions if one.causes}
@@ -120,7 +122,9 @@ class Revisit:
             return self._must_stop() or time.monotonic() > until
 
         if engine.spec not in self._triagers:
-            self._triagers[engine.spec] = Triager(engine, self.store, publish, baseline=self._baseline)
+            self._triagers[engine.spec] = Triager(
+                engine, self.store, publish, baseline=self._baselines.get(engine)
+            )
         triager, found = self._triagers[engine.spec], []
         for evidence in triager.door(loaded, stop).evidence():
             # Half minimised, a known cause could go unrecognised and fail the night.

@@ -40,7 +40,10 @@ json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
 )
 baseline_option = click.option(
-    "--baseline", default="", metavar="ENGINE", help="Fail only for what this engine does not do in the same way. It overrides known.toml; `none` means none.",
+    "--baseline",
+    default="",
+    metavar="ENGINE",
+    help="Fail only for what this engine does not do in the same way. It overrides known.toml; `none` means none.",
 )
 cpu_option = click.option(
     "--cpu",

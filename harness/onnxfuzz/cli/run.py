@@ -152,7 +152,7 @@ def _outcome(settings: Settings, summary: Summary, before: set[str]) -> tuple[li
     with baseline.baselines_of(specs, settings.baseline, settings.reports, settings.asan) as olds:
         findings = baseline.against(olds, findings, summary.finding_ids)
         for old in olds if compares else ():
-            mended += old.mended(old.suspects(store))
+            mended += old.mended(store)
     return news_first(findings), list(dict.fromkeys(map(title_text, mended)))
 
 

@@ -8,18 +8,19 @@ from __future__ import annotations
 import hashlib
 import importlib.metadata
 import sys
-import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from onnxfuzz.engines.adapter import Adapter
-from onnxfuzz.engines.imported import loaded_libraries
 
 _OURS = Path(__file__).resolve().parents[1]
+_SYSTEM = [Path(base, lib).resolve() for base in ("/", "/usr", sys.base_prefix) for lib in ("lib", "lib64")]
 
 
-def identify(adapter: Adapter) -> tuple[str, str]:
+def identify(adapter: Adapter, libraries: Iterable[str]) -> tuple[str, str]:
     """The installed release of the runtime's distribution, and a digest of its code. Either may be "".
+
+    `libraries` are the shared libraries that starting the runtime loaded.
 
     A user's own module has no digest. It may import, load or start anything at any time, so nothing short of
     running it shows that it is unchanged.
@@ -31,7 +32,7 @@ def identify(adapter: Adapter) -> tuple[str, str]:
     except importlib.metadata.PackageNotFoundError:
         release = ""
     digest = hashlib.sha256()
-    for name, path in sorted(set(_code(adapter))):
+    for name, path in sorted(set(_code(adapter, libraries))):
         digest.update(f"{name!a} {path.stat().st_size}\n".encode())
         with path.open("rb") as file:
             while block := file.read(1 << 20):
@@ -39,7 +40,7 @@ def identify(adapter: Adapter) -> tuple[str, str]:
     return release, digest.hexdigest()
 
 
-def _code(adapter: Adapter) -> Iterator[tuple[str, Path]]:
+def _code(adapter: Adapter, libraries: Iterable[str]) -> Iterator[tuple[str, Path]]:
     """The files that decide what the runtime does, under names that are the same on every machine."""
     package = adapter.distribution.removeprefix("apache-").replace("-", "_")
     root = Path(sys.modules[package].__file__ or "").resolve().parent
@@ -47,10 +48,9 @@ def _code(adapter: Adapter) -> Iterator[tuple[str, Path]]:
         if {".py", ".so"} & set(path.suffixes) and path.is_file():
             yield str(path.relative_to(root.parent)), path
     # A build from source may keep its libraries outside its package.
-    standard = Path(sysconfig.get_path("stdlib")).resolve()
-    for path in map(Path, loaded_libraries()):
-        if "site-packages" not in path.parts and not _within(path, root, standard, _OURS):
-            yield from [(path.name, path)] * ("onnxfuzz" not in path.parts and not _is_systems(path))
+    for path in map(Path, libraries):
+        if "site-packages" not in path.parts and not _within(path, root, _OURS, *_SYSTEM):
+            yield path.name, path
     yield from ((Path(path).name, Path(path)) for path in adapter.libraries())
     # Other Python code that names the runtime, such as a `sitecustomize`, may have patched it.
     for name, module in list(sys.modules.items()):
@@ -58,10 +58,6 @@ def _code(adapter: Adapter) -> Iterator[tuple[str, Path]]:
         foreign = path.suffix == ".py" and path.is_file() and not _within(path, root, _OURS)
         if foreign and package.encode() in path.read_bytes():
             yield name, path
-
-
-def _is_systems(library: Path) -> bool:
-    return _within(library, *map(Path, ("/lib", "/lib64", "/usr/lib", "/usr/lib64", f"{sys.base_prefix}/lib")))
 
 
 def _within(path: Path, *folders: Path) -> bool:

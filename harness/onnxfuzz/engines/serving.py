@@ -26,6 +26,8 @@ class Server:
         self.watch: Callable[[bytes | None], None] = lambda sites: None
         """Starts logging operands at these sites, or with None stops."""
         self._adapter, self._status, self._channel = adapter, status, channel
+        self.libraries: set[str] = set()
+        """The shared libraries that starting the runtime loaded."""
         self._runner: Runner | None = None
         self._guarded = Guarded()
         adapter.enter = self._enter
@@ -42,7 +44,7 @@ class Server:
                 self._status[STATUS_PHASE] = wire.RUN
                 self._guarded.place(0, 0)[0].read_byte()  # The first byte is in a guard page.
             if kind == "build":
-                channel.send(("answer", *builds.identify(self._adapter)))
+                channel.send(("answer", *builds.identify(self._adapter, self.libraries)))
                 continue
             channel.send(self.answer(Request(*request)) if kind == "run" else self._ask(kind, *request))
 

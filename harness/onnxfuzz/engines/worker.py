@@ -16,6 +16,7 @@ from contextlib import suppress
 from typing import Any
 
 from onnxfuzz.engines.adapter import Adapter
+from onnxfuzz.engines.imported import loaded_libraries
 from onnxfuzz.engines.keeper import die_with_parent
 from onnxfuzz.engines.serving import Server
 from onnxfuzz.engines.wire import STATUS_PARENT, Channel, Message, Request
@@ -76,8 +77,10 @@ class _Parent:
         adapter: Adapter = getattr(importlib.import_module(module), name)(self._settings["argument"])
         adapter.asan, adapter.prepared = self._settings["asan"], self._settings["prepared"]
         self._masks = [cpuid.mask_cpuid(*library) for library in self._settings["cpuid"]]
+        before = loaded_libraries()
         version = adapter.start()
         self._adapter, self._server = adapter, Server(adapter, self._status, self._channel)
+        self._server.libraries = loaded_libraries() - before
         covered = self._settings["coverage"]
         self._counters = adapter.counters() if covered else None
         self._lines = Lines(adapter.scripts() if covered else [])

@@ -48,7 +48,9 @@ def write_page(store: Store, path: Path | None = None, night: Night | None = Non
 def render_page(store: Store, night: Night | None = None) -> str:
     night = night or [Night(""), *read_all(store.reports / "nights", Night)][-1]
     runs = read_runs(store.reports, store.problems)
-    findings = sorted((_finding(store, stored) for stored in as_on(night, store.all())), key=lambda item: item["urgency"])
+    findings = sorted(
+        (_finding(store, stored) for stored in as_on(night, store.all())), key=lambda item: item["urgency"]
+    )
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for item in findings:
         for key, classes in item["classes"].items():

@@ -2,8 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Container, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,14 +15,14 @@ from onnxfuzz.errors import BadInput
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage.cause import ANY
 from onnxfuzz.triage.difference import difference, other_values
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.known import Accepted, read_decisions, set_baseline
+from onnxfuzz.triage.matching import related
 from onnxfuzz.triage.replay import failing_case, replay, shows_fixed
 from onnxfuzz.triage.store import Store
 from onnxfuzz.triage.stored import INHERITED, Stored
-from onnxfuzz.triage.cause import ANY
-from onnxfuzz.triage.matching import related
 
 _TRIES, _UNSTEADY_TRIES = 3, 100
 
@@ -42,7 +42,9 @@ class Baseline:
         """Whether the baseline fails on the finding's case as the engine does."""
         return not self.lacks(finding, case, given)
 
-    def differs(self, case: Case, verdict: Verdict, given: Sequence[Array] | None = None, tries: int = 1) -> str:
+    def differs(
+        self, case: Case, verdict: Verdict, given: Sequence[Array] | None = None, tries: int = 1
+    ) -> str:
         """A sentence on what the baseline does instead, or "" if it fails in the same way in one of `tries`."""
         if self.old is None:
             return ""
@@ -67,7 +69,9 @@ class Baseline:
             return ""
         unsteady = finding.flaky or finding.memory_error or case.options.threads > 1
         tries = _UNSTEADY_TRIES if unsteady else _TRIES
-        verdict = Verdict(finding.kind, symptom=finding.symptom, outcome=finding.crash and Died(finding.crash))
+        verdict = Verdict(
+            finding.kind, symptom=finding.symptom, outcome=finding.crash and Died(finding.crash)
+        )
         for _ in range(0 if finding.kind == "hang" else tries):
             self.engine.refresh()
             if (now := examine(self.engine, case, given)).is_finding:
@@ -75,26 +79,21 @@ class Baseline:
                 break
         return self.differs(case, verdict, given, tries)
 
-    def suspects(self, store: Store) -> list[Stored]:
-        """The stored and published bugs that the baseline may have."""
-        name = self.old.name if self.old else self.engine.name
-        stored = [one for one in (*store.all(), *store.upstream()) if one.finding.engine in (name, self.engine.name)]
-        return stored + store.published(name)
-
-    def mended(self, findings: Iterable[Stored]) -> Iterator[Stored]:
-        """Those whose cases fail on the baseline and pass on the engine. A bug is named once."""
-        named = set()
-        for one in findings if self.old else ():
+    def mended(self, store: Store, stop: Callable[[], bool] = lambda: False) -> Iterator[Stored]:
+        """The stored and published bugs that fail on the baseline and pass on the engine, each once."""
+        if (old := self.old) is None:
+            return
+        named, engines = set(), (old.name, self.engine.name)
+        for one in (*store.all(), *store.upstream(), *store.published(old.name)):
             finding = one.finding
             name = one.record.finding.id if one.record else finding.id
-            if name in named or finding.flaky or finding.kind == "hang" or finding.asan > self.engine.asan:
+            unfit = finding.flaky or finding.kind == "hang" or finding.asan > old.asan
+            if name in named or unfit or finding.engine not in engines or stop():
                 continue
-            try:
-                if self.old and shows_fixed(finding, replay(self.engine, one)) and replay(self.old, one).is_finding:
+            with suppress(BadInput):  # A memory error that is not public ships without its case.
+                if shows_fixed(finding, replay(self.engine, one)) and replay(old, one).is_finding:
                     named.add(name)
                     yield one
-            except BadInput:
-                continue  # A memory error that is not public ships without its case.
 
     def _gives_again(self, case: Case, verdict: Verdict, given: Sequence[Array] | None) -> bool:
         self.engine.refresh()
@@ -146,7 +145,9 @@ def baselines_of(specs: Iterable[str], option: str, reports: Path, asan: bool) -
     """Starts those of the engines that have a baseline."""
     with ExitStack() as stack:
         engines = [stack.enter_context(Engine(s, asan=asan)) for s in specs if chosen(s, option, reports)]
-        yield [one for engine in engines if (one := stack.enter_context(baseline_of(engine, option, reports)))]
+        yield [
+            one for engine in engines if (one := stack.enter_context(baseline_of(engine, option, reports)))
+        ]
 
 
 def accept(known: Path, spec: str) -> str:
@@ -172,7 +173,9 @@ def _numbers(release: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", release)]
 
 
-def against(baselines: Sequence[Baseline], findings: Iterable[Stored], failed: Container[str] = ()) -> list[Stored]:
+def against(
+    baselines: Sequence[Baseline], findings: Iterable[Stored], failed: Container[str] = ()
+) -> list[Stored]:
     """Of those that would fail the run, each becomes `inherited`, or gets a remark on why it does not.
 
     `failed` has the ids of those that failed in this run, although they may still be recorded as fixed.
@@ -180,7 +183,9 @@ def against(baselines: Sequence[Baseline], findings: Iterable[Stored], failed: C
 
     def compared(one: Stored) -> Stored:
         own = [baseline for baseline in baselines if baseline.engine.name == one.finding.engine]
-        if not own or not (one.failing or (one.state not in ("known", "wontfix") and one.finding.id in failed)):
+        if not own or not (
+            one.failing or (one.state not in ("known", "wontfix") and one.finding.id in failed)
+        ):
             return one
         remark = next(filter(None, (_remark(baseline, one) for baseline in own if baseline.old)), "")
         return replace(one, remark=remark) if remark else replace(one, state=INHERITED)

@@ -8,6 +8,7 @@ import numpy as np
 from onnxfuzz.case.model import Array
 from onnxfuzz.engines.outcome import Died, Returned
 from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.oracle.located import location_of
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.wording import manner
 
@@ -29,10 +30,15 @@ def difference(new: Verdict, old: Verdict, *, values: bool = True) -> str:
 
 
 def _other_site(new: Verdict, old: Verdict) -> bool:
+    ours, theirs = location_of(new), location_of(old)
+    if ours and theirs and ours.differs_from(theirs, same_build=False):
+        return True
     if not (isinstance(new.outcome, Died) and isinstance(old.outcome, Died)):
         return False
     a, b = new.outcome.crash, old.outcome.crash
-    return (a.phase, a.memory_error) != (b.phase, b.memory_error) or bool(a.site and b.site and a.site != b.site)
+    return (a.phase, a.memory_error) != (b.phase, b.memory_error) or bool(
+        a.site and b.site and a.site != b.site
+    )
 
 
 def other_values(new: Verdict, old: Verdict) -> bool:
@@ -57,6 +63,8 @@ def _differ(a: Array, b: Array, bounds: Bounds | None = None) -> bool:
         # The last third of the digits may move between builds, and so may as much as the bounds allow.
         share = float(ml_dtypes.finfo(a.dtype).eps) ** (2 / 3)
         with np.errstate(all="ignore"):
-            room = np.nan_to_num(np.asarray(bounds.hi - bounds.lo, float), posinf=0) if bounds is not None else 0
+            room = (
+                np.nan_to_num(np.asarray(bounds.hi - bounds.lo, float), posinf=0) if bounds is not None else 0
+            )
             alike = alike | np.isclose(a.astype(float), b.astype(float), share, room, equal_nan=True)
     return not alike.all()

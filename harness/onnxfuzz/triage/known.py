@@ -182,7 +182,9 @@ def _baselines(document: dict[str, Any]) -> dict[str, Accepted]:
     for name, table in (tables := document.get("baselines", {})).items():
         texts = isinstance(table, dict) and all(isinstance(value, str) for value in table.values())
         if not (texts and table.get("engine") and table.keys() <= set(Accepted._fields)):
-            raise _Typo(f'a baseline is [baselines.NAME], then engine = "NAME==RELEASE" and perhaps build', name)
+            raise _Typo(
+                'a baseline is [baselines.NAME], then engine = "NAME==RELEASE" and perhaps build', name
+            )
         if table["engine"] == name:
             raise _Typo(f"{name} cannot be its own baseline: name a release with == or a Python with @", name)
     return {name: Accepted(**table) for name, table in tables.items()}

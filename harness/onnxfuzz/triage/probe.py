@@ -14,7 +14,7 @@ from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import assess, judge
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage.baseline import shares
+from onnxfuzz.triage.baseline import Baseline
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.reduce import Stopped
 from onnxfuzz.triage.wording import manner
@@ -50,7 +50,7 @@ class Probe:
         original: Case,
         given: Sequence[Array] | None = None,
         stop: Callable[[], bool] = lambda: False,
-        baseline: Engine | None = None,
+        baseline: Baseline | None = None,
     ) -> None:
         """With a `baseline`, a failure that it lacks must not shrink into one that it has."""
         self.baseline = baseline
@@ -73,7 +73,7 @@ class Probe:
     def hold_to(self, example: Example, verdict: Verdict) -> None:
         """Note the failure that is about to be minimised."""
         self.hanging = verdict.kind == "hang"
-        self._news = self.baseline is not None and not shares(self.baseline, example.case, verdict)
+        self._news = self.baseline is not None and not self.baseline.shares(example.case, verdict)
 
     @property
     def optimisers(self) -> list[str]:
@@ -101,7 +101,7 @@ class Probe:
         fresh = fresh and not self.hanging
         if not any(manner(self.verdict(example, fresh=fresh)) == manner(like) for _ in range(tries)):
             return False
-        return self.baseline is None or not self._news or not shares(self.baseline, example.case, like)
+        return self.baseline is None or not self._news or not self.baseline.shares(example.case, like)
 
     def observe(self, example: Example, name: str) -> Array | None:
         """What the engine computes for a result that our kernels cannot."""

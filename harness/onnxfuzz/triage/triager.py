@@ -14,7 +14,7 @@ from onnxfuzz.files import locked
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage.baseline import inherited, shares
+from onnxfuzz.triage.baseline import Baseline
 from onnxfuzz.triage.catalogue import Record, records
 from onnxfuzz.triage.cause import Cause
 from onnxfuzz.triage.evidence import Evidence
@@ -41,7 +41,7 @@ class Triager:
         store: Store,
         publish: Publish,
         others: Callable[[], Sequence[Engine]] = tuple,
-        baseline: Engine | None = None,
+        baseline: Baseline | None = None,
     ) -> None:
         self.engine, self.store, self.others, self.baseline = engine, store, others, baseline
         self.memory = Memory(store, engine.name)
@@ -55,7 +55,7 @@ class Triager:
 
     def is_news(self, case: Case, verdict: Verdict, given: Sequence[Array] | None = None) -> bool:
         """Whether there is a baseline, and it does not fail like this."""
-        return self.baseline is not None and not shares(self.baseline, case, verdict, given)
+        return self.baseline is not None and not self.baseline.shares(case, verdict, given)
 
     def settle(self, example: Example, verdict: Verdict) -> Recognised:
         """Put a failure down to known causes as far as that goes without minimising it."""
@@ -167,7 +167,7 @@ class Triager:
             return False
         if finding.id not in self._inherited:
             case = self.memory.case_of(finding)
-            self._inherited[finding.id] = case is not None and inherited(self.baseline, finding, case)
+            self._inherited[finding.id] = case is not None and self.baseline.has(finding, case)
         return self._inherited[finding.id]
 
     def _run(self, case: Case, like: Finding | None = None) -> Experiment:
