@@ -10,14 +10,14 @@ from findings import cli, division, seed_a_zero_divisor
 from making import ROOT, div, example
 from onnxfuzz.case import codec
 
-FLAWED, MOODY = "backend:flawed", "backend:moody"
+FLAWED, OLDER = "backend:flawed", "backend:older"
 
 
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
-    monkeypatch.setenv("MOODY_BUGS", "zero")
+    Path("older.py").write_text("import flawed\n\nflawed.FLAWS = {'zero'}\nprepare = flawed.prepare\n")
     seed_a_zero_divisor(tmp_path / "corpus")
 
 
@@ -29,18 +29,18 @@ def fuzz(command, *more):
 @pytest.mark.parametrize("command", ["run", "ci"])
 def test_only_what_the_baseline_lacks_fails(command, monkeypatch):
     monkeypatch.setenv("FLAWS", "zero")
-    code, result = fuzz(command, "--engine", FLAWED, "--baseline", MOODY)
+    code, result = fuzz(command, "--engine", FLAWED, "--baseline", OLDER)
     assert (code, [one["state"] for one in result["findings"]]) == (0, ["inherited"])
     monkeypatch.setenv("FLAWS", "zero rough")
-    code, result = fuzz(command, "--engine", FLAWED, "--baseline", MOODY)
+    code, result = fuzz(command, "--engine", FLAWED, "--baseline", OLDER)
     assert code == 1
     assert [one["kind"] for one in result["findings"] if one["state"] != "inherited"] == ["mismatch"]
 
 
 @pytest.mark.parametrize("command", ["run", "ci"])
 def test_what_the_new_build_mends_is_listed(command):
-    fuzz("run", "--engine", MOODY)
-    code, result = fuzz(command, "--engine", FLAWED, "--baseline", MOODY)
+    fuzz("run", "--engine", OLDER)
+    code, result = fuzz(command, "--engine", FLAWED, "--baseline", OLDER)
     assert code == 0 and len(result["mended"]) == 1 and "zero divisor" in result["mended"][0]
 
 
@@ -50,7 +50,7 @@ def test_a_given_case_is_inherited_only_if_the_baseline_fails_alike(command, key
     Path("zero.onnx").write_bytes(codec.encode(division(b=(0, 1))))
     Path("floor.onnx").write_bytes(codec.encode(div([-7], [2], "int32").case))
     for path, code in (("zero.onnx", 0), ("floor.onnx", 1)):
-        result = cli(command, path, "--engine", FLAWED, "--baseline", MOODY, "--json")
+        result = cli(command, path, "--engine", FLAWED, "--baseline", OLDER, "--json")
         (row,) = json.loads(result.stdout)
         assert (result.exit_code, row[key] == "inherited") == (code, not code)
 

@@ -45,7 +45,7 @@ class Baseline:
     def differs(
         self, case: Case, verdict: Verdict, given: Sequence[Array] | None = None, tries: int = 1
     ) -> str:
-        """A sentence on what the baseline does instead, or "" if it fails in the same way in one of `tries`."""
+        """A sentence on what the baseline does instead, or "" if it fails alike in one of `tries`."""
         if self.old is None:
             return ""
         case, steady = self.old.loadable(case), None
@@ -103,7 +103,7 @@ class Baseline:
     def _at_lower_opset(
         self, old: Engine, case: Case, verdict: Verdict, given: Sequence[Array] | None
     ) -> tuple[Case, Verdict] | None:
-        """The case at the lowest opset that still fails and that the baseline loads, and its verdict there."""
+        """The case at the lowest opset that still fails and that the baseline loads, with its verdict."""
         for opset in range(old.support.opsets.start, min(case.graph.opset, old.support.opsets.stop)):
             editor = Editor.of(case)
             editor.opset = opset
@@ -155,7 +155,7 @@ def accept(known: Path, spec: str) -> str:
     with Engine(spec) as engine:
         if not engine.build[0]:
             raise BadInput(
-                f"{engine.name} is not installed as a release that could be installed again. Keep the accepted "
+                f"{engine.name} is not a release that could be installed again. Keep the accepted "
                 f'build in an environment, and write engine = "{engine.name}@PYTHON" under '
                 f'[baselines."{engine.name}"] in {known}'
             )
