@@ -75,10 +75,10 @@ def test_two_campaigns_share_a_folder_that_holds_damaged_and_newer_entries():
 
 def test_a_newer_known_file_stops_a_run_untouched():
     Path("reports").mkdir()
-    Path("reports/known.toml").write_text("format = 3\n")
+    Path("reports/known.toml").write_text("format = 4\n")
     process = start(1)
     assert "newer onnxfuzz" in process.communicate()[1] and process.returncode == 2
-    assert Path("reports/known.toml").read_text() == "format = 3\n"
+    assert Path("reports/known.toml").read_text() == "format = 4\n"
 
 
 def test_a_disk_that_fills_while_a_finding_is_written(tmp_path):

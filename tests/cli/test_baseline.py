@@ -58,7 +58,9 @@ def test_a_given_case_is_inherited_only_if_the_baseline_fails_alike(command, key
 def test_mark_takes_all_that_is_new(monkeypatch):
     monkeypatch.setenv("FLAWS", "zero rough")
     assert fuzz("run", "--engine", FLAWED)[0] == 1
-    assert len(json.loads(cli("mark", "--all-new", "known", "--json").stdout)) == 2
+    marked = cli("mark", "--all-new", "known", "--json")
+    assert marked.exit_code == 0, marked.stderr
+    assert len(json.loads(marked.stdout)) == 2
     assert fuzz("run", "--engine", FLAWED)[0] == 0
 
 

@@ -90,7 +90,7 @@ def test_a_typo_gets_its_line(path, right, wrong, line, says):
 
 
 def test_a_newer_file_is_left_alone(path):
-    path.write_text(newer := TEXT.replace("format = 1", "format = 3\nshiny = true"))
+    path.write_text(newer := TEXT.replace("format = 1", "format = 4\nshiny = true"))
     with pytest.raises(NewerFormat):
         mark(path, A, "fixed")
     assert path.read_text() == newer
