@@ -23,6 +23,7 @@ def here(tmp_path, monkeypatch):
 
 def fuzz(command, *more):
     result = cli(command, "div", "--runs", 400, "--seed", 1, "--json", *more)
+    assert result.stdout, result.stderr
     return result.exit_code, json.loads(result.stdout)
 
 
