@@ -1,7 +1,7 @@
-"""How well failures are put down to their causes, starting from one case for each published bug.
+"""How well the rule of sameness puts failures down to their causes, from one case for each published bug.
 
-A variant should join its own bug, and a bug's own case should belong to no other. The variants are those that
-format 1 gave ids of their own, in two halves by the last digit of that id.
+A variant should join its own bug and no other, and a bug's own case should belong to no other bug. The
+variants are those that format 1 gave ids of their own, in two halves by the last digit of that id.
 """
 
 import argparse
@@ -14,64 +14,70 @@ import numpy as np
 
 from onnxfuzz.case import codec
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.triage import attribution, catalogue
+from onnxfuzz.triage import catalogue
 from onnxfuzz.triage.catalogue import Record
-from onnxfuzz.triage.experiment import Experiment
-from onnxfuzz.triage.finding import Finding
+from onnxfuzz.triage.index import Index, Wanted
 from onnxfuzz.triage.known import read_known
-from onnxfuzz.triage.probe import Probe, failure_of
-from onnxfuzz.triage.recognise import Recogniser
+from onnxfuzz.triage.probe import failure_of
 
 ROOT = Path(__file__).parents[1]
 REPORTS, VARIANTS = ROOT / "reports", ROOT / "tests" / "variants"
 FORMAT_1 = read_known(ROOT / "tests" / "format1" / "known.toml")
 
 
-def put_down_to(known: Recogniser, failure: Experiment, like: Finding, but: str = "") -> list[str]:
-    """As a campaign decides: by the known causes, or else by the cause that it works out from the case."""
-    if found := known.recognise(failure, lambda one: one.id != but).causes:
-        return [one.finding.id for one in found]
-    assert isinstance(failure.bench, Probe)
-    passes = attribution.passes_at_fault(failure.bench, failure.example, failure.verdict)
-    new = replace(like, id="", aliases=(), causes=(), optimiser="+".join(passes), minimal=True)
-    return list(filter(None, [known.identify(failure, new, lambda one: one.id != but).id]))
-
-
-def score(engine: Engine, records: list[Record], tally: Counter[str]) -> None:
-    known, names = Recogniser(), {record.finding.id: record.name for record in records}
+def score_variants(engine: Engine, records: list[Record], known: Index, tally: Counter[str]) -> None:
+    """Only the even half's misses are named, so that the rule cannot be tuned on the odd half."""
+    names = {record.finding.id: record.name for record in records}
     for record in records:
-        known.learn(
-            replace(record.finding, aliases=(), causes=record.finding.causes[:1]), record.case(REPORTS)
-        )
+        for path in sorted((VARIANTS / record.folder / record.name).glob("*.onnx")):
+            if path.stem in FORMAT_1 and (failure := failure_of(engine, codec.decode(path.read_bytes()))):
+                found = known.find(failure)
+                joins = names[found.finding.id] if found else "nothing"
+                half = "odd" if int(path.stem, 16) % 2 else "even"
+                result = "own" if joins == record.name else "other" if found else "apart"
+                tally.update([half, f"{half} {result}"])
+                if result != "own" and half == "even":
+                    print(f"  {path.relative_to(VARIANTS)} joins {joins}")
+
+
+def score_bugs(engine: Engine, records: list[Record], known: Index, tally: Counter[str]) -> None:
+    names = {record.finding.id: record.name for record in records}
     for record in records:
         own, case = record.finding.id, record.case(REPORTS)
         if case and (failure := failure_of(engine, case)):
-            others = put_down_to(known, failure, record.finding, but=own)
-            tally.update(["bugs", "merged"] if others else ["bugs"])
-            if others:
-                print(f"  {record.folder}/{record.name} merges with {names[others[0]]}")
-        for path in sorted((VARIANTS / record.folder / record.name).glob("*.onnx")):
-            if path.stem in FORMAT_1 and (failure := failure_of(engine, codec.decode(path.read_bytes()))):
-                found = put_down_to(known, failure, record.finding)
-                half = "odd" if int(path.stem, 16) % 2 else "even"
-                tally.update([half, f"{half} joined"] if own in found else [half])
-                if own not in found and half == "even":
-                    print(f"  {path.relative_to(VARIANTS)} joins {names[found[0]] if found else 'nothing'}")
+            tally["bugs"] += 1
+            if known.find(failure, _only(own, True)):
+                tally["recognised"] += 1
+            else:
+                print(f"  {record.folder}/{record.name} does not belong to its own cause")
+            if other := known.find(failure, _only(own, False)):
+                tally["merged"] += 1
+                print(f"  {record.folder}/{record.name} merges with {names[other.finding.id]}")
+
+
+def _only(name: str, wanted: bool) -> Wanted:
+    return lambda finding: (finding.id == name) == wanted
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engines", nargs="*", help="only these")
-    wanted, tally = parser.parse_args().engines, Counter[str]()
+    parser.add_argument("--variants-only", action="store_true", help="leave out the bugs' own cases")
+    options, tally = parser.parse_args(), Counter[str]()
     np.seterr(all="ignore")
-    for name, records in groupby(catalogue.records(), lambda record: record.finding.engine):
-        if not wanted or name in wanted:
+    for name, group in groupby(catalogue.records(), lambda record: record.finding.engine):
+        if not options.engines or name in options.engines:
+            records = list(group)
+            known = Index(replace(one.finding, aliases=(), causes=one.finding.causes[:1]) for one in records)
             with Engine(name) as engine:
-                score(engine, list(records), tally)
+                score_variants(engine, records, known, tally)
+                if not options.variants_only:
+                    score_bugs(engine, records, known, tally)
     for half in ("even", "odd"):
-        joined = tally[f"{half} joined"]
-        print(f"{half} half: {joined} of {tally[half]} variants join their bug ({joined / tally[half]:.0%})")
-    print(f"{tally['merged']} of {tally['bugs']} bugs merge with another")
+        own, other = tally[f"{half} own"], tally[f"{half} other"]
+        print(f"{half} half: of {tally[half]} variants, {own} join their bug and {other} join another")
+    print(f"of {tally['bugs']} bugs, {tally['recognised']} belong to their own cause", end=" ")
+    print(f"and {tally['merged']} to that of another")
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ from making import REGRESSIONS, ROOT
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.report import catalogue as pages
 from onnxfuzz.triage.catalogue import FOLDER, records
+from onnxfuzz.triage.index import Index
 from onnxfuzz.triage.probe import failure_of
-from onnxfuzz.triage.recognise import Recogniser
 
 REPORTS = ROOT / "reports"
 HAS_THE_BUGS = ("1.32.0",)
@@ -51,14 +51,14 @@ def test_a_memory_error_that_is_not_public_ships_without_its_case_and_advises_pr
 
 
 def test_onnxruntimes_cases_fail_and_are_recognised_as_their_own_bugs(engine):
-    known, own = Recogniser(), [one for one in records(engine.name) if not one.finding.asan]
-    for record in own:
-        known.learn(record.finding)
+    own = [one for one in records(engine.name) if not one.finding.asan]
+    known = Index(record.finding for record in own)
     failures = {
         one.finding.id: failure_of(engine, one.case(REPORTS)) for one in own if one.finding.kind != "hang"
     }
-    found = {name: known.recognise(failure).causes for name, failure in failures.items() if failure}
-    right = [name for name, causes in found.items() if name in [one.finding.id for one in causes]]
+    failures = {name: failure for name, failure in failures.items() if failure}
+    found = {name: known.find(failure) for name, failure in failures.items()}
+    right = [name for name, same in found.items() if same and same.finding.id == name]
     # Some depend on the processor's vector instructions.
     assert len(right) >= 0.9 * len(failures)
 

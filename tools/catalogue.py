@@ -36,9 +36,8 @@ from onnxfuzz.triage.cause import Cause
 from onnxfuzz.triage.derive import cause_of
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
+from onnxfuzz.triage.index import Index, Known, belongs
 from onnxfuzz.triage.probe import Probe, failure_of
-from onnxfuzz.triage.recognise import Recogniser
-from onnxfuzz.triage.sameness import belongs
 from onnxfuzz.triage.store import Store, Stored
 
 ROOT = Path(__file__).parents[1]
@@ -134,18 +133,16 @@ def publish(folder: Path, name: str, apart: bool, **options: Any) -> None:
         raise click.UsageError(f"{name} is published already: see `edit` and `same`")
     if not finding.minimal:
         raise click.ClickException(f"its case is not minimal: run `onnxfuzz minimize {finding.id}` first")
-    known = Recogniser()
-    for record in published:
-        known.learn(record.finding, record.case(REPORTS))
+    known = Index(record.finding for record in published)
     with Engine(finding.engine, asan=finding.asan) as engine:
         failure = _failing(engine, stored)
-        new = known.identify(failure, replace(finding, aliases=(), causes=()), lambda one: not apart)
-        if new.id in known.findings:
-            old = _named(new.id, finding.engine)
+        if same := None if apart else known.find(failure):
+            old = _named(same.finding.id, finding.engine)
             raise click.ClickException(
                 f"it belongs to {old.name} ({old.title}). If it is that bug, there is nothing to do; "
                 "if it is not, add --apart"
             )
+        new = known.named(replace(finding, aliases=(), causes=(derived(failure),)), lambda one: False)
         taken = {one for record in published for one in record.finding.ids}
         new = new.joined(one for one in finding.aliases if one not in taken)
         outcome = failure.verdict.outcome
@@ -232,7 +229,7 @@ def _causes(engine: Engine, record: Record) -> tuple[Cause, ...]:
             click.echo(f"{path.relative_to(ROOT)} does not fail here", err=True)
             if not causes:
                 break
-        elif not any(belongs(failure, cause).belongs for cause in causes):
+        elif not any(belongs(failure, Known(record.finding, cause)) for cause in causes):
             causes.append(derived(failure))
     return tuple(dict.fromkeys(causes))
 

@@ -12,7 +12,7 @@ from onnxfuzz.engines.process import Process
 from onnxfuzz.errors import OutOfTime
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.report import rerun
-from onnxfuzz.triage.investigate import investigate
+from support.investigation import investigate
 
 TIMEOUT = 1.0
 HANGS, PASSES = div([6, 8], [3, 2], np.uint8), div([6], [3], np.int32)

@@ -11,7 +11,7 @@ from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import examine, judge
 from onnxfuzz.triage.facts import wording
-from onnxfuzz.triage.investigate import investigate
+from support.investigation import investigate
 
 
 @pytest.fixture(scope="module")

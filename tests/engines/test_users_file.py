@@ -9,7 +9,7 @@ from onnxfuzz.case.folder import read_folder, write_folder
 from onnxfuzz.case.reading import read_cases
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.oracle.judge import examine
-from onnxfuzz.triage.investigate import investigate
+from support.investigation import investigate
 
 REFUSES_EXTERNAL_SHAPES = ("1.20.1", "1.23.2", "1.32.0")
 

@@ -9,8 +9,8 @@ from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
 from onnxfuzz.kernels.dtypes import BFLOAT16, SMALL_FLOATS, SMALL_INTEGERS
 from onnxfuzz.ops.evaluate import evaluate
-from onnxfuzz.triage.disguise import disguised
-from onnxfuzz.triage.redraw import Redrawer
+from onnxfuzz.privacy.disguise import disguised
+from onnxfuzz.privacy.redraw import Redrawer
 from support.marks import NAME, Marks
 
 REAL = np.float32([0.7312345, -1.9182736, 0.0456789, 2.7364512])

@@ -4,8 +4,8 @@ import pytest
 from making import ROOT, div, example, lstm, lstm_tensors
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.triage import naming
-from onnxfuzz.triage.investigate import investigate
 from onnxfuzz.triage.reduce import Minimiser
+from support.investigation import investigate
 
 MIN = np.iinfo(np.int32).min
 HAS_THE_BUGS = ("1.32.0",)

@@ -21,13 +21,14 @@ from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.regions import distinct_regions
+from onnxfuzz.privacy.disguise import disguised
+from onnxfuzz.privacy.door import Door
 from onnxfuzz.report.publish import publish
 from onnxfuzz.triage.baseline import baseline_of
-from onnxfuzz.triage.disguise import disguised
 from onnxfuzz.triage.ingest import Generated, each_case
+from onnxfuzz.triage.pipeline import Pipeline
 from onnxfuzz.triage.probe import after
 from onnxfuzz.triage.store import Store
-from onnxfuzz.triage.triager import Triager
 
 _SMALL = 8
 _MINIMISING = 0.8
@@ -73,11 +74,11 @@ def triage_models(settings: Settings) -> list[str]:
         for spec in dict.fromkeys(settings.engines):
             engine = stack.enter_context(Engine(spec, asan=settings.asan))
             old = stack.enter_context(baseline_of(engine, settings.baseline, settings.reports))
-            triager = Triager(engine, Store(settings.reports), publish, baseline=old)
+            pipeline = Pipeline(engine, Store(settings.reports), publish, baseline=old)
             with deadline.within(end - time.monotonic()), suppress(OutOfTime):
                 for loaded in each_case(settings.models, _refuse):
-                    for evidence in triager.door(loaded, stop).evidence():
-                        found.append(triager.keep(evidence).finding.id)
+                    for evidence in Door(pipeline, loaded, stop).evidence():
+                        found.append(pipeline.keep(evidence).finding.id)
     return found
 
 

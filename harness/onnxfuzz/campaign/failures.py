@@ -21,8 +21,8 @@ from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.ownership import delete_ours
 from onnxfuzz.report.publish import publish
 from onnxfuzz.triage.baseline import Baseline
+from onnxfuzz.triage.pipeline import Pipeline
 from onnxfuzz.triage.store import Store, Stored
-from onnxfuzz.triage.triager import Triager
 
 _WAITING = 128
 _UNCONFIRMED = 20
@@ -59,8 +59,7 @@ class FailureQueue:
         """What a `baseline` does not do is looked into first, and is never taken for what it does."""
         self.engine = engine
         self.store = Store(reports)
-        self.triager = Triager(engine, self.store, publish, others, baseline)
-        self.causes = self.triager.memory
+        self.pipeline = Pipeline(engine, self.store, publish, others, baseline)
         self.fresh: list[Stored] = []
         """The new and regressed findings so far."""
         self.postponed = False
@@ -100,7 +99,7 @@ class FailureQueue:
         try:
             if (rest := self._unexplained(_Failure(example, verdict, None))) is None:
                 return
-            urgent = rest.verdict.kind == "hang" or self.triager.is_news(rest.example.case, rest.verdict)
+            urgent = rest.verdict.kind == "hang" or self.pipeline.is_news(rest.example.case, rest.verdict)
         except OutOfTime:
             self.postpone(example.case)
             return
@@ -159,7 +158,7 @@ class FailureQueue:
         """What is left of a failure without the causes that are known."""
         if not failure.verdict.is_finding:
             return failure
-        found = self.triager.settle(failure.example, failure.verdict)
+        found = self.pipeline.settle(failure.example, failure.verdict)
         self._note()
         if found.rest is not None:
             return _Failure(found.rest.example, found.rest.verdict, failure.file)
@@ -171,30 +170,32 @@ class FailureQueue:
     def _investigate(self, failure: _Failure, stop: Callable[[], bool]) -> bool:
         """False if it was stopped, and the failure should wait for another time."""
         hang, recheck = failure.verdict.kind == "hang", failure.file is None
-        began, met = time.monotonic(), self.triager.meetings
+        began, met = time.monotonic(), self.pipeline.meetings
 
         def give_up() -> bool:
             return stop() or time.monotonic() - began > _ONE_FAILURE
 
-        looking = self.triager.investigation(failure.example.case, None, give_up, quick=not recheck)
+        probe = self.pipeline.probe(failure.example.case, None, give_up)
         try:
-            for evidence in looking.of(failure.example, failure.verdict if hang else None):
+            for evidence in self.pipeline.causes(
+                probe, failure.example, failure.verdict if hang else None, thorough=recheck
+            ):
                 # Half minimised, a known cause may go unrecognised. That beats silence, but not a later look.
-                if not evidence.finding.minimal and not hang and (recheck or (stop() and self.triager.met)):
+                if not evidence.finding.minimal and not hang and (recheck or (stop() and self.pipeline.met)):
                     return False
-                self.triager.keep(evidence)
+                self.pipeline.keep(evidence)
         finally:
             self._note()
-        if self.triager.meetings == met and failure.file is not None and failure.verdict.is_finding:
+        if self.pipeline.meetings == met and failure.file is not None and failure.verdict.is_finding:
             self._keep_unconfirmed(failure.file)
         return True
 
     def _note(self) -> None:
         ids = self._tally.finding_ids
-        for name, stored in self.triager.met.items() if len(self.triager.met) > len(ids) else ():
+        for name, stored in self.pipeline.met.items() if len(self.pipeline.met) > len(ids) else ():
             if name not in ids:
                 ids.append(name)
-                if stored.failing and not self.triager.is_inherited(stored.finding):
+                if self.pipeline.fails_run(name):
                     self.fresh.append(stored)
 
     def _keep_unconfirmed(self, file: Path) -> None:

@@ -14,15 +14,16 @@ from onnxfuzz.case.folder import Loaded
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput, OutOfTime
 from onnxfuzz.oracle.judge import examine
+from onnxfuzz.privacy.door import Door
 from onnxfuzz.report import history
 from onnxfuzz.report.nightly import Night, Replay
 from onnxfuzz.report.publish import publish
 from onnxfuzz.triage.baseline import Baseline
 from onnxfuzz.triage.ingest import each_case
+from onnxfuzz.triage.pipeline import Pipeline
 from onnxfuzz.triage.replay import failing_case, replay_counted, shows_fixed, still_failing_variant
 from onnxfuzz.triage.store import FAILING, Store, Stored
 from onnxfuzz.triage.stored import CLOSED
-from onnxfuzz.triage.triager import Triager
 from onnxfuzz.triage.wording import family
 
 _ONE_FAILURE_SECONDS = 60
@@ -37,7 +38,7 @@ class Revisit:
     ) -> None:
         self.store, self.night, self._must_stop = store, night, must_stop
         self._baselines = {baseline.engine: baseline for baseline in baselines}
-        self._triagers: dict[str, Triager] = {}
+        self._pipelines: dict[str, Pipeline] = {}
         earlier = history.read_all(store.reports / "nights", Night)
         self._causes = {one.key: one.causes for night in earlier for one in night.regressions if one.causes}
 
@@ -121,16 +122,16 @@ class Revisit:
         def stop() -> bool:
             return self._must_stop() or time.monotonic() > until
 
-        if engine.spec not in self._triagers:
-            self._triagers[engine.spec] = Triager(
+        if engine.spec not in self._pipelines:
+            self._pipelines[engine.spec] = Pipeline(
                 engine, self.store, publish, baseline=self._baselines.get(engine)
             )
-        triager, found = self._triagers[engine.spec], []
-        for evidence in triager.door(loaded, stop).evidence():
+        pipeline, found = self._pipelines[engine.spec], []
+        for evidence in Door(pipeline, loaded, stop).evidence():
             # Half minimised, a known cause could go unrecognised and fail the night.
             if not evidence.finding.minimal and self._must_stop():
                 self.night.notes.append(f"{loaded.label} fails, and there was no time to find out why.")
                 return None
-            found.append(triager.keep(evidence).finding.id)
+            found.append(pipeline.keep(evidence).finding.id)
             self.night.record_failures(found[-1])
         return found

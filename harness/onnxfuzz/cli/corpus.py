@@ -29,7 +29,7 @@ def add(paths: tuple[str, ...], corpus: Path, as_json: bool) -> None:
     from onnxfuzz.case.codec import encode
     from onnxfuzz.cli.output import Tally
     from onnxfuzz.errors import BadInput
-    from onnxfuzz.triage.disguise import disguised
+    from onnxfuzz.privacy.disguise import disguised
     from onnxfuzz.triage.ingest import Generated, each_case
 
     tally, added = Tally(), 0

@@ -21,12 +21,9 @@ from onnxfuzz.cli.options import (
 from onnxfuzz.cli.output import Tally, print_json, warn
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
     from onnxfuzz.case.folder import Loaded
-    from onnxfuzz.case.model import Array, Case
+    from onnxfuzz.triage.pipeline import Pipeline
     from onnxfuzz.triage.store import Stored
-    from onnxfuzz.triage.triager import Triager
 
 _MINIMISING = 0.9
 _time_option = click.option(
@@ -74,9 +71,9 @@ def triage_command(
     from onnxfuzz.report.publish import publish
     from onnxfuzz.triage.baseline import against, baseline_of
     from onnxfuzz.triage.ingest import each_case
+    from onnxfuzz.triage.pipeline import Pipeline
     from onnxfuzz.triage.store import Store, ranked
     from onnxfuzz.triage.stored import marked_unseen, news_first
-    from onnxfuzz.triage.triager import Triager
 
     store, tally = Store(reports), Tally()
     before = store.names()
@@ -85,20 +82,20 @@ def triage_command(
         olds = {engine: stack.enter_context(baseline_of(engine, baseline, reports)) for engine in running}
         for engine, level in product(running, cpus):
             engine.require_cpu(level)
-        triagers = [Triager(engine, store, publish, lambda: running, olds[engine]) for engine in running]
+        pipelines = [Pipeline(engine, store, publish, lambda: running, olds[engine]) for engine in running]
         for loaded in each_case(paths, tally.problem):
-            for triager, cpu in product(triagers, dict.fromkeys(cpus or [loaded.case.options.cpu])):
+            for pipeline, cpu in product(pipelines, dict.fromkeys(cpus or [loaded.case.options.cpu])):
                 case = loaded.case._replace(options=loaded.case.options._replace(cpu=cpu))
                 try:
-                    with deadline.within(seconds + deadline.OVERRUN * triager.engine.timeout):
-                        kind, line = _triage(triager, loaded._replace(case=case), seconds)
+                    with deadline.within(seconds + deadline.OVERRUN * pipeline.engine.timeout):
+                        kind, line = _triage(pipeline, loaded._replace(case=case), seconds)
                 except OutOfTime as error:
                     tally.problem(BadInput(f"{loaded.label}: {error}"))
                     continue
                 tally.tested += kind != "unsupported"
                 if not as_json:
                     click.echo(line)
-        found = [store.get(name) for name in {name for triager in triagers for name in triager.met}]
+        found = [store.get(name) for name in {name for pipeline in pipelines for name in pipeline.met}]
         found = against([old for old in olds.values() if old], marked_unseen(found, before))
     tally.failed = any(stored.fails for stored in found)
     _print(news_first(ranked(found)), as_json)
@@ -120,22 +117,15 @@ def minimize_command(
     A finding whose minimiser was stopped early may turn out to be another one, or get a new id.
     """
     from dataclasses import replace
-    from functools import partial
 
     from onnxfuzz.engines.engine import Engine
     from onnxfuzz.errors import BadInput
+    from onnxfuzz.privacy.door import Door
     from onnxfuzz.report.publish import publish
-    from onnxfuzz.triage.investigate import Investigation
-    from onnxfuzz.triage.memory import Memory
-    from onnxfuzz.triage.privacy import Door
-    from onnxfuzz.triage.probe import Probe, after
+    from onnxfuzz.triage.pipeline import Pipeline
+    from onnxfuzz.triage.probe import after
     from onnxfuzz.triage.replay import failing_case, own_engine
     from onnxfuzz.triage.store import Store, ranked
-
-    def investigation(
-        engine: Engine, stop: Callable[[], bool], case: Case, given: Sequence[Array] | None
-    ) -> Investigation:
-        return Investigation(Probe(engine, case, given, stop), Memory(store, engine.name))
 
     store = Store(reports)
     stored = store.get(prefix)
@@ -143,15 +133,15 @@ def minimize_command(
     results: dict[str, Stored] = {}
     for spec in engines or (own_engine(old),):
         with Engine(spec, asan=asan or old.asan) as engine:
-            start = partial(investigation, engine, after(seconds))
-            for evidence in Door(loaded, start, start).evidence():
+            pipeline = Pipeline(engine, store, publish)
+            for evidence in Door(pipeline, loaded, after(seconds), thorough=True).evidence():
                 new = evidence.finding
                 if same := new.id == old.id:
                     new = replace(new, found=old.found, engines={**old.engines, **new.engines})
                 original = evidence.original if loaded.given or old.private else stored.original()
                 better = same and (new.minimal or not old.minimal)
                 evidence = replace(evidence, finding=new, original=original)
-                results[new.id] = publish(store, evidence, engine, replace=better)
+                results[new.id] = pipeline.keep(evidence, overwrite=better)
     if not results:
         raise BadInput(f"{old.id} no longer fails, so there is nothing to minimise")
     heirs = [name for name, result in results.items() if result.finding.engine == old.engine]
@@ -162,25 +152,26 @@ def minimize_command(
     _print(ranked(results.values()), as_json)
 
 
-def _triage(triager: Triager, loaded: Loaded, seconds: float) -> tuple[str, str]:
+def _triage(pipeline: Pipeline, loaded: Loaded, seconds: float) -> tuple[str, str]:
     """The verdict, and a line about it. Without a finding, that tells a pass from a case that never ran."""
+    from onnxfuzz.privacy.door import Door
     from onnxfuzz.report.terminal import verdict_line
     from onnxfuzz.triage.probe import after
 
     # Writing a report, and trying its script, takes the rest.
-    door = triager.door(loaded, after(seconds * _MINIMISING))
-    findings = [triager.keep(evidence).finding for evidence in door.evidence()]
+    door = Door(pipeline, loaded, after(seconds * _MINIMISING))
+    findings = [pipeline.keep(evidence).finding for evidence in door.evidence()]
     if findings:
         kind, detail = findings[0].kind, f"comes down to {', '.join(finding.id for finding in findings)}"
         if any(finding.private for finding in findings):
-            detail += f"; the real values are needed, and are kept in {triager.store.reports / 'private'}"
+            detail += f"; the real values are needed, and are kept in {pipeline.store.reports / 'private'}"
     elif (verdict := door.verdict) is None:
         kind, detail = "unchecked", "the time was up before it was judged; give it more with --time"
     else:
         kind, detail = verdict.kind, loaded.qualified(verdict.detail)
         if verdict.is_finding:
             detail = f"no finding, as it does not fail again in a fresh process: {detail}"
-    return kind, verdict_line(loaded.label, triager.engine.spec, kind, detail, bool(findings))
+    return kind, verdict_line(loaded.label, pipeline.engine.spec, kind, detail, bool(findings))
 
 
 def _print(findings: list[Stored], as_json: bool) -> None:

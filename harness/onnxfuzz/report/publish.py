@@ -10,13 +10,13 @@ from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
 from onnxfuzz.engines import environments, registry
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.privacy.door import shareable
 from onnxfuzz.report import repro, rerun
 from onnxfuzz.report.markdown import bug_report, private_report
 from onnxfuzz.report.values import write_values
 from onnxfuzz.triage import contents
 from onnxfuzz.triage.catalogue import record_of
 from onnxfuzz.triage.evidence import Evidence
-from onnxfuzz.triage.privacy import shareable
 from onnxfuzz.triage.replay import private_folder
 from onnxfuzz.triage.store import Store, Stored, finding_text
 

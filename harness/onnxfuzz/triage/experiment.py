@@ -26,6 +26,9 @@ class Bench(Protocol):
     @property
     def optimisers(self) -> Sequence[str]: ...
 
+    @property
+    def version(self) -> str: ...
+
     def verdict(self, example: Example) -> Verdict: ...
 
 

@@ -6,8 +6,8 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.triage.experiment import Experiment
+from onnxfuzz.triage.index import Index
 from onnxfuzz.triage.probe import Probe
-from onnxfuzz.triage.recognise import Recogniser
 from onnxfuzz.triage.replay import own_engine
 from onnxfuzz.triage.store import Store
 
@@ -26,17 +26,16 @@ def fold(store: Store, arrivals: Collection[str]) -> dict[str, str]:
         doubtful = [one for one in own[1:] if one.finding.id in arrivals and one.failing]
         if not doubtful:
             continue
-        known = Recogniser()
+        known = Index()
         with Engine(own_engine(own[0].finding)) as engine:
             for stored in own:
                 finding, case = stored.finding, stored.case()
                 if stored in doubtful and finding.kind != "hang":
                     failure = Experiment(Probe(engine, case), Example(case, evaluate(case)))
-                    same = known.identify(failure, finding) if failure.fails else finding
-                    if same.id in known.findings:
-                        store.amend(same.id, finding.ids, finding.causes)
+                    if same := known.find(failure):
+                        store.amend(same.finding.id, finding.ids)
                         store.remove(finding.id)
-                        heirs[finding.id] = same.id
+                        heirs[finding.id] = same.finding.id
                         continue
-                known.learn(finding, case)
+                known.learn(finding)
     return heirs

@@ -10,39 +10,41 @@ from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind
 from onnxfuzz.triage.conditions import WHOLE, Fact, Facts, elementwise
 from onnxfuzz.triage.reducers.stand_ins import PLAIN, TYPICAL
 
+_SHAPING = (Kind.COMPUTED, Kind.NEGATIVE, Kind.INPUT, Kind.OUTPUT)
+
 
 class Match(NamedTuple):
     """What a case must have in order to be tried for a cause."""
 
     cause: Cause
-    trigger: tuple[Condition, ...]
-    circumstances: tuple[Condition, ...] = ()
-    said: bool = False
-    """The runtime fails on the case in the cause's very words."""
-    kin: bool = True
-    """Whether operators that are only like the cause's will do."""
 
     def holds(self, facts: Facts) -> bool:
-        if self.cause.site.passes and not facts.example.case.options.optimise:
+        site, operators = self.cause.site, self._operators()
+        if site.passes and not facts.example.case.options.optimise:
             return False
-        if not all(any(self._stands_for(op, own) for own in facts.ops) for op in self._operators()):
+        if not all(any(self._stands_for(op, own) for own in facts.ops) for op in operators):
             return False
-        if not self.cause.site.passes and len(facts.nodes) < len(self._operators()):
+        if not site.passes and len(facts.nodes) < len(operators):
             return False
-        return all(self.finder(condition)(facts) for condition in (*self.trigger, *self.circumstances))
+        return all(
+            self.finder(condition)(facts) for condition in (*self.cause.trigger, *self._circumstances())
+        )
+
+    def _circumstances(self) -> list[Condition]:
+        """Those that a case must have besides the trigger. The rarer the trigger, the fewer."""
+        cause, kinds = self.cause, {condition.kind for condition in self.cause.trigger}
+        if Kind.ATTRIBUTE in kinds or (cause.cure and cause.site.message):
+            return []
+        if cause.rare or Kind.EXTREME in kinds:
+            shaping = (c for c in cause.circumstances if c.kind in _SHAPING)
+            return [c for c in shaping if c.position or c.kind != Kind.NEGATIVE]
+        return [c for c in cause.circumstances if c.kind not in (Kind.FED, Kind.DTYPE)]
 
     def involves(self, op: str) -> bool:
         """Whether a case can have the trigger by having this operator."""
-        wanted = (*self.cause.site.ops, *(condition.op for condition in self.trigger if condition.op))
+        wanted = (*self.cause.site.ops, *(condition.op for condition in self.cause.trigger if condition.op))
         telling = [one for one in wanted if one not in (*TYPICAL, *PLAIN)] or wanted
         return any(self._stands_for(one, op) for one in telling) or not self.cause.site.ops
-
-    def own_operators(self, facts: Facts) -> bool:
-        """Whether the case has the very operators that the flaw was seen in, and not just related ones."""
-        site = self.cause.site
-        return (
-            bool(site.passes) or ANY in site.sharers or not facts.ops.isdisjoint((*site.ops, *site.sharers))
-        )
 
     def site_nodes(self, facts: Facts) -> list[int]:
         ops = self.cause.site.ops
@@ -50,7 +52,7 @@ class Match(NamedTuple):
 
     def nodes(self, facts: Facts) -> list[int]:
         """Those that have the whole trigger."""
-        places = [{fact.at for fact in self.finder(c)(facts)} for c in self.trigger if c.op]
+        places = [{fact.at for fact in self.finder(c)(facts)} for c in self.cause.trigger if c.op]
         return [index for index in self.site_nodes(facts) if all(index in at for at in places)]
 
     def finder(self, wanted: Condition) -> Callable[[Facts], list[Fact]]:
@@ -66,9 +68,11 @@ class Match(NamedTuple):
     def _operators(self) -> tuple[str, ...]:
         """An optimiser's rule takes many operators. A rare trigger says which of them matter."""
         site = self.cause.site
-        telling = self.cause.rare or (site.message and self.trigger and self.trigger[0].kind == Kind.DTYPE)
-        own = tuple(condition.op for condition in self.trigger if condition.op)
-        return own if own and telling and (site.passes or self.said) else site.ops
+        telling = self.cause.rare or (
+            site.message and self.cause.trigger and self.cause.trigger[0].kind == Kind.DTYPE
+        )
+        own = tuple(condition.op for condition in self.cause.trigger if condition.op)
+        return own if own and telling and (site.passes or site.message) else site.ops
 
     def _stands_for(self, op: str, own: str) -> bool:
         """Whether a case's `own` operator can have the flaw that was seen in `op`."""
@@ -76,17 +80,15 @@ class Match(NamedTuple):
         # A vendor may have an operator of its own under a standard one's name.
         if own.rpartition(".")[2] == op.rpartition(".")[2] or own in site.sharers or ANY in site.sharers:
             return True
-        if self.said and self.cause.cure is not None and self.cause.cure.kind == Kind.SYMBOLIC:
+        if site.message and self.cause.cure is not None and self.cause.cure.kind == Kind.SYMBOLIC:
             return True  # The same words about the whole case come from code that no operator owns.
-        if site.passes and (
-            (op in TYPICAL and (self.kin or not elementwise(op) or op == "Sigmoid"))
-            or op in PLAIN
-            or (self.kin and elementwise(op) and elementwise(own))
-        ):
+        if site.passes and (op in (*TYPICAL, *PLAIN) or (elementwise(op) and elementwise(own))):
             return True
         if len(site.ops) > 1 and op == TYPICAL[-1]:
             return True
-        return self.cause.cure is not None and (self.kin or bool(site.passes)) and related(op, own, self.said)
+        # Another kernel is another site, unless an optimiser or the runtime's own words name the site.
+        named = bool(site.passes or site.message)
+        return self.cause.cure is not None and named and related(op, own, bool(site.message))
 
     def _meets(self, fact: Condition, wanted: Condition) -> bool:
         if not self._same_subject(fact, wanted):

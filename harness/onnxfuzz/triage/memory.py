@@ -1,84 +1,102 @@
-"""The causes of one engine that a reports folder and the catalogue hold."""
+"""The findings of one engine that a reports folder and the catalogue hold, and where each is kept."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
 from onnxfuzz.case.model import Case
+from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.triage.derive import cause_of
+from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.finding import Finding
+from onnxfuzz.triage.index import Index, Known, Wanted
 from onnxfuzz.triage.naming import named_ops
-from onnxfuzz.triage.recognise import Recognised, Recogniser, Wanted
-from onnxfuzz.triage.replay import failing_case
+from onnxfuzz.triage.probe import UNSTEADY_TRIES, Probe
 from onnxfuzz.triage.store import Store, Stored
+from onnxfuzz.triage.wording import family
 
 
-class Memory(Recogniser):
-    def __init__(self, store: Store, engine: str) -> None:
-        super().__init__()
-        self.store, self.engine = store, engine
+class Memory:
+    def __init__(self, store: Store, engine: Engine) -> None:
+        self.store, self.engine, self.index = store, engine, Index()
         self.places: dict[str, Stored] = {}
         """Where each finding is kept: under `findings/`, else under `upstream/`, else in the catalogue."""
         self._folders = store.names()
-        self._causeless: dict[str, Finding] = {}
-        """Those that an older release stored. Each one's cause is derived when a failure may have it."""
+        self._fails: dict[str, bool] = {}
+        self._causeless: list[Finding] = []
         # Where two old folders hold one cause, the one that somebody has decided on gets its failures.
         self._take(sorted(store.all(), key=lambda stored: stored.failing))
         self._take(store.upstream())
         taken = {record.finding.id for one in self.places.values() if (record := one.record)}
-        self._take(one for one in store.published(engine) if one.finding.id not in taken)
+        self._take(one for one in store.published(engine.name) if one.finding.id not in taken)
 
-    def refresh(self) -> None:
-        """Take up what other processes have stored since."""
-        new, self._folders = self.store.names() - self._folders, self.store.names()
-        if new:
-            self._take(stored for stored in self.store.all() if stored.finding.id in new)
+    def refresh(self) -> set[str]:
+        """Take up what other processes have stored since, and give the ids."""
+        new = self.store.names() - self._folders
+        self._folders |= new
+        self._take(stored for stored in (self.store.all() if new else ()) if stored.finding.id in new)
+        return new
 
     def keep(self, stored: Stored) -> None:
-        self.places[stored.finding.id] = stored
+        """Take up a finding that has just been stored, or has just failed again."""
         self._folders.add(stored.finding.id)
+        self._fails[stored.finding.id] = True
+        self._take([stored])
+
+    def find(self, failure: Experiment, wanted: Wanted) -> Known | None:
+        """Format 1 stored no causes, so each is derived from its case when a failure first may have it."""
+        ops = set(failure.example.case.graph.ops)
+        for old in [one for one in self._causeless if not ops.isdisjoint(named_ops(one.ops))]:
+            if replayed := self._replayed(old):
+                self.index.learn(old.joined(causes=[cause_of(replayed, old.passes)]))
+            self._causeless.remove(old)
+        return self.index.find(failure, wanted)
 
     def is_stored(self, finding: Finding) -> bool:
         """Whether a minimal case of it is under `findings/`."""
         place = self.places.get(finding.id)
         return place is not None and place.path.parent == self.store.folder and place.finding.minimal
 
+    def fails_here(self, finding: Finding) -> bool:
+        """Whether its own case fails on this build and machine, and so can stand for the bug."""
+        if finding.id not in self._fails:
+            self._fails[finding.id] = self._replayed(finding) is not None
+        return self._fails[finding.id]
+
     def case_of(self, finding: Finding) -> Case | None:
         try:
-            place = self.places.get(finding.id)
-            return failing_case(place).case if place else super().case_of(finding)
+            return self.places[finding.id].case() if finding.id in self.places else None
         except BadInput:
+            return None  # A memory error that is not public ships without its case.
+
+    def evidence_of(self, finding: Finding) -> Evidence:
+        """Of a finding whose case is at hand. A published bug becomes a finding of this release."""
+        place = self.places[finding.id]
+        case = place.case()
+        if place.path.is_dir() or place.record is None:
+            return Evidence(place.finding, case, case, None, None, place.defined)
+        here = replace(place.finding, version=self.engine.version, found="")
+        return replace(place.record.evidence_of(case), finding=here)
+
+    def _replayed(self, finding: Finding) -> Experiment | None:
+        if (case := self.case_of(finding)) is None:
             return None
-
-    def recognise(self, failure: Experiment, wanted: Wanted = lambda finding: True) -> Recognised:
-        ops = set(failure.example.case.graph.ops)
-        for old in [one for one in self._causeless.values() if not ops.isdisjoint(named_ops(one.ops))]:
-            del self._causeless[old.id]
-            case = self.case_of(old)
-            replayed = case and Experiment(failure.bench, Example(case, evaluate(case)))
-            if replayed and replayed.fails:
-                self.learn(old.joined(causes=[cause_of(replayed, old.passes)]))
-        return super().recognise(failure, wanted)
-
-    def identify(self, failure: Experiment, new: Finding, wanted: Wanted = lambda finding: True) -> Finding:
-        self.refresh()
-        found = super().identify(failure, new, wanted)
-        if (migrated := self.store.with_old_id(found, new.id)) is not found:
-            return migrated
-        # An id that is decided on as one cause must not bring that decision to another.
-        owned = any(new.id in one.ids and one.id != found.id for one in self.findings.values())
-        return replace(found, aliases=tuple(n for n in found.aliases if n != new.id)) if owned else found
+        probe = Probe(self.engine, case)
+        probe.hanging = finding.kind == "hang"
+        probe.tries = UNSTEADY_TRIES if finding.flaky or finding.memory_error else 1
+        replayed = Experiment(probe, Example(case, evaluate(case)))
+        return replayed if replayed.manner[0] == family(finding.symptom) else None
 
     def _take(self, findings: Iterable[Stored]) -> None:
         for stored in findings:
             finding, record = stored.finding, stored.record
-            if finding.engine != self.engine or finding.private:
+            if finding.engine != self.engine.name or finding.private:
                 continue
             if finding.id not in self.places or stored.path.parent == self.store.folder:
                 self.places[finding.id] = stored
-            self.learn(finding.joined(record.finding.ids, record.finding.causes) if record else finding)
-            if not finding.causes and not record and finding.minimal and finding.kind != "hang":
-                self._causeless[finding.id] = finding
+            self.index.learn(finding.joined(record.finding.ids, record.finding.causes) if record else finding)
+            if finding.minimal and not self.index.findings[finding.id].causes:
+                self._causeless.append(finding)

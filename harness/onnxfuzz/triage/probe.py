@@ -20,6 +20,9 @@ from onnxfuzz.triage.reduce import Stopped
 from onnxfuzz.triage.wording import manner
 
 _TRIES = 20
+_ATTEMPTS, _FLAKY_ATTEMPTS = 3, 20
+UNSTEADY_TRIES = 8
+"""A case passes only after this many runs, if the failure in question does not show on every run."""
 _QUICK_HANG = 1.0
 """While a hang is minimised, this many seconds without an answer count as one."""
 
@@ -60,6 +63,8 @@ class Probe:
         self.stop = stop
         self.hanging = False
         """The failure is a hang, so a changed case gets only a short time to answer."""
+        self.tries = 1
+        """How many runs a case gets in which to fail."""
         self.first_verdict: Verdict | None = None
         """On the original, once that has been judged."""
         self.ports: dict[str, Port] = {}
@@ -70,6 +75,34 @@ class Probe:
         """Take the types of inner results from this case, which is the original or a part of it."""
         self.ports = _inferred_ports(example)
 
+    def confirm(self, example: Example, like: Verdict | None = None) -> Confirmed | None:
+        """How the case fails in fresh processes, or None if it does not.
+
+        A flaky failure often shows three times running. So quick runs in the last process follow, and if any
+        run passes, more fresh processes measure how often it fails.
+        """
+        before, self.tries = self.tries, 1
+        failures: list[Verdict] = []
+        attempts, wanted = 0, _ATTEMPTS
+        while attempts < wanted:
+            verdict = self.verdict(example, fresh=True)
+            attempts += 1
+            if verdict.is_finding and manner(verdict) == manner(like := like or verdict):
+                failures.append(verdict)
+            if verdict.kind == "hang" or (self.stop() and (failures or attempts >= _ATTEMPTS)):
+                break
+            if attempts == _ATTEMPTS and (len(failures) < attempts or self._wavers(example)):
+                wanted = _FLAKY_ATTEMPTS
+        if not failures:
+            self.tries = before
+            return None
+        self.tries = 1 if len(failures) == attempts else UNSTEADY_TRIES
+        return Confirmed(failures[0], len(failures), attempts)
+
+    def _wavers(self, example: Example) -> bool:
+        runs = 0 if self.engine.support.slow_load else _FLAKY_ATTEMPTS - _ATTEMPTS
+        return any(not self.stop() and not self.verdict(example).is_finding for _ in range(runs))
+
     def hold_to(self, example: Example, verdict: Verdict) -> None:
         """Note the failure that is about to be minimised."""
         self.hanging = verdict.kind == "hang"
@@ -79,9 +112,19 @@ class Probe:
     def optimisers(self) -> list[str]:
         return self.engine.optimisers
 
+    @property
+    def version(self) -> str:
+        return self.engine.version
+
     def verdict(self, example: Example, *, fresh: bool = False, **options: object) -> Verdict:
-        """`options` replace those of the case."""
+        """That of the first of `tries` runs to fail, or of the last. `options` replace those of the case."""
         case = example.case._replace(options=example.case.options._replace(**options))  # type: ignore[arg-type]
+        for _ in range(self.tries):
+            if (verdict := self._run(example, case, fresh)).is_finding:
+                break
+        return verdict
+
+    def _run(self, example: Example, case: Case, fresh: bool) -> Verdict:
         if fresh:
             self.engine.refresh()
         elif self.hanging:
@@ -95,11 +138,11 @@ class Probe:
             self.engine, case, example.expected, self.engine.run(case), self.given if same else None
         )
 
-    def fails_like(self, example: Example, like: Verdict, *, tries: int = 1, fresh: bool = False) -> bool:
+    def fails_like(self, example: Example, like: Verdict, *, fresh: bool = False) -> bool:
         if self.stop():
             raise Stopped
         fresh = fresh and not self.hanging
-        if not any(manner(self.verdict(example, fresh=fresh)) == manner(like) for _ in range(tries)):
+        if manner(self.verdict(example, fresh=fresh)) != manner(like):
             return False
         return self.baseline is None or not self._news or not self.baseline.shares(example.case, like)
 

@@ -6,41 +6,38 @@ disguise fails, the finding is private: its case goes to `reports/private/ID`, w
 """
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
-
 from onnxfuzz.case.folder import Loaded
-from onnxfuzz.case.model import Array, Case
+from onnxfuzz.case.model import Case
 from onnxfuzz.errors import OutOfTime
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.privacy.disguise import disguised
 from onnxfuzz.triage import naming
-from onnxfuzz.triage.disguise import disguised
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.ingest import Generated
-from onnxfuzz.triage.investigate import Investigation
+from onnxfuzz.triage.pipeline import Pipeline
+from onnxfuzz.triage.probe import Probe
 from onnxfuzz.triage.regions import starting_points
 from onnxfuzz.triage.wording import family
 
 _DRAWS = 3
 
-Investigate = Callable[[Case, Sequence[Array] | None], Investigation]
-
 
 class Door:
-    """`investigate` starts an investigation. `investigate_apart` starts one that shares nothing it learns."""
-
-    def __init__(self, loaded: Loaded, investigate: Investigate, investigate_apart: Investigate) -> None:
-        self._loaded, self._investigate, self._apart = loaded, investigate, investigate_apart
-        self._whole = investigate(loaded.case, loaded.given)
-        self._probe = self._whole.probe
+    def __init__(
+        self, pipeline: Pipeline, loaded: Loaded, stop: Callable[[], bool], *, thorough: bool = False
+    ) -> None:
+        """With `thorough`, even a known bug is reduced."""
+        self._pipeline, self._loaded, self._thorough = pipeline, loaded, thorough
+        self._probe = pipeline.probe(loaded.case, loaded.given, stop)
 
     @property
     def verdict(self) -> Verdict | None:
@@ -48,24 +45,29 @@ class Door:
         return self._probe.first_verdict
 
     def evidence(self) -> Iterator[Evidence]:
-        """One piece for each cause. Store each before asking for the next."""
-        if isinstance(self._loaded, Generated):
-            yield from self._whole.of_model()
-            return
+        """One piece for each cause. Pass each to the pipeline's `keep` before asking for the next."""
         seen: set[str] = set()
         for start in starting_points(self._probe):
-            for evidence in self._causes(start):
+            judged = self.verdict if start.case is self._loaded.case else None
+            if isinstance(self._loaded, Generated):
+                found = self._causes(self._probe, start, judged)
+            else:
+                found = self._without_secrets(start, judged or self._probe.verdict(start, fresh=True))
+            for evidence in found:
                 if evidence.finding.id not in seen:
                     seen.add(evidence.finding.id)
                     yield evidence
-            if self._whole.is_news(seen):
-                return
+            if any(map(self._pipeline.fails_run, seen)):
+                return  # That is reason enough to look no further into a large model.
 
-    def _causes(self, real: Example) -> Iterator[Evidence]:
-        judged = self.verdict if real.case is self._loaded.case else None
-        verdict = judged or self._probe.verdict(real, fresh=True)
-        if trade := self._whole.published_trade(Experiment(self._probe, real, verdict)):
-            yield trade  # Its case is the catalogue's, and holds nothing of the user's.
+    def _causes(self, probe: Probe, start: Example, verdict: Verdict | None) -> Iterator[Evidence]:
+        hang = verdict if verdict and verdict.kind == "hang" else None
+        return self._pipeline.causes(probe, start, hang, thorough=self._thorough)
+
+    def _without_secrets(self, real: Example, verdict: Verdict) -> Iterator[Evidence]:
+        pipeline = self._pipeline
+        if verdict.trade and (known := pipeline.explain(Experiment(self._probe, real, verdict)).causes):
+            yield pipeline.memory.evidence_of(known[0].finding)  # Its case holds nothing of the user's.
             return
         found = []
         for evidence in self._in_disguise(real.case, verdict.symptom) if verdict.is_finding else ():
@@ -74,13 +76,12 @@ class Door:
         if found and not self._has_more(real, verdict, found):
             return
         # The minimiser may take away all that a disguise would have spoilt.
-        apart = self._apart(self._loaded.case, self._loaded.given)
-        known = set(apart.known.findings)
-        for evidence in apart.of(real, verdict if verdict.kind == "hang" else None):
+        hang = verdict if verdict.kind == "hang" else None
+        for evidence in pipeline.causes(self._probe, real, hang, thorough=True):
             if evidence.finding.id in {one.finding.id for one in found}:
                 continue
             public = list(self._in_disguise(evidence.case, evidence.finding.symptom))
-            yield from public or [_private(evidence, evidence.finding.id in known)]
+            yield from public or [_private(evidence, evidence.finding.id in pipeline.memory.index.findings)]
 
     def _in_disguise(self, real: Case, symptom: str) -> Iterator[Evidence]:
         """Of the first disguise that fails as the real case does."""
@@ -88,14 +89,14 @@ class Door:
             if draw and self._probe.stop():
                 return
             example = _example(disguised(real, draw))
-            investigation = self._investigate(example.case, None)
+            probe = self._pipeline.probe(example.case, None, self._probe.stop)
             try:
-                verdict = investigation.probe.verdict(example, fresh=True)
+                verdict = probe.verdict(example, fresh=True)
             except OutOfTime:
                 return
             # A message may quote a name, so only the symptoms can be compared.
             if verdict.is_finding and family(verdict.symptom) == family(symptom):
-                yield from investigation.of(example, verdict if verdict.kind == "hang" else None)
+                yield from self._causes(probe, example, verdict)
                 return
 
     def _has_more(self, real: Example, verdict: Verdict, found: list[Evidence]) -> bool:
@@ -103,8 +104,8 @@ class Door:
         steady = all(one.finding.minimal and not one.finding.flaky for one in found)
         if not steady or verdict.kind == "hang" or self._probe.stop():
             return False
-        with np.errstate(all="ignore"), suppress(OutOfTime):
-            return self._whole.known.recognise(Experiment(self._probe, real, verdict)).rest is not None
+        with suppress(OutOfTime):
+            return self._pipeline.explain(Experiment(self._probe, real, verdict)).rest is not None
         return False
 
 

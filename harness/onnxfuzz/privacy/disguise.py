@@ -16,7 +16,7 @@ from onnxfuzz.case import codec, containers
 from onnxfuzz.case.model import ML, Array, Case, Function, Graph, Node, Opaque, Port, Reference, walk
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
-from onnxfuzz.triage.redraw import Redrawer
+from onnxfuzz.privacy.redraw import Redrawer
 
 
 def _words(text: str) -> frozenset[str]:

@@ -1,0 +1,1 @@
+"""Keeping the names and values of a user's model out of every file that may be shared."""

@@ -1,0 +1,181 @@
+"""The one rule that decides whether a failure is a known bug, and the index of the causes to try it on."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from onnxfuzz.oracle.located import location_of
+from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind
+from onnxfuzz.triage.conditions import WHOLE
+from onnxfuzz.triage.experiment import Experiment, exactly
+from onnxfuzz.triage.finding import Finding
+from onnxfuzz.triage.matching import Match
+from onnxfuzz.triage.wording import family, says_the_same
+
+_SHAPES = {Kind.HIGHER_RANK, Kind.SEVERAL, Kind.BROADCAST, Kind.RANK, Kind.SIZE}
+_MOST_CURES = 3
+_MOST_NODES = 4
+
+Wanted = Callable[[Finding], bool]
+
+
+class Known(NamedTuple):
+    """A finding with one of its causes. A published bug has a further cause for each of its variants."""
+
+    finding: Finding
+    cause: Cause
+
+
+def belongs(failure: Experiment, known: Known) -> bool:
+    """Whether a failure is of the same kind as a cause, lies at its site and has its trigger, and whether the
+    cure ends it while the controls do not. Nothing else makes two failures one finding."""
+    cause = known.cause
+    if failure.verdict.trade or cause.trade:  # The judge has named the cause of such a failure already.
+        return failure.verdict.trade == cause.trade
+    match = Match(cause)
+    if not (_fails_alike(failure, known) and match.holds(failure.with_initialiser().facts)):
+        return False
+    subject = _at_site(failure.with_initialiser(), known)
+    return subject is not None and _cure_ends(subject, match) and _controls_fail(subject, match)
+
+
+def _fails_alike(failure: Experiment, known: Known) -> bool:
+    """The symptom is the same, and so are the words and the place in the source if the runtime gives any."""
+    (finding, cause), (symptom, said) = known, failure.manner
+    if symptom != family(cause.symptom):
+        return False
+    if said != cause.site.message and not says_the_same(said, cause.site.message):
+        return False
+    here, there = location_of(failure.verdict), finding.location if cause == finding.cause else None
+    same_build = finding.version == failure.bench.version != ""
+    return not (here and there and here.differs_from(there, same_build=same_build))
+
+
+def _at_site(failure: Experiment, known: Known) -> Experiment | None:
+    """The part of the failure that lies in the cause's optimisers or kernel, or None if it lies elsewhere.
+
+    An optimiser's flaw goes away with that optimiser. A kernel's flaw shows in its node alone.
+    """
+    site, match = known.cause.site, Match(known.cause)
+    for name in site.passes:
+        if (off := failure.without_passes([name])) and off.manner == failure.manner:
+            return None
+    if site.passes or len(site.ops) != 1:
+        return failure
+    lone = (failure.alone(index) for index in match.nodes(failure.facts)[:_MOST_NODES])
+    return next((one for one in lone if one and _fails_alike(one, known) and match.holds(one.facts)), None)
+
+
+def _cure_ends(failure: Experiment, match: Match) -> bool:
+    """Taking away any part of the trigger ends the failure. A cause that has a cure must allow one edit."""
+    cured = False
+    for condition in _one_of_each(match.cause.trigger)[:_MOST_CURES]:
+        if after := failure.without(match.finder(condition)):
+            if after.manner == failure.manner:
+                return False
+            cured = True
+    return cured or match.cause.cure is None
+
+
+def _controls_fail(failure: Experiment, match: Match) -> bool:
+    """Each control keeps the trigger and takes away one other condition that could be a trigger itself.
+
+    If the case then passes, it needs more than this cause does. A crash must stay the same crash, as it may
+    come from a flaw of its own on top of this one.
+    """
+    cause, died = match.cause, failure.verdict.kind in ("crash", "div-signal")
+    kinds = [kind for kind in Kind if kind.rare or kind == Kind.DTYPE or (kind == Kind.INPUT and died)]
+    own = (*cause.trigger, *cause.circumstances)
+    if ANY in cause.site.sharers and any(condition.kind in _SHAPES for condition in own):
+        kinds = [kind for kind in kinds if kind not in _SHAPES]
+    names = {(condition.kind, condition.name) for condition in own if not condition.usual}
+    places = [WHOLE, *match.site_nodes(failure.facts)]
+    others = (fact.condition for kind in kinds for at in places for fact in failure.facts.at(kind, at))
+    others = (c for c in others if (c.kind, c.name) not in names and not c.usual)
+    for condition in _one_of_each(c for c in others if not failure.facts.is_required(c)):
+        control = failure.without(exactly(condition))
+        if control is None or not match.holds(control.facts):
+            continue
+        if not control.fails or (died and control.manner[0] != failure.manner[0]):
+            return False
+    return True
+
+
+def _one_of_each(conditions: Iterable[Condition]) -> list[Condition]:
+    """A tensor that is empty at three nodes takes one cure."""
+    first: dict[tuple[str, str, tuple[str, ...]], Condition] = {}
+    for condition in conditions:
+        first.setdefault((condition.kind, condition.name, condition.values), condition)
+    return list(first.values())
+
+
+def remainder(failure: Experiment, cause: Cause) -> Experiment | None:
+    """The case with the cause taken out, if that still fails and so holds another cause.
+
+    The cure is tried first. It may also end another node's failure, so the case is then tried without the
+    kernel's nodes.
+    """
+    if cause.trade:
+        return None
+    match = Match(cause)
+    rest = failure.without(match.finder(cause.cure)) if cause.cure else None
+    if cause.site.passes:
+        rest = rest or failure.without_passes(cause.site.passes)
+    elif not (rest and rest.fails) and (nodes := match.nodes(failure.facts)):
+        rest = failure.excised(nodes)
+    return rest if rest and rest.fails else None
+
+
+class Index:
+    """The findings of one engine, and their causes."""
+
+    def __init__(self, findings: Iterable[Finding] = ()) -> None:
+        self.findings: dict[str, Finding] = {}
+        self._by_op: dict[str, list[Known]] = {}
+        for finding in findings:
+            self.learn(finding)
+
+    def learn(self, finding: Finding) -> None:
+        old = self.findings.get(finding.id)
+        merged = finding if old is None or not old.causes else old.joined(finding.aliases, finding.causes)
+        if merged != old:
+            self.findings[finding.id] = merged
+            self._by_op.clear()
+
+    def find(self, failure: Experiment, wanted: Wanted = lambda finding: True) -> Known | None:
+        """The first cause that a failure belongs to, of a `wanted` finding. The most particular go first."""
+        ops = failure.with_initialiser().facts.ops
+        near = {
+            (one.finding.id, one.cause): one for op in sorted(ops) for one in self._involving(op)
+        }.values()
+        alike = (one for one in near if family(one.cause.symptom) == failure.manner[0] or one.cause.trade)
+        ranked = sorted(alike, key=lambda one: (not ops >= {*one.cause.site.ops}, -len(one.cause.trigger)))
+        return next((one for one in ranked if belongs(failure, one) and wanted(one.finding)), None)
+
+    def named(self, new: Finding, wanted: Wanted = lambda finding: True) -> Finding:
+        """A finding that belongs to no known cause, with an id that no other bug has.
+
+        It keeps the id that its case gives if that is free, or is held only by an unfinished look at such a
+        case. A case that gives both the id and the very cause of a finding is that finding's case again.
+        """
+        name = new.id
+        while holders := [one for one in self.findings.values() if name in one.ids]:
+            for one in filter(wanted, holders):
+                if new.cause in one.causes or not (one.causes or one.minimal):
+                    return replace(new, id=one.id).joined(one.aliases, one.causes)
+            name = hashlib.sha256(repr((name, new.cause)).encode()).hexdigest()[:12]
+        return replace(new, id=name)
+
+    def renamed(self, new: Finding, known: Known) -> Finding:
+        """A finding that belongs to a known cause, under that one's id. Its own becomes an alias if free."""
+        old = known.finding
+        taken = any(new.id in one.ids for one in self.findings.values())
+        same = replace(new, id=old.id, causes=(known.cause,), stray_access=old.stray_access)
+        return same.joined(old.aliases if taken else (*old.aliases, new.id), old.causes)
+
+    def _involving(self, op: str) -> list[Known]:
+        if op not in self._by_op:
+            every = (Known(one, cause) for one in self.findings.values() for cause in one.causes)
+            self._by_op[op] = [one for one in every if Match(one.cause).involves(op)]
+        return self._by_op[op]

@@ -1,0 +1,261 @@
+"""From one engine's failures to stored findings, for campaigns, nights and `triage` alike.
+
+A failure is confirmed, cut down to its wrong region and looked up. If no known cause explains it, it is
+reduced, looked up in its minimal form, named and stored. Whatever still fails without that cause comes next.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, Case
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.errors import OutOfTime
+from onnxfuzz.files import locked
+from onnxfuzz.generate.editor import Example
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage.baseline import Baseline
+from onnxfuzz.triage.cause import Cause
+from onnxfuzz.triage.characterise import described, named
+from onnxfuzz.triage.derive import cause_of
+from onnxfuzz.triage.evidence import Evidence
+from onnxfuzz.triage.experiment import Experiment
+from onnxfuzz.triage.finding import Finding
+from onnxfuzz.triage.index import Known, Wanted, remainder
+from onnxfuzz.triage.memory import Memory
+from onnxfuzz.triage.probe import Confirmed, Probe
+from onnxfuzz.triage.shrinking import Shrinking, earlier_failure, tidied
+from onnxfuzz.triage.store import Store, Stored
+from onnxfuzz.triage.stored import CLOSED
+
+_MOST_CAUSES = 4
+
+
+class Publish(Protocol):
+    def __call__(self, store: Store, evidence: Evidence, engine: Engine, *, replace: bool) -> Stored: ...
+
+
+class Explained(NamedTuple):
+    causes: list[Known]
+    rest: Experiment | None
+    """What still fails without those causes, and belongs to no known one."""
+
+
+class Pipeline:
+    def __init__(
+        self,
+        engine: Engine,
+        store: Store,
+        publish: Publish,
+        others: Callable[[], Sequence[Engine]] = tuple,
+        baseline: Baseline | None = None,
+    ) -> None:
+        self.engine, self.store, self.others, self.baseline = engine, store, others, baseline
+        self.memory = Memory(store, engine)
+        self.met: dict[str, Stored] = {}
+        """The findings that have failed so far, in order."""
+        self.meetings = 0
+        """How often a failure has come down to one of them."""
+        self._publish = publish
+        self._inherited: dict[str, bool] = {}
+
+    def probe(self, case: Case, given: Sequence[Array] | None, stop: Callable[[], bool]) -> Probe:
+        return Probe(self.engine, case, given, stop, self.baseline)
+
+    def causes(
+        self, probe: Probe, start: Example, hang: Verdict | None = None, *, thorough: bool = False
+    ) -> Iterator[Evidence]:
+        """One piece of evidence for each cause of a failure. Pass each to `keep` before asking for the next.
+
+        A `hang` has been waited for twice already, and is not confirmed again. With `thorough`, even a known
+        bug is reduced. When the probe is told to stop, the last piece is not minimal.
+        """
+        probe.start_at(start)
+        example, seen = start, set[str]()
+        for _ in range(_MOST_CAUSES):
+            with np.errstate(all="ignore"):
+                confirmed = Confirmed(hang, 1, 1) if hang else None
+                found = self._first_cause(probe, example, thorough, confirmed)
+            if found is None or (seen and not found[0].finding.minimal):
+                return
+            evidence, cause = found
+            if seen and not set(evidence.case.options.disabled) <= set(start.case.options.disabled):
+                return  # It fails only because the optimiser of an earlier cause was taken away.
+            if evidence.finding.id not in seen:
+                seen.add(evidence.finding.id)
+                yield evidence
+            if cause is None or probe.hanging or probe.stop():
+                return
+            with np.errstate(all="ignore"):
+                rest = remainder(Experiment(probe, example), cause)
+            if rest is None:
+                return
+            example = rest.example
+
+    def _first_cause(
+        self, probe: Probe, example: Example, thorough: bool, confirmed: Confirmed | None = None
+    ) -> tuple[Evidence, Cause | None] | None:
+        """None if the case does not fail in a fresh process."""
+        # Confirm. State that leaks from one run into the next shows only on a second run.
+        if not (confirmed := confirmed or probe.confirm(example)):
+            case = example.case._replace(options=example.case.options._replace(runs=3))
+            if not (confirmed := probe.confirm(example := Example(case, example.expected))):
+                return None
+        # Cut the wrong region out.
+        region = confirmed.verdict.region
+        if region and len(region.graph.nodes) < len(example.case.graph.nodes):
+            part = Example(region, evaluate(region))
+            example, confirmed = (part, again) if (again := probe.confirm(part)) else (example, confirmed)
+        probe.hold_to(example, confirmed.verdict)
+        minimal = False
+        with suppress(OutOfTime):
+            # Look it up. A trade is never reduced, because the judge has named it.
+            quick = not thorough or bool(confirmed.verdict.trade)
+            if quick and (known := self._look_up(Experiment(probe, example, confirmed.verdict))):
+                return self.memory.evidence_of(known.finding), known.cause
+            # Reduce. The second round is for a failure that leaned on what earlier cases left in the process.
+            for fresh in (False, True):
+                shrinking = Shrinking(probe, example, confirmed, fresh)
+                fewer = shrinking.fewer_nodes()
+                if quick and fewer and (known := self._look_up(Experiment(probe, fewer))):
+                    return self.memory.evidence_of(known.finding), known.cause
+                best, finished = shrinking.finish()
+                root = earlier_failure(probe, best, confirmed.verdict) if finished else None
+                if root is not None and (found := self._first_cause(probe, root, thorough)):
+                    return found
+                best = tidied(probe, best, confirmed.verdict)
+                late = probe.hanging and probe.stop()
+                if again := confirmed if late else probe.confirm(best, confirmed.verdict):
+                    example, confirmed, minimal = best, again, finished
+                    break
+        evidence = self._evidence(probe, example, confirmed, minimal)
+        return evidence, evidence.finding.cause
+
+    def _evidence(self, probe: Probe, example: Example, confirmed: Confirmed, minimal: bool) -> Evidence:
+        """A reduced failure as the known finding that it belongs to, or else as a new one."""
+        evidence = named(probe, example, confirmed, minimal)
+        if example.case.graph is probe.original.graph:
+            evidence = replace(evidence, given=probe.given)
+        failure, new = Experiment(probe, example, confirmed.verdict), evidence.finding
+        self.memory.refresh()
+        try:
+            wanted = self._wanted(failure)
+            if known := self.memory.find(failure, wanted):
+                finding = self.memory.index.renamed(new, known)
+            else:
+                causes = (cause_of(failure, new.passes),) if minimal or failure.verdict.trade else ()
+                finding = self.memory.index.named(replace(new, causes=causes), wanted)
+        except OutOfTime:  # It has no cause yet, so a later look must be able to replace it.
+            finding = self.memory.index.named(replace(new, minimal=False))
+        evidence = replace(evidence, finding=self.store.with_old_id(finding, new.id))
+        if finding.id in self.met and self.memory.is_stored(finding):
+            return evidence  # Its report has been written.
+        with suppress(OutOfTime):
+            return described(probe, example, confirmed, evidence, self.others())
+        return evidence
+
+    def keep(self, evidence: Evidence, *, overwrite: bool = False) -> Stored:
+        """Store a finding, or note that a stored one has failed again.
+
+        A stored finding whose own case has stopped failing takes the case of `evidence`.
+        """
+        # Without the lock, two processes that found one cause at once would each store it.
+        with locked(self.store.reports / "pending" / ".triage.lock"):
+            finding = self._among_newcomers(evidence)
+            place = self.memory.places.get(finding.id)
+            here = self.memory.is_stored(finding) and finding.id in self.store.names()
+            if place and here and finding.minimal and (overwrite or not self.memory.fails_here(finding)):
+                finding = replace(finding, found=place.finding.found).joined(place.finding.aliases)
+                stored = self._publish(
+                    self.store, replace(evidence, finding=finding), self.engine, replace=True
+                )
+            elif here:
+                self.store.amend(finding.id, finding.aliases, () if finding.private else finding.causes)
+                stored = self.store.seen(finding.id)
+            elif place and place.path.is_dir() and finding == place.finding:
+                stored = self.store.seen(self.store.copy_in(place).finding.id)
+            else:
+                stored = self._publish(
+                    self.store, replace(evidence, finding=finding), self.engine, replace=overwrite
+                )
+        self.memory.keep(stored)
+        self.meetings += 1
+        self.met[finding.id] = stored
+        return stored
+
+    def _among_newcomers(self, evidence: Evidence) -> Finding:
+        """The finding, compared with those that other processes have stored while it was described."""
+        finding, case, index = evidence.finding, evidence.case, self.memory.index
+        was_known, new = finding.id in index.findings, self.memory.refresh()
+        if was_known or not new or finding.private:
+            return finding
+        probe = Probe(self.engine, case)
+        probe.hanging = finding.kind == "hang"
+        known = index.find(Experiment(probe, Example(case, evaluate(case))), lambda one: one.id in new)
+        return index.renamed(finding, known) if known else index.named(finding)
+
+    def explain(self, failure: Experiment) -> Explained:
+        """Only the look-up, for each cause in turn. It takes a few runs, and stores nothing."""
+        causes: list[Known] = []
+        rest: Experiment | None = failure
+        with np.errstate(all="ignore"):
+            while rest and len(causes) < _MOST_CAUSES and (known := self._look_up(rest)):
+                causes.append(known)
+                rest = remainder(rest, known.cause)
+        return Explained(causes, rest)
+
+    def settle(self, example: Example, verdict: Verdict) -> Explained:
+        """Count a campaign's failure under the known causes that explain it. Most failures end here."""
+        probe = Probe(self.engine, example.case)
+        probe.hanging = verdict.kind == "hang"
+        found = self.explain(Experiment(probe, example, verdict))
+        for finding, _ in found.causes:
+            if finding.id in self.met:
+                self.meetings += 1
+            else:
+                self.keep(self.memory.evidence_of(finding))
+        return found
+
+    def _look_up(self, failure: Experiment) -> Known | None:
+        """A known cause whose own case can stand for the failure, which then needs no reducing."""
+        return self.memory.find(failure, lambda one: self._can_stand(one) and self._wanted(failure)(one))
+
+    def _can_stand(self, finding: Finding) -> bool:
+        """A closed finding must be shown afresh before it counts as regressed. And under a `known.toml` of
+        format 1, only the id of its minimal case tells whether a published bug is listed there."""
+        place = self.memory.places[finding.id]
+        if finding.trade:
+            return True
+        if place.state in CLOSED:
+            return False
+        if place.failing and self.store.known_format == 1 and not self.memory.is_stored(finding):
+            return False
+        return place.finding.minimal and self.memory.fails_here(finding)
+
+    def _wanted(self, failure: Experiment) -> Wanted:
+        """What the baseline does not do is none of the findings that it has."""
+        return lambda one: (
+            not (self.is_inherited(one) and self.is_news(failure.example.case, failure.verdict))
+        )
+
+    def is_news(self, case: Case, verdict: Verdict, given: Sequence[Array] | None = None) -> bool:
+        """Whether there is a baseline, and it does not fail like this."""
+        return self.baseline is not None and not self.baseline.shares(case, verdict, given)
+
+    def is_inherited(self, finding: Finding) -> bool:
+        if self.baseline is None:
+            return False
+        if finding.id not in self._inherited:
+            if (case := self.memory.case_of(finding)) is None:
+                return False
+            self._inherited[finding.id] = self.baseline.has(finding, case)
+        return self._inherited[finding.id]
+
+    def fails_run(self, finding_id: str) -> bool:
+        """Whether the finding has been met, and is new or regressed, and the baseline does not have it."""
+        stored = self.met.get(finding_id)
+        return stored is not None and stored.failing and not self.is_inherited(stored.finding)

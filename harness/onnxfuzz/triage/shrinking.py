@@ -1,0 +1,90 @@
+"""Reducing a confirmed failure without letting it turn into another one."""
+
+from onnxfuzz.case.model import Port
+from onnxfuzz.generate.editor import Editor, Example
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.schema import signature
+from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage import attribution
+from onnxfuzz.triage.probe import Confirmed, Probe
+from onnxfuzz.triage.reduce import Minimiser
+from onnxfuzz.triage.reducers.nodes import beginnings
+from onnxfuzz.triage.wording import family, manner
+
+
+class Shrinking:
+    """The minimiser, held to the manner of a failure and to its site: the optimisers that it needs."""
+
+    def __init__(self, probe: Probe, example: Example, confirmed: Confirmed, fresh: bool) -> None:
+        self.probe, self.example, self.fresh, self.like = probe, example, fresh, confirmed.verdict
+        optimised = confirmed.steady and attribution.needs_optimiser(probe, example, self.like)
+        self.at_fault = attribution.optimisers_at_fault(probe, example, self.like) if optimised else []
+        self.disabled = (*example.case.options.disabled, *self.at_fault)
+        self.minimiser = Minimiser(
+            example,
+            self._still_fails,
+            by_value=family(self.like.symptom) == "wrong value",
+            # None is at fault as long as two optimisers would each do the harm.
+            rewritten=optimised and bool(probe.engine.optimisers),
+            ports=probe.ports,
+            observe=probe.observe,
+        )
+
+    def fewer_nodes(self) -> Example | None:
+        """The first stage, which is quick. None if no node could go."""
+        self.minimiser.drop_nodes()
+        return None if self.minimiser.best is self.example else self.minimiser.best
+
+    def finish(self) -> tuple[Example, bool]:
+        """The smallest case, and whether minimisation came to its end."""
+        finished = self.minimiser.run()
+        return self.minimiser.best, finished
+
+    def _still_fails(self, candidate: Example) -> bool:
+        probe, like = self.probe, self.like
+        if not probe.fails_like(candidate, like, fresh=self.fresh):
+            return False
+        if not self.at_fault or manner(probe.verdict(candidate, disabled=self.disabled)) != manner(like):
+            return True
+        # An optimiser that merely led to a faulty kernel, as constant folding does, is not the cause.
+        return like.kind != "mismatch" and not attribution.needs_optimiser(probe, candidate, like)
+
+
+def earlier_failure(probe: Probe, minimal: Example, like: Verdict) -> Example | None:
+    """A first part of the minimal case that fails in another manner.
+
+    A wrong shape makes the next node raise an error, and a wrong index makes it crash. As the case is
+    minimal, that node passes on right operands, so the earlier failure is the cause.
+    """
+    for editor in beginnings(minimal):
+        part = editor.seal()
+        if not part.expected.invalid and (verdict := probe.verdict(part)).is_finding:
+            return None if manner(verdict) == manner(like) else part
+    return None
+
+
+def tidied(probe: Probe, example: Example, like: Verdict) -> Example:
+    """With no optimiser left disabled, and a lone node's operands named as the specification names them."""
+    case = example.case._replace(options=example.case.options._replace(disabled=()))
+    node = case.graph.nodes[0]
+    sig = signature(OPS[node.key], case.graph.opset) if node.key in OPS else None
+    if len(case.graph.nodes) == 1 and sig is not None and sig.outputs and not sig.variadic:
+        formal = [*zip(node.inputs, sig.inputs, strict=False), *zip(node.outputs, sig.outputs, strict=False)]
+        names = {"": ""} | {name: operand.name for name, operand in formal if name}
+        if len(set(names.values())) == len(names) and names.keys() >= {*node.inputs, *node.outputs}:
+            editor = Editor.of(case)
+            editor.nodes = [
+                node._replace(
+                    inputs=tuple(map(names.__getitem__, node.inputs)),
+                    outputs=tuple(map(names.__getitem__, node.outputs)),
+                )
+            ]
+            editor.tensors = {names[name]: editor.tensors[name] for name in node.inputs if name}
+            editor.fed = {names[name] for name in editor.fed if name in names}
+            editor.symbolic = {names[name]: axes for name, axes in editor.symbolic.items() if name in names}
+            editor.declared = {names[n]: Port(names[n], *editor.declared[n][1:]) for n in editor.outputs}
+            editor.outputs = list(editor.declared)
+            case = editor.seal().case
+    tidy = Example(case, evaluate(case))
+    return tidy if like.kind == "hang" or manner(probe.verdict(tidy)) == manner(like) else example

@@ -1,0 +1,25 @@
+"""Reducing a nested graph."""
+
+import onnx.parser
+
+from onnxfuzz.case import codec
+from onnxfuzz.case.model import Case
+from onnxfuzz.generate.editor import Example
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.triage.reducers.nested import less_nesting
+
+
+def looped(body):
+    model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["" : 17]>
+        g () => (float[1] y) <int64 n = {{3}}, float[1] x = {{2}}> {{
+            y = Loop(n, "", x) <body = b (int64 i, bool c, float[1] s) => (bool d, float[1] t) {{
+                d = Identity(c) {body}
+            }}>
+        }}""")
+    case = Case(codec.to_graph(model, set()), ())
+    return Example(case, evaluate(case))
+
+
+def test_a_loop_is_reduced_to_any_of_its_passes():
+    steps = less_nesting(looped("t = Mul(s, s)"))
+    assert [editor.tensors["s"].item() for _, editor in steps] == [2, 4, 16]
