@@ -18,6 +18,8 @@ from onnxfuzz.engines.outcome import Outcome, Returned
 from onnxfuzz.errors import BadInput, HarnessError
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from onnxfuzz.engines.trades import Trades
 
 Runner = Callable[[Sequence[Array]], Sequence[Array]]
@@ -178,6 +180,10 @@ class Adapter(ABC):
         from onnxfuzz.engines.trades import Trades
 
         return Trades()
+
+    def source_file(self, name: str, libraries: Sequence[Path]) -> str:
+        """The file that holds an optimiser, a class, or the kernel of an operator, if that can be known."""
+        return ""
 
     def results(self, returned: Returned, case: Case) -> Outcome:
         """The outcome, where what the worker gives is not yet the case's outputs."""

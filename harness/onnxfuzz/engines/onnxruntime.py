@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnxfuzz.case import containers
@@ -61,6 +62,11 @@ class OnnxRuntime(Adapter):
         from onnxfuzz.engines.ort_trades.declared import trades_in
 
         return trades_in(case)
+
+    def source_file(self, name: str, libraries: Sequence[Path]) -> str:
+        from onnxfuzz.native.source_files import file_of
+
+        return file_of(libraries[0], name) if libraries and not self.argument else ""
 
     def reproducer(self, case: Case) -> tuple[str, str]:
         options = case.options

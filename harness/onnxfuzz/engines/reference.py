@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,6 +31,13 @@ class Reference(Adapter):
         r"ceil_mode is not supported with auto_pad": "AveragePool ceil_mode=1 | MaxPool ceil_mode=1"
         " | LpPool ceil_mode=1",
     }
+
+    def source_file(self, name: str, libraries: Sequence[Path]) -> str:
+        from onnx.reference.ops import _op_list
+
+        kernels = [kernel for own, kernel in vars(_op_list).items() if own.partition("_")[0] == name]
+        modules = {kernel.__module__ for kernel in kernels}
+        return f"{modules.pop().replace('.', '/')}.py" if len(modules) == 1 else ""
 
     def reproducer(self, case: Case) -> tuple[str, str]:
         run = repeated("outputs = evaluator.run(None, feeds)", case)

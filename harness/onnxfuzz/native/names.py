@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxfuzz.case.model import Array
-from onnxfuzz.native import elf
+from onnxfuzz.native import elf, symbols
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.native.location import CLASSES, Location
 from onnxfuzz.native.rtti import WORD, Class, classes_of
@@ -27,6 +27,8 @@ _ENTRY_SLOTS = {KERNEL: 2, RULE: 4, TRANSFORMER: 3}
 """The virtual function that does each kind's work: `Compute`, `Apply` and `ApplyImpl`."""
 _KINDS = list(_ENTRY_SLOTS)
 _SHARED = ""
+_FELT_ELSEWHERE = ("heap corruption", "stack overflow")
+"""Where the process dies of these is chance."""
 _CALL, _JUMP, _RIP_RELATIVE = 0xE8, 0xE9, 0x05
 _LOADS = (0x8D, 0x8B, 0x7E, 0x6F, 0x10, 0x16, 0x28)
 """The last opcode byte of `lea`, and of the moves that read pointers."""
@@ -86,8 +88,8 @@ def find_names(library: Path) -> Names:
 
 
 def locate(crash: Crash, libraries: Iterable[Path]) -> Crash:
-    """With the function that faulted, and the nearest kernel or optimiser on the stack."""
-    site, function, frames = "", 0, list[str]()
+    """With the function that faulted, the nearest kernel or optimiser on the stack, and the source line."""
+    site, function, frames, places = "", 0, list[str](), []
     paths = {library.name: library for library in libraries}
     for frame in crash.backtrace:
         module, _, offset = frame.partition(" ")[0].rpartition("+")
@@ -95,17 +97,20 @@ def locate(crash: Crash, libraries: Iterable[Path]) -> Crash:
         if module in paths:
             # A return address may lie just past the end of a function whose last call never returns.
             names, place = names_of(paths[module]), int(offset, 16) - bool(frames)
+            places.append((module, place))
             (owner,) = names.owners_at(np.array([place]))
             if not function and module == crash.module:
                 function = names.function_at(place)
         site = site or owner
         frames.append(f"{frame} in {owner}" if owner else frame)
-    location = crash.location or (Location(function=site, known_from=CLASSES) if site else None)
+    location = crash.location
+    if location is None and crash.reason not in _FELT_ELSEWHERE:
+        location = symbols.place_of(places, paths) or (Location("", 0, site, CLASSES) if site else None)
     return replace(crash, site=site, function=function, backtrace=tuple(frames), location=location)
 
 
 def _owners(image: elf.Image, classes: list[Class]) -> dict[int, str]:
-    leads_to, takes = _references(image)
+    leads_to, takes = references(image)
     # Code takes a table's address, or that of the two words before it.
     tables = {c.table - before: c for c in classes if c.table for before in (0, 2 * WORD)}
     makes = {function: [tables[at] for at in taken if at in tables] for function, taken in takes.items()}
@@ -151,7 +156,7 @@ def _common_base(having: list[Class], classes: list[Class]) -> str:
     return _most_derived([c for c in classes if c.name in common])
 
 
-def _references(image: elf.Image) -> tuple[dict[int, set[int]], dict[int, set[int]]]:
+def references(image: elf.Image) -> tuple[dict[int, set[int]], dict[int, set[int]]]:
     """Per function, those that it calls, jumps to or takes the address of; and the data that it uses.
 
     Decoding would take seconds. Bytes that only look like such an instruction seldom point at a function.

@@ -1,7 +1,13 @@
-"""Where in the runtime's source a failure lies, as far as the failure itself tells."""
+"""Where in the runtime's source a failure lies."""
 
+from contextlib import suppress
+from dataclasses import replace
+
+from onnxfuzz.case.model import Case
+from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died, Refused
-from onnxfuzz.native.location import Location, in_message
+from onnxfuzz.errors import HarnessError
+from onnxfuzz.native.location import CLASSES, Location, in_message
 from onnxfuzz.oracle.verdict import Verdict
 
 
@@ -11,3 +17,25 @@ def location_of(verdict: Verdict) -> Location | None:
     if isinstance(outcome, Refused):
         return in_message(outcome.message) or outcome.raised_at
     return outcome.crash.location if isinstance(outcome, Died) else None
+
+
+def location_to_report(engine: Engine, case: Case, verdict: Verdict, optimiser: str | None) -> Location | None:
+    """The place that a minimal case's failure names, or else the file of the kernel or optimiser at fault.
+
+    `optimiser` is None if the case fails with optimisation off, and empty if no single optimiser is to blame.
+    """
+    if place := location_of(verdict):
+        owner = verdict.outcome.crash.site if isinstance(verdict.outcome, Died) else ""
+        inside = owner and f"::{owner}::" in f"::{place.function}::"
+        return replace(place, file=_source_file(engine, owner)) if inside and not place.file else place
+    name = optimiser
+    if name is None and len(keys := {node.key for node in case.graph.nodes}) == 1:
+        name = keys.pop()
+    file = _source_file(engine, name) if name else ""
+    return Location(file, known_from=CLASSES) if file else None
+
+
+def _source_file(engine: Engine, name: str) -> str:
+    with suppress(HarnessError):  # A library that cannot be read has no names.
+        return engine.adapter.source_file(name, engine.supervisor.ready().libraries)
+    return ""

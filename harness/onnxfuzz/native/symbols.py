@@ -1,0 +1,63 @@
+"""The line or the function of a crash, in a build that keeps its debug information or its symbol table."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Mapping
+from functools import cache, lru_cache
+from pathlib import Path
+
+from onnxfuzz.native import elf
+from onnxfuzz.native.location import DEBUG_INFORMATION, SYMBOLS, Location, bare_function, shareable
+from onnxfuzz.native.sanitizer import SYSTEM_SOURCE
+
+_SECONDS = 60
+"""The debug information of a whole runtime takes gigabytes."""
+_SOURCE = re.compile(r"(.*?):(\d+|\?)(?: \(discriminator \d+\))?")
+_LIBRARY_FUNCTION = re.compile(r"(std|__gnu_cxx|Eigen|gsl|absl|core|alloc)::")
+"""These fault on what their caller gave them."""
+
+
+def place_of(frames: list[tuple[str, int]], libraries: Mapping[str, Path]) -> Location | None:
+    """The innermost of the frames, each a module's name and an offset, that is the runtime's own code."""
+    for module, offset in frames:
+        if module in libraries:
+            if not _sections(libraries[module]):
+                return None  # The fault is in stripped code, and a caller's line would mislead.
+            if place := _place_at(libraries[module], offset):
+                return place
+    return None
+
+
+@cache
+def _sections(library: Path) -> set[str]:
+    with elf.opened(library) as file:
+        return {name for name in (".symtab", ".gnu_debuglink") if file.has_section(name)}
+
+
+@lru_cache(maxsize=4096)
+def _place_at(library: Path, offset: int) -> Location | None:
+    for signature, file, line in _inlined_at(library, offset):
+        function = "" if signature == "??" else bare_function(signature)
+        if _LIBRARY_FUNCTION.match(function) or SYSTEM_SOURCE.search(file):
+            continue
+        if line:
+            return Location(shareable(file), line, function, DEBUG_INFORMATION)
+        # Without a symbol table, addr2line names the nearest exported function, which is seldom the one.
+        if function and ".symtab" in _sections(library):
+            return Location("", 0, function, SYMBOLS)
+    return None
+
+
+def _inlined_at(library: Path, offset: int) -> Iterator[tuple[str, str, int]]:
+    """The function, file and line at an offset, and then those of each call that it was inlined into."""
+    command = ["addr2line", "--functions", "--demangle", "--inlines", f"--exe={library}", hex(offset)]
+    environment = {**os.environ, "DEBUGINFOD_URLS": "", "LC_ALL": "C"}
+    try:
+        done = subprocess.run(command, capture_output=True, env=environment, timeout=_SECONDS, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return  # Without binutils, a crash is still named by its kernel.
+    lines = done.stdout.decode(errors="replace").splitlines()
+    for signature, source in zip(lines[::2], lines[1::2], strict=False):
+        if place := _SOURCE.fullmatch(source):
+            yield signature, place[1], int(place[2]) if place[2].isdecimal() else 0
