@@ -16,6 +16,8 @@ from types import TracebackType
 
 TRACEBACK, MESSAGE, PANIC, SANITIZER = "a traceback", "the error message", "a panic", "a sanitizer"
 DEBUG_INFORMATION, SYMBOLS, CLASSES = "debug information", "the symbol table", "the names of classes"
+OPERATOR, OPTIMISER = "the failing operator", "the optimiser at fault"
+_WHOLE_PARTS = (CLASSES, OPERATOR, OPTIMISER)
 
 
 @dataclass(frozen=True)
@@ -25,13 +27,20 @@ class Location:
     line: int = 0
     """It is 0 if it is not known."""
     function: str = ""
-    """Without its parameters and template arguments. It may be the class of a kernel or an optimiser."""
+    """Without its parameters and template arguments. It may also be a class, an operator or an optimiser."""
     known_from: str = ""
     """One of this module's constants, worded to follow "from"."""
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
         return " in ".join(filter(None, (place, self.function)))
+
+    def words(self) -> str:
+        """For a report: "clip.h:23 in Clip::Compute (from the error message)"."""
+        if self.known_from not in _WHOLE_PARTS:
+            return f"{self} (from {self.known_from})"
+        part = {CLASSES: "the class", OPERATOR: "the code for", OPTIMISER: "the optimiser"}[self.known_from]
+        return f"{part} {self.function}" + (f", probably in {self.file}" if self.file else "")
 
     def differs_from(self, other: Location, *, same_build: bool) -> bool:
         """Whether the two are surely different places. A part that either one lacks is not compared.
@@ -42,7 +51,7 @@ class Location:
         pairs: list[tuple[object, object]] = [(os.path.basename(self.file), os.path.basename(other.file))]
         if same_build:
             pairs.append((self.line, other.line))
-        if (self.known_from == CLASSES) == (other.known_from == CLASSES):  # A class is not a function.
+        if self.known_from == other.known_from or not {self.known_from, other.known_from} & {*_WHOLE_PARTS}:
             pairs.append((self.function.rpartition("::")[2], other.function.rpartition("::")[2]))
         return any(ours and theirs and ours != theirs for ours, theirs in pairs)
 

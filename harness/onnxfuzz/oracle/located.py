@@ -7,7 +7,7 @@ from onnxfuzz.case.model import Case
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died, Refused
 from onnxfuzz.errors import HarnessError
-from onnxfuzz.native.location import CLASSES, Location, in_message
+from onnxfuzz.native.location import OPERATOR, OPTIMISER, Location, in_message
 from onnxfuzz.oracle.verdict import Verdict
 
 
@@ -20,7 +20,7 @@ def location_of(verdict: Verdict) -> Location | None:
 
 
 def location_to_report(engine: Engine, case: Case, verdict: Verdict, optimiser: str | None) -> Location | None:
-    """The place that a minimal case's failure names, or else the file of the kernel or optimiser at fault.
+    """The place that a minimal case's failure names, or else the kernel or optimiser at fault.
 
     `optimiser` is None if the case fails with optimisation off, and empty if no single optimiser is to blame.
     """
@@ -28,11 +28,12 @@ def location_to_report(engine: Engine, case: Case, verdict: Verdict, optimiser: 
         owner = verdict.outcome.crash.site if isinstance(verdict.outcome, Died) else ""
         inside = owner and f"::{owner}::" in f"::{place.function}::"
         return replace(place, file=_source_file(engine, owner)) if inside and not place.file else place
-    name = optimiser
-    if name is None and len(keys := {node.key for node in case.graph.nodes}) == 1:
-        name = keys.pop()
-    file = _source_file(engine, name) if name else ""
-    return Location(file, known_from=CLASSES) if file else None
+    if optimiser:
+        return Location(_source_file(engine, optimiser), 0, optimiser, OPTIMISER)
+    keys = {node.key for node in case.graph.nodes}
+    if optimiser is None and len(keys) == 1:
+        return Location(_source_file(engine, *keys), 0, case.graph.nodes[0].op, OPERATOR)
+    return None
 
 
 def _source_file(engine: Engine, name: str) -> str:

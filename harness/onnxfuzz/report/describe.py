@@ -249,6 +249,7 @@ def facts(finding: Finding) -> Rows:
     ]
     rows = [
         ("Fails only when", listed([condition.words() for condition in trigger])),
+        ("Source", finding.location.words() if finding.location else ""),
         ("Types that fail", ", ".join(finding.dtypes) if len(finding.dtypes) > 1 else ""),
         ("First wrong node", finding.node if len(finding.ops) > 1 and finding.kind == "mismatch" else ""),
         ("Passes with", "; ".join(changes["passes"])),
@@ -280,7 +281,7 @@ def anatomy(finding: Finding) -> Rows:
         ("In", crash.site),
         ("Where", f"{crash.module}+{crash.offset:#x}" if crash.module else ""),
         ("Instruction", crash.instruction),
-        ("Source", crash.source),
+        ("Source", "" if finding.location else crash.source),
     ]
     return [(label, without_paths(value)) for label, value in rows if value]
 

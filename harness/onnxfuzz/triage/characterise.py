@@ -16,6 +16,7 @@ from onnxfuzz.kernels.division import ZERO_DIVISOR
 from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.judge import examine
+from onnxfuzz.oracle.located import location_to_report
 from onnxfuzz.triage import attribution, naming
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.finding import Finding
@@ -55,6 +56,7 @@ def named(probe: Probe, example: Example, confirmed: Confirmed, minimal: bool) -
         minimal=minimal,
         asan=engine.asan,
         crash=outcome.crash if isinstance(outcome, Died) else None,
+        location=location_to_report(engine, case, verdict, optimiser if optimised else None),
         worst=verdict.worst,
         cpu=case.options.cpu,
     )

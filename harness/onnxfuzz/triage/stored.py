@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -90,6 +90,7 @@ class Stored:
             "baseline": self.remark,
             "path": str(self.path),
             "severity": finding.severity,
+            "location": finding.location and asdict(finding.location),
             "published": record and {"name": record.name, "title": record.title, "link": record.link},
         }
 
