@@ -23,7 +23,7 @@ def test_list_and_mark(store):
     assert listed == {
         **{"id": ONE.id, "kind": "mismatch", "engine": "onnxruntime", "ops": ["Div"], "title": HOSTILE},
         **{"state": "new", "path": f"reports/findings/{ONE.id}", "severity": "high", "published": None},
-        **{"reason": "", "flaky": False},
+        **{"reason": "", "flaky": False, "location": None},
     }
     marked = cli("mark", ONE.id[:4], "wontfix", "--issue", "https://example.com/7", "--json")
     assert json.loads(marked.stdout)["state"] == "wontfix"

@@ -87,7 +87,8 @@ def _withheld(stored: Stored, disclose: bool) -> dict[str, Any]:
     from onnxfuzz.report.describe import WITHHELD
     from onnxfuzz.report.terminal import is_withheld
 
-    return {"title": WITHHELD, "ops": [], "published": None} if is_withheld(stored) and not disclose else {}
+    blank: dict[str, Any] = {"title": WITHHELD, "ops": [], "location": None, "published": None}
+    return blank if is_withheld(stored) and not disclose else {}
 
 
 def _refuse_options_for_fuzzing() -> None:

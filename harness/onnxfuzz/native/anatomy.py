@@ -30,7 +30,7 @@ _PLUMBING = re.compile(r"lib(c|stdc\+\+|c\+\+|c\+\+abi|gcc_s|pthread)[.-]|\w*san
 _PANIC = re.compile(r"panicked at (\S+?:\d+):\d+:\n(.*)")
 _PANIC_DIVISION = re.compile(r"attempt to (?:divide|calculate the remainder) (?:(with overflow)|.*zero)")
 _UNCAUGHT = re.compile(r"terminate called after throwing an instance of '(.*)'(?:\s+what\(\):(.*))?")
-_ASSERTION = re.compile(r"(\S+):(\d+): (.*): Assertion [`'].*' failed")
+_ASSERTION = re.compile(r": ([^:\n]+):(\d+): (.*): Assertion [`'].*' failed")
 _HEAP = re.compile(
     r"^((free|malloc|realloc|munmap_chunk|malloc_consolidate|mremap_chunk)\(\): |double free or corruption"
     r"|corrupted (size|double-linked)|Fatal glibc error: malloc)",

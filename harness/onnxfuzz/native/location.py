@@ -40,7 +40,8 @@ class Location:
         if self.known_from not in _WHOLE_PARTS:
             return f"{self} (from {self.known_from})"
         part = {CLASSES: "the class", OPERATOR: "the code for", OPTIMISER: "the optimiser"}[self.known_from]
-        return f"{part} {self.function}" + (f", probably in {self.file}" if self.file else "")
+        named = f"{part}{'s' * ('+' in self.function)} {self.function.replace('+', ' and ')}"
+        return f"{named}, probably in {self.file}" if self.file else named
 
     def differs_from(self, other: Location, *, same_build: bool) -> bool:
         """Whether the two are surely different places. A part that either one lacks is not compared.
@@ -98,6 +99,8 @@ def in_message(message: str) -> Location | None:
     file, line, function = places[-1].groups("")
     if "::" not in function and "[ONNXRuntimeError]" not in message:
         function = ""  # Only onnxruntime follows a place with a bare name. Elsewhere it starts a sentence.
+    if not file.startswith(("src/", "/")):
+        file = f"/{file}"  # It may be the end of an absolute path that has a space in it.
     return Location(shareable(file), int(line), bare_function(function), MESSAGE)
 
 
@@ -134,5 +137,5 @@ def _innermost(trace: TracebackType | None) -> Location | None:
 
 def _from_package(path: str, module: str) -> str:
     """The path of a module's file from the folder that it was imported from."""
-    depth = module.count(".") + 1 + path.endswith("/__init__.py")
-    return "/".join(path.split("/")[-depth:])
+    own = module.replace(".", "/") + ("/__init__.py" if path.endswith("/__init__.py") else ".py")
+    return own if path.endswith(f"/{own}") else os.path.basename(path)

@@ -16,7 +16,7 @@ from onnxfuzz.native import elf
 from onnxfuzz.native.location import shareable
 from onnxfuzz.native.names import names_of, references
 
-_PATH = re.compile(rb"[\w./+@-]*onnxruntime/(?:core/(?:providers|optimizer)|contrib_ops)/[\w./-]+\.(?:cc|h)\0")
+_PATH = re.compile(rb"[\w./+-]*onnxruntime/(?:core/(?:providers|optimizer)|contrib_ops)/[\w./-]+\.(?:cc|h)\0")
 _HELPERS = re.compile(r"(util|helper|common|initializer)s?\b")
 """Files whose inline functions many classes use."""
 _NAMESPACES = {"": "", "com.microsoft": "contrib::", "ai.onnx.ml": "ml::"}
@@ -28,8 +28,8 @@ def file_of(library: Path, name: str) -> str:
     if domain not in _NAMESPACES:
         return ""
     # An operator may have a class for each of its versions, such as Clip_6 and MaxPoolV8.
-    spelling = re.compile(rf"{_NAMESPACES[domain]}(DeepCpu)?{re.escape(op)}(Op|V\d+|(_\d+)+)?", re.IGNORECASE)
-    found = {files[name]} if name in files else {file for own, file in files.items() if spelling.fullmatch(own)}
+    spelling = re.compile(rf"(?i){_NAMESPACES[domain]}(DeepCpu)?{re.escape(op)}(Op|V\d+|(_\d+)+)?")
+    found = {file for own, file in files.items() if spelling.fullmatch(own)}
     return found.pop() if len(found) == 1 else ""
 
 

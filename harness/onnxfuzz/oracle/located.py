@@ -19,7 +19,9 @@ def location_of(verdict: Verdict) -> Location | None:
     return outcome.crash.location if isinstance(outcome, Died) else None
 
 
-def location_to_report(engine: Engine, case: Case, verdict: Verdict, optimiser: str | None) -> Location | None:
+def location_to_report(
+    engine: Engine, case: Case, verdict: Verdict, optimiser: str | None
+) -> Location | None:
     """The place that a minimal case's failure names, or else the kernel or optimiser at fault.
 
     `optimiser` is None if the case fails with optimisation off, and empty if no single optimiser is to blame.
@@ -30,10 +32,12 @@ def location_to_report(engine: Engine, case: Case, verdict: Verdict, optimiser: 
         return replace(place, file=_source_file(engine, owner)) if inside and not place.file else place
     if optimiser:
         return Location(_source_file(engine, optimiser), 0, optimiser, OPTIMISER)
-    keys = {node.key for node in case.graph.nodes}
-    if optimiser is None and len(keys) == 1:
-        return Location(_source_file(engine, *keys), 0, case.graph.nodes[0].op, OPERATOR)
-    return None
+    keys = {node.key for node in case.graph.all_nodes()}
+    if optimiser is not None or len(keys) != 1:
+        return None
+    # An error before the run may come from the operator's importer or shape inference, and not its kernel.
+    early = isinstance(verdict.outcome, Refused) and verdict.outcome.phase != "run"
+    return Location("" if early else _source_file(engine, *keys), 0, case.graph.nodes[0].op, OPERATOR)
 
 
 def _source_file(engine: Engine, name: str) -> str:

@@ -10,10 +10,12 @@ from urllib.parse import quote
 
 from onnxfuzz import __version__
 from onnxfuzz.case.text import printable, shortened
+from onnxfuzz.native.location import Location, in_message
 from onnxfuzz.report.describe import without_paths
 from onnxfuzz.report.git import git
 from onnxfuzz.report.nightly import Night, public_words
 from onnxfuzz.report.terminal import is_withheld
+from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.store import FAILING, Stored
 from onnxfuzz.triage.stored import CLOSED
 
@@ -82,12 +84,11 @@ class _Places:
         own = _git_files(f":(literal){known}") or _git_files(":/.github/workflows") or self._tracked
         self._usual = own[0] if own else known.name
 
-    def of(self, source: str) -> dict[str, Any]:
-        """The line that crashed if the repository has it, or else known.toml, where an alert is settled."""
-        name, _, line = source.rpartition(":")
+    def of(self, name: str, line: int) -> dict[str, Any]:
+        """The place that failed if the repository has it, or else known.toml, where an alert is settled."""
         matches = [path for path in self._tracked if name and f"/{name}".endswith(f"/{path}")]
         matches = matches or [path for path in self._tracked if name and path.endswith(f"/{name}")]
-        path, start = (matches[0], int(line)) if len(matches) == 1 and line.isdecimal() else (self._usual, 1)
+        path, start = (matches[0], line) if len(matches) == 1 else (self._usual, 1)
         return {"artifactLocation": {"uri": quote(os.fsencode(path))}, "region": {"startLine": start or 1}}
 
 
@@ -98,14 +99,16 @@ def _git_files(pattern: str) -> list[str]:
 
 def _result(stored: Stored, places: _Places, disclose: bool) -> dict[str, Any]:
     finding, (title, detail) = stored.finding, public_words(stored, disclose)
-    source = finding.crash.source if finding.crash and (disclose or not is_withheld(stored)) else ""
+    place = _location(finding) if disclose or not is_withheld(stored) else None
+    if place:
+        detail = f"Source: {place.words()}. {detail}"
     note = "The baseline has it too, and it was never seen before." if stored.discovered else stored.remark
     note = note and f"{without_paths(note)} "
     result = {
         "ruleId": finding.kind,
         "level": _LEVELS[finding.severity],
         "message": _message(f"{title} ({finding.engine} {finding.version}, id {finding.id}). {note}{detail}"),
-        "locations": [{"physicalLocation": places.of(source)}],
+        "locations": [{"physicalLocation": places.of(place.file, place.line) if place else places.of("", 0)}],
         # GitHub tells alerts apart by the second key alone.
         "partialFingerprints": {
             "onnxfuzzFinding/v1": finding.id,
@@ -116,6 +119,11 @@ def _result(stored: Stored, places: _Places, disclose: bool) -> dict[str, Any]:
     if stored.state not in FAILING and not stored.discovered:
         result["suppressions"] = [{"kind": "external", "justification": f"Its state is {stored.state}."}]
     return result
+
+
+def _location(finding: Finding) -> Location | None:
+    """A crash that an earlier release stored has its place only as text."""
+    return finding.location or (in_message(finding.crash.source) if finding.crash else None)
 
 
 def _message(text: str) -> dict[str, str]:
