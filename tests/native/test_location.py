@@ -35,13 +35,17 @@ def log(name):
     [
         (
             "onnxruntime-cast-chain-subgraph-reader",
-            "include/onnxruntime/core/framework/op_kernel_context.h:45 in onnxruntime::OpKernelContext::Input",
+            "include/onnxruntime/core/framework/op_kernel_context.h:45"
+            " in onnxruntime::OpKernelContext::Input",
         ),
         (
             "onnxruntime-matmul-batchnorm-fusion-types",
             "onnxruntime/core/optimizer/initializer.cc:446 in onnxruntime::Initializer::div",
         ),
-        ("onnxruntime-matmul-nbits-fusion-outer-weight", "qdq_actions.cc:132 in TransposeDQWeightsForMatMulNBits"),
+        (
+            "onnxruntime-matmul-nbits-fusion-outer-weight",
+            "qdq_actions.cc:132 in TransposeDQWeightsForMatMulNBits",
+        ),
         ("onnxruntime-divmul-fusion-lost-edge", "None"),
         ("openvino-constant-conv-empty-child-edge", "src/plugins/intel_cpu/src/node.cpp:704"),
         ("openvino-loop-carries-optional", "src/frontends/onnx/frontend/src/op/loop.cpp:306"),
@@ -123,7 +127,9 @@ def test_lines_tell_places_apart_only_within_one_build():
 def test_a_crash_is_placed_as_exactly_as_the_build_allows(tmp_path, flag, place):
     source = HERE.parent / "sample" / "sample.c"
     shutil.copy(source.with_name("sample_backend.py"), tmp_path)
-    subprocess.run(["cc", flag, "-w", "-shared", "-fPIC", source, "-o", tmp_path / "libsample.so"], check=True)
+    subprocess.run(
+        ["cc", flag, "-w", "-shared", "-fPIC", source, "-o", tmp_path / "libsample.so"], check=True
+    )
     line = source.read_text().partition("OP(Null)")[0].count("\n") + 1
     with contextlib.chdir(tmp_path), Engine(sample_engine.SPEC) as engine:
         assert str(engine.run(sample_engine.case("Null")).crash.location) == place.format(line)
@@ -173,10 +179,12 @@ def test_every_report_gives_the_backends_own_line_and_no_path(tmp_path, monkeypa
     (found,) = json.loads(cli("triage", "case", "--engine", "backend:mine.ops", "--json").stdout)
     assert found["location"] == vars(Location("mine/ops.py", 5, "divide", location.TRACEBACK))
     cli("report")
-    alerts = sarif(Night(), Store(Path("reports")).all())
+    alerts = sarif(Night(""), Store(Path("reports")).all())
     shared = [Path(found["path"], "report.md").read_text(), Path("reports/index.html").read_text(), alerts]
     assert all("mine/ops.py:5 in divide" in text for text in [*shared, cli("show", found["id"]).stdout])
-    assert not any(str(tmp_path) in text for text in [*shared, Path(found["path"], "finding.json").read_text()])
+    assert not any(
+        str(tmp_path) in text for text in [*shared, Path(found["path"], "finding.json").read_text()]
+    )
     assert json.loads(alerts)["runs"][0]["results"][0]["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": "mine/ops.py"},
         "region": {"startLine": 5},

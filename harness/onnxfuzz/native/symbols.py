@@ -14,7 +14,9 @@ from onnxfuzz.native.sanitizer import SYSTEM_SOURCE
 _SECONDS = 60
 """The debug information of a whole runtime takes gigabytes."""
 _SOURCE = re.compile(r"(.*?):(\d+|\?)(?: \(discriminator \d+\))?")
-_LIBRARY_FUNCTION = re.compile(r"(std|__gnu_cxx|Eigen|gsl|absl|core|alloc|onnxruntime::(concurrency|Tensor))::")
+_LIBRARY_FUNCTION = re.compile(
+    r"(std|__gnu_cxx|Eigen|gsl|absl|core|alloc|onnxruntime::(concurrency|Tensor))::"
+)
 """These fault on what their caller gave them."""
 
 
