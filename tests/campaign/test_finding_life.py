@@ -9,13 +9,14 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from findings import add, cli, division, finding
+from findings import add, binary, cli, finding
 from making import ROOT, example
 from onnxfuzz.case import codec
 from onnxfuzz.report import history
 from onnxfuzz.triage.store import Store
 
 ENGINE = "backend:changing_backend"
+UNSUPPORTED = binary("Mul", np.ones(1, "float32"), np.ones(1, "float32"))
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +50,7 @@ def found(on, build="wrong"):
 
 
 def night(on, build, *more):
-    status, findings = on(build, "ci", "--op", "Sin", "--runs", 20, "--seed", 1, *more)
+    status, findings = on(build, "ci", "div", "--dtype", "float32", "--runs", 5, "--seed", 1, *more)
     return status, {one["id"]: one["state"] for one in findings}
 
 
@@ -59,8 +60,7 @@ def summary():
 
 def test_a_finding_outside_the_focus_fails_nothing(on):
     name = found(on)
-    status, (one,) = on("wrong", "ci", "--op", "Cos", "--runs", 20, "--seed", 1)
-    assert (status, one["state"]) == (0, "new") and "1 outside the focus" in summary()
+    assert night(on, "wrong", "--op", "Div") == (0, {name: "new"}) and "1 outside the focus" in summary()
     assert night(on, "wrong") == (1, {name: "new"})
 
 
@@ -77,8 +77,9 @@ def test_a_finding_within_the_focus_of_any_shard_fails_the_merge():
 def test_a_flaky_finding_stays_known_and_is_marked_flaky(on):
     name = found(on, "flaky")
     cli("mark", name, "known")
-    for seed in range(3):
-        assert night(on, "flaky", "--seed", seed) == (0, {name: "known"})
+    for _ in range(2):
+        assert night(on, "flaky") == (0, {name: "known"})
+        assert found(on, "flaky") == name
     flaky = Store(Path("reports")).get(name).finding
     assert flaky.flaky and not any(cause.trigger for cause in flaky.causes)
     assert "(flaky)" in summary() and "(flaky)" in cli("list").stdout
@@ -93,7 +94,7 @@ def test_a_finding_that_seemed_steady_is_marked_flaky_when_a_replay_passes_and_t
 
 
 def test_a_finding_whose_case_is_now_unsupported_is_closed_and_can_regress(on):
-    add(Store(Path("reports")), gone := finding(engine=ENGINE), division())
+    add(Store(Path("reports")), gone := finding(engine=ENGINE), UNSUPPORTED)
     assert night(on, "") == (0, {gone.id: "closed"})
     assert "1 closed" in summary() and "| unsupported |" in summary()
     assert "its case is now unsupported" in cli("list", "--state", "closed").stdout
@@ -110,7 +111,7 @@ def test_a_wrong_value_whose_case_is_now_unchecked_is_closed(on):
 
 
 def test_a_finding_that_needs_another_processor_is_not_closed(on):
-    add(Store(Path("reports")), kept := finding(engine=ENGINE, ops=("Sin",), cpu="avx2"), division())
+    add(Store(Path("reports")), kept := finding(engine=ENGINE, ops=("Sin",), cpu="avx2"), UNSUPPORTED)
     assert night(on, "") == (1, {kept.id: "new"})
 
 

@@ -54,7 +54,7 @@ def test_it_sets_a_project_up_once(came_from, ci, job):
     came_from(FROM_GIT)
     assert cli("init", "--ci", ci).exit_code == 0
     assert installed(job) == f"git+https://a.example/fuzz.git@{COMMIT}"
-    assert Path("reports/known.toml").read_text() == WITH_CATALOGUE
+    assert Path("reports/known.toml").read_text().startswith(WITH_CATALOGUE)
     before = files()
     again = cli("init", "--ci", ci)
     assert again.exit_code == 0 and "Wrote" not in again.stdout and files() == before

@@ -1,4 +1,4 @@
-"""A runtime for `backend:changing_backend` that knows only Sin and Cos. `$SIN` says what its present build does."""
+"""A runtime for `backend:changing_backend` that knows only Sin, and Div of floats. `$SIN` chooses a build."""
 
 import os
 import random
@@ -10,21 +10,23 @@ BUILD = os.environ.get("SIN", "")
 
 
 def prepare(model):
-    if [node.op_type for node in model.graph.node] not in (["Sin"], ["Cos"]):
-        raise NotImplementedError("only Sin or Cos")
+    if [node.op_type for node in model.graph.node] not in (["Sin"], ["Div"]):
+        raise NotImplementedError("only Sin or Div")
     return _Prepared(model)
 
 
 class _Prepared:
     def __init__(self, model):
-        self.constants = [numpy_helper.to_array(tensor) for tensor in model.graph.initializer]
-        self.op = model.graph.node[0].op_type
+        self.constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+        self.node, self.fed = model.graph.node[0], [port.name for port in model.graph.input]
         self.opset = next(one.version for one in model.opset_import if not one.domain)
 
     def run(self, feeds):
-        (x,) = [*feeds, *self.constants]
-        if self.op == "Cos":
-            return [np.asarray(np.cos(x.astype(np.float64))).astype(x.dtype)]
+        values = self.constants | dict(zip(self.fed, feeds, strict=True))
+        x, *divisor = (values[name] for name in self.node.input)
+        if divisor:
+            with np.errstate(all="ignore"):
+                return [np.asarray(x / divisor[0])]
         if BUILD == "error":
             raise RuntimeError("no scratch buffer")
         # The count outlives the process, so that a flaky build fails alike in every run of a test.

@@ -18,27 +18,30 @@ def here(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "tests/format2/reports", tmp_path / "reports")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
-    monkeypatch.setenv("FLAWS", "floor zero rough")
+    monkeypatch.setenv("FLAWS", "floor zero")
 
 
 def states(findings):
     return {one["id"]: one["state"] for one in findings}
 
 
-def triage(*cases):
-    for number, made in enumerate(cases):
-        Path(f"{number}.onnx").write_bytes(codec.encode(made.case))
-    result = cli("triage", *Path().glob("*.onnx"), "--engine", "backend:flawed", "--json")
+def triage(made):
+    Path("case.onnx").write_bytes(codec.encode(made.case))
+    result = cli("triage", "case.onnx", "--engine", "backend:flawed", "--json")
     return result.exit_code, states(json.loads(result.stdout))
 
 
 @pytest.mark.parametrize("folders", [True, False])
-def test_other_cases_of_the_same_bugs_get_the_old_ids_and_states(folders):
+def test_other_cases_of_the_same_bugs_get_the_old_ids_and_states(folders, monkeypatch):
     if not folders:
         shutil.rmtree("reports/findings")
         Path("reports/sightings.json").unlink()
-    met = triage(div([[7, -7]], [3], "int32"), div([4, 2], [1, 0], "int64"), div([9], [4], "float32"))
-    assert met == (int(folders), {FLOOR: "known", ZERO: "wontfix", ROUGH: "regressed" if folders else "known"})
+    assert triage(div([[7, -7]], [3], "int32")) == (0, {FLOOR: "known"})
+    assert triage(div([4, 2], [1, 0], "int64")) == (0, {ZERO: "wontfix"})
+    monkeypatch.setenv("FLAWS", "rough")
+    assert triage(div([9], [4], "float32")) == (
+        (1, {ROUGH: "regressed"}) if folders else (0, {ROUGH: "known"})
+    )
 
 
 def test_another_bug_of_the_same_operator_is_new(monkeypatch):
@@ -47,9 +50,11 @@ def test_another_bug_of_the_same_operator_is_new(monkeypatch):
     assert (status, list(met.values())) == (1, ["new"])
 
 
-def test_a_night_replays_the_old_findings_and_leaves_known_toml_alone(monkeypatch):
-    monkeypatch.setenv("FLAWS", "floor zero")
-    stored, decided = {FLOOR: "known", ZERO: "wontfix", ROUGH: "fixed"}, Path("reports/known.toml").read_bytes()
+def test_a_night_replays_the_old_findings_and_leaves_known_toml_alone():
+    stored, decided = (
+        {FLOOR: "known", ZERO: "wontfix", ROUGH: "fixed"},
+        Path("reports/known.toml").read_bytes(),
+    )
     assert states(json.loads(cli("list", "--json").stdout)) == stored
     night = cli("ci", "div", "--engine", "backend:flawed", "--dtype", "float32", "--runs", 10, "--json")
     assert (night.exit_code, states(json.loads(night.stdout)["findings"])) == (0, stored)

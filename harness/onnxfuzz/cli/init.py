@@ -1,5 +1,7 @@
 """The `init` command."""
 
+import shlex
+
 import click
 
 from onnxfuzz.case.text import printable
@@ -16,14 +18,27 @@ from onnxfuzz.case.text import printable
     metavar="URL",
     help="What the job gives to `pip install` to get onnxfuzz.  [default: where this copy came from]",
 )
-def init_command(ci: str | None, source: str | None) -> None:
+@click.option(
+    "--engine",
+    default="",
+    metavar="ENGINE",
+    help="Your own runtime. The jobs then build it, and also compare each pull request with its merge base.",
+)
+@click.option(
+    "--baseline",
+    default="",
+    metavar="ENGINE",
+    help="The build that you have accepted, or `none`.  [default: the installed release]",
+)
+def init_command(ci: str | None, source: str | None, engine: str, baseline: str) -> None:
     """Set this folder up for nightly fuzzing.
 
-    Writes a known.toml in which the published bugs count as known, ignore rules, and a nightly job. A file
-    that exists is left as it is.
+    Writes a known.toml that names the baseline and counts the published bugs as known, ignore rules, and a
+    nightly job. A file that exists is left as it is, except that --baseline adds a baseline that is missing.
     """
     from onnxfuzz.report.project import set_up
 
-    for line in set_up(ci, source):
+    for line in set_up(ci, source, engine, baseline):
         click.echo(printable(line))
-    click.echo("Try a short night with `onnxfuzz ci --time 1m`.")
+    chosen = f" --engine {shlex.quote(engine)}" if engine else ""
+    click.echo(printable(f"Try a short night with `onnxfuzz ci --time 1m{chosen}`."))

@@ -1,21 +1,19 @@
-"""Setting a user's project up: `known.toml`, ignore rules and a nightly job. Nothing is overwritten."""
+"""Setting a user's project up: `known.toml`, ignore rules and the CI jobs. Nothing is overwritten."""
 
-import json
 import os
 import re
-import shlex
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import jinja2
-
-from onnxfuzz.errors import BadInput
+from onnxfuzz.engines import registry
+from onnxfuzz.errors import BadInput, OnnxfuzzError
 from onnxfuzz.files import write_atomic
 from onnxfuzz.report.git import git
+from onnxfuzz.report.job_text import BUILD_SCRIPT, TEMPLATES, Jobs, is_own_build
 from onnxfuzz.report.origin import holds_credentials, origin
 from onnxfuzz.report.pack import PASSPHRASE, RENDERED, STATE
-from onnxfuzz.triage.known import WITH_CATALOGUE
+from onnxfuzz.triage.baseline import accept
+from onnxfuzz.triage.known import WITH_CATALOGUE, Accepted, read_decisions, set_baseline
 
 _SHARED = (".gitignore", "known.toml", "upstream")
 """What git may see of the reports folder."""
@@ -24,20 +22,58 @@ _SPARE_OTHER_JOBS = (
     """has `rules`, the first rule `{if: '$CI_PIPELINE_SOURCE == "schedule"', when: never}`. """
     "Any `workflow: rules` must allow schedules."
 )
+_MERGE_REQUESTS = (
+    "The job onnxfuzz-merge-request runs in merge request pipelines. Give your other jobs a rule for "
+    "`merge_request_event` too, or a merge request is judged by that job alone."
+)
 
 
-def set_up(ci: str | None, source: str | None) -> Iterator[str]:
+def set_up(ci: str | None, source: str | None, spec: str = "", baseline: str = "") -> Iterator[str]:
     """In the working folder. Yields a line for each thing done, or left for the user to do."""
     if source is not None and holds_credentials(source):
         raise BadInput("--source holds a password or a token, and the job is committed: use a CI secret")
+    engine = _engine(spec) if spec else None
+    if baseline not in ("", "none"):
+        registry.parse(baseline)
     known = Path("reports/known.toml")
+    fresh = not os.path.lexists(known)
     yield _create(known, WITH_CATALOGUE)
+    if baseline != "none":
+        yield from _baseline(known, spec or "onnxruntime", baseline, fresh)
     if not re.search(rb"(?m)^\s*catalogue\s*=", known.read_bytes().replace(b"\0", b"")):
         yield f"To count the published bugs as known, put `catalogue = true` at the top of {known}."
     yield from _if_ignored(known)
     yield _create(Path("reports/.gitignore"), _reports_rules())
     yield _create(Path("corpus/.gitignore"), "# What onnxfuzz writes as it runs.\n/work\n")
-    yield from _job(ci, source)
+    yield from _job(ci, source, engine)
+
+
+def _engine(spec: str) -> registry.Spec:
+    engine = registry.parse(spec)
+    if not spec.isprintable() or "${{" in spec:
+        raise BadInput(f"the engine {spec!r} cannot be written into a job")
+    if engine.family == "native" and engine.argument.startswith(("/", "~")):
+        raise BadInput("give the C file as a relative path, so that a job finds it in each of its checkouts")
+    return engine
+
+
+def _baseline(known: Path, spec: str, baseline: str, fresh: bool) -> Iterator[str]:
+    """A `known.toml` that was there already gets a baseline only on request, and never another one."""
+    name = registry.parse(spec).name
+    if accepted := read_decisions(known).baselines.get(name):
+        yield f"The baseline of {name} stays {accepted.engine}."
+    elif baseline not in ("", name):
+        set_baseline(known, name, Accepted(baseline))
+        yield f"The baseline in {known} is now {baseline}. The nightly job must be able to run it too."
+    elif baseline:
+        yield accept(known, name)
+    elif not fresh:
+        yield f"{name} has no baseline in {known}. To set one, run `init` again with --baseline."
+    else:
+        try:
+            yield accept(known, spec)
+        except OnnxfuzzError as error:
+            yield f"No baseline was set, so each new finding fails a night until it is marked: {error}"
 
 
 def _reports_rules() -> str:
@@ -49,7 +85,7 @@ def _reports_rules() -> str:
     return heading + "/*\n" + "".join(f"!/{name}\n" for name in names)
 
 
-def _job(ci: str | None, source: str | None) -> Iterator[str]:
+def _job(ci: str | None, source: str | None, engine: registry.Spec | None) -> Iterator[str]:
     """A CI service looks for it at the repository's root, which may be above the working folder."""
     root, folder = Path(git("rev-parse", "--show-cdup")), git("rev-parse", "--show-prefix")
     pipeline = root / ".gitlab-ci.yml"
@@ -68,11 +104,22 @@ def _job(ci: str | None, source: str | None) -> Iterator[str]:
                 f"The job in {path} does not use `onnxfuzz pack`, so its cache or its artifacts may disclose "
                 "memory errors and private models. Delete the job and its caches, and run `init` again."
             )
+        elif engine and path.is_file() and engine.name.encode() not in path.read_bytes():
+            yield f"That job does not fuzz {engine.name}. To replace it, delete it and run `init` again."
         return
     if source is None:
         source, remarks = _source(root)
         yield from remarks
-    yield _create(path, _job_text(ci, source, folder))
+    jobs = Jobs(source, folder, engine)
+    yield _create(path, jobs.text(ci))
+    if is_own_build(engine):
+        if ci == "github":
+            yield _create(path.with_name("onnxfuzz-pull-request.yml"), jobs.text("github-pull-request"))
+        else:
+            yield _MERGE_REQUESTS
+        yield _create(Path(BUILD_SCRIPT), (TEMPLATES / "build.sh").read_bytes())
+        yield f"Put the commands that build your runtime at the marked place in {BUILD_SCRIPT}."
+        yield from _if_ignored(Path(BUILD_SCRIPT))
     yield (
         f"In a public repository, set the CI secret {PASSPHRASE}. "
         "Without it the job keeps neither memory errors nor the corpus."
@@ -113,32 +160,6 @@ def _source(root: Path) -> tuple[str, list[str]]:
 def _if_ignored(path: Path) -> Iterator[str]:
     if git("check-ignore", str(path)):
         yield f"git ignores {path}, and CI needs it: add it with `git add --force`."
-
-
-def _job_text(ci: str, source: str, folder: str) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("jobs")),
-        undefined=jinja2.StrictUndefined,
-        variable_start_string="<<",
-        variable_end_string=">>",
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters.update(scalar=_scalar, shell=shlex.quote)
-    return environment.get_template(f"{ci}.yml").render(
-        folder=folder,
-        install=f"pip install {shlex.quote(source)}",
-        python=f"{sys.version_info.major}.{sys.version_info.minor}",
-    )
-
-
-def _scalar(text: str) -> str:
-    """For YAML: as it is where that is safe, or else quoted."""
-    return (
-        text
-        if re.fullmatch(r"[A-Za-z](?:[\w ./@+=%'-]|:(?=\S))*", text)
-        else json.dumps(text, ensure_ascii=False)
-    )
 
 
 def _create(path: Path, content: str | bytes) -> str:

@@ -79,6 +79,8 @@ class Finding:
     """It is known to read or write out of bounds, although its symptom does not say so."""
     private: bool = False
     """It needs a user's own values or names. The case that fails is then under `reports/private/`."""
+    revision: int = 0
+    """How often its stored case was replaced or found to be flaky. Of two copies, the later one is kept."""
 
     @property
     def cause(self) -> Cause | None:

@@ -189,11 +189,15 @@ class Store:
 
     def record_flaky(self, finding_id: str, runs: int) -> None:
         """Record that a finding's case has failed only in the last of several runs."""
+
+        def flaky(old: Finding) -> Finding:
+            # The experiments behind its trigger took each pass for a cure.
+            causes = tuple(replace(cause, trigger=(), cure=None, circumstances=()) for cause in old.causes)
+            counted = replace(old, reproduced=old.reproduced + 1, attempts=old.attempts + runs)
+            return replace(counted, causes=causes, revision=old.revision + 1)
+
         if finding_id in self._folders():
-            self._change(
-                finding_id,
-                lambda old: replace(old, reproduced=old.reproduced + 1, attempts=old.attempts + runs),
-            )
+            self._change(finding_id, flaky)
 
     def _change(self, finding_id: str, change: Callable[[Finding], Finding]) -> None:
         with locked(self.reports / ".lock"):
@@ -236,12 +240,13 @@ class Store:
                 self._save_sightings()
 
     def wants(self, finding: Finding) -> bool:
-        """Whether `finding` is better than what is stored under its id: nothing, a wreck or a larger case."""
+        """Whether `finding` should replace what has its id: nothing, a wreck, a larger or an earlier case."""
         folder = self._folders().get(finding.id)
         if folder is None:
             return True
         try:
-            return not self.open(folder).finding.minimal and finding.minimal
+            old = self.open(folder).finding
+            return (finding.minimal, finding.revision) > (old.minimal, old.revision)
         except NewerFormat:
             raise
         except BadInput:
@@ -254,7 +259,8 @@ class Store:
             try:
                 scratch.mkdir(parents=True)
                 write(scratch)
-                contents.list_files(scratch)
+                earlier = self._open_each(filter(None, [self._folders().get(finding.id)])) if replace else []
+                contents.list_files(scratch, **{"revision": one.finding.revision + 1 for one in earlier})
                 with locked(self.reports / ".lock"):
                     if self.wants(finding) or replace:
                         self._put(finding.id, scratch)

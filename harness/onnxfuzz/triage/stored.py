@@ -23,9 +23,9 @@ FAILING = ("new", "regressed")
 CLOSED = ("fixed", "closed")
 """The states of a finding that no longer shows. If it fails again, it has regressed."""
 CLOSING = {
-    "unchecked": "is unchecked",
-    "unsupported": "is unsupported",
-    "fails differently": "fails differently",
+    "unchecked": "is now unchecked",
+    "unsupported": "is now unsupported",
+    "fails differently": "now fails differently",
 }
 """The reasons for the state "closed", each with what it says of the case."""
 INHERITED = "inherited"

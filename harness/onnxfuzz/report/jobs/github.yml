@@ -19,7 +19,7 @@ env:
 jobs:
   fuzz:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: << 180 if own_build else 60 >>
     permissions:
       actions: read
       contents: read
@@ -38,6 +38,11 @@ jobs:
           python-version: "<< python >>"
       - name: Install
         run: << install | scalar >>
+{% if own_build %}
+      - name: Build the runtime
+        # Your build step goes in << build_script >>.
+        run: bash << build_script >> "$RUNNER_TEMP/head"
+{% endif %}
       - uses: actions/cache/restore@v6
         with:
           path: ${{ runner.temp }}/onnxfuzz
@@ -49,7 +54,7 @@ jobs:
           ONNXFUZZ_PASSPHRASE: ${{ secrets.ONNXFUZZ_PASSPHRASE }}
       - name: Fuzz
         id: fuzz
-        run: onnxfuzz ci --time 30m --jobs "$(nproc)"
+        run: << night("$RUNNER_TEMP") | scalar >>
       # Anyone can read a public repository's artifacts and, from a pull request, its caches. They take only
       # this pack, which holds memory errors and the corpus encrypted, or not at all if the secret is not set.
       - name: Pack
