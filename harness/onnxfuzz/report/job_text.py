@@ -68,7 +68,7 @@ class Jobs:
         if self.engine.family == "native" and self.engine.argument:
             return f"{command}  --baseline native:{self._base_file(builds, self.engine.argument)}"
         return (
-            "# An engine looks for its module in the working folder first, so that must be neither checkout.\n"
+            "# An engine looks for its module in the working folder first, so leave the checkouts.\n"
             'here=$PWD && cd "$(mktemp -d)"\n'
             f'{command}  --baseline {shlex.quote(self.engine.name)}"@{builds}/base/bin/python" \\\n'
             '  --corpus "$here/corpus" --reports "$here/reports"'

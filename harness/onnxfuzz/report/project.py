@@ -68,7 +68,7 @@ def _baseline(known: Path, spec: str, baseline: str, fresh: bool) -> Iterator[st
     elif baseline:
         yield accept(known, name)
     elif not fresh:
-        yield f"{name} has no baseline in {known}. To set one, run `init` again with --baseline."
+        yield f"{name} has no baseline in {known}. `onnxfuzz accept` makes it the installed release."
     else:
         try:
             yield accept(known, spec)

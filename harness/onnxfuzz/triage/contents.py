@@ -15,10 +15,10 @@ _UNLISTED = re.compile(
 """Our files in a folder that has no list: one of an earlier release, or a damaged or half-written one."""
 
 
-def list_files(folder: Path, **more: int) -> None:
-    """Record in `finding.json` that we wrote every file that the folder holds now, and any `more` keys."""
+def list_files(folder: Path, revision: int) -> None:
+    """Record in `finding.json` that we wrote every file that the folder holds now, and its revision."""
     path = folder / "finding.json"
-    document = read_document(path, FINDING_FORMAT) | more | {"files": sorted(_names(folder))}
+    document = read_document(path, FINDING_FORMAT) | {"revision": revision, "files": sorted(_names(folder))}
     path.write_text(document_text(FINDING_FORMAT, document), "utf-8")
 
 

@@ -260,7 +260,7 @@ class Store:
                 scratch.mkdir(parents=True)
                 write(scratch)
                 earlier = self._open_each(filter(None, [self._folders().get(finding.id)])) if replace else []
-                contents.list_files(scratch, **{"revision": one.finding.revision + 1 for one in earlier})
+                contents.list_files(scratch, earlier[0].finding.revision + 1 if earlier else finding.revision)
                 with locked(self.reports / ".lock"):
                     if self.wants(finding) or replace:
                         self._put(finding.id, scratch)
