@@ -28,17 +28,23 @@ from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.errors import OnnxfuzzError
 from onnxfuzz.files import write_atomic
 from onnxfuzz.oracle.judge import examine
+from onnxfuzz.oracle.located import location_to_report
 from onnxfuzz.report import catalogue as pages
 from onnxfuzz.report.publish import tried
 from onnxfuzz.triage import attribution, catalogue
 from onnxfuzz.triage.catalogue import Record
 from onnxfuzz.triage.cause import Cause
+from onnxfuzz.triage.claims import claims_of
 from onnxfuzz.triage.derive import cause_of
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
+from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.index import Index, Known, belongs
+from onnxfuzz.triage.matching import Match
+from onnxfuzz.triage.naming import OPTIMISER_ON
 from onnxfuzz.triage.probe import Probe, failure_of
 from onnxfuzz.triage.store import Store, Stored
+from onnxfuzz.triage.wording import family
 
 ROOT = Path(__file__).parents[1]
 REPORTS, VARIANTS = ROOT / "reports", ROOT / "tests" / "variants"
@@ -160,11 +166,11 @@ def same(folder: Path, name: str) -> None:
     record = _named(name, stored.finding.engine)
     taken = {one for other in catalogue.records(record.finding.engine) for one in other.finding.ids}
     with Engine(record.finding.engine, asan=stored.finding.asan) as engine:
-        cause = derived(_failing(engine, stored))
+        finding = _Published(engine).with_variant(record.finding, _failing(engine, stored))
     variant = VARIANTS / record.folder / record.name / f"{stored.finding.id}.onnx"
     write_atomic(variant, codec.encode(stored.case()))
     click.echo(variant.relative_to(ROOT))
-    store(replace(record, finding=record.finding.joined(sorted({*stored.finding.ids} - taken), [cause])))
+    store(replace(record, finding=finding.joined(sorted({*stored.finding.ids} - taken))))
 
 
 @main.command()
@@ -210,28 +216,70 @@ def _has(engine: Engine, record: Record) -> bool:
 @main.command()
 @click.argument("names", nargs=-1)
 def derive(names: tuple[str, ...]) -> None:
-    """Work out the records' causes anew from their cases and variants, after a change to the rules."""
+    """Work out the records' causes and conditions anew from their cases, after a change to the rules."""
     chosen = [r for r in catalogue.records() if not names or {r.name, r.folder}.intersection(names)]
     for spec, asan in dict.fromkeys((r.finding.engine, r.finding.asan) for r in chosen):
         with Engine(spec, asan=asan) as engine:
+            published = _Published(engine)
             for record in (r for r in chosen if (r.finding.engine, r.finding.asan) == (spec, asan)):
-                causes = _causes(engine, record)
-                if causes and causes != record.finding.causes:
-                    store(replace(record, finding=replace(record.finding, causes=causes)))
+                if (finding := published.derived_again(record)) != record.finding:
+                    store(replace(record, finding=finding))
 
 
-def _causes(engine: Engine, record: Record) -> tuple[Cause, ...]:
-    """That of its case, and of each variant that belongs to none before it."""
-    causes: list[Cause] = []
-    for path in (record.case_path(REPORTS), *variants_of(record)):
-        failure = failure_of(engine, codec.decode(path.read_bytes()))
-        if failure is None:
-            click.echo(f"{path.relative_to(ROOT)} does not fail here", err=True)
-            if not causes:
-                break
-        elif not any(belongs(failure, Known(record.finding, cause)) for cause in causes):
-            causes.append(derived(failure))
-    return tuple(dict.fromkeys(causes))
+class _Published:
+    """The published bugs of one engine, each with the failure of its case."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.records = [r for r in catalogue.records(engine.name) if r.finding.asan == engine.asan]
+        self._failures: dict[Path, Experiment | None] = {}
+
+    def failure(self, path: Path) -> Experiment | None:
+        if path not in self._failures:
+            self._failures[path] = failure = failure_of(self.engine, codec.decode(path.read_bytes()))
+            if failure is None:
+                click.echo(f"{path.relative_to(ROOT)} does not fail here", err=True)
+            elif isinstance(failure.bench, Probe) and not failure.bench.hanging:
+                failure.bench.confirm(
+                    failure.example, failure.verdict
+                )  # It finds out if the failure is flaky.
+        return self._failures[path]
+
+    def derived_again(self, record: Record) -> Finding:
+        """With the cause of its case, and that of each variant which belongs to none before it."""
+        if (failure := self.failure(record.case_path(REPORTS))) is None:
+            return record.finding
+        cause = derived(failure)
+        optimiser = "+".join(cause.site.passes) or ("" if OPTIMISER_ON in record.finding.needs else None)
+        location = location_to_report(self.engine, failure.example.case, failure.verdict, optimiser)
+        finding = replace(
+            record.finding, causes=(cause,), claims=claims_of(failure, cause), location=location
+        )
+        for variant in filter(None, map(self.failure, variants_of(record))):
+            if not any(belongs(variant, Known(finding, cause)) for cause in finding.causes):
+                finding = self.with_variant(finding, variant)
+        return finding
+
+    def with_variant(self, finding: Finding, variant: Experiment) -> Finding:
+        """A variant's cause is left out if it is too wide to tell bugs apart, since it would hide new ones.
+
+        It is too wide if it has neither a cure nor an error message, or if it takes in another bug's case.
+        """
+        cause = derived(variant)
+        near = (
+            r
+            for r in self.records
+            if r.finding.id != finding.id and family(r.finding.symptom) == variant.manner[0]
+        )
+        match = Match(cause)
+        alike = (r for r in near if r.finding.cause and any(map(match.involves, r.finding.cause.site.ops)))
+        others = filter(None, (self.failure(r.case_path(REPORTS)) for r in alike))
+        if not (cause.cure or cause.site.message) or any(
+            belongs(one, Known(finding, cause)) for one in others
+        ):
+            click.echo(f"{finding.id}: a variant's cause is too wide to store", err=True)
+            return finding
+        return finding.joined(causes=[cause])
 
 
 if __name__ == "__main__":

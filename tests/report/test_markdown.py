@@ -12,7 +12,7 @@ from onnxfuzz.report.describe import allowed
 from onnxfuzz.report.markdown import bug_report
 from onnxfuzz.report.markup import inline
 from onnxfuzz.triage.catalogue import Record
-from onnxfuzz.triage.cause import Cause, Condition, Site
+from onnxfuzz.triage.cause import Cause, Claim, Site
 from onnxfuzz.triage.evidence import Evidence
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -73,11 +73,19 @@ def test_a_published_bug_is_told_in_its_records_words():
 
 
 @pytest.mark.parametrize(
-    ("site", "condition", "fields", "title", "workaround"),
+    ("site", "claims", "fields", "title", "workaround"),
     [
         (
             Site(("FuseReluClip",), ("Clip", "Relu")),
-            Condition("computed", "Clip", "max"),
+            (
+                Claim("optimiser", "", "disable the optimiser FuseReluClip"),
+                Claim(
+                    "computed",
+                    "input max of the Clip is computed by another node",
+                    "make input max of the Clip a graph input",
+                    general=True,
+                ),
+            ),
             {},
             "FuseReluClip makes a graph that returns a wrong value when input max of the Clip is computed by "
             "another node",
@@ -85,15 +93,16 @@ def test_a_published_bug_is_told_in_its_records_words():
         ),
         (
             Site((), ("Div",)),
-            Condition("fed", "Div", "B"),
+            (Claim("fed", "input B of the Div is not a constant", "make input B of the Div a constant"),),
             {"kind": "div-signal", "crash": Crash("SIGFPE", "run")},
-            "Div kills the process with SIGFPE when its input B is not a constant",
+            "Div kills the process with SIGFPE in a case where its input B is not a constant",
             "Make input B of the Div a constant.",
         ),
     ],
 )
-def test_any_other_is_worded_from_its_cause(site, condition, fields, title, workaround):
-    text = report(causes=(Cause(site, "", (condition,), condition),), **fields)
+def test_any_other_is_worded_from_its_claims(site, claims, fields, title, workaround):
+    text = report(causes=(Cause(site, ""),), claims=claims, **fields)
+    assert ("Fails only when" in text) == claims[-1].general
     assert text.startswith(f"# {title}\n") and f"**Workaround:** {workaround}" in text
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from onnxfuzz.oracle.verdict import Worst
 from onnxfuzz.triage.catalogue import Record
-from onnxfuzz.triage.cause import Kind
+from onnxfuzz.triage.cause import OPTIMISER, Claim, Kind, listed
 from onnxfuzz.triage.finding import Finding
 
 Rows = list[tuple[str, str]]
@@ -44,9 +44,6 @@ _VERDICTS = {
 _FOLDERS = re.compile(
     r"(?<![\w/.:-])/(?:[^\s/\"':]+/)+(?=(?:[\w.+-]+\.(?:[ch]|cc|[ch]pp|cxx|inl|py|rs|so|onnx)|python[\d.]*)\b)"
 )
-
-
-_ABOUT_A_NAME = (Kind.ATTRIBUTE, Kind.OPTION, Kind.INPUT, Kind.NO_INPUT, Kind.SPECIAL)
 
 
 class Account(NamedTuple):
@@ -88,19 +85,38 @@ def title(finding: Finding, record: Record | None = None) -> str:
     """The published one, or else one from the cause: "Div dies of SIGFPE when it meets MIN / -1"."""
     if record or finding.cause is None:
         return record.title if record else finding.title
-    site, clauses = finding.cause.site, [condition.words() for condition in finding.cause.trigger[:2]]
+    site, claims = finding.cause.site, _conditions(finding)
+    if finding.kind == "mismatch":
+        # A constant is often folded by other code, which says nothing of why the value is wrong.
+        claims = [claim for claim in claims if claim.kind != Kind.FED]
+    general = [claim.clause for claim in claims if claim.general]
+    clauses = (general or [claim.clause for claim in claims])[:2]
     ops = [op.rpartition(".")[2] for op in site.ops or finding.ops]
     subject = " with ".join(site.passes) or (ops[0] if len(ops) == 1 else f"A graph of {listed(ops)}")
     if not site.passes and len(ops) == 1:
         own = re.escape(f"the {subject}")
-        clauses = [re.sub(rf"\b(input \S+) of {own}\b", r"its \1", clause) for clause in clauses]
+        clauses = [re.sub(rf"^(?:the )?(input(?: \S+)?) of {own}\b", r"its \1", clause) for clause in clauses]
         clauses = [re.sub(rf"^{own}\b", "it", clause) for clause in clauses]
     subject = subject.replace("AnyOperator", "Any operator").replace("InFunction", " in a local function")
     does = _does(finding)
     said = f"{subject} makes a graph that {does}" if site.passes else f"{subject} {does}"
     if len(said) + sum(map(len, clauses)) > _TITLE_LENGTH:
         clauses = clauses[:1]
-    return f"{said} when {listed(clauses)}" if clauses else said
+    if clauses:
+        return f"{said} {'when' if general else 'in a case where'} {listed(clauses)}"
+    if any(condition.kind == Kind.INVALID for condition in finding.cause.trigger):
+        return f"{said} on an invalid model ({finding.cause.trigger[0].name})"
+    if (worst := finding.worst) and not site.passes and finding.symptom == "wrong value":
+        return f"{subject} returns {worst.actual}, expected {allowed(worst.low, worst.high)}"
+    return said
+
+
+def _conditions(finding: Finding) -> list[Claim]:
+    return [claim for claim in finding.claims if claim.kind != OPTIMISER]
+
+
+def _only_when(finding: Finding) -> str:
+    return listed([claim.clause for claim in _conditions(finding) if claim.general])
 
 
 def _does(finding: Finding) -> str:
@@ -119,13 +135,13 @@ def _does(finding: Finding) -> str:
 
 
 def _what_and_when(finding: Finding, record: Record | None) -> list[str]:
-    runtime, cause = f"{runtime_name(finding.engine)} {finding.version}".strip(), finding.cause
+    runtime = f"{runtime_name(finding.engine)} {finding.version}".strip()
     silently = ", with no error" if finding.kind == "mismatch" else ""
     if record:
         return [record.explanation, f"On the model below, {runtime} {_does(finding)}{silently}."]
-    when = f" It does so when {cause.when()}." if cause and cause.trigger else ""
-    passes = optimisers(finding)
-    blame = f"The model passes with the optimiser {listed(passes)} disabled." if passes else ""
+    when = f" It does so when {_only_when(finding)}." if _only_when(finding) else ""
+    tested = any(claim.kind == OPTIMISER for claim in finding.claims)
+    blame = f"The model passes with the optimiser {listed(optimisers(finding))} disabled." if tested else ""
     return [f"On the model below, {runtime} {_does(finding)}{silently}.{when}", blame]
 
 
@@ -207,11 +223,12 @@ def _rule(finding: Finding, defined: bool) -> str:
 
 
 def _workaround(finding: Finding) -> str:
-    ways = [f"disable the optimiser {listed(passes)}"] if (passes := optimisers(finding)) else []
+    """Each way was tried on the minimal case, which then passed."""
+    ways = [claim.workaround for claim in finding.claims if claim.kind == OPTIMISER]
     if not ways and finding.matters.get("optimiser off") == "passes":
         ways.append("turn graph optimisation off")
-    if finding.cause and finding.cause.workaround():
-        ways.append(finding.cause.workaround())
+    claims = sorted(_conditions(finding), key=lambda claim: (claim.kind != Kind.OPSET, not claim.general))
+    ways += [claim.workaround for claim in claims if claim.workaround][:1]
     said = ", or ".join(ways)
     return said and f"{said[0].upper()}{said[1:]}."
 
@@ -233,10 +250,7 @@ def runtime_name(engine: str) -> str:
 
 def facts(finding: Finding) -> Rows:
     """What further experiments showed."""
-    # An empty tensor is a condition of every node that it passes through, and the rule says what is invalid.
-    conditions = [c for c in finding.cause.trigger if c.kind != Kind.INVALID] if finding.cause else []
-    kinds = [(c.kind, c.kind in _ABOUT_A_NAME and c.name) for c in conditions]
-    trigger = [conditions[kinds.index(kind)] for kind in dict.fromkeys(kinds)]
+    observed = "; ".join(claim.clause for claim in _conditions(finding) if not claim.general)
     changes = {
         effect: [_change(change) for change, result in finding.matters.items() if result == effect]
         for effect in ("passes", "fails too")
@@ -248,8 +262,9 @@ def facts(finding: Finding) -> Rows:
         if engine != finding.engine
     ]
     rows = [
-        ("Fails only when", listed([condition.words() for condition in trigger])),
         ("Source", finding.location.words() if finding.location else ""),
+        ("Fails only when", _only_when(finding)),
+        ("This model passes once any of these is no longer so", observed),
         ("Types that fail", ", ".join(finding.dtypes) if len(finding.dtypes) > 1 else ""),
         ("First wrong node", finding.node if len(finding.ops) > 1 and finding.kind == "mismatch" else ""),
         ("Passes with", "; ".join(changes["passes"])),
@@ -309,10 +324,6 @@ def without_paths(text: str) -> str:
         if folder.name:
             text = re.sub(rf"(?<![\w/.-]){re.escape(str(folder))}(?![\w.-])", short, text)
     return text
-
-
-def listed(words: Sequence[str]) -> str:
-    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
 
 
 def duration(seconds: float) -> str:

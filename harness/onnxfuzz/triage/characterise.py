@@ -1,7 +1,7 @@
 """Turning a minimised failure into evidence: its name, and what matters to it."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -10,18 +10,24 @@ from onnxfuzz.case.model import Case
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died, Returned
 from onnxfuzz.errors import OutOfTime
-from onnxfuzz.generate.editor import Editor, Example
+from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.kernels.division import ZERO_DIVISOR
 from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.located import location_to_report
+from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import attribution, naming
+from onnxfuzz.triage.claims import claims_of
+from onnxfuzz.triage.derive import with_other_dtypes
 from onnxfuzz.triage.evidence import Evidence
+from onnxfuzz.triage.experiment import Experiment
+from onnxfuzz.triage.facts import other_arithmetic
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.probe import Confirmed, Probe
 from onnxfuzz.triage.reduce import neighbours
+from onnxfuzz.triage.wording import manner
 
 _MOST_KEPT_BYTES = 8 << 20
 """Of the case as it was found. A larger one is the user's own file."""
@@ -74,14 +80,14 @@ def described(
     name = naming.name_of(
         engine.name, example, verdict, finding.optimiser, naming.OPTIMISER_ON in finding.needs
     )
-    dtypes, dtype_matters = attribution.failing_dtypes(probe, example, verdict)
-    matters = (
-        attribution.what_matters(probe, example, verdict) if confirmed.steady and finding.minimal else {}
-    )
+    failure = Experiment(probe, example, verdict)
+    dtypes, dtype_matters = _failing_dtypes(failure)
+    tested = finding.minimal and not finding.flaky
+    matters = _what_matters(probe, failure) if tested and confirmed.steady else {}
     words = [_with_source(need, example.case, matters) for need in name.decisive]
     passing = _nearest_passing(probe, example) if finding.minimal and verdict.kind != "hang" else None
     verdicts = {other.spec: examine(other, example.case).kind for other in others if other is not engine}
-    node = attribution.first_wrong_node(probe, example, verdict) if confirmed.steady else None
+    node = _first_wrong_node(probe, example, verdict) if confirmed.steady else None
     finding = replace(
         finding,
         rule=finding.rule or _rule(example, [example.case.graph.nodes[-1 if node is None else node].op]),
@@ -90,6 +96,7 @@ def described(
         dtypes=tuple(dtypes),
         node="" if node is None else f"{example.case.graph.nodes[node].op} (node {node})",
         matters=matters,
+        claims=claims_of(failure, finding.cause) if tested and finding.cause else (),
         nearest_passing=passing[0] if passing else "",
         engines={engine.spec: verdict.kind, **verdicts} if verdicts else {},
     )
@@ -103,7 +110,7 @@ def _platform() -> str:
 
 def _with_source(need: str, case: Case, matters: dict[str, str]) -> str:
     """Say "fed zero divisor" where a constant one is caught."""
-    caught = (attribution.PASSES, "rejected")
+    caught = ("passes", "rejected")
     fed = any(matters.get(f"{name} constant") in caught for name in case.graph.nodes[0].inputs[1:2])
     return need.replace(ZERO_DIVISOR, f"fed {ZERO_DIVISOR}") if fed else need
 
@@ -113,6 +120,61 @@ def _rule(example: Example, ops: Sequence[str]) -> str:
         return f"The model is invalid ({example.expected.invalid}). A runtime should reject it with an error."
     keys = {node.op: node.key for node in example.case.graph.nodes}
     return " ".join(f"{op}: {OPS[key].rule}" for op in ops if (key := keys.get(op, op)) in OPS)
+
+
+def _first_wrong_node(probe: Probe, example: Example, like: Verdict) -> int:
+    """The first node with which a graph that ends there fails."""
+    nodes = example.case.graph.nodes
+    for index, node in enumerate(nodes[:-1]):
+        editor = Editor.of(example.case)
+        editor.declared = {**probe.ports, **editor.declared}
+        editor.outputs = [
+            name for name in node.outputs if name in example.expected.values or name in probe.ports
+        ]
+        if editor.outputs and not probe.stop() and manner(probe.verdict(editor.seal())) == manner(like):
+            return index
+    return len(nodes) - 1
+
+
+def _failing_dtypes(failure: Experiment) -> tuple[list[str], bool]:
+    """The dtypes with which the case fails, and whether there is one with which it does not."""
+    present, example = [NAMES[x] for x in data_dtypes(failure.facts.editor)], failure.example
+    if len(present) != 1 or example.expected.unknown or failure.verdict.kind == "hang":
+        return present, True
+    alike = {present[0]: True}
+    for name, other in with_other_dtypes(failure, present[0]):
+        if bool(other.example.expected.invalid) == bool(example.expected.invalid):
+            apart = failure.manner[0] == "wrong value" and other_arithmetic(example, other.example)
+            alike[name] = other.manner == failure.manner and not apart
+    return [name for name in NAMES.values() if alike.get(name)], not all(alike.values())
+
+
+def _what_matters(probe: Probe, failure: Experiment) -> dict[str, str]:
+    def effect(verdict: Verdict) -> str:
+        if manner(verdict) == failure.manner:
+            return "fails too"
+        return "passes" if verdict.kind in ("ok", "unchecked") else verdict.kind
+
+    return {
+        words: effect(probe.verdict(editor.seal())) for words, editor in _variations(probe, failure.example)
+    }
+
+
+def _variations(probe: Probe, example: Example) -> Iterator[tuple[str, Editor]]:
+    case, support = example.case, probe.engine.support
+    options = case.options
+    if support.optimiser:
+        changed = options._replace(optimise=not options.optimise)
+        yield f"optimiser {'on' if changed.optimise else 'off'}", Editor.of(case._replace(options=changed))
+    if support.threads:
+        changed = options._replace(threads=4 if options.threads == 1 else 1)
+        yield "4 threads" if changed.threads > 1 else "1 thread", Editor.of(case._replace(options=changed))
+    steers = steering(case.graph.nodes)
+    for name in [name for name in case.tensors() if name not in steers][:8]:
+        editor = Editor.of(case)
+        editor.fed ^= {name}
+        editor.symbolic.pop(name, None)
+        yield f"{name} {'fed' if name in editor.fed else 'constant'}", editor
 
 
 def _nearest_passing(probe: Probe, example: Example) -> tuple[str, Case] | None:

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from onnxfuzz.generate.editor import Editor
-from onnxfuzz.generate.retype import retype
-from onnxfuzz.kernels.dtypes import BOOL, BY_NAME, NAMES
+from onnxfuzz.kernels.dtypes import BY_NAME, NAMES
 from onnxfuzz.ops.description import Op
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
 from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind, Site
-from onnxfuzz.triage.conditions import Fact, Facts, elementwise
+from onnxfuzz.triage.conditions import KINDS, WHOLE, Fact, Facts, elementwise
 from onnxfuzz.triage.experiment import Experiment, exactly
 from onnxfuzz.triage.reducers.stand_ins import PLAIN
 
@@ -27,6 +26,7 @@ _SUPERSEDED = {
 }
 """The cure of each of these also takes away those on the right, which say more."""
 _MOST_PEERS = 16
+_FLAKY_PASSES = 5
 _USUAL_OPSET = Condition(Kind.OPSET, values=("17",))
 
 
@@ -42,26 +42,40 @@ def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
     named = [key for key in keys if key not in PLAIN] or keys
     needed: list[Condition] = []
     fixed: list[Condition] = []
+    flaky = failure.bench.tries > 1
     for condition in _candidates(facts, named):
         after = failure.without(exactly(condition))
         if after is None:
             fixed += [condition] if condition.kind in (*_UNUSUAL, Kind.DTYPE) else []
+        elif flaky:
+            # One pass of a flaky failure may be luck, so the edited case must pass many times.
+            if not any(after.bench.verdict(after.example).is_finding for _ in range(_FLAKY_PASSES)):
+                needed.append(condition)
         elif not after.fails or (after.manner != failure.manner and _telling(failure, after, condition)):
             needed.append(condition)
     if invalid := [fact.condition for fact in facts.of(Kind.INVALID)[:1]]:
         needed, fixed = invalid, []
     kinds = {condition.kind for condition in needed}
     needed = [c for c in needed if kinds.isdisjoint(_SUPERSEDED.get(Kind(c.kind), ()))]
-    trigger = _trigger(needed, fixed, bool(passes))
+    trigger = _trigger(needed, [] if flaky and not needed else fixed, bool(passes))
     circumstances = [c for c in needed if c not in trigger]
     cure = next((condition for condition in trigger if condition in needed), None) if not invalid else None
     lone = len(facts.nodes) == 1 and not passes
-    sharers = _sharers(failure, cure) if lone and cure else ()
+    sharers = _sharers(failure, cure) if lone and cure and not flaky else ()
     dtypes = {c.values: _failing_dtypes(failure, c) for c in trigger if c.kind == Kind.DTYPE}
     trigger = [replace(c, values=dtypes[c.values]) if c.kind == Kind.DTYPE else c for c in trigger]
     cure = cure and next(c for c in trigger if replace(c, values=c.values[:1]) == cure)
     site = Site(passes, tuple(named), sharers, failure.manner[1])
     return Cause(site, failure.verdict.symptom, tuple(trigger), cure, tuple(circumstances))
+
+
+def with_other_dtypes(failure: Experiment, own: str) -> Iterator[tuple[str, Experiment]]:
+    """The case with each other type in place of `own`, as far as that is valid and supported."""
+    for editor in KINDS[Kind.DTYPE].alternatives(failure.facts, Condition(Kind.DTYPE, values=(own,)), WHOLE):
+        before = failure.facts.editor.tensors
+        names = [NAMES[x.dtype] for name, x in editor.tensors.items() if x.dtype != before[name].dtype]
+        if names and (other := failure.changed(editor)):
+            yield names[0], other
 
 
 def _candidates(facts: Facts, ops: list[str]) -> Iterator[Condition]:
@@ -98,14 +112,12 @@ def _trigger(needed: list[Condition], fixed: list[Condition], rewritten: bool) -
 
 def _failing_dtypes(failure: Experiment, condition: Condition) -> tuple[str, ...]:
     """Its own first."""
-    (own,), failing = condition.values, []
-    for dtype, name in NAMES.items() if own in BY_NAME else ():
-        if name != own and dtype != BOOL:
-            editor = Editor.of(failure.example.case)
-            retype(editor, BY_NAME[own], dtype)
-            other = failure.changed(editor)
-            if other and other.manner[0] == failure.manner[0] and not exactly(condition)(other.facts):
-                failing.append(name)
+    (own,) = condition.values
+    failing = [
+        name
+        for name, other in with_other_dtypes(failure, own)
+        if other.manner[0] == failure.manner[0] and not exactly(condition)(other.facts)
+    ]
     return (own, *failing) if "float32" not in failing else (own,)
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from onnxfuzz.case.model import Node
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage import cures
 from onnxfuzz.triage.cause import Condition
 from onnxfuzz.triage.conditions import Fact, Facts
+from onnxfuzz.triage.conditions.edits import alone, excised
 from onnxfuzz.triage.reducers.stand_ins import PLAIN
 from onnxfuzz.triage.wording import manner
 
@@ -22,6 +22,9 @@ _MOST_PLACES = 6
 
 class Bench(Protocol):
     """An engine, as far as an experiment needs it."""
+
+    tries: int
+    """More than 1 if the failure is flaky: a verdict is then that of the first of so many runs to fail."""
 
     @property
     def optimisers(self) -> Sequence[str]: ...
@@ -59,11 +62,11 @@ class Experiment:
         """Only this node, on the operands that it has here."""
         if len(self.facts.nodes) == 1:
             return self
-        return self._first(("alone", index), self._valid(lambda: cures.alone(self.facts, index)))
+        return self._first(("alone", index), self._valid(lambda: alone(self.facts, index)))
 
     def excised(self, indices: list[int]) -> Experiment | None:
         """All but these nodes, whose right results are fed."""
-        return self._first(("excised", *indices), self._valid(lambda: cures.excised(self.facts, indices)))
+        return self._first(("excised", *indices), self._valid(lambda: excised(self.facts, indices)))
 
     def with_initialiser(self) -> Experiment:
         """A lone Constant node has no operand to edit. An initializer with a plain reader may fail too."""
@@ -121,7 +124,7 @@ def exactly(condition: Condition) -> Callable[[Facts], list[Fact]]:
 def _steps(facts: Facts, find: Callable[[Facts], list[Fact]]) -> Iterator[Facts]:
     found = find(facts)
     for fact in found[:_MOST_PLACES]:
-        for editor in cures.edits(facts, fact):
+        for editor in facts.edits(fact):
             example = _sealed(editor, facts.example)
             if example is not None and len(find(after := Facts(example))) < len(found):
                 yield after

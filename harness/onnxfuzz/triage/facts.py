@@ -30,7 +30,9 @@ LARGE_SIZE = 5
 """Thresholds differ with the machine's vector width, so all sizes from here up are just "large"."""
 
 
-class Facts(NamedTuple):
+class Needs(NamedTuple):
+    """Ids are made from these words, so they must not change."""
+
     dangers: frozenset[str]
     """Hazards, illegal operands, empty tensors and special values. Each is a cause of failures in itself, so
     the minimiser never brings one in."""
@@ -45,10 +47,10 @@ class Facts(NamedTuple):
         return self.dangers | self.choices | self.dtypes | self.incidental
 
 
-def facts_of(example: Example) -> Facts:
+def facts_of(example: Example) -> Needs:
     editor = Editor.of(example.case)
     dtypes = frozenset(f"dtype {NAMES[dtype]}" for dtype in data_dtypes(editor) if dtype != FLOAT32)
-    return Facts(dangers_of(example), choices_of(editor), dtypes, frozenset(_incidental(example, editor)))
+    return Needs(dangers_of(example), choices_of(editor), dtypes, frozenset(_incidental(example, editor)))
 
 
 def choices_of(editor: Editor) -> frozenset[str]:

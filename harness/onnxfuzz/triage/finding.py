@@ -10,7 +10,7 @@ from typing import Self
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.native.location import Location
 from onnxfuzz.oracle.verdict import Worst
-from onnxfuzz.triage.cause import Cause
+from onnxfuzz.triage.cause import Cause, Claim
 
 SEVERITIES = ("low", "medium", "high", "critical")
 
@@ -69,6 +69,8 @@ class Finding:
     causes: tuple[Cause, ...] = ()
     """That of the minimal case, then those of any cases that are known to be the same bug. Empty in a finding
     that an older release stored."""
+    claims: tuple[Claim, ...] = ()
+    """What a report may say of its conditions and workarounds. An older release's finding has none."""
     aliases: tuple[str, ...] = ()
     """The other ids that its cases have given."""
     releases: dict[str, str] = field(default_factory=dict)

@@ -18,7 +18,7 @@ from onnxfuzz.triage.facts import (
     LARGE_VALUES,
     SCALES,
     SHARED_OPERAND,
-    Facts,
+    Needs,
     facts_of,
     is_cast_type,
     is_emptiness,
@@ -43,12 +43,12 @@ class Name(NamedTuple):
     special: str
 
 
-def _special_of(facts: Facts) -> str:
+def _special_of(facts: Needs) -> str:
     """A NaN is at the root even when infinities made it, and so is a subnormal that made an infinity."""
     return next((name for name in ("NaN", "subnormal", "infinity") if name in facts.dangers), "")
 
 
-def _decisive(facts: Facts, verdict: Verdict, optimiser: str) -> list[str]:
+def _decisive(facts: Needs, verdict: Verdict, optimiser: str) -> list[str]:
     """The needs that name the cause. The others vary between cases that share it."""
     kind, dangers = verdict.kind, sorted(facts.dangers.difference(SPECIALS))
     if any(danger.startswith("invalid ") for danger in dangers):

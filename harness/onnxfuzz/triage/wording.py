@@ -44,17 +44,6 @@ def says_the_same(one: str, other: str) -> bool:
     return len(second) > 2 and SequenceMatcher(None, first, second, autojunk=False).ratio() >= _ALIKE
 
 
-def is_check(message: str) -> bool:
-    """Whether a complaint is that of one assertion in the runtime's source."""
-    return " was false" in message
-
-
-def names(message: str, optimiser: str) -> bool:
-    """Whether a complaint names the optimiser or its file, as "relu_clip_fusion" does FuseReluClip."""
-    parts = {part.lower() for part in re.findall("[A-Z][a-z]+", optimiser)}
-    return any(word == optimiser or len(parts & {*word.split("_")}) > 1 for word in message.split())
-
-
 def family(symptom: str) -> str:
     return _BY_CHANCE.get(symptom, symptom)
 
