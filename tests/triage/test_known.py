@@ -1,7 +1,7 @@
 import pytest
 
 from onnxfuzz.errors import BadInput, NewerFormat
-from onnxfuzz.triage.known import mark, read_known
+from onnxfuzz.triage.known import Accepted, mark, read_decisions, read_known, set_baseline
 
 A, B, C = "a" * 12, "123456789012", "c" * 12
 TEXT = f"""\
@@ -94,3 +94,21 @@ def test_a_newer_file_is_left_alone(path):
     with pytest.raises(NewerFormat):
         mark(path, A, "fixed")
     assert path.read_text() == newer
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 1), (2, 3)])
+def test_an_older_format_opens_whole_and_takes_a_baseline(path, before, after):
+    path.write_text(text := TEXT.replace("format = 1", f"format = {before}\ncatalogue = true"))
+    old = read_decisions(path)
+    assert (set(old.entries), old.baselines, old.catalogue, old.format) == ({A, B, C}, {}, True, before)
+    for release in ("1.0", "2.0"):
+        set_baseline(path, "onnxruntime", accepted := Accepted(f"onnxruntime=={release}", "ab"))
+        assert read_decisions(path) == old._replace(baselines={"onnxruntime": accepted}, format=after)
+    assert path.read_text().startswith(text.replace("format = 2", "format = 3"))
+
+
+@pytest.mark.parametrize("line", ['engine = "tvm"', 'engin = "tvm==1"', "engine = 1", ""])
+def test_a_baseline_that_cannot_work_is_refused_with_its_line(path, line):
+    path.write_text(f"format = 3\n\n[baselines.tvm]\n{line}\n")
+    with pytest.raises(BadInput, match=r"line 3: .*baseline"):
+        read_decisions(path)
