@@ -21,12 +21,17 @@ def claims_of(failure: Experiment, cause: Cause) -> tuple[Claim, ...]:
     if cause.trade or failure.example.expected.invalid or failure.bench.tries > 1:
         return ()
     trial = _Trial(failure.with_initialiser())
-    conditions = [c for c in (*cause.trigger, *cause.circumstances) if c.kind != Kind.VALUE]
+    conditions = [c for c in (*cause.trigger, *cause.circumstances) if not _trivial(c)]
     claims = [trial.of_passes(cause.site.passes)]
     # A tensor that is empty at three nodes makes one claim.
     subjects = {(c.kind, c.name, c.position, c.values): c for c in reversed(conditions)}
     claims += [trial.of(c) for c in conditions if c in subjects.values()][:_MOST_CLAIMS]
     return tuple(dict.fromkeys(filter(None, claims)))
+
+
+def _trivial(condition: Condition) -> bool:
+    """A case of nothing but ones, or of one element, hides nearly any flaw."""
+    return condition.kind == Kind.VALUE or (condition.kind == Kind.SIZE and not condition.name)
 
 
 class _Trial:
@@ -41,7 +46,7 @@ class _Trial:
         return Claim(OPTIMISER, f"{names} on", f"disable {names}")
 
     def of(self, condition: Condition) -> Claim | None:
-        """None if the condition could not be removed, or a case like the minimal one fails without it."""
+        """None if the condition could not be removed, or most fresh cases fail without it too."""
         failure, kind = self.failure, KINDS[condition.kind]
         if not (found := _finder(condition)(failure.facts)):
             return None
@@ -66,20 +71,24 @@ class _Trial:
 
     def _tested(self, condition: Condition, others: list[Experiment]) -> Claim | None:
         failure, kind, find = self.failure, KINDS[condition.kind], _finder(condition)
-        cures = (failure.without(find), *others)
-        cured = next((one for one in cures if one and self._passes(one) and not find(one.facts)), None)
+        edited = [
+            one for one in (failure.without(find), *others) if one and not (one.fails or find(one.facts))
+        ]
+        cured = max(edited, key=self._passes, default=None)
         if cured is None:
             return None
         lacking = list(islice(self._run(cured, variations(cured.facts), lambda x: not find(x)), _FRESH))
         having = [one for one in self._failing if find(one.facts)]
         lacking += [x for one in having[:_FRESH] if (x := one.without(find)) and not find(x.facts)]
-        if any(map(self._fails, lacking)):
+        if 2 * sum(map(self._fails, lacking)) > len(lacking):
             return None
-        # A case that fails in another manner may have another flaw, but it has not passed either.
+        # A fresh case that fails without the condition may show another flaw, but it has not passed.
         sound = not any(one.fails for one in lacking)
         enough = min(len(having), sum(map(self._passes, lacking))) >= _ENOUGH
         advice = kind.advise(condition, failure.facts, cured.facts) if sound else ""
         general = sound and enough and len(having) == len(self._failing)
+        if not (general or self._passes(cured)):
+            return None
         return Claim(condition.kind, kind.describe(condition), advice, general)
 
     @cached_property

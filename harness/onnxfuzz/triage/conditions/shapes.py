@@ -158,4 +158,4 @@ class LongAxis(ConditionKind):
 
     def describe(self, condition: Condition) -> str:
         """The removal makes the size 1, so the sizes in between are not tested."""
-        return f"the {condition.op.rpartition('.')[2]} has {condition.name or 'an axis of size'} above 1"
+        return f"the {condition.op.rpartition('.')[2]} has {condition.name} above 1"
