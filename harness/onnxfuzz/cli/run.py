@@ -141,11 +141,11 @@ def _outcome(settings: Settings, summary: Summary, before: set[str]) -> tuple[li
     from onnxfuzz.report.terminal import title_text
     from onnxfuzz.triage import baseline
     from onnxfuzz.triage.store import Store
-    from onnxfuzz.triage.stored import marked_unseen, news_first
+    from onnxfuzz.triage.stored import Stored, marked_unseen, news_first
 
     store = Store(settings.reports)
     met = [stored for stored in store.all() if stored.finding.id in summary.finding_ids]
-    findings, mended = baseline.within_focus(marked_unseen(met, before), settings.ops), []
+    findings, mended = baseline.within_focus(marked_unseen(met, before), settings.ops), list[Stored]()
     # Finding what was mended takes a while, so `run` does it only when it is asked to compare.
     compares = bool(settings.baseline) and not summary.interrupted
     specs = summary.engines if compares or any(one.failing for one in met) else ()

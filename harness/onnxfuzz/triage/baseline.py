@@ -70,7 +70,7 @@ class Baseline:
         unsteady = finding.flaky or finding.memory_error or case.options.threads > 1
         tries = _UNSTEADY_TRIES if unsteady else _TRIES
         verdict = Verdict(
-            finding.kind, symptom=finding.symptom, outcome=finding.crash and Died(finding.crash)
+            finding.kind, symptom=finding.symptom, outcome=Died(finding.crash) if finding.crash else None
         )
         for _ in range(0 if finding.kind == "hang" else tries):
             self.engine.refresh()

@@ -61,7 +61,7 @@ def _differ(a: Array, b: Array, bounds: Bounds | None = None) -> bool:
     alike = np.asarray(a == b) | (bounds.contains(a) if bounds is not None else False)
     if "float" in a.dtype.name:
         # The last third of the digits may move between builds, and so may as much as the bounds allow.
-        share = float(ml_dtypes.finfo(a.dtype).eps) ** (2 / 3)
+        share = float(ml_dtypes.finfo(a.dtype).eps) ** (2 / 3)  # type: ignore[no-untyped-call]
         with np.errstate(all="ignore"):
             room = (
                 np.nan_to_num(np.asarray(bounds.hi - bounds.lo, float), posinf=0) if bounds is not None else 0
