@@ -14,7 +14,10 @@ from onnxfuzz.campaign import corpus
 from onnxfuzz.case import codec
 from onnxfuzz.engines import environments
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.outcome import Refused
+from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.baseline import baseline_of
+from onnxfuzz.triage.difference import difference
 from support import two_builds
 
 BUILDS = ("--engine", "backend:newer", "--baseline", "backend:older")
@@ -64,6 +67,21 @@ def test_check_says_how_the_baseline_differs(old, new, opset, remark, monkeypatc
     (row,) = json.loads(result.stdout)
     assert (result.exit_code, row["verdict"] == "inherited") == ((1, False) if remark else (0, True))
     assert remark in row["detail"]
+
+
+@pytest.mark.parametrize(
+    ("message", "alike"),
+    [
+        ("/home/me/rt/pool.h:78 rt::Pool::Pool(const Helper<Node>&, int) pads < kernel was false.", True),
+        ("/src/pool.h:88 rt::Pool::Pool(const T&) [with T = rt::Info] strides > zero was false.", False),
+        ("/src/conv.h:88 rt::Pool::Pool(const T&) [with T = rt::Info] pads < kernel was false.", False),
+        ("/src/pool.h:88 rt::Pool::Run(const T&) [with T = rt::Info] pads < kernel was false.", False),
+    ],
+)
+def test_a_check_is_the_same_wherever_it_was_built_and_whatever_its_signature(message, alike):
+    ours = "/src/pool.h:88 rt::Pool::Pool(const T&) [with T = rt::Info] pads < kernel was false."
+    new, old = (Verdict("error", "", "error", outcome=Refused("load", m, False)) for m in (ours, message))
+    assert (difference(new, old) == "") == alike
 
 
 def name_the_older_build():

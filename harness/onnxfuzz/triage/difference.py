@@ -1,16 +1,23 @@
 """The one comparison that says whether two builds fail in the same way on one case."""
 
+import re
 from itertools import zip_longest
 
 import ml_dtypes
 import numpy as np
 
 from onnxfuzz.case.model import Array
-from onnxfuzz.engines.outcome import Died, Returned
+from onnxfuzz.engines.outcome import Died, Refused, Returned
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.oracle.located import location_of
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage.wording import manner
+from onnxfuzz.triage.wording import complaint, manner
+
+_PLACE = re.compile(
+    r"(?<!\S)\S+\.(?:cc|cpp|c|hpp|h|rs):\d+\S*"
+    r"(?: [\w:<>*&~, ]*::[^()\n]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with [^\]]*\])?)?"
+)
+"""A source file and a C++ signature in a message. Their spelling depends on where and how it was built."""
 
 
 def difference(new: Verdict, old: Verdict, *, values: bool = True) -> str:
@@ -20,13 +27,18 @@ def difference(new: Verdict, old: Verdict, *, values: bool = True) -> str:
     if new.kind != old.kind:
         return f"fails with another kind of failure ({old.kind})"
     # A verdict that was rebuilt from a stored finding has no outcome, and so no message.
-    if manner(new)[0] != manner(old)[0] or (new.outcome and manner(new) != manner(old)):
+    if manner(new)[0] != manner(old)[0] or (new.outcome and _words(new) != _words(old)):
         return "fails with another symptom or message"
     if _other_site(new, old):
         return "fails at another place in its code"
     if new.node and old.node and new.node != old.node:
         return f"first goes wrong at node {old.node.index}, and not at node {new.node.index}"
     return "returns other values" if values and other_values(new, old) else ""
+
+
+def _words(verdict: Verdict) -> str:
+    outcome = verdict.outcome
+    return complaint(_PLACE.sub("", outcome.message)) if isinstance(outcome, Refused) else manner(verdict)[1]
 
 
 def _other_site(new: Verdict, old: Verdict) -> bool:
