@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import shlex
 import shutil
@@ -8,7 +9,7 @@ import pytest
 import yaml
 
 from findings import cli, seed_a_zero_divisor
-from onnxfuzz.triage.known import WITH_CATALOGUE
+from onnxfuzz.triage.known import WITH_CATALOGUE, read_decisions
 
 COMMIT = "0123456789" * 4
 FROM_GIT = {"url": "https://a.example/fuzz.git", "vcs_info": {"vcs": "git", "commit_id": COMMIT}}
@@ -183,3 +184,41 @@ def test_with_no_known_origin_it_asks_for_one(came_from, monkeypatch):
     assert result.exit_code == 2 and "--source" in result.stderr and not Path(".github").exists()
     odd = "https://a.example/a b.whl#sha256=1: 2"
     assert cli("init", "--source", odd).exit_code == 0 and installed() == odd
+
+
+def baselines():
+    return {name: one.engine for name, one in read_decisions(Path("reports/known.toml")).baselines.items()}
+
+
+def test_the_baseline_is_the_installed_release_unless_another_is_named(came_from):
+    came_from(FROM_GIT)
+    cli("init")
+    installed_release = {"onnxruntime": f"onnxruntime=={importlib.metadata.version('onnxruntime')}"}
+    assert baselines() == installed_release
+    assert "stays" in cli("init", "--baseline", "onnxruntime==1.20.1").stdout
+    again = cli("init", "--engine", "backend:mine", "--baseline", "backend:mine@/old/python")
+    assert baselines() == installed_release | {"backend:mine": "backend:mine@/old/python"}
+    assert "does not fuzz backend:mine" in again.stdout
+
+
+def test_a_runtime_that_is_not_built_yet_gets_jobs_and_no_baseline(came_from):
+    came_from(FROM_GIT)
+    result = cli("init", "--engine", "backend:absent")
+    assert result.exit_code == 0 and "No baseline was set" in result.stdout and not baselines()
+    assert "YOUR BUILD STEP" in Path("onnxfuzz-build.sh").read_text()
+
+
+def test_a_published_release_is_not_built(came_from):
+    came_from(FROM_GIT)
+    cli("init", "--engine", "tract==0.22.0", "--baseline", "none")
+    assert "--engine tract==0.22.0" in Path(".github/workflows/onnxfuzz.yml").read_text()
+    assert len(list(Path(".github/workflows").iterdir())) == 1 and not Path("onnxfuzz-build.sh").exists()
+
+
+@pytest.mark.parametrize(
+    "given",
+    [("--engine", "mine"), ("--baseline", "mine"), ("--engine", "native:/a.c"), ("--engine", "backend:a\nb")],
+)
+def test_a_bad_engine_is_refused_before_anything_is_written(came_from, given):
+    came_from(FROM_GIT)
+    assert cli("init", *given).exit_code == 2 and not files()

@@ -1,6 +1,7 @@
 """Executes the steps of a CI job as its runner would, and records everything that leaves the runner.
 
-Shell steps really run, except for `pip install`. `onnxfuzz ci` is replaced by `planted_night`.
+Shell steps really run, except for `pip install`. `onnxfuzz ci` is replaced by `planted_night`, or else
+cut down to a few cases of Div.
 """
 
 import os
@@ -23,14 +24,23 @@ OVERRUN = finding("overrun", title=SECRET, detail=SECRET, symptom="unwritten out
 ORDINARY = finding("ordinary")
 _SHIM = """#!/bin/sh
 if [ "$1" = ci ] && [ "$2" != --merge ]; then
-  exec "{python}" -c 'import sys, support.ci_runner as runner; sys.exit(runner.planted_night())'
+  {night}
 fi
 exec "{python}" -m onnxfuzz "$@"
+"""
+_PLANTED = """exec "{python}" -c 'import sys, support.ci_runner as ci; sys.exit(ci.planted_night())' "$@" """
+_SHORT = 'set -- "$@" div --dtype int32 --runs 20 --jobs 1 --seed 1'
+# An environment of the real `venv` would have the real pip. Its packages come through PYTHONPATH.
+_PYTHON = """#!/bin/sh
+if [ "$2" = venv ]; then set -- "$@" --without-pip; fi
+exec "{python}" "$@"
 """
 
 
 def planted_night():
     """Leaves a memory error wherever a night can, and real weights in the private folder."""
+    if "--reports" in sys.argv:
+        os.chdir(Path(sys.argv[sys.argv.index("--reports") + 1]).parent)
     store, case = Store(Path("reports")), division(names=(SECRET, "b", "y"))
     night = begin(store)
     add(store, OVERRUN, case)
@@ -63,15 +73,20 @@ def readable(folder):
 
 
 class Service:
-    """One repository on a CI service. All that leaves its runners lands in `outside`."""
+    """One repository on a CI service. All that leaves its runners lands in `outside`.
 
-    def __init__(self, root, private=False, passphrase=""):
+    Each runner gets a copy of the git `repository`, if there is one. The last commit is the pull request.
+    """
+
+    def __init__(self, root, private=False, passphrase="", repository=None, planted=True):
+        self.repository = repository
         self.root, self.private, self.passphrase = root, private, passphrase
         self.outside = root / "outside"
         self.cache, self.artifacts = self.outside / "cache", self.outside / "artifacts"
         self.outside.mkdir(parents=True)
-        for name, text in (("onnxfuzz", _SHIM.format(python=sys.executable)), ("pip", "#!/bin/sh\n")):
-            write_atomic(root / "bin" / name, text)
+        shim = _SHIM.replace("{night}", _PLANTED if planted else _SHORT)
+        for name, text in (("onnxfuzz", shim), ("pip", "#!/bin/sh\n"), ("python", _PYTHON)):
+            write_atomic(root / "bin" / name, text.format(python=sys.executable))
             (root / "bin" / name).chmod(0o755)
 
     def github(self, job, matrix=None, failing=None, cancelled=None):
@@ -96,16 +111,19 @@ class Service:
 
     def gitlab(self, job):
         self._fresh_runner()
-        (cached,), (uploaded,) = job["cache"]["paths"], job["artifacts"]["paths"]
+        cached, (uploaded,) = job["cache"] and job["cache"]["paths"], job["artifacts"]["paths"]
         variables = {
+            "CI_MERGE_REQUEST_DIFF_BASE_SHA": "HEAD^",
             "CI_PROJECT_DIR": str(self.checkout),
             "CI_PROJECT_VISIBILITY": "private" if self.private else "public",
             "ONNXFUZZ_PASSPHRASE": self.passphrase,
         }
-        _copy(self.cache, self.checkout / cached)
+        for path in cached:
+            _copy(self.cache, self.checkout / path)
         passed = self._shell("\n".join(job["script"]), variables)
         self._shell("\n".join(job["after_script"]), variables)
-        _copy(self.checkout / cached, self.cache)
+        for path in cached:
+            _copy(self.checkout / path, self.cache)
         _copy(self.checkout / uploaded, self.artifacts / "reports")
         shutil.copy(self.checkout / job["artifacts"]["reports"]["junit"], self.outside)
         return passed
@@ -115,6 +133,8 @@ class Service:
         for folder in (self.checkout, self.temp):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
+        if self.repository:
+            _copy(self.repository, self.checkout)
 
     def _step(self, step, values):
         given, variables = (
@@ -147,6 +167,7 @@ class Service:
             **os.environ,
             "ONNXFUZZ_PASSPHRASE": "",
             "GITHUB_STEP_SUMMARY": "",
+            "TMPDIR": str(self.temp),
             **variables,
             "PATH": f"{self.root / 'bin'}:{os.environ['PATH']}",
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),

@@ -16,7 +16,7 @@ onnxfuzz:
 {% endif %}
     - << install | scalar >>
 {% if own_build %}
-    - builds=$(mktemp -d)
+    - builds="$CI_PROJECT_DIR/.onnxfuzz-builds"
     # Your build step goes in << build_script >>.
     - bash << build_script >> "$builds/head"
 {% endif %}
