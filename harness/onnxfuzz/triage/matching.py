@@ -86,9 +86,7 @@ class Match(NamedTuple):
             return True
         if len(site.ops) > 1 and op == TYPICAL[-1]:
             return True
-        # Another kernel is another site, unless an optimiser or the runtime's own words name the site.
-        named = bool(site.passes or site.message)
-        return self.cause.cure is not None and named and related(op, own, bool(site.message))
+        return self.cause.cure is not None and related(op, own, bool(site.message))
 
     def _meets(self, fact: Condition, wanted: Condition) -> bool:
         if not self._same_subject(fact, wanted):
