@@ -14,6 +14,7 @@ import numpy as np
 
 from onnxfuzz.case import codec
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.errors import HarnessError
 from onnxfuzz.triage import catalogue
 from onnxfuzz.triage.catalogue import Record
 from onnxfuzz.triage.index import Index, Wanted
@@ -69,10 +70,13 @@ def main() -> None:
         if not options.engines or name in options.engines:
             records = list(group)
             known = Index(replace(one.finding, aliases=(), causes=one.finding.causes[:1]) for one in records)
-            with Engine(name) as engine:
-                score_variants(engine, records, known, tally)
-                if not options.variants_only:
-                    score_bugs(engine, records, known, tally)
+            try:
+                with Engine(name) as engine:
+                    score_variants(engine, records, known, tally)
+                    if not options.variants_only:
+                        score_bugs(engine, records, known, tally)
+            except HarnessError as error:
+                print(f"  {name} is left out: {error}")
     for half in ("even", "odd"):
         own, other = tally[f"{half} own"], tally[f"{half} other"]
         print(f"{half} half: of {tally[half]} variants, {own} join their bug and {other} join another")

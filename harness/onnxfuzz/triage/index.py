@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from onnxfuzz.generate.retype import data_dtypes
+from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.oracle.located import location_of
 from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind
 from onnxfuzz.triage.conditions import WHOLE
@@ -14,6 +16,7 @@ from onnxfuzz.triage.matching import Match
 from onnxfuzz.triage.wording import family, says_the_same
 
 _SHAPES = {Kind.HIGHER_RANK, Kind.SEVERAL, Kind.BROADCAST, Kind.RANK, Kind.SIZE}
+_WRONG_RESULTS = ("wrong value", "wrong shape", "wrong dtype", "input overwritten")
 _MOST_CURES = 3
 _MOST_NODES = 4
 
@@ -41,15 +44,27 @@ def belongs(failure: Experiment, known: Known) -> bool:
 
 
 def _fails_alike(failure: Experiment, known: Known) -> bool:
-    """The symptom is the same, and so are the words and the place in the source if the runtime gives any."""
+    """The kind of failure is the same, and so is the place in the source if the runtime names one.
+
+    The symptom and the runtime's words stand in for a place that is not known. They may differ only where the
+    experiment is strong without them, because the cure takes away something that few cases have.
+    """
     (finding, cause), (symptom, said) = known, failure.manner
-    if symptom != family(cause.symptom):
-        return False
-    if said != cause.site.message and not says_the_same(said, cause.site.message):
+    if _kind(symptom) != _kind(cause.symptom):
         return False
     here, there = location_of(failure.verdict), finding.location if cause == finding.cause else None
-    same_build = finding.version == failure.bench.version != ""
-    return not (here and there and here.differs_from(there, same_build=same_build))
+    if here and there and here.differs_from(there, same_build=finding.version == failure.bench.version != ""):
+        return False
+    same_words = said == cause.site.message or says_the_same(said, cause.site.message)
+    if symptom == family(cause.symptom) and same_words:
+        return True
+    telling = cause.cure is not None and (Kind(cause.cure.kind).rare or cause.cure.kind == Kind.DTYPE)
+    return telling and bool(here) == bool(there)
+
+
+def _kind(symptom: str) -> str:
+    """A wrong result, an error, a hang, or a crash. Each signal is a kind of crash of its own."""
+    return "wrong result" if family(symptom) in _WRONG_RESULTS else family(symptom)
 
 
 def _at_site(failure: Experiment, known: Known) -> Experiment | None:
@@ -63,8 +78,21 @@ def _at_site(failure: Experiment, known: Known) -> Experiment | None:
             return None
     if site.passes or len(site.ops) != 1:
         return failure
-    lone = (failure.alone(index) for index in match.nodes(failure.facts)[:_MOST_NODES])
-    return next((one for one in lone if one and _fails_alike(one, known) and match.holds(one.facts)), None)
+    for index in match.nodes(failure.facts)[:_MOST_NODES]:
+        lone = failure.alone(index)
+        if lone and _fails_alike(lone, known) and match.holds(lone.facts) and _same_arithmetic(lone, known):
+            return lone
+    return None
+
+
+def _same_arithmetic(lone: Experiment, known: Known) -> bool:
+    """Integers and floats have kernels of their own. No control can tell that a wrong value needs integers if
+    a known flaw spoils the floats, so the types with which the finding's own case fails have to decide."""
+    finding, cause = known
+    if cause.rare or cause.symptom != "wrong value" or cause != finding.cause or not finding.dtypes:
+        return True
+    own = {"int" in NAMES[dtype] for dtype in data_dtypes(lone.facts.editor)}
+    return not own or not own.isdisjoint("int" in name for name in finding.dtypes)
 
 
 def _cure_ends(failure: Experiment, match: Match) -> bool:
@@ -149,7 +177,9 @@ class Index:
         near = {
             (one.finding.id, one.cause): one for op in sorted(ops) for one in self._involving(op)
         }.values()
-        alike = (one for one in near if family(one.cause.symptom) == failure.manner[0] or one.cause.trade)
+        alike = (
+            one for one in near if _kind(one.cause.symptom) == _kind(failure.manner[0]) or one.cause.trade
+        )
         ranked = sorted(alike, key=lambda one: (not ops >= {*one.cause.site.ops}, -len(one.cause.trigger)))
         return next((one for one in ranked if belongs(failure, one) and wanted(one.finding)), None)
 
