@@ -40,7 +40,7 @@ def belongs(failure: Experiment, known: Known) -> bool:
     if not (_fails_alike(failure, known) and match.holds(failure.with_initialiser().facts)):
         return False
     subject = _at_site(failure.with_initialiser(), known)
-    return subject is not None and _cure_ends(subject, match) and _controls_fail(subject, match)
+    return subject is not None and _cure_ends(subject, match) and _controls_fail(subject, known)
 
 
 def _fails_alike(failure: Experiment, known: Known) -> bool:
@@ -106,13 +106,18 @@ def _cure_ends(failure: Experiment, match: Match) -> bool:
     return cured or match.cause.cure is None
 
 
-def _controls_fail(failure: Experiment, match: Match) -> bool:
+def _controls_fail(failure: Experiment, known: Known) -> bool:
     """Each control keeps the trigger and takes away one other condition that could be a trigger itself.
 
     If the case then passes, it needs more than this cause does. A crash must stay the same crash, as it may
-    come from a flaw of its own on top of this one.
+    come from a flaw of its own on top of this one. An invalid model has no controls, because no edit is sure
+    to leave it invalid in the same way. Neither has a stray access with a rare trigger, because any edit moves
+    the memory around it, and so may hide it.
     """
-    cause, died = match.cause, failure.verdict.kind in ("crash", "div-signal")
+    (finding, cause), match = known, Match(known.cause)
+    if failure.example.expected.invalid or (finding.memory_error and cause.rare):
+        return True
+    died = failure.verdict.kind in ("crash", "div-signal")
     kinds = [kind for kind in Kind if kind.rare or kind == Kind.DTYPE or (kind == Kind.INPUT and died)]
     own = (*cause.trigger, *cause.circumstances)
     if ANY in cause.site.sharers and any(condition.kind in _SHAPES for condition in own):

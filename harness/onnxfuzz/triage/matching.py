@@ -71,7 +71,7 @@ class Match(NamedTuple):
         telling = self.cause.rare or (
             site.message and self.cause.trigger and self.cause.trigger[0].kind == Kind.DTYPE
         )
-        own = tuple(condition.op for condition in self.cause.trigger if condition.op)
+        own = tuple(dict.fromkeys(condition.op for condition in self.cause.trigger if condition.op))
         return own if own and telling and (site.passes or site.message) else site.ops
 
     def _stands_for(self, op: str, own: str) -> bool:
