@@ -30,12 +30,18 @@ other_engine_option = click.option(
 def list_command(states: tuple[str, ...], reports: Path, as_json: bool) -> None:
     """List the stored findings, the most severe first."""
     from onnxfuzz.report.terminal import findings_table
+    from onnxfuzz.triage.related import Relations
     from onnxfuzz.triage.store import Store
 
     store = Store(reports)
-    findings = [stored for stored in store.all() if not states or stored.state in states]
+    every = store.all()
+    findings = [stored for stored in every if not states or stored.state in states]
     if as_json:
-        print_json([stored.as_json() for stored in findings])
+        relations = Relations(one.finding for one in every)
+        related = ([one._asdict() for one in relations.of(stored.finding)] for stored in findings)
+        print_json(
+            [stored.as_json() | {"related": ones} for stored, ones in zip(findings, related, strict=True)]
+        )
     else:
         click.echo(findings_table(findings) if findings else f"No findings in {reports}.")
     raise click.exceptions.Exit(2 if warn_of_problems(store) else 0)
@@ -51,14 +57,18 @@ def show_command(prefix: str, reports: Path, as_json: bool) -> None:
 
     from onnxfuzz.report.listing import case_text
     from onnxfuzz.report.terminal import finding_text
+    from onnxfuzz.triage.related import Relations
     from onnxfuzz.triage.store import Store
 
-    stored = Store(reports).get(prefix)
+    store = Store(reports)
+    stored = store.get(prefix)
+    related = Relations(one.finding for one in store.all()).of(stored.finding)
     if as_json:
         issue, note = (stored.entry.issue, stored.entry.note) if stored.entry else ("", "")
-        print_json({**asdict(stored.finding), **stored.as_json(), "issue": issue, "note": note})
+        more = {"issue": issue, "note": note, "related": [one._asdict() for one in related]}
+        print_json({**asdict(stored.finding), **stored.as_json(), **more})
     else:
-        click.echo(finding_text(stored, case_text(stored.case()) if stored.path.exists() else ""))
+        click.echo(finding_text(stored, case_text(stored.case()) if stored.path.exists() else "", related))
 
 
 @click.command("repro")

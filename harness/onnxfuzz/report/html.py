@@ -24,6 +24,7 @@ from onnxfuzz.report.listing import case_text
 from onnxfuzz.report.nightly import Night, as_on
 from onnxfuzz.report.reach import reaches
 from onnxfuzz.triage.finding import SEVERITIES
+from onnxfuzz.triage.related import Relations
 from onnxfuzz.triage.store import FAILING, Store, Stored
 
 _TEMPLATES = Path(__file__).with_name("page")
@@ -48,8 +49,11 @@ def write_page(store: Store, path: Path | None = None, night: Night | None = Non
 def render_page(store: Store, night: Night | None = None) -> str:
     night = night or [Night(""), *read_all(store.reports / "nights", Night)][-1]
     runs = read_runs(store.reports, store.problems)
+    every = store.all()
+    relations = Relations(one.finding for one in every)
     findings = sorted(
-        (_finding(store, stored) for stored in as_on(night, store.all())), key=lambda item: item["urgency"]
+        (_finding(store, stored, relations) for stored in as_on(night, every)),
+        key=lambda item: item["urgency"],
     )
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for item in findings:
@@ -81,7 +85,7 @@ def render_page(store: Store, night: Night | None = None) -> str:
     )
 
 
-def _finding(store: Store, stored: Stored) -> dict[str, Any]:
+def _finding(store: Store, stored: Stored, relations: Relations) -> dict[str, Any]:
     finding, entry = stored.finding, stored.entry
     shown: dict[str, Any] = dict.fromkeys(("pictures", "case", "outputs", "script", "report"), "")
     outputs = []
@@ -104,6 +108,7 @@ def _finding(store: Store, stored: Stored) -> dict[str, Any]:
         ("Releases", account.releases),
         *describe.anatomy(finding),
         *describe.facts(finding),
+        *(("Related", str(one)) for one in relations.of(finding)),
         ("Note", entry.note if entry else ""),
     ]
     words = [finding.severity, finding.title, account.opening, *finding.ops, *finding.dtypes, *finding.needs]

@@ -31,6 +31,9 @@ def bug_report(evidence: Evidence, script: str, record: Record | None = None) ->
     outputs = [port.name for port in evidence.case.graph.outputs]
     account = describe.account(finding, record, evidence.defined, outputs)
     notes = _notes(finding, account, record)
+    if evidence.related:
+        notes += ["Related findings, which may be the same bug:"]
+        notes += ["\n".join(f"- {inline(str(one))}" for one in evidence.related)]
     parts = _Parts(_problem(evidence, account), [inline(account.expected)], _steps(finding, script), notes)
     template = {"onnxruntime": _onnxruntime, "tvm": _tvm}.get(finding.engine.partition(":")[0], _general)
     paragraphs = [f"# {'[Bug] ' if finding.engine == 'tvm' else ''}{inline(account.title)}"]

@@ -6,6 +6,7 @@ import click
 
 from onnxfuzz.case.text import printable, shortened
 from onnxfuzz.report import describe
+from onnxfuzz.triage.related import Related
 from onnxfuzz.triage.store import FAILING, Stored
 from onnxfuzz.triage.stored import CLOSING
 
@@ -33,7 +34,7 @@ def findings_table(findings: Sequence[Stored], disclose: bool = True) -> str:
     return "\n".join(lines)
 
 
-def finding_text(stored: Stored, case_text: str) -> str:
+def finding_text(stored: Stored, case_text: str, related: Sequence[Related] = ()) -> str:
     finding, entry = stored.finding, stored.entry
     account = describe.account(finding, stored.record, stored.defined)
     published = "yes, in onnxfuzz's catalogue" if stored.record else ""
@@ -53,6 +54,7 @@ def finding_text(stored: Stored, case_text: str) -> str:
         ("Releases", account.releases),
         *describe.anatomy(finding),
         *describe.facts(finding),
+        ("Related", "\n".join(map(str, related))),
         ("Case", case_text),
         *((label, str(path)) for label, path in files.items() if path.exists()),
     ]

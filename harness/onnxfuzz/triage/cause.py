@@ -4,7 +4,7 @@ These are plain data, stored with findings. `onnxfuzz list` reads them, so nothi
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 ANY = "*"
@@ -105,6 +105,8 @@ class Site:
     """Other operators that fail in the place of a lone one, and are cured alike; `ANY` if nearly all do."""
     message: str = ""
     """What the runtime said as it failed, without names and numbers."""
+    inner: tuple[str, ...] = field(default=(), repr=False)  # Released ids are hashes of the `repr`.
+    """The keys of the operators in the minimal case's nested graphs and functions, where no cure reaches."""
 
     def words(self) -> str:
         """A noun phrase: "the optimiser FuseReluClip", "the kernel of Div"."""

@@ -12,13 +12,14 @@ from onnxfuzz.ops.schema import signature
 from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind, Site
 from onnxfuzz.triage.conditions import KINDS, WHOLE, Fact, Facts, elementwise
 from onnxfuzz.triage.experiment import Experiment, exactly
+from onnxfuzz.triage.matching import inner_ops
 from onnxfuzz.triage.reducers.stand_ins import PLAIN
 
 _BROAD = (Kind.EXTREME, Kind.DTYPE)
 """Many cases have these, but a failure that needs one needs it in all its cases."""
 _UNUSUAL = (Kind.HAZARD, Kind.EMPTY, Kind.SPECIAL, Kind.ATTRIBUTE)
 _INCIDENTAL = (Kind.CONSTANT, Kind.FED, Kind.VALUE, Kind.OPSET)
-_SUPERSEDED = {
+SUPERSEDED = {
     Kind.EXTREME: (Kind.HAZARD, Kind.SPECIAL),
     Kind.EMPTY: (Kind.EMPTY_CONSTANT, Kind.HIGHER_RANK),
     Kind.SEVERAL: (Kind.EMPTY, Kind.HIGHER_RANK),
@@ -56,7 +57,7 @@ def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
     if invalid := [fact.condition for fact in facts.of(Kind.INVALID)[:1]]:
         needed, fixed = invalid, []
     kinds = {condition.kind for condition in needed}
-    needed = [c for c in needed if kinds.isdisjoint(_SUPERSEDED.get(Kind(c.kind), ()))]
+    needed = [c for c in needed if kinds.isdisjoint(SUPERSEDED.get(Kind(c.kind), ()))]
     trigger = _trigger(needed, [] if flaky and not needed else fixed, bool(passes))
     circumstances = [c for c in needed if c not in trigger]
     cure = next((condition for condition in trigger if condition in needed), None) if not invalid else None
@@ -65,7 +66,7 @@ def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
     dtypes = {c.values: _failing_dtypes(failure, c) for c in trigger if c.kind == Kind.DTYPE}
     trigger = [replace(c, values=dtypes[c.values]) if c.kind == Kind.DTYPE else c for c in trigger]
     cure = cure and next(c for c in trigger if replace(c, values=c.values[:1]) == cure)
-    site = Site(passes, tuple(named), sharers, failure.manner[1])
+    site = Site(passes, tuple(named), sharers, failure.manner[1], tuple(sorted(inner_ops(facts))))
     return Cause(site, failure.verdict.symptom, tuple(trigger), cure, tuple(circumstances))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.triage.finding import Finding
+from onnxfuzz.triage.related import Related
 
 
 @dataclass(frozen=True)
@@ -24,3 +25,5 @@ class Evidence:
     """The nearest passing case."""
     given: Sequence[Array] | None = None
     """The outputs that the user expects of `case`, if that is still the case as it came."""
+    related: Sequence[Related] = ()
+    """The stored and published findings that share its site or trigger, and that a report may name."""

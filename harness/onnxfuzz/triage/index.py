@@ -10,6 +10,7 @@ from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.oracle.located import location_of
 from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind
 from onnxfuzz.triage.conditions import WHOLE
+from onnxfuzz.triage.derive import SUPERSEDED
 from onnxfuzz.triage.experiment import Experiment, exactly
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.matching import Match
@@ -120,6 +121,8 @@ def _controls_fail(failure: Experiment, known: Known) -> bool:
     died = failure.verdict.kind in ("crash", "div-signal")
     kinds = [kind for kind in Kind if kind.rare or kind == Kind.DTYPE or (kind == Kind.INPUT and died)]
     own = (*cause.trigger, *cause.circumstances)
+    # The cure of a superseded kind also undoes part of the trigger, so the cause does not list that kind.
+    kinds = [kind for kind in kinds if not any(c.kind in SUPERSEDED.get(kind, ()) for c in cause.trigger)]
     if ANY in cause.site.sharers and any(condition.kind in _SHAPES for condition in own):
         kinds = [kind for kind in kinds if kind not in _SHAPES]
     names = {(condition.kind, condition.name) for condition in own if not condition.usual}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
+from onnxfuzz.case.model import walk
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import NEWEST_OPSET, signature
 from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind
@@ -23,6 +24,8 @@ class Match(NamedTuple):
         if site.passes and not facts.example.case.options.optimise:
             return False
         if not all(any(self._stands_for(op, own) for own in facts.ops) for op in operators):
+            return False
+        if site.inner and not inner_ops(facts).issuperset(site.inner):
             return False
         if not site.passes and len(facts.nodes) < len(operators):
             return False
@@ -106,6 +109,14 @@ class Match(NamedTuple):
         if wanted.kind == Kind.NEGATIVE and fact.op == wanted.op and fact.op in OPS:
             return {fact.position, wanted.position} <= set(OPS[fact.op].structural)
         return fact.op != wanted.op and fact.position == wanted.position
+
+
+def inner_ops(facts: Facts) -> set[str]:
+    """The operators in nested graphs and functions, but for those that stand for any node."""
+    graph = facts.example.case.graph
+    nodes = [node for outer in graph.nodes for body in outer.graphs.values() for node in body.all_nodes()]
+    nodes += [node for function in graph.functions for node in walk(function.nodes)]
+    return {node.key for node in nodes if node.key in OPS} - {*PLAIN, "Identity", "Constant"}
 
 
 @cache

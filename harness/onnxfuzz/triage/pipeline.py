@@ -28,6 +28,7 @@ from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.index import Known, Wanted, remainder
 from onnxfuzz.triage.memory import Memory
 from onnxfuzz.triage.probe import Confirmed, Probe
+from onnxfuzz.triage.related import Relations
 from onnxfuzz.triage.shrinking import Shrinking, earlier_failure, tidied
 from onnxfuzz.triage.store import Store, Stored
 from onnxfuzz.triage.stored import CLOSED
@@ -151,7 +152,10 @@ class Pipeline:
                 finding = self.memory.index.named(replace(new, causes=causes), wanted)
         except OutOfTime:  # It has no cause yet, so a later look must be able to replace it.
             finding = self.memory.index.named(replace(new, minimal=False))
-        evidence = replace(evidence, finding=self.store.with_old_id(finding, new.id))
+        # A report gets pasted in public, so it names no memory error.
+        public = Relations(one for one in self.memory.index.findings.values() if not one.memory_error)
+        finding = self.store.with_old_id(finding, new.id)
+        evidence = replace(evidence, finding=finding, related=public.of(finding))
         if finding.id in self.met and self.memory.is_stored(finding):
             return evidence  # Its report has been written.
         with suppress(OutOfTime):

@@ -9,7 +9,7 @@ import onnx
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Array, Case, Port
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.engines.outcome import Returned
+from onnxfuzz.engines.outcome import Died, Returned
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import assess, judge
@@ -79,9 +79,11 @@ class Probe:
         """How the case fails in fresh processes, or None if it does not.
 
         A flaky failure often shows three times running. So quick runs in the last process follow, and if any
-        run passes, more fresh processes measure how often it fails.
+        run passes, more fresh processes measure how often it fails. A case that was reduced from a failure,
+        and must fail `like` it, is measured so if that failure was flaky.
         """
         before, self.tries = self.tries, 1
+        first = like is None
         failures: list[Verdict] = []
         attempts, wanted = 0, _ATTEMPTS
         while attempts < wanted:
@@ -91,7 +93,9 @@ class Probe:
                 failures.append(verdict)
             if verdict.kind == "hang" or (self.stop() and (failures or attempts >= _ATTEMPTS)):
                 break
-            if attempts == _ATTEMPTS and (len(failures) < attempts or self._wavers(example)):
+            if attempts == _ATTEMPTS and (
+                len(failures) < attempts or (self._wavers(example, verdict) if first else before > 1)
+            ):
                 wanted = _FLAKY_ATTEMPTS
         if not failures:
             self.tries = before
@@ -99,8 +103,9 @@ class Probe:
         self.tries = 1 if len(failures) == attempts else UNSTEADY_TRIES
         return Confirmed(failures[0], len(failures), attempts)
 
-    def _wavers(self, example: Example) -> bool:
-        runs = 0 if self.engine.support.slow_load else _FLAKY_ATTEMPTS - _ATTEMPTS
+    def _wavers(self, example: Example, verdict: Verdict) -> bool:
+        costly = self.engine.support.slow_load or isinstance(verdict.outcome, Died)
+        runs = 0 if costly else _FLAKY_ATTEMPTS - _ATTEMPTS
         return any(not self.stop() and not self.verdict(example).is_finding for _ in range(runs))
 
     def hold_to(self, example: Example, verdict: Verdict) -> None:

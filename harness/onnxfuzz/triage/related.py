@@ -3,7 +3,8 @@
 `onnxfuzz list` must start quickly, so nothing here imports NumPy.
 """
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from onnxfuzz.triage.finding import Finding
@@ -21,23 +22,30 @@ class Related(NamedTuple):
         return f"{self.id} (same {self.shares}): {self.title}"
 
 
-def related_to(finding: Finding, others: Iterable[Finding]) -> list[Related]:
-    """At most five, and first those that share both. The relation decides nothing."""
-    sites, triggers, found = _sites(finding), _triggers(finding), []
-    for other in others:
-        if other.engine == finding.engine and other.id not in finding.ids:
-            shared = ["site"] * bool(sites & _sites(other)) + ["trigger"] * bool(triggers & _triggers(other))
-            found += [Related(other.id, other.title, " and ".join(shared))] if shared else []
-    return sorted(found, key=lambda one: (-len(one.shares), one.id))[:_MOST]
+class Relations:
+    """Among some findings. A relation is a hint for people, and decides nothing."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self._sharing: dict[tuple[object, ...], list[Finding]] = defaultdict(list)
+        for finding in findings:
+            for key in _keys(finding):
+                self._sharing[key].append(finding)
+
+    def of(self, finding: Finding) -> list[Related]:
+        """At most five, and first those that share both."""
+        shared: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for key in _keys(finding):
+            for other in self._sharing.get(key, ()):
+                if other.id not in finding.ids:
+                    shared[other.id, other.title].add(str(key[0]))
+        found = (Related(*other, " and ".join(sorted(parts))) for other, parts in shared.items())
+        return sorted(found, key=lambda one: (-len(one.shares), one.id))[:_MOST]
 
 
-def _sites(finding: Finding) -> set[frozenset[str]]:
-    """Each optimiser, or else the operators together."""
-    sites = {frozenset([name]) for cause in finding.causes for name in cause.site.passes}
-    sites |= {frozenset(cause.site.ops) for cause in finding.causes if not cause.site.passes}
-    return sites - {frozenset()}
-
-
-def _triggers(finding: Finding) -> set[tuple[str, str, str, tuple[str, ...]]]:
-    """The most telling condition of each cause."""
-    return {(c.kind, c.op, c.name, c.values[:1]) for cause in finding.causes for c in cause.trigger[:1]}
+def _keys(finding: Finding) -> Iterator[tuple[object, ...]]:
+    """A site is an optimiser, or else the operators. A trigger is a cause's most telling condition."""
+    for cause in finding.causes:
+        for site in cause.site.passes or [frozenset(cause.site.ops)] * bool(cause.site.ops):
+            yield "site", finding.engine, site
+        for first in cause.trigger[:1]:
+            yield "trigger", finding.engine, first.kind, first.op, first.name, first.values[:1]

@@ -50,12 +50,6 @@ def replay(engine: Engine, stored: Stored) -> Verdict:
     return replay_counted(engine, stored)[0]
 
 
-def still_fails(engine: Engine, stored: Stored) -> bool:
-    """Whether the finding's own case shows it on this build. If not, one that does should replace it."""
-    verdict = replay(engine, stored)
-    return verdict.is_finding and family(verdict.symptom) == family(stored.finding.symptom)
-
-
 def replay_counted(engine: Engine, stored: Stored) -> tuple[Verdict, int]:
     """The first failure, or else the last verdict, and the number of runs, each in a fresh process.
 

@@ -1,0 +1,41 @@
+"""An ONNX backend on onnx.reference, with pairs of flaws in one operator. FLAWS names those that are on."""
+
+import ctypes
+import os
+
+import onnx
+from onnx.reference import ReferenceEvaluator
+
+FLAWS = set(os.environ.get("FLAWS", "").split())
+
+
+class Model:
+    def __init__(self, given):
+        model = onnx.load_from_string(given.SerializeToString())
+        self.scaled, self.nested = False, set()
+        self.spoil(model.graph, nested=False)
+        self.names = [port.name for port in model.graph.input]
+        self.evaluator = ReferenceEvaluator(model)
+
+    def spoil(self, graph, nested):
+        for node in graph.node:
+            self.nested |= {node.op_type} if nested else set()
+            for attribute in node.attribute:
+                if attribute.HasField("g"):
+                    self.spoil(attribute.g, nested=True)
+                elif (node.op_type, attribute.name) == ("Gemm", "alpha") and attribute.f != 1:
+                    self.scaled = True
+                    attribute.f = 1 if "alpha" in FLAWS else attribute.f
+                elif (node.op_type, attribute.name) == ("ReduceSum", "keepdims") and "keepdims" in FLAWS:
+                    attribute.i = 1
+
+    def run(self, inputs):
+        if "alpha-wild" in FLAWS and self.scaled and any(x.size > 16 for x in inputs):
+            ctypes.memset(0x7E0000001230, 1, 8)
+        if any(f"nested-{op}" in FLAWS for op in self.nested):
+            raise RuntimeError("no scratch buffer")
+        return self.evaluator.run(None, dict(zip(self.names, inputs, strict=True)))
+
+
+def prepare(model, device="CPU", **_):
+    return Model(model)

@@ -1,0 +1,103 @@
+"""Nothing that is known hides something new, and what may be the same bug is shown as related."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx.parser
+import pytest
+
+from findings import cli
+from making import ROOT, div, example
+from onnxfuzz.case import codec
+from onnxfuzz.case.model import Case
+from onnxfuzz.triage.catalogue import records
+from onnxfuzz.triage.index import Index
+from onnxfuzz.triage.reduce import Minimiser
+
+
+@pytest.fixture
+def triage(tmp_path, monkeypatch):
+    """Gives the exit code and the findings by state, and then marks them all as known."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+
+    def run(flaws, case, backend="support.overlapping_flaws"):
+        monkeypatch.setenv("FLAWS", flaws)
+        Path("case.onnx").write_bytes(codec.encode(case))
+        result = cli("triage", "case.onnx", "--engine", f"backend:{backend}", "--json")
+        cli("mark", "--all-new", "known")
+        return result.exit_code, {found["state"]: found for found in json.loads(result.stdout)}
+
+    return run
+
+
+def gemm(size):
+    a = np.arange(1, size * size + 1, dtype=np.float32).reshape(size, size)
+    return example([("Gemm", ("a", "b"), ("y",), {"alpha": 2.0})], {"a": a, "b": a + 1}).case
+
+
+def parsed(body, shape):
+    model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["" : 17]>
+        g (float[2,3] a, bool k) => (float[{shape}] y) <int64[1] axes = {{0}}> {{ {body} }}""")
+    return Case(codec.to_graph(model, {"a", "k"}), (np.float32([[1, 2, 3], [4, 5, 6]]), np.array(True)))
+
+
+def branch(node):
+    return parsed(
+        f"""y = If(k) <then_branch = t () => (float[1,3] p) {{ p = {node} }},
+            else_branch = e () => (float[1,3] q) {{ q = ReduceMin<axes = [0]>(a) }}>""",
+        "1,3",
+    )
+
+
+def test_a_known_wrong_value_does_not_hide_a_crash_with_the_same_trigger(triage):
+    old = triage("alpha", gemm(2))[1]["new"]
+    code, found = triage("alpha alpha-wild", gemm(5))
+    new = found["new"]
+    assert (code, new["kind"], new["severity"]) == (1, "crash", "critical")
+
+    (related,) = json.loads(cli("show", new["id"], "--json").stdout)["related"]
+    assert (related["id"], related["shares"]) == (old["id"], "site and trigger")
+    assert [len(one["related"]) for one in json.loads(cli("list", "--json").stdout)] == [1, 1]
+    cli("report")
+    texts = [cli("show", new["id"]).stdout, Path(new["path"], "report.md").read_text()]
+    texts.append(Path("reports/index.html").read_text())
+    assert all(old["id"] in text and "same site and trigger" in text for text in texts)
+
+
+def test_a_known_wrong_shape_does_not_hide_an_error_in_a_branch(triage):
+    assert triage("keepdims", parsed("y = ReduceSum<keepdims = 0>(a, axes)", "3"))[0] == 1
+    code, found = triage("keepdims nested-ReduceSum", branch("ReduceSum(a, axes)"))
+    assert (code, found["new"]["kind"]) == (1, "error")
+
+
+def test_a_known_error_in_a_branch_does_not_hide_that_of_another_operator(triage):
+    flaws = "nested-ReduceSum nested-ReduceMax"
+    old = triage(flaws, branch("ReduceSum(a, axes)"))[1]["new"]
+    code, found = triage(flaws, other := branch("ReduceMax<axes = [0]>(a)"))
+    assert code == 1 and found["new"]["id"] != old["id"]
+    assert triage(flaws, other)[1]["known"]["id"] == found["new"]["id"]
+
+
+def test_a_known_flaw_of_floats_does_not_hide_one_of_integers(triage):
+    triage("rough", div([6], [3], "float32").case, "flawed")
+    code, found = triage("rough floor", div([-7], [2], "int32").case, "flawed")
+    assert code == 1 and "int" in found["new"]["title"]
+
+
+def test_a_known_bug_is_not_minimised_again(triage, monkeypatch):
+    old = triage("alpha", gemm(2))[1]["new"]
+    monkeypatch.setattr(Minimiser, "__init__", lambda *args, **kwargs: pytest.fail("it was minimised"))
+    code, found = triage("alpha", gemm(5))
+    assert (code, list(found), found["known"]["id"]) == (0, ["known"], old["id"])
+
+
+def test_another_cause_never_gets_an_id_that_is_taken():
+    one, two, three = (record.finding for record in records("onnxruntime")[:3])
+    index = Index([one])
+    index.learn(second := index.named(replace(two, id=one.id, aliases=())))
+    third = index.named(replace(three, id=one.id, aliases=()))
+    assert len({one.id, second.id, third.id}) == 3 and not second.aliases
+    assert index.named(replace(two, id=one.id, aliases=())).id == second.id
