@@ -1,14 +1,15 @@
 """Running a stored finding's case again."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
 
 from onnxfuzz.case.folder import Loaded, read_folder
+from onnxfuzz.case.model import Case
 from onnxfuzz.engines import registry
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput
+from onnxfuzz.generate.editor import Editor
 from onnxfuzz.ops.description import OLDEST_OPSET
-from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.ops.schema import NEWEST_OPSET
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.verdict import Verdict
@@ -72,14 +73,20 @@ def still_failing_variant(engine: Engine, stored: Stored) -> Loaded | None:
     """The case at another opset, or as it was found, if that still fails as the finding did."""
     if stored.finding.private or stored.given() is not None:
         return None
-    case, opsets = stored.case(), range(NEWEST_OPSET, OLDEST_OPSET - 1, -1)
-    moved = (case._replace(graph=replace(case.graph, opset=n)) for n in opsets if n != case.graph.opset)
-    for variant in (*(one for one in moved if not evaluate(one).invalid), stored.original()):
+    for variant in (*_at_other_opsets(stored.case()), stored.original()):
         engine.refresh()
         verdict = examine(engine, variant)
         if verdict.is_finding and family(verdict.symptom) == family(stored.finding.symptom):
             return Generated(stored.finding.id, variant, None)
     return None
+
+
+def _at_other_opsets(case: Case) -> Iterator[Case]:
+    for opset in range(NEWEST_OPSET, OLDEST_OPSET - 1, -1):
+        editor = Editor.of(case)
+        editor.opset = opset
+        if opset != case.graph.opset and not (moved := editor.seal()).expected.invalid:
+            yield moved.case
 
 
 def shows_fixed(finding: Finding, verdict: Verdict) -> bool:
