@@ -236,7 +236,8 @@ class Pipeline:
             return True
         if place.state in CLOSED:
             return False
-        if place.failing and self.store.known_format == 1 and not self.memory.is_stored(finding):
+        old_ids = self.store.known_format == 1 and self.store.known
+        if place.failing and old_ids and not self.memory.is_stored(finding):
             return False
         return place.finding.minimal and self.memory.fails_here(finding)
 
