@@ -17,7 +17,8 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import HarnessError
 from onnxfuzz.triage import catalogue
 from onnxfuzz.triage.catalogue import Record
-from onnxfuzz.triage.index import Index, Wanted
+from onnxfuzz.triage.experiment import Experiment
+from onnxfuzz.triage.index import Index, Wanted, remainder
 from onnxfuzz.triage.known import read_known
 from onnxfuzz.triage.probe import failure_of
 
@@ -26,19 +27,28 @@ REPORTS, VARIANTS = ROOT / "reports", ROOT / "tests" / "variants"
 FORMAT_1 = read_known(ROOT / "tests" / "format1" / "known.toml")
 
 
+def put_down_to(known: Index, failure: Experiment) -> list[str]:
+    """As a campaign decides: the first cause, and then those of what still fails without it."""
+    ids: list[str] = []
+    rest: Experiment | None = failure
+    while rest and len(ids) < 4 and (found := known.find(rest)):
+        ids.append(found.finding.id)
+        rest = remainder(rest, found.cause)
+    return ids
+
+
 def score_variants(engine: Engine, records: list[Record], known: Index, tally: Counter[str]) -> None:
     """Only the even half's misses are named, so that the rule cannot be tuned on the odd half."""
     names = {record.finding.id: record.name for record in records}
     for record in records:
         for path in sorted((VARIANTS / record.folder / record.name).glob("*.onnx")):
             if path.stem in FORMAT_1 and (failure := failure_of(engine, codec.decode(path.read_bytes()))):
-                found = known.find(failure)
-                joins = names[found.finding.id] if found else "nothing"
+                found = [names[name] for name in put_down_to(known, failure)]
                 half = "odd" if int(path.stem, 16) % 2 else "even"
-                result = "own" if joins == record.name else "other" if found else "apart"
+                result = "own" if record.name in found else "other" if found else "apart"
                 tally.update([half, f"{half} {result}"])
                 if result != "own" and half == "even":
-                    print(f"  {path.relative_to(VARIANTS)} joins {joins}")
+                    print(f"  {path.relative_to(VARIANTS)} joins {found[0] if found else 'nothing'}")
 
 
 def score_bugs(engine: Engine, records: list[Record], known: Index, tally: Counter[str]) -> None:

@@ -37,11 +37,20 @@ def belongs(failure: Experiment, known: Known) -> bool:
     cause = known.cause
     if failure.verdict.trade or cause.trade:  # The judge has named the cause of such a failure already.
         return failure.verdict.trade == cause.trade
-    match = Match(cause)
-    if not (_fails_alike(failure, known) and match.holds(failure.with_initialiser().facts)):
+    match, whole = _match(failure, cause), failure.with_initialiser()
+    if not (_fails_alike(failure, known) and match.holds(whole.facts)):
         return False
-    subject = _at_site(failure.with_initialiser(), known)
-    return subject is not None and _cure_ends(subject, match) and _controls_fail(subject, known)
+    subject = _at_site(whole, known, match)
+    return subject is not None and _cure_ends(subject, match) and _controls_fail(subject, known, match)
+
+
+def _match(failure: Experiment, cause: Cause) -> Match:
+    return Match(cause, said=bool(cause.site.message) and _same_manner(failure, cause))
+
+
+def _same_manner(failure: Experiment, cause: Cause) -> bool:
+    (symptom, said), message = failure.manner, cause.site.message
+    return symptom == family(cause.symptom) and (said == message or says_the_same(said, message))
 
 
 def _fails_alike(failure: Experiment, known: Known) -> bool:
@@ -50,17 +59,14 @@ def _fails_alike(failure: Experiment, known: Known) -> bool:
     The symptom and the runtime's words stand in for a place that is not known. They may differ only where the
     experiment is strong without them, because the cure takes away something that few cases have.
     """
-    (finding, cause), (symptom, said) = known, failure.manner
-    if _kind(symptom) != _kind(cause.symptom):
+    finding, cause = known
+    if _kind(failure.manner[0]) != _kind(cause.symptom):
         return False
     here, there = location_of(failure.verdict), finding.location if cause == finding.cause else None
     if here and there and here.differs_from(there, same_build=finding.version == failure.bench.version != ""):
         return False
-    same_words = said == cause.site.message or says_the_same(said, cause.site.message)
-    if symptom == family(cause.symptom) and same_words:
-        return True
     telling = cause.cure is not None and (Kind(cause.cure.kind).rare or cause.cure.kind == Kind.DTYPE)
-    return telling and bool(here) == bool(there)
+    return _same_manner(failure, cause) or (telling and bool(here) == bool(there))
 
 
 def _kind(symptom: str) -> str:
@@ -68,12 +74,12 @@ def _kind(symptom: str) -> str:
     return "wrong result" if family(symptom) in _WRONG_RESULTS else family(symptom)
 
 
-def _at_site(failure: Experiment, known: Known) -> Experiment | None:
+def _at_site(failure: Experiment, known: Known, match: Match) -> Experiment | None:
     """The part of the failure that lies in the cause's optimisers or kernel, or None if it lies elsewhere.
 
     An optimiser's flaw goes away with that optimiser. A kernel's flaw shows in its node alone.
     """
-    site, match = known.cause.site, Match(known.cause)
+    site = known.cause.site
     for name in site.passes:
         if (off := failure.without_passes([name])) and off.manner == failure.manner:
             return None
@@ -97,25 +103,29 @@ def _same_arithmetic(lone: Experiment, known: Known) -> bool:
 
 
 def _cure_ends(failure: Experiment, match: Match) -> bool:
-    """Taking away any part of the trigger ends the failure. A cause that has a cure must allow one edit."""
-    cured = False
+    """Taking away any part of the trigger ends the failure. A cause that has a cure must allow one edit.
+
+    A second flaw may show once the first is cured, but only a failure in the cause's own manner gets that
+    benefit of the doubt.
+    """
+    cured, alike = False, _same_manner(failure, match.cause)
     for condition in _one_of_each(match.cause.trigger)[:_MOST_CURES]:
         if after := failure.without(match.finder(condition)):
-            if after.manner == failure.manner:
+            if after.manner == failure.manner or (after.fails and not alike):
                 return False
             cured = True
     return cured or match.cause.cure is None
 
 
-def _controls_fail(failure: Experiment, known: Known) -> bool:
+def _controls_fail(failure: Experiment, known: Known, match: Match) -> bool:
     """Each control keeps the trigger and takes away one other condition that could be a trigger itself.
 
     If the case then passes, it needs more than this cause does. A crash must stay the same crash, as it may
     come from a flaw of its own on top of this one. An invalid model has no controls, because no edit is sure
-    to leave it invalid in the same way. Neither has a stray access with a rare trigger, because any edit moves
-    the memory around it, and so may hide it.
+    to leave it invalid in the same way. Neither has a stray access with a rare trigger, because any edit
+    moves the memory around it, and so may hide it.
     """
-    (finding, cause), match = known, Match(known.cause)
+    finding, cause = known
     if failure.example.expected.invalid or (finding.memory_error and cause.rare):
         return True
     died = failure.verdict.kind in ("crash", "div-signal")
@@ -154,7 +164,7 @@ def remainder(failure: Experiment, cause: Cause) -> Experiment | None:
     """
     if cause.trade:
         return None
-    match = Match(cause)
+    match = _match(failure, cause)
     rest = failure.without(match.finder(cause.cure)) if cause.cure else None
     if cause.site.passes:
         rest = rest or failure.without_passes(cause.site.passes)
@@ -188,7 +198,12 @@ class Index:
         alike = (
             one for one in near if _kind(one.cause.symptom) == _kind(failure.manner[0]) or one.cause.trade
         )
-        ranked = sorted(alike, key=lambda one: (not ops >= {*one.cause.site.ops}, -len(one.cause.trigger)))
+
+        def rank(one: Known) -> tuple[bool, bool, int]:
+            cause = one.cause
+            return not _same_manner(failure, cause), not ops >= {*cause.site.ops}, -len(cause.trigger)
+
+        ranked = sorted(alike, key=rank)
         return next((one for one in ranked if belongs(failure, one) and wanted(one.finding)), None)
 
     def named(self, new: Finding, wanted: Wanted = lambda finding: True) -> Finding:
@@ -215,5 +230,5 @@ class Index:
     def _involving(self, op: str) -> list[Known]:
         if op not in self._by_op:
             every = (Known(one, cause) for one in self.findings.values() for cause in one.causes)
-            self._by_op[op] = [one for one in every if Match(one.cause).involves(op)]
+            self._by_op[op] = [one for one in every if Match(one.cause, said=True).involves(op)]
         return self._by_op[op]

@@ -18,6 +18,8 @@ class Match(NamedTuple):
     """What a case must have in order to be tried for a cause."""
 
     cause: Cause
+    said: bool = False
+    """The runtime fails on the case in the cause's own words, which name the site better than an operator."""
 
     def holds(self, facts: Facts) -> bool:
         site, operators = self.cause.site, self._operators()
@@ -36,7 +38,7 @@ class Match(NamedTuple):
     def _circumstances(self) -> list[Condition]:
         """Those that a case must have besides the trigger. The rarer the trigger, the fewer."""
         cause, kinds = self.cause, {condition.kind for condition in self.cause.trigger}
-        if Kind.ATTRIBUTE in kinds or (cause.cure and cause.site.message):
+        if Kind.ATTRIBUTE in kinds or (cause.cure and self.said):
             return []
         if cause.rare or Kind.EXTREME in kinds:
             shaping = (c for c in cause.circumstances if c.kind in _SHAPING)
@@ -75,7 +77,7 @@ class Match(NamedTuple):
             site.message and self.cause.trigger and self.cause.trigger[0].kind == Kind.DTYPE
         )
         own = tuple(dict.fromkeys(condition.op for condition in self.cause.trigger if condition.op))
-        return own if own and telling and (site.passes or site.message) else site.ops
+        return own if own and telling and (site.passes or self.said) else site.ops
 
     def _stands_for(self, op: str, own: str) -> bool:
         """Whether a case's `own` operator can have the flaw that was seen in `op`."""
@@ -83,13 +85,13 @@ class Match(NamedTuple):
         # A vendor may have an operator of its own under a standard one's name.
         if own.rpartition(".")[2] == op.rpartition(".")[2] or own in site.sharers or ANY in site.sharers:
             return True
-        if site.message and self.cause.cure is not None and self.cause.cure.kind == Kind.SYMBOLIC:
+        if self.said and self.cause.cure is not None and self.cause.cure.kind == Kind.SYMBOLIC:
             return True  # The same words about the whole case come from code that no operator owns.
         if site.passes and (op in (*TYPICAL, *PLAIN) or (elementwise(op) and elementwise(own))):
             return True
         if len(site.ops) > 1 and op == TYPICAL[-1]:
             return True
-        return self.cause.cure is not None and related(op, own, bool(site.message))
+        return self.cause.cure is not None and related(op, own, self.said)
 
     def _meets(self, fact: Condition, wanted: Condition) -> bool:
         if not self._same_subject(fact, wanted):

@@ -19,7 +19,7 @@ from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.baseline import Baseline
-from onnxfuzz.triage.cause import Cause
+from onnxfuzz.triage.cause import Cause, Kind
 from onnxfuzz.triage.characterise import described, named
 from onnxfuzz.triage.derive import cause_of
 from onnxfuzz.triage.evidence import Evidence
@@ -145,7 +145,7 @@ class Pipeline:
         self.memory.refresh()
         try:
             wanted = self._wanted(failure)
-            if known := self.memory.find(failure, wanted):
+            if (known := self.memory.find(failure, wanted)) and not self._needs_more(failure, new, known):
                 finding = self.memory.index.renamed(new, known)
             else:
                 causes = (cause_of(failure, new.passes),) if minimal or failure.verdict.trade else ()
@@ -161,6 +161,19 @@ class Pipeline:
         with suppress(OutOfTime):
             return described(probe, example, confirmed, evidence, self.others())
         return evidence
+
+    def _needs_more(self, failure: Experiment, new: Finding, known: Known) -> bool:
+        """Whether a failure is another bug than a known one whose own case now passes.
+
+        The known trigger is then not enough. The bug is only partly fixed if the failure needs nothing else
+        but an opset or a type.
+        """
+        old = known.finding
+        if old.trade or self.memory.case_of(old) is None or self.memory.fails_here(old):
+            return False
+        had = {(c.kind, c.name) for cause in old.causes for c in (*cause.trigger, *cause.circumstances)}
+        needs = cause_of(failure, new.passes).trigger
+        return any((c.kind, c.name) not in had and c.kind not in (Kind.OPSET, Kind.DTYPE) for c in needs)
 
     def keep(self, evidence: Evidence, *, overwrite: bool = False) -> Stored:
         """Store a finding, or note that a stored one has failed again.
