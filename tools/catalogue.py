@@ -31,11 +31,11 @@ from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.located import location_to_report
 from onnxfuzz.report import catalogue as pages
 from onnxfuzz.report.publish import tried
-from onnxfuzz.triage import attribution, catalogue
+from onnxfuzz.triage import catalogue
 from onnxfuzz.triage.catalogue import Record
 from onnxfuzz.triage.cause import Cause
 from onnxfuzz.triage.claims import claims_of
-from onnxfuzz.triage.derive import cause_of
+from onnxfuzz.triage.derive import cause_of, passes_at_fault
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.finding import Finding
@@ -53,9 +53,7 @@ _TRIES = 5
 
 def derived(failure: Experiment) -> Cause:
     assert isinstance(failure.bench, Probe)
-    return cause_of(
-        failure, tuple(attribution.passes_at_fault(failure.bench, failure.example, failure.verdict))
-    )
+    return cause_of(failure, tuple(passes_at_fault(failure.bench, failure.example, failure.verdict)))
 
 
 def variants_of(record: Record) -> list[Path]:

@@ -10,7 +10,7 @@ from onnxfuzz.engines.lacking import is_lacked
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import examine, judge
-from onnxfuzz.triage.facts import wording
+from onnxfuzz.triage.wording import wording
 from support.investigation import investigate
 
 

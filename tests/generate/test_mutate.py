@@ -14,7 +14,7 @@ from onnxfuzz.generate.variants import variants
 from onnxfuzz.kernels.bounds import tensors_in
 from onnxfuzz.kernels.errors import extent
 from onnxfuzz.ops.evaluate import evaluate
-from onnxfuzz.triage.facts import facts_of
+from onnxfuzz.triage.needs import facts_of
 
 pytestmark = pytest.mark.usefixtures("quiet_numpy")
 SUPPORT = Support(threads=True, optimiser=True)

@@ -108,15 +108,6 @@ class Site:
     inner: tuple[str, ...] = field(default=(), repr=False)  # Released ids are hashes of the `repr`.
     """The keys of the operators in the minimal case's nested graphs and functions, where no cure reaches."""
 
-    def words(self) -> str:
-        """A noun phrase: "the optimiser FuseReluClip", "the kernel of Div"."""
-        if self.passes:
-            return f"the optimiser{'s' * (len(self.passes) > 1)} {listed(self.passes, 'and')}"
-        names = [op.rpartition(".")[2] for op in dict.fromkeys((*self.ops, *self.sharers))]
-        if self.sharers:
-            return f"code that {'many operators' if ANY in names else listed(names, 'and')} share"
-        return f"the kernel of {listed(names, 'or')}"
-
 
 @dataclass(frozen=True)
 class Cause:

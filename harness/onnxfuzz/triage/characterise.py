@@ -18,13 +18,13 @@ from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.located import location_to_report
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage import attribution, naming
+from onnxfuzz.triage import naming
 from onnxfuzz.triage.claims import claims_of
-from onnxfuzz.triage.derive import with_other_dtypes
+from onnxfuzz.triage.derive import needs_optimiser, optimisers_at_fault, with_other_dtypes
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
-from onnxfuzz.triage.facts import other_arithmetic
 from onnxfuzz.triage.finding import Finding
+from onnxfuzz.triage.needs import other_arithmetic
 from onnxfuzz.triage.probe import Confirmed, Probe
 from onnxfuzz.triage.reduce import neighbours
 from onnxfuzz.triage.wording import manner
@@ -39,8 +39,8 @@ def named(probe: Probe, example: Example, confirmed: Confirmed, minimal: bool) -
     outcome = verdict.outcome
     optimised, optimiser = False, ""
     with suppress(OutOfTime):  # A confirmed failure is reported even if there is no time to attribute it.
-        optimised = confirmed.steady and attribution.needs_optimiser(probe, example, verdict)
-        optimiser = "+".join(attribution.optimisers_at_fault(probe, example, verdict)) if optimised else ""
+        optimised = confirmed.steady and needs_optimiser(probe, example, verdict)
+        optimiser = "+".join(optimisers_at_fault(probe, example, verdict)) if optimised else ""
     name = naming.name_of(engine.name, example, verdict, optimiser, optimised)
     finding = Finding(
         id=name.id,

@@ -4,16 +4,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from onnxfuzz.generate.editor import Editor
+from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.kernels.dtypes import BY_NAME, NAMES
 from onnxfuzz.ops.description import Op
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
+from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind, Site
 from onnxfuzz.triage.conditions import KINDS, WHOLE, Fact, Facts, elementwise
 from onnxfuzz.triage.experiment import Experiment, exactly
 from onnxfuzz.triage.matching import inner_ops
+from onnxfuzz.triage.probe import Probe
 from onnxfuzz.triage.reducers.stand_ins import PLAIN
+from onnxfuzz.triage.wording import manner
 
 _BROAD = (Kind.EXTREME, Kind.DTYPE)
 """Many cases have these, but a failure that needs one needs it in all its cases."""
@@ -68,6 +71,32 @@ def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
     cure = cure and next(c for c in trigger if replace(c, values=c.values[:1]) == cure)
     site = Site(passes, tuple(named), sharers, failure.manner[1], tuple(sorted(inner_ops(facts))))
     return Cause(site, failure.verdict.symptom, tuple(trigger), cure, tuple(circumstances))
+
+
+def passes_at_fault(probe: Probe, example: Example, verdict: Verdict) -> list[str]:
+    """The optimisers without which the case passes, if there are any."""
+    optimised = verdict.kind != "hang" and needs_optimiser(probe, example, verdict)
+    return optimisers_at_fault(probe, example, verdict) if optimised else []
+
+
+def needs_optimiser(probe: Probe, example: Example, like: Verdict) -> bool:
+    if not (example.case.options.optimise and probe.engine.support.optimiser):
+        return False
+    return manner(probe.verdict(example, optimise=False)) != manner(like)
+
+
+def optimisers_at_fault(probe: Probe, example: Example, like: Verdict) -> list[str]:
+    """Each optimiser without which the failure goes away, found by halving the engine's list."""
+    already = example.case.options.disabled
+
+    def search(names: list[str]) -> list[str]:
+        if not names or manner(probe.verdict(example, disabled=(*already, *names))) == manner(like):
+            return []
+        return (
+            names if len(names) == 1 else search(names[: len(names) // 2]) + search(names[len(names) // 2 :])
+        )
+
+    return search([name for name in probe.engine.optimisers if name not in already])
 
 
 def with_other_dtypes(failure: Experiment, own: str) -> Iterator[tuple[str, Experiment]]:

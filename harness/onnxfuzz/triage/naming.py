@@ -14,7 +14,7 @@ from onnxfuzz.engines.outcome import Died, Refused
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.oracle.specials import SPECIALS
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage.facts import (
+from onnxfuzz.triage.needs import (
     LARGE_VALUES,
     SCALES,
     SHARED_OPERAND,

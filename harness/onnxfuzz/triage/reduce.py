@@ -15,7 +15,7 @@ from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.generate.resize import labelled, refit, sizes_of
 from onnxfuzz.generate.values import Values
 from onnxfuzz.kernels.dtypes import FORMATS, NAMES
-from onnxfuzz.triage.facts import LARGE_VALUES, choices_of, dangers_of, facts_of, other_arithmetic
+from onnxfuzz.triage.needs import LARGE_VALUES, choices_of, dangers_of, facts_of, other_arithmetic
 from onnxfuzz.triage.reducers import attributes, nested, nodes, options, redraw, sizes, stand_ins, values
 from onnxfuzz.triage.reducers.step import Reducer
 

@@ -6,7 +6,7 @@ from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage import attribution
+from onnxfuzz.triage.derive import needs_optimiser, optimisers_at_fault
 from onnxfuzz.triage.probe import Confirmed, Probe
 from onnxfuzz.triage.reduce import Minimiser
 from onnxfuzz.triage.reducers.nodes import beginnings
@@ -18,8 +18,8 @@ class Shrinking:
 
     def __init__(self, probe: Probe, example: Example, confirmed: Confirmed, fresh: bool) -> None:
         self.probe, self.example, self.fresh, self.like = probe, example, fresh, confirmed.verdict
-        optimised = confirmed.steady and attribution.needs_optimiser(probe, example, self.like)
-        self.at_fault = attribution.optimisers_at_fault(probe, example, self.like) if optimised else []
+        optimised = confirmed.steady and needs_optimiser(probe, example, self.like)
+        self.at_fault = optimisers_at_fault(probe, example, self.like) if optimised else []
         self.disabled = (*example.case.options.disabled, *self.at_fault)
         self.minimiser = Minimiser(
             example,
@@ -48,7 +48,7 @@ class Shrinking:
         if not self.at_fault or manner(probe.verdict(candidate, disabled=self.disabled)) != manner(like):
             return True
         # An optimiser that merely led to a faulty kernel, as constant folding does, is not the cause.
-        return like.kind != "mismatch" and not attribution.needs_optimiser(probe, candidate, like)
+        return like.kind != "mismatch" and not needs_optimiser(probe, candidate, like)
 
 
 def earlier_failure(probe: Probe, minimal: Example, like: Verdict) -> Example | None:

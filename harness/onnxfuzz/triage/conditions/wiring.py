@@ -83,7 +83,8 @@ class AttributeValue(ConditionKind):
                 if name not in old.attrs:
                     return f"set {attribute}"
                 if not np.array_equal(old.attrs[name], new.attrs[name]):
-                    return f"set {attribute} to {new.attrs[name]}"
+                    plain = isinstance(value := new.attrs[name], str | int | float)
+                    return f"set {attribute} to {value}" if plain else ""
         return ""
 
 

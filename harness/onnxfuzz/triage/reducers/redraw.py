@@ -14,7 +14,7 @@ from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
 from onnxfuzz.ops.registry import OPS
-from onnxfuzz.triage.facts import choices_of
+from onnxfuzz.triage.needs import choices_of
 from onnxfuzz.triage.reducers.step import Step
 
 _DRAWS = 600

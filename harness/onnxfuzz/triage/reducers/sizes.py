@@ -8,7 +8,7 @@ from onnxfuzz.case.containers import is_container, kind_of
 from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.generate.resize import companions, labelled, refit, resize_alike, resized, sizes_of
 from onnxfuzz.ops.registry import OPS
-from onnxfuzz.triage.facts import LARGE_SIZE, QUANTISERS
+from onnxfuzz.triage.needs import LARGE_SIZE, QUANTISERS
 from onnxfuzz.triage.reducers.step import Step
 
 _LANDMARKS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)

@@ -1,4 +1,4 @@
-"""What is true of a case, in words. The facts that survive minimisation are what a failure needs."""
+"""What a minimal case needs, in the fixed words from which ids are made and which the minimiser compares."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -31,7 +31,7 @@ LARGE_SIZE = 5
 
 
 class Needs(NamedTuple):
-    """Ids are made from these words, so they must not change."""
+    """A case must go on giving the id that it gave in an earlier release, so these words must not change."""
 
     dangers: frozenset[str]
     """Hazards, illegal operands, empty tensors and special values. Each is a cause of failures in itself, so
