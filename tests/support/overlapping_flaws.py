@@ -32,6 +32,8 @@ class Model:
     def run(self, inputs):
         if "alpha-wild" in FLAWS and self.scaled and any(x.size > 16 for x in inputs):
             ctypes.memset(0x7E0000001230, 1, 8)
+        if "alpha-null" in FLAWS and self.scaled:
+            ctypes.string_at(8, 1)
         if any(f"nested-{op}" in FLAWS for op in self.nested):
             raise RuntimeError("no scratch buffer")
         return self.evaluator.run(None, dict(zip(self.names, inputs, strict=True)))

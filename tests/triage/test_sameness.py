@@ -87,6 +87,12 @@ def test_a_known_flaw_of_floats_does_not_hide_one_of_integers(triage):
     assert code == 1 and "int" in found["new"]["title"]
 
 
+def test_a_known_null_pointer_does_not_hide_a_wild_write(triage):
+    assert triage("alpha-null", gemm(2))[1]["new"]["severity"] == "high"
+    code, found = triage("alpha-wild", gemm(5))
+    assert (code, found["new"]["severity"]) == (1, "critical")
+
+
 def test_a_known_bug_is_not_minimised_again(triage, monkeypatch):
     old = triage("alpha", gemm(2))[1]["new"]
     monkeypatch.setattr(Minimiser, "__init__", lambda *args, **kwargs: pytest.fail("it was minimised"))

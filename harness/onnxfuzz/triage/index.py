@@ -18,6 +18,7 @@ from onnxfuzz.triage.wording import family, says_the_same
 
 _SHAPES = {Kind.HIGHER_RANK, Kind.SEVERAL, Kind.BROADCAST, Kind.RANK, Kind.SIZE}
 _WRONG_RESULTS = ("wrong value", "wrong shape", "wrong dtype", "input overwritten")
+_STRAY = ("memory error", "unwritten output")
 _MOST_CURES = 3
 _MOST_NODES = 4
 
@@ -62,6 +63,8 @@ def _fails_alike(failure: Experiment, known: Known) -> bool:
     finding, cause = known
     if _kind(failure.manner[0]) != _kind(cause.symptom):
         return False
+    if failure.verdict.symptom in _STRAY and not (finding.memory_error or cause.symptom in _STRAY):
+        return False  # It is more severe than the finding, whatever else they share.
     here, there = location_of(failure.verdict), finding.location if cause == finding.cause else None
     if here and there and here.differs_from(there, same_build=finding.version == failure.bench.version != ""):
         return False

@@ -38,7 +38,11 @@ class Match(NamedTuple):
     def _circumstances(self) -> list[Condition]:
         """Those that a case must have besides the trigger. The rarer the trigger, the fewer."""
         cause, kinds = self.cause, {condition.kind for condition in self.cause.trigger}
-        if Kind.ATTRIBUTE in kinds or (cause.cure and self.said):
+        if (
+            Kind.ATTRIBUTE in kinds
+            or (cause.cure and self.said)
+            or (kinds == {Kind.DTYPE} and cause.site.message)
+        ):
             return []
         if cause.rare or Kind.EXTREME in kinds:
             shaping = (c for c in cause.circumstances if c.kind in _SHAPING)
