@@ -13,8 +13,8 @@ from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.engine import Engine, small_case
 from onnxfuzz.engines.outcome import Refused
 from onnxfuzz.errors import HarnessError
-from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage.replay import first_failure
 
 FAILS, PASSES, CANNOT_LOAD, OTHER = "fails", "passes", "cannot load", "fails otherwise"
 
@@ -52,13 +52,7 @@ def judge_release(
             control = engine.run(small_case())
             if isinstance(control, Refused) and not control.unsupported:
                 return Verdict("unsupported", f"it cannot run a plain Div: {control.message}")
-            case = engine.loadable(case)
-            for _ in range(tries):
-                engine.refresh()
-                verdict = examine(engine, case, given)
-                if verdict.is_finding:
-                    break
-            return verdict
+            return first_failure(engine, engine.loadable(case), given, tries)[0]
     except HarnessError as error:
         return Verdict("unsupported", str(error))
 
@@ -87,7 +81,7 @@ def bisect(
         *_spread(len(releases))
     ]
     if failure is None:
-        failure = _first_failure(map(verdict_of, order))
+        failure = _followed(map(verdict_of, order))
     failing = next((index for index in order if result(index) == FAILS), None)
     bounds: list[int | None] = []
     if failing is not None:
@@ -109,7 +103,7 @@ def _result(verdict: Verdict, failure: Failure | None) -> str:
     return CANNOT_LOAD if unjudged else PASSES
 
 
-def _first_failure(verdicts: Iterator[Verdict]) -> Failure | None:
+def _followed(verdicts: Iterator[Verdict]) -> Failure | None:
     """An error may only mean that a release is too old, so it is followed last, unless the newest has it."""
     error = None
     for position, verdict in enumerate(verdicts):

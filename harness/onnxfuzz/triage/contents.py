@@ -1,13 +1,23 @@
-"""Which files in a finding's folder are ours. People add notes and experiments of their own to it."""
+"""Findings' folders on disk. A kill at any moment leaves each one whole, and people's own files are kept."""
 
 import re
+import shutil
+import time
+import uuid
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from onnxfuzz.case.documents import FINDING_FORMAT, build, document_text, read_document
 from onnxfuzz.errors import BadInput
+from onnxfuzz.files import write_atomic
+from onnxfuzz.ownership import in_the_way
 
+_ABANDONED_SECONDS = 3600
+_SCRATCH = re.compile(r"\.[0-9a-f]{12}\.[0-9a-f]{8}\.tmp")
+_FOLDER = re.compile(r"([0-9a-f]{12})|\.([0-9a-f]{12})\.old")
+"""A finding's folder has its id for a name, or the second form while it is being replaced."""
 _UNLISTED = re.compile(
     r"finding\.json|(model|original|passing)\.onnx|model\.tflite|calls\.json|values\.npz|repro\.py|report\.md"
     r"|test_data_set_0/(earlier_\d+/)?(input|output)_\d+\.pb"
@@ -15,21 +25,61 @@ _UNLISTED = re.compile(
 """Our files in a folder that has no list: one of an earlier release, or a damaged or half-written one."""
 
 
-def list_files(folder: Path, revision: int) -> None:
-    """Record in `finding.json` that we wrote every file that the folder holds now, and its revision."""
+def by_id(parent: Path) -> dict[str, Path]:
+    """Sorting puts a folder after the one that it is replacing, so the new one is taken."""
+    paths = sorted(parent.iterdir()) if parent.is_dir() else []
+    return {named[1] or named[2]: path for path in paths if (named := _FOLDER.fullmatch(path.name))}
+
+
+@contextmanager
+def scratch_folder(target: Path) -> Iterator[Path]:
+    """An empty folder to fill and `put` at `target`. It is deleted if that does not happen."""
+    scratch = _scratch_name(target)
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def put(scratch: Path, target: Path) -> None:
+    """A folder cannot replace a folder, so the old one steps aside. The caller holds the store's lock."""
+    _tidy(target.parent)
+    if target.is_symlink() or target.is_file():
+        raise in_the_way(target)
+    aside = target.rename(target.with_name(f".{target.name}.old")) if target.exists() else None
+    scratch.rename(target)
+    if aside is not None:
+        clear(aside, heir=target)
+
+
+def remove(folder: Path) -> None:
+    """A folder stays if it is a link, or if somebody has added files. The caller holds the store's lock."""
+    _tidy(folder.parent)
+    if not folder.is_symlink() and not added(folder):
+        clear(folder.rename(_scratch_name(folder)))
+
+
+def copy(source: Path, target: Path) -> None:
+    """Only our own files are copied."""
+    for name in set(names(source)) - set(added(source)):
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(source / name, target / name)
+
+
+def update(folder: Path, keys: dict[str, Any]) -> None:
     path = folder / "finding.json"
-    document = read_document(path, FINDING_FORMAT) | {"revision": revision, "files": sorted(_names(folder))}
-    path.write_text(document_text(FINDING_FORMAT, document), "utf-8")
+    write_atomic(path, document_text(FINDING_FORMAT, read_document(path, FINDING_FORMAT) | keys))
 
 
 def added(folder: Path) -> list[str]:
     """The files and links that somebody else put there, as paths within the folder."""
-    path, names = folder / "finding.json", list(_names(folder))
+    path, present = folder / "finding.json", names(folder)
     try:
         ours = build(list[str], read_document(path, FINDING_FORMAT).get("files"), path)
     except BadInput:
-        ours = [name for name in names if _UNLISTED.fullmatch(name)]
-    return [name for name in names if name not in ours or (folder / name).is_symlink()]
+        ours = [name for name in present if _UNLISTED.fullmatch(name)]
+    return [name for name in present if name not in ours or (folder / name).is_symlink()]
 
 
 def clear(folder: Path, heir: Path | None = None) -> None:
@@ -40,14 +90,30 @@ def clear(folder: Path, heir: Path | None = None) -> None:
             (heir / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).replace(heir / name)
     # The list goes last, so that clearing can be taken up again after a kill.
-    for name in sorted(set(_names(folder)) - set(theirs), key=lambda name: name == "finding.json"):
+    for name in sorted(set(names(folder)) - set(theirs), key=lambda name: name == "finding.json"):
         (folder / name).unlink(missing_ok=True)
     for path in [*sorted(folder.rglob("*"), reverse=True), folder]:
         with suppress(OSError):
             path.rmdir()
 
 
-def _names(folder: Path) -> Iterator[str]:
-    for path in folder.rglob("*"):
-        if path.is_symlink() or not path.is_dir():
-            yield str(path.relative_to(folder))
+def names(folder: Path) -> list[str]:
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return sorted(str(path.relative_to(folder)) for path in paths)
+
+
+def _scratch_name(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}.tmp")
+
+
+def _tidy(parent: Path) -> None:
+    """Clear up after writers that were killed."""
+    for path in (path for path in parent.glob(".*") if path.is_dir() and not path.is_symlink()):
+        with suppress(FileNotFoundError):
+            if (named := _FOLDER.fullmatch(path.name)) and (path / "finding.json").is_file():
+                if (parent / named[2]).exists():
+                    clear(path, heir=parent / named[2])
+                else:
+                    path.rename(parent / named[2])
+            elif _SCRATCH.fullmatch(path.name) and time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                clear(path)

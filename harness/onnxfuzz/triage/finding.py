@@ -106,6 +106,11 @@ class Finding:
         names = tuple(name for name in dict.fromkeys((*self.aliases, *aliases)) if name != self.id)
         return replace(self, aliases=names, causes=tuple(dict.fromkeys((*self.causes, *causes))))
 
+    def after_runs(self, runs: int) -> Self:
+        """With further runs of its case counted, of which only the last one failed."""
+        counted = replace(self, reproduced=self.reproduced + 1, attempts=self.attempts + runs)
+        return replace(counted, revision=self.revision + 1)
+
     @property
     def memory_error(self) -> bool:
         crashed = self.crash is not None and self.crash.memory_error

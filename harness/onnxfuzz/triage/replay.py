@@ -1,10 +1,10 @@
 """Running a stored finding's case again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from onnxfuzz.case.folder import Loaded, read_folder
-from onnxfuzz.case.model import Case
+from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines import registry
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput
@@ -52,19 +52,24 @@ def replay(engine: Engine, stored: Stored) -> Verdict:
 
 
 def replay_counted(engine: Engine, stored: Stored) -> tuple[Verdict, int]:
-    """The first failure, or else the last verdict, and the number of runs, each in a fresh process.
-
-    One pass proves little, since a finding may be flaky although it has failed every time so far.
-    """
-    finding, loaded, runs = stored.finding, failing_case(stored), 0
+    """One pass proves little, since a finding may be flaky although it has failed every time so far."""
+    finding, loaded = stored.finding, failing_case(stored)
     most = _RUNS if stored.state not in CLOSED or finding.memory_error else 1
     if finding.flaky:
         most = min(
             max(_EXPECTED_FAILURES * finding.attempts // max(finding.reproduced, 1), _RUNS), _MOST_RUNS
         )
+    return first_failure(engine, loaded.case, loaded.given, most)
+
+
+def first_failure(
+    engine: Engine, case: Case, given: Sequence[Array] | None, most: int
+) -> tuple[Verdict, int]:
+    """The first failure, or else the last verdict, and the number of runs, each in a fresh process."""
+    runs = 0
     while True:
         engine.refresh()
-        verdict, runs = examine(engine, loaded.case, loaded.given), runs + 1
+        verdict, runs = examine(engine, case, given), runs + 1
         if verdict.is_finding or verdict.kind == "unsupported" or runs == most:
             return verdict, runs
 
@@ -74,8 +79,7 @@ def still_failing_variant(engine: Engine, stored: Stored) -> Loaded | None:
     if stored.finding.private or stored.given() is not None:
         return None
     for variant in (*_at_other_opsets(stored.case()), stored.original()):
-        engine.refresh()
-        verdict = examine(engine, variant)
+        verdict, _ = first_failure(engine, variant, None, 1)
         if verdict.is_finding and family(verdict.symptom) == family(stored.finding.symptom):
             return Generated(stored.finding.id, variant, None)
     return None

@@ -1,19 +1,15 @@
 """The findings under a reports folder, and the state of each.
 
-A finding's folder is written whole, and only gains aliases and causes. The rest lives beside it: people's
-decisions in `known.toml`, and what runs have seen since in `sightings.json`.
+A finding's folder says what fails. Its state lives beside it: people's decisions in `known.toml`, and what
+runs have seen since in `sightings.json`.
 """
 
 from __future__ import annotations
 
 import os
-import re
-import shutil
-import time
-import uuid
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -21,7 +17,7 @@ from typing import Any
 from onnxfuzz.case.documents import FINDING_FORMAT, build, document_text, read_document
 from onnxfuzz.errors import BadInput, NewerFormat
 from onnxfuzz.files import locked, write_atomic
-from onnxfuzz.ownership import in_the_way, require_folders, require_ours
+from onnxfuzz.ownership import require_folders, require_ours
 from onnxfuzz.triage import contents
 from onnxfuzz.triage.catalogue import record_of, records
 from onnxfuzz.triage.cause import Cause
@@ -32,8 +28,6 @@ from onnxfuzz.triage.stored import FAILING as FAILING
 from onnxfuzz.triage.stored import Stored as Stored
 
 _SIGHTINGS_FORMAT = 1
-_ABANDONED_SECONDS = 3600
-_SCRATCH = re.compile(r"\.[0-9a-f]{12}\.[0-9a-f]{8}\.tmp")
 _SUBFOLDERS = ("findings", "nights", "pending", "runs", "unconfirmed")
 
 
@@ -54,28 +48,10 @@ def finding_text(finding: Finding, options: dict[str, Any], defined: bool) -> st
 def ranked(findings: Iterable[Stored]) -> list[Stored]:
     """The most severe first. Flaky ones, and those that need a special value, follow their peers."""
 
-    def rank(stored: Stored) -> tuple[Any, ...]:
-        finding = stored.finding
-        return (
-            -SEVERITIES.index(finding.severity),
-            finding.flaky,
-            bool(finding.special),
-            finding.title,
-            finding.id,
-        )
+    def rank(one: Finding) -> tuple[Any, ...]:
+        return -SEVERITIES.index(one.severity), one.flaky, bool(one.special), one.title, one.id
 
-    return sorted(findings, key=rank)
-
-
-def _set_aside(path: Path) -> str | None:
-    """The id of the finding, if `path` is a folder that `Store._put` moved out of the way."""
-    named = path.suffix == ".old" and ID.fullmatch(path.name[1:-4])
-    return path.name[1:-4] if named and not path.is_symlink() and (path / "finding.json").is_file() else None
-
-
-def _is_abandoned(path: Path) -> bool:
-    scratch = _SCRATCH.fullmatch(path.name) and not path.is_symlink() and path.is_dir()
-    return bool(scratch) and time.time() - path.stat().st_mtime > _ABANDONED_SECONDS
+    return sorted(findings, key=lambda stored: rank(stored.finding))
 
 
 class Store:
@@ -86,7 +62,7 @@ class Store:
         self.reports = reports
         self.folder = reports / "findings"
         self.known_path = reports / "known.toml"
-        self._sightings_path = reports / "sightings.json"
+        self._sightings_path, self._lock = reports / "sightings.json", reports / ".lock"
         self.problems: dict[Path, BadInput] = {}
         """What could not be read so far, and why. Commands pass these on to the user."""
         self._opened: dict[str, Finding] = {}
@@ -168,12 +144,7 @@ class Store:
     def state(self, finding_id: str) -> str:
         if finding_id not in self._opened and (folder := self._folders().get(finding_id)):
             self._open_each([folder])
-        finding, entry = self._opened.get(finding_id), self._entry(finding_id)
-        if sighting := self._sighting(finding_id):
-            return sighting.state
-        if entry is None and self.catalogue and finding and (record := record_of(finding)):
-            return "wontfix" if record.deliberate else "known"
-        return entry.state if entry else "new"
+        return self._standing(finding_id)[1].state
 
     def with_old_id(self, finding: Finding, label: str) -> Finding:
         """The migration of `known.toml` in format 1, where an id covers every failure that is given it.
@@ -189,24 +160,14 @@ class Store:
 
     def record_flaky(self, finding_id: str, runs: int) -> None:
         """Record that a finding's case has failed only in the last of several runs."""
-
-        def flaky(old: Finding) -> Finding:
-            # The experiments behind its trigger took each pass for a cure.
-            causes = tuple(replace(cause, trigger=(), cure=None, circumstances=()) for cause in old.causes)
-            counted = replace(old, reproduced=old.reproduced + 1, attempts=old.attempts + runs)
-            return replace(counted, causes=causes, revision=old.revision + 1)
-
         if finding_id in self._folders():
-            self._change(finding_id, flaky)
+            self._change(finding_id, lambda old: old.after_runs(runs))
 
     def _change(self, finding_id: str, change: Callable[[Finding], Finding]) -> None:
-        with locked(self.reports / ".lock"):
+        with locked(self._lock):
             stored = self.open(self._folders()[finding_id])
             if (new := change(stored.finding)) != stored.finding:
-                path = stored.path / "finding.json"
-                write_atomic(
-                    path, document_text(FINDING_FORMAT, read_document(path, FINDING_FORMAT) | asdict(new))
-                )
+                contents.update(stored.path, asdict(new))
 
     def seen(self, finding_id: str) -> Stored:
         """Record that a stored finding has just failed again. A fixed or closed one has then regressed."""
@@ -221,23 +182,19 @@ class Store:
         """
         self.reload()
         before = self.state(finding_id)
-        if before in CLOSED if fails else before != "fixed":
-            with locked(self.reports / ".lock"):
-                self.reload()
-                entry = self._entry(finding_id)
+        if (fails and before in CLOSED) or (not fails and before != "fixed"):
+            with self._changing_sightings() as sightings:
+                entry, standing = self._standing(finding_id)
+                state = "regressed" if fails else "closed" if reason else "fixed"
+                sightings[finding_id] = _Sighting(state, standing.under, reason)
                 if fails and entry is not None and entry.state == "wontfix":
-                    self._sightings.pop(finding_id, None)
-                else:
-                    state = "regressed" if fails else "closed" if reason else "fixed"
-                    self._sightings[finding_id] = _Sighting(state, self._decision(finding_id), reason)
-                self._save_sightings()
+                    del sightings[finding_id]
         return self.state(finding_id)
 
     def forget_sightings(self, finding_ids: Iterable[str]) -> None:
-        with locked(self.reports / ".lock"):
-            self.reload()
-            if [name for name in finding_ids if self._sightings.pop(name, None)]:
-                self._save_sightings()
+        with self._changing_sightings() as sightings:
+            for name in finding_ids:
+                sightings.pop(name, None)
 
     def wants(self, finding: Finding) -> bool:
         """Whether `finding` should replace what has its id: nothing, a wreck, a larger or an earlier case."""
@@ -255,74 +212,26 @@ class Store:
     def add(self, finding: Finding, write: Callable[[Path], None], *, replace: bool = False) -> Stored:
         """Have `write` fill a scratch folder, and put that in place in one step, if it is wanted."""
         if self.wants(finding) or replace:
-            scratch = self.folder / f".{finding.id}.{uuid.uuid4().hex[:8]}.tmp"
-            try:
-                scratch.mkdir(parents=True)
+            with contents.scratch_folder(self.folder / finding.id) as scratch:
                 write(scratch)
                 earlier = self._open_each(filter(None, [self._folders().get(finding.id)])) if replace else []
-                contents.list_files(scratch, earlier[0].finding.revision + 1 if earlier else finding.revision)
-                with locked(self.reports / ".lock"):
+                revision = earlier[0].finding.revision + 1 if earlier else finding.revision
+                contents.update(scratch, {"revision": revision, "files": contents.names(scratch)})
+                with locked(self._lock):
                     if self.wants(finding) or replace:
-                        self._put(finding.id, scratch)
-            finally:
-                shutil.rmtree(scratch, ignore_errors=True)
+                        contents.put(scratch, self.folder / finding.id)
         return self.get(finding.id)
 
     def copy_in(self, stored: Stored) -> Stored:
         """Take a finding from another of our own stores, if it is wanted. Added files stay behind."""
-
-        def added(folder: str, names: list[str]) -> list[str]:
-            theirs = {stored.path / name for name in contents.added(stored.path)}
-            return [name for name in names if Path(folder, name) in theirs]
-
-        def write(scratch: Path) -> None:
-            shutil.copytree(stored.path, scratch, ignore=added, dirs_exist_ok=True)
-            scratch.touch()  # With the source's time, it would look abandoned.
-
-        return self.add(stored.finding, write)
+        return self.add(stored.finding, lambda scratch: contents.copy(stored.path, scratch))
 
     def remove(self, finding_id: str) -> None:
-        """A finding stays if its folder is a link, or if somebody has added files to it."""
-        with locked(self.reports / ".lock"):
-            self._tidy()
-            if (self.folder / finding_id).is_symlink() or contents.added(self.folder / finding_id):
-                return
-            doomed = self.folder / f".{finding_id}.{uuid.uuid4().hex[:8]}.tmp"
-            (self.folder / finding_id).rename(doomed)
-        contents.clear(doomed)
-
-    def _put(self, finding_id: str, scratch: Path) -> None:
-        """A folder cannot replace a folder, so the old one steps aside to a name that readers know too."""
-        self._tidy()
-        target, aside = self.folder / finding_id, self.folder / f".{finding_id}.old"
-        if target.is_symlink() or target.is_file():
-            raise in_the_way(target)
-        if replacing := target.exists():
-            target.rename(aside)
-        scratch.rename(target)
-        if replacing:
-            contents.clear(aside, heir=target)
-
-    def _tidy(self) -> None:
-        """Clear up after writers that were killed."""
-        for path in self.folder.glob(".*"):
-            with suppress(FileNotFoundError):
-                if name := _set_aside(path):
-                    if (self.folder / name).exists():
-                        contents.clear(path, heir=self.folder / name)
-                    else:
-                        path.rename(self.folder / name)
-                elif _is_abandoned(path):
-                    contents.clear(path)
+        with locked(self._lock):
+            contents.remove(self.folder / finding_id)
 
     def _folders(self) -> dict[str, Path]:
-        folders: dict[str, Path] = {}
-        for path in self.folder.iterdir() if self.folder.is_dir() else ():
-            if ID.fullmatch(path.name):
-                folders[path.name] = path
-            elif path.suffix == ".old" and path.name[0] == "." and ID.fullmatch(path.name[1:-4]):
-                folders.setdefault(path.name[1:-4], path)
-        return folders
+        return contents.by_id(self.folder)
 
     def open(self, folder: Path) -> Stored:
         """A finding's folder, here or anywhere else."""
@@ -341,22 +250,25 @@ class Store:
 
     def _stored(self, finding: Finding, path: Path, defined: bool) -> Stored:
         self._opened.setdefault(finding.id, finding)
-        reason = sighting.reason if (sighting := self._sighting(finding.id)) else ""
-        return Stored(finding, self.state(finding.id), path, self._entry(finding.id), defined, reason=reason)
+        entry, standing = self._standing(finding.id)
+        return Stored(finding, standing.state, path, entry, defined, reason=standing.reason)
 
-    def _sighting(self, finding_id: str) -> _Sighting | None:
-        sighting = self._sightings.get(finding_id)
-        return sighting if sighting and sighting.under == self._decision(finding_id) else None
+    def _standing(self, finding_id: str) -> tuple[Entry | None, _Sighting]:
+        """What is decided of any of a finding's ids, and its state. A later sighting sets the state."""
+        finding = self._opened.get(finding_id)
+        record = record_of(finding) if finding else None
+        ids = (*(finding.ids if finding else [finding_id]), *(record.finding.ids if record else ()))
+        if entry := next((self.known[name] for name in ids if name in self.known), None):
+            decided = _Sighting(entry.state, f"{entry.state} {entry.marked}")
+        elif record and self.catalogue:
+            decided = _Sighting("wontfix" if record.deliberate else "known", "")
+        else:
+            decided = _Sighting("new", "")
+        seen = self._sightings.get(finding_id, decided)
+        return entry, seen if seen.under == decided.under else decided
 
     def _everything(self) -> list[Stored]:
         return [*self._open_each(self._folders().values()), *self.upstream(), *self.published()]
-
-    def _entry(self, finding_id: str) -> Entry | None:
-        """What is decided of any of a finding's ids holds for all."""
-        finding = self._opened.get(finding_id)
-        record = finding and record_of(finding)
-        ids = (*(finding.ids if finding else [finding_id]), *(record.finding.ids if record else ()))
-        return next((self.known[name] for name in ids if name in self.known), None)
 
     def _open_patiently(self, folder: Path) -> Stored:
         """A folder is missing for a moment while a writer replaces it, so look again under the lock."""
@@ -365,7 +277,7 @@ class Store:
         except BadInput:
             if folder.parent != self.folder or not os.access(self.reports, os.W_OK):
                 raise
-        with locked(self.reports / ".lock"):
+        with locked(self._lock):
             return self.open(self._folders().get(folder.name.removesuffix(".old").lstrip("."), folder))
 
     def _open_each(self, folders: Iterable[Path]) -> list[Stored]:
@@ -378,10 +290,12 @@ class Store:
                 self.problems[folder] = error
         return opened
 
-    def _decision(self, finding_id: str) -> str:
-        entry = self._entry(finding_id)
-        return f"{entry.state} {entry.marked}" if entry else ""
-
-    def _save_sightings(self) -> None:
-        content = {name: asdict(sighting) for name, sighting in self._sightings.items()}
-        write_atomic(self._sightings_path, document_text(_SIGHTINGS_FORMAT, {"findings": content}))
+    @contextmanager
+    def _changing_sightings(self) -> Iterator[dict[str, _Sighting]]:
+        with locked(self._lock):
+            self.reload()
+            before = dict(self._sightings)
+            yield self._sightings
+            if self._sightings != before:
+                content = {name: asdict(sighting) for name, sighting in self._sightings.items()}
+                write_atomic(self._sightings_path, document_text(_SIGHTINGS_FORMAT, {"findings": content}))
