@@ -17,7 +17,7 @@ from onnxfuzz.triage.matching import Match
 from onnxfuzz.triage.wording import family, says_the_same
 
 _SHAPES = {Kind.HIGHER_RANK, Kind.SEVERAL, Kind.BROADCAST, Kind.RANK, Kind.SIZE}
-_WRONG_RESULTS = ("wrong value", "wrong shape", "wrong dtype", "input overwritten")
+_WRONG_RESULTS = ("wrong value", "wrong shape", "input overwritten")
 _STRAY = ("memory error", "unwritten output")
 _MOST_CURES = 3
 _MOST_NODES = 4
@@ -73,7 +73,7 @@ def _fails_alike(failure: Experiment, known: Known) -> bool:
 
 
 def _kind(symptom: str) -> str:
-    """A wrong result, an error, a hang, or a crash. Each signal is a kind of crash of its own."""
+    """A wrong result, an error, a hang, or a crash. A wrong type is a kind of its own, and so is each signal."""
     return "wrong result" if family(symptom) in _WRONG_RESULTS else family(symptom)
 
 
