@@ -69,11 +69,11 @@ def _fails_alike(failure: Experiment, known: Known) -> bool:
     if here and there and here.differs_from(there, same_build=finding.version == failure.bench.version != ""):
         return False
     telling = cause.cure is not None and (Kind(cause.cure.kind).rare or cause.cure.kind == Kind.DTYPE)
-    return _same_manner(failure, cause) or (telling and bool(here) == bool(there))
+    return _same_manner(failure, cause) or (telling and (here is None or there is not None))
 
 
 def _kind(symptom: str) -> str:
-    """A wrong result, an error, a hang, or a crash. A wrong type is a kind of its own, and so is each signal."""
+    """A wrong result, an error, a hang, or a crash. A wrong type and each signal are kinds of their own."""
     return "wrong result" if family(symptom) in _WRONG_RESULTS else family(symptom)
 
 
