@@ -21,6 +21,7 @@ def store(tmp_path, monkeypatch):
 def test_list_and_mark(store):
     (listed,) = json.loads(cli("list", "--json").stdout)
     assert listed == {
+        **{"baseline": "", "related": [], "unseen": False},
         **{"id": ONE.id, "kind": "mismatch", "engine": "onnxruntime", "ops": ["Div"], "title": HOSTILE},
         **{"state": "new", "path": f"reports/findings/{ONE.id}", "severity": "high", "published": None},
         **{"reason": "", "flaky": False, "location": None},
