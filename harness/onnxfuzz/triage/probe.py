@@ -106,7 +106,7 @@ class Probe:
     def _wavers(self, example: Example, verdict: Verdict) -> bool:
         costly = self.engine.support.slow_load or isinstance(verdict.outcome, Died)
         runs = 0 if costly else _FLAKY_ATTEMPTS - _ATTEMPTS
-        return any(not self.stop() and not self.verdict(example).is_finding for _ in range(runs))
+        return any(not self.stop() and manner(self.verdict(example)) != manner(verdict) for _ in range(runs))
 
     def hold_to(self, example: Example, verdict: Verdict) -> None:
         """Note the failure that is about to be minimised."""
