@@ -52,6 +52,8 @@ class _Trial:
             return None
         others = list(self._run(failure, kind.alternatives(failure.facts, *found[0])))
         alike = [one.facts for one in others if self._fails(one)]
+        if alike and failure.facts.is_required(condition):
+            return None  # A list of the types that a Cast fails with would be only as long as our sample.
         if condition.values:
             own = _finder(replace(condition, values=()))
             more = (

@@ -1,6 +1,7 @@
 """Conditions on the shapes of a node's operands."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -116,7 +117,11 @@ class BroadcastOperand(ConditionKind):
         )
         for shape in (shapes[0], shapes[0][-1:]):
             if names := leaf_of(facts, condition, index):
-                yield with_leaves(facts, names, lambda x, shape=shape: np.resize(x, shape))
+                yield with_leaves(facts, names, partial(np.resize, new_shape=shape))
+
+    def advise(self, condition: Condition, before: Facts, after: Facts) -> str:
+        """The inputs of most other operators differ in size by their nature."""
+        return super().advise(condition, before, after) if elementwise(condition.op) else ""
 
 
 class LowRank(ConditionKind):
