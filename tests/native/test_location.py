@@ -123,7 +123,11 @@ def test_lines_tell_places_apart_only_within_one_build():
 
 
 @pytest.mark.skipif(not shutil.which("addr2line"), reason="it needs binutils")
-@pytest.mark.parametrize(("flag", "place"), [("-g", "sample.c:{} in Null"), ("-g0", "Null"), ("-s", "None")])
+@pytest.mark.parametrize(
+    ("flag", "place"),
+    [("-g", "sample.c:{} in Null"), ("-g0", "Null"), ("-s", "Null")],
+    ids=["debug information", "symbol table", "exported"],
+)
 def test_a_crash_is_placed_as_exactly_as_the_build_allows(tmp_path, flag, place):
     source = HERE.parent / "sample" / "sample.c"
     shutil.copy(source.with_name("sample_backend.py"), tmp_path)

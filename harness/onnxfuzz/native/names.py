@@ -97,7 +97,7 @@ def locate(crash: Crash, libraries: Iterable[Path]) -> Crash:
         if module in paths:
             # A return address may lie just past the end of a function whose last call never returns.
             names, place = names_of(paths[module]), int(offset, 16) - bool(frames)
-            places.append((module, place))
+            places.append(symbols.NativeFrame(paths[module], place, frame.partition(" ")[2]))
             (owner,) = names.owners_at(np.array([place]))
             if not function and module == crash.module:
                 function = names.function_at(place)
@@ -105,7 +105,7 @@ def locate(crash: Crash, libraries: Iterable[Path]) -> Crash:
         frames.append(f"{frame} in {owner}" if owner else frame)
     location = crash.location
     if location is None and crash.reason not in _FELT_ELSEWHERE:
-        location = symbols.place_of(places, paths) or (Location("", 0, site, CLASSES) if site else None)
+        location = symbols.place_of(places) or (Location("", 0, site, CLASSES) if site else None)
     return replace(crash, site=site, function=function, backtrace=tuple(frames), location=location)
 
 

@@ -79,13 +79,17 @@ def _pointers(library: Path) -> tuple[dict[int, int], dict[int, str]]:
     return pointers, imported
 
 
-def _readable(mangled: bytes) -> str:
+def demangled(mangled: bytes) -> str:
     demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
     demangle.restype = ctypes.c_void_p
     text = ctypes.c_void_p(demangle(mangled.lstrip(b"*"), None, None, None))
     name = (ctypes.string_at(text) if text else mangled).decode(errors="replace")
     ctypes.CDLL(None).free(text)
-    count = 1
+    return name
+
+
+def _readable(mangled: bytes) -> str:
+    name, count = demangled(mangled), 1
     while count:
         name, count = re.subn(r"<[^<>]*>", "", name)
     return name.replace("(anonymous namespace)::", "").strip()

@@ -3,12 +3,14 @@
 import os
 import re
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from onnxfuzz.native import elf
 from onnxfuzz.native.location import DEBUG_INFORMATION, SYMBOLS, Location, bare_function, shareable
+from onnxfuzz.native.rtti import demangled
 from onnxfuzz.native.sanitizer import SYSTEM_SOURCE
 
 _SECONDS = 60
@@ -20,14 +22,23 @@ _LIBRARY_FUNCTION = re.compile(
 """These fault on what their caller gave them."""
 
 
-def place_of(frames: list[tuple[str, int]], libraries: Mapping[str, Path]) -> Location | None:
-    """The innermost of the frames, each a module's name and an offset, that is the runtime's own code."""
-    for module, offset in frames:
-        if module in libraries:
-            if not _sections(libraries[module]):
-                return None  # The fault is in stripped code, and a caller's line would mislead.
-            if place := _place_at(libraries[module], offset):
-                return place
+class NativeFrame(NamedTuple):
+    library: Path
+    offset: int
+    exported: str
+    """The mangled name of the function, if the library exports it."""
+
+
+def place_of(frames: Iterable[NativeFrame]) -> Location | None:
+    """The innermost of a runtime's frames that is its own code."""
+    for library, offset, exported in frames:
+        if _sections(library) and (place := _place_at(library, offset)):
+            return place
+        if ".symtab" not in _sections(library):
+            # A caller of stripped code would mislead, so the search ends here.
+            name = bare_function(demangled(exported.encode()) if exported.startswith("_Z") else exported)
+            unfit = not name or name.startswith("_Z") or _LIBRARY_FUNCTION.match(name)  # Long names are cut.
+            return None if unfit else Location("", 0, name, SYMBOLS)
     return None
 
 
