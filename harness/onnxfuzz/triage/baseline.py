@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from onnxfuzz.case.model import Array, Case
@@ -12,19 +13,23 @@ from onnxfuzz.engines import registry
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died
 from onnxfuzz.errors import BadInput
-from onnxfuzz.generate.editor import Editor
+from onnxfuzz.generate.editor import Editor, Example
+from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import examine
+from onnxfuzz.oracle.located import location_of
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.cause import ANY
 from onnxfuzz.triage.difference import difference, other_values
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.known import Accepted, read_decisions, set_baseline
 from onnxfuzz.triage.matching import related
+from onnxfuzz.triage.reduce import neighbours
 from onnxfuzz.triage.replay import failing_case, replay, shows_fixed
 from onnxfuzz.triage.store import Store
 from onnxfuzz.triage.stored import INHERITED, Stored
 
 _TRIES, _UNSTEADY_TRIES = 3, 100
+_MOST_CONTROLS = 8
 
 
 class Baseline:
@@ -77,7 +82,20 @@ class Baseline:
             if (now := examine(self.engine, case, given)).is_finding:
                 verdict = now
                 break
-        return self.differs(case, verdict, given, tries)
+        return self.differs(case, verdict, given, tries) or self._at_other_line(self.old, case, verdict)
+
+    def _at_other_line(self, old: Engine, case: Case, verdict: Verdict) -> str:
+        """Lines move between builds, so a simpler case is the control: the baseline fails on both cases at
+        one line, and the engine at two."""
+        ours = location_of(verdict)
+        theirs = location_of(examine(old, old.loadable(case))) if ours and ours.line else None
+        if ours is None or theirs is None or ours.line == theirs.line:
+            return ""
+        for _, (simpler, _) in islice(neighbours(Example(case, evaluate(case)), {}), _MOST_CONTROLS):
+            near = location_of(examine(self.engine, simpler))
+            if near and near != ours and location_of(examine(old, old.loadable(simpler))) == theirs:
+                return f"The baseline, {self.label}, fails at another place in its code."
+        return ""
 
     def mended(self, store: Store, stop: Callable[[], bool] = lambda: False) -> Iterator[Stored]:
         """The stored and published bugs that fail on the baseline and pass on the engine, each once."""

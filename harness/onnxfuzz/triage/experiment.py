@@ -8,8 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
+from onnxfuzz.case import codec
 from onnxfuzz.case.model import Node
 from onnxfuzz.generate.editor import Editor, Example
+from onnxfuzz.generate.enclosing import nested_graphs, opened, put_back
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.cause import Condition
 from onnxfuzz.triage.conditions import Fact, Facts
@@ -29,9 +31,6 @@ class Bench(Protocol):
     @property
     def optimisers(self) -> Sequence[str]: ...
 
-    @property
-    def version(self) -> str: ...
-
     def verdict(self, example: Example) -> Verdict: ...
 
 
@@ -50,7 +49,7 @@ class Experiment:
         return self.verdict.is_finding
 
     @cached_property
-    def manner(self) -> tuple[str, str]:
+    def manner(self) -> tuple[str, str, str]:
         return manner(self.verdict)
 
     def without_passes(self, passes: Sequence[str]) -> Experiment | None:
@@ -91,6 +90,17 @@ class Experiment:
         found = find(self.facts)
         return self._first(("without", *found), self._cured(find)) if found else None
 
+    def without_inside(self, find: Callable[[Facts], list[Fact]]) -> Experiment | None:
+        """`without`, in each nested graph that runs."""
+        editor, cured = Editor.of(self.example.case), False
+        for index, name in nested_graphs(self.facts.nodes):
+            if inner := opened(editor, index, name):
+                before = list(inner.outputs)
+                if after := next(_steps(Facts(inner.seal()), find), None):
+                    cured |= put_back(editor, index, name, before, after.copy())
+        # A cure of a graph's operand from outside is lost when the graph is put back.
+        return self.changed(editor) if cured and _bytes(editor) != _bytes(self.facts.editor) else None
+
     def _cured(self, find: Callable[[Facts], list[Fact]]) -> Iterator[Example]:
         """Each valid edit of the first fact that has one, followed by the first valid edit of each other."""
         for facts in _steps(self.facts, find):
@@ -119,6 +129,10 @@ class Experiment:
 
 def exactly(condition: Condition) -> Callable[[Facts], list[Fact]]:
     return lambda facts: [fact for fact in facts.of(condition.kind) if fact.condition == condition]
+
+
+def _bytes(editor: Editor) -> bytes:
+    return codec.model_bytes(editor.seal().case.graph)
 
 
 def _steps(facts: Facts, find: Callable[[Facts], list[Fact]]) -> Iterator[Facts]:

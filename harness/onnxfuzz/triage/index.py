@@ -50,7 +50,7 @@ def _match(failure: Experiment, cause: Cause) -> Match:
 
 
 def _same_manner(failure: Experiment, cause: Cause) -> bool:
-    (symptom, said), message = failure.manner, cause.site.message
+    (symptom, said, _), message = failure.manner, cause.site.message
     return symptom == family(cause.symptom) and (said == message or says_the_same(said, message))
 
 
@@ -66,7 +66,7 @@ def _fails_alike(failure: Experiment, known: Known) -> bool:
     if failure.verdict.symptom in _STRAY and not (finding.memory_error or cause.symptom in _STRAY):
         return False  # It is more severe than the finding, whatever else they share.
     here, there = location_of(failure.verdict), finding.location if cause == finding.cause else None
-    if here and there and here.differs_from(there, same_build=finding.version == failure.bench.version != ""):
+    if here and there and here.differs_from(there, same_build=False):
         return False
     telling = cause.cure is not None and (Kind(cause.cure.kind).rare or cause.cure.kind == Kind.DTYPE)
     return _same_manner(failure, cause) or (telling and (here is None or there is not None))
@@ -123,10 +123,10 @@ def _cure_ends(failure: Experiment, match: Match) -> bool:
 def _controls_fail(failure: Experiment, known: Known, match: Match) -> bool:
     """Each control keeps the trigger and takes away one other condition that could be a trigger itself.
 
-    If the case then passes, it needs more than this cause does. A crash must stay the same crash, as it may
-    come from a flaw of its own on top of this one. An invalid model has no controls, because no edit is sure
-    to leave it invalid in the same way. Neither has a stray access with a rare trigger, because any edit
-    moves the memory around it, and so may hide it.
+    If the case then passes, or only then fails in the cause's own manner, it needs more than this cause does.
+    A crash must stay the same crash, as it may come from a flaw of its own on top of this one. An invalid
+    model has no controls, because no edit is sure to leave it invalid in the same way. Neither has a stray
+    access with a rare trigger, because any edit moves the memory around it, and so may hide it.
     """
     finding, cause = known
     if failure.example.expected.invalid or (finding.memory_error and cause.rare):
@@ -147,6 +147,8 @@ def _controls_fail(failure: Experiment, known: Known, match: Match) -> bool:
         if control is None or not match.holds(control.facts):
             continue
         if not control.fails or (died and control.manner[0] != failure.manner[0]):
+            return False
+        if _same_manner(control, cause) and not _same_manner(failure, cause):
             return False
     return True
 
@@ -169,6 +171,8 @@ def remainder(failure: Experiment, cause: Cause) -> Experiment | None:
         return None
     match = _match(failure, cause)
     rest = failure.without(match.finder(cause.cure)) if cause.cure else None
+    if cause.cure and not rest:
+        rest = failure.without_inside(match.finder(cause.cure))
     if cause.site.passes:
         rest = rest or failure.without_passes(cause.site.passes)
     elif not (rest and rest.fails) and (nodes := match.nodes(failure.facts)):

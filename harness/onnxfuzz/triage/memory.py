@@ -8,6 +8,8 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.oracle.located import location_of
+from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.derive import cause_of
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
@@ -26,6 +28,7 @@ class Memory:
         """Where each finding is kept: under `findings/`, else under `upstream/`, else in the catalogue."""
         self._folders = store.names()
         self._fails: dict[str, bool] = {}
+        self._now: dict[str, Verdict | None] = {}
         self._causeless: list[Finding] = []
         # Where two old folders hold one cause, the one that somebody has decided on gets its failures.
         self._take(sorted(store.all(), key=lambda stored: stored.failing))
@@ -66,9 +69,31 @@ class Memory:
             self._fails[finding.id] = self._replayed(finding) is not None
         return self._fails[finding.id]
 
-    def case_of(self, finding: Finding) -> Case | None:
+    def may_hide(self, finding: Finding, verdict: Verdict) -> bool:
+        """Whether a failure shows something that the finding's own case did not show when it was stored.
+
+        Lines move whenever the source is edited, so they are taken from a run of that case on this build.
+        """
+        if len(finding.causes) > 1:
+            return False  # The variants of a published bug may each fail in a way of their own.
+        here, other_symptom = location_of(verdict), family(verdict.symptom) != family(finding.symptom)
+        if here and finding.location and here.differs_from(finding.location, same_build=False):
+            return True
+        if not (here or other_symptom):
+            return False
+        if finding.id not in self._now:
+            replayed = self._replayed(finding)
+            self._now[finding.id] = replayed.verdict if replayed else None
+        if (now := self._now[finding.id]) is None:
+            # A bug may show in several ways, but not if the way that was decided on has gone.
+            return other_symptom and self.case_of(finding) is not None
+        return bool(here and (there := location_of(now)) and here.differs_from(there, same_build=True))
+
+    def case_of(self, finding: Finding, *, original: bool = False) -> Case | None:
+        """Its minimal case, or the one in which it was found."""
         try:
-            return self.places[finding.id].case() if finding.id in self.places else None
+            place = self.places.get(finding.id)
+            return None if place is None else place.original() if original else place.case()
         except BadInput:
             return None  # A memory error that is not public ships without its case.
 

@@ -29,7 +29,7 @@ from onnxfuzz.triage.index import Known, Wanted, remainder
 from onnxfuzz.triage.memory import Memory
 from onnxfuzz.triage.probe import Confirmed, Probe
 from onnxfuzz.triage.related import Relations
-from onnxfuzz.triage.shrinking import Shrinking, earlier_failure, tidied
+from onnxfuzz.triage.shrinking import Shrinking, earlier_failure, gained, tidied
 from onnxfuzz.triage.store import Store, Stored
 from onnxfuzz.triage.stored import CLOSED
 
@@ -125,6 +125,10 @@ class Pipeline:
                 if quick and fewer and (known := self._look_up(Experiment(probe, fewer))):
                     return self.memory.evidence_of(known.finding), known.cause
                 best, finished = shrinking.finish()
+                known = self.memory.find(Experiment(probe, best), lambda one: True)
+                found_in = known and self.memory.case_of(known.finding, original=True)
+                if known and found_in and (barred := gained(known.cause, found_in, fewer or example)):
+                    best, finished = Shrinking(probe, fewer or example, confirmed, fresh, barred).finish()
                 root = earlier_failure(probe, best, confirmed.verdict) if finished else None
                 if root is not None and (found := self._first_cause(probe, root, thorough)):
                     return found
@@ -255,9 +259,12 @@ class Pipeline:
         return place.finding.minimal and self.memory.fails_here(finding)
 
     def _wanted(self, failure: Experiment) -> Wanted:
-        """What the baseline does not do is none of the findings that it has."""
+        """No finding may hide the failure, and what the baseline does not do is none of those that it has."""
+        case, verdict = failure.example.case, failure.verdict
         return lambda one: (
-            not (self.is_inherited(one) and self.is_news(failure.example.case, failure.verdict))
+            not (
+                self.memory.may_hide(one, verdict) or (self.is_inherited(one) and self.is_news(case, verdict))
+            )
         )
 
     def is_news(self, case: Case, verdict: Verdict, given: Sequence[Array] | None = None) -> bool:

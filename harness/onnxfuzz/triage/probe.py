@@ -117,10 +117,6 @@ class Probe:
     def optimisers(self) -> list[str]:
         return self.engine.optimisers
 
-    @property
-    def version(self) -> str:
-        return self.engine.version
-
     def verdict(self, example: Example, *, fresh: bool = False, **options: object) -> Verdict:
         """That of the first of `tries` runs to fail, or of the last. `options` replace those of the case."""
         case = example.case._replace(options=example.case.options._replace(**options))  # type: ignore[arg-type]

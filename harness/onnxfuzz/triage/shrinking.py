@@ -1,22 +1,33 @@
 """Reducing a confirmed failure without letting it turn into another one."""
 
-from onnxfuzz.case.model import Port
+from collections.abc import Callable, Sequence
+
+from onnxfuzz.case.model import Case, Port
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
 from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage.cause import Cause, Kind
+from onnxfuzz.triage.conditions import Fact, Facts
 from onnxfuzz.triage.derive import needs_optimiser, optimisers_at_fault
+from onnxfuzz.triage.matching import Match
 from onnxfuzz.triage.probe import Confirmed, Probe
 from onnxfuzz.triage.reduce import Minimiser
 from onnxfuzz.triage.reducers.nodes import beginnings
 from onnxfuzz.triage.wording import family, manner
 
+Finder = Callable[[Facts], list[Fact]]
+
 
 class Shrinking:
     """The minimiser, held to the manner of a failure and to its site: the optimisers that it needs."""
 
-    def __init__(self, probe: Probe, example: Example, confirmed: Confirmed, fresh: bool) -> None:
+    def __init__(
+        self, probe: Probe, example: Example, confirmed: Confirmed, fresh: bool, barred: Sequence[Finder] = ()
+    ) -> None:
+        """No smaller case may have a fact that one of `barred` finds."""
+        self._barred = barred
         self.probe, self.example, self.fresh, self.like = probe, example, fresh, confirmed.verdict
         optimised = confirmed.steady and needs_optimiser(probe, example, self.like)
         self.at_fault = optimisers_at_fault(probe, example, self.like) if optimised else []
@@ -43,12 +54,25 @@ class Shrinking:
 
     def _still_fails(self, candidate: Example) -> bool:
         probe, like = self.probe, self.like
+        if self._barred and any(find(Facts(candidate)) for find in self._barred):
+            return False
         if not probe.fails_like(candidate, like, fresh=self.fresh):
             return False
         if not self.at_fault or manner(probe.verdict(candidate, disabled=self.disabled)) != manner(like):
             return True
         # An optimiser that merely led to a faulty kernel, as constant folding does, is not the cause.
         return like.kind != "mismatch" and not needs_optimiser(probe, candidate, like)
+
+
+def gained(cause: Cause, found_in: Case, before: Example) -> list[Finder]:
+    """The attributes and types in a cause's trigger that a case lacked before it was reduced.
+
+    The minimiser exchanges those freely, and so can turn a new bug's case into that of a known one. Those
+    do not count which the cause itself got by such an exchange: the case that it was `found_in` lacks them.
+    """
+    match, facts, first = Match(cause), Facts(before), Facts(Example(found_in, evaluate(found_in)))
+    finders = (match.finder(one) for one in cause.trigger if one.kind in (Kind.ATTRIBUTE, Kind.DTYPE))
+    return [find for find in finders if find(first) and match.site_nodes(facts) and not find(facts)]
 
 
 def earlier_failure(probe: Probe, minimal: Example, like: Verdict) -> Example | None:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from onnxfuzz.engines.outcome import Died, Refused
 from onnxfuzz.ops.registry import OPS
+from onnxfuzz.oracle.located import location_of
 from onnxfuzz.oracle.verdict import Verdict
 
 _OPERATOR = re.compile(rf"\b(?:[A-Z]\w*)?(?:{'|'.join(op.name for op in OPS.values())}|InFunction)\b")
@@ -56,6 +57,11 @@ def message_of(verdict: Verdict) -> str:
     return complaint(outcome.message)[:400] if isinstance(outcome, Refused) else verdict.trade
 
 
-def manner(verdict: Verdict) -> tuple[str, str]:
-    """How a case fails. The minimiser keeps to one manner; one cause can show in several."""
-    return (family(verdict.symptom), message_of(verdict)) if verdict.is_finding else ("", verdict.kind)
+def manner(verdict: Verdict) -> tuple[str, str, str]:
+    """How a case fails on one build: its symptom, the runtime's words, and the place in the source.
+
+    The minimiser keeps to one manner; one cause can show in several.
+    """
+    if not verdict.is_finding:
+        return "", verdict.kind, ""
+    return family(verdict.symptom), message_of(verdict), str(location_of(verdict) or "")

@@ -124,18 +124,23 @@ class BroadcastOperand(ConditionKind):
         return super().advise(condition, before, after) if elementwise(condition.op) else ""
 
 
-class LowRank(ConditionKind):
+class Rank(ConditionKind):
     kind = Kind.RANK
     clause = "{operand} has rank {values}"
 
     def detect(self, facts: Facts, node: Node) -> Iterator[Condition]:
-        yield from (about(Kind.RANK, node, x, x.value.ndim) for x in facts.data(node) if x.value.ndim < 2)
+        yield from (about(Kind.RANK, node, x, x.value.ndim) for x in facts.data(node) if x.value.ndim != 2)
 
     def remove(self, facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
         node, tensors = facts.nodes[index], facts.editor.tensors
         for name in leaf_of(facts, condition, index):
             alike = [n for n in node.inputs if n in tensors and same_shape(tensors[n], tensors[name])]
             for names in dict.fromkeys([(name,), tuple(dict.fromkeys(alike))]):
+                if tensors[name].ndim > 2:
+                    yield with_leaves(
+                        facts, list(names), lambda x: x.reshape(len(x) * x.shape[1], *x.shape[2:])
+                    )
+                    continue
                 yield with_leaves(facts, list(names), lambda x: x[np.newaxis])
                 yield with_leaves(facts, list(names), lambda x: x[..., np.newaxis])
                 if tensors[name].shape == (1,):
