@@ -36,6 +36,8 @@ bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/planted.py
 	$(BIN)/python benchmarks/sensitivity.py
 	$(BIN)/python benchmarks/grouping.py
+	$(BIN)/python benchmarks/pairs.py
+	$(BIN)/python benchmarks/source_lines.py
 	$(BIN)/python benchmarks/real_models.py
 	$(BIN)/python benchmarks/published_scripts.py
 
