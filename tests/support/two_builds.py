@@ -23,6 +23,8 @@ class Session:
         self.opset = model.opset_import[0].version
         if "old-opsets" in self.flaws and self.opset > 21:
             raise NotImplementedError("this opset is too new")
+        if "no-Cos" in self.flaws and any(node.op_type == "Cos" for node in model.graph.node):
+            raise NotImplementedError("Cos is too new")
         if any(node.op_type not in _KERNELS for node in model.graph.node) or model.graph.initializer:
             raise NotImplementedError("only Sin and Cos of an input")
 

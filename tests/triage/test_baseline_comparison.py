@@ -98,6 +98,13 @@ def test_a_new_wild_write_is_not_hidden_by_an_old_error(monkeypatch):
     assert "another kind of failure (error)" in row["baseline"]
 
 
+def test_a_needless_node_that_the_baseline_lacks_does_not_make_an_old_bug_new(monkeypatch):
+    flaws(monkeypatch, "Sin-error no-Cos", "Sin-error")
+    result = cli("triage", model("Cos", "Sin"), *BUILDS, "--json")
+    (row,) = json.loads(result.stdout)
+    assert (result.exit_code, row["state"], row["ops"]) == (0, "inherited", ["Sin"])
+
+
 def test_the_option_overrides_known_toml(monkeypatch):
     flaws(monkeypatch, "Sin-double", "Sin-double")
     name_the_older_build()

@@ -19,7 +19,7 @@ from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.located import location_of
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.cause import ANY
-from onnxfuzz.triage.difference import difference, other_values
+from onnxfuzz.triage.difference import CANNOT_LOAD, difference, other_values
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.known import Accepted, read_decisions, set_baseline
 from onnxfuzz.triage.matching import related
@@ -42,6 +42,11 @@ class Baseline:
     def shares(self, case: Case, verdict: Verdict, given: Sequence[Array] | None = None) -> bool:
         """Whether the baseline fails on the case in the way that `verdict` says."""
         return not self.differs(case, verdict, given)
+
+    def contradicts(self, case: Case, verdict: Verdict) -> bool:
+        """Whether it runs the case and does something else. A case that it cannot load shows nothing."""
+        remark = self.differs(case, verdict)
+        return bool(remark) and CANNOT_LOAD not in remark
 
     def has(self, finding: Finding, case: Case, given: Sequence[Array] | None = None) -> bool:
         """Whether the baseline fails on the finding's case as the engine does."""

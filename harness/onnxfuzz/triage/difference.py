@@ -13,6 +13,7 @@ from onnxfuzz.oracle.located import location_of
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.wording import complaint, manner
 
+CANNOT_LOAD = "cannot load the case"
 _PLACE = re.compile(
     r"(?<!\S)\S+\.(?:cc|cpp|c|hpp|h|rs):\d+\S*"
     r"(?: [\w:<>*&~, ]*::[^()\n]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with [^\]]*\])?)?"
@@ -23,7 +24,7 @@ _PLACE = re.compile(
 def difference(new: Verdict, old: Verdict, *, values: bool = True) -> str:
     """What `old` does that the failure `new` does not, as a predicate. It is "" if they fail alike."""
     if not old.is_finding:
-        return {"ok": "passes", "unsupported": "cannot load the case"}.get(old.kind, "does not fail")
+        return {"ok": "passes", "unsupported": CANNOT_LOAD}.get(old.kind, "does not fail")
     if new.kind != old.kind:
         return f"fails with another kind of failure ({old.kind})"
     # A verdict that was rebuilt from a stored finding has no outcome, and so no message.

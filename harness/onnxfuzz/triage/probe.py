@@ -111,7 +111,7 @@ class Probe:
     def hold_to(self, example: Example, verdict: Verdict) -> None:
         """Note the failure that is about to be minimised."""
         self.hanging = verdict.kind == "hang"
-        self._news = self.baseline is not None and not self.baseline.shares(example.case, verdict)
+        self._news = self.baseline is not None and self.baseline.contradicts(example.case, verdict)
 
     @property
     def optimisers(self) -> list[str]:
