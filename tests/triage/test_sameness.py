@@ -12,7 +12,12 @@ from findings import cli
 from making import ROOT, div, example
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
+from onnxfuzz.generate.editor import Example
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.oracle.compare import _worst
+from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.catalogue import records
+from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.index import Index
 from onnxfuzz.triage.reduce import Minimiser
 
@@ -91,6 +96,28 @@ def test_a_known_null_pointer_does_not_hide_a_wild_write(triage):
     assert triage("alpha-null", gemm(2))[1]["new"]["severity"] == "high"
     code, found = triage("alpha-wild", gemm(5))
     assert (code, found["new"]["severity"]) == (1, "critical")
+
+
+@pytest.mark.parametrize(("spoil", "known"), [(lambda y: y, True), (np.zeros_like, False)])
+def test_a_known_loss_of_digits_does_not_hide_a_gross_error(spoil, known):
+    (record,) = (one for one in records("onnxruntime") if one.name == "dft-other-lengths-lose-digits")
+    case = record.case(ROOT / "reports")
+
+    class Bench:
+        """A DFT that is wrong on long signals: just outside the bounds, and then spoilt."""
+
+        tries, optimisers = 1, ()
+
+        def verdict(self, example):
+            (bounds,) = example.expected.outputs
+            if bounds.hi.size < 2 * 257:
+                return Verdict("ok")
+            actual = spoil(bounds.hi + (bounds.hi - bounds.lo))
+            worst = _worst(0, bounds, actual, np.zeros(actual.shape, bool))
+            return Verdict("mismatch", symptom="wrong value", worst=worst)
+
+    failure = Experiment(Bench(), Example(case, evaluate(case)))
+    assert (Index([record.finding]).find(failure) is not None) == known
 
 
 def test_a_known_bug_is_not_minimised_again(triage, monkeypatch):

@@ -160,10 +160,13 @@ class _Cluster:
         problems: dict[Path, BadInput] = {}
         with tempfile.TemporaryDirectory(prefix="onnxfuzz-") as scratch:
             folder = _unpacked(packed, Path(scratch))
-            take_results(folder / "reports", folder / "corpus", self.store, self.settings.corpus, problems)
+            moved = take_results(
+                folder / "reports", folder / "corpus", self.store, self.settings.corpus, problems
+            )
             for path in one.pending:
                 if not (folder / "reports" / path.relative_to(self.settings.reports)).exists():
                     path.unlink(missing_ok=True)
+        theirs.finding_ids = [moved.get(name, name) for name in theirs.finding_ids]
         for name in theirs.finding_ids:
             self.store.seen(name)
         _add(summary, theirs)

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from onnxfuzz.files import write_atomic
 from onnxfuzz.ownership import delete_ours, is_ours
 from onnxfuzz.report import history
 from onnxfuzz.report.nightly import Night
-from onnxfuzz.triage.folding import fold
+from onnxfuzz.triage.folding import fold, take_findings
 from onnxfuzz.triage.store import Store
 
 
@@ -40,12 +41,14 @@ def merge_shards(folder: Path, corpus_folder: Path, reports: Path) -> Night:
     for shard in shards:
         problems: dict[Path, BadInput] = {}
         try:
-            take_results(shard / reports.name, shard / corpus_folder.name, store, corpus_folder, problems)
+            cases = shard / corpus_folder.name
+            moved = take_results(shard / reports.name, cases, store, corpus_folder, problems)
             theirs = history.read_all(shard / reports.name / "nights", Night, problems)
             if not theirs or theirs[-1].id in merged:
                 raise BadInput(
                     "it holds no new night: it did not finish, or was merged into an earlier night"
                 )
+            _rename(theirs[-1], moved)
             _add(night, theirs[-1])
             pruned.update(theirs[-1].pruned)
         except BadInput as error:
@@ -63,27 +66,42 @@ def merge_shards(folder: Path, corpus_folder: Path, reports: Path) -> Night:
 
 
 def _fold(night: Night, store: Store) -> None:
-    """Two shards may have stored one cause under two ids."""
+    """Two shards may have stored one cause under two ids.
+
+    A finding that fails the night is never folded into one that is inherited or outside the focus.
+    """
+    peers: dict[tuple[bool, bool], list[str]] = {}
+    for name in store.names() - night.before.keys() if len(night.shards) > 1 else ():
+        peers.setdefault((name in night.inherited, name in night.aside), []).append(name)
     try:
-        heirs = fold(store, store.names() - night.before.keys()) if len(night.shards) > 1 else {}
+        for names in peers.values():
+            _rename(night, fold(store, names))
     except OnnxfuzzError as error:
         night.notes.append(
             f"The shards' new findings were not compared, so one bug may be listed twice: {error}"
         )
-        return
-    night.failed = list(dict.fromkeys(heirs.get(name, name) for name in night.failed))
-    night.regressions = [
-        replace(one, causes=tuple(heirs.get(name, name) for name in one.causes)) for one in night.regressions
-    ]
+
+
+def _rename(night: Night, ids: dict[str, str]) -> None:
+    def renamed(names: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(ids.get(name, name) for name in names))
+
+    night.failed, night.passed = renamed(night.failed), renamed(night.passed)
+    night.inherited, night.aside = renamed(night.inherited), renamed(night.aside)
+    night.remarks = {ids.get(name, name): remark for name, remark in night.remarks.items()}
+    night.closed = {ids.get(name, name): reason for name, reason in night.closed.items()}
+    night.regressions = [replace(one, causes=tuple(renamed(one.causes))) for one in night.regressions]
 
 
 def take_results(
     reports: Path, cases: Path, store: Store, into: Path, problems: dict[Path, BadInput]
-) -> None:
-    """Copy the findings, records and corpus entries of another of our own runs. Nothing comes in twice."""
+) -> dict[str, str]:
+    """Copy the findings, records and corpus entries of another of our own runs. Nothing comes in twice.
+
+    Returns the new id of each finding whose id another cause has here.
+    """
     theirs = Store(reports)
-    for stored in theirs.all():
-        store.amend(store.copy_in(stored).finding.id, stored.finding.aliases, stored.finding.causes)
+    moved = take_findings(store, theirs)
     problems.update(theirs.problems)
     for path in (*history.files(reports / "runs"), *reports.glob("pending/*/*.onnx")):
         if is_ours(path) and not os.path.lexists(target := store.reports / path.relative_to(reports)):
@@ -91,6 +109,7 @@ def take_results(
     history.trim(store.reports / "runs")
     if (cases / "work").is_dir():
         corpus.merge(into, [cases], problems)
+    return moved
 
 
 def _add(night: Night, shard: Night) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -40,6 +41,23 @@ class Worst:
     high: str
     wrong: int
     """How many elements of this output are outside their bounds."""
+
+    @property
+    def widths(self) -> float:
+        """How far it lies outside its bound, in widths of that bound. Infinite if that has no measure."""
+        try:
+            actual, low, high = float(self.actual), float(self.low), float(self.high)
+            widths = max(low - actual, actual - high) / (high - low)
+        except (ValueError, ZeroDivisionError):
+            return math.inf
+        return math.inf if math.isnan(widths) else widths
+
+    @property
+    def slight(self) -> bool:
+        """Whether it has only lost digits: it lies close to its bound, or its first five digits are right."""
+        if math.isinf(self.widths):
+            return False
+        return self.widths <= 10 or math.isclose(float(self.actual), float(self.low), rel_tol=1e-5)
 
 
 @dataclass(frozen=True)

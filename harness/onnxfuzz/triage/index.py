@@ -21,6 +21,7 @@ _WRONG_RESULTS = ("wrong value", "wrong shape", "input overwritten")
 _STRAY = ("memory error", "unwritten output")
 _MOST_CURES = 3
 _MOST_NODES = 4
+_FAR_WORSE = 100
 
 Wanted = Callable[[Finding], bool]
 
@@ -42,7 +43,9 @@ def belongs(failure: Experiment, known: Known) -> bool:
     if not (_fails_alike(failure, known) and match.holds(whole.facts)):
         return False
     subject = _at_site(whole, known, match)
-    return subject is not None and _cure_ends(subject, match) and _controls_fail(subject, known, match)
+    if subject is None or _far_worse(subject, known.finding):
+        return False
+    return _cure_ends(subject, match) and _controls_fail(subject, known, match)
 
 
 def _match(failure: Experiment, cause: Cause) -> Match:
@@ -103,6 +106,12 @@ def _same_arithmetic(lone: Experiment, known: Known) -> bool:
         return True
     own = {"int" in NAMES[dtype] for dtype in data_dtypes(lone.facts.editor)}
     return not own or not own.isdisjoint("int" in name for name in finding.dtypes)
+
+
+def _far_worse(failure: Experiment, finding: Finding) -> bool:
+    """A flaw that only loses digits does not explain an error that is larger by orders of magnitude."""
+    here, there = failure.verdict.worst, finding.worst
+    return bool(here and there and there.slight and here.widths > _FAR_WORSE * max(there.widths, 1))
 
 
 def _cure_ends(failure: Experiment, match: Match) -> bool:
@@ -180,6 +189,11 @@ def remainder(failure: Experiment, cause: Cause) -> Experiment | None:
     return rest if rest and rest.fails else None
 
 
+def next_id(taken: str, finding: Finding) -> str:
+    """The id to try when another cause has this one. Every process arrives at the same."""
+    return hashlib.sha256(repr((taken, finding.cause)).encode()).hexdigest()[:12]
+
+
 class Index:
     """The findings of one engine, and their causes."""
 
@@ -224,7 +238,7 @@ class Index:
             for one in filter(wanted, holders):
                 if new.cause in one.causes or not (one.causes or one.minimal):
                     return replace(new, id=one.id).joined(one.aliases, one.causes)
-            name = hashlib.sha256(repr((name, new.cause)).encode()).hexdigest()[:12]
+            name = next_id(name, new)
         return replace(new, id=name)
 
     def renamed(self, new: Finding, known: Known) -> Finding:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -157,6 +157,9 @@ class Store:
         """Add to a stored finding what has been learnt of it since."""
         self._change(finding_id, lambda old: old.joined(aliases, causes))
         return self.get(finding_id)
+
+    def drop_alias(self, finding_id: str, alias: str) -> None:
+        self._change(finding_id, lambda old: replace(old, aliases=tuple(filter(alias.__ne__, old.aliases))))
 
     def record_flaky(self, finding_id: str, runs: int) -> None:
         """Record that a finding's case has failed only in the last of several runs."""

@@ -14,6 +14,8 @@ _WRAPPERS = re.compile(
     r".*(?:Status Message:|InferenceError\]|\(op_type:[^)]*\):|during initialization:)", re.S
 )
 """What the graphs and functions around a node put before its own message."""
+_FOOTNOTE = re.compile(r"(metadata )*Metadata omitted Use show_meta True in script method to show it")
+"""TVM adds this to any message that prints a constant. Stored causes may hold it."""
 _ALIKE = 0.8
 _BY_CHANCE = {"unwritten output": "wrong value", "memory error": "SIGSEGV"}
 """Whether stale memory holds the poison is chance, and so is whether an empty tensor's pointer is null."""
@@ -41,7 +43,7 @@ def complaint(message: str) -> str:
 def says_the_same(one: str, other: str) -> bool:
     """Of two complaints that say something. They may differ in a few words, such as a runtime's own name for
     an operator."""
-    first, second = one.split(), other.split()
+    first, second = (_FOOTNOTE.sub("", text).split() for text in (one, other))
     return len(second) > 2 and SequenceMatcher(None, first, second, autojunk=False).ratio() >= _ALIKE
 
 
