@@ -31,7 +31,9 @@ def toy(tmp_path, monkeypatch):
             f"toy.THREADS = {case.options.threads}; outputs = toy.run(*feeds.values())",
         ),
     )
-    engine = SimpleNamespace(adapter=adapter, python=sys.executable, version="1.0", timeout=1)
+    engine = SimpleNamespace(
+        spec="backend:toy", adapter=adapter, python=sys.executable, version="1.0", timeout=1
+    )
 
     def does(body):
         (tmp_path / "toy.py").write_text(f"import os, time\ndef run(a, b):\n    {body}\n")
