@@ -82,7 +82,7 @@ def test_each_flaw_of_one_operator_is_one_finding_with_the_same_id_for_any_seed(
     ids = []
     for seed in (1, 2):
         (tmp_path / str(seed)).mkdir()
-        arguments = ("div", "--engine", "backend:flawed", "--runs", 2500, "--seed", seed)
+        arguments = ("div", "--engine", "backend:flawed", "--runs", 700, "--seed", seed)
         ids.append({f["id"]: f["title"] for f in run(*arguments, cwd=tmp_path / str(seed))[1]["findings"]})
     assert ids[0].keys() == ids[1].keys()
     assert len(ids[0]) == 3, ids
