@@ -1,51 +1,18 @@
 """`check` on real models: how much is judged, at what cost, and whether a planted error names its node."""
 
-import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import click
 import numpy as np
 import onnx
 import onnxruntime
-import psutil
+from measuring import onnxfuzz
 from public_models import MODELS
 from skewed import float_tensors, typed
 
 _NO_ARITHMETIC = {"Constant", "If"}
 """A constant is no result of the runtime's, and the results of an If are those of its branch."""
-
-
-class Done(NamedTuple):
-    output: Any
-    seconds: float
-    cpu_seconds: float
-    mebibytes: int
-
-
-def onnxfuzz(*arguments: object, skewed: str = "") -> Done:
-    """Memory is the largest sum over all processes of their proportional shares."""
-    command = [sys.executable, "-m", "onnxfuzz", *map(str, arguments), "--json"]
-    command += ["--engine", "backend:skewed"] if skewed else []
-    started, peak, cpu = time.monotonic(), 0, {}
-    with tempfile.TemporaryFile() as output:
-        environment = {**os.environ, "SKEWED": skewed}
-        here = Path(__file__).parent
-        process = psutil.Popen(command, cwd=here, env=environment, stdout=output, stderr=subprocess.DEVNULL)
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(one.memory_full_info().pss for one in family))
-                cpu.update({one.pid: sum(one.cpu_times()[:2]) for one in family})
-            time.sleep(0.1)
-        output.seek(0)
-        return Done(json.load(output), time.monotonic() - started, sum(cpu.values()), peak >> 20)
 
 
 def float_operators(path: Path, feeds: Path) -> list[str]:
@@ -83,7 +50,7 @@ def main(names: tuple[str, ...], plant: bool, only: tuple[str, ...]) -> None:
                 continue
             path, feeds = MODELS[name](folder)
             np.savez(inputs := folder / f"{name}-inputs.npz", allow_pickle=False, **feeds)
-            (row,), seconds, cpu_seconds, mebibytes = onnxfuzz("check", path, inputs)
+            (row,), seconds, cpu_seconds, mebibytes, _ = onnxfuzz("check", path, inputs)
             cost = f"{seconds:.0f} s ({cpu_seconds:.0f} of CPU), {mebibytes} MiB"
             print(f"{name}: {row['verdict']}, judged {row['judged']:.3f}, {cost} {row['detail'][:300]}")
             if not plant:
