@@ -1,6 +1,8 @@
 """An engine's outputs against their bounds."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from onnxfuzz.case import containers
 from onnxfuzz.case.model import Array, DType
 from onnxfuzz.engines.outcome import POISON, Returned
 from onnxfuzz.kernels.bounds import Bounds, tensor_pairs
-from onnxfuzz.oracle.verdict import Verdict, Worst
+from onnxfuzz.oracle.verdict import UNMEASURED, Deviation, Verdict, Worst
 
 
 def compare(expected: tuple[Bounds, ...], outcome: Returned) -> Verdict | None:
@@ -39,8 +41,25 @@ def compare(expected: tuple[Bounds, ...], outcome: Returned) -> Verdict | None:
                 f"({worst.wrong} of {actual.size} elements are wrong)"
             )
             unwritten = not actual.dtype.hasobject and _poisoned(actual[~inside])
-            return mismatch("unwritten output" if unwritten else "wrong value", detail, worst)
+            verdict = mismatch("unwritten output" if unwritten else "wrong value", detail, worst)
+            return replace(verdict, error=_deviation(bounds, worst))
     return None
+
+
+def _deviation(bounds: Bounds, worst: Worst) -> Deviation:
+    """The size of the error in the worst element of a tensor."""
+    if bounds.dtype.hasobject:
+        return UNMEASURED
+    number = float if bounds.is_float else lambda text: int(text == "True" if text.isalpha() else text)
+    actual, low, high = map(number, (worst.actual, worst.low, worst.high))
+    distance = float(max(low - actual, actual - high, 0))
+    if not math.isfinite(distance):
+        return UNMEASURED
+    with np.errstate(all="ignore"):
+        sizes = np.abs(np.asarray(bounds.lo, float) / 2 + np.asarray(bounds.hi, float) / 2)
+        sizes = sizes[np.isfinite(sizes)]
+        mean = float((sizes / max(sizes.size, 1)).sum())
+    return Deviation(distance, distance / mean if mean else math.inf)
 
 
 def _type(dtype: DType) -> str:

@@ -16,6 +16,7 @@ from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.ops.nesting import inlined
 from onnxfuzz.ops.recurrent import STEPWISE
+from onnxfuzz.oracle.verdict import Culprit
 
 LOOPS = ("Loop", "Scan")
 _SHAPE_LIKE = 64
@@ -119,6 +120,11 @@ class Exposer:
             raise NotExposed(f"the engine does not show its intermediate tensors ({said})")
         self.outputs = [output.copy() for output in outcome.outputs[: len(own)]]
         return values | {port.name: x for port, x in zip(exposed.outputs, outcome.outputs, strict=True)}
+
+    def culprit(self, index: int) -> Culprit:
+        """A node of `case`, as its user knows it."""
+        node = self.case.graph.nodes[index]
+        return Culprit(node.name, node.op, self.origins[index])
 
     def dtype(self, name: str) -> DType:
         return self._known[name].dtype if name in self._known else self._inferred()[0].get(name, UNTYPED)

@@ -24,7 +24,7 @@ from onnxfuzz.oracle.exposing import LOOPS, NotExposed
 from onnxfuzz.oracle.given import with_given
 from onnxfuzz.oracle.outcomes import judge
 from onnxfuzz.oracle.passes import LOOSE, passed
-from onnxfuzz.oracle.regions import Progress, by_regions
+from onnxfuzz.oracle.regions import Ledger, Progress, by_regions
 from onnxfuzz.oracle.specials import specials_among, without
 from onnxfuzz.oracle.verdict import WHOLE, Verdict
 
@@ -53,11 +53,17 @@ class Rows(Protocol):
 
 
 def examine(
-    engine: Engine, case: Case, given: Sequence[Array] | None = None, progress: Progress | None = None
+    engine: Engine,
+    case: Case,
+    given: Sequence[Array] | None = None,
+    progress: Progress | None = None,
+    ledger: Ledger | None = None,
 ) -> Verdict:
     """Run a case of any size and judge each of its nodes. `given` are the outputs that a user expects."""
     outcome, expected = engine.run(case), evaluate(case) if _is_small(case) else None
-    verdict = assess(engine, case, expected, outcome, given, every_node=True, progress=progress)
+    verdict = assess(
+        engine, case, expected, outcome, given, every_node=True, progress=progress, ledger=ledger
+    )
     if (
         expected
         and verdict.kind == "mismatch"
@@ -76,6 +82,7 @@ def assess(
     *,
     every_node: bool = False,
     progress: Progress | None = None,
+    ledger: Ledger | None = None,
 ) -> Verdict:
     """The verdict on a run. `expected` has the bounds that flow from the inputs, if they are worth having.
 
@@ -94,7 +101,9 @@ def assess(
     open_ = direct is None or ((direct.kind == "unchecked" or bool(direct.trade)) and _is_deep(case))
     if (every_node or open_) and _has_results(outcome, case) and not (expected and expected.invalid):
         try:
-            regional = by_regions(engine, case, outcome, expected.values if expected else {}, progress)
+            regional = by_regions(
+                engine, case, outcome, expected.values if expected else {}, progress, ledger
+            )
             direct = _combined(case, direct, regional) if direct else regional
         except NotExposed as error:
             direct = direct or flowing()

@@ -2,27 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from onnxfuzz.case.model import Array, Case, reads, walk
+from onnxfuzz.case.model import Array, Case, walk
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.engines.trades import is_trade
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import FORMATS, LIMITS
-from onnxfuzz.ops.nesting import edited, functions_used
+from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.ops.recurrent import STEPWISE
 from onnxfuzz.oracle import tightness
 from onnxfuzz.oracle.agreement import agreement, draws_at_random
-from onnxfuzz.oracle.compare import identical
 from onnxfuzz.oracle.cutting import Cutter, Region, windows
-from onnxfuzz.oracle.exposing import LOOPS, Exposer, NotExposed, Recorded, is_finite
+from onnxfuzz.oracle.exposing import LOOPS, Exposer, NotExposed, Recorded
+from onnxfuzz.oracle.not_finite import Trail
 from onnxfuzz.oracle.outcomes import judge_part
 from onnxfuzz.oracle.passes import passed, under
+from onnxfuzz.oracle.plain_run import PlainRun
 from onnxfuzz.oracle.trades import regions_of, trades_of
 from onnxfuzz.oracle.trips import by_trips
-from onnxfuzz.oracle.verdict import Culprit, Share, Verdict
+from onnxfuzz.oracle.verdict import WHOLE, Share, Verdict, WrongNode
 
 Progress = Callable[[int, int], None]
 """Told how many regions are done, and how many there are."""
@@ -33,13 +33,30 @@ _NAMED = 3
 """How many loose nodes are named for each reason."""
 
 
+@dataclass
+class Ledger:
+    """Receives all that the regions show. Without one, the judge stops at the first wrong node."""
+
+    wrong: list[WrongNode] = field(default_factory=list)
+    shares: dict[int, Share] = field(default_factory=dict)
+    """Per node of the graph that was walked, which has branches and functions in their nodes' places."""
+    origins: Sequence[int] = ()
+    """Per node of that graph, its place in the user's."""
+    trail: Trail | None = None
+
+
 def by_regions(
-    engine: Engine, case: Case, plain: Returned, known: Mapping[str, Bounds], progress: Progress | None = None
+    engine: Engine,
+    case: Case,
+    plain: Returned,
+    known: Mapping[str, Bounds],
+    progress: Progress | None = None,
+    ledger: Ledger | None = None,
 ) -> Verdict:
     """The verdict on `plain`, which is the engine's result for the case. Raises `NotExposed`."""
-    survey = _Survey(engine, case, plain, known, progress)
-    with regions_of(survey.case):
-        return survey.verdict()
+    walker = _Walker(engine, case, plain, known, progress, thorough=ledger is not None)
+    with regions_of(walker.case):
+        return walker.verdict() if ledger is None else walker.verdict_into(ledger)
 
 
 def distinct_regions(engine: Engine, case: Case) -> Iterator[Case]:
@@ -63,11 +80,11 @@ def _window_bytes(case: Case) -> int:
 
 def _judge_trip(trip: Recorded) -> Verdict:
     with regions_of(trip.case):
-        return _Survey(trip.engine, trip.case, Returned(trip.outputs), {}, exposer=trip).verdict()
+        return _Walker(trip.engine, trip.case, Returned(trip.outputs), {}, exposer=trip).verdict()
 
 
 class _Wrong(NamedTuple):
-    """The first region outside its bounds."""
+    """A region outside its bounds."""
 
     nodes: Sequence[int]
     """Its operators: one, or those that go wrong only when they are fused."""
@@ -76,7 +93,7 @@ class _Wrong(NamedTuple):
     """The region as a model of its own, if that fails too."""
 
 
-class _Survey:
+class _Walker:
     def __init__(
         self,
         engine: Engine,
@@ -85,6 +102,7 @@ class _Survey:
         known: Mapping[str, Bounds],
         progress: Progress | None = None,
         exposer: Exposer | None = None,
+        thorough: bool = False,
     ) -> None:
         self.engine, self.original, self.plain, self.progress = engine, case, plain, progress
         self.known, self.exposer = known, exposer or Exposer(engine, case, known)
@@ -98,48 +116,85 @@ class _Survey:
         """The nodes whose results had bounds, whether or not those were tight."""
         self.values: dict[str, Array] = {}
         """The tensors of the latest run."""
-        self.other_outputs: list[Array] | None = None
-        """The model's outputs in an exposed run, if they were not bit for bit those of the plain one."""
-        self.not_finite: set[str] = set()
-        """The tensors of the exposed runs that held NaN or infinity."""
+        self.plain_run = PlainRun(case, plain, known, self.exposer, self.cutter)
+        self.thorough = thorough
+        """Whether to go on past a wrong node."""
+        self.trail: Trail | None = None
 
     def verdict(self) -> Verdict:
-        if (wrong := self._first_wrong(fused=True)) is not None:
-            return self._failure(wrong)
+        return self._concluded(self._wrong(fused=True))
+
+    def verdict_into(self, ledger: Ledger) -> Verdict:
+        self.trail = Trail(self.engine, self.exposer, self.cutter)
+        found = self._wrong(fused=True)
+        # A node that the optimiser hides can lie in several regions.
+        by_last = {wrong.nodes[-1]: wrong for wrong in reversed(found)}
+        for last, wrong in sorted(by_last.items()):
+            culprits, verdict = tuple(map(self.exposer.culprit, wrong.nodes)), wrong.verdict
+            tensors = tuple(filter(None, self.nodes[last].outputs))
+            ledger.wrong.append(
+                WrongNode(culprits[-1], culprits[:-1], tensors, verdict.error, verdict.detail, verdict.trade)
+            )
+        ledger.shares = {index: verdict.share for index, verdict in self.verdicts.items()}
+        ledger.origins, ledger.trail = self.exposer.origins, self.trail
+        return self._concluded(found)
+
+    def _concluded(self, found: Sequence[_Wrong]) -> Verdict:
+        """A trade that loses too much counts only if nothing else is wrong, so that it hides no bug."""
+        if found:
+            return self._failure(min(found, key=lambda wrong: bool(wrong.verdict.trade)))
         verdict = self._summary(tightness.mean([verdict.share for verdict in self.verdicts.values()]))
-        agreed = self._with_plain_run()
+        agreed = self.plain_run.disagreement()
         return replace(agreed, share=verdict.share) if agreed and agreed.is_finding else agreed or verdict
 
     def _operators(self, region: Region) -> list[int]:
         return [i for i in region.nodes if self.nodes[i].key != "Constant"] or list(region.nodes)
 
-    def _first_wrong(self, fused: bool) -> _Wrong | None:
-        """A trade that loses too much counts only if nothing else is wrong, so that it hides no bug."""
-        shown = self.exposer.showable(fused)
-        traded: _Wrong | None = None
-        wrong: _Wrong | None
-        regions, done = self.cutter.regions(shown, self.ends), 0
-        for window in windows(regions, self.exposer.bytes_of, _window_bytes(self.case)):
-            self._fetch([name for region in window for name in region.tensors])
-            for region in window:
-                verdict = self._judge(region, shown)
-                if verdict.is_finding:
-                    wrong = traded if traded and verdict.trade else self._narrowed(region, verdict)
-                else:
-                    for index in region.nodes:
-                        self._note(index, replace(verdict, outcome=None, expected=None))
-                    if verdict.expected is not None:
-                        self.bounded.update(region.nodes)
-                    wrong = (
-                        self._split(region, verdict) if fused and self._hides_nodes(region, verdict) else None
-                    )
-                if wrong is not None and not wrong.verdict.trade:
-                    return wrong
-                traded = traded or wrong
-                done += 1
+    def _wrong(self, fused: bool) -> list[_Wrong]:
+        """The wrong regions in order. Unless `thorough`, they end with the first that no trade explains."""
+        shown, found = self.exposer.showable(fused), list[_Wrong]()
+        regions = self.cutter.regions(shown, self.ends)
+        try:
+            for done, region in enumerate(self._fetched(regions), 1):
+                if self.trail is not None:
+                    self.trail.follow(region, self.values)
+                new = self._wrong_in(region, shown, fused, again=bool(found))
+                # Only the first bug and the first trade keep their tensors, so that memory stays flat.
+                for wrong in new:
+                    first = all(bool(one.verdict.trade) != bool(wrong.verdict.trade) for one in found)
+                    bare = replace(wrong.verdict, outcome=None, expected=None, region=None)
+                    found.append(wrong if first else _Wrong(wrong.nodes, bare, None))
+                if not self.thorough and any(not wrong.verdict.trade for wrong in new):
+                    break
                 if self.progress is not None:
                     self.progress(done, len(regions))
-        return traded
+        except NotExposed:
+            if all(wrong.verdict.trade for wrong in found):
+                raise
+        return found
+
+    def _fetched(self, regions: Sequence[Region]) -> Iterator[Region]:
+        """Each region, while its tensors are in `values`."""
+        for window in windows(regions, self.exposer.bytes_of, _window_bytes(self.case)):
+            self._fetch([name for region in window for name in region.tensors])
+            yield from window
+
+    def _wrong_in(self, region: Region, shown: Collection[str], fused: bool, again: bool) -> list[_Wrong]:
+        verdict = self._judge(region, shown)
+        if verdict.is_finding:
+            found = [] if again and verdict.trade and not self.thorough else self._narrowed(region, verdict)
+        else:
+            for index in region.nodes:
+                self._note(index, replace(verdict, outcome=None, expected=None))
+            if verdict.expected is not None:
+                self.bounded.update(region.nodes)
+            found = self._split(region, verdict) if fused and self._hides_nodes(region, verdict) else []
+        if found and self.thorough:
+            # These nodes were judged. No later region is bounded through them, or it would seem wrong too.
+            self.verdicts.update(dict.fromkeys(region.nodes, passed(WHOLE)))
+            if not all(wrong.verdict.trade for wrong in found):
+                self.bounded.difference_update(region.nodes)
+        return found
 
     def _hides_nodes(self, region: Region, verdict: Verdict) -> bool:
         """Whether a region is worth judging node by node. An If is a region only inside a loop."""
@@ -154,38 +209,36 @@ class _Survey:
         if index not in self.verdicts or self.verdicts[index].share <= verdict.share:
             self.verdicts[index] = verdict
 
-    def _node_by_node(self, region: Region) -> "tuple[_Survey | None, _Wrong | None]":
-        """Survey a fused region as a model of its own, with every result shown."""
+    def _node_by_node(self, region: Region) -> "tuple[_Walker | None, list[_Wrong]]":
+        """Walk a fused region as a model of its own, with every result shown."""
         try:
-            inner = _Survey(self.engine, *self._cut_out(region), self.known)
-            wrong = inner._first_wrong(fused=False)
+            inner = _Walker(self.engine, *self._cut_out(region), self.known, thorough=self.thorough)
+            found = inner._wrong(fused=False)
         except NotExposed:
-            return None, None
+            return None, []
         places = [region.nodes[origin] for origin in inner.exposer.origins]
-        return inner, wrong and wrong._replace(nodes=list(dict.fromkeys(places[i] for i in wrong.nodes)))
+        return inner, [one._replace(nodes=list(dict.fromkeys(places[i] for i in one.nodes))) for one in found]
 
-    def _split(self, region: Region, loose: Verdict) -> _Wrong | None:
+    def _split(self, region: Region, loose: Verdict) -> list[_Wrong]:
         """A loose region is as well judged as its nodes are, if they give what the fused kernel gave."""
-        inner, wrong = self._node_by_node(region)
-        if inner is None or wrong is not None:
-            return wrong
-        agreed = inner._with_plain_run()
+        inner, found = self._node_by_node(region)
+        if inner is None or found:
+            return found
+        agreed = inner.plain_run.disagreement()
         if agreed is None:
             # A branch has several nodes in the place of one, which is as well judged as the loosest.
             loosest_last = sorted(inner.verdicts.items(), key=lambda item: item[1].share, reverse=True)
             for origin, verdict in {inner.exposer.origins[i]: one for i, one in loosest_last}.items():
                 self._note(region.nodes[origin], verdict)
         elif agreed.is_finding and not loose.readings:
-            return _Wrong(self._operators(region), agreed, inner.original)
-        return None
+            return [_Wrong(self._operators(region), agreed, inner.original)]
+        return []
 
     def _fetch(self, names: Sequence[str]) -> None:
         self.values = self.original.tensors() | dict(zip(self.ends, self.plain.outputs, strict=True))
         if not self.values.keys() >= set(names):
             self.values = self.exposer.show(names)
-            if not identical(self.exposer.outputs, self.plain.outputs):
-                self.other_outputs = self.exposer.outputs
-            self.not_finite.update(name for name in names if not is_finite(self.values[name]))
+            self.plain_run.note({name: self.values[name] for name in names})
 
     def _judge_loop(self, part: Case, outcome: Returned) -> Verdict:
         """Trip by trip, or by the bounds that flow through all trips where that proves more."""
@@ -262,26 +315,26 @@ class _Survey:
             else None
         )
 
-    def _narrowed(self, region: Region, verdict: Verdict) -> _Wrong:
+    def _narrowed(self, region: Region, verdict: Verdict) -> list[_Wrong]:
         """Run a wrong region on its own, and then node by node."""
         part, operators = self._cut_out(region)[0], self._operators(region)
-        if verdict.region is not None:
-            return _Wrong(operators, verdict, verdict.region)
-        if self._is_whole(region):
-            return _Wrong(operators, verdict, None)
-        if len(operators) > 1 and (wrong := self._node_by_node(region)[1]):
-            return wrong
+        if verdict.region is not None or self._is_whole(region):
+            return [_Wrong(operators, verdict, verdict.region)]
+        if len(operators) > 1 and (found := self._node_by_node(region)[1]):
+            return found
         outcome = self.engine.run(part)
         if self.nodes[operators[-1]].key in LOOPS and isinstance(outcome, Returned):
-            return _Wrong(operators, verdict, part if self._judge_loop(part, outcome).is_finding else None)
-        alone = judge_part(self.engine, part, outcome)
-        return _Wrong(operators, verdict, part if alone.is_finding or alone.expected is None else None)
+            fails = self._judge_loop(part, outcome).is_finding
+        else:
+            alone = judge_part(self.engine, part, outcome)
+            fails = alone.is_finding or alone.expected is None
+        return [_Wrong(operators, verdict, part if fails else None)]
 
     def _is_whole(self, region: Region) -> bool:
         return self.case is self.original and len(self.nodes) == 1 and list(region.results) == self.ends
 
     def _failure(self, wrong: _Wrong) -> Verdict:
-        culprit = self._culprit(wrong.nodes[-1])
+        culprit = self.exposer.culprit(wrong.nodes[-1])
         share = tightness.mean([verdict.share for verdict in self.verdicts.values()] or [wrong.verdict.share])
         if wrong.part is None and self.case is self.original and len(self.nodes) == 1:
             return replace(wrong.verdict, node=culprit)
@@ -298,10 +351,8 @@ class _Survey:
             node=culprit,
             region=wrong.part,
             trade=wrong.verdict.trade,
+            error=wrong.verdict.error,
         )
-
-    def _culprit(self, index: int) -> Culprit:
-        return Culprit(self.nodes[index].name, self.nodes[index].op, self.exposer.origins[index])
 
     def _summary(self, share: Share) -> Verdict:
         loose: dict[str, list[int]] = defaultdict(list)
@@ -315,45 +366,4 @@ class _Survey:
 
     def _listed(self, nodes: Sequence[int]) -> str:
         more = f" and {len(nodes) - _NAMED} more" if len(nodes) > _NAMED else ""
-        return ", ".join(str(self._culprit(index)) for index in nodes[:_NAMED]) + more
-
-    def _with_plain_run(self) -> Verdict | None:
-        """None if it agrees with the exposed runs, which reuse buffers differently and may lack a fusion."""
-        if self.other_outputs is None:
-            return None
-        behind = [self._nodes_behind(name) for name in self.ends]
-        repeatable = [not self._draws_at_random(nodes) for nodes in behind]
-        if self._agreement_of(repeatable).kind == "ok":
-            return None
-        outputs = zip(self.ends, self.plain.outputs, behind, repeatable, strict=True)
-        agreed = self._agreement_of(
-            [same and self._is_steady(name, x, nodes) for name, x, nodes, same in outputs]
-        )
-        if agreed.is_finding:
-            detail = f"each node is right when its result is an output, but not otherwise: {agreed.detail}"
-            return replace(agreed, detail=detail)
-        why = "the results change when the intermediate tensors are outputs, as rounding may explain"
-        return Verdict("unchecked", why, outcome=self.plain)
-
-    def _agreement_of(self, compared: Sequence[bool]) -> Verdict:
-        """The plain run against the exposed one, in those outputs alone."""
-        assert self.other_outputs is not None
-        pairs = zip(self.other_outputs, self.plain.outputs, compared, strict=True)
-        reference = [exposed if wanted else plain for exposed, plain, wanted in pairs]
-        return agreement(self.engine, self.original, reference, self.plain)
-
-    def _nodes_behind(self, name: str) -> Sequence[int]:
-        return self.cutter.region(self.cutter.makers[name], ()).nodes if name in self.cutter.makers else ()
-
-    def _draws_at_random(self, places: Sequence[int]) -> bool:
-        graph, nodes = self.case.graph, tuple([self.nodes[index] for index in places])
-        return draws_at_random(edited(graph, nodes=nodes, functions=functions_used(nodes, graph)))
-
-    def _is_steady(self, name: str, values: Array, behind: Sequence[int]) -> bool:
-        """Whether rounding can move an output only a little: no step, overflow or hazard leads up to it."""
-        bounds = self.known.get(name)
-        if bounds is not None and bounds.dtype in LIMITS and bounds.undefined.any():
-            return False
-        # A fused kernel may overflow elsewhere than its nodes do. Whether it may is for its bounds to say.
-        tensors = {n for index in behind for n in (*reads(self.nodes[index]), *self.nodes[index].outputs)}
-        return is_finite(values) and self.not_finite.isdisjoint(tensors) and self.exposer.is_smooth(behind)
+        return ", ".join(str(self.exposer.culprit(index)) for index in nodes[:_NAMED]) + more

@@ -62,7 +62,7 @@ class Worst:
 
 @dataclass(frozen=True)
 class Culprit:
-    """The first wrong node of a model."""
+    """A node of a model that a verdict names."""
 
     name: str
     op: str
@@ -71,6 +71,36 @@ class Culprit:
 
     def __str__(self) -> str:
         return f"node {self.index} ({self.op}{f' {self.name!r}' if self.name else ''})"
+
+
+class Deviation(NamedTuple):
+    """How far a tensor's worst element lies from the nearest right value."""
+
+    absolute: float
+    relative: float
+    """As a share of the right tensor's mean magnitude."""
+
+    def __str__(self) -> str:
+        if math.isinf(self.absolute):
+            return "off beyond measure"
+        share = f" ({self.relative:.2g} times the mean magnitude)" if 0 < self.relative < math.inf else ""
+        return f"off by {self.absolute:.2g}{share}"
+
+
+UNMEASURED = Deviation(math.inf, math.inf)
+"""Of a wrong shape, type or string, and of NaN or infinity in the place of a number."""
+
+
+@dataclass(frozen=True)
+class WrongNode:
+    node: Culprit
+    fused: tuple[Culprit, ...]
+    """The nodes before it in its kernel, if the result is wrong only when they are fused."""
+    tensors: tuple[str, ...]
+    """The names of its results."""
+    error: Deviation
+    detail: str
+    trade: str = ""
 
 
 @dataclass(frozen=True)
@@ -90,6 +120,8 @@ class Verdict:
     """The alternative readings of the specification that the engine needed in order to pass."""
     trade: str = ""
     """For a mismatch, the trade of accuracy for speed that explains it but loses too much."""
+    error: Deviation = UNMEASURED
+    """For a mismatch, its size."""
 
     @property
     def judged(self) -> float:

@@ -1,0 +1,79 @@
+"""Whether the run that shows a model's intermediate tensors speaks for the plain run that its user gets.
+
+The two reuse buffers differently, and the first may lack a fusion.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from onnxfuzz.case.model import Array, Case, reads
+from onnxfuzz.engines.outcome import Returned
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import LIMITS
+from onnxfuzz.ops.nesting import edited, functions_used
+from onnxfuzz.oracle.agreement import agreement, draws_at_random
+from onnxfuzz.oracle.compare import identical
+from onnxfuzz.oracle.cutting import Cutter
+from onnxfuzz.oracle.exposing import Exposer, is_finite
+from onnxfuzz.oracle.verdict import Verdict
+
+
+class PlainRun:
+    def __init__(
+        self, case: Case, plain: Returned, known: Mapping[str, Bounds], exposer: Exposer, cutter: Cutter
+    ) -> None:
+        self.case, self.plain, self.known, self.exposer, self.cutter = case, plain, known, exposer, cutter
+        self.other_outputs: list[Array] | None = None
+        """The model's outputs in an exposed run, if they were not bit for bit those of the plain one."""
+        self.not_finite: set[str] = set()
+        """The tensors of the exposed runs that held NaN or infinity."""
+
+    def note(self, shown: Mapping[str, Array]) -> None:
+        """Take in the exposer's latest run, which showed these tensors."""
+        if not identical(self.exposer.outputs, self.plain.outputs):
+            self.other_outputs = self.exposer.outputs
+        self.not_finite.update(name for name, values in shown.items() if not is_finite(values))
+
+    def disagreement(self) -> Verdict | None:
+        """None if the plain run agrees with the exposed runs."""
+        if self.other_outputs is None:
+            return None
+        ends = [port.name for port in self.case.graph.outputs]
+        behind = [self._nodes_behind(name) for name in ends]
+        repeatable = [not self._draws_at_random(nodes) for nodes in behind]
+        if self._agreement_of(repeatable).kind == "ok":
+            return None
+        outputs = zip(ends, self.plain.outputs, behind, repeatable, strict=True)
+        agreed = self._agreement_of(
+            [same and self._is_steady(name, x, nodes) for name, x, nodes, same in outputs]
+        )
+        if agreed.is_finding:
+            detail = f"each node is right when its result is an output, but not otherwise: {agreed.detail}"
+            return replace(agreed, detail=detail)
+        why = "the results change when the intermediate tensors are outputs, as rounding may explain"
+        return Verdict("unchecked", why, outcome=self.plain)
+
+    def _agreement_of(self, compared: Sequence[bool]) -> Verdict:
+        """The plain run against the exposed one, in those outputs alone."""
+        assert self.other_outputs is not None
+        pairs = zip(self.other_outputs, self.plain.outputs, compared, strict=True)
+        reference = [exposed if wanted else plain for exposed, plain, wanted in pairs]
+        return agreement(self.exposer.engine, self.case, reference, self.plain)
+
+    def _nodes_behind(self, name: str) -> Sequence[int]:
+        return self.cutter.region(self.cutter.makers[name], ()).nodes if name in self.cutter.makers else ()
+
+    def _draws_at_random(self, places: Sequence[int]) -> bool:
+        graph = self.cutter.graph
+        nodes = tuple([graph.nodes[index] for index in places])
+        return draws_at_random(edited(graph, nodes=nodes, functions=functions_used(nodes, graph)))
+
+    def _is_steady(self, name: str, values: Array, behind: Sequence[int]) -> bool:
+        """Whether rounding can move an output only a little: no step, overflow or hazard leads up to it."""
+        bounds = self.known.get(name)
+        if bounds is not None and bounds.dtype in LIMITS and bounds.undefined.any():
+            return False
+        # A fused kernel may overflow elsewhere than its nodes do. Whether it may is for its bounds to say.
+        nodes = [self.cutter.graph.nodes[index] for index in behind]
+        tensors = {name for node in nodes for name in (*reads(node), *node.outputs)}
+        return is_finite(values) and self.not_finite.isdisjoint(tensors) and self.exposer.is_smooth(behind)
