@@ -22,8 +22,8 @@ _MARKS = {
     r"junit\.xml": rb'<\?xml [^>]*>\s*<testsuites[^>]*>\s*<testsuite name="onnxfuzz" ',
     r"onnxfuzz\.sarif": rb'.*"driver": \{\s*"name": "onnxfuzz",',
     r"README\.md": rb"# Bugs found upstream\n\nEach link leads to a report ",
-    # `report --output` gives the page any name.
-    r".*": rb"\s*<!doctype html>.*script-src 'sha256-[^>]*>\s*<title>onnxfuzz report</title>",
+    # The `--output` of `report` and of `diff` gives a page any name.
+    r".*": rb"\s*<!doctype html>.*script-src 'sha256-[^>]*>\s*<title>onnxfuzz (report|diff)</title>",
 }
 """By a file's name, how its content starts."""
 _HEAD_BYTES = 1024

@@ -1,13 +1,11 @@
 """The page, and its behaviour in a real browser."""
 
 import json
-import os
 import re
-import shutil
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from findings import HOSTILE, add, cli, division, finding
 from onnxfuzz.case.model import Case, Function, Graph, Node, Port
@@ -19,8 +17,6 @@ from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.known import mark
 from onnxfuzz.triage.store import Store
 
-BROWSER = next(filter(None, map(shutil.which, ("google-chrome", "chromium", "chromium-browser"))), None)
-FLAGS = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
 SCRIPT = f"print({HOSTILE!r})\n"
 WRONG, REFUSES, DIES, TRAPS = (finding(name).id for name in ("one", "refuses", "dies", "traps"))
 ALIAS = "abcdef012345"
@@ -74,14 +70,6 @@ def fill(folder):
 @pytest.fixture
 def reports(tmp_path):
     return fill(tmp_path / "reports")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if BROWSER is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium or Chrome on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=BROWSER, args=FLAGS)
 
 
 @pytest.fixture(scope="module")

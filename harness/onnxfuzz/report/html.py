@@ -1,49 +1,30 @@
 """The findings and campaigns as one page that needs no network. Every text is escaped by the template."""
 
-import base64
-import hashlib
-import re
 from collections import Counter, defaultdict
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import jinja2
-from markupsafe import Markup
-
-from onnxfuzz import __version__
 from onnxfuzz.case.limits import read_limited
-from onnxfuzz.case.text import printable
 from onnxfuzz.errors import BadInput
-from onnxfuzz.files import write_atomic
-from onnxfuzz.ownership import require_ours
-from onnxfuzz.report import charts, describe, values
+from onnxfuzz.report import describe, values
 from onnxfuzz.report.drawing import draw_case
 from onnxfuzz.report.history import read_all, read_runs
 from onnxfuzz.report.listing import case_text
 from onnxfuzz.report.nightly import Night, as_on
 from onnxfuzz.report.reach import reaches
+from onnxfuzz.report.templates import render, save_page
 from onnxfuzz.triage.finding import SEVERITIES
 from onnxfuzz.triage.related import Relations
 from onnxfuzz.triage.store import FAILING, Store, Stored
 
-_TEMPLATES = Path(__file__).with_name("page")
 _STATES = ("regressed", "new", "inherited", "known", "wontfix", "fixed", "closed")
 """The most urgent first."""
 _ROWS = 12
 
 
 def write_page(store: Store, path: Path | None = None, night: Night | None = None) -> Path:
-    """`path` may be an empty file that was made to receive the page, as `mktemp` makes one.
-
-    What is inherited comes from `night`, or else from the last night on record.
-    """
-    receiving = path is not None and path.is_file() and not path.is_symlink() and not path.stat().st_size
-    path = path or store.reports / "index.html"
-    if not receiving:
-        require_ours(path)
-    write_atomic(path, render_page(store, night))
-    return path
+    """What is inherited comes from `night`, or else from the last night on record."""
+    return save_page(path or store.reports / "index.html", render_page(store, night), chosen=bool(path))
 
 
 def render_page(store: Store, night: Night | None = None) -> str:
@@ -59,24 +40,8 @@ def render_page(store: Store, night: Night | None = None) -> str:
     for item in findings:
         for key, classes in item["classes"].items():
             counts[key].update(classes)
-    style, script = ((_TEMPLATES / f"page.{kind}").read_text("utf-8") for kind in ("css", "js"))
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value, keep="\n\t") if type(value) is str else value,
-    )
-    environment.filters.update(compact=charts.compact, duration=describe.duration)
-    environment.tests.update(url=re.compile(r"https?://\S+").fullmatch)
-    environment.globals.update(plot=(charts.PLOT_WIDTH, charts.PLOT_HEIGHT), disclosure=describe.DISCLOSURE)
-    return environment.get_template("page.j2").render(
-        style=Markup(style),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        version=__version__,
-        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+    return render(
+        "page",
         findings=findings,
         counts=counts,
         problems=[str(problem) for problem in store.problems.values()],
