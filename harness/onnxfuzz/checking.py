@@ -14,8 +14,8 @@ from onnxfuzz.case.folder import Loaded, with_inputs, without_inputs
 from onnxfuzz.case.modelfile import ModelFile, TfliteFile, check_structure, read_model
 from onnxfuzz.case.reading import read_cases
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.oracle.judge import examine
-from onnxfuzz.oracle.verdict import FINDING_KINDS, Culprit
+from onnxfuzz.oracle.survey import moved, survey
+from onnxfuzz.oracle.verdict import FINDING_KINDS, Culprit, Deviation
 from onnxfuzz.oracle.work import check_work
 
 Feeds = Mapping[str, npt.ArrayLike] | Sequence[npt.ArrayLike]
@@ -30,6 +30,14 @@ class Result:
     """The share of elements that had a tight bound, averaged over the nodes."""
     node: Culprit | None
     """The first wrong node, with its `name`, `op` and `index`."""
+    nodes: list[Culprit]
+    """Every wrong node, in the order of the graph."""
+    errors: list[Deviation]
+    """The size of the error of each of `nodes`."""
+    not_finite: Culprit | None
+    """The first node that made NaN or infinity. One whose values do harm goes before one whose do not."""
+    moved: dict[str, Deviation]
+    """For a mismatch, how far each output lies from what correct kernels give."""
 
 
 def check(
@@ -49,9 +57,19 @@ def check(
         check_work(loaded.case)
     with Engine(engine) as running:
         for loaded in cases:
-            verdict = examine(running, loaded.case, loaded.given)
+            surveyed = survey(running, loaded.case, loaded.given)
+            verdict = surveyed.verdict
             results.append(
-                Result(verdict.kind, loaded.qualified(verdict.detail), verdict.judged, verdict.node)
+                Result(
+                    verdict.kind,
+                    loaded.qualified(verdict.detail),
+                    verdict.judged,
+                    verdict.node,
+                    nodes=[one.node for one in surveyed.wrong],
+                    errors=[one.error for one in surveyed.wrong],
+                    not_finite=surveyed.not_finite and surveyed.not_finite.node,
+                    moved=moved(loaded.case, verdict),
+                )
             )
     return min(results, key=lambda result: (_WORST_FIRST.index(result.verdict), result.judged))
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,8 +17,12 @@ from onnxfuzz.cli.options import asan_option, baseline_option, cpu_option, engin
 from onnxfuzz.cli.output import Tally, print_json
 
 if TYPE_CHECKING:
+    from onnxfuzz.case.folder import Loaded
+    from onnxfuzz.case.model import Case
     from onnxfuzz.oracle.regions import Progress
-    from onnxfuzz.oracle.verdict import Verdict
+    from onnxfuzz.oracle.survey import Survey
+    from onnxfuzz.oracle.verdict import Deviation, Verdict
+    from onnxfuzz.triage.baseline import Baseline
 
 _QUIET_SECONDS = 3.0
 """Progress is shown once a check has taken this long, and as often after that."""
@@ -45,13 +50,17 @@ def check_command(
     A PATH is a backend-test folder, a model (ONNX, ONNX text or .tflite), a crash file, or a folder or zip
     of those. Name .npz or .npy inputs after their model; without any, inputs are made up.
 
-    Exits 1 if any case fails, and otherwise 2 if a file could not be used or a PATH has no case that is
-    ok or inherited.
+    It lists every wrong node with the size of its error, and names the first node that makes NaN or
+    infinity.
+
+    Exits 1 if any case fails, and otherwise 2 if a file could not be used, NaN or infinity spoils a result,
+    or a PATH has no case that is ok or inherited.
     """
     from onnxfuzz.case.reading import named_sources
     from onnxfuzz.engines.engine import Engine
     from onnxfuzz.errors import BadInput
-    from onnxfuzz.oracle.judge import examine
+    from onnxfuzz.oracle.survey import moved, survey
+    from onnxfuzz.report.check_lines import survey_lines
     from onnxfuzz.report.terminal import verdict_line
     from onnxfuzz.triage.baseline import baseline_of
     from onnxfuzz.triage.ingest import each_case
@@ -70,33 +79,95 @@ def check_command(
                 case = loaded.case._replace(options=options._replace(cpu=cpu or options.cpu))
                 engine.refresh()
                 with _progress(loaded.label) as progress:
-                    verdict = examine(engine, case, loaded.given, progress)
-                if (old := olds[engine]) and verdict.is_finding:
-                    if remark := old.differs(case, verdict, loaded.given):
-                        verdict = replace(verdict, detail=f"{remark} Here: {verdict.detail}")
-                    else:
-                        verdict = replace(verdict, kind=INHERITED, detail=f"{verdict.kind}: {verdict.detail}")
+                    surveyed = survey(engine, case, loaded.given, progress)
+                verdict, theirs = surveyed.verdict, None
+                if old := olds[engine]:
+                    verdict, theirs = _against(old, case, loaded, surveyed)
+                drift = moved(case, surveyed.verdict)
                 failed = verdict.is_finding or (strict and verdict.kind in ("unchecked", "unsupported"))
                 if verdict.kind in ("ok", INHERITED):
                     tally.tested += 1
                     unproven.pop(source, None)
                 tally.failed |= failed
-                detail = loaded.qualified(verdict.detail)
-                row = {"case": loaded.label, "engine": engine.spec, "verdict": verdict.kind, "detail": detail}
-                node = verdict.node and asdict(verdict.node)
-                results.append(
-                    {**row, "judged": verdict.judged, "node": node, **({"cpu": cpu} if cpu else {})}
-                )
+                row: dict[str, Any] = {
+                    "case": loaded.label,
+                    "engine": engine.spec,
+                    **_fields(loaded, surveyed, verdict),
+                }
+                row["moved"] = {name: _measured(error) for name, error in drift.items()}
+                if old and theirs:
+                    row["baseline"] = {"engine": old.label, **_fields(loaded, theirs, theirs.verdict)}
+                results.append(row | ({"cpu": cpu} if cpu else {}))
                 if not as_json:
                     where = f"{engine.spec}, {cpu}" if cpu else engine.spec
-                    click.echo(
-                        verdict_line(loaded.label, where, verdict.kind, _in_words(verdict, detail), failed)
-                    )
+                    words = _in_words(verdict, row["detail"])
+                    click.echo(verdict_line(loaded.label, where, verdict.kind, words, failed))
+                    lines = list(survey_lines(surveyed, drift))
+                    if old and theirs:
+                        lines.append(_baseline_line(old, theirs))
+                    for line in lines:
+                        click.echo(f"{' ' * 12}{printable(line)}")
+                if surveyed.spoiled and not failed and not _is_engines_doing(surveyed):
+                    unproven.pop(source, None)
+                    why = "NaN or infinity spoils the result, so this is not a pass"
+                    tally.problem(BadInput(f"{loaded.label}: {why}"))
     for source in () if tally.failed or tally.bad else unproven:
         tally.problem(BadInput(f"{source.label}: no case was judged to be ok, so this is not a pass"))
     if as_json:
         print_json(results)
     raise click.exceptions.Exit(tally.exit_code)
+
+
+def _against(old: Baseline, case: Case, loaded: Loaded, ours: Survey) -> tuple[Verdict, Survey]:
+    """The engine's verdict in the light of its baseline, and the baseline's own survey."""
+    from onnxfuzz.oracle.survey import survey
+    from onnxfuzz.triage.stored import INHERITED
+
+    verdict, theirs = ours.verdict, ours
+    if old.old is not None:
+        old.old.refresh()
+        with _progress(f"{loaded.label} on the baseline") as progress:
+            theirs = survey(old.old, old.old.loadable(case), loaded.given, progress)
+    if not verdict.is_finding:
+        return verdict, theirs
+    remark = old.differs(case, verdict, loaded.given)
+    # An old bug early in the model must not hide a new one after it.
+    shared = {node for one in theirs.wrong for node in (one.node, *one.fused)}
+    if not remark and shared and (new := [one.node for one in ours.wrong if one.node not in shared]):
+        remark = f"The baseline, {old.label}, is not wrong at {new[0]}."
+    if remark:
+        return replace(verdict, detail=f"{remark} Here: {verdict.detail}"), theirs
+    return replace(verdict, kind=INHERITED, detail=f"{verdict.kind}: {verdict.detail}"), theirs
+
+
+def _is_engines_doing(surveyed: Survey) -> bool:
+    """Whether a wrong node made the NaN or infinity, which is then a failure like any other."""
+    maker = surveyed.not_finite
+    return maker is not None and any(one.node == maker.node for one in surveyed.wrong)
+
+
+def _fields(loaded: Loaded, surveyed: Survey, verdict: Verdict) -> dict[str, Any]:
+    """What a row of the JSON says of one engine."""
+    return {
+        "verdict": verdict.kind,
+        "detail": loaded.qualified(verdict.detail),
+        "judged": verdict.judged,
+        "node": verdict.node and asdict(verdict.node),
+        "nodes": [asdict(one.node) for one in surveyed.wrong],
+        "errors": [_measured(one.error) for one in surveyed.wrong],
+        "not_finite": surveyed.not_finite and asdict(surveyed.not_finite.node),
+    }
+
+
+def _measured(error: Deviation) -> dict[str, float | None]:
+    """JSON has no infinity."""
+    return {key: size if math.isfinite(size) else None for key, size in error._asdict().items()}
+
+
+def _baseline_line(old: Baseline, theirs: Survey) -> str:
+    words = _in_words(theirs.verdict, theirs.verdict.detail)
+    count = f" ({len(theirs.wrong)} nodes are wrong)" if len(theirs.wrong) > 1 else ""
+    return f"The verdict on the baseline, {old.label}, is {theirs.verdict.kind}{count}: {words}"
 
 
 def _in_words(verdict: Verdict, detail: str) -> str:
