@@ -39,6 +39,8 @@ bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/pairs.py
 	$(BIN)/python benchmarks/source_lines.py
 	$(BIN)/python benchmarks/real_models.py
+	$(BIN)/python benchmarks/diff_models.py
+	$(BIN)/python benchmarks/diff_polygraphy.py
 	$(BIN)/python benchmarks/published_scripts.py
 
 # The reports and the index under reports/upstream, from the records of the published bugs.

@@ -61,12 +61,18 @@ def _skew(graph: onnx.GraphProto, op: str) -> None:
     graph.CopyFrom(helper.make_graph(nodes, "skewed", graph.input, graph.output, graph.initializer))
 
 
+def with_error(model: onnx.ModelProto, op: str) -> onnx.ModelProto:
+    """The graph that this backend runs in place of `model`."""
+    model = typed(model)
+    _skew(model.graph, op)
+    for code, factor in _FACTORS.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.array(factor), f"skew{code}"))
+    return model
+
+
 class Prepared:
     def __init__(self, model: onnx.ModelProto) -> None:
-        model = typed(model)
-        _skew(model.graph, os.environ["SKEWED"])
-        for code, factor in _FACTORS.items():
-            model.graph.initializer.append(numpy_helper.from_array(np.array(factor), f"skew{code}"))
+        model = with_error(model, os.environ["SKEWED"])
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         self._session = onnxruntime.InferenceSession(model.SerializeToString(), options)
