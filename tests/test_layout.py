@@ -28,7 +28,7 @@ def test_the_public_names():
     errors = {"InvalidOperands", "UndefinedResult"}
     assert set(kernels.__all__) == {"div", "div_bounds", "lstm", "lstm_bounds", "Bounds", *errors}
     assert fuzzing.__all__ == ["fuzz_main"]
-    assert onnxfuzz.__all__ == ["check"]
+    assert onnxfuzz.__all__ == ["check", "diff"]
 
 
 def test_the_example_of_the_kernels_runs_as_it_says():

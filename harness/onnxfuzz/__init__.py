@@ -3,13 +3,14 @@
 Workers under other interpreters import this file, and so does `onnxfuzz --help`: it imports nothing heavy.
 """
 
+import importlib
 import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from onnxfuzz.checking import check
+    from onnxfuzz.checking import check, diff
 
-__all__ = ["check"]
+__all__ = ["check", "diff"]
 __version__ = "0.1.0"
 
 # onnxruntime reads this at import, and child processes inherit it.
@@ -17,8 +18,6 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def __getattr__(name: str) -> object:
-    if name != "check":
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from onnxfuzz.checking import check
-
-    return check
+    return getattr(importlib.import_module("onnxfuzz.checking"), name)

@@ -1,4 +1,4 @@
-"""`onnxfuzz.check`: the judge as a function, for a user's own tests."""
+"""`onnxfuzz.check` and `onnxfuzz.diff`: those commands as functions, for a user's own tests."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,13 +11,15 @@ import onnx
 
 from onnxfuzz.case.feeds import Named
 from onnxfuzz.case.folder import Loaded, with_inputs, without_inputs
-from onnxfuzz.case.modelfile import ModelFile, TfliteFile, check_structure, read_model
 from onnxfuzz.case.reading import read_cases
+from onnxfuzz.diffing.request import Other, compare_cases, model_file
+from onnxfuzz.diffing.result import Comparison
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.oracle.survey import moved, survey
 from onnxfuzz.oracle.verdict import FINDING_KINDS, Culprit, Deviation
 from onnxfuzz.oracle.work import check_work
 
+Model = str | os.PathLike[str] | onnx.ModelProto
 Feeds = Mapping[str, npt.ArrayLike] | Sequence[npt.ArrayLike]
 _WORST_FIRST = (*FINDING_KINDS, "unsupported", "rejected", "unchecked", "ok")
 
@@ -41,7 +43,7 @@ class Result:
 
 
 def check(
-    model: str | os.PathLike[str] | onnx.ModelProto,
+    model: Model,
     feeds: Feeds | None = None,
     *,
     engine: str = "onnxruntime",
@@ -74,17 +76,39 @@ def check(
     return min(results, key=lambda result: (_WORST_FIRST.index(result.verdict), result.judged))
 
 
-def _cases(model: str | os.PathLike[str] | onnx.ModelProto, feeds: Feeds | None) -> list[Loaded]:
-    file: ModelFile | TfliteFile
-    if isinstance(model, onnx.ModelProto):
-        check_structure(model)
-        file = ModelFile(model, model.SerializeToString())
-        if feeds is None:
-            return [without_inputs("the model", file.graph())]
-    elif feeds is None:
+def diff(
+    a: Model,
+    b: Model | Feeds | None = None,
+    feeds: Feeds | None = None,
+    *,
+    engine: str = "onnxruntime",
+    baseline: str | None = None,
+    tolerance: float = 0.01,
+) -> Comparison:
+    """Compare two models, or one model on two engines, as `onnxfuzz diff` does. No page is written.
+
+    `baseline` runs `a`, and `engine` runs `b`. With one model, its feeds may stand in the place of `b`.
+    Models that cannot be compared raise an error that says why.
+    """
+    other = None
+    if isinstance(b, str | os.PathLike | onnx.ModelProto):
+        other = Other("the second model" if isinstance(b, onnx.ModelProto) else os.fspath(b), model_file(b))
+    elif b is not None:
+        if feeds is not None:
+            raise TypeError("the second argument must be a model when feeds are given too")
+        feeds = b
+    cases = _cases(a, feeds)
+    if feeds is not None and not isinstance(a, onnx.ModelProto):
+        cases = [loaded._replace(label=os.fspath(a)) for loaded in cases]
+    return compare_cases(cases, other, [baseline, engine] if baseline else [engine], (), tolerance)
+
+
+def _cases(model: Model, feeds: Feeds | None) -> list[Loaded]:
+    if feeds is None and not isinstance(model, onnx.ModelProto):
         return read_cases(Path(model))
-    else:
-        file = read_model(Path(model, "model.onnx") if Path(model).is_dir() else Path(model))
+    file = model_file(model)
+    if feeds is None:
+        return [without_inputs("the model", file.graph())]
     named = feeds.items() if isinstance(feeds, Mapping) else [(f"arr_{i}", x) for i, x in enumerate(feeds)]
     tensors = [Named(name, np.asarray(value), Path("feeds")) for name, value in named]
     return [with_inputs(file, "the model", tensors)]

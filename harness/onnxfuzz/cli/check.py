@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import math
-import sys
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,17 +12,14 @@ import click
 from onnxfuzz.case.text import printable
 from onnxfuzz.cli.options import asan_option, baseline_option, cpu_option, engine_option, json_option
 from onnxfuzz.cli.output import Tally, print_json
+from onnxfuzz.cli.progress import shown_progress
 
 if TYPE_CHECKING:
     from onnxfuzz.case.folder import Loaded
     from onnxfuzz.case.model import Case
-    from onnxfuzz.oracle.regions import Progress
     from onnxfuzz.oracle.survey import Survey
     from onnxfuzz.oracle.verdict import Deviation, Verdict
     from onnxfuzz.triage.baseline import Baseline
-
-_QUIET_SECONDS = 3.0
-"""Progress is shown once a check has taken this long, and as often after that."""
 
 
 @click.command("check")
@@ -78,7 +72,7 @@ def check_command(
                 options = loaded.case.options
                 case = loaded.case._replace(options=options._replace(cpu=cpu or options.cpu))
                 engine.refresh()
-                with _progress(loaded.label) as progress:
+                with shown_progress(loaded.label) as progress:
                     surveyed = survey(engine, case, loaded.given, progress)
                 verdict, theirs = surveyed.verdict, None
                 if old := olds[engine]:
@@ -126,7 +120,7 @@ def _against(old: Baseline, case: Case, loaded: Loaded, ours: Survey) -> tuple[V
     verdict, theirs = ours.verdict, ours
     if old.old is not None:
         old.old.refresh()
-        with _progress(f"{loaded.label} on the baseline") as progress:
+        with shown_progress(f"{loaded.label} on the baseline") as progress:
             theirs = survey(old.old, old.old.loadable(case), loaded.given, progress)
     if not verdict.is_finding:
         return verdict, theirs
@@ -176,21 +170,3 @@ def _in_words(verdict: Verdict, detail: str) -> str:
     # Rounded down, so that only all of it reads as 100%.
     judged = f"{int(verdict.judged * 100 + 1e-9)}% judged"
     return f"{judged}{' ' if detail.startswith('(') else '; ' if detail else ''}{detail}"
-
-
-@contextmanager
-def _progress(label: str) -> Iterator[Progress]:
-    """On standard error: one line that a terminal rewrites, and a log gets now and then."""
-    due, in_place = time.monotonic() + _QUIET_SECONDS, sys.stderr.isatty()
-    erase = "\r\x1b[K" if in_place else ""
-
-    def show(done: int, total: int) -> None:
-        nonlocal due
-        if time.monotonic() >= due:
-            due = time.monotonic() + (0.2 if in_place else _QUIET_SECONDS)
-            click.echo(f"{erase}{printable(label)}: region {done} of {total}", nl=not in_place, err=True)
-
-    try:
-        yield show
-    finally:
-        click.echo(erase, nl=False, err=True)

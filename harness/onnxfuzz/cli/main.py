@@ -14,6 +14,7 @@ from onnxfuzz.report.streams import guarded_output
 _COMMANDS = {
     "run": "run",
     "check": "check",
+    "diff": "diff",
     "triage": "triage",
     "list": "findings",
     "show": "findings",

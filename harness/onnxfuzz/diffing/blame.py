@@ -1,0 +1,132 @@
+"""Who is to blame for a difference: the models, by what their steps add, or an engine, by the judge."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from onnxfuzz.diffing.measure import in_words
+from onnxfuzz.diffing.result import Reason
+from onnxfuzz.diffing.sides import Side
+from onnxfuzz.diffing.tracing import QUANTISED, Step
+from onnxfuzz.oracle.regions import Progress
+from onnxfuzz.oracle.survey import survey
+from onnxfuzz.oracle.verdict import Culprit
+
+_SHARE_OF_LARGEST = 0.1
+"""A loss from types counts from this share of the largest error that any step adds."""
+_SLIGHT = 1e-4
+"""A kernel whose relative error is below this has only lost its last digits."""
+# The order of reasons. Within a rank, the earliest in the graph comes first.
+_DECISIVE, _GRADUAL, _ASIDE = range(3)
+
+
+class Fault(NamedTuple):
+    """What an engine got wrong."""
+
+    node: Culprit | None
+    detail: str
+    slight: bool
+
+
+class Judged(NamedTuple):
+    side: Side
+    faults: list[Fault]
+    unjudged: str
+    """Why the judge cannot vouch for the other nodes, or ""."""
+
+    @property
+    def places(self) -> set[int]:
+        return {fault.node.index for fault in self.faults if fault.node}
+
+
+def judged(side: Side, progress: Progress | None) -> Judged:
+    surveyed = survey(side.engine, side.case, progress=progress)
+    verdict = surveyed.verdict
+    faults = [Fault(x.node, f"{x.node} is {x.error}", x.error.relative < _SLIGHT) for x in surveyed.wrong]
+    if verdict.is_finding and not faults:
+        faults = [Fault(None, verdict.detail, verdict.error.relative < _SLIGHT)]
+    return Judged(side, faults, "" if faults or verdict.kind == "ok" else verdict.detail or verdict.kind)
+
+
+def reasons(first: Judged, second: Judged, steps: Sequence[Step]) -> list[Reason]:
+    """Why outputs that differ do so, with the weightiest reason first."""
+    ranked = [*_of_models(second.side.label, steps), *_of_engines(first, second, steps)]
+    if all(rank == _ASIDE for rank, _, _ in ranked):
+        ranked.append((_GRADUAL, 0, _of_neither(first, second, steps)))
+    return [reason for _, _, reason in sorted(ranked, key=lambda item: item[:2])]
+
+
+def _of_models(label: str, steps: Sequence[Step]) -> list[tuple[int, int, Reason]]:
+    largest = min(max((step.inherent for step in steps), default=0.0), 1.0)
+    found = []
+    changed = [i for i, step in enumerate(steps) if not step.retyped and step.inherent > step.noise]
+    if changed:
+        tensor, error = steps[changed[0]].tensor, steps[changed[0]].inherent
+        detail = (
+            f"The model computes something else at {tensor.node}: on the same operands, "
+            f"its result differs {in_words(error)}{_remark(tensor.note, error)}."
+        )
+        detail += f" {len(changed) - 1} later nodes compute something else too." if len(changed) > 1 else ""
+        outweighed = error < largest * _SHARE_OF_LARGEST and all(steps[i].inherent < largest for i in changed)
+        rank = _ASIDE if outweighed else _DECISIVE
+        found.append((rank, changed[0], Reason("model", "computation", tensor.node, label, detail)))
+    lossy = [
+        i for i, step in enumerate(steps) if step.retyped and step.inherent > largest * _SHARE_OF_LARGEST
+    ]
+    if lossy:
+        # An overflow outweighs any rounding before it.
+        at = next((i for i in lossy if math.isinf(steps[i].inherent)), lossy[0])
+        step, worst = steps[at], max((steps[i] for i in lossy), key=lambda step: step.inherent)
+        what = "Quantising" if step.retyped == QUANTISED else f"The model's type, {step.retyped},"
+        detail = (
+            f"{what} loses accuracy, first at {step.tensor.node}, whose result differs "
+            f"{in_words(step.inherent)}{_remark(step.tensor.note, step.inherent)}."
+        )
+        if worst is not step:
+            detail += f" It loses most at {worst.tensor.node}, {in_words(worst.inherent)}."
+        rank = _DECISIVE if math.isinf(step.inherent) else _GRADUAL
+        found.append((rank, at, Reason("model", "precision", step.tensor.node, label, detail)))
+    return found
+
+
+def _remark(note: str, error: float) -> str:
+    return f" ({note})" if note and math.isinf(error) else ""
+
+
+def _of_engines(first: Judged, second: Judged, steps: Sequence[Step]) -> list[tuple[int, int, Reason]]:
+    found = []
+    for which, one, other in ((1, second, first), (0, first, second)):
+        for node, said, slight in one.faults:
+            at = next((i for i, x in enumerate(steps) if node and node.index in x.places[which]), len(steps))
+            step = steps[at] if at < len(steps) else None
+            both = step is not None and not other.places.isdisjoint(step.places[1 - which])
+            alike = step is not None and both and step.same and step.tensor.added <= step.noise
+            if both and one is first and (alike or first.side.engine is second.side.engine):
+                continue
+            detail = f"The engine is outside our bounds on {one.side.label}: {said.rstrip('.')}."
+            if alike:
+                detail += " Both sides have this error, so it does not make them differ."
+            elif slight:
+                detail += " This error is only in the last digits."
+            reason = Reason("engine", "kernel", node, one.side.label, detail)
+            found.append((_ASIDE if alike or slight else _DECISIVE, at, reason))
+    return found
+
+
+def _of_neither(first: Judged, second: Judged, steps: Sequence[Step]) -> Reason:
+    """No step and no kernel stands out, so a small difference has grown, or the judge could not see."""
+    largest = max((step.tensor.added for step in steps), default=0.0)
+    parting = [step for step in steps if step.tensor.added > step.noise]
+    parting = parting or [step for step in steps if 0 < step.tensor.added >= largest / 2]
+    parting = parting or [step for step in steps if step.tensor.error > 0]
+    node, label = parting[0].tensor.node if parting else None, second.side.label
+    where = f"The two first part at {node}. " if node else ""
+    for one in (second, first):
+        if one.unjudged:
+            detail = f"{where}The judge cannot say who is to blame, as {one.side.label} was not fully judged"
+            return Reason(None, "unknown", node, label, f"{detail}: {one.unjudged}.")
+    detail = (
+        f"{where}No node is wrong by enough to explain the difference: the model turns what the "
+        "specification leaves open, such as rounding, into a difference of this size."
+    )
+    return Reason("model", "precision", node, label, detail)
