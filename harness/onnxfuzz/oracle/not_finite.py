@@ -20,6 +20,7 @@ from onnxfuzz.oracle.verdict import Culprit
 FINITE, INFINITY, NAN = range(3)
 """The worst that a tensor holds."""
 _LITERALS = ("Constant", "ConstantOfShape")
+_OF_SHAPE = ("Shape", "Size")
 _WEIGHTED = ("MatMul", "Gemm", "Conv", "ConvTranspose")
 """No model gives these an infinite weight on purpose."""
 _DIVIDING = ("Div", "Reciprocal", "Pow")
@@ -100,7 +101,11 @@ class Trail:
         worst = [worst_in(values[name]) for name in region.results]
         if not any(worst) and self.carried.keys().isdisjoint(region.operands):
             return
-        inner = self._inside(region, values) if len(region.nodes) > 1 else None
+        # Looking inside costs a run, and NaN that only passes through is not worth one.
+        passes = NAN in worst and any(
+            worst_in(values[n]) == NAN for n in region.operands if n in self.carried
+        )
+        inner = self._inside(region, values) if len(region.nodes) > 1 and not passes else None
         if inner is not None and [worst_in(inner[name]) for name in region.results] == worst:
             for index in region.nodes:
                 self._step([index], inner)
@@ -128,7 +133,11 @@ class Trail:
         operands = {name: values[name] for one in nodes for name in reads(one) if name in values}
         results = {name: worst_in(values[name]) for name in node.outputs if name in values}
         makers = set[int]().union(*(self.carried.get(name, ()) for name in operands))
-        self.fed.update({i: set(makers) for i in places})
+        reached = self.carried.keys() & operands.keys()
+        for place, one in zip(places, nodes, strict=True):
+            if one.op not in _OF_SHAPE and not reached.isdisjoint(reads(one)):
+                self.fed[place] = set(makers)
+                reached.update(one.outputs)
         worst = max(results.values(), default=FINITE)
         if worst > max((self._excuse(node.op, name, x) for name, x in operands.items()), default=FINITE):
             name = max(results, key=results.__getitem__)
