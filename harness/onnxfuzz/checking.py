@@ -69,7 +69,7 @@ def check(
                     verdict.node,
                     nodes=[one.node for one in surveyed.wrong],
                     errors=[one.error for one in surveyed.wrong],
-                    not_finite=surveyed.not_finite and surveyed.not_finite.node,
+                    not_finite=surveyed.not_finite.node if surveyed.not_finite else None,
                     moved=moved(loaded.case, verdict),
                 )
             )

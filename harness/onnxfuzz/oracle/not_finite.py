@@ -110,7 +110,7 @@ class Trail:
             for index in region.nodes:
                 self._step([index], inner)
         else:
-            self._step(region.nodes, self.graph.constants | {name: values[name] for name in region.tensors})
+            self._step(region.nodes, {**self.graph.constants, **{n: values[n] for n in region.tensors}})
         for port in self.graph.outputs:
             for maker in self.carried.get(port.name, ()) if port.name in region.results else ():
                 self._harms(maker, f"reaches the output {port.name!r}")
