@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from measuring import onnxfuzz
 from onnx import TensorProto, numpy_helper
 from public_models import MODELS, Feeds
 
@@ -31,3 +32,15 @@ def overflowing_minilm(folder: Path) -> tuple[Path, Feeds]:
     naive_float16(model := onnx.load(original))
     onnx.save(model, path := folder / "minilm-float16.onnx")
     return path, feeds
+
+
+def check_overflow(folder: Path) -> None:
+    """`check` must not pass that model, and must name the Mul that scales the attention mask."""
+    path, feeds = overflowing_minilm(folder)
+    np.savez(inputs := folder / "overflow-inputs.npz", allow_pickle=False, **feeds)
+    (row,), seconds, cpu_seconds, mebibytes, status = onnxfuzz("check", path, inputs)
+    cost = f"{seconds:.0f} s ({cpu_seconds:.0f} of CPU), {mebibytes} MiB"
+    print(f"minilm-overflow: {row['verdict']}, exit code {status}, judged {row['judged']:.3f}, {cost}")
+    print(f"  {row['detail']}")
+    if status == 0 or (row["not_finite"] or {}).get("name") != "/Mul":
+        raise SystemExit("check passed the overflowing model, or did not name its first bad node")
