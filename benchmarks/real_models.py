@@ -13,6 +13,8 @@ from skewed import float_tensors, typed
 
 _NO_ARITHMETIC = {"Constant", "If"}
 """A constant is no result of the runtime's, and the results of an If are those of its branch."""
+_DECODERS = {"whisper-decoder", "smollm-4-bit"}
+"""Each has a KV cache."""
 
 
 def float_operators(path: Path, feeds: Path) -> list[str]:
@@ -26,6 +28,20 @@ def float_operators(path: Path, feeds: Path) -> list[str]:
         graphs += [a.g for a in node.attribute if a.name == ("then_branch" if taken else "else_branch")]
     found = {node.op_type for g in graphs for node in g.node if float_tensors(g).keys() & node.output}
     return sorted(found - _NO_ARITHMETIC)
+
+
+def without_inputs(path: Path, folder: Path) -> Path:
+    """A copy with no inputs beside it. Its caches leave every size free that an exporter may leave free."""
+    model = onnx.load(path)
+    if any(node.op_type == "GroupQueryAttention" for node in model.graph.node):
+        names = {1: ["batch"], 2: ["batch", "steps"], 4: ["batch", "heads", "cached", "head_size"]}
+        for value in model.graph.input:
+            dims = value.type.tensor_type.shape.dim
+            for dim, name in zip(dims, names.get(len(dims), ()), strict=True):
+                dim.dim_param = name
+    (alone := folder / "alone").mkdir(exist_ok=True)
+    onnx.save(model, alone / "model.onnx")
+    return alone / "model.onnx"
 
 
 def chain(folder: Path, length: int) -> Path:
@@ -53,6 +69,12 @@ def main(names: tuple[str, ...], plant: bool, only: tuple[str, ...]) -> None:
             (row,), seconds, cpu_seconds, mebibytes, _ = onnxfuzz("check", path, inputs)
             cost = f"{seconds:.0f} s ({cpu_seconds:.0f} of CPU), {mebibytes} MiB"
             print(f"{name}: {row['verdict']}, judged {row['judged']:.3f}, {cost} {row['detail'][:300]}")
+            if name in _DECODERS:
+                (row,) = onnxfuzz("check", without_inputs(path, folder)).output
+                print(
+                    f"  with no inputs given: {row['verdict']}, judged {row['judged']:.3f}",
+                    row["detail"][:300],
+                )
             if not plant:
                 continue
             operators = [op for op in float_operators(path, inputs) if not only or op in only]

@@ -8,25 +8,23 @@ import numpy as np
 
 from onnxfuzz.case import containers
 from onnxfuzz.case.limits import check_bytes, check_shape
-from onnxfuzz.case.model import Array, Declared, DType, Graph, Node, Port, Shape
+from onnxfuzz.case.model import Array, DType, Graph, Node, Shape
+from onnxfuzz.case.sizes import SYMBOL_SIZE, Sizes
 
-_SYMBOL_SIZE = 2
-"""The size given to a symbolic dimension. At 1, broadcasting would hide mistakes."""
-_TOKENS = 16
-_SPATIAL_SIZES = {3: 64, 4: 64, 5: 16}
-"""By rank, in a model with windows: a kernel must fit, also after several layers have halved the input."""
-_IMAGE_SIZE = 224
-"""For a model that cuts an image into patches: its position embeddings fit one size, usually this."""
 _SAMPLE_RATE = 16_000
 _ARITHMETIC = frozenset(
     ("Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", "Min", "Max", "Equal", "Less", "Greater")
 )
 _PASSING = frozenset(("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"))
+_EMBEDDING_TABLES = {0: 2, 1: 4, 8: 3}
+"""For each operand of EmbedLayerNormalization that holds ids, the position of the table that they index."""
+_POSITIONS = {("GroupQueryAttention", 9), ("EmbedLayerNormalization", 8)}
+_MASKS = {("EmbedLayerNormalization", 7)}
 
 
 def made_up(graph: Graph) -> tuple[Array, ...]:
     maker = _Maker(graph)
-    shapes = [maker.shape(port) for port in graph.inputs]
+    shapes = [maker.sizes.shape(port.name) for port in graph.inputs]
     for port, shape in zip(graph.inputs, shapes, strict=True):
         check_shape(f"input {port.name!r}", shape)
     sizes = [math.prod(shape) * port.dtype.itemsize for port, shape in zip(graph.inputs, shapes, strict=True)]
@@ -36,25 +34,10 @@ def made_up(graph: Graph) -> tuple[Array, ...]:
 
 class _Maker:
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+        self.sizes = Sizes(graph)
         self.nodes = list(graph.all_nodes())
         self.ops = {node.op for node in self.nodes}
         self.random = np.random.default_rng(0)
-        self.symbols: dict[str, int] = {}
-        self.decoding = any("past" in str(size) for port in graph.inputs for size in port.shape or ())
-        """The model takes the keys and values of earlier tokens, and so one new token."""
-
-    def shape(self, port: Port) -> Shape:
-        declared: Declared = port.element_shape if containers.is_container(port.dtype) else port.shape
-        declared = (None,) if declared is None else declared
-        shape = []
-        for axis, size in enumerate(declared):
-            # Some exporters write -1 for a dimension that is free.
-            if not isinstance(size, int) or size < 0:
-                free = self._free_size(port.name, axis, len(declared))
-                size = self._symbol(size, free) if isinstance(size, str) else free
-            shape.append(size)
-        return tuple(shape)
 
     def value(self, name: str, dtype: DType, shape: Shape) -> Array:
         """`shape` is that of the innermost tensors."""
@@ -66,39 +49,18 @@ class _Maker:
             keys = self._known(name, held[0]) or self._elements(name, held[0], (1,)).tolist()
             values = self.value("", held[1], (len(keys),))
             return containers.from_python(dict(zip(keys, values, strict=True)), dtype)
-        count = _SYMBOL_SIZE if kind == "seq" else 1
+        count = SYMBOL_SIZE if kind == "seq" else 1
         return containers.container(dtype, [self.value(name, held[0], shape) for _ in range(count)])
-
-    def _symbol(self, text: str, free: int) -> int:
-        """Exporters name sizes after what they count, and write sums such as "past_sequence_length + 1"."""
-        if "+" in text:
-            return sum(self._symbol(term.strip(), free) for term in text.split("+"))
-        if re.fullmatch(r"[0-9]{1,9}", text):
-            return int(text)
-        if self.decoding and "total" in text:
-            return _TOKENS + 1
-        if free == _SYMBOL_SIZE and re.search("seq|token", text, re.IGNORECASE):
-            free = 1 if self.decoding and not re.search("past|encoder", text) else _TOKENS
-        return self.symbols.setdefault(text, free)
-
-    def _free_size(self, name: str, axis: int, rank: int) -> int:
-        if not axis or not any("Conv" in op or op.endswith("Pool") for op in self.ops):
-            return _SYMBOL_SIZE
-        for node, _ in self._readers(name):
-            weights = (
-                self.graph.constants.get(node.inputs[1]) if node.op == "Conv" and node.inputs[1:] else None
-            )
-            if weights is not None and weights.ndim == rank and node.inputs[0] == name:
-                if axis == 1 and isinstance(groups := node.attrs.get("group", 1), int):
-                    return int(weights.shape[1]) * groups
-                if rank == 4 and weights.shape[2] > 8 and node.attrs.get("strides") == weights.shape[2:]:
-                    return _IMAGE_SIZE
-        return _SPATIAL_SIZES.get(rank, _SYMBOL_SIZE)
 
     def _elements(self, name: str, dtype: DType, shape: Shape) -> Array:
         random = self.random
         if re.search(r"attention_?mask|input_?mask", name, re.IGNORECASE) and not dtype.hasobject:
             return np.ones(shape, np.int8)
+        uses = {(node.op, position) for node, position in self._readers(name)}
+        if dtype.kind in "iu" and (re.search(r"(\b|_)mask$", name) or uses & _MASKS):
+            return np.ones(shape, np.int8)
+        if dtype.kind == "b" and "use_cache" in name:
+            return np.full(shape, self.sizes.past > 0)
         if dtype.kind == "b":
             return np.asarray(random.integers(0, 2, shape, dtype=np.int8))
         if known := self._known(name, dtype):
@@ -109,21 +71,37 @@ class _Maker:
             return np.asarray(random.standard_normal(shape, dtype=np.float32))
         if re.fullmatch(r"sr|sampl(e|ing)_?rate", name):
             return np.full(shape, _SAMPLE_RATE)
-        if rows := self._table_rows(name):
+        if (length := self._length(name)) is not None:
+            return np.full(shape, length)
+        rows = self._table_rows(name)
+        if shape and (re.search("position_?ids|cache_position", name) or uses & _POSITIONS):
+            positions = self.sizes.past + np.arange(shape[-1])
+            return np.broadcast_to(positions % rows if rows else positions, shape).copy()
+        if rows:
             return np.asarray(random.integers(0, min(rows, 1 << 8 * dtype.itemsize - 1), shape))
         # Where an integer is only an operand of arithmetic, any value but 0 is valid. Elsewhere it may be an
         # index or a length, and 1 is the likeliest to be valid as both.
         indexing = dtype.itemsize > 2 and not _ARITHMETIC.issuperset(self.ops)
         return np.asarray(random.integers(1, 2 if indexing else 8, shape, dtype=np.int8))
 
+    def _length(self, name: str) -> int | None:
+        """The value of an input that tells a node how long its sequences are: they fill their tensors."""
+        for node, position in self._readers(name):
+            if node.op == "GroupQueryAttention" and position in (5, 6):
+                return self.sizes.tokens - (position == 5)  # seqlens_k holds the last position.
+            if node.op in ("LSTM", "GRU", "RNN") and position == 4:
+                return self.sizes.steps(node.inputs[0], int(node.attrs.get("layout") == 1))
+        return None
+
     def _table_rows(self, name: str) -> int:
         """The size of the smallest constant table that an input picks rows of, as token ids do; else 0."""
-        tables = [
-            self.graph.constants.get(node.inputs[0])
-            for node, position in self._readers(name)
-            if node.op.startswith("Gather") and node.op != "GatherND" and position == 1
-            if not node.attrs.get("axis")
-        ]
+        names: list[str] = []
+        for node, position in self._readers(name):
+            if node.op.startswith("Gather") and node.op != "GatherND" and position == 1:
+                names += () if node.attrs.get("axis") else node.inputs[:1]
+            elif node.op == "EmbedLayerNormalization" and position in _EMBEDDING_TABLES:
+                names += node.inputs[_EMBEDDING_TABLES[position] :][:1]
+        tables = map(self.sizes.constants.get, names)
         return min((len(table) for table in tables if table is not None and table.ndim), default=0)
 
     def _known(self, name: str, dtype: DType) -> list[str | int]:
