@@ -12,12 +12,12 @@ from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import BFLOAT16
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, Uncertain
-from onnxfuzz.ops import containers, image_decoding, strings
+from onnxfuzz.ops import containers, image_decoding, strings, tokenizer
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import NEWEST_OPSET, signature
 from spoiling import around, assert_well_formed, nearby, spoiled_attribute, spoiled_tensor
 
-OF_VALUES = [op.key for family in (containers, image_decoding, strings) for op in family.OPS]
+OF_VALUES = [op.key for family in (containers, image_decoding, strings, tokenizer) for op in family.OPS]
 """`test_value_draws.py` spoils the operands of the operators on strings and containers."""
 PLAIN = [op for op in STANDARD + VENDOR if op not in NESTING + OF_VALUES]
 NEVER_DRAWN = {

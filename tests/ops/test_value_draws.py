@@ -14,13 +14,13 @@ from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.bounds import Bounds, tensor_pairs, tensors_in
 from onnxfuzz.kernels.dtypes import BY_NAME, NAMES
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
-from onnxfuzz.ops import casting, containers, image_decoding, packing, quantisation, strings
+from onnxfuzz.ops import casting, containers, image_decoding, packing, quantisation, strings, tokenizer
 from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import NEWEST_OPSET, signature
 from spoiling import around, assert_well_formed, nearby, spoiled_attribute, spoiled_tensor
 
-FAMILIES = (casting, containers, image_decoding, packing, quantisation, strings)
+FAMILIES = (casting, containers, image_decoding, packing, quantisation, strings, tokenizer)
 OWN = [op.key for family in FAMILIES for op in family.OPS] + [
     key for key, op in OPS.items() if op.domain == ML
 ]

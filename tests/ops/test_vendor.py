@@ -51,6 +51,10 @@ def drawn(source, key):
     return builder.seal()
 
 
+def other_than(y):
+    return y + "x" if y.dtype.hasobject else ~y if y.dtype == bool else y ^ 2
+
+
 @pytest.fixture(scope="module")
 def engine():
     with Engine("onnxruntime") as started:
@@ -71,9 +75,7 @@ def test_bounds_hold_its_results_and_refuse_wrong_ones(engine, key, quiet_numpy)
         ):
             bounds, y = expected.outputs[0], outcome.outputs[0]
             held += 1
-            refused += not bounds.contains(
-                y * 1.02 if bounds.is_float else ~y if y.dtype == bool else y ^ 2
-            ).all()
+            refused += not bounds.contains(y * 1.02 if bounds.is_float else other_than(y)).all()
     assert held >= DRAWS // 2
     assert refused >= held // 2
 
@@ -88,4 +90,7 @@ def test_a_default_that_is_written_out_changes_nothing(engine, key, quiet_numpy)
     outputs = [port.name for port in case.graph.outputs]
     spelled = example(nodes, case.tensors(), outputs=outputs, opset=case.graph.opset).expected
     for x, y in zip(expected.outputs, spelled.outputs, strict=True):
-        np.testing.assert_allclose(x.pick().astype(float), y.pick().astype(float), rtol=1e-5)
+        if x.dtype.hasobject:
+            assert x.pick().tolist() == y.pick().tolist()
+        else:
+            np.testing.assert_allclose(x.pick().astype(float), y.pick().astype(float), rtol=1e-5)

@@ -26,17 +26,18 @@ def string_concat(X: Bounds, Y: Bounds) -> Bounds:
 
 
 def regex_full_match(X: Bounds, *, pattern: str = "") -> Bounds:
-    compiled = _compiled(pattern)
-    matches = np.array([compiled.fullmatch(text) is not None for text in X.lo.flat], bool)
+    expression = compiled(pattern)
+    matches = np.array([expression.fullmatch(text) is not None for text in X.lo.flat], bool)
     return Bounds.exactly(matches.reshape(X.shape)).undefined_where(uncertain(X))
 
 
 @lru_cache(maxsize=256)
-def _compiled(pattern: str) -> Any:
+def compiled(pattern: str, *, longest: bool = False) -> Any:
+    """With `longest`, a search gives the longest match at the leftmost place, and not the first one."""
     import re2
 
     options = re2.Options()
-    options.log_errors = False
+    options.log_errors, options.longest_match = False, longest
     try:
         return re2.compile(pattern, options)
     except re2.error:

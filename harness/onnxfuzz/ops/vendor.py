@@ -26,6 +26,7 @@ _KINDS: dict[object, OpSchema.AttrType] = {
         (str, OpSchema.AttrType.STRING),
         (Sequence[int], OpSchema.AttrType.INTS),
         (Sequence[float], OpSchema.AttrType.FLOATS),
+        (Sequence[str], OpSchema.AttrType.STRINGS),
     )
     for annotation in (python, python | None)
 }
