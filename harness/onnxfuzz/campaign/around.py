@@ -17,8 +17,6 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput, OutOfTime
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.resize import resize_alike
-from onnxfuzz.generate.retype import data_dtypes
-from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.regions import distinct_regions
 from onnxfuzz.privacy.disguise import disguised
@@ -38,30 +36,35 @@ _LARGEST_SEED = corpus.MAX_CASE_BYTES * 3 // 4
 
 
 def around_models(settings: Settings) -> Settings:
-    """Store the models' regions as seeds, in disguise, and give the settings that focus on what they use."""
+    """Store the models' regions as seeds, in disguise, and give the settings that keep a campaign to them."""
 
-    began, ops, dtypes = time.monotonic(), set[str](), set[str]()
+    began, ops, regions = time.monotonic(), set[str](), list[bytes]()
     with Engine(settings.engines[0]) as engine:
         for loaded in each_case(settings.models, _refuse):
             ops.update(node.key for node in loaded.case.graph.all_nodes())
             for real in distinct_regions(engine, loaded.case):
-                region = real if isinstance(loaded, Generated) else disguised(real)
-                dtypes.update(NAMES[dtype] for dtype in data_dtypes(Editor.of(region)))
+                region = _with_initialisers(real if isinstance(loaded, Generated) else disguised(real))
                 folder = settings.corpus / "seeds" / target_of([node.key for node in region.graph.nodes])
-                for seed in (region, _shrunk(region)):
-                    if _bytes(seed.tensors()) < _LARGEST_SEED:
-                        corpus.put(folder, codec.encode(seed), ".onnx")
+                seeds = [
+                    codec.encode(x) for x in (region, _shrunk(region)) if _bytes(x.tensors()) < _LARGEST_SEED
+                ]
+                for seed in seeds:
+                    corpus.put(folder, seed, ".onnx")
+                regions += seeds[-1:]
     if ops.isdisjoint(OPS):
         raise BadInput(
             "onnxfuzz can generate none of its operators, so --from has nothing to fuzz in this model"
         )
+    if not regions:
+        raise BadInput("every region of the model is too large to be a seed, so --from has nothing to fuzz")
     seconds = settings.seconds and max(settings.seconds - (time.monotonic() - began), settings.seconds / 2)
     return replace(
         settings,
         models=(),
         seconds=seconds,
         ops=settings.ops or tuple(sorted(ops & OPS.keys())),
-        dtypes=settings.dtypes or tuple(sorted(dtypes)),
+        regions=tuple(dict.fromkeys(regions)),
+        seeds=False,
     )
 
 
@@ -86,6 +89,20 @@ def _refuse(problem: BadInput) -> None:
     """A night records its errors in files that are shared, and this one may quote paths and names."""
     print(printable(str(problem)), file=sys.stderr)
     raise BadInput("a model of --from cannot be read; standard error says why") from problem
+
+
+def _with_initialisers(region: Case) -> Case:
+    """With initialisers in place of its Constant nodes, so that their sizes and values can change too."""
+    graph, ends = region.graph, {port.name for port in region.graph.outputs}
+    values = {
+        node.outputs[0]: node.attrs["value"]
+        for node in graph.nodes
+        if node.key == "Constant" and "value" in node.attrs and ends.isdisjoint(node.outputs)
+    }
+    nodes = tuple(node for node in graph.nodes if values.keys().isdisjoint(node.outputs))
+    return region._replace(
+        graph=replace(graph, nodes=nodes, constants={**graph.constants, **values}, serialised=None)
+    )
 
 
 def _shrunk(region: Case) -> Case:

@@ -49,7 +49,9 @@ class Job:
         from onnxfuzz.triage.baseline import baseline_of
 
         start, settings, engine = self._start, self._settings, self._engine
-        source = source_for(start.target, engine.support, start.seed, settings.ops, settings.dtypes)
+        source = source_for(
+            start.target, engine.support, start.seed, settings.ops, settings.dtypes, settings.regions
+        )
         if source is None:
             return Report(State.IDLE, engine.version)
         for level in settings.cpus:

@@ -38,10 +38,12 @@ class Schedule:
         self._strategies = Bandit[Callable[[], Iterator[Choice]]](source.rng, least=0.12)
         self._strategies.add(self._fresh)
         self._parents = Bandit[Path](source.rng, least=0.1)
-        self._aims = self._bandit(aims.aims(source) if guided and source.max_nodes > 1 else ())
+        free = guided and not source.regions  # Aims and the solver choose operators and attributes.
+        self._aims = self._bandit(aims.aims(source) if free and source.max_nodes > 1 else ())
         self._forms: dict[Aim, tuple[Bandit[DType], Bandit[Style]]] = {}
         if guided:
             self._strategies.add(self._mutants)
+        if free:
             self._strategies.add(self._solved)
         if self._aims.arms:
             self._strategies.add(self._aimed)

@@ -21,7 +21,9 @@ class Settings:
     ops: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
-    """A user's own models, whose regions become seeds, and whose operators and dtypes the focus."""
+    """A user's own models, which the campaign turns into `regions`."""
+    regions: tuple[bytes, ...] = field(default=(), repr=False)
+    """Encoded cases, in disguise. If there are any, every case is one of them at other sizes and values."""
     baseline: str = ""
     """What `--baseline` gave, which overrides the baselines of `known.toml`."""
     cpus: tuple[str, ...] = ()

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from onnxfuzz.case import codec
 from onnxfuzz.engines.adapter import Support
 from onnxfuzz.errors import BadInput
+from onnxfuzz.generate.mutate import in_focus
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.dtypes import BY_NAME
 from onnxfuzz.ops.registry import OPS
@@ -48,9 +50,14 @@ def check_names(targets: Sequence[str], ops: Sequence[str], dtypes: Sequence[str
 
 
 def source_for(
-    target: str, support: Support, seed: int, ops: Sequence[str] = (), dtypes: Sequence[str] = ()
+    target: str,
+    support: Support,
+    seed: int,
+    ops: Sequence[str] = (),
+    dtypes: Sequence[str] = (),
+    regions: Sequence[bytes] = (),
 ) -> Source | None:
-    """None when the engine, `ops` and `dtypes` leave the target nothing to generate."""
+    """None when the engine, `ops`, `dtypes` and `regions` leave the target nothing to generate."""
     check_names([target], ops, dtypes)
     names, max_nodes = TARGETS[target]
     if target == "div":
@@ -58,7 +65,16 @@ def source_for(
     # An engine that claims all of ONNX does not claim other domains.
     usable = [name for name in names if name in OPS and (not OPS[name].domain or name in (support.ops or ()))]
     source = Source(seed, usable, support, focus=operator_keys(ops), dtypes=dtypes, max_nodes=max_nodes)
-    return source if source.ops and (source.focus or not ops) else None
+    lone = [[name] for name in source.ops]
+    source.keep_to(
+        [
+            region
+            for region in map(codec.decode, regions)
+            if in_focus(source, region)
+            and (source.max_nodes > 1 or [node.key for node in region.graph.nodes] in lone)
+        ]
+    )
+    return source if source.ops and (source.focus or not ops) and (source.regions or not regions) else None
 
 
 def target_of(ops: Sequence[str]) -> str:

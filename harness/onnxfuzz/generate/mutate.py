@@ -10,6 +10,7 @@ from onnxfuzz.generate import tweaks
 from onnxfuzz.generate.aims import Aim, Style, aimed_graph
 from onnxfuzz.generate.builder import Builder
 from onnxfuzz.generate.editor import Editor, Example
+from onnxfuzz.generate.forms import form_of
 from onnxfuzz.generate.graphs import fresh_graph
 from onnxfuzz.generate.illegal import break_one
 from onnxfuzz.generate.integers import Integer
@@ -62,6 +63,8 @@ def cross(source: Source, parent: Case, other: Case) -> Proposal:
     """One case with part of another: a subgraph, or else attributes and operands."""
 
     def make() -> Example | Proposal | None:
+        if source.regions:
+            return None
         editor = Editor.of(parent)
         if source.max_nodes > 1 and source.rng.random() < 0.8:
             return splice(source, editor, Editor.of(other))
@@ -90,7 +93,9 @@ def changed(source: Source, case: Case, changes: Mapping[Integer, int]) -> Propo
 
 
 def in_focus(source: Source, case: Case) -> bool:
-    """Whether the case is one that `--op` and `--dtype` ask for."""
+    """Whether the case is one that `--op`, `--dtype` and `--from` ask for."""
+    if source.regions and form_of(case) not in source.forms:
+        return False
     if source.focus and not any(node.key in source.focus for node in case.graph.all_nodes()):
         return False
     wanted = source.wanted_dtypes
@@ -115,7 +120,7 @@ def _proposal(source: Source, made: Example | Proposal | None) -> Proposal | Non
         return None
     if source.support.lacks and _lacked(source, made.case) and source.rng.random() > _LACKED_SHARE:
         return None
-    if source.rng.random() < _ILLEGAL_SHARE:
+    if not source.regions and source.rng.random() < _ILLEGAL_SHARE:
         broken = break_one(source, Editor.of(made.case).seal())
         return Proposal(*(broken or made))
     return Proposal(*made)
@@ -132,6 +137,8 @@ def _lacked(source: Source, case: Case) -> bool:
 
 
 def _fresh(source: Source) -> Example | Proposal | None:
+    if source.regions:
+        return _resized(source, source.rng.choice(source.regions))
     if source.max_nodes > 1:
         return long_sum(source) if source.rng.random() < _LONG_SUM_SHARE else fresh_graph(source)
     rng, builder = source.rng, Builder(source)
@@ -150,7 +157,16 @@ def _fresh(source: Source) -> Example | Proposal | None:
     return _unevaluated(editor)
 
 
+def _resized(source: Source, parent: Case) -> Example | None:
+    """The same nodes at other sizes, on other values or under other options."""
+    rng, editor = source.rng, Editor.of(parent)
+    applied = [tweak(source, editor) for tweak in rng.choices(tweaks.KEEPING_FORM, k=rng.randint(1, 4))]
+    return _valid(editor.seal()) if any(applied) else None
+
+
 def _mutant(source: Source, parent: Case) -> Example | Proposal | None:
+    if source.regions:
+        return _resized(source, parent)
     rng, editor = source.rng, Editor.of(parent)
     if source.max_nodes > 1 and rng.random() < 0.5:
         return rng.choice(GRAPH_MUTATORS)(source, editor)

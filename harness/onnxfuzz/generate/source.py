@@ -5,6 +5,7 @@ from random import Random
 
 from onnxfuzz.case.model import Case, DType, Options
 from onnxfuzz.engines.adapter import Support
+from onnxfuzz.generate.forms import form_of
 from onnxfuzz.generate.values import Values
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, INT32, INT64, NAMES
 from onnxfuzz.ops.description import OLDEST_OPSET
@@ -28,6 +29,7 @@ class Source:
         max_nodes: int = 1,
     ) -> None:
         """Every case uses only `ops`, holds one of `focus` if any are named, and has its data in `dtypes`."""
+        self.keep_to(())
         self.rng = Random(seed)
         self.values = Values(self.rng)
         self.support = support
@@ -45,6 +47,10 @@ class Source:
         """The operators that the engine has, in a wanted dtype."""
         self._usable = frozenset(self.ops)
         self.focus = [name for name in focus if name in self.ops]
+
+    def keep_to(self, regions: Sequence[Case]) -> None:
+        """If there are any, make every case one of these, at other sizes and values."""
+        self.regions, self.forms = regions, frozenset(map(form_of, regions))
 
     def __contains__(self, op: str) -> bool:
         return op in self._usable

@@ -233,3 +233,9 @@ TWEAKS: tuple[Tweak, ...] = (
     ),
 )
 """Only `borrow` can make a lone node invalid in a way that its schema and shapes do not show."""
+KEEPING_FORM: tuple[Tweak, ...] = (
+    *(change_size,) * 4,
+    *(redraw, calm) * 2,
+    *(plant, go_parallel, add_run, change_options),
+)
+"""Those that leave the operators, their attributes, the dtypes and the opset as they are."""

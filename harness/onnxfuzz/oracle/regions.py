@@ -60,7 +60,7 @@ def by_regions(
 
 
 def distinct_regions(engine: Engine, case: Case) -> Iterator[Case]:
-    """A model's regions with their real operands, one for each combination of operators, dtypes and ranks."""
+    """A model's regions on real operands, one for each set of operators, attributes, dtypes and ranks."""
     exposer = Exposer(engine, case, {})
     cutter, seen = Cutter(exposer.case.graph), set()
     regions = cutter.regions(exposer.showable(fused=True), [port.name for port in case.graph.outputs])
@@ -68,7 +68,8 @@ def distinct_regions(engine: Engine, case: Case) -> Iterator[Case]:
         values = exposer.show(name for region in window for name in region.tensors)
         for region in window:
             part = cutter.cut_out(region, values, case)
-            kind = (*(node.key for node in part.graph.nodes), *((x.dtype, x.ndim) for x in part.feeds))
+            calls = ((node.key, repr(node.attrs)) for node in part.graph.nodes if node.key != "Constant")
+            kind = (*calls, *((x.dtype, x.ndim) for x in part.feeds))
             if kind not in seen:
                 seen.add(kind)
                 yield part
