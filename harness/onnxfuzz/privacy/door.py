@@ -70,7 +70,9 @@ class Door:
             yield pipeline.memory.evidence_of(known[0].finding)  # Its case holds nothing of the user's.
             return
         found = []
-        for evidence in self._in_disguise(real.case, verdict.symptom) if verdict.is_finding else ():
+        for evidence in (
+            self._in_disguise(real.case, verdict.symptom, verdict.trade) if verdict.is_finding else ()
+        ):
             found.append(evidence)
             yield evidence
         if found and not self._has_more(real, verdict, found):
@@ -80,11 +82,13 @@ class Door:
         for evidence in pipeline.causes(self._probe, real, hang, thorough=True):
             if evidence.finding.id in {one.finding.id for one in found}:
                 continue
-            public = list(self._in_disguise(evidence.case, evidence.finding.symptom))
+            finding = evidence.finding
+            late = self._probe.stop() and not finding.minimal
+            public = [] if late else list(self._in_disguise(evidence.case, finding.symptom, finding.trade))
             yield from public or [_private(evidence, evidence.finding.id in pipeline.memory.index.findings)]
 
-    def _in_disguise(self, real: Case, symptom: str) -> Iterator[Evidence]:
-        """Of the first disguise that fails as the real case does."""
+    def _in_disguise(self, real: Case, symptom: str, trade: str) -> Iterator[Evidence]:
+        """Of the first disguise that fails as the real case does. A trade's loss is not like a bug."""
         for draw in range(_DRAWS):
             if draw and self._probe.stop():
                 return
@@ -95,7 +99,7 @@ class Door:
             except OutOfTime:
                 return
             # A message may quote a name, so only the symptoms can be compared.
-            if verdict.is_finding and family(verdict.symptom) == family(symptom):
+            if verdict.is_finding and family(verdict.symptom) == family(symptom) and verdict.trade == trade:
                 yield from self._causes(probe, example, verdict)
                 return
 

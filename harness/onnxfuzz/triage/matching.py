@@ -93,6 +93,8 @@ class Match(NamedTuple):
             return True  # The same words about the whole case come from code that no operator owns.
         if site.passes and own in site.ops and elementwise(op) and elementwise(own):
             return False  # The optimiser's pattern has both operators, each in a role of its own.
+        if site.passes and op == TYPICAL[-1] and op in site.ops[1:-1]:
+            return elementwise(own)  # Inside a fused pattern, a Conv has another kernel than an Add has.
         if site.passes and (op in (*TYPICAL, *PLAIN) or (elementwise(op) and elementwise(own))):
             return True
         if len(site.ops) > 1 and op == TYPICAL[-1]:

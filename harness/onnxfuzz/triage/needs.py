@@ -74,6 +74,28 @@ def dangers_of(example: Example) -> frozenset[str]:
     return frozenset(found)
 
 
+def risks_of(example: Example) -> frozenset[str]:
+    """All that the minimiser must not bring into a case: its dangers, and a bias on a scale of its own.
+
+    Integer kernels add a bias to the products as it is, so they go wrong for that reason alone unless its
+    scale is that of the products. The ids of findings do not depend on this.
+    """
+    nodes, values = example.case.graph.nodes, example.expected.values
+    scales = {
+        node.outputs[0]: values[node.inputs[1]].lo.astype(np.float64).ravel()
+        for node in nodes
+        if node.op == "DequantizeLinear" and node.outputs and values.keys() & node.inputs[1:2]
+    }
+    for node in nodes:
+        if node.op in ("Conv", "Gemm") and len(node.inputs) == 3 and scales.keys() >= set(node.inputs):
+            x, weights, bias = map(scales.__getitem__, node.inputs)
+            if len({x.size, weights.size, bias.size} - {1}) > 1 or not np.allclose(
+                x * weights, bias, 1e-6, 0
+            ):
+                return dangers_of(example) | {"a bias on a scale of its own"}
+    return dangers_of(example)
+
+
 def other_arithmetic(before: Example, after: Example) -> bool:
     """Whether a case whose values matter has moved between integer and float arithmetic.
 

@@ -125,7 +125,7 @@ class Pipeline:
                 if quick and fewer and (known := self._look_up(Experiment(probe, fewer))):
                     return self.memory.evidence_of(known.finding), known.cause
                 best, finished = shrinking.finish()
-                known = self.memory.find(Experiment(probe, best), lambda one: True)
+                known = self.memory.find(Experiment(probe, best), lambda one: True) if finished else None
                 found_in = known and self.memory.case_of(known.finding, original=True)
                 if known and found_in and (barred := gained(known.cause, found_in, fewer or example)):
                     best, finished = Shrinking(probe, fewer or example, confirmed, fresh, barred).finish()

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import onnx
@@ -9,9 +10,10 @@ import onnx
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Array, Case, Port
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.engines.outcome import Died, Returned
+from onnxfuzz.engines.outcome import Died, Outcome, Returned
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.oracle.compare import identical
 from onnxfuzz.oracle.judge import assess, judge
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.baseline import Baseline
@@ -38,6 +40,27 @@ class Confirmed(NamedTuple):
     def steady(self) -> bool:
         """One quick run tells whether a changed case still has it."""
         return self.verdict.kind != "hang" and self.reproduced == self.attempts
+
+
+class _WrongResult(NamedTuple):
+    """Outputs that were judged wrong, which took a pass of the kernels for each reading."""
+
+    case: Case
+    outputs: list[Array]
+    verdict: Verdict
+
+    def recurs(self, case: Case, outcome: Outcome) -> bool:
+        """Whether a run of the same case gave these very outputs. Disabling an optimiser excuses nothing."""
+        old = self.case
+        return (
+            case.graph is old.graph
+            and case.feeds is old.feeds
+            and case.options._replace(disabled=old.options.disabled) == old.options
+            and set(case.options.disabled) >= set(old.options.disabled)
+            and isinstance(outcome, Returned)
+            and not outcome.clobbered
+            and identical(self.outputs, outcome.outputs)
+        )
 
 
 def after(seconds: float) -> Callable[[], bool]:
@@ -70,6 +93,7 @@ class Probe:
         self.ports: dict[str, Port] = {}
         self._quick_hang = _QUICK_HANG
         self._news = False
+        self._wrong: _WrongResult | None = None
 
     def start_at(self, example: Example) -> None:
         """Take the types of inner results from this case, which is the original or a part of it."""
@@ -135,9 +159,19 @@ class Probe:
                 self._quick_hang = max(self._quick_hang, 10 * (time.monotonic() - started))
             return verdict
         same = case.graph is self.original.graph and case.feeds is self.original.feeds
-        return assess(
-            self.engine, case, example.expected, self.engine.run(case), self.given if same else None
-        )
+        outcome, given = self.engine.run(case), self.given if same else None
+        if self._wrong is not None and self._wrong.recurs(case, outcome):
+            return replace(self._wrong.verdict, outcome=outcome)
+        verdict = assess(self.engine, case, example.expected, outcome, given)
+        # A verdict that names a node or a trade rests on more than these outputs.
+        if (
+            verdict.kind == "mismatch"
+            and not (verdict.node or verdict.trade or given)
+            and isinstance(outcome, Returned)
+            and not outcome.clobbered
+        ):
+            self._wrong = _WrongResult(case, [x.copy() for x in outcome.outputs], verdict)
+        return verdict
 
     def fails_like(self, example: Example, like: Verdict, *, fresh: bool = False) -> bool:
         if self.stop():

@@ -15,7 +15,7 @@ from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.generate.resize import labelled, refit, sizes_of
 from onnxfuzz.generate.values import Values
 from onnxfuzz.kernels.dtypes import FORMATS, NAMES
-from onnxfuzz.triage.needs import LARGE_VALUES, choices_of, dangers_of, facts_of, other_arithmetic
+from onnxfuzz.triage.needs import LARGE_VALUES, choices_of, facts_of, other_arithmetic, risks_of
 from onnxfuzz.triage.reducers import attributes, nested, nodes, options, redraw, sizes, stand_ins, values
 from onnxfuzz.triage.reducers.step import Reducer
 
@@ -58,12 +58,19 @@ class Minimiser:
         self.best = example
         self._still_fails = still_fails
         self._by_value = by_value
-        self._dangers = dangers_of(example)
+        self._dangers = risks_of(example)
         self._tried = {_fingerprint(Editor.of(example.case))}
         self._runs: Counter[tuple[_Pass, int]] = Counter()
         fewer_nodes = partial(nodes.fewer_nodes, ports=ports or {}, observe=observe)
         choices = (attributes.fewer_attributes, attributes.fewer_operands)
-        self._node_passes = [_Pass(one) for one in (nested.fewer_runs, nested.less_nesting, fewer_nodes)]
+        first = (
+            options.no_lossy_rewrites,
+            sizes.less_bulk,
+            nested.fewer_runs,
+            nested.less_nesting,
+            fewer_nodes,
+        )
+        self._node_passes = [_Pass(one) for one in first]
         # The order decides which minimal case a failure comes to, and so which id it gets.
         self._passes = [
             *self._node_passes,
@@ -145,7 +152,7 @@ class Minimiser:
     def _accept(self, candidate: Example) -> bool:
         if not self._still_fails(candidate):
             return False
-        self.best, self._dangers = candidate, dangers_of(candidate)
+        self.best, self._dangers = candidate, risks_of(candidate)
         return True
 
     def _exposed(self, candidate: Example) -> Iterator[Example]:
@@ -179,7 +186,7 @@ def neighbours(
     example: Example, ports: Mapping[str, Port], wanted: Callable[[Editor], bool] = lambda editor: True
 ) -> Iterator[tuple[str, Example]]:
     """Every valid and `wanted` case that is one step simpler, the smallest changes first."""
-    dangers = dangers_of(example)
+    dangers = risks_of(example)
     reducers: tuple[Reducer, ...] = (
         values.ordinary_values,
         attributes.fewer_attributes,
@@ -209,7 +216,7 @@ def admitted(editor: Editor, before: Example, dangers: frozenset[str] | None) ->
         return candidate  # The kernels never got as far as the hazards of the invalid one.
     if candidate.expected.invalid and not before.expected.invalid:
         return None
-    return candidate if dangers is None or dangers_of(candidate) <= dangers else None
+    return candidate if dangers is None or risks_of(candidate) <= dangers else None
 
 
 def _fingerprint(editor: Editor) -> int:

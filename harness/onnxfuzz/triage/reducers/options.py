@@ -43,6 +43,14 @@ def plainer_options(example: Example) -> Iterator[Step]:
             yield f"{name} is {'fed' if name in editor.fed else 'a constant'}", editor
 
 
+def no_lossy_rewrites(example: Example) -> Iterator[Step]:
+    """If a failure does not need them, no smaller case may come to fail because of them."""
+    if example.case.options.lossy:
+        editor = Editor.of(example.case)
+        editor.options = editor.options._replace(lossy=False)
+        yield "no lossy rewrites", editor
+
+
 def default_rewrites(example: Example) -> Iterator[Step]:
     """A bug that shows under a runtime's default options is stored under them."""
     if not example.case.options.lossy:

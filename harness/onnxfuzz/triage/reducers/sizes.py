@@ -12,6 +12,20 @@ from onnxfuzz.triage.needs import LARGE_SIZE, QUANTISERS
 from onnxfuzz.triage.reducers.step import Step
 
 _LANDMARKS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)
+_BULKY, _CUT_TO = 1 << 15, 8
+"""The elements of a case above which it is cut down first, and the size that is tried first."""
+
+
+def less_bulk(example: Example) -> Iterator[Step]:
+    """A few bold cuts to a case of a real model's size, on which every other step would be slow."""
+    leaves = example.case.tensors().values()
+    if sum(x.size for x in leaves) > _BULKY:
+        for size in sorted({n for n in max(leaves, key=np.size).shape if n > _CUT_TO}):
+            for new in dict.fromkeys((_CUT_TO, (size + 1) // 2)):
+                for tail in (False, True):
+                    editor = Editor.of(example.case)
+                    resize_alike(editor, size, new, tail)
+                    yield f"every size {size} is {new}", editor
 
 
 def smaller_shapes(example: Example) -> Iterator[Step]:
