@@ -7,6 +7,7 @@ import click
 import numpy as np
 import onnx
 import onnxruntime
+from half_precision import check_overflow
 from measuring import onnxfuzz
 from public_models import MODELS
 from skewed import float_tensors, typed
@@ -53,13 +54,16 @@ def chain(folder: Path, length: int) -> Path:
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice([*MODELS, "chain"]))
+@click.argument("names", nargs=-1, type=click.Choice([*MODELS, "minilm-overflow", "chain"]))
 @click.option("--plant/--no-plant", default=True, help="Plant an error in each float operator in turn.")
 @click.option("--op", "only", multiple=True, help="Plant errors only in these operators.")
 def main(names: tuple[str, ...], plant: bool, only: tuple[str, ...]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for name in names or [*MODELS, "chain"]:
+        for name in names or [*MODELS, "minilm-overflow", "chain"]:
+            if name == "minilm-overflow":
+                check_overflow(folder)
+                continue
             if name == "chain":
                 short, long = (onnxfuzz("check", chain(folder, length)).mebibytes for length in (20, 200))
                 print(f"chain: 20 nodes take {short} MiB, and 200 take {long / short:.2f} times that")
