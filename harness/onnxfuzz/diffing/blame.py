@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from onnxfuzz.case.model import Case, Port
 from onnxfuzz.diffing.measure import in_words
 from onnxfuzz.diffing.result import Reason
 from onnxfuzz.diffing.sides import Side
 from onnxfuzz.diffing.tracing import QUANTISED, Step
+from onnxfuzz.oracle.pairing import Sketched
 from onnxfuzz.oracle.regions import Progress
 from onnxfuzz.oracle.survey import survey
 from onnxfuzz.oracle.verdict import Culprit
@@ -39,12 +42,38 @@ class Judged(NamedTuple):
         return {fault.node.index for fault in self.faults if fault.node}
 
 
-def judged(side: Side, progress: Progress | None) -> Judged:
-    surveyed = survey(side.engine, side.case, progress=progress)
+def _before_all_is_nan(case: Case, shown: Sketched) -> Case:
+    """The model without the nodes that only pass NaN on, which are slow to judge and prove nothing."""
+    flow, sketches, graph = shown.flow, shown.sketches, case.graph
+    lost = {name for name, sketch in sketches.items() if sketch.all_nan}
+    if shown.nodes is not graph.nodes or lost.isdisjoint(port.name for port in graph.outputs):
+        return case
+    passing = {
+        index
+        for index, node in enumerate(graph.nodes)
+        if lost.intersection(node.outputs) and lost.intersection(node.inputs)
+    }
+    bits = sum(1 << index for index in passing)
+    spared = [name for name in sketches if name in flow.makers and not flow.behind[name] & bits]
+    own = {port.name for port in graph.outputs}
+    ends = [
+        Port(name, sketches[name].dtype, None)
+        for name in spared
+        if name in own
+        or any(flow.behind.get(graph.nodes[i].outputs[0], 0) & bits for i in flow.readers[name])
+    ]
+    return case._replace(graph=replace(graph, outputs=tuple(ends), serialised=None)) if ends else case
+
+
+def judged(side: Side, shown: Sketched | None, progress: Progress | None) -> Judged:
+    case = side.case if shown is None else _before_all_is_nan(side.case, shown)
+    surveyed = survey(side.engine, case, progress=progress)
     verdict = surveyed.verdict
     faults = [Fault(x.node, f"{x.node} is {x.error}", x.error.relative < _SLIGHT) for x in surveyed.wrong]
     if verdict.is_finding and not faults:
         faults = [Fault(None, verdict.detail, verdict.error.relative < _SLIGHT)]
+    if surveyed.spoiled and (first := surveyed.not_finite):
+        return Judged(side, faults, f"{first.node} makes {first.what}, so what follows it cannot be judged")
     return Judged(side, faults, "" if faults or verdict.kind == "ok" else verdict.detail or verdict.kind)
 
 

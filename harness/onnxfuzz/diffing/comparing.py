@@ -19,13 +19,19 @@ def compare_sides(
     ports = corresponding(a.inputs, b.inputs, "input") | ends
     outputs = _outputs(first, second, ends, tolerance)
     differs = any(output.differs for output in outputs)
-    verdicts = (judged(first, progress), judged(second, progress)) if differs else None
+    notes = [f"{ours!r} is taken to be {theirs!r}" for ours, theirs in ports.items() if ours != theirs]
+    one: Sketched | None
+    other: Sketched | None
+    try:
+        one, other = (_shown(side, first.engine is second.engine and a is not b) for side in (first, second))
+    except NotExposed as error:
+        one = other = None
+        notes.append(f"only the outputs were compared, since {error}")
+    verdicts = (judged(first, one, progress), judged(second, other, progress)) if differs else None
     wrong = (verdicts[0].places, verdicts[1].places) if verdicts else ((), ())
     steps: list[Step] = []
-    notes = [f"{ours!r} is taken to be {theirs!r}" for ours, theirs in ports.items() if ours != theirs]
     try:
-        shown = [_shown(side, first.engine is second.engine and a is not b) for side in (first, second)]
-        steps = Tracer(shown[0], shown[1], ports, wrong).steps(progress)
+        steps = Tracer(one, other, ports, wrong).steps(progress) if one and other else []
     except NotExposed as error:
         notes.append(f"only the outputs were compared, since {error}")
     found = reasons(*verdicts, steps) if verdicts else []

@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Case, DType
+from onnxfuzz.case.model import Array, Case, DType, Node
 from onnxfuzz.diffing.measure import gap
 from onnxfuzz.diffing.result import TensorError
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.cutting import Cutter, Region, windows
-from onnxfuzz.oracle.dataflow import CONVERSIONS, plain_op
+from onnxfuzz.oracle.dataflow import CONVERSIONS, is_quantised, plain_op
 from onnxfuzz.oracle.exposing import is_finite
 from onnxfuzz.oracle.pairing import Sketched, pair_tensors
 from onnxfuzz.oracle.regions import Progress
@@ -62,6 +62,10 @@ class _Cut(NamedTuple):
         return [i for i in self.region.nodes if self.model.flow.operands(i)] or list(self.region.nodes[-1:])
 
     @property
+    def operators(self) -> list[Node]:
+        return [self.model.nodes[i] for i in self.varying if self.model.nodes[i].op not in CONVERSIONS]
+
+    @property
     def dtypes(self) -> set[DType]:
         nodes, sketches = [self.model.nodes[i] for i in self.varying], self.model.sketches
         names = [name for node in nodes for name in (*node.inputs, *node.outputs) if name in sketches]
@@ -70,8 +74,7 @@ class _Cut(NamedTuple):
     @property
     def types(self) -> set[str]:
         nodes = [self.model.nodes[index] for index in self.region.nodes]
-        marks = ("Quantize", "Dequantize", "QLinear", "QGemm", "QAttention", "Integer", "NBits", "Quantized")
-        quantised = any(mark in node.op for node in nodes for mark in marks)
+        quantised = any(map(is_quantised, nodes)) or self.region.results[0] in self.model.flow.codings
         constants = self.model.flow.graph.constants
         stored = {constants[name].dtype for node in nodes for name in node.inputs if name in constants}
         return {x.name for x in self.dtypes | stored.intersection(FORMATS)} | (
@@ -146,7 +149,7 @@ class Tracer:
             part = b.case({name: result} | {x: self._operand(x, theirs) for x in b.region.operands})
             alone = b.by_engine(part)
             if alone is not None:
-                added = gap(reference, alone, masks=True).error
+                added = gap(self._due(a, b, part, reference), alone, masks=True).error
             # An operand that does not fit its type has gone wrong before this step.
             if alone is None or (math.isinf(added) and math.isinf(before) and self._overflows(b, theirs)):
                 added = apart.error - before if apart.error > before else 0.0
@@ -162,6 +165,12 @@ class Tracer:
             retyped = ""
         tensor = TensorError(name, other, self._answering(a, b), apart.error, added, apart.note)
         return Step(tensor, (a.places, b.places), same, inherent, retyped, noise)
+
+    def _due(self, a: _Cut, b: _Cut, part: Case, reference: Array) -> Array:
+        """What a step should give. One that only converts does not answer for how its operand was rounded."""
+        if a.region.nodes or len(part.feeds) != 1:
+            return reference
+        return b.model.flow.decoded(b.region.operands[0], part.feeds[0])
 
     def _operand(self, name: str, theirs: Mapping[str, Array]) -> Array:
         """The first model's tensor, in the form that the second one takes."""
@@ -197,8 +206,10 @@ class Tracer:
         return QUANTISED if QUANTISED in changed else " and ".join(sorted(changed))
 
     def _differs_as_typed(self, a: _Cut, b: _Cut, theirs: Mapping[str, Array], result: Array) -> bool:
-        """Whether the first model's nodes, given the second's float type, still give something else."""
-        if len(b.dtypes) != 1 or not a.region.nodes or QUANTISED in a.types | b.types:
+        """Whether the types do not explain an error: given the second's, the first's nodes still differ."""
+        if QUANTISED in a.types | b.types:
+            return _is_other_operator(a.operators, b.operators)
+        if len(b.dtypes) != 1 or not a.region.nodes:
             return False
         (dtype,), part = b.dtypes, a.case(theirs)
         if any(node.op in CONVERSIONS or node.graphs for node in part.graph.nodes):
@@ -207,7 +218,7 @@ class Tracer:
         return typed is not None and gap(typed, result, masks=True).error > _ROUNDINGS * FORMATS[dtype].unit
 
     def _answering(self, a: _Cut, b: _Cut) -> Culprit:
-        """Of a step's nodes, the first that the other model does not have."""
+        """Of a step's nodes, the quantised form of the other model's, or else the first that it lacks."""
         nodes, candidates = self.second.nodes, b.varying
         if operators := [index for index in candidates if nodes[index].op not in CONVERSIONS]:
             by_op = _lacking(
@@ -216,7 +227,8 @@ class Tracer:
             by_form = _lacking(
                 operators, b.model.flow.forms.__getitem__, (a.model.flow.forms[i] for i in a.varying)
             )
-            candidates = [index for index in by_form if index in by_op] or by_form or operators[-1:]
+            stand_ins = [i for i in by_form if i not in by_op and is_quantised(nodes[i])]
+            candidates = stand_ins or [i for i in by_form if i in by_op] or by_form or operators[-1:]
         index = candidates[0]
         return Culprit(nodes[index].name, nodes[index].op, self.second.exposer.origins[index])
 
@@ -229,6 +241,16 @@ def _lacking(nodes: list[int], key: Callable[[int], str], others: Iterable[str])
         if left[key(index)] < 0:
             lacking.append(index)
     return lacking
+
+
+def _is_other_operator(theirs: list[Node], ours: list[Node]) -> bool:
+    """Whether one node stands for another although more than quantising has changed."""
+    if len(theirs) != 1 or len(ours) != 1:
+        return False
+    a, b = theirs[0], ours[0]
+    if plain_op(a) != plain_op(b):
+        return {plain_op(a), plain_op(b)} != {"Gemm", "MatMul"}
+    return any(not np.array_equal(a.attrs[name], b.attrs[name]) for name in a.attrs.keys() & b.attrs.keys())
 
 
 def _with_floats(part: Case, dtype: DType) -> Case:

@@ -1,6 +1,7 @@
 """What matching needs to know of one graph: who makes and reads each tensor, and what each node computes."""
 
 import hashlib
+import re
 from collections import defaultdict
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,6 +14,10 @@ from onnxfuzz.kernels.dtypes import FORMATS, LIMITS
 
 CONVERSIONS = frozenset({"Cast", "CastLike", "QuantizeLinear", "DequantizeLinear"})
 """The operators whose result stands for the same numbers as their first operand."""
+_MARKS = re.compile(
+    r"^(QLinear|Fused|DynamicQuantize(?!Linear)|Q(?=[A-Z]))|(Integer(ToFloat)?|NBits|Bnb4|BlockQuantized)$"
+)
+_QUANTISED = re.compile(r"^Q[A-Z]|[Qq]uantize|Integer|NBits|Bnb4")
 _KEEP_SCALE = frozenset(
     {"MaxPool", "Flatten", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Identity", "Slice", "Gather"}
 )
@@ -27,7 +32,11 @@ class Coding(NamedTuple):
 
 def plain_op(node: Node) -> str:
     """The operator that a quantised or fused one stands for."""
-    return {"QGemm": "Gemm"}.get(node.op, node.op).removeprefix("QLinear").removeprefix("Fused")
+    return _MARKS.sub("", node.op) or node.op
+
+
+def is_quantised(node: Node) -> bool:
+    return bool(_QUANTISED.search(node.op))
 
 
 class Dataflow:

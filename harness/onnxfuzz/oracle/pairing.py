@@ -21,7 +21,7 @@ from onnxfuzz.oracle.exposing import Exposer
 
 WINDOW_BYTES = 32 << 20
 """Of the tensors that one run of one model shows."""
-_SAMPLE, _MOST_CANDIDATES = 512, 64
+_SAMPLE, _MOST_CANDIDATES, _HUGE = 512, 64, 1e30
 # Evidence is counted in bits. Values give one bit each time that their distance halves.
 _SAME_OP, _SAME_OPERANDS, _SAME_USERS, _SAME_NAME, _SAME_FORM = 1.0, 1.0, 2.0, 1.5, 1.5
 _PER_NODE_SKIPPED, _ENOUGH = 0.02, 2.9
@@ -33,6 +33,7 @@ class Sketch(NamedTuple):
     real: bool
     """Whether it holds real numbers, as floats or quantised."""
     sample: Array
+    all_nan: bool
 
 
 class Sketched:
@@ -57,7 +58,9 @@ class Sketched:
             if values.dtype in FORMATS or values.dtype in LIMITS:
                 sample = self.flow.decoded(name, values.reshape(-1)[_places(values.size)]).astype(np.float64)
             real = values.dtype in FORMATS or name in self.flow.codings
-            self.sketches[name] = Sketch(values.dtype, values.shape, real, sample)
+            all_nan = bool(sample.size and np.isnan(sample).all() and np.isnan(values).all())
+            sample = np.clip(np.nan_to_num(sample, nan=_HUGE), -_HUGE, _HUGE)
+            self.sketches[name] = Sketch(values.dtype, values.shape, real, sample, all_nan)
 
 
 def pair_tensors(first: Sketched, second: Sketched, ports: Mapping[str, str]) -> dict[str, str]:
@@ -79,7 +82,9 @@ def _distance(a: Sketch, b: Sketch) -> float:
         return 1.0
     if not a.real:
         return float(not np.array_equal(a.sample, b.sample))
-    x, y = (np.clip(np.nan_to_num(s.sample, nan=1e30), -1e30, 1e30) for s in (a, b))
+    if a.all_nan or b.all_nan:
+        return 1.0
+    x, y = a.sample, b.sample
     size = np.maximum(np.abs(x), np.abs(y))
     typical = np.median(size[size > 0]) if size.any() else 1.0
     return min(float(2 * np.mean(np.abs(x - y) / np.maximum(size, typical))), 1.0)
