@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from onnxfuzz.case.model import Array
+from onnxfuzz.case.model import Array, Case
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.native.location import Location
 
@@ -17,6 +17,8 @@ class Returned(NamedTuple):
     """Positions of the feeds that the engine wrote to."""
     unknown: str = ""
     """Why there are no outputs to judge, although nothing failed."""
+    rewritten: Case | None = None
+    """The model that a graph tool made of the case, with its feeds."""
 
 
 @dataclass(frozen=True)

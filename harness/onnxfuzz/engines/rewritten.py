@@ -16,7 +16,7 @@ from onnxfuzz.engines.outcome import Outcome, Refused, Returned
 from onnxfuzz.engines.trades import is_trade
 from onnxfuzz.kernels.bounds import Bounds, Parts
 from onnxfuzz.kernels.readings import reading
-from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.ops.evaluate import evaluate, is_small
 
 _READINGS_TRIED = 16
 
@@ -30,12 +30,19 @@ def outcome_of(rewritten: bytes, case: Case) -> Outcome:
     new = Case(graph, tuple(feeds[port.name] for port in graph.inputs))
     if lost := [name for name in graph.outer_names() if not graph.foreign]:
         return Refused("load", f"the result is invalid: nothing gives {lost[0]!r}", False)
+    if not is_small(case):
+        return Returned([], unknown="the model is too large to be compared as a whole", rewritten=new)
+    outcome = agreeing_outcome(case, new, evaluate(case).outputs)
+    return outcome._replace(rewritten=new) if isinstance(outcome, Returned) else outcome
+
+
+def agreeing_outcome(case: Case, new: Case, wanted: tuple[Bounds, ...] | None) -> Returned | Refused:
+    """What `new` computes, as near as its bounds allow to `wanted`, which are the bounds of `case`."""
     found = evaluate(new)
     if found.invalid:
         return Refused("run", f"the result is invalid: {found.invalid}", False)
     if found.outputs is None:
         return Returned([], unknown=f"the result cannot be judged: {found.unknown}")
-    wanted = evaluate(case).outputs
     if wanted is None or len(wanted) != len(found.outputs):
         return Returned([bounds.pick() for bounds in found.outputs])
     outputs = list(map(_agreeing, found.outputs, wanted))

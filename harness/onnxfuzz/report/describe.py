@@ -75,7 +75,7 @@ def account(finding: Finding, record: Record | None, defined: bool, outputs: Seq
         _expected(finding, name, defined),
         _rule(finding, defined),
         releases,
-        _workaround(finding),
+        workaround_of(finding),
         "",
     )
     return Account(*map(without_paths, words))._replace(upstream=record.link if record else "")
@@ -222,7 +222,7 @@ def _rule(finding: Finding, defined: bool) -> str:
     return finding.rule if finding.kind == "mismatch" or not defined else ""
 
 
-def _workaround(finding: Finding) -> str:
+def workaround_of(finding: Finding) -> str:
     """Each way was tried on the minimal case, which then passed."""
     ways = [claim.workaround for claim in finding.claims if claim.kind == OPTIMISER]
     if not ways and finding.matters.get("optimiser off") == "passes":

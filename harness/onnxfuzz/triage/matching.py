@@ -1,6 +1,6 @@
 """Finding a cause's trigger in a case that has other operators, or more of them. Nothing here runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cache
 from typing import NamedTuple
 
@@ -21,7 +21,8 @@ class Match(NamedTuple):
     said: bool = False
     """The runtime fails on the case in the cause's own words, which name the site better than an operator."""
 
-    def holds(self, facts: Facts) -> bool:
+    def holds(self, facts: Facts, untested: Container[str] = ()) -> bool:
+        """Conditions of the `untested` kinds are taken to hold."""
         site, operators = self.cause.site, self._operators()
         if site.passes and not facts.example.case.options.optimise:
             return False
@@ -31,9 +32,8 @@ class Match(NamedTuple):
             return False
         if not site.passes and len(facts.nodes) < len(operators):
             return False
-        return all(
-            self.finder(condition)(facts) for condition in (*self.cause.trigger, *self._circumstances())
-        )
+        wanted = (*self.cause.trigger, *self._circumstances())
+        return all(self.finder(condition)(facts) for condition in wanted if condition.kind not in untested)
 
     def _circumstances(self) -> list[Condition]:
         """Those that a case must have besides the trigger. The rarer the trigger, the fewer."""

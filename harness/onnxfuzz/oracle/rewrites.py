@@ -1,0 +1,218 @@
+"""Judging what a graph tool made of a model, region by region against the original, by our kernels alone.
+
+A region ends at a pair of matched tensors. Where the two models' bounds overlap, both go on from one value,
+so errors never pile up. A match is only a guess, since a tool may move a scale from one node to the next. So
+where the bounds do not overlap, each model goes on from its own value, and the difference counts only if it
+reaches an output.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxfuzz.case.model import UNTYPED, Array, Case, Port
+from onnxfuzz.engines.outcome import Refused, Returned
+from onnxfuzz.engines.rewritten import agreeing_outcome
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import FORMATS
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.oracle import tightness
+from onnxfuzz.oracle.compare import compare
+from onnxfuzz.oracle.cutting import Cutter, Region
+from onnxfuzz.oracle.dataflow import Dataflow
+from onnxfuzz.oracle.pairing import Sketched, pair_tensors
+from onnxfuzz.oracle.passes import inside, passed
+from onnxfuzz.oracle.regions import Progress
+from onnxfuzz.oracle.verdict import NOTHING, Culprit, Share, Verdict
+
+_ROUNDINGS = 16
+"""Regions that start from different tensors may differ by this many roundings more than their bounds allow."""
+
+
+def by_rewritten_regions(case: Case, new: Case, progress: Progress | None = None) -> Verdict:
+    """The verdict on `new` as a rewrite of `case`. A mismatch names a node of `case`."""
+    if len(new.graph.outputs) != len(case.graph.outputs):
+        detail = f"{len(new.graph.outputs)} outputs, expected {len(case.graph.outputs)}"
+        return Verdict("mismatch", detail, "wrong shape", outcome=Returned([]))
+    with np.errstate(all="ignore"):
+        return _Comparison(case, new).verdict(progress)
+
+
+class _SketchedByKernels(Sketched):
+    """The samples come from our kernels, each of which starts from the middle of its operands' bounds."""
+
+    def __init__(self, case: Case) -> None:
+        self.flow, self.nodes, self.sketches = Dataflow(case), case.graph.nodes, {}
+
+        def settle(name: str, bounds: Bounds) -> Bounds:
+            if name not in self.flow.behind or bounds.dtype.names:
+                return bounds
+            self._sketch({name: (values := np.asarray(bounds.pick()))})
+            return Bounds.exactly(values)
+
+        evaluate(case, settle=settle, keep=False)
+
+
+def _pairs(case: Case, new: Case) -> list[tuple[str, str]]:
+    """The original's tensors with their counterparts, in the original's order. The outputs are among them."""
+    ends = [(old.name, port.name) for old, port in zip(case.graph.outputs, new.graph.outputs, strict=True)]
+    ports = {port.name: port.name for port in new.graph.inputs} | {theirs: ours for ours, theirs in ends}
+    first, second = _SketchedByKernels(case), _SketchedByKernels(new)
+    inner: dict[str, str] = {}
+    for theirs, ours in pair_tensors(first, second, ports).items():
+        a, b = first.sketches.get(ours), second.sketches.get(theirs)
+        if a and b and a.dtype == b.dtype and theirs not in ports and ours not in ports.values():
+            inner.setdefault(ours, theirs)
+    return sorted([*inner.items(), *ends], key=lambda pair: first.flow.makers.get(pair[0], -1))
+
+
+class _Side:
+    """One of the two models, cut into a region for each of its matched tensors."""
+
+    def __init__(self, case: Case, names: Sequence[str]) -> None:
+        self.case, self.cutter, self.regions = case, Cutter(case.graph), list[Region]()
+        self.values: dict[str, Array] = case.tensors()
+        shown = set(self.values)
+        for name in names:
+            if name in self.cutter.makers:
+                region = self.cutter.region(self.cutter.makers[name], shown)
+            else:  # The output is an input or a constant.
+                region = Region((), () if name in case.graph.constants else (name,), ())
+            self.regions.append(region._replace(results=(name,)))
+            shown.add(name)
+        self._last = {name: step for step, region in enumerate(self.regions) for name in region.tensors}
+        self._kept = {*self.values, *(port.name for port in case.graph.outputs)}
+
+    def part(self, step: int) -> Case | None:
+        """None if our kernels could not work out one of its operands."""
+        region, constants = self.regions[step], self.case.graph.constants
+        if not self.values.keys() >= set(region.operands):
+            return None
+        part, (name,) = self.cutter.cut_out(region._replace(results=()), self.values, self.case), region.results
+        own = {name: constants[name]} if name in constants else part.graph.constants
+        return part._replace(graph=replace(part.graph, constants=own, outputs=(Port(name, UNTYPED, None),)))
+
+    def go_on(self, step: int, value: Array | None) -> None:
+        """Keep a region's result, and forget what no later region reads."""
+        region = self.regions[step]
+        if value is not None:
+            self.values[region.results[0]] = np.asarray(value)
+        for name in region.tensors:
+            if self._last[name] == step and name not in self._kept:
+                self.values.pop(name, None)
+
+
+class _Difference(NamedTuple):
+    step: int
+    """The first region at which the two models part."""
+    verdict: Verdict
+
+
+class _Comparison:
+    def __init__(self, case: Case, new: Case) -> None:
+        self.case, self.pairs = case, _pairs(case, new)
+        self.old = _Side(case, [ours for ours, _ in self.pairs])
+        self.new = _Side(new, [theirs for _, theirs in self.pairs])
+        self.counterparts = dict(self.pairs)
+        self.differences: dict[tuple[_Side, str], _Difference] = {}
+        """The tensors that differ from their counterparts, each with the first difference behind it."""
+        self.shares: dict[int, Share] = {}
+        self.loose: list[str] = []
+        self.lost: _Difference | None = None
+        """One that led to a region which could not show whether it was still there."""
+
+    def verdict(self, progress: Progress | None) -> Verdict:
+        for step in range(len(self.pairs)):
+            if (refusal := self._compare(step)) is not None:
+                return Verdict("error", f"at {refusal.phase}: {refusal.message}", "error", outcome=refusal)
+            if progress is not None:
+                progress(step + 1, len(self.pairs))
+        nodes, ends = self.case.graph.nodes, [port.name for port in self.case.graph.outputs]
+        share = tightness.mean([x for index, x in self.shares.items() if nodes[index].key != "Constant"])
+        outputs = [self.new.values.get(port.name) for port in self.new.case.graph.outputs]
+        known = [x for x in outputs if x is not None]
+        outcome = Returned(known) if len(known) == len(outputs) else Returned([], unknown="no kernel gives it")
+        if wrong := [self.differences[self.old, name] for name in ends if (self.old, name) in self.differences]:
+            step, verdict = min(wrong, key=lambda one: one.step)
+            detail = f"{self._place(step)}: {verdict.detail}"
+            found = Verdict("mismatch", detail, verdict.symptom, outcome=outcome, share=share)
+            return replace(found, node=self._node(step), error=verdict.error)
+        if self.lost is not None:
+            why = f"the models part at {self._place(self.lost.step)}, and what follows cannot be judged"
+            return Verdict("unchecked", why, outcome=outcome, share=share)
+        verdict = passed(share, outcome)
+        more = f" (and {len(self.loose) - 1} more regions)" if len(self.loose) > 1 else ""
+        return replace(verdict, detail=self.loose[0] + more) if self.loose else verdict
+
+    def _compare(self, step: int) -> Refused | None:
+        """Judge one region. A refusal means that the rewritten region breaks the specification."""
+        part, new_part = self.old.part(step), self.new.part(step)
+        expected = evaluate(part) if part else None
+        wanted = expected.outputs if expected else None
+        found = agreeing_outcome(part, new_part, wanted) if part and new_part else Returned([])
+        earlier = min(self._differences_before(step), key=lambda one: one.step, default=None)
+        if isinstance(found, Refused) and wanted is not None and earlier is None:
+            return replace(found, message=f"{found.message}, in the place of {self._place(step)}")
+        ours = np.asarray(wanted[0].pick()) if wanted else None
+        theirs = found.outputs[0] if isinstance(found, Returned) and found.outputs else None
+        if expected and wanted and isinstance(found, Returned) and theirs is not None:
+            operands = {self.counterparts.get(name, name) for name in self.old.regions[step].operands}
+            alike = earlier is None and operands == set(self.new.regions[step].operands)
+            verdict = compare(wanted, found) or inside(expected, found)
+            if verdict.is_finding and not alike and not compare((_widened(wanted[0]),), found):
+                verdict = inside(expected, found)
+            if not verdict.is_finding and new_part and (own := evaluate(new_part)).outputs:
+                # Loose bounds on either side overlap anything.
+                verdict = min(verdict, inside(own, found), key=lambda one: one.share)
+        else:
+            why = expected and (expected.invalid or expected.unknown)
+            said = found.message if isinstance(found, Refused) else found.unknown
+            verdict = Verdict("unchecked", why or said or "an operand is not known", share=NOTHING)
+        if verdict.is_finding:
+            for key in zip((self.old, self.new), self.pairs[step], strict=True):
+                self.differences[key] = earlier or _Difference(step, replace(verdict, expected=None, outcome=None))
+            verdict = inside(expected, found) if expected and isinstance(found, Returned) else verdict
+        else:
+            ours = theirs = ours if theirs is None else theirs
+            if verdict.kind != "ok":
+                self.lost = self.lost or earlier
+                self.loose.append(f"{self._place(step)}: {verdict.detail}")
+        for index in self.old.regions[step].nodes:
+            self.shares[index] = max(verdict.share, self.shares.get(index, NOTHING))
+        self.old.go_on(step, ours)
+        self.new.go_on(step, theirs)
+        return None
+
+    def _differences_before(self, step: int) -> Iterator[_Difference]:
+        keys = ((side, name) for side in (self.old, self.new) for name in side.regions[step].operands)
+        return (self.differences[key] for key in keys if key in self.differences)
+
+    def _node(self, step: int) -> Culprit | None:
+        places = self.old.regions[step].nodes
+        if not places:
+            return None
+        node = self.case.graph.nodes[places[-1]]
+        return Culprit(node.name, node.op, places[-1])
+
+    def _place(self, step: int) -> str:
+        """The original's node, with what its region was and became if those differ."""
+        old, new = (
+            "+".join(
+                node.op
+                for node in map(side.case.graph.nodes.__getitem__, side.regions[step].nodes[-6:])
+                if node.key != "Constant"
+            )
+            for side in (self.old, self.new)
+        )
+        place = str(self._node(step) or f"output {self.pairs[step][0]!r}")
+        return place if old == new else f"{place}, where {old or 'no node'} became {new or 'no node'}"
+
+
+def _widened(bounds: Bounds) -> Bounds:
+    if (fmt := FORMATS.get(bounds.dtype)) is None or not bounds.size:
+        return bounds
+    size = np.nan_to_num(np.abs(bounds.pick().astype(np.float64)), posinf=0)
+    room = (size + size.mean()) * fmt.unit * _ROUNDINGS
+    return Bounds(bounds.lo - room, bounds.hi + room, bounds.dtype)

@@ -1,0 +1,43 @@
+"""The published bugs that a model meets, as `check` gives them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from onnxfuzz.case.model import Case
+from onnxfuzz.case.text import printable
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.oracle.verdict import Culprit, Verdict, WrongNode
+from onnxfuzz.report.describe import WITHHELD, workaround_of
+from onnxfuzz.triage.published import Met, bugs_met
+
+
+@dataclass(frozen=True)
+class PublishedBug:
+    name: str
+    title: str
+    link: str
+    """The upstream thread, or "" if none is known."""
+    node: Culprit
+    workaround: str
+    values: Literal["own", "other"]
+    """Whether the node failed on the operands that it has in the model, or only on other values."""
+
+    def lines(self) -> list[str]:
+        shown = "with your values" if self.values == "own" else "with other values, but not with yours"
+        lines = [f"Published bug {self.name}: {self.title}", f"  It shows at {self.node} {shown}."]
+        lines += [f"  Workaround: {self.workaround}"] if self.workaround else []
+        lines += [f"  Upstream: {self.link}"] if self.link else []
+        return list(map(printable, lines))
+
+
+def published_bugs(engine: Engine, case: Case, verdict: Verdict, wrong: Sequence[WrongNode]) -> tuple[PublishedBug, ...]:
+    return tuple(map(_described, bugs_met(engine, case, verdict, wrong)))
+
+
+def _described(met: Met) -> PublishedBug:
+    record, node, own_values = met
+    if record.private:  # Its name, title and workaround would each say what sets it off.
+        return PublishedBug(record.finding.id, WITHHELD, "", node, "", "own")
+    workaround = workaround_of(record.finding)
+    return PublishedBug(record.name, record.title, record.link, node, workaround, "own" if own_values else "other")

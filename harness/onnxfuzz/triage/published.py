@@ -1,0 +1,183 @@
+"""The published bugs that a user's model meets. The rule of `index.py` confirms each, and nothing is stored."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, Case
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.generate.editor import Editor, Example, steering
+from onnxfuzz.kernels.dtypes import BOOL, FORMATS, LIMITS
+from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.oracle.verdict import Culprit, Verdict, WrongNode
+from onnxfuzz.triage.catalogue import Record, records
+from onnxfuzz.triage.cause import Kind
+from onnxfuzz.triage.experiment import Experiment
+from onnxfuzz.triage.finding import Finding
+from onnxfuzz.triage.index import Known, belongs, remainder
+from onnxfuzz.triage.matching import Match
+from onnxfuzz.triage.memory import Memory
+from onnxfuzz.triage.probe import Probe
+from onnxfuzz.triage.regions import is_small
+from onnxfuzz.triage.sites import Group, Sites
+from onnxfuzz.triage.store import Store
+from onnxfuzz.triage.wording import family, message_of, says_the_same
+
+_NEEDS_ODD_VALUES = (Kind.INVALID, Kind.HAZARD, Kind.SPECIAL, Kind.EXTREME, Kind.LOSSLESS)
+_MOST_CAUSES = 4
+_SPREADS = (1, 4)
+"""The standard deviations of the other values, each of which is tried once."""
+
+
+class Met(NamedTuple):
+    record: Record
+    node: Culprit
+    own_values: bool
+    """False if the node is right on the operands that it has in the model, and wrong on others."""
+
+
+def bugs_met(engine: Engine, case: Case, verdict: Verdict, wrong: Sequence[WrongNode]) -> list[Met]:
+    """Each bug once, at the first node where it was confirmed. `verdict` and `wrong` are the judge's."""
+    published = records(engine.name)
+    if not published or verdict.kind in ("unsupported", "rejected"):
+        return []
+    with tempfile.TemporaryDirectory(prefix="onnxfuzz-") as empty, np.errstate(all="ignore"):
+        search = _Search(engine, case, verdict, published, Store(Path(empty)))
+        search.explain_failure(wrong)
+        search.try_sites({name for one in wrong if not one.trade for name in one.tensors})
+    return sorted(search.met.values(), key=lambda met: (not met.own_values, met.node.index))
+
+
+class _Search:
+    def __init__(
+        self, engine: Engine, case: Case, verdict: Verdict, published: Sequence[Record], store: Store
+    ) -> None:
+        self.engine, self.case, self.verdict, self.store = engine, case, verdict, store
+        self.records = {record.finding.id: record for record in published}
+        self.runs = not verdict.is_finding or verdict.kind == "mismatch"
+        self.met: dict[str, Met] = {}
+
+    @cached_property
+    def memory(self) -> Memory:
+        return Memory(self.store, self.engine)
+
+    def explain_failure(self, wrong: Sequence[WrongNode]) -> None:
+        """Look up each trade, the first wrong region, and a small model that fails as a whole."""
+        trades = {record.finding.trade: record for record in self.records.values() if record.finding.trade}
+        for one in wrong:
+            if record := trades.get(one.trade):
+                self.met.setdefault(record.finding.id, Met(record, one.node, True))
+        if self.verdict.region is not None and not self.verdict.trade:
+            self._look_up(self.verdict.region, self.verdict.node)
+        if self.verdict.is_finding and is_small(self.case):
+            self._look_up(self.case, None)
+
+    def try_sites(self, wrong: set[str]) -> None:
+        """Run each group of nodes that has the structure of a cause. Of groups that are alike, as a model's
+        layers are, only the first is run, and any that gives one of the `wrong` tensors."""
+        ops = {node.key for node in self.case.graph.all_nodes()}
+        open_ = [(known, match) for known, match in self._open(bool(wrong)) if any(map(match.involves, ops))]
+        if not open_:
+            return
+        sites, seen = Sites(self.engine, self.case, runs=self.runs), set()
+        tried: dict[Group, list[tuple[Known, int]]] = defaultdict(list)
+        for known, match in open_:
+            for anchor, group in sites.groups(match):
+                suspect = any(not wrong.isdisjoint(sites.nodes[index].outputs) for index in group)
+                if (odd := _needs_odd_values(known)) and self.runs and not suspect:
+                    continue
+                key = known.finding.id, known.cause, group if odd or suspect else sites.structure(group)
+                if key not in seen:
+                    seen.add(key)
+                    tried[group].append((known, anchor))
+        for group, editor in sites.cut_out(sorted(tried)):
+            for own_values, failure in self._failures(editor):
+                for known, anchor in tried[group]:
+                    finding = known.finding
+                    if finding.id in self.met or (finding.memory_error and not own_values):
+                        continue
+                    if belongs(failure, known) and self._is_here(finding, failure):
+                        self.met[finding.id] = Met(self.records[finding.id], sites.node(anchor), own_values)
+
+    def _open(self, has_wrong_nodes: bool) -> Iterator[tuple[Known, Match]]:
+        """The causes that the model may still meet. One that runs has shown that it meets no error or crash,
+        and the judge has seen every unusual value that it has."""
+        said = message_of(self.verdict)
+        for finding in (record.finding for record in self.records.values()):
+            for known in (Known(finding, cause) for cause in finding.causes if not cause.trade):
+                wrong = family(known.cause.symptom).startswith("wrong")
+                wrong &= has_wrong_nodes or not _needs_odd_values(known)
+                if finding.id not in self.met and (wrong or not self.runs):
+                    yield known, Match(known.cause, says_the_same(said, known.cause.site.message))
+
+    def _failures(self, editor: Editor) -> Iterator[tuple[bool, Experiment]]:
+        """The first failure of a group, and whether it had its own operands."""
+        own = self._experiment(editor.seal())
+        if own.fails:
+            # If the model does not fail so, the cut has caused it, as by making a shape known.
+            if self.verdict.is_finding and (own.verdict.kind == "mismatch" or not self.runs):
+                yield True, own
+            return
+        rng, tensors = np.random.default_rng(0), editor.tensors
+        data = sorted(editor.fed.intersection(tensors) - steering(editor.nodes))
+        for spread in _SPREADS if data else ():
+            editor.tensors = tensors | {name: _other_values(tensors[name], spread, rng) for name in data}
+            example = editor.seal()
+            sound = not (example.expected.invalid or example.expected.hazards)
+            if sound and (other := self._experiment(example)).verdict.kind == "mismatch":
+                yield False, other
+                return
+
+    def _look_up(self, case: Case, node: Culprit | None) -> None:
+        failure: Experiment | None = self._experiment(Example(case, evaluate(case)))
+        for _ in range(_MOST_CAUSES):
+            if failure is None or not failure.fails:
+                return
+            known = self.memory.find(failure, partial(self._is_here, failure=failure))
+            if known is None:
+                return
+            met = Met(self.records[known.finding.id], node or self._node_of(known, failure), True)
+            self.met.setdefault(known.finding.id, met)
+            failure = remainder(failure, known.cause)
+
+    def _node_of(self, known: Known, failure: Experiment) -> Culprit:
+        """The model's node that has the trigger in a failure, which is the model or what is left of it."""
+        match, facts, nodes = Match(known.cause, said=True), failure.facts, self.case.graph.nodes
+        places = {node.outputs: index for index, node in enumerate(nodes)}
+        triggers = [fact.at for c in known.cause.trigger if c.op for fact in match.finder(c)(facts)]
+        judged = [failure.verdict.node.index] if failure.verdict.node else []
+        likely = (*judged, *match.nodes(facts), *triggers, *match.site_nodes(facts))
+        index = next((places[key] for at in likely if (key := facts.nodes[at].outputs) in places), 0)
+        return Culprit(nodes[index].name, nodes[index].op, index)
+
+    def _experiment(self, example: Example) -> Experiment:
+        probe = Probe(self.engine, example.case)
+        probe.hanging = self.verdict.kind == "hang"
+        return Experiment(probe, example)
+
+    def _is_here(self, finding: Finding, failure: Experiment) -> bool:
+        """Whether this release has the bug: its own case still fails, and at the failure's place."""
+        memory = self.memory
+        if finding.trade or memory.case_of(finding) is None:
+            return True
+        return memory.fails_here(finding) and not memory.may_hide(finding, failure.verdict)
+
+
+def _needs_odd_values(known: Known) -> bool:
+    return any(condition.kind in _NEEDS_ODD_VALUES for condition in known.cause.trigger)
+
+
+def _other_values(like: Array, spread: int, rng: np.random.Generator) -> Array:
+    """Ordinary values of the same type and shape."""
+    drawn = np.asarray(rng.standard_normal(like.shape) * spread)
+    if like.dtype == BOOL:
+        return np.asarray(drawn > 0)
+    if like.dtype in LIMITS:
+        whole = np.trunc(drawn * 4)
+        return np.asarray(whole if LIMITS[like.dtype][0] else np.abs(whole)).astype(like.dtype)
+    return drawn.astype(like.dtype) if like.dtype in FORMATS else like
