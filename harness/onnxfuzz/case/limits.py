@@ -7,6 +7,7 @@ from pathlib import Path
 
 import onnx
 
+from onnxfuzz.case.model import Case
 from onnxfuzz.errors import BadInput
 
 MAX_BYTES = 256 << 20
@@ -24,6 +25,8 @@ MAX_TRIPS = 1 << 16
 """Of one Loop or Scan."""
 MAX_NODE_RUNS = 1_000_000
 """Of a model, where a node in a loop counts once for each trip."""
+_SMALL_NODES, _SMALL_ELEMENTS = 64, 1 << 22
+"""A model is small if its nodes, and those times the elements of its leaves, stay within these."""
 
 
 def read_limited(path: Path) -> bytes:
@@ -83,3 +86,10 @@ def _operators(nodes: Iterable[onnx.NodeProto]) -> Iterator[tuple[str, str, str]
         for attribute in node.attribute:
             for graph in (attribute.g, *attribute.graphs):
                 yield from _operators(graph.node)
+
+
+def is_small(case: Case) -> bool:
+    """Whether bounds may flow through the whole model."""
+    nodes = sum(1 for _ in case.graph.all_nodes())
+    elements = sum(values.size for values in case.tensors().values())
+    return nodes == 1 or (nodes <= _SMALL_NODES and nodes * elements <= _SMALL_ELEMENTS)

@@ -10,13 +10,14 @@ import numpy as np
 import onnx
 
 from onnxfuzz.case import containers
+from onnxfuzz.case.limits import is_small
 from onnxfuzz.case.model import Array, Case, Graph
 from onnxfuzz.case.protos import to_graph
 from onnxfuzz.engines.outcome import Outcome, Refused, Returned
 from onnxfuzz.engines.trades import is_trade
 from onnxfuzz.kernels.bounds import Bounds, Parts
 from onnxfuzz.kernels.readings import reading
-from onnxfuzz.ops.evaluate import evaluate, is_small
+from onnxfuzz.ops.evaluate import evaluate
 
 _READINGS_TRIED = 16
 

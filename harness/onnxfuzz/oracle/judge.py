@@ -10,6 +10,7 @@ from typing import Protocol, TypeGuard
 
 import numpy as np
 
+from onnxfuzz.case.limits import is_small
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines import deadline
 from onnxfuzz.engines.batch import Batch
@@ -25,6 +26,7 @@ from onnxfuzz.oracle.given import with_given
 from onnxfuzz.oracle.outcomes import judge
 from onnxfuzz.oracle.passes import LOOSE, passed
 from onnxfuzz.oracle.regions import Ledger, Progress, by_regions
+from onnxfuzz.oracle.rewrites import by_rewritten_regions
 from onnxfuzz.oracle.specials import specials_among, without
 from onnxfuzz.oracle.verdict import WHOLE, Verdict
 
@@ -34,8 +36,6 @@ HANG_FACTOR = 3
 """A case that times out is run again with this many times the limit."""
 _UNDEFINED_LOOKS = 2
 """Of a batch's runs that are refused and have an undefined result, only this many are judged and counted."""
-_SMALL_NODES, _SMALL_ELEMENTS = 64, 1 << 22
-"""Bounds flow through a whole model only if its nodes, and those times its leaves, stay within these."""
 _OK = passed(WHOLE)
 
 
@@ -60,7 +60,7 @@ def examine(
     ledger: Ledger | None = None,
 ) -> Verdict:
     """Run a case of any size and judge each of its nodes. `given` are the outputs that a user expects."""
-    outcome, expected = engine.run(case), evaluate(case) if _is_small(case) else None
+    outcome, expected = engine.run(case), evaluate(case) if is_small(case) else None
     verdict = assess(
         engine, case, expected, outcome, given, every_node=True, progress=progress, ledger=ledger
     )
@@ -96,10 +96,15 @@ def assess(
         bounds = expected or (evaluate(case, keep=False) if needed else Expected(case.graph.opset))
         return judge(case, bounds, outcome, engine=engine)
 
-    direct = flowing() if expected or not _has_results(outcome, case) else None
+    rewritten = outcome.rewritten if isinstance(outcome, Returned) else None
+    direct = flowing() if expected or not (rewritten or _has_results(outcome, case)) else None
     # What a trade loses is measured at the node that made it.
     open_ = direct is None or ((direct.kind == "unchecked" or bool(direct.trade)) and _is_deep(case))
-    if (every_node or open_) and _has_results(outcome, case) and not (expected and expected.invalid):
+    closer = (every_node or open_) and not (expected and expected.invalid)
+    if closer and rewritten:
+        regional = by_rewritten_regions(case, rewritten, progress)
+        direct = _combined(case, direct, regional) if direct else regional
+    elif closer and _has_results(outcome, case):
         try:
             regional = by_regions(
                 engine, case, outcome, expected.values if expected else {}, progress, ledger
@@ -184,12 +189,6 @@ def _answer(engine: Engine, case: Case, outcome: Outcome) -> Outcome:
 def _has_results(outcome: Outcome, case: Case) -> TypeGuard[Returned]:
     count = len(case.graph.outputs)
     return isinstance(outcome, Returned) and len(outcome.outputs) == count and not outcome.clobbered
-
-
-def _is_small(case: Case) -> bool:
-    nodes = sum(1 for _ in case.graph.all_nodes())
-    elements = sum(values.size for values in case.tensors().values())
-    return nodes == 1 or (nodes <= _SMALL_NODES and nodes * elements <= _SMALL_ELEMENTS)
 
 
 def _is_deep(case: Case) -> bool:

@@ -17,11 +17,12 @@ from onnxfuzz.engines.outcome import Refused, Returned
 from onnxfuzz.engines.rewritten import agreeing_outcome
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FORMATS
-from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.oracle import tightness
 from onnxfuzz.oracle.compare import compare
 from onnxfuzz.oracle.cutting import Cutter, Region
 from onnxfuzz.oracle.dataflow import Dataflow
+from onnxfuzz.oracle.outcomes import judge
 from onnxfuzz.oracle.pairing import Sketched, pair_tensors
 from onnxfuzz.oracle.passes import inside, passed
 from onnxfuzz.oracle.regions import Progress
@@ -90,7 +91,10 @@ class _Side:
         region, constants = self.regions[step], self.case.graph.constants
         if not self.values.keys() >= set(region.operands):
             return None
-        part, (name,) = self.cutter.cut_out(region._replace(results=()), self.values, self.case), region.results
+        part, (name,) = (
+            self.cutter.cut_out(region._replace(results=()), self.values, self.case),
+            region.results,
+        )
         own = {name: constants[name]} if name in constants else part.graph.constants
         return part._replace(graph=replace(part.graph, constants=own, outputs=(Port(name, UNTYPED, None),)))
 
@@ -120,6 +124,8 @@ class _Comparison:
         """The tensors that differ from their counterparts, each with the first difference behind it."""
         self.shares: dict[int, Share] = {}
         self.loose: list[str] = []
+        self.guessed: set[str] = set()
+        """The matched tensors whose value was picked from bounds that were not all tight."""
         self.lost: _Difference | None = None
         """One that led to a region which could not show whether it was still there."""
 
@@ -133,8 +139,12 @@ class _Comparison:
         share = tightness.mean([x for index, x in self.shares.items() if nodes[index].key != "Constant"])
         outputs = [self.new.values.get(port.name) for port in self.new.case.graph.outputs]
         known = [x for x in outputs if x is not None]
-        outcome = Returned(known) if len(known) == len(outputs) else Returned([], unknown="no kernel gives it")
-        if wrong := [self.differences[self.old, name] for name in ends if (self.old, name) in self.differences]:
+        outcome = (
+            Returned(known) if len(known) == len(outputs) else Returned([], unknown="no kernel gives it")
+        )
+        if wrong := [
+            self.differences[self.old, name] for name in ends if (self.old, name) in self.differences
+        ]:
             step, verdict = min(wrong, key=lambda one: one.step)
             detail = f"{self._place(step)}: {verdict.detail}"
             found = Verdict("mismatch", detail, verdict.symptom, outcome=outcome, share=share)
@@ -157,33 +167,44 @@ class _Comparison:
             return replace(found, message=f"{found.message}, in the place of {self._place(step)}")
         ours = np.asarray(wanted[0].pick()) if wanted else None
         theirs = found.outputs[0] if isinstance(found, Returned) and found.outputs else None
-        if expected and wanted and isinstance(found, Returned) and theirs is not None:
-            operands = {self.counterparts.get(name, name) for name in self.old.regions[step].operands}
-            alike = earlier is None and operands == set(self.new.regions[step].operands)
-            verdict = compare(wanted, found) or inside(expected, found)
-            if verdict.is_finding and not alike and not compare((_widened(wanted[0]),), found):
-                verdict = inside(expected, found)
-            if not verdict.is_finding and new_part and (own := evaluate(new_part)).outputs:
-                # Loose bounds on either side overlap anything.
-                verdict = min(verdict, inside(own, found), key=lambda one: one.share)
+        if part and new_part and expected and wanted and isinstance(found, Returned) and theirs is not None:
+            verdict = self._overlap(step, part, expected, found, exact=earlier is None)
+            share = inside(expected, found).share
+            if not verdict.is_finding:  # Loose bounds on either side overlap anything.
+                verdict = min(verdict, inside(evaluate(new_part), found), key=lambda one: one.share)
+                share = verdict.share
         else:
             why = expected and (expected.invalid or expected.unknown)
             said = found.message if isinstance(found, Refused) else found.unknown
-            verdict = Verdict("unchecked", why or said or "an operand is not known", share=NOTHING)
+            verdict, share = Verdict("unchecked", why or said or "an operand is not known"), NOTHING
         if verdict.is_finding:
-            for key in zip((self.old, self.new), self.pairs[step], strict=True):
-                self.differences[key] = earlier or _Difference(step, replace(verdict, expected=None, outcome=None))
-            verdict = inside(expected, found) if expected and isinstance(found, Returned) else verdict
+            difference = earlier or _Difference(step, replace(verdict, expected=None, outcome=None))
+            self.differences |= dict.fromkeys(
+                zip((self.old, self.new), self.pairs[step], strict=True), difference
+            )
         else:
             ours = theirs = ours if theirs is None else theirs
             if verdict.kind != "ok":
                 self.lost = self.lost or earlier
                 self.loose.append(f"{self._place(step)}: {verdict.detail}")
+            if share.tight < 1:
+                self.guessed.update(self.pairs[step])
         for index in self.old.regions[step].nodes:
-            self.shares[index] = max(verdict.share, self.shares.get(index, NOTHING))
+            self.shares[index] = max(share, self.shares.get(index, NOTHING))
         self.old.go_on(step, ours)
         self.new.go_on(step, theirs)
         return None
+
+    def _overlap(self, step: int, part: Case, expected: Expected, found: Returned, *, exact: bool) -> Verdict:
+        """The bounds decide alone only if both regions start from the very same values."""
+        verdict = judge(part, expected, found)
+        ours = {self.counterparts.get(name, name) for name in self.old.regions[step].operands}
+        unshared = ours.symmetric_difference(self.new.regions[step].operands)
+        if not verdict.is_finding or expected.outputs is None or (exact and not unshared):
+            return verdict
+        if not self.guessed.isdisjoint(unshared):
+            return Verdict("unchecked", "only one of the models reads an operand whose bounds are loose")
+        return verdict if compare(tuple(map(_widened, expected.outputs)), found) else inside(expected, found)
 
     def _differences_before(self, step: int) -> Iterator[_Difference]:
         keys = ((side, name) for side in (self.old, self.new) for name in side.regions[step].operands)

@@ -31,7 +31,9 @@ class PublishedBug:
         return list(map(printable, lines))
 
 
-def published_bugs(engine: Engine, case: Case, verdict: Verdict, wrong: Sequence[WrongNode]) -> tuple[PublishedBug, ...]:
+def published_bugs(
+    engine: Engine, case: Case, verdict: Verdict, wrong: Sequence[WrongNode]
+) -> tuple[PublishedBug, ...]:
     return tuple(map(_described, bugs_met(engine, case, verdict, wrong)))
 
 
@@ -40,4 +42,6 @@ def _described(met: Met) -> PublishedBug:
     if record.private:  # Its name, title and workaround would each say what sets it off.
         return PublishedBug(record.finding.id, WITHHELD, "", node, "", "own")
     workaround = workaround_of(record.finding)
-    return PublishedBug(record.name, record.title, record.link, node, workaround, "own" if own_values else "other")
+    return PublishedBug(
+        record.name, record.title, record.link, node, workaround, "own" if own_values else "other"
+    )

@@ -1,4 +1,4 @@
-"""The published bugs that a user's model meets. The rule of `index.py` confirms each, and nothing is stored."""
+"""The published bugs that a user's model meets. The rule of `index.py` confirms each."""
 
 import tempfile
 from collections import defaultdict
@@ -23,15 +23,15 @@ from onnxfuzz.triage.index import Known, belongs, remainder
 from onnxfuzz.triage.matching import Match
 from onnxfuzz.triage.memory import Memory
 from onnxfuzz.triage.probe import Probe
-from onnxfuzz.triage.regions import is_small
+from onnxfuzz.triage.regions import is_minimised_whole
 from onnxfuzz.triage.sites import Group, Sites
 from onnxfuzz.triage.store import Store
 from onnxfuzz.triage.wording import family, message_of, says_the_same
 
 _NEEDS_ODD_VALUES = (Kind.INVALID, Kind.HAZARD, Kind.SPECIAL, Kind.EXTREME, Kind.LOSSLESS)
 _MOST_CAUSES = 4
-_SPREADS = (1, 4)
-"""The standard deviations of the other values, each of which is tried once."""
+_SPREAD = 3
+"""The standard deviation of the other values."""
 
 
 class Met(NamedTuple):
@@ -74,7 +74,7 @@ class _Search:
                 self.met.setdefault(record.finding.id, Met(record, one.node, True))
         if self.verdict.region is not None and not self.verdict.trade:
             self._look_up(self.verdict.region, self.verdict.node)
-        if self.verdict.is_finding and is_small(self.case):
+        if self.verdict.is_finding and is_minimised_whole(self.case):
             self._look_up(self.case, None)
 
     def try_sites(self, wrong: set[str]) -> None:
@@ -96,7 +96,8 @@ class _Search:
                     seen.add(key)
                     tried[group].append((known, anchor))
         for group, editor in sites.cut_out(sorted(tried)):
-            for own_values, failure in self._failures(editor):
+            if found := self._failure(editor):
+                failure, own_values = found
                 for known, anchor in tried[group]:
                     finding = known.finding
                     if finding.id in self.met or (finding.memory_error and not own_values):
@@ -115,23 +116,22 @@ class _Search:
                 if finding.id not in self.met and (wrong or not self.runs):
                     yield known, Match(known.cause, says_the_same(said, known.cause.site.message))
 
-    def _failures(self, editor: Editor) -> Iterator[tuple[bool, Experiment]]:
-        """The first failure of a group, and whether it had its own operands."""
-        own = self._experiment(editor.seal())
-        if own.fails:
+    def _failure(self, editor: Editor) -> tuple[Experiment, bool] | None:
+        """How a group fails, if it does, and whether it had its own operands."""
+        tensors, rng = editor.tensors, np.random.default_rng(0)
+        own = self._experiment(editor.seal()) if self.verdict.is_finding else None
+        if own and own.fails:
             # If the model does not fail so, the cut has caused it, as by making a shape known.
-            if self.verdict.is_finding and (own.verdict.kind == "mismatch" or not self.runs):
-                yield True, own
-            return
-        rng, tensors = np.random.default_rng(0), editor.tensors
+            return (own, True) if own.verdict.kind == "mismatch" or not self.runs else None
         data = sorted(editor.fed.intersection(tensors) - steering(editor.nodes))
-        for spread in _SPREADS if data else ():
-            editor.tensors = tensors | {name: _other_values(tensors[name], spread, rng) for name in data}
-            example = editor.seal()
-            sound = not (example.expected.invalid or example.expected.hazards)
-            if sound and (other := self._experiment(example)).verdict.kind == "mismatch":
-                yield False, other
-                return
+        editor.tensors = tensors | {name: _other_values(tensors[name], rng) for name in data}
+        example = editor.seal()
+        if not data or example.expected.invalid or example.expected.hazards:
+            return None
+        if (other := self._experiment(example)).verdict.kind != "mismatch":
+            return None
+        editor.tensors = tensors
+        return None if (own or self._experiment(editor.seal())).fails else (other, False)
 
     def _look_up(self, case: Case, node: Culprit | None) -> None:
         failure: Experiment | None = self._experiment(Example(case, evaluate(case)))
@@ -172,9 +172,9 @@ def _needs_odd_values(known: Known) -> bool:
     return any(condition.kind in _NEEDS_ODD_VALUES for condition in known.cause.trigger)
 
 
-def _other_values(like: Array, spread: int, rng: np.random.Generator) -> Array:
+def _other_values(like: Array, rng: np.random.Generator) -> Array:
     """Ordinary values of the same type and shape."""
-    drawn = np.asarray(rng.standard_normal(like.shape) * spread)
+    drawn = np.asarray(rng.standard_normal(like.shape) * _SPREAD)
     if like.dtype == BOOL:
         return np.asarray(drawn > 0)
     if like.dtype in LIMITS:

@@ -24,7 +24,7 @@ def starting_points(probe: Probe) -> Iterator[Example]:
             raise Stopped
 
     case: Case | None = probe.original
-    if is_small(probe.original):
+    if is_minimised_whole(probe.original):
         whole = Example(probe.original, evaluate(probe.original))
         probe.first_verdict = verdict = probe.verdict(whole, fresh=True)
         if verdict.is_finding or len(whole.case.graph.nodes) == 1:
@@ -42,14 +42,14 @@ def starting_points(probe: Probe) -> Iterator[Example]:
         region = Example(verdict.region, evaluate(verdict.region)) if verdict.region else None
         if region is None or not probe.verdict(region).is_finding:
             # A small case that passed may be flaky, which is worth the tries.
-            if first and (verdict.is_finding or is_small(case)):
+            if first and (verdict.is_finding or is_minimised_whole(case)):
                 yield Example(case, evaluate(case))
             return
         yield region
         case = None if probe.stop() else _with_right_results(case, region)
 
 
-def is_small(case: Case) -> bool:
+def is_minimised_whole(case: Case) -> bool:
     size = sum(values.nbytes for values in case.tensors().values())
     return len(case.graph.nodes) <= _FEW_NODES and size <= _FEW_BYTES
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Case, Graph, Port, UNTYPED, reads
+from onnxfuzz.case.model import UNTYPED, Array, Case, Graph, Port, reads
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.kernels.bounds import Bounds
@@ -87,7 +87,9 @@ class Sites:
             parts.append((node.key, node.attrs))
             for name in (*node.inputs, *node.outputs):
                 x, fixed = self._sketches.get(name), name not in self._variable
-                steers = x is not None and x.size <= _FEW_ELEMENTS and (name in self.facts.steers or x.size == 1)
+                steers = (
+                    x is not None and x.size <= _FEW_ELEMENTS and (name in self.facts.steers or x.size == 1)
+                )
                 kind = None if x is None else (x.dtype, x.shape, x.tolist() if steers else None)
                 parts.append((numbers.setdefault(name, len(numbers)), fixed, kind))
         return repr(parts)
