@@ -29,7 +29,7 @@ from onnxfuzz.oracle.regions import Progress
 from onnxfuzz.oracle.verdict import NOTHING, Culprit, Share, Verdict
 
 _ROUNDINGS = 16
-"""Regions that start from different tensors may differ by this many roundings more than their bounds allow."""
+"""Regions that start from different values may lie this many roundings apart, beyond their bounds."""
 
 
 def by_rewritten_regions(case: Case, new: Case, progress: Progress | None = None) -> Verdict:

@@ -1,6 +1,6 @@
 """Finding a cause's trigger in a case that has other operators, or more of them. Nothing here runs."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -56,8 +56,11 @@ class Match(NamedTuple):
         return any(self._stands_for(one, op) for one in telling) or not self.cause.site.ops
 
     def site_nodes(self, facts: Facts) -> list[int]:
-        ops = self.cause.site.ops
-        return [i for i, node in enumerate(facts.nodes) if any(self._stands_for(op, node.key) for op in ops)]
+        return self._places(facts, self.cause.site.ops)
+
+    def _places(self, facts: Facts, ops: Sequence[str]) -> list[int]:
+        own = {key for key in facts.ops if any(self._stands_for(op, key) for op in ops)}
+        return [index for index, node in enumerate(facts.nodes) if node.key in own]
 
     def nodes(self, facts: Facts) -> list[int]:
         """Those that have the whole trigger."""
@@ -66,10 +69,8 @@ class Match(NamedTuple):
 
     def finder(self, wanted: Condition) -> Callable[[Facts], list[Fact]]:
         def find(facts: Facts) -> list[Fact]:
-            places = [
-                i for i, node in enumerate(facts.nodes) if wanted.op and self._stands_for(wanted.op, node.key)
-            ]
-            found = (fact for at in (places if wanted.op else [WHOLE]) for fact in facts.at(wanted.kind, at))
+            places = self._places(facts, [wanted.op]) if wanted.op else [WHOLE]
+            found = (fact for at in places for fact in facts.at(wanted.kind, at))
             return [fact for fact in found if self._meets(fact.condition, wanted)]
 
         return find

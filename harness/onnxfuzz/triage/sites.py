@@ -21,7 +21,7 @@ from onnxfuzz.triage.matching import Match
 
 OF_VALUES = frozenset({Kind.SPECIAL, Kind.EXTREME, Kind.NEGATIVE, Kind.VALUE})
 """The conditions that cannot be told from the types and shapes of large tensors."""
-_FEW_ELEMENTS = 256
+_FEW_ELEMENTS, _LIGHT_ELEMENTS = 256, 1 << 16
 _WINDOW_BYTES = 48 << 20
 _MOST_NODES = 24
 
@@ -74,7 +74,7 @@ class Sites:
         for anchor in sorted(anchors):
             group = self._around(anchor, site, len(cause.site.ops) - 1)
             if wired or cause.site.passes:  # An optimiser's pattern may have any node at its edge.
-                group |= {other for index in group for other in self._neighbours(index)}
+                group.update(filter(self._is_light, [x for index in group for x in self._neighbours(index)]))
             editor = self._editor(nodes := tuple(sorted(group)), self._sketches)
             if editor and match.holds(Facts(Example(_as_written(editor), self._outline)), OF_VALUES):
                 yield anchor, nodes
@@ -87,10 +87,8 @@ class Sites:
             parts.append((node.key, node.attrs))
             for name in (*node.inputs, *node.outputs):
                 x, fixed = self._sketches.get(name), name not in self._variable
-                steers = (
-                    x is not None and x.size <= _FEW_ELEMENTS and (name in self.facts.steers or x.size == 1)
-                )
-                kind = None if x is None else (x.dtype, x.shape, x.tolist() if steers else None)
+                most = _FEW_ELEMENTS if name in self.facts.steers else 1
+                kind = None if x is None else (x.dtype, x.shape, x.tolist() if x.size <= most else None)
                 parts.append((numbers.setdefault(name, len(numbers)), fixed, kind))
         return repr(parts)
 
@@ -115,6 +113,11 @@ class Sites:
                 break
             group = wider
         return group
+
+    def _is_light(self, index: int) -> bool:
+        """A node with large weights costs more to judge than all the rest of a group."""
+        constants = self.case.graph.constants
+        return all(constants[x].size <= _LIGHT_ELEMENTS for x in reads(self.nodes[index]) if x in constants)
 
     def _neighbours(self, index: int) -> list[int]:
         node = self.nodes[index]
