@@ -1,15 +1,14 @@
 """The published bugs that a user's model meets. The rule of `index.py` confirms each."""
 
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Case
+from onnxfuzz.case.model import Array, Case, Node
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.kernels.dtypes import BOOL, FORMATS, LIMITS
@@ -19,7 +18,7 @@ from onnxfuzz.triage.catalogue import Record, records
 from onnxfuzz.triage.cause import Kind
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.finding import Finding
-from onnxfuzz.triage.index import Known, belongs, remainder
+from onnxfuzz.triage.index import Known, remainder
 from onnxfuzz.triage.matching import Match
 from onnxfuzz.triage.memory import Memory
 from onnxfuzz.triage.probe import Probe
@@ -72,10 +71,13 @@ class _Search:
         for one in wrong:
             if record := trades.get(one.trade):
                 self.met.setdefault(record.finding.id, Met(record, one.node, True))
-        if self.verdict.region is not None and not self.verdict.trade:
-            self._look_up(self.verdict.region, self.verdict.node)
+        if (region := self.verdict.region) and (first := self.verdict.node) and not self.verdict.trade:
+            self._look_up(self._experiment(Example(region, evaluate(region))), lambda nodes: first)
         if self.verdict.is_finding and is_minimised_whole(self.case):
-            self._look_up(self.case, None)
+            whole = self._experiment(Example(self.case, evaluate(self.case)))
+            self._look_up(
+                whole, partial(_first_among, self.case.graph.nodes, range(len(self.case.graph.nodes)))
+            )
 
     def try_sites(self, wrong: set[str]) -> None:
         """Run each group of nodes that has the structure of a cause. Of groups that are alike, as a model's
@@ -85,25 +87,21 @@ class _Search:
         if not open_:
             return
         sites, seen = Sites(self.engine, self.case, runs=self.runs), set()
-        tried: dict[Group, list[tuple[Known, int]]] = defaultdict(list)
+        groups: set[Group] = set()
         for known, match in open_:
-            for anchor, group in sites.groups(match):
+            for group in sites.groups(match):
                 suspect = any(not wrong.isdisjoint(sites.nodes[index].outputs) for index in group)
                 if (odd := _needs_odd_values(known)) and self.runs and not suspect:
                     continue
-                key = known.finding.id, known.cause, group if odd or suspect else sites.structure(group)
+                key = group if odd or suspect else sites.structure(group)
                 if key not in seen:
                     seen.add(key)
-                    tried[group].append((known, anchor))
-        for group, editor in sites.cut_out(sorted(tried)):
+                    groups.add(group)
+        for editor in sites.cut_out(sorted(groups)):
             if found := self._failure(editor):
-                failure, own_values = found
-                for known, anchor in tried[group]:
-                    finding = known.finding
-                    if finding.id in self.met or (finding.memory_error and not own_values):
-                        continue
-                    if belongs(failure, known) and self._is_here(finding, failure):
-                        self.met[finding.id] = Met(self.records[finding.id], sites.node(anchor), own_values)
+                self._look_up(
+                    found[0], partial(_first_among, sites.nodes, sites.origins), own_values=found[1]
+                )
 
     def _open(self, has_wrong_nodes: bool) -> Iterator[tuple[Known, Match]]:
         """The causes that the model may still meet. One that runs has shown that it meets no error or crash,
@@ -111,7 +109,7 @@ class _Search:
         said = message_of(self.verdict)
         for finding in (record.finding for record in self.records.values()):
             for known in (Known(finding, cause) for cause in finding.causes if not cause.trade):
-                wrong = family(known.cause.symptom).startswith("wrong")
+                wrong = family(known.cause.symptom).startswith(("wrong", "input overwritten"))
                 wrong &= has_wrong_nodes or not _needs_odd_values(known)
                 if finding.id not in self.met and (wrong or not self.runs):
                     yield known, Match(known.cause, says_the_same(said, known.cause.site.message))
@@ -133,27 +131,20 @@ class _Search:
         editor.tensors = tensors
         return None if (own or self._experiment(editor.seal())).fails else (other, False)
 
-    def _look_up(self, case: Case, node: Culprit | None) -> None:
-        failure: Experiment | None = self._experiment(Example(case, evaluate(case)))
+    def _look_up(
+        self, start: Experiment, locate: Callable[[list[Node]], Culprit], *, own_values: bool = True
+    ) -> None:
+        """Note each cause of a failure in turn. `locate` finds the first of some nodes in the model."""
+        failure: Experiment | None = start
         for _ in range(_MOST_CAUSES):
             if failure is None or not failure.fails:
                 return
-            known = self.memory.find(failure, partial(self._is_here, failure=failure))
-            if known is None:
+            if (known := self.memory.find(failure, partial(self._is_here, failure=failure))) is None:
                 return
-            met = Met(self.records[known.finding.id], node or self._node_of(known, failure), True)
-            self.met.setdefault(known.finding.id, met)
+            record, before = self.records[known.finding.id], self.met.get(known.finding.id)
+            if (own_values and not (before and before.own_values)) or not (before or record.private):
+                self.met[known.finding.id] = Met(record, locate(_suspects(known, failure)), own_values)
             failure = remainder(failure, known.cause)
-
-    def _node_of(self, known: Known, failure: Experiment) -> Culprit:
-        """The model's node that has the trigger in a failure, which is the model or what is left of it."""
-        match, facts, nodes = Match(known.cause, said=True), failure.facts, self.case.graph.nodes
-        places = {node.outputs: index for index, node in enumerate(nodes)}
-        triggers = [fact.at for c in known.cause.trigger if c.op for fact in match.finder(c)(facts)]
-        judged = [failure.verdict.node.index] if failure.verdict.node else []
-        likely = (*judged, *match.nodes(facts), *triggers, *match.site_nodes(facts))
-        index = next((places[key] for at in likely if (key := facts.nodes[at].outputs) in places), 0)
-        return Culprit(nodes[index].name, nodes[index].op, index)
 
     def _experiment(self, example: Example) -> Experiment:
         probe = Probe(self.engine, example.case)
@@ -166,6 +157,22 @@ class _Search:
         if finding.trade or memory.case_of(finding) is None:
             return True
         return memory.fails_here(finding) and not memory.may_hide(finding, failure.verdict)
+
+
+def _suspects(known: Known, failure: Experiment) -> list[Node]:
+    """The nodes of a failure, with those first that are most likely to be the cause's place."""
+    match, facts = Match(known.cause, said=True), failure.facts
+    triggers = [fact.at for c in known.cause.trigger if c.op for fact in match.finder(c)(facts)]
+    judged = [failure.verdict.node.index] if failure.verdict.node else []
+    likely = (*judged, *match.nodes(facts), *triggers, *match.site_nodes(facts), *range(len(facts.nodes)))
+    return [facts.nodes[index] for index in likely]
+
+
+def _first_among(nodes: Sequence[Node], origins: Sequence[int], suspects: list[Node]) -> Culprit:
+    """A node keeps the names of its results when it is cut out, unless an edit has replaced it."""
+    places = {node.outputs: index for index, node in enumerate(nodes)}
+    index = next((places[node.outputs] for node in suspects if node.outputs in places), 0)
+    return Culprit(nodes[index].name, nodes[index].op, origins[index])
 
 
 def _needs_odd_values(known: Known) -> bool:

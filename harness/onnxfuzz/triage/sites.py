@@ -14,7 +14,6 @@ from onnxfuzz.kernels.dtypes import FORMATS, LIMITS
 from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.oracle.cutting import Region, windows
 from onnxfuzz.oracle.exposing import Exposer, NotExposed
-from onnxfuzz.oracle.verdict import Culprit
 from onnxfuzz.triage.cause import Kind
 from onnxfuzz.triage.conditions import Facts
 from onnxfuzz.triage.matching import Match
@@ -36,8 +35,8 @@ class Sites:
     """
 
     def __init__(self, engine: Engine, case: Case, *, runs: bool) -> None:
-        """If the engine `runs` the model, the branch that an If takes is searched in the place of the If."""
-        self.case, self._origins = case, list(range(len(case.graph.nodes)))
+        """If the engine `runs` the model, a function's body or an If's branch is searched in its node's place."""
+        self.case, self.origins = case, list(range(len(case.graph.nodes)))
         self._exposer: Exposer | None = None
         self._whole: dict[str, Array] = {}
         self._sketches: dict[str, Array] = {}
@@ -46,8 +45,9 @@ class Sites:
             plain = case._replace(options=case.options._replace(optimise=False))
             exposer = Exposer(engine, plain, {}, branches=runs)
             self._from_engine(exposer)
-            self._exposer, self._origins = exposer, exposer.origins
-            self.case = exposer.case._replace(options=case.options)
+            self._exposer = exposer
+            if runs:
+                self.case, self.origins = exposer.case._replace(options=case.options), exposer.origins
         except NotExposed:
             self._from_kernels()
         self.nodes, self._leaves = self.case.graph.nodes, self.case.tensors()
@@ -60,10 +60,7 @@ class Sites:
             for name in reads(node):
                 self._readers[name].append(index)
 
-    def node(self, index: int) -> Culprit:
-        return Culprit(self.nodes[index].name, self.nodes[index].op, self._origins[index])
-
-    def groups(self, match: Match) -> Iterator[tuple[int, Group]]:
+    def groups(self, match: Match) -> Iterator[Group]:
         """Each node that has the structure of the cause's trigger, with the nodes around it that it needs."""
         if not match.holds(self.facts, OF_VALUES):
             return
@@ -77,7 +74,7 @@ class Sites:
                 group.update(filter(self._is_light, [x for index in group for x in self._neighbours(index)]))
             editor = self._editor(nodes := tuple(sorted(group)), self._sketches)
             if editor and match.holds(Facts(Example(_as_written(editor), self._outline)), OF_VALUES):
-                yield anchor, nodes
+                yield nodes
 
     def structure(self, group: Group) -> str:
         """The same for the groups that differ only in their names and large tensors, as layers do."""
@@ -92,7 +89,7 @@ class Sites:
                 parts.append((numbers.setdefault(name, len(numbers)), fixed, kind))
         return repr(parts)
 
-    def cut_out(self, groups: Collection[Group]) -> Iterator[tuple[Group, Editor]]:
+    def cut_out(self, groups: Collection[Group]) -> Iterator[Editor]:
         """Each group with the operands that it has in the model."""
         regions = [Region(group, tuple(self._operands(group)), ()) for group in groups]
         for window in self._windows(regions):
@@ -103,7 +100,7 @@ class Sites:
                 continue
             for region in window:
                 if editor := self._editor(region.nodes, values):
-                    yield region.nodes, editor
+                    yield editor
 
     def _around(self, anchor: int, among: Collection[int], steps: int) -> set[int]:
         group = {anchor}
@@ -202,4 +199,5 @@ def _as_written(editor: Editor) -> Case:
     constants = {name: x for name, x in editor.tensors.items() if name not in fed}
     outputs = tuple(Port(name, UNTYPED, None) for name in editor.outputs)
     graph = Graph(tuple(editor.nodes), tuple(inputs), constants, outputs, editor.opset, opsets=editor.opsets)
+    graph.functions = editor.functions
     return Case(graph, tuple(fed.values()), editor.options)
