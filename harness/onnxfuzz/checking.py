@@ -18,6 +18,7 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.oracle.survey import moved, survey
 from onnxfuzz.oracle.verdict import FINDING_KINDS, Culprit, Deviation
 from onnxfuzz.oracle.work import check_work
+from onnxfuzz.report.published import PublishedBug, published_bugs
 
 Model = str | os.PathLike[str] | onnx.ModelProto
 Feeds = Mapping[str, npt.ArrayLike] | Sequence[npt.ArrayLike]
@@ -40,6 +41,8 @@ class Result:
     """The first node that made NaN or infinity. One whose values do harm goes before one whose do not."""
     moved: dict[str, Deviation]
     """For a mismatch, how far each output lies from what correct kernels give."""
+    published: list[PublishedBug]
+    """The published bugs that the model meets on this release, each with its node, link and workaround."""
 
 
 def check(
@@ -71,6 +74,7 @@ def check(
                     errors=[one.error for one in surveyed.wrong],
                     not_finite=surveyed.not_finite.node if surveyed.not_finite else None,
                     moved=moved(loaded.case, verdict),
+                    published=published_bugs(running, loaded.case, surveyed),
                 )
             )
     return min(results, key=lambda result: (_WORST_FIRST.index(result.verdict), result.judged))

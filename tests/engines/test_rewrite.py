@@ -78,3 +78,45 @@ def test_a_name_that_is_no_function_is_refused_with_an_example(argument):
 def test_a_missing_function_is_named():
     with pytest.raises(HarnessError, match="no_such"):
         verdicts("tools:no_such", FLOATS)
+
+
+def layers(count):
+    """Bounds that flow through so many layers accept any result. Layer `i` is the nodes from `3 * i` on."""
+    rng, nodes, weights = np.random.default_rng(0), [], {}
+    for i in range(count):
+        nodes += [("MatMul", (f"x{i}", f"w{i}"), (f"p{i}",)), ("Add", (f"p{i}", f"b{i}"), (f"s{i}",))]
+        nodes += [("Relu", (f"s{i}",), (f"x{i + 1}",))]
+        weights[f"w{i}"] = rng.standard_normal((64, 64), np.float32) / 6
+        weights[f"b{i}"] = rng.standard_normal(64, np.float32) / 6
+    return example(nodes, {"x0": rng.standard_normal((2, 64), np.float32), **weights}, constants=weights).case
+
+
+SHORT, LONG = layers(12), layers(24)
+
+
+@pytest.mark.parametrize("function", ["rename", "to_gemm", "scale(w3=3, b3=3, w4=0.3333333333333333)"])
+def test_a_deep_model_is_judged_across_fusions_new_names_and_a_moved_scale(function):
+    assert [(one.kind, one.judged > 0.95) for one in verdicts(f"tools:{function}", SHORT, LONG)] == [
+        ("ok", True)
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("function", "index"),
+    [
+        ("scale(w11=0)", 33),
+        ("scale(w2=1.001)", 6),
+        ("scale(w1=2, b1=2, w2=0.5, w7=1.01)", 21),
+        ("to_gemm(wrong=5)", 16),
+        ("rename('Relu', 'Abs')", 2),
+    ],
+)
+def test_the_first_node_that_a_tool_changed_wrongly_is_named(function, index):
+    found = verdicts(f"tools:{function}", SHORT, LONG)
+    assert [(one.kind, one.node and one.node.index) for one in found] == [("mismatch", index)] * 2
+
+
+def test_a_node_with_an_unknown_operator_is_left_unjudged():
+    (verdict,) = verdicts("tools:to_own_operator", LONG)
+    assert 0.9 < verdict.judged < 1
+    assert "MatMul" in verdict.detail

@@ -55,6 +55,7 @@ def check_command(
     from onnxfuzz.errors import BadInput
     from onnxfuzz.oracle.survey import moved, survey
     from onnxfuzz.report.check_lines import survey_lines
+    from onnxfuzz.report.published import published_bugs
     from onnxfuzz.report.terminal import verdict_line
     from onnxfuzz.triage.baseline import baseline_of
     from onnxfuzz.triage.ingest import each_case
@@ -89,6 +90,8 @@ def check_command(
                     **_fields(loaded, surveyed, verdict),
                 }
                 row["moved"] = {name: _measured(error) for name, error in drift.items()}
+                published = published_bugs(engine, case, surveyed)
+                row["published"] = list(map(asdict, published))
                 if old and theirs:
                     row["baseline"] = {"engine": old.label, **_fields(loaded, theirs, theirs.verdict)}
                 results.append(row | ({"cpu": cpu} if cpu else {}))
@@ -97,6 +100,7 @@ def check_command(
                     words = _in_words(verdict, row["detail"])
                     click.echo(verdict_line(loaded.label, where, verdict.kind, words, failed))
                     lines = list(survey_lines(surveyed, drift))
+                    lines += [line for bug in published for line in bug.lines()]
                     if old and theirs:
                         lines.append(_baseline_line(old, theirs))
                     for line in lines:

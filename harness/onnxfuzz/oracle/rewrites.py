@@ -66,7 +66,11 @@ def _pairs(case: Case, new: Case) -> list[tuple[str, str]]:
         a, b = first.sketches.get(ours), second.sketches.get(theirs)
         if a and b and a.dtype == b.dtype and theirs not in ports and ours not in ports.values():
             inner.setdefault(ours, theirs)
-    return sorted([*inner.items(), *ends], key=lambda pair: first.flow.makers.get(pair[0], -1))
+    # After an operator that has no kernel there are no values to compare, so only the names are left.
+    for name in second.flow.behind.keys() - second.sketches.keys():
+        if name in first.sketches and name not in ports and name not in ports.values():
+            inner.setdefault(name, name)
+    return sorted([*inner.items(), *ends], key=lambda pair: (first.flow.makers.get(pair[0], -1), pair))
 
 
 class _Side:
@@ -126,6 +130,8 @@ class _Comparison:
         self.loose: list[str] = []
         self.guessed: set[str] = set()
         """The matched tensors whose value was picked from bounds that were not all tight."""
+        self.borrowed: set[str] = set()
+        """Those whose value only one model gave, so that nothing shows that they are rightly matched."""
         self.lost: _Difference | None = None
         """One that led to a region which could not show whether it was still there."""
 
@@ -183,6 +189,8 @@ class _Comparison:
                 zip((self.old, self.new), self.pairs[step], strict=True), difference
             )
         else:
+            if ours is None or theirs is None:
+                self.borrowed.update(self.pairs[step])
             ours = theirs = ours if theirs is None else theirs
             if verdict.kind != "ok":
                 self.lost = self.lost or earlier
@@ -200,6 +208,8 @@ class _Comparison:
         verdict = judge(part, expected, found)
         ours = {self.counterparts.get(name, name) for name in self.old.regions[step].operands}
         unshared = ours.symmetric_difference(self.new.regions[step].operands)
+        if verdict.is_finding and not self.borrowed.isdisjoint(ours | unshared):
+            return Verdict("unchecked", "the models differ here, but an operand could not be judged")
         if not verdict.is_finding or expected.outputs is None or (exact and not unshared):
             return verdict
         if not self.guessed.isdisjoint(unshared):
@@ -211,11 +221,13 @@ class _Comparison:
         return (self.differences[key] for key in keys if key in self.differences)
 
     def _node(self, step: int) -> Culprit | None:
-        places = self.old.regions[step].nodes
+        """The last node of the original's region whose operator the tool has taken away, or else its last."""
+        nodes, places = self.case.graph.nodes, self.old.regions[step].nodes
         if not places:
             return None
-        node = self.case.graph.nodes[places[-1]]
-        return Culprit(node.name, node.op, places[-1])
+        kept = {"Constant", *(self.new.case.graph.nodes[i].key for i in self.new.regions[step].nodes)}
+        index = max((i for i in places if nodes[i].key not in kept), default=places[-1])
+        return Culprit(nodes[index].name, nodes[index].op, index)
 
     def _place(self, step: int) -> str:
         """The original's node, with what its region was and became if those differ."""

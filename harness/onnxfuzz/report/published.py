@@ -1,13 +1,12 @@
 """The published bugs that a model meets, as `check` gives them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from onnxfuzz.case.model import Case
-from onnxfuzz.case.text import printable
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.oracle.verdict import Culprit, Verdict, WrongNode
+from onnxfuzz.oracle.survey import Survey
+from onnxfuzz.oracle.verdict import Culprit
 from onnxfuzz.report.describe import WITHHELD, workaround_of
 from onnxfuzz.triage.published import Met, bugs_met
 
@@ -24,17 +23,16 @@ class PublishedBug:
     """Whether the node failed on the operands that it has in the model, or only on other values."""
 
     def lines(self) -> list[str]:
+        """They hold text from the model, so the caller makes them printable."""
         shown = "with your values" if self.values == "own" else "with other values, but not with yours"
         lines = [f"Published bug {self.name}: {self.title}", f"  It shows at {self.node} {shown}."]
         lines += [f"  Workaround: {self.workaround}"] if self.workaround else []
         lines += [f"  Upstream: {self.link}"] if self.link else []
-        return list(map(printable, lines))
+        return lines
 
 
-def published_bugs(
-    engine: Engine, case: Case, verdict: Verdict, wrong: Sequence[WrongNode]
-) -> tuple[PublishedBug, ...]:
-    return tuple(map(_described, bugs_met(engine, case, verdict, wrong)))
+def published_bugs(engine: Engine, case: Case, surveyed: Survey) -> list[PublishedBug]:
+    return list(map(_described, bugs_met(engine, case, surveyed.verdict, surveyed.wrong)))
 
 
 def _described(met: Met) -> PublishedBug:

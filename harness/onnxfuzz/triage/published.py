@@ -164,8 +164,9 @@ def _suspects(known: Known, failure: Experiment) -> list[Node]:
     match, facts = Match(known.cause, said=True), failure.facts
     triggers = [fact.at for c in known.cause.trigger if c.op for fact in match.finder(c)(facts)]
     judged = [failure.verdict.node.index] if failure.verdict.node else []
-    likely = (*judged, *match.nodes(facts), *triggers, *match.site_nodes(facts), *range(len(facts.nodes)))
-    return [facts.nodes[index] for index in likely]
+    likely = (*match.nodes(facts), *triggers, *match.site_nodes(facts), *range(len(facts.nodes)))
+    own_first = sorted(likely, key=lambda index: facts.nodes[index].key not in known.cause.site.ops)
+    return [facts.nodes[index] for index in (*judged, *own_first)]
 
 
 def _first_among(nodes: Sequence[Node], origins: Sequence[int], suspects: list[Node]) -> Culprit:
@@ -185,6 +186,6 @@ def _other_values(like: Array, rng: np.random.Generator) -> Array:
     if like.dtype == BOOL:
         return np.asarray(drawn > 0)
     if like.dtype in LIMITS:
-        whole = np.trunc(drawn * 4)
+        whole = np.copysign(np.ceil(np.abs(drawn)), drawn)  # None is zero, which may be a divisor.
         return np.asarray(whole if LIMITS[like.dtype][0] else np.abs(whole)).astype(like.dtype)
     return drawn.astype(like.dtype) if like.dtype in FORMATS else like

@@ -35,7 +35,7 @@ class Sites:
     """
 
     def __init__(self, engine: Engine, case: Case, *, runs: bool) -> None:
-        """If the engine `runs` the model, a function's body or an If's branch is searched in its node's place."""
+        """If the engine `runs` the model, functions and the branches that it takes are searched too."""
         self.case, self.origins = case, list(range(len(case.graph.nodes)))
         self._exposer: Exposer | None = None
         self._whole: dict[str, Array] = {}
