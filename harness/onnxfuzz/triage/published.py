@@ -1,5 +1,6 @@
 """The published bugs that a user's model meets. The rule of `index.py` confirms each."""
 
+import math
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
@@ -29,6 +30,8 @@ from onnxfuzz.triage.wording import family, message_of, says_the_same
 
 _NEEDS_ODD_VALUES = (Kind.INVALID, Kind.HAZARD, Kind.SPECIAL, Kind.EXTREME, Kind.LOSSLESS)
 _MOST_CAUSES = 4
+_ENOUGH_ELEMENTS, _MOST_DRAWS = 64, 6
+"""Other values for tiny operands are drawn several times, as a few may hide a bug by chance too."""
 _SPREAD = 3
 """The standard deviation of the other values."""
 
@@ -122,14 +125,15 @@ class _Search:
             # If the model does not fail so, the cut has caused it, as by making a shape known.
             return (own, True) if own.verdict.kind == "mismatch" or not self.runs else None
         data = sorted(editor.fed.intersection(tensors) - steering(editor.nodes))
-        editor.tensors = tensors | {name: _other_values(tensors[name], rng) for name in data}
-        example = editor.seal()
-        if not data or example.expected.invalid or example.expected.hazards:
-            return None
-        if (other := self._experiment(example)).verdict.kind != "mismatch":
-            return None
-        editor.tensors = tensors
-        return None if (own or self._experiment(editor.seal())).fails else (other, False)
+        size = sum(tensors[name].size for name in data)
+        for _ in range(size and min(math.ceil(_ENOUGH_ELEMENTS / size), _MOST_DRAWS)):
+            editor.tensors = tensors | {name: _other_values(tensors[name], rng) for name in data}
+            example = editor.seal()
+            sound = not (example.expected.invalid or example.expected.hazards)
+            if sound and (other := self._experiment(example)).verdict.kind == "mismatch":
+                editor.tensors = tensors
+                return None if (own or self._experiment(editor.seal())).fails else (other, False)
+        return None
 
     def _look_up(
         self, start: Experiment, locate: Callable[[list[Node]], Culprit], *, own_values: bool = True
