@@ -63,7 +63,7 @@ def test_a_wrong_node_is_matched_and_its_harmless_twin_is_not(ort):
 
 def test_a_bug_that_the_given_values_hide_is_shown_with_others(ort):
     assert met(ort, divided([2, 3])) == ("mismatch", [("divmul-fusion-integers", "Mul", "own")])
-    assert met(ort, divided([1, 100])) == ("ok", [("divmul-fusion-integers", "Mul", "other")])
+    assert met(ort, divided([1, 100])) == ("ok", [("divmul-fusion-integers", "Div", "other")])
 
 
 def test_a_crash_is_traced_to_the_node_whose_values_cause_it(ort):
