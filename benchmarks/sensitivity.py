@@ -27,6 +27,7 @@ from onnxfuzz.oracle.judge import assess
 SPOILS = ("all", "one", "nan", "last")
 SKEW = {"float32": 0.001, "float16": 0.02, "integer": 0.001}
 """For each kind of result, how far "all" moves every element."""
+KINDS = (*SKEW, "string")
 SIZES = ("small", "real")
 _SPARE_DRAWS = 4
 """For each case that is wanted, this many may be drawn, since some have no result of the wanted kind."""
@@ -46,7 +47,7 @@ class Cell(NamedTuple):
 
 
 def kind_of(dtype: DType) -> str:
-    return "integer" if dtype.kind in "biu" else dtype.name
+    return "integer" if dtype.kind in "biu" else "string" if dtype.kind == "O" else dtype.name
 
 
 def spoilt(values: Array, spoil: Spoil) -> Array | None:
@@ -59,6 +60,8 @@ def spoilt(values: Array, spoil: Spoil) -> Array | None:
     if kind_of(values.dtype) != spoil.kind or not values.size or (whole and spoil.name == "nan"):
         return None
     right = values.ravel()
+    if spoil.kind == "string":
+        return _spoilt_text(values, spoil)
     factor = {"all": 1 + SKEW[spoil.kind], "one": 1.05, "nan": np.nan, "last": 0.0}[spoil.name]
     with np.errstate(all="ignore"):
         scaled: Array = right.astype("longdouble" if whole else "float64") * factor
@@ -73,6 +76,16 @@ def spoilt(values: Array, spoil: Spoil) -> Array | None:
     result = right.copy()
     result[changed] = wrong[changed]
     return result.reshape(values.shape)
+
+
+def _spoilt_text(values: Array, spoil: Spoil) -> Array | None:
+    """Every string or one of them gains a letter, or the last one is emptied."""
+    result = values.flatten()
+    if spoil.name == "last":
+        result[-1] = ""
+    elif spoil.name != "nan":
+        result[slice(None) if spoil.name == "all" else Random(spoil.seed).randrange(result.size)] += "x"
+    return None if (result == values.ravel()).all() else result.reshape(values.shape)
 
 
 class SpoilingEngine(Engine):
@@ -155,7 +168,7 @@ def candidates(cell: Cell, newest_opset: int, seed: int) -> Iterator[Example]:
     chosen = [dtype for dtype in dtypes if kind_of(dtype) == cell.kind]
     if cell.kind == "integer":
         chosen += [dtype for dtype in dtypes if dtype not in chosen]
-    elif not chosen:
+    elif not chosen and cell.kind != "string":
         held = [dtype for dtype in dtypes if dtype.names and containers.held_by(dtype)[-1].name == cell.kind]
         chosen = held or [dtype for dtype in dtypes if kind_of(dtype) not in ("float32", "float64")]
     streams = [examples(cell.op, dtype, cell.size == "real", newest_opset, seed) for dtype in chosen]
@@ -179,8 +192,9 @@ def measure(ops: Sequence[str], cases: int, seed: int = 0) -> Counts:
 
         for op in ops:
             kinds = [kind for kind in ("float32", "float16") if fill(Cell(op, kind, "small"))]
-            if not kinds and fill(Cell(op, "integer", "small")):
-                kinds = ["integer"]
+            for other in ("integer", "string"):
+                if not kinds and fill(Cell(op, other, "small")):
+                    kinds = [other]
             counts.unreached += [cell for kind in kinds if not fill(cell := Cell(op, kind, "real"))]
     return counts
 
@@ -197,7 +211,7 @@ def report(ops: Sequence[str], counts: Counts, verbose: bool) -> None:
         print(f"Unspoilt, {' '.join(cell)} is a mismatch: {detail}")
     print("Nothing to spoil at a real size:", *sorted({cell.op for cell in counts.unreached}))
     print("Nothing to spoil:", *sorted(set(ops) - {cell.op for cell in counts.planted}))
-    for kind in SKEW:
+    for kind in KINDS:
         for size in SIZES:
             caught, planted = counts.caught(kind, size)
             if planted:
