@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
 import onnx
 
 from onnxfuzz.case import codec, containers
@@ -39,16 +40,17 @@ class Sizes:
         for node in self._nodes:
             for inner in node.graphs.values():
                 self.constants.update(inner.constants)
-            if node.key == "Constant" and hasattr(node.attrs.get("value"), "shape"):
-                self.constants.update(dict.fromkeys(node.outputs, node.attrs["value"]))
+            if node.key == "Constant" and isinstance(value := node.attrs.get("value"), np.ndarray):
+                self.constants.update(dict.fromkeys(node.outputs, value))
         self._declared = {port.name: _declared(port) for port in graph.inputs}
         self._makers = {name: node for node in self._nodes for name in node.outputs if name}
         self._windows = any("Conv" in node.op or node.op.endswith("Pool") for node in self._nodes)
         self._chosen: dict[str | tuple[str, int], int] = {}
         """By symbol, or by input and axis for a dimension that has no name."""
         self._caches = self._cache_axes()
-        if any(not isinstance(size, int) for shape in self._declared.values() for size in shape):
-            for node in self._nodes:
+        free = {name for name, shape in self._declared.items() if not all(isinstance(n, int) for n in shape)}
+        for node in self._nodes:
+            if not free.isdisjoint(map(self._source_of, node.inputs)):
                 for name, axis, size in self._demands(node):
                     self._choose(name, axis, size)
         for name, axis in self._caches.items():
@@ -86,10 +88,14 @@ class Sizes:
                 axes[name] = len(shape) - 2
         return {name: axis for name, axis in axes.items() if axis < len(self._declared[name])}
 
+    def _source_of(self, name: str) -> str:
+        """The tensor that this one is a copy or a cast of, or else itself."""
+        maker = self._makers.get(name)
+        return maker.inputs[0] if maker and maker.key in ("Identity", "Cast") and maker.inputs else name
+
     def _choose(self, name: str, axis: int, size: int | None) -> None:
         """Settle a free dimension of an input, unless it is settled already."""
-        if (maker := self._makers.get(name)) and maker.key in ("Identity", "Cast") and maker.inputs:
-            name = maker.inputs[0]
+        name = self._source_of(name)
         shape = self._declared.get(name, ())
         if size and size > 0 and -len(shape) <= axis < len(shape) and not isinstance(shape[axis], int):
             self._chosen.setdefault(str(shape[axis]) if shape[axis] else (name, axis % len(shape)), size)

@@ -22,5 +22,5 @@ def _call(node: Node) -> Hashable:
 def _setting(value: Any) -> Hashable:
     """A tensor is data, so only its dtype counts. The nodes of a nested graph are listed with all others."""
     if isinstance(value, np.ndarray):
-        return value.dtype
+        return str(value.dtype)
     return None if isinstance(value, Graph) else repr(value)
