@@ -202,3 +202,19 @@ def test_a_kernel_that_makes_nan_is_blamed_although_all_that_follows_is_nan(monk
     model = text_model("a = Abs(x) b = Sub(x, a) c = Sqrt(b) d = Add(c, x) y = Neg(d)")
     result = onnxfuzz.diff(model, [np.float32([1, 2, 3, 4])], baseline="onnxruntime", engine=SKEWING)
     assert (result.blame, result.node.op, result.outputs[0].error) == ("engine", "Abs", math.inf)
+
+
+def test_a_node_that_was_dropped_is_named_in_the_reason():
+    first, second = text_model("a = Sin(x) b = Relu(a) y = Neg(b)"), text_model("a = Sin(x) y = Neg(a)")
+    assert (
+        "It has Neg where the first model has Relu, Neg."
+        in onnxfuzz.diff(first, second, [[1.0, -2, 3, 4]]).detail
+    )
+
+
+def test_a_tensor_inside_a_fused_node_is_not_matched_with_its_like_in_a_later_layer():
+    later = "c = Sin(b) d = Abs(c) e = Add(d, c) y = Neg(e)"
+    first = text_model(f"b = Softsign(x) {later}")
+    second = text_model(f"a = Abs(x) k = Constant<value_float = 1.0>() n = Add(a, k) b = Div(x, n) {later}")
+    result = onnxfuzz.diff(first, second, [[10.0, -20, 30, 40]])
+    assert [(x.name, x.counterpart) for x in result.tensors] == [(name, name) for name in "bcdey"]

@@ -17,6 +17,7 @@ from onnxfuzz.oracle.verdict import Culprit
 
 _SHARE_OF_LARGEST = 0.1
 """A loss from types counts from this share of the largest error that any step adds."""
+_NAMED = 4
 _SLIGHT = 1e-4
 """A kernel whose relative error is below this has only lost its last digits."""
 # The order of reasons. Within a rank, the earliest in the graph comes first.
@@ -95,7 +96,11 @@ def _of_models(label: str, steps: Sequence[Step]) -> list[tuple[int, int, Reason
             f"The model computes something else at {tensor.node}: on the same operands, "
             f"its result differs {in_words(error)}{_remark(tensor.note, error)}."
         )
-        detail += f" {len(changed) - 1} later nodes compute something else too." if len(changed) > 1 else ""
+        theirs, ours = map(_listed, steps[changed[0]].operators)
+        if theirs != ours:
+            detail += f" It has {ours} where the first model has {theirs}."
+        if later := [str(steps[i].tensor.node) for i in changed[1:]]:
+            detail += f" The models also differ at {_listed(later)}."
         outweighed = error < largest * _SHARE_OF_LARGEST and all(steps[i].inherent < largest for i in changed)
         rank = _ASIDE if outweighed else _DECISIVE
         found.append((rank, changed[0], Reason("model", "computation", tensor.node, label, detail)))
@@ -116,6 +121,11 @@ def _of_models(label: str, steps: Sequence[Step]) -> list[tuple[int, int, Reason
         rank = _DECISIVE if math.isinf(step.inherent) else _GRADUAL
         found.append((rank, at, Reason("model", "precision", step.tensor.node, label, detail)))
     return found
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more or "no operator"
 
 
 def _remark(note: str, error: float) -> str:

@@ -43,6 +43,8 @@ class Step(NamedTuple):
     """The types that only one model has here, in words, unless those cannot explain the error."""
     noise: float
     """The error that rounding alone is expected to add."""
+    operators: tuple[list[str], list[str]]
+    """Those of each model, without casts and quantisers."""
 
 
 class _Cut(NamedTuple):
@@ -164,7 +166,8 @@ class Tracer:
         if retyped and alone is not None and inherent > noise and self._differs_as_typed(a, b, theirs, alone):
             retyped = ""
         tensor = TensorError(name, other, self._answering(a, b), apart.error, added, apart.note)
-        return Step(tensor, (a.places, b.places), same, inherent, retyped, noise)
+        operators = [node.op for node in a.operators], [node.op for node in b.operators]
+        return Step(tensor, (a.places, b.places), same, inherent, retyped, noise, operators)
 
     def _due(self, a: _Cut, b: _Cut, part: Case, reference: Array) -> Array:
         """What a step should give. One that only converts does not answer for how its operand was rounded."""

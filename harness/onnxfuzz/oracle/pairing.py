@@ -24,7 +24,9 @@ WINDOW_BYTES = 32 << 20
 _SAMPLE, _MOST_CANDIDATES, _HUGE = 512, 64, 1e30
 # Evidence is counted in bits. Values give one bit each time that their distance halves.
 _SAME_OP, _SAME_OPERANDS, _SAME_USERS, _SAME_NAME, _SAME_FORM = 1.0, 1.0, 2.0, 1.5, 1.5
-_PER_NODE_SKIPPED, _ENOUGH = 0.02, 2.9
+_PER_NODE_SKIPPED, _ENOUGH = 0.1, 2.9
+_NAMES_KEPT = 0.75
+"""Names are trusted once this share of the matched tensors has kept theirs."""
 
 
 class Sketch(NamedTuple):
@@ -97,6 +99,11 @@ class _Pairing:
         self.settled = set(self.pairs)
         """The tensors of the second model whose match no later one may take over."""
         self.owners = {theirs: ours for ours, theirs in self.pairs.items()}
+        results = [
+            x for x, sketch in first.sketches.items() if sketch.real and not first.flow.is_converted(x)
+        ]
+        self.computing = sum({1 << first.flow.makers[x] for x in results if x in first.flow.makers})
+        """As bits, the first model's nodes that compute real numbers, and do not just convert them."""
         self.by_form: dict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
         for index, form in enumerate(first.flow.forms):
             self.by_form[form, self._sources(index)].append(index)
@@ -169,12 +176,22 @@ class _Pairing:
             distance = _distance(first.sketches[other], ours)
             if other in self.owners and not self._may_share(name, other, distance):
                 continue
-            skipped = (first.flow.behind[other] & ~passed).bit_count()
-            evidence = -math.log2(distance + 1e-7) - _PER_NODE_SKIPPED * max(skipped - 1, 0)
-            evidence += self._likeness(name, index, other, sources)
+            skipped = max((first.flow.behind[other] & self.computing & ~passed).bit_count() - 1, 0)
+            evidence = -math.log2(distance + 1e-7) - _PER_NODE_SKIPPED * skipped
+            # Layers repeat, so a likeness says the less, the further on the candidate lies.
+            evidence += self._likeness(name, index, other, sources) / (1 + skipped / 4)
             if evidence > most:
                 best, most = other, evidence
+            elif (
+                best is None and other == name and other not in self.owners and self._names_hold(name, index)
+            ):
+                best = other
         return best
+
+    def _names_hold(self, name: str, index: int) -> bool:
+        """Whether a name alone may decide, as it must for a fused node whose values an error has spoiled."""
+        kept = sum(ours == theirs for ours, theirs in self.pairs.items() if ours in self.second.flow.makers)
+        return kept > _NAMES_KEPT * len(self.pairs) and self._likeness(name, index, name, ()) > 0
 
     def _candidates(self, name: str, starts: list[str], sources: tuple[str, ...]) -> Iterator[str]:
         """The first model's tensors of the same kind that come from the latest of `starts`, in order."""
