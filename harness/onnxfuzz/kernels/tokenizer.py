@@ -30,8 +30,10 @@ def tokenizer(
         raise CannotJudge("only one of separators and tokenexp should be set")
     by_character = tuple(separators) == ("",) or tokenexp == "."
     require(mincharnum == 1 or not by_character, "no single character has mincharnum characters")
-    if not X.size:
+    if not X.shape[-1]:
         return X
+    if not X.size:
+        raise CannotJudge("the shape of the result for an input of the shape [0, C] is not said")
     texts = X.known().ravel().tolist()
     if by_character:
         rows = [list(text) for text in texts]
