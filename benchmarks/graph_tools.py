@@ -38,7 +38,8 @@ def slim(model: onnx.ModelProto, edit: str = "", record: str = "") -> onnx.Model
 
 
 @click.command()
-def main() -> None:
+@click.argument("edits", nargs=-1, type=click.Choice(EDITS))
+def main(edits: tuple[str, ...]) -> None:
     from measuring import onnxfuzz
     from public_models import MODELS
 
@@ -46,7 +47,7 @@ def main() -> None:
         folder = Path(scratch)
         path, feeds = MODELS["minilm"](folder)
         np.savez(inputs := folder / "inputs.npz", allow_pickle=False, **feeds)
-        for edit in ("", *EDITS):
+        for edit in edits or ("", *EDITS):
             record = folder / "edited"
             engine = f"rewrite:graph_tools:slim({edit!r}, {str(record)!r})"
             done = onnxfuzz("check", path, inputs, "--engine", engine)
