@@ -4,6 +4,7 @@ It needs `pip install onnxslim`. The engine calls `slim` below in its worker.
 """
 
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 import click
@@ -16,9 +17,7 @@ EDITS = ("weight", "attribute", "operator")
 
 def slim(model: onnx.ModelProto, edit: str = "", record: str = "") -> onnx.ModelProto:
     """onnxslim's result, with one edit halfway through. The edited node's name goes to the file `record`."""
-    import onnxslim
-
-    result: onnx.ModelProto = onnxslim.slim(model)
+    result: onnx.ModelProto = import_module("onnxslim").slim(model)
     weights = {weight.name: weight for weight in result.graph.initializer}
     nodes = result.graph.node[len(result.graph.node) // 2 :]
     if edit == "weight":

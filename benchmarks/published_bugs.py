@@ -18,11 +18,11 @@ _MORE_NODES = 20
 
 
 def enlarged(case: Case) -> Case:
-    graph, x = case.graph, np.float32([0.5, -1])
+    graph, x = case.graph, np.array([0.5, -1], np.float32)
     chain = [Node("Sin", (f"more{i}",), (f"more{i + 1}",), {}) for i in range(_MORE_NODES)]
     first, last = (Port(f"more{i}", x.dtype, x.shape) for i in (0, _MORE_NODES))
-    ports = {"inputs": (*graph.inputs, first), "outputs": (*graph.outputs, last)}
-    graph = replace(graph, nodes=(*chain, *graph.nodes), serialised=None, **ports)
+    inputs, outputs = (*graph.inputs, first), (*graph.outputs, last)
+    graph = replace(graph, nodes=(*chain, *graph.nodes), inputs=inputs, outputs=outputs, serialised=None)
     return Case(graph, (*case.feeds, x), case.options, tuple((*run, x) for run in case.earlier))
 
 
