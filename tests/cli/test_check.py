@@ -23,7 +23,7 @@ def test_a_passing_folder_stores_nothing(tmp_path):
     result = cli("check", path := f"{REGRESSIONS}/control-lstm/", "--json")
     assert json.loads(result.stdout) == [
         {"case": path, "engine": "onnxruntime", "verdict": "ok", "detail": "", "judged": 1, "node": None}
-        | {"nodes": [], "errors": [], "not_finite": None, "moved": {}}
+        | {"nodes": [], "errors": [], "not_finite": None, "moved": {}, "published": []}
     ]
     assert (result.exit_code, list(tmp_path.iterdir())) == (0, [])
 
