@@ -15,6 +15,7 @@ from onnxfuzz.ops.bodies import inferred
 from onnxfuzz.ops.evaluate import MISDECLARED, Expected, check_schema
 from onnxfuzz.ops.nesting import edited, functions_used, names_in, reading_from, with_graphs
 from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.schema import signature
 
 _ROOM, _LEAST_ROOM = 64, 1 << 20
 
@@ -193,7 +194,7 @@ class Editor:
         return tuple(ports)
 
     def _inferred(self, name: str, expected: Expected) -> Port:
-        """A result that our kernels do not give, as ONNX infers it, or else with the dtype of its data."""
+        """A result that our kernels do not give, as ONNX or its schema types it, or else like its data."""
         known = expected.values
         for node in self.nodes:
             if name in node.outputs:
@@ -203,6 +204,10 @@ class Editor:
                 for port in inferred(node, given, self.opset):
                     if port.name == name:
                         return port
+                sig = signature(OPS[node.key], self.opset) if node.key in OPS else None
+                for output, operand in zip(node.outputs, sig.outputs if sig else (), strict=False):
+                    if output == name and len(operand.dtypes + operand.rare) == 1:
+                        return Port(name, (operand.dtypes + operand.rare)[0], None)
                 if given:
                     return Port(name, given[0].dtype, None)
         return Port(name, np.dtype(np.float32), None)
