@@ -77,15 +77,14 @@ class Sites:
                 yield nodes
 
     def structure(self, group: Group) -> str:
-        """The same for the groups that differ only in their names and large tensors, as layers do."""
+        """The same for the groups that differ only in their names, weights and scales, as layers do."""
         numbers: dict[str, int] = {}
         parts: list[object] = []
         for node in map(self.nodes.__getitem__, group):
             parts.append((node.key, node.attrs))
             for name in (*node.inputs, *node.outputs):
                 x, fixed = self._sketches.get(name), name not in self._variable
-                most = _FEW_ELEMENTS if name in self.facts.steers else 1
-                kind = None if x is None else (x.dtype, x.shape, x.tolist() if x.size <= most else None)
+                kind = None if x is None else (x.dtype, x.shape, self._telling_values(name, x))
                 parts.append((numbers.setdefault(name, len(numbers)), fixed, kind))
         return repr(parts)
 
@@ -101,6 +100,15 @@ class Sites:
             for region in window:
                 if editor := self._editor(region.nodes, values):
                     yield editor
+
+    def _telling_values(self, name: str, x: Array) -> object:
+        """Shapes, axes and whole numbers such as an exponent count. Of a scale, only the sign does."""
+        if name in self.facts.steers and x.size <= _FEW_ELEMENTS:
+            return x.tolist()
+        if x.size != 1 or name in self._variable or x.dtype not in FORMATS:
+            return None
+        number = float(x.flat[0])
+        return number if number.is_integer() else number < 0
 
     def _around(self, anchor: int, among: Collection[int], steps: int) -> set[int]:
         group = {anchor}
