@@ -218,3 +218,12 @@ def test_a_tensor_inside_a_fused_node_is_not_matched_with_its_like_in_a_later_la
     second = text_model(f"a = Abs(x) k = Constant<value_float = 1.0>() n = Add(a, k) b = Div(x, n) {later}")
     result = onnxfuzz.diff(first, second, [[10.0, -20, 30, 40]])
     assert [(x.name, x.counterpart) for x in result.tensors] == [(name, name) for name in "bcdey"]
+
+
+def test_a_folded_conv_that_kept_its_name_is_matched_by_its_values_after_an_earlier_error():
+    first, second = network(), fused(network())
+    for model, alpha in ((first, 1.0), (second, 0.7)):
+        model.graph.node[0].input[0] = "leaked"
+        model.graph.node.insert(0, onnx.helper.make_node("LeakyRelu", ["x"], ["leaked"], "leak", alpha=alpha))
+    result = onnxfuzz.diff(first, second, FEEDS)
+    assert [x.node.name for x in result.tensors if x.added > 1e-4] == ["leak"]

@@ -10,10 +10,11 @@ from onnxfuzz.diffing.measure import in_words
 from onnxfuzz.diffing.result import Reason
 from onnxfuzz.diffing.sides import Side
 from onnxfuzz.diffing.tracing import QUANTISED, Step
+from onnxfuzz.oracle.dataflow import CONVERSIONS
 from onnxfuzz.oracle.pairing import Sketched
 from onnxfuzz.oracle.regions import Progress
 from onnxfuzz.oracle.survey import survey
-from onnxfuzz.oracle.verdict import Culprit
+from onnxfuzz.oracle.verdict import Culprit, WrongNode
 
 _SHARE_OF_LARGEST = 0.1
 """A loss from types counts from this share of the largest error that any step adds."""
@@ -29,7 +30,20 @@ class Fault(NamedTuple):
 
     node: Culprit | None
     detail: str
-    slight: bool
+    error: float
+    """Relative to the result's mean magnitude."""
+    places: frozenset[int] = frozenset()
+    """Those of the nodes that its kernel stands for."""
+
+    @classmethod
+    def of(cls, wrong: WrongNode) -> "Fault":
+        """A fused kernel is named after its operator, and not after the quantiser that ends it."""
+        nodes = [*wrong.fused, wrong.node]
+        operators = [node for node in nodes if node.op not in CONVERSIONS]
+        node = operators[-1] if operators and wrong.node.op in CONVERSIONS else wrong.node
+        fused = f", fused as {'+'.join(node.op for node in nodes)}," if wrong.fused else ""
+        places = frozenset({node.index, wrong.node.index})
+        return cls(node, f"{node}{fused} is {wrong.error}", wrong.error.relative, places)
 
 
 class Judged(NamedTuple):
@@ -40,7 +54,7 @@ class Judged(NamedTuple):
 
     @property
     def places(self) -> set[int]:
-        return {fault.node.index for fault in self.faults if fault.node}
+        return {place for fault in self.faults for place in fault.places}
 
 
 def _before_all_is_nan(case: Case, shown: Sketched) -> Case:
@@ -70,9 +84,9 @@ def judged(side: Side, shown: Sketched | None, progress: Progress | None) -> Jud
     case = side.case if shown is None else _before_all_is_nan(side.case, shown)
     surveyed = survey(side.engine, case, progress=progress)
     verdict = surveyed.verdict
-    faults = [Fault(x.node, f"{x.node} is {x.error}", x.error.relative < _SLIGHT) for x in surveyed.wrong]
+    faults = list(map(Fault.of, surveyed.wrong))
     if verdict.is_finding and not faults:
-        faults = [Fault(None, verdict.detail, verdict.error.relative < _SLIGHT)]
+        faults = [Fault(None, verdict.detail, verdict.error.relative)]
     if surveyed.spoiled and (first := surveyed.not_finite):
         return Judged(side, faults, f"{first.node} makes {first.what}, so what follows it cannot be judged")
     return Judged(side, faults, "" if faults or verdict.kind == "ok" else verdict.detail or verdict.kind)
@@ -132,15 +146,31 @@ def _remark(note: str, error: float) -> str:
     return f" ({note})" if note and math.isinf(error) else ""
 
 
+def _share_engine(first: Judged, second: Judged) -> bool:
+    return first.side.engine is second.side.engine and first.side.case.options == second.side.case.options
+
+
+def _is_alike(step: Step, error: float, other: float, first: Judged, second: Judged) -> bool:
+    """Whether two wrong kernels at the same node err in the same way. A step alone may lack their fusions."""
+    return _share_engine(first, second) or (
+        step.tensor.added <= step.noise and math.isclose(error, other, rel_tol=0.1)
+    )
+
+
 def _of_engines(first: Judged, second: Judged, steps: Sequence[Step]) -> list[tuple[int, int, Reason]]:
     found = []
     for which, one, other in ((1, second, first), (0, first, second)):
-        for node, said, slight in one.faults:
+        for node, said, error, _ in one.faults:
+            slight = error < _SLIGHT
             at = next((i for i, x in enumerate(steps) if node and node.index in x.places[which]), len(steps))
             step = steps[at] if at < len(steps) else None
-            both = step is not None and not other.places.isdisjoint(step.places[1 - which])
-            alike = step is not None and both and step.same and step.tensor.added <= step.noise
-            if both and one is first and (alike or first.side.engine is second.side.engine):
+            both = [x for x in other.faults if step and not x.places.isdisjoint(step.places[1 - which])]
+            alike = (
+                step is not None
+                and step.same
+                and any(_is_alike(step, error, x.error, first, second) for x in both)
+            )
+            if both and one is first and (alike or _share_engine(first, second)):
                 continue
             detail = f"The engine is outside our bounds on {one.side.label}: {said.rstrip('.')}."
             if alike:

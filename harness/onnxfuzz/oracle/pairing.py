@@ -24,7 +24,9 @@ WINDOW_BYTES = 32 << 20
 _SAMPLE, _MOST_CANDIDATES, _HUGE = 512, 64, 1e30
 # Evidence is counted in bits. Values give one bit each time that their distance halves.
 _SAME_OP, _SAME_OPERANDS, _SAME_USERS, _SAME_NAME, _SAME_FORM = 1.0, 1.0, 2.0, 1.5, 1.5
-_PER_NODE_SKIPPED, _ENOUGH = 0.1, 2.9
+_PER_NODE_SKIPPED, _ENOUGH, _VALUES_AGAIN = 0.1, 2.9, 2.0
+_CLAMPS = ("Relu", "Clip")
+"""A quantiser's range may do the work of these, which are then left out."""
 _NAMES_KEPT = 0.75
 """Names are trusted once this share of the matched tensors has kept theirs."""
 
@@ -171,17 +173,19 @@ class _Pairing:
         passed = 0
         for start in frontier:
             passed |= first.flow.behind.get(self.pairs[start], 0)
-        best, most = None, _ENOUGH
+        best, most = None, -math.inf
         for _, other in zip(range(_MOST_CANDIDATES), self._candidates(name, starts, sources), strict=False):
             distance = _distance(first.sketches[other], ours)
             if other in self.owners and not self._may_share(name, other, distance):
                 continue
             skipped = max((first.flow.behind[other] & self.computing & ~passed).bit_count() - 1, 0)
-            evidence = -math.log2(distance + 1e-7) - _PER_NODE_SKIPPED * skipped
+            nearness = -math.log2(distance + 1e-7)
+            evidence = nearness - _PER_NODE_SKIPPED * skipped
             # Layers repeat, so a likeness says the less, the further on the candidate lies.
             evidence += self._likeness(name, index, other, sources) / (1 + skipped / 4)
-            if evidence > most:
-                best, most = other, evidence
+            # Of those with enough evidence, values decide most: a Conv keeps its name when more is folded in.
+            if evidence > _ENOUGH and evidence + _VALUES_AGAIN * nearness > most:
+                best, most = other, evidence + _VALUES_AGAIN * nearness
             elif (
                 best is None and other == name and other not in self.owners and self._names_hold(name, index)
             ):
@@ -221,6 +225,10 @@ class _Pairing:
         """The evidence that the two graphs give, without the values."""
         first, second = self.first, self.second
         our_users, their_users = second.flow.users(name), first.flow.users(other)
+        quantised = any(second.nodes[i].op == "QuantizeLinear" for i in second.flow.readers[name])
+        clamped = len(their_users) == 1 and first.nodes[their_users[0]].op in _CLAMPS
+        if quantised and clamped and all(second.nodes[i].op not in _CLAMPS for i in our_users):
+            their_users = first.flow.users(first.nodes[their_users[0]].outputs[0])
         ops = {plain_op(second.nodes[i]) for i in our_users}, {plain_op(first.nodes[i]) for i in their_users}
         evidence = _SAME_USERS * (ops[0] == ops[1])
         if second.flow.is_converted(name):
