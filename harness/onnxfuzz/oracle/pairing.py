@@ -183,8 +183,9 @@ class _Pairing:
             evidence = nearness - _PER_NODE_SKIPPED * skipped
             # Layers repeat, so a likeness says the less, the further on the candidate lies.
             evidence += self._likeness(name, index, other, sources) / (1 + skipped / 4)
-            # Of those with enough evidence, values decide most: a Conv keeps its name when more is folded in.
-            if evidence > _ENOUGH and evidence + _VALUES_AGAIN * nearness > most:
+            # Once one has enough evidence, values decide most: a Conv keeps its name when more is folded in.
+            rival = most > -math.inf and evidence > nearness
+            if (evidence > _ENOUGH or rival) and evidence + _VALUES_AGAIN * nearness > most:
                 best, most = other, evidence + _VALUES_AGAIN * nearness
             elif (
                 best is None and other == name and other not in self.owners and self._names_hold(name, index)
