@@ -5,10 +5,11 @@ import re
 import subprocess
 from dataclasses import replace
 
+import onnx
 import pytest
 from playwright.sync_api import expect
 
-from findings import HOSTILE
+from findings import HOSTILE, cli
 from onnxfuzz.diffing.result import Comparison, OutputError, Reason, TensorError
 from onnxfuzz.errors import BadInput
 from onnxfuzz.oracle.verdict import Culprit
@@ -127,6 +128,18 @@ def test_the_keyboard_walks_along_the_graph_and_sorts_and_searches_the_tensors(s
     page.locator("[name=q]").fill("matmul")
     assert listed(page) == [50]
     expect(page.locator("#shown")).to_have_text("1 of 7")
+
+
+def test_the_command_writes_a_page_that_opens_at_the_edited_node(show, tmp_path):
+    for name, op in (("a", "Add"), ("b", "Sub")):
+        graph = f"g (float[8] x) => (float[8] y) {{ s = Sigmoid(x) t = {op}(s, x) y = Tanh(t) }}"
+        model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 19]> {graph}')
+        onnx.save(model, tmp_path / f"{name}.onnx")
+    page = show()
+    assert cli("diff", tmp_path / "a.onnx", tmp_path / "b.onnx", "--reports", tmp_path).exit_code == 1
+    page.reload()
+    expect(page.locator("#reading")).to_contain_text("Sub (node 1), tensor t.")
+    expect(page.locator("#outputs")).to_contain_text("y differs")
 
 
 def test_long_names_fit_a_phone(show):
