@@ -18,6 +18,7 @@ _CASE_MARK = re.compile(rb'onnxfuzz\x12.{1,3}\{"format":', re.DOTALL)
 _MARKS = {
     RECORD_NAME.pattern: rb'\{"format": \d+, "started": ',
     r"sightings\.json": rb'\{\s*"format": \d+,\s*"findings": \{',
+    r".*\.json": rb'\{"format": \d+, "conformance": ',
     r"summary\.md": rb"## onnxfuzz\. The night ",
     r"junit\.xml": rb'<\?xml [^>]*>\s*<testsuites[^>]*>\s*<testsuite name="onnxfuzz" ',
     r"onnxfuzz\.sarif": rb'.*"driver": \{\s*"name": "onnxfuzz",',

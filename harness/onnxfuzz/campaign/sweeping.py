@@ -1,0 +1,31 @@
+"""Running the sweep on an engine."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.generate.sweep import Strand, Sweep, SweepCase
+from onnxfuzz.oracle.judge import assess
+from onnxfuzz.oracle.verdict import Verdict
+
+_REFUSALS = {True: 8, False: 1}
+"""By whether the engine claims a strand: how many first cases it must refuse for the rest to be left."""
+
+
+def verdicts(engine: Engine, sweep: Sweep) -> Iterator[tuple[SweepCase, Verdict]]:
+    """The judge's verdict on each case. A strand that the engine only ever refuses is dropped early."""
+    refusals: Counter[Strand] = Counter()
+    taken: set[Strand] = set()
+    for swept in sweep:
+        strand, (case, expected) = swept.strand, swept.example
+        with np.errstate(all="ignore"):
+            verdict = assess(engine, case, expected, engine.run(case))
+        if verdict.kind not in ("unsupported", "error", "rejected"):
+            taken.add(strand)
+        elif strand not in taken:
+            refusals[strand] += 1
+            if refusals[strand] >= _REFUSALS[sweep.claims(strand)]:
+                sweep.dropped.add(strand)
+        yield swept, verdict

@@ -1,0 +1,311 @@
+"""The sweep: every operator, dtype and opset version, each with every variation (docs/conformance.md).
+
+Nothing here knows a single operator. Each case is drawn by its operator's description, from a seed that is
+made of the case's label. So a case is the same in every run, whichever other cases the run has.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+import onnx.defs
+
+from onnxfuzz.case.model import ML, DType, Node, usual_version
+from onnxfuzz.engines.adapter import Support
+from onnxfuzz.generate.editor import Example
+from onnxfuzz.generate.source import Source
+from onnxfuzz.generate.sweep_builder import LARGE, RepeatableValues, SweepBuilder, Variation
+from onnxfuzz.kernels.bounds import tensors_in
+from onnxfuzz.kernels.dtypes import BY_NAME, FORMATS, NAMES
+from onnxfuzz.kernels.errors import CannotJudge, results_within
+from onnxfuzz.ops.description import OLDEST_OPSET, Call
+from onnxfuzz.ops.evaluate import Expected
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.schema import NEWEST_OPSET, signature
+from onnxfuzz.ops.traits import attribute_traits, operand_traits
+
+EVERYTHING = Support(opsets=range(OLDEST_OPSET, NEWEST_OPSET + 1), dtypes=frozenset(BY_NAME))
+_ATTEMPTS = 24
+_PLAIN_DRAWS = 4
+"""The ordinary case is the plainest of this many draws."""
+_DRY_DRAWS = 60
+"""The search for attribute values ends after this many draws in a row have shown no new one."""
+_MOST_QUANTITIES = 3
+"""Of an attribute that holds a real number or a list, this many values are tried."""
+_MOST_CHOICES = 32
+
+
+class Strand(NamedTuple):
+    """One version of an operator on one type of data. A cell of the table has one or more strands."""
+
+    op: str
+    data: DType
+    """It may be a sequence, an optional or a map, which counts under the dtype of the tensors in it."""
+    opset: int
+
+    @property
+    def dtype(self) -> str:
+        return NAMES[self.data]
+
+
+class SweepCase(NamedTuple):
+    strand: Strand
+    variation: Variation
+    example: Example
+    attributes: tuple[str, ...] = ()
+    """The attribute values and optional operands that this case is there for, such as "mode=wrap"."""
+
+    @property
+    def op(self) -> str:
+        return self.strand.op
+
+    @property
+    def dtype(self) -> str:
+        return self.strand.dtype
+
+    @property
+    def opset(self) -> int:
+        return self.strand.opset
+
+
+def operators(support: Support) -> list[str]:
+    """All of the standard, and those of other domains that the engine claims."""
+    return sorted(key for key, op in OPS.items() if op.standard or key in (support.ops or ()))
+
+
+def strands(op: str, opsets: range) -> list[Strand]:
+    """Each version of the operator that `opsets` hold, the newest first, on each type that it allows.
+
+    A type that none of those versions allows gets the nearest version that does.
+    """
+    versions: dict[int, int] = {}
+    for opset in sorted(EVERYTHING.opsets, key=lambda opset: (opset not in opsets, opset)):
+        if opset >= OPS[op].since and signature(OPS[op], opset):
+            versions.setdefault(_version(op, opset), opset)
+    found: list[Strand] = []
+    for opset in sorted(versions.values(), key=lambda opset: (opset not in opsets, abs(opset - opsets.stop))):
+        sig = signature(OPS[op], opset)
+        assert sig is not None
+        had = set() if opset in opsets else {strand.dtype for strand in found}
+        found += [Strand(op, data, opset) for data in sig.dtypes + sig.main.rare if NAMES[data] not in had]
+    return found
+
+
+def _version(key: str, opset: int) -> int:
+    op = OPS[key]
+    if op.schema is not None or op.domain not in ("", ML):
+        return 0
+    version = usual_version(ML, opset) if op.domain else opset
+    return int(onnx.defs.get_schema(op.name, version, op.domain).since_version)
+
+
+def data_dtype(node: Node, expected: Expected) -> str | None:
+    """The name of the dtype whose cell a node belongs in, if its operator and that dtype are known."""
+    sig = signature(OPS[node.key], expected.opset) if node.key in OPS else None
+    if sig is None:
+        return None
+    names = node.outputs[sig.outputs.index(sig.main) :] if sig.data is None else node.inputs[sig.data :]
+    return next((NAMES[expected.values[name].dtype] for name in names if name in expected.values), None)
+
+
+class Sweep:
+    """An iterable of labelled cases, breadth first: every cell has a case before any cell has a second."""
+
+    def __init__(self, support: Support, ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> None:
+        """`support` gives the opsets and the vendors' operators. What it does not claim is swept last."""
+        self.support = support
+        every = [strand for op in ops or operators(support) for strand in strands(op, support.opsets)]
+        self.cells: dict[tuple[str, str], list[Strand]] = {}
+        """By operator and dtype."""
+        for strand in every:
+            if not dtypes or strand.dtype in dtypes:
+                self.cells.setdefault((strand.op, strand.dtype), []).append(strand)
+        self.dropped: set[Strand] = set()
+        """Add a strand to get no more of its cases, as when the engine has turned out to lack it."""
+        self._source = Source(0, (), EVERYTHING)
+        self._source.values = RepeatableValues(self._source.rng)
+        self._covers: dict[tuple[str, int, str], list[tuple[int, frozenset[str]]]] = {}
+
+    def claims(self, strand: Strand) -> bool:
+        return strand.opset in self.support.opsets and self.support.allows(strand.op, strand.dtype)
+
+    def __iter__(self) -> Iterator[SweepCase]:
+        order = {name: place for place, name in enumerate(BY_NAME)}
+        cells = sorted(self.cells.values(), key=lambda cell: (not self.claims(cell[0]), order[cell[0].dtype]))
+        return _in_turns(_in_turns(map(self.cases, cell)) for cell in cells)
+
+    def cases(self, strand: Strand) -> Iterator[SweepCase]:
+        """A variation that the operator cannot have, such as NaN in integers, is left out."""
+        for variation in Variation:
+            if strand in self.dropped:
+                return
+            if variation is Variation.ATTRIBUTES:
+                yield from self._attribute_cases(strand)
+            elif example := self._varied(strand, variation):
+                yield SweepCase(strand, variation, example)
+
+    def _varied(self, strand: Strand, variation: Variation) -> Example | None:
+        """The first draw that shows the variation. One with a defined result is preferred."""
+        seeds, undefined = list(range(_ATTEMPTS * (4 if variation is Variation.ORDINARY else 1))), None
+        if variation is Variation.ORDINARY and _has_options(strand):
+            seeds[:_PLAIN_DRAWS] = sorted(seeds[:_PLAIN_DRAWS], key=lambda seed: self._oddity(strand, seed))
+        for seed in seeds:
+            if (drawn := self._draw(strand, variation, seed)) is None:
+                continue
+            if variation in (Variation.NOT_FINITE, Variation.EXTREME) and not drawn[0].varied:
+                if seed > 2 and not any(x.dtype in FORMATS for x in drawn[0].editor.tensors.values()):
+                    break
+                continue
+            if variation in (Variation.EMPTY, Variation.LARGE) and not _may_fit(strand, drawn[0]):
+                continue
+            example = _sealed(strand, *drawn)
+            if example is None or not _fits(variation, example.expected):
+                continue
+            if variation is not Variation.ORDINARY or not example.expected.undefined:
+                return example
+            undefined = undefined or example
+        return undefined
+
+    def _oddity(self, strand: Strand, seed: int) -> int:
+        node = self._node(strand, Variation.ORDINARY, seed)
+        if node is None:
+            return 1000
+        traits = [*attribute_traits(node, strand.opset), *operand_traits(node, strand.opset)]
+        return len(traits) + 100 * any(f"{strand.op} {trait}" in self.support.lacks for trait in traits)
+
+    def _attribute_cases(self, strand: Strand) -> Iterator[SweepCase]:
+        for seed, values in self._cover(strand) if _has_options(strand) else ():
+            if strand in self.dropped:
+                return
+            drawn = self._draw(strand, Variation.ATTRIBUTES, seed)
+            if example := drawn and _sealed(strand, *drawn):
+                shown = values & _choices(example.case.graph.nodes[-1], strand.opset).keys()
+                yield SweepCase(strand, Variation.ATTRIBUTES, example, tuple(sorted(shown)))
+
+    def _cover(self, strand: Strand) -> list[tuple[int, frozenset[str]]]:
+        """Seeds whose draws together hold each attribute value that the description has been seen to draw.
+
+        The search is made once for all the types of one kind, because a description seldom tells them apart.
+        """
+        first = next(
+            other
+            for other in strands(strand.op, range(strand.opset, strand.opset + 1))
+            if _kind(other.data) == _kind(strand.data)
+        )
+        if (key := (strand.op, strand.opset, _kind(strand.data))) not in self._covers:
+            draws, wanted, last = dict[int, set[str]](), set[str](), 0
+            counts: Counter[str] = Counter()
+            for seed in count():
+                if seed > last + _DRY_DRAWS + 3 * len(wanted):
+                    break
+                node = self._node(first, Variation.ATTRIBUTES, seed)
+                choices = _choices(node, strand.opset) if node else {}
+                draws[seed] = set(choices)
+                for value, most in choices.items():
+                    if value not in wanted and counts[name := value.partition("=")[0]] < most:
+                        wanted.add(value)
+                        counts[name] += 1
+                        last = seed
+            cover = self._covers[key] = []
+            while wanted:
+                best = max(draws, key=lambda seed: len(draws[seed] & wanted))
+                held = draws.pop(best) & wanted
+                if (drawn := self._draw(first, Variation.ATTRIBUTES, best)) and _sealed(first, *drawn):
+                    cover.append((best, frozenset(held)))
+                    wanted -= held
+                wanted &= set().union(*draws.values())
+        return self._covers[key]
+
+    def _node(self, strand: Strand, variation: Variation, seed: int) -> Node | None:
+        """A drawn node, without the cost of its kernel."""
+        drawn = self._draw(strand, variation, seed)
+        return drawn[0].wire(strand.op, *drawn[1]) if drawn else None
+
+    def _draw(self, strand: Strand, variation: Variation, seed: int) -> tuple[SweepBuilder, Call] | None:
+        # Attribute values are searched for once for several types, which must then get the same draws.
+        dtype = "" if variation is Variation.ATTRIBUTES else strand.dtype
+        self._source.rng.seed(crc32(f"{strand.op} {dtype} {strand.opset} {variation} {seed}".encode()))
+        bold = variation is Variation.LARGE and seed >= _ATTEMPTS // 3
+        builder = SweepBuilder(self._source, strand.opset, strand.data, variation, bold)
+        builder.drawing = strand.op
+        try:
+            with np.errstate(all="ignore"), results_within(32 * LARGE):
+                return builder, OPS[strand.op].draw(builder)
+        except CannotJudge:
+            return None
+        except ValueError:
+            if not bold:
+                raise
+            return None  # The description cannot use a size that is longer than it asked for.
+
+
+def _in_turns(iterators: Iterable[Iterator[SweepCase]]) -> Iterator[SweepCase]:
+    """One case of each in turn. A case is made only when it is asked for."""
+    left = list(iterators)
+    while left:
+        turn, left = left, []
+        for iterator in turn:
+            if (case := next(iterator, None)) is not None:
+                left.append(iterator)
+                yield case
+
+
+def _kind(data: DType) -> str:
+    return "container" if data.names else "float" if data in FORMATS else data.kind.replace("u", "i")
+
+
+def _has_options(strand: Strand) -> bool:
+    sig = signature(OPS[strand.op], strand.opset)
+    assert sig is not None
+    return sig.defaults != {} or any(operand.optional for operand in sig.inputs + sig.outputs)
+
+
+def _choices(node: Node, opset: int) -> dict[str, int]:
+    """What a node chooses, as "name=value", each with the number of that name's values that are tried."""
+    found = dict.fromkeys(operand_traits(node, opset), 1)
+    found |= {f"output {place}": 1 for place, name in enumerate(node.outputs) if place and name}
+    for name, value in node.attrs.items():
+        if isinstance(value, str | int):
+            found[f"{name}={value}"] = _MOST_CHOICES
+        elif type(value) is tuple and value and isinstance(value[0], str):
+            found |= {f"{name}={each}": _MOST_CHOICES for each in value}
+        elif isinstance(value, float) or type(value) is tuple:
+            found[f"{name}={value}"] = _MOST_QUANTITIES
+        else:
+            found[name] = 1
+    sig = signature(OPS[node.key], opset)
+    found |= {f"no {name}": 1 for name in (sig and sig.defaults) or () if name not in node.attrs}
+    return found
+
+
+def _sealed(strand: Strand, builder: SweepBuilder, call: Call) -> Example | None:
+    """None if our kernel cannot judge the call, or if the description has drawn data of another dtype."""
+    try:
+        with np.errstate(all="ignore"), results_within(32 * LARGE):
+            builder.add(strand.op, *call)
+            fits = data_dtype(builder.editor.nodes[-1], builder.expected) == strand.dtype
+            return builder.seal() if fits else None
+    except CannotJudge:
+        return None
+    except ValueError:
+        if builder.variation is not Variation.LARGE:
+            raise
+        return None
+
+
+def _may_fit(strand: Strand, builder: SweepBuilder) -> bool:
+    """Whether the operands have the wanted size. Where there is no data, only the result can tell."""
+    sig = signature(OPS[strand.op], strand.opset)
+    return sig is None or sig.data is None or _fits(builder.variation, builder.expected)
+
+
+def _fits(variation: Variation, expected: Expected) -> bool:
+    sizes = [[tensor.size for tensor in tensors_in(x)] for x in expected.values.values()]
+    if variation is Variation.EMPTY:
+        return any(not sum(each) for each in sizes)
+    if variation is Variation.LARGE:
+        return any(sum(each) > LARGE for each in sizes)
+    return variation is not Variation.ORDINARY or all(map(sum, sizes[-1:]))
