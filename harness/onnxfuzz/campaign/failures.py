@@ -170,7 +170,7 @@ class FailureQueue:
     def _investigate(self, failure: _Failure, stop: Callable[[], bool]) -> bool:
         """False if it was stopped, and the failure should wait for another time."""
         hang, recheck = failure.verdict.kind == "hang", failure.file is None
-        began, met = time.monotonic(), self.pipeline.meetings
+        began, met = time.monotonic(), self.pipeline.meetings.total()
 
         def give_up() -> bool:
             return stop() or time.monotonic() - began > _ONE_FAILURE
@@ -186,7 +186,7 @@ class FailureQueue:
                 self.pipeline.keep(evidence)
         finally:
             self._note()
-        if self.pipeline.meetings == met and failure.file is not None and failure.verdict.is_finding:
+        if self.pipeline.meetings.total() == met and failure.file is not None and failure.verdict.is_finding:
             self._keep_unconfirmed(failure.file)
         return True
 

@@ -10,6 +10,8 @@ from onnxfuzz.generate.sweep import Strand, Sweep, SweepCase
 from onnxfuzz.oracle.judge import assess
 from onnxfuzz.oracle.verdict import Verdict
 
+REFUSED = ("unsupported", "error", "rejected")
+"""The verdicts on a case that the engine answered with an error."""
 _REFUSALS = {True: 8, False: 1}
 """By whether the engine claims a strand: how many first cases it must refuse for the rest to be left."""
 
@@ -22,7 +24,7 @@ def verdicts(engine: Engine, sweep: Sweep) -> Iterator[tuple[SweepCase, Verdict]
         strand, (case, expected) = swept.strand, swept.example
         with np.errstate(all="ignore"):
             verdict = assess(engine, case, expected, engine.run(case))
-        if verdict.kind not in ("unsupported", "error", "rejected"):
+        if verdict.kind not in REFUSED:
             taken.add(strand)
         elif strand not in taken:
             refusals[strand] += 1

@@ -26,6 +26,7 @@ _COMMANDS = {
     "report": "findings",
     "corpus": "corpus",
     "coverage": "coverage",
+    "conformance": "conformance",
     "init": "init",
     "ci": "ci",
     "pack": "pack",

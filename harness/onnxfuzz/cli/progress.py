@@ -1,10 +1,10 @@
-"""How far the judging of a model has got."""
+"""How far some long work has got."""
 
 from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -16,22 +16,29 @@ if TYPE_CHECKING:
     from onnxfuzz.oracle.regions import Progress
 
 _QUIET_SECONDS = 3.0
-"""Progress is shown once a check has taken this long, and as often after that."""
+"""Progress is shown once the work has taken this long, and as often after that."""
 
 
 @contextmanager
-def shown_progress(label: str) -> Iterator[Progress]:
+def shown_line(label: str) -> Iterator[Callable[[str], None]]:
     """On standard error: one line that a terminal rewrites, and a log gets now and then."""
     due, in_place = time.monotonic() + _QUIET_SECONDS, sys.stderr.isatty()
     erase = "\r\x1b[K" if in_place else ""
 
-    def show(done: int, total: int) -> None:
+    def show(text: str) -> None:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + (0.2 if in_place else _QUIET_SECONDS)
-            click.echo(f"{erase}{printable(label)}: region {done} of {total}", nl=not in_place, err=True)
+            click.echo(f"{erase}{printable(label)}: {text}", nl=not in_place, err=True)
 
     try:
         yield show
     finally:
         click.echo(erase, nl=False, err=True)
+
+
+@contextmanager
+def shown_progress(label: str) -> Iterator[Progress]:
+    """The line for the judging of a model."""
+    with shown_line(label) as show:
+        yield lambda done, total: show(f"region {done} of {total}")

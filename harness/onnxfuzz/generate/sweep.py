@@ -17,7 +17,7 @@ from onnxfuzz.case.model import ML, DType, Node, usual_version
 from onnxfuzz.engines.adapter import Support
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.generate.source import Source
-from onnxfuzz.generate.sweep_builder import LARGE, RepeatableValues, SweepBuilder, Variation
+from onnxfuzz.generate.sweep_builder import LARGE, OF_VALUES, RepeatableValues, SweepBuilder, Variation
 from onnxfuzz.kernels.bounds import tensors_in
 from onnxfuzz.kernels.dtypes import BY_NAME, FORMATS, NAMES
 from onnxfuzz.kernels.errors import CannotJudge, results_within
@@ -155,7 +155,7 @@ class Sweep:
         for seed in seeds:
             if (drawn := self._draw(strand, variation, seed)) is None:
                 continue
-            if variation in (Variation.NOT_FINITE, Variation.EXTREME) and not drawn[0].varied:
+            if variation in OF_VALUES and not drawn[0].varied:
                 if seed > 2 and not any(x.dtype in FORMATS for x in drawn[0].editor.tensors.values()):
                     break
                 continue

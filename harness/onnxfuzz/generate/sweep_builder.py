@@ -25,9 +25,14 @@ class Variation(StrEnum):
     ORDINARY = "ordinary"
     NOT_FINITE = "NaN and infinity"
     EXTREME = "extreme"
+    EXTREME_AND_ZERO = "extreme with zeros and subnormals"
+    """A case of its own, because one zero divisor has a whole case refused."""
     EMPTY = "empty"
     LARGE = "large"
     ATTRIBUTES = "attributes"
+
+
+OF_VALUES = (Variation.NOT_FINITE, Variation.EXTREME, Variation.EXTREME_AND_ZERO)
 
 
 class RepeatableValues(Values):
@@ -62,7 +67,9 @@ class SweepBuilder(Builder):
         return max(least, min(most, rng.randint(2, 5)))
 
     def data(self, min_rank: int = 0, max_rank: int = 6) -> Value:
-        rank = max(min_rank, min(max_rank, self.rng.choice((1, 2, 2, 3, 3, 4))))
+        # It takes some dozens of elements for each extreme value to meet each other one.
+        ranks = (4,) if self.variation is Variation.EXTREME else (1, 2, 2, 3, 3, 4)
+        rank = max(min_rank, min(max_rank, self.rng.choice(ranks)))
         return self.operand(tuple(self.size() for _ in range(rank)))
 
     def operand(self, shape: Shape, dtype: DType | None = None, role: Role = "data") -> Value:
@@ -77,6 +84,8 @@ class SweepBuilder(Builder):
             return self.leaf(draw(shape, dtype, "positive"), self.rng.random() < 0.3)
         values = draw(shape, dtype, "unit")
         if self.variation is Variation.EXTREME:
+            values, self.varied = draw(shape, dtype, "edges"), True
+        elif self.variation is Variation.EXTREME_AND_ZERO:
             values, self.varied = draw(shape, dtype, "specials"), True
             if dtype in FORMATS:
                 values = np.where(np.isfinite(values), values, draw(shape, dtype, "edges")).astype(dtype)

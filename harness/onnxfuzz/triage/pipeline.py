@@ -4,6 +4,7 @@ A failure is confirmed, cut down to its wrong region and looked up. If no known 
 reduced, looked up in its minimal form, named and stored. Whatever still fails without that cause comes next.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -59,8 +60,8 @@ class Pipeline:
         self.memory = Memory(store, engine)
         self.met: dict[str, Stored] = {}
         """The findings that have failed so far, in order."""
-        self.meetings = 0
-        """How often a failure has come down to one of them."""
+        self.meetings: Counter[str] = Counter()
+        """How often a failure has come down to each of them."""
         self._publish = publish
         self._inherited: dict[str, bool] = {}
 
@@ -204,7 +205,7 @@ class Pipeline:
                     self.store, replace(evidence, finding=finding), self.engine, replace=overwrite
                 )
         self.memory.keep(stored)
-        self.meetings += 1
+        self.meetings[finding.id] += 1
         self.met[finding.id] = stored
         return stored
 
@@ -236,7 +237,7 @@ class Pipeline:
         found = self.explain(Experiment(probe, example, verdict))
         for finding, _ in found.causes:
             if finding.id in self.met:
-                self.meetings += 1
+                self.meetings[finding.id] += 1
             else:
                 self.keep(self.memory.evidence_of(finding))
         return found
