@@ -15,10 +15,12 @@ from onnxfuzz.case.reading import read_cases
 from onnxfuzz.diffing.request import Other, compare_cases, model_file
 from onnxfuzz.diffing.result import Comparison
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.user_profiles import using
 from onnxfuzz.oracle.survey import moved, survey
 from onnxfuzz.oracle.verdict import FINDING_KINDS, Culprit, Deviation
 from onnxfuzz.oracle.work import check_work
 from onnxfuzz.report.published import PublishedBug, published_bugs
+from onnxfuzz.triage.profile_choice import chosen_profiles
 
 Model = str | os.PathLike[str] | onnx.ModelProto
 Feeds = Mapping[str, npt.ArrayLike] | Sequence[npt.ArrayLike]
@@ -50,6 +52,7 @@ def check(
     feeds: Feeds | None = None,
     *,
     engine: str = "onnxruntime",
+    profile: str | os.PathLike[str] | None = None,
 ) -> Result:
     """Judge a model node by node, as `onnxfuzz check` does. Of a folder's several cases, the worst counts.
 
@@ -60,7 +63,8 @@ def check(
     cases = _cases(model, feeds)
     for loaded in cases:
         check_work(loaded.case)
-    with Engine(engine) as running:
+    profiles = chosen_profiles([os.fspath(profile)] if profile else [], [engine], None)
+    with using(profiles), Engine(engine) as running:
         for loaded in cases:
             surveyed = survey(running, loaded.case, loaded.given)
             verdict = surveyed.verdict

@@ -5,13 +5,12 @@ import pytest
 
 from making import example
 from onnxfuzz.case.model import Node
-from onnxfuzz.engines import registry
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.lacking import is_lacked
-from onnxfuzz.engines.limit_conditions import Site, holds
-from onnxfuzz.engines.ort_lacking import LACKING
+from onnxfuzz.engines.profile_file import shipped_profile
 from onnxfuzz.oracle.judge import examine
 
+LACKING = shipped_profile("onnxruntime")
 IMAGE = np.ones((1, 1, 9), np.float32)
 EMPTY = np.ones((1, 0, 9), np.float32)
 BYTES = np.ones((2, 2), np.uint8)
@@ -143,11 +142,3 @@ def test_a_vendors_refusal_is_a_limit_only_if_it_says_so():
     begins = "INVALID_ARGUMENT : Non-zero status code returned while running Gelu node. "
     assert is_lacked(LACKING, begins + "Rank 3 is not supported", case)
     assert not is_lacked(LACKING, begins + "The shapes do not match", case)
-
-
-@pytest.mark.parametrize("name", ["onnxruntime", "openvino", "tract", "tvm", "reference", "litert"])
-def test_every_condition_is_known(name):
-    site = Site(single("Abs", IMAGE).graph.nodes[0], lambda tensor: None)
-    for about in registry.adapter_for(name).lacking.values():
-        if condition := about.partition(" with ")[2]:
-            assert holds(condition, site) in (True, False)

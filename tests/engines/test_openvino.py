@@ -60,21 +60,21 @@ def test_a_limit_that_it_declares_is_no_error(engine, op, operands, fed, attrs):
 def test_lacking_a_sequence_operator_is_a_limit_only_for_a_model_with_a_sequence(engine):
     message = "-- No conversion rule found for operations: util::ConcatFromSequence"
     nodes = [("SequenceConstruct", ("a",), ("s",)), ("ConcatFromSequence", ("s",), ("y",), {"axis": 0})]
-    assert is_lacked(engine.adapter.lacking, message, example(nodes, {"a": ONES}).case)
+    assert is_lacked(engine.profile, message, example(nodes, {"a": ONES}).case)
     plain = example([("Concat", ("a",), ("y",), {"axis": 0})], {"a": ONES}).case
-    assert not is_lacked(engine.adapter.lacking, message, plain)
+    assert not is_lacked(engine.profile, message, plain)
 
 
 def test_refusing_a_resize_in_a_mode_that_it_has_is_no_limit(engine):
     message = "half_pixel - this type of coordinate transformation mode is not supported"
     nodes = [("Resize", ("a", "", "scales"), ("y",), {"coordinate_transformation_mode": "half_pixel"})]
-    assert not is_lacked(engine.adapter.lacking, message, example(nodes, {"a": ONES, "scales": TWICE}).case)
+    assert not is_lacked(engine.profile, message, example(nodes, {"a": ONES, "scales": TWICE}).case)
 
 
 def test_refusing_to_resize_a_matrix_is_no_limit(engine):
     message = "Interpolate node with name 'y' only supports resize on spatial dimensions"
     case = example([("Resize", ("a", "", "scales"), ("y",))], {"a": ONES[0, 0], "scales": TWICE[2:]}).case
-    assert not is_lacked(engine.adapter.lacking, message, case)
+    assert not is_lacked(engine.profile, message, case)
 
 
 def test_refusing_a_type_is_a_limit_only_for_the_float8_types_that_it_lacks(engine):
@@ -84,7 +84,7 @@ def test_refusing_a_type_is_a_limit_only_for_the_float8_types_that_it_lacks(engi
     for dtype in (ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e5m2fnuz):
         assert examine(engine, identity(dtype)).kind in ("ok", "unsupported")
     message = "Loading input model\nUnsupported type"
-    assert not is_lacked(engine.adapter.lacking, message, identity(ml_dtypes.float8_e5m2))
+    assert not is_lacked(engine.profile, message, identity(ml_dtypes.float8_e5m2))
 
 
 def test_a_product_with_quantised_weights_is_held_to_float32(engine):

@@ -172,7 +172,7 @@ def test_mapped_weights_are_read_from_their_file(engine, tmp_path):
 def test_a_declared_limit_excuses_only_a_case_that_has_it(engine, message, op, attrs, excused):
     x, y = (Port(name, np.dtype(np.float32), (1,)) for name in "xy")
     graph = Graph((Node(op, ("x",), ("y",), attrs),), (x,), {}, (y,), 22)
-    assert is_lacked(engine.adapter.lacking, message, Case(graph, (np.ones(1, x.dtype),))) == excused
+    assert is_lacked(engine.profile, message, Case(graph, (np.ones(1, x.dtype),))) == excused
 
 
 def test_named_dimensions_can_be_fixed_at_the_sizes_fed(engine):

@@ -90,7 +90,7 @@ def test_an_internal_failure_is_no_limit(engine, name):
 
 def test_asking_for_constants_is_no_limit_where_all_are_constants(engine):
     case = node("MelWeightMatrix", constants=list(MEL), **MEL)
-    assert not is_lacked(engine.adapter.lacking, "Expect all inputs to be constants", case)
+    assert not is_lacked(engine.profile, "Expect all inputs to be constants", case)
 
 
 def test_a_symbolic_batch_runs(engine):

@@ -10,6 +10,7 @@ from onnxfuzz.case.model import Port
 from onnxfuzz.case.reading import read_cases
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died, Refused, Returned, TimedOut
+from onnxfuzz.engines.profile import ErrorPattern, Profile
 from onnxfuzz.generate.mutate import fresh
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import evaluate
@@ -138,7 +139,9 @@ def test_an_operator_that_we_lack_is_judged_by_the_given_outputs(engine, monkeyp
 
 
 def test_a_declared_limit_stays_one_where_the_unoptimised_graph_drops_the_node(engine, monkeypatch):
-    monkeypatch.setattr(engine.adapter, "lacking", {"Attribute saturate is only used": "Cast"})
+    monkeypatch.setattr(
+        engine, "profile", Profile(error=(ErrorPattern("Attribute saturate is only used", "Cast"),))
+    )
     nodes = [("Cast", ("c",), ("t",), {"to": 10, "saturate": 0}), ("Neg", ("t",), ("y",))]
     case = example(nodes, {"c": np.float32([1])}, ["c"], opset=19).case
     assert examine(engine, case).kind in ("unsupported", "ok")

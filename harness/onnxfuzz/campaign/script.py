@@ -27,10 +27,12 @@ from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
 from onnxfuzz.case.text import printable
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.user_profiles import using
 from onnxfuzz.errors import BadInput, NewerFormat, OnnxfuzzError
 from onnxfuzz.generate import mutate
 from onnxfuzz.generate.feeds import more_feeds
 from onnxfuzz.generate.source import Source
+from onnxfuzz.triage.profile_choice import chosen_profiles
 
 _FLAGS = [
     f"-max_len={MAX_CASE_BYTES}",
@@ -47,7 +49,8 @@ class Found(Exception):
 
 
 def fuzz_main(target: str, argv: Sequence[str] | None = None) -> NoReturn:
-    """Fuzz `target`. Besides libFuzzer's arguments, it takes `--engine=E` and `--reports=DIR`.
+    """Fuzz `target`. Besides libFuzzer's arguments, it takes `--engine=E`, `--profile=FILE` and
+    `--reports=DIR`.
 
     Given files in place of folders, it replays them, and fails for a known finding too.
     """
@@ -58,14 +61,16 @@ def fuzz_main(target: str, argv: Sequence[str] | None = None) -> NoReturn:
         for path in paths:
             if not path.exists():
                 raise BadInput(f"{path}: no such file or folder")
-        engine = Engine(flags.get("--engine", "onnxruntime"), coverage=True)
+        spec, reports = flags.get("--engine", "onnxruntime"), Path(flags.get("--reports", "reports"))
+        with using(chosen_profiles([flags["--profile"]] if "--profile" in flags else [], [spec], reports)):
+            engine = Engine(spec, coverage=True)
         seed = int(flags["-seed"]) if flags.get("-seed", "").isdigit() else 0
         source = source_for(target, engine.support, seed or random.getrandbits(31))
         if source is None:
             raise BadInput(f"{engine.spec} has nothing for the target {target}")
         engine.self_test()
         replaying = bool(paths) and all(path.is_file() for path in paths)
-        callbacks = _Callbacks(source, engine, Path(flags.get("--reports", "reports")), replaying)
+        callbacks = _Callbacks(source, engine, reports, replaying)
     except (OnnxfuzzError, OSError) as error:
         _fail(error)
     np.seterr(all="ignore")

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from onnxfuzz.engines.profile import Profile
+from onnxfuzz.engines.user_profiles import in_use
 from onnxfuzz.report.history import Point, Run
 
 
@@ -26,6 +28,8 @@ class Settings:
     """Encoded cases, in disguise. If there are any, every case is one of them at other sizes and values."""
     baseline: str = ""
     """What `--baseline` gave, which overrides the baselines of `known.toml`."""
+    profiles: tuple[Profile, ...] = field(default_factory=in_use, repr=False)
+    """The user's profiles, for the campaign's other processes."""
     cpus: tuple[str, ...] = ()
     """The instruction sets to fuzz each engine under. Empty for the machine's own."""
     every_cpu: bool = False

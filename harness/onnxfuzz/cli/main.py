@@ -7,6 +7,7 @@ import click
 
 from onnxfuzz import __version__
 from onnxfuzz.cli.output import warn
+from onnxfuzz.cli.profile_option import add_profile_option
 from onnxfuzz.errors import OnnxfuzzError
 from onnxfuzz.report.streams import guarded_output
 
@@ -44,6 +45,7 @@ class _Commands(click.Group):
             return None
         module = importlib.import_module(f"onnxfuzz.cli.{_COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
+        add_profile_option(command)
         return command
 
     def main(self, *args: Any, **kwargs: Any) -> Any:

@@ -20,6 +20,7 @@ from onnxfuzz.errors import BadInput, HarnessError
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from onnxfuzz.engines.profile import Accuracy, Limit
     from onnxfuzz.engines.trades import Trades
 
 Runner = Callable[[Sequence[Array]], Sequence[Array]]
@@ -39,15 +40,6 @@ class NotInstalled(HarnessError):
 
 class Unsupported(Exception):
     """Raised by an adapter, on either side, for a case that its runtime has no way to express."""
-
-
-# What a pattern of `Adapter.lacking` may be about, besides the facts of a case that `lacking.py` lists.
-NAMED = "the operator that the pattern's group `op` names"
-ANYTHING = "whatever it is, for a kind of error that the runtime keeps for what it lacks"
-INTEGERS = " | ".join(sorted(name for name in DTYPES if "int" in name))
-VENDORS = "the vendor's own operator that the message names"
-"""Its only definition is its maker's, and that includes the checks of its operands."""
-RECURRENT = "LSTM | GRU | RNN"
 
 
 FILE = b"\1"
@@ -90,8 +82,6 @@ class Support:
     ops: Mapping[str, frozenset[str]] | None = None
     """An operator's key to the names of the dtypes of its first data operand. None claims all of ONNX."""
     opsets: range = range(13, 22)
-    lacks: frozenset[str] = frozenset()
-    """Traits that it refuses, as `ops.traits` spells them: "LSTM layout=1"."""
     threads: bool = False
     optimiser: bool = False
     """Whether `Options.threads` and `Options.optimise` change anything."""
@@ -112,9 +102,17 @@ class Support:
     """What `Options.settings` may hold without changing a result. Of two with one name, the last counts."""
     lossy_settings: tuple[str, ...] = ()
     """Further ones, which give up accuracy by design."""
+    limits: tuple[Limit, ...] = ()
+    """What the engine's profiles say that it lacks. `Engine` fills this in, not the adapter."""
+
+    @property
+    def lacks(self) -> frozenset[str]:
+        """The operators and traits that it lacks in every dtype, such as "LSTM layout=1"."""
+        return frozenset(op for limit in self.limits for op in limit.ops if limit.rules_out(op, ""))
 
     def allows(self, op: str, dtype: str) -> bool:
-        return dtype in (self.dtypes if self.ops is None else self.ops.get(op, ()))
+        claimed = dtype in (self.dtypes if self.ops is None else self.ops.get(op, ()))
+        return claimed and not any(limit.rules_out(op, dtype) for limit in self.limits)
 
 
 class Adapter(ABC):
@@ -127,8 +125,8 @@ class Adapter(ABC):
     """The extra of onnxfuzz that installs the runtime."""
     model_file: ClassVar[str] = "model.onnx"
     """The name that a finding gives to the result of `lower`."""
-    lacking: ClassVar[Mapping[str, str]] = {}
-    """Patterns of the messages with which the runtime says that it lacks something, and their subjects."""
+    profiles: ClassVar[tuple[str, ...]] = ()
+    """The names of the files in `profiles/` that hold the runtime's limits (docs/profiles.md)."""
     reads_files: ClassVar[bool] = False
     """Whether the runtime opens ONNX files itself. `load` then gets a user's model as `FILE` and its path."""
     timeout: ClassVar[float] = 5.0
@@ -145,6 +143,8 @@ class Adapter(ABC):
         """Whether the worker runs under AddressSanitizer's runtime, from which memory pools hide overruns."""
         self.prepared = ""
         """What `prepare` returned."""
+        self.accuracy: Sequence[Accuracy] = ()
+        """What the engine's profiles say about its accuracy. `Engine` fills this in."""
         self.enter: Callable[[str], None] = lambda phase: None
         """`load` calls this with "import" or "compile" to name the phase that a failure belongs to."""
 

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Options
-from onnxfuzz.engines.adapter import ANYTHING, Runner, Unsupported, repeated
+from onnxfuzz.engines.adapter import Runner, Unsupported, repeated
 from onnxfuzz.engines.imported import SEARCH_LINE, Imported
-from onnxfuzz.engines.ort_lacking import LACKING
 
 
 class Backend(Imported):
     name = "backend"
-    lacking: ClassVar = {
-        r"^(NotImplementedError|BackendIsNotSupposedToImplementIt|SkipTest)\b": ANYTHING
-    } | LACKING
+    profiles = ("backend", "onnxruntime")
     """Many backends hand what they cannot do themselves to onnxruntime."""
 
     def prepare(self) -> str:

@@ -13,13 +13,15 @@ import onnx
 
 from onnxfuzz.case.containers import is_container
 from onnxfuzz.case.model import Array, Case, Graph, Node, Options, Port
-from onnxfuzz.engines import registry, wire
+from onnxfuzz.engines import registry, user_profiles, wire
 from onnxfuzz.engines.adapter import FILE, Adapter, Support, Unsupported, named_sizes
 from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.lacking import is_lacked
 from onnxfuzz.engines.needs import Needs, needs_of
 from onnxfuzz.engines.outcome import Died, Outcome, Refused, Returned
 from onnxfuzz.engines.process import Process
+from onnxfuzz.engines.profile import merged
+from onnxfuzz.engines.profile_file import shipped_profile
 from onnxfuzz.engines.supervisor import Supervisor
 from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Message, Request
 from onnxfuzz.errors import BadInput, HarnessError
@@ -55,11 +57,22 @@ class Engine:
     """The constructor starts the workers' parent and returns at once. The first use waits for it."""
 
     def __init__(
-        self, spec: str, *, coverage: bool = False, asan: bool = False, timeout: float | None = None
+        self,
+        spec: str,
+        *,
+        coverage: bool = False,
+        asan: bool = False,
+        timeout: float | None = None,
+        baseline_of: str = "",
     ) -> None:
+        """`baseline_of` names an engine whose user's profiles hold for this one too."""
         parsed = registry.parse(spec)
         self.spec, self.name, self.asan = spec, parsed.name, asan
         self.adapter = adapter = registry.adapter_for(spec)
+        names = {self.name, baseline_of or self.name}
+        chosen = [profile for profile in user_profiles.in_use() if any(map(profile.is_for, names))]
+        self.profile = merged([*map(shipped_profile, adapter.profiles), *chosen])
+        adapter.accuracy = self.profile.accuracy
         self.timeout = adapter.timeout * (4 if asan else 1) if timeout is None else timeout
         self.suspects: list[Case] = []
         """Cases that returned, but killed their worker when their model was freed to make room for the next.
@@ -92,9 +105,9 @@ class Engine:
         reply = self.supervisor.exchange(("build",), _DIGEST_SECONDS, lambda: Needs(0, 0))
         return (reply[1], reply[2]) if reply[0] == "answer" else ("", "")
 
-    @property
+    @cached_property
     def support(self) -> Support:
-        return self.supervisor.ready().support
+        return self.profile.narrowed(self.supervisor.ready().support)
 
     @property
     def optimisers(self) -> list[str]:
@@ -301,7 +314,7 @@ class Engine:
         return self.adapter.results(outcome, case) if isinstance(outcome, Returned) else outcome
 
     def _refused(self, case: Case, phase: str, message: str, unsupported: bool, *place: Any) -> Refused:
-        lacked = unsupported or is_lacked(self.adapter.lacking, message, case)
+        lacked = unsupported or is_lacked(self.profile, message, case)
         return Refused(phase, message, lacked, Location(*place) if place else None)
 
     def _warm_up(self, process: Process) -> Message | None:

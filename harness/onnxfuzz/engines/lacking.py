@@ -1,13 +1,7 @@
-"""Whether a runtime's error only says that it lacks something which the case really has.
-
-An adapter's `lacking` maps the pattern of each such message to what it is about: alternatives, with " | "
-between them. Each is an operator's key ("LSTM"), one with a trait ("LSTM layout=1"), a dtype ("bfloat16"), or
-one of the words in `facts_of`. With " & " between them, several must all be there. After " with " comes
-a condition from `limit_conditions.py`, which a node of one of the operators before it must meet.
-"""
+"""Whether a case has something that its engine's profile says it lacks. docs/profiles.md has the rules."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -17,21 +11,73 @@ import onnx
 
 from onnxfuzz.case.containers import is_container, spelled
 from onnxfuzz.case.model import Case, DType, Graph, Node, walk
-from onnxfuzz.engines.adapter import ANYTHING, NAMED, VENDORS
 from onnxfuzz.engines.limit_conditions import Site, holds
 from onnxfuzz.engines.ort_values import SMALL_DTYPES
-from onnxfuzz.ops.evaluate import evaluate
+from onnxfuzz.engines.profile import Limit, Profile, among
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import NAMES
+from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.ops.nesting import called
 from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.schema import signature
 from onnxfuzz.ops.traits import attribute_traits, operand_traits
+
+# What an error may be about, besides operators and dtypes.
+NAMED, VENDORS, ANYTHING = "named operator", "named vendor operator", "anything"
+WORDS = ("container", "string", "small dtype", "symbolic", "fed operand", "subgraph", "function")
 
 _DEEPEST = 8
 _DTYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "stash_type", "softmax_precision")
 
 
-def is_lacked(lacking: Mapping[str, str], message: str, case: Case) -> bool:
-    matches = ((re.search(pattern, message), about) for pattern, about in lacking.items())
-    return any(_has(case, about, found) for found, about in matches if found)
+def is_lacked(profile: Profile, message: str, case: Case) -> bool:
+    """Whether a clean error with this message only says that the engine lacks something of the case."""
+    matches = ((re.search(entry.pattern, message), entry.about) for entry in profile.error)
+    return any(_has(case, about, found) for found, about in matches if found) or bool(
+        covering([limit for limit in profile.unsupported if limit.excuses != "nothing"], case)
+    )
+
+
+def covering(limits: Sequence[Limit], case: Case, expected: Expected | None = None) -> Limit | None:
+    """The first of the limits that covers the case. `expected` saves evaluating the case."""
+    if not limits:
+        return None
+    graph = case.graph
+    values = cache(lambda: (expected or evaluate(case)).values)
+    keys = {node.key for node in _as_called(graph.nodes, graph)}
+    dtypes = cache(lambda: {NAMES.get(dtype) for dtype in _dtypes(graph)})
+
+    def covers(limit: Limit) -> bool:
+        if limit.opsets and not among(graph.opset, limit.opsets):
+            return False
+        if limit.ops and not any(op.partition(" ")[0] in keys for op in limit.ops):
+            return False
+        if not (limit.ops or limit.ranks or limit.condition):
+            return not limit.dtypes or not dtypes().isdisjoint(limit.dtypes)
+        return any(_meets(limit, site, graph.opset) for site in _sites(graph, set(limit.ops), values))
+
+    return next(filter(covers, limits), None)
+
+
+def _meets(limit: Limit, site: Site, opset: int) -> bool:
+    """With operators, dtypes and ranks are those of the node's data. Without, any of its tensors counts."""
+    node = site.node
+    if limit.dtypes or limit.ranks:
+        names = _data_names(node, opset) if limit.ops else (*node.inputs, *node.outputs)
+        if not any(
+            (not limit.dtypes or NAMES.get(x.dtype) in limit.dtypes)
+            and (not limit.ranks or among(x.ndim, limit.ranks))
+            for x in filter(None, map(site.find, names))
+        ):
+            return False
+    return not limit.condition or holds(limit.condition, site)
+
+
+def _data_names(node: Node, opset: int) -> Sequence[str]:
+    sig = signature(OPS[node.key], opset) if node.key in OPS else None
+    if sig is None:
+        return node.inputs[:1]
+    return (node.outputs[sig.outputs.index(sig.main) :] if sig.data is None else node.inputs[sig.data :])[:1]
 
 
 def _has(case: Case, about: str, found: re.Match[str]) -> bool:
@@ -44,17 +90,16 @@ def _has(case: Case, about: str, found: re.Match[str]) -> bool:
         return any(node.op == found["op"] and _is_vendors(node) for node in graph.all_nodes())
     subjects, _, condition = about.partition(" with ")
     if condition:
-        return any(holds(condition, site) for site in _sites(case, set(subjects.split(" | "))))
+        sites = _sites(graph, set(subjects.split(" | ")), cache(lambda: evaluate(case).values))
+        return any(holds(condition, site) for site in sites)
     facts = set(facts_of(graph))
     return any(facts.issuperset(all_of.split(" & ")) for all_of in subjects.split(" | "))
 
 
-def _sites(case: Case, subjects: set[str]) -> Iterator[Site]:
-    """The nodes that are among the subjects. We know the tensors only of those in the main graph."""
-    graph = case.graph
-    values = cache(lambda: evaluate(case).values)
+def _sites(graph: Graph, subjects: set[str], values: Callable[[], Mapping[str, Bounds]]) -> Iterator[Site]:
+    """The nodes among the subjects, or all if there are none. We know only the main graph's tensors."""
     for node in _as_called(graph.nodes, graph):
-        if not subjects.isdisjoint(_node_facts(node, graph)):
+        if not subjects or not subjects.isdisjoint(_node_facts(node, graph)):
             main = any(node is other for other in graph.nodes)
             yield Site(node, (lambda name: values().get(name)) if main else lambda name: None)
 

@@ -30,6 +30,10 @@ class Site(NamedTuple):
         return self.value(names[0]).shape if any(names) else ()
 
 
+def is_condition(text: str) -> bool:
+    return any(re.fullmatch(pattern, text) for pattern in _CONDITIONS)
+
+
 def holds(condition: str, site: Site) -> bool:
     try:
         for pattern, test in _CONDITIONS.items():
@@ -37,7 +41,7 @@ def holds(condition: str, site: Site) -> bool:
                 return bool(test(site, *found.groups()))
     except Unknown:
         return True
-    except (TypeError, ValueError):  # An attribute is malformed, and so the model is invalid.
+    except (TypeError, ValueError, IndexError):  # The node lacks the operand, or an attribute is malformed.
         return False
     raise KeyError(f"a declared limit names the unknown condition {condition!r}")
 
@@ -100,7 +104,7 @@ _CONDITIONS: dict[str, Callable[..., object]] = {
     ),
     "a scalar input": lambda site: not site.shape(0),
     "a NaN": _may_be_nan,
-    r"several values in operand (.+)": _has_several,
+    r"several values in operand (\d+(?: or \d+)*)": _has_several,
     r"a value other than zero in operand (\d+)": _has_nonzero,
     r"unequal channels in operand (\d+)": _has_unequal_channels,
     r"heads whose size is no multiple of (\d+)": _has_odd_heads,
@@ -109,7 +113,9 @@ _CONDITIONS: dict[str, Callable[..., object]] = {
     ),
     r"a value for each row in operand (\d+)": lambda site, at: site.shape(int(at)) not in ((), (1,)),
     r"data of (.+)": _has_dtype,
-    r"a rank other than (.+)": lambda site, ranks: str(len(site.shape(0))) not in ranks.split(" or "),
+    r"a rank other than (\d+(?: or \d+)*)": lambda site, ranks: (
+        str(len(site.shape(0))) not in ranks.split(" or ")
+    ),
     r"the attribute (\w+)": lambda site, name: name in site.node.attrs,
     r"no positive (\w+)": lambda site, name: site.node.attrs.get(name, 0) <= 0,
     r"a (\w+) of zero": lambda site, name: site.node.attrs.get(name) == 0,

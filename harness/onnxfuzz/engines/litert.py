@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from onnxfuzz.case import tflite_ops as ops
 from onnxfuzz.case.model import Array, Case, Graph, Options, operator_key
-from onnxfuzz.engines.adapter import ANYTHING, Adapter, Runner, Support, Unsupported
+from onnxfuzz.engines.adapter import Adapter, Runner, Support, Unsupported
 from onnxfuzz.errors import BadInput
 
 _RESOLVERS = {
@@ -27,16 +27,7 @@ class LiteRT(Adapter):
     extra = "litert"
     model_file = "model.tflite"
     cpuid_readers = ("ai_edge_litert/libpywrap_litert_common.so",)
-    lacking: ClassVar = {
-        r"Didn't find op for builtin opcode": ANYTHING,
-        r"Encountered unresolved custom op|Select TensorFlow op\(s\)": ANYTHING,
-        # It wants both directions of one size.
-        r"bidirectional_sequence_lstm\.cc:\d+ \w+->dims->data\[\d\] != n_(cell|output) ": (
-            f"{ops.DOMAIN}.{ops.BIDIRECTIONAL_LSTM}"
-        ),
-        r"Div only supports": f"Div | {ops.DOMAIN}.{ops.DIV}",
-        r"is not supported by floor_mod": "Mod",
-    }
+    profiles = ("litert",)
 
     def prepare(self) -> str:
         if self.argument and self.argument not in _RESOLVERS:
@@ -99,15 +90,11 @@ class LiteRT(Adapter):
     def support(self) -> Support:
         claims = {op: frozenset(dtypes) for op, dtypes in ops.FROM_ONNX.items()}
         claims[operator_key(ops.DOMAIN, ops.DIV)] = claims["Div"].union(ops.QUANTISED)
-        # Its float DIV flushes subnormal numbers and may saturate. TFLite allows that; ONNX does not.
-        claims["Div"] -= {"float32"}
         claims.update({operator_key(ops.DOMAIN, op): frozenset({"float32"}) for op in ops.SIDES})
-        lacks = frozenset({"Mod fmod=1"})
         switches = tuple(self.optimisers())
         return Support(
             claims,
             range(14, 22),
-            lacks,
             threads=True,
             optimiser=bool(switches),
             switches=switches,

@@ -23,7 +23,6 @@ from onnxfuzz.engines.adapter import (
     path_or_bytes,
     repeated,
 )
-from onnxfuzz.engines.ort_lacking import LACKING
 
 if TYPE_CHECKING:
     from onnxfuzz.engines.trades import Trades
@@ -43,7 +42,7 @@ class OnnxRuntime(Adapter):
     warms_up = True
     reads_files = True
     cpuid_readers = ("onnxruntime/capi/onnxruntime_pybind11_state*.so",)
-    lacking = LACKING
+    profiles = ("onnxruntime",)
 
     def companions(self, release: str) -> list[str]:
         built_for_numpy_1 = tuple(map(int, re.findall(r"\d+", release)[:2])) < (1, 19)
@@ -120,15 +119,11 @@ class OnnxRuntime(Adapter):
         return str(onnxruntime.__version__)
 
     def support(self) -> Support:
-        lacks = frozenset(
-            f"{op} {trait}" for op in ("LSTM", "GRU", "RNN") for trait in ("layout=1", "no hidden_size")
-        ) | frozenset({"LSTM clip=0", "GRU clip=0"})
         newest = ort_claims.newest_opset(lambda model: self.load(model, (), Options()), 21)
         ops = ort_claims.kernels(self._core, self._chosen)
         return Support(
             ops,
             range(7, newest + 1),
-            lacks,
             threads=True,
             optimiser=True,
             functions=True,

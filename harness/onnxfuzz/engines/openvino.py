@@ -7,14 +7,11 @@ import os
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, ClassVar
+from typing import Any
 
 from onnxfuzz.case.model import Array, Case, Graph, Options
 from onnxfuzz.engines import ort_claims
 from onnxfuzz.engines.adapter import (
-    ANYTHING,
-    DTYPES,
-    NAMED,
     Adapter,
     Runner,
     Support,
@@ -31,8 +28,6 @@ _PLAIN_TYPES = {
     "f64",
     *(f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)),
 }
-_UNKNOWN = ("Affine", "Elu", "LeakyRelu", "ScaledTanh", "Softplus", "Softsign", "ThresholdedRelu")
-"""The activations that its recurrent operators lack."""
 
 
 class OpenVino(Adapter):
@@ -42,29 +37,7 @@ class OpenVino(Adapter):
     timeout = 20.0
     reads_files = True
     _caller: ThreadPoolExecutor | None = None
-    lacking: ClassVar = {
-        r"No conversion rule found for operations?: (\S*\.)?(?P<op>\w+)": NAMED,
-        r"OpenVINO does not support the following ONNX operations: (\S*\.)?(?P<op>\w+)": NAMED,
-        r"No conversion rule found for operations?: util::\w*(Sequence|Optional)": "container",
-        r"Unsupported operation of type": ANYTHING,
-        r"(Unknown|Unsupported) activation function": "LSTM activations | GRU activations | RNN activations",
-        r"Unsupported padding mode": "Pad mode=wrap",
-        r"this type of coordinate transformation mode is not supported": " | ".join(
-            f"Resize coordinate_transformation_mode={mode}"
-            for mode in ("half_pixel_symmetric", "tf_crop_and_resize")
-        ),
-        r"CPU plug-in doesn't support \w+ operation with dynamic rank|rank has to be known": (
-            "fed operand | subgraph | symbolic"
-        ),
-        r"doesn't support non per-tensor quantization for axis": (
-            "QuantizeLinear | DequantizeLinear with several values in operand 1"
-        ),
-        r"Input element type must be f32, ": "Resize | Upsample with data of "
-        + " or ".join(sorted({*DTYPES, "string"} - {"float32"})),
-        r"only supports resize on spatial dimensions": "Resize | Upsample with a rank other than 1 or 2",
-        r"Loading input model\s+Unsupported type": "float8_e4m3fnuz | float8_e5m2fnuz",
-        r"Training mode is not supported for Dropout": "Dropout input training_mode",
-    }
+    profiles = ("openvino",)
 
     def environment(self) -> dict[str, str]:
         """Unless told, oneTBB loads libraries with RTLD_DEEPBIND, on which AddressSanitizer aborts."""
@@ -110,11 +83,7 @@ class OpenVino(Adapter):
         return str(openvino.__version__).partition("-")[0]
 
     def support(self) -> Support:
-        # The CPU plugin computes float64 in float32, and bfloat16 tensors have no NumPy form in its API.
-        lacks = frozenset(f"{op} activations={name}" for op in ("LSTM", "GRU", "RNN") for name in _UNKNOWN)
-        return Support(
-            dtypes=DTYPES - {"float64", "bfloat16"}, lacks=lacks, threads=True, max_nodes=8, slow_load=True
-        )
+        return Support(threads=True, max_nodes=8, slow_load=True)
 
     def libraries(self) -> list[str]:
         patterns = ("libopenvino_onnx_frontend.so*", "libopenvino.so*", "libopenvino_intel_cpu_plugin.so")

@@ -5,32 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from onnxfuzz.case.model import Case, Options
-from onnxfuzz.engines.adapter import ANYTHING, INTEGERS, NAMED, RECURRENT, Adapter, Runner, Support, repeated
+from onnxfuzz.engines.adapter import Adapter, Runner, Support, repeated
 
 
 class Reference(Adapter):
     name = "reference"
     distribution = "onnx"
     warms_up = True
-    lacking: ClassVar = {
-        r"^(NotImplementedError|RuntimeImplementationError|RuntimeContextError)": ANYTHING,
-        r"No implementation for operator '(?P<op>\w+)'": NAMED,
-        r"Unknown activation function": "LSTM activations | GRU activations | RNN activations",
-        r"activation_(alpha|beta) must have the same size as num_directions": RECURRENT,
-        r"Scan is not implemented for": "Scan",
-        r"dimensions with B > 0": "TfIdfVectorizer with an empty tensor",
-        # It has no form for an optional that is empty.
-        r"an array of objects holds|no ONNX corresponding type": "container",
-        r"does not support integer input": INTEGERS,
-        r"Reflect padding cannot exceed": "Pad mode=reflect",
-        r"ceil_mode is not supported with auto_pad": "AveragePool ceil_mode=1 | MaxPool ceil_mode=1"
-        " | LpPool ceil_mode=1",
-    }
+    profiles = ("reference",)
 
     def source_file(self, name: str, libraries: Sequence[Path]) -> str:
         from onnx.reference.ops import _op_list

@@ -10,12 +10,12 @@ import os
 import sys
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from onnxfuzz.case.model import Case, Options
-from onnxfuzz.engines.adapter import ANYTHING, NAMED, Runner, Support
+from onnxfuzz.engines.adapter import Runner, Support
 from onnxfuzz.engines.imported import SEARCH_LINE, Imported
 from onnxfuzz.engines.outcome import Outcome, Returned
 from onnxfuzz.errors import BadInput
@@ -31,16 +31,7 @@ class Rewrite(Imported):
     name = "rewrite"
     timeout = 20.0
     warms_up = True  # A tool may import most of itself at its first call, which every worker would repeat.
-    lacking: ClassVar = {
-        r"^NotImplementedError\b": ANYTHING,
-        # These are ONNX's version converter's, which other tools call too.
-        r"No Adapter (From|To) Version \S+ for (?P<op>\w+)": NAMED,
-        r"has no registered schema; cannot convert": "SimplifiedLayerNormalization",
-        r"(?P<op>\w+) in opset \d+ requires": NAMED,
-        r"No Previous Version of (?P<op>\w+) exists": NAMED,
-        r"operator '(?P<op>\w+)'.* is unallowed for Opset Version": NAMED,
-        r"version_converter/adapters/.*(not supported|unallowed for|conversion to opset)": ANYTHING,
-    }
+    profiles = ("rewrite",)
 
     def prepare(self) -> str:
         return self.folder_for(self._call()[0], _EXAMPLES)

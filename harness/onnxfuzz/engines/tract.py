@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from onnxfuzz.case.model import Array, Case, Options, Shape
 from onnxfuzz.engines.adapter import (
-    DTYPES,
-    INTEGERS,
-    NAMED,
     Adapter,
     Runner,
-    Support,
     Unsupported,
     beside_script,
     path_or_bytes,
@@ -21,8 +17,6 @@ from onnxfuzz.engines.adapter import (
 )
 from onnxfuzz.engines.memory_file import memory_file
 
-_FLOATS = "float16 | float64"
-_SEQUENCE_LENS = tuple(f"{op} input sequence_lens" for op in ("LSTM", "GRU", "RNN"))
 _NEEDS_SHAPES = r"\bSym\(|Undetermined symbol|square of symbols|Expect concrete shape|constant input shape"
 """A symbolic dimension stands for every size there, so a model that fits only some is refused."""
 
@@ -35,43 +29,7 @@ class Tract(Adapter):
     warms_up = True
     reads_files = True
     cpuid_readers = ("tract/*.so",)
-    lacking: ClassVar = {
-        r"Unimplemented\((?P<op>\w+)\)": NAMED,
-        r"unimplemented operation: (?P<op>\w+)": NAMED,
-        r"blocked quantization is not supported": "DequantizeLinear block_size | QuantizeLinear block_size",
-        r"Unsupported input datum type for Multinomial": "Multinomial & float16",
-        r"Unsupported mode wrap": "Pad mode=wrap",
-        r"Dropout in training mode with a non-zero ratio": "Dropout input training_mode",
-        r"has no type value": "container",
-        r"Unsupported DatumType in the public API String": "string",
-        r"Compress can not be typed": "Compress",
-        r"Invalid axis geometry for SAME padding": "ConvTranspose auto_pad",
-        r"then_body.output_fact": "If",
-        # Dtypes that an operator lacks. TDim, its type for sizes, is its own choice and so no excuse.
-        r"Unknown DatumType": "small dtype",
-        r"does not support F64|only supports f32 and f16": "float64",
-        r"does not support F16": "float16",
-        r"does not support [IU]\d+|\bU\d+ is not a number|only supports f32 and f16": INTEGERS,
-        r"does not support Bool|Bool is not a number": "bool",
-        r"Applying rule \w+\[\d\]\.datum_type == F32\s+\d: Impossible to unify F\d+ with F32": _FLOATS,
-        r"Applying rule \w+\[\d\]\.datum_type == F32\s+\d: Impossible to unify I32": "QuantizeLinear & int32",
-        r"seq_len is not supported|seq_len only supported": " | ".join(_SEQUENCE_LENS),
-        # Operands that it takes only as constants, and sizes that it takes only as numbers.
-        r"(Expect \w+|Need \w+|expected) to be (a )?const|must be (a )?const": "fed operand",
-        r"Params are not const|expected axes as a constant": "fed operand",
-        r"typable only if \w+ is a const|Expect constant integer": "fed operand",
-        r"Expect all inputs to be constants": "MelWeightMatrix fed operand",
-        r"Axis input must be a known scalar": "DFT fed operand",
-        r"Expect constant input size": "HammingWindow | HannWindow | BlackmanWindow",
-        r"Expected dim and value to be determined": "OneHot fed operand",
-        r"Neither sizes nor scales makes sense": "Resize fed operand | Upsample fed operand",
-        r"shape input is variable": "fed operand | ConstantOfShape",
-        r"Can not compute (a shape with square of symbols|output shape\..*\bSym\()": "fed operand",
-        r"ToTypedTranslator\s+Caused by:\s+Undetermined symbol in expression": "fed operand",
-        r"(Impossible to unify|Reshape volume mismatch:) .*\bSym\(": "fed operand",
-        # Without a node's name, this is the conversion of an output that it has left as a formula.
-        r"^TractError: Undetermined symbol in expression": "fed operand",
-    }
+    profiles = ("tract",)
 
     def environment(self) -> dict[str, str]:
         return {"RUST_BACKTRACE": "0"}
@@ -126,9 +84,6 @@ class Tract(Adapter):
         self._tract, self._reader = tract, tract.onnx()
         self._file = memory_file()  # It reads models only from paths.
         return str(tract.version())
-
-    def support(self) -> Support:
-        return Support(dtypes=DTYPES - {"bfloat16"}, lacks=frozenset(_SEQUENCE_LENS))
 
     def libraries(self) -> list[str]:
         return [str(self._tract.bindings.dylib_path)]

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Options
-from onnxfuzz.engines.adapter import ANYTHING, DTYPES, INTEGERS, NAMED, Adapter, Runner, Support, repeated
-
-_NO_FLOATS = f"{INTEGERS} | bool | bfloat16"
-_UNSIZED = "symbolic | fed operand"
+from onnxfuzz.engines.adapter import DTYPES, Adapter, Runner, Support, repeated
 
 
 class Tvm(Adapter):
@@ -21,35 +18,7 @@ class Tvm(Adapter):
     extra = "tvm"
     timeout = 30.0
     warms_up = True
-    lacking: ClassVar = {
-        r"^(OpNotImplemented|NotImplementedError)": ANYTHING,
-        r"^\w+: (?P<op>[A-Z]\w+)(-\d+)? .*(is not supported yet|is unsupported|only supports)": NAMED,
-        r"Only .* reductions are supported": "ScatterND reduction | ScatterElements reduction",
-        r"Scatter with .* is unsupported": "ScatterElements",
-        r"Only resize1d|for (scale|size) is currently unsupported": "Resize",
-        r"only 1D/2D/3D/ pooling": "AveragePool | MaxPool | LpPool with a rank other than 3 or 4 or 5",
-        r"is not currently supported": "Attention | com.microsoft.Attention",
-        r"TopK sorted must be 1": "TopK sorted=0",
-        r"Unsupported PRelu slope shape": "PRelu",
-        r"Empty optional graph outputs are not supported": "container",
-        # Dtypes that an operator lacks.
-        r"unknown dtype `object`": "string",
-        r"Unsupported input dtype": "TopK",
-        r"Types .* are supported only": "Exp",
-        r"only support float32 and float16": "float64 | bfloat16",
-        r"only applies to float|to have float dtype|only supports floating-point": _NO_FLOATS,
-        r"Data type \S+ not supported": "bfloat16",
-        r"BatchNormalization requires \w+ and \w+ to have the same dtype": "BatchNormalization",
-        # Operands that it takes only as constants, and sizes that it takes only as numbers.
-        r"Only constant \w+ (currently )?supported": "fed operand",
-        r"Dynamic (pads|axes) are not supported": "Pad fed operand",
-        r"Dynamic Split not yet supported": "Split fed operand",
-        r"TopK k must be a constant": "TopK fed operand",
-        r"cannot handle ShapeExpr inputs|does not support ShapeExpr input": "Shape",
-        r"requires a statically known|Dynamic Tile requires known": _UNSIZED,
-        r"Only support (known|static) (ndim|shape)": _UNSIZED,
-        r"Cannot broadcast symbolic dimension|has a symbolic extent that cannot be proven": _UNSIZED,
-    }
+    profiles = ("tvm",)
 
     def companions(self, release: str) -> list[str]:
         return ["numpy", "onnx"]

@@ -6,6 +6,7 @@ from copy import copy
 from typing import NamedTuple
 
 from onnxfuzz.case.model import Case, DType
+from onnxfuzz.engines.lacking import covering
 from onnxfuzz.generate import tweaks
 from onnxfuzz.generate.aims import Aim, Style, aimed_graph
 from onnxfuzz.generate.builder import Builder
@@ -24,7 +25,6 @@ from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, results_within
 from onnxfuzz.ops.description import STEPS
 from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.ops.registry import OPS
-from onnxfuzz.ops.traits import attribute_traits, operand_traits
 
 LARGEST_RESULT = 1 << 18
 """In elements. Bounds hold many copies of a result in a wider type, in a process that has no memory limit."""
@@ -32,7 +32,7 @@ _LONG_SUM_SHARE = 0.02
 """Of fresh graphs. Each costs as much as several ordinary ones."""
 _ILLEGAL_SHARE = 0.03
 _LACKED_SHARE = 0.02
-"""Of the cases with a trait that the engine says it lacks, this share is tried all the same."""
+"""Of the cases that a limit in the engine's profile covers, this share is tried all the same."""
 
 
 class Proposal(NamedTuple):
@@ -118,22 +118,12 @@ def _small_results() -> Iterator[None]:
 def _proposal(source: Source, made: Example | Proposal | None) -> Proposal | None:
     if made is None or not made.case.graph.nodes or not in_focus(source, made.case):
         return None
-    if source.support.lacks and _lacked(source, made.case) and source.rng.random() > _LACKED_SHARE:
+    if covering(source.support.limits, *made) and source.rng.random() > _LACKED_SHARE:
         return None
     if not source.regions and source.rng.random() < _ILLEGAL_SHARE:
         broken = break_one(source, Editor.of(made.case).seal())
         return Proposal(*(broken or made))
     return Proposal(*made)
-
-
-def _lacked(source: Source, case: Case) -> bool:
-    lacks, opset = source.support.lacks, case.graph.opset
-    return any(
-        f"{node.key} {trait}" in lacks
-        for node in case.graph.all_nodes()
-        if node.key in source.limited
-        for trait in (*attribute_traits(node, opset), *operand_traits(node, opset))
-    )
 
 
 def _fresh(source: Source) -> Example | Proposal | None:

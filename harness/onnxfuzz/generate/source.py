@@ -34,8 +34,6 @@ class Source:
         self.values = Values(self.rng)
         self.support = support
         self.max_nodes = min(max_nodes, support.max_nodes)
-        self.limited = {trait.partition(" ")[0] for trait in support.lacks}
-        """The operators of which the engine lacks some trait."""
         self.wanted_dtypes = frozenset(dtypes)
         self.cpus: Sequence[str] = ("",)
         """The instruction sets to take turns, as `Options.cpu` names them. New cases get the first."""

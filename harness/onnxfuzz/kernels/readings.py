@@ -22,6 +22,8 @@ class Step(Enum):
 
     NODE = auto()
     """What a node's kernel returned: the node, its kernel, and the `Expected` that holds its operands."""
+    RESULTS = auto()
+    """An operator's results: the node, its operands, and a function from operands to results."""
     INTEGER_MATMUL = auto()
     """The int32 sums of a matrix product: both operands as they are stored."""
     INTEGER_CONV = auto()

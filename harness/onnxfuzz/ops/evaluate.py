@@ -175,6 +175,14 @@ class Expected:
             kernel = partial(op.kernel, **{**attrs, **more})
             made = amended(Step.NODE, kernel(*inputs), node, kernel, self)
             results = (made,) if isinstance(made, Bounds) else made
+        if trying_readings():
+
+            def again(operands: Sequence[Bounds | None]) -> Sequence[Any]:
+                if op is None or op.kernel is function_body:
+                    return self._through_body(node, operands, attrs, [])
+                return (y,) if isinstance(y := kernel(*operands), Bounds) else y
+
+            results = amended(Step.RESULTS, results, node, inputs, again)
         if op is not None and not node.domain and not _TYPING.isdisjoint(attrs):
             _check_result(op, opset, results[0].dtype)
         if op is not None and op.hazards is not None and self.live:

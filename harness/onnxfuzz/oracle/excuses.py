@@ -2,9 +2,11 @@
 
 A crash, a hang, a write to an input and a result that differs from a user's given outputs have no excuse.
 
-A result outside the usual bounds has two:
+A result outside the usual bounds has four:
 - another reading of the specification (`for_values`). `kernels/choices.py` declares each one.
 - a trade of accuracy for speed that stays within 1% (`for_values` too). `trades.py` has the rule.
+- the accuracy that the engine's profile documents (`for_values` too). `engines/accuracy.py` applies it.
+- a feature that the profile says the engine lacks without refusing it (`for_lacked_feature`).
 
 A result is left unjudged, and does not count as `ok`, for the reasons in `unjudged`, and where its bounds are
 loose (`tightness.py`). A clean error is excused by the first of `_FOR_ERRORS` that holds.
@@ -12,7 +14,10 @@ loose (`tightness.py`). A clean error is excused by the first of `_FOR_ERRORS` t
 
 from collections.abc import Callable
 
+from onnxfuzz.case.model import Case
+from onnxfuzz.engines.lacking import covering
 from onnxfuzz.engines.outcome import Returned
+from onnxfuzz.engines.profile import Profile
 from onnxfuzz.ops.evaluate import NEVER_RUN, Expected
 from onnxfuzz.oracle.passes import under
 from onnxfuzz.oracle.readings import explained as for_values
@@ -20,7 +25,7 @@ from onnxfuzz.oracle.readings import invalid_under
 from onnxfuzz.oracle.refusals import Refusal
 from onnxfuzz.oracle.verdict import Verdict
 
-__all__ = ["for_error", "for_values", "unjudged"]
+__all__ = ["for_error", "for_lacked_feature", "for_values", "unjudged"]
 
 
 def unjudged(expected: Expected, outcome: Returned) -> str:
@@ -28,6 +33,17 @@ def unjudged(expected: Expected, outcome: Returned) -> str:
     if outcome.unknown or expected.outputs is not None:
         return outcome.unknown
     return f"an invalid case ran ({expected.invalid})" if expected.invalid else expected.unknown
+
+
+def for_lacked_feature(profile: Profile, case: Case, verdict: Verdict) -> Verdict:
+    """`unsupported` for a wrong result that a limit covers. Only the wrong region counts, if known."""
+    if verdict.kind != "mismatch" or (isinstance(verdict.outcome, Returned) and verdict.outcome.clobbered):
+        return verdict
+    limits = [limit for limit in profile.unsupported if limit.excuses == "results"]
+    if (limit := covering(limits, verdict.region or case)) is None:
+        return verdict
+    detail = ": ".join(filter(None, ("its profile says that it lacks something of this case", limit.source)))
+    return Verdict("unsupported", detail, outcome=verdict.outcome)
 
 
 def for_error(refusal: Refusal) -> Verdict | None:

@@ -20,7 +20,7 @@ from onnxfuzz.generate.editor import Example
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.ops.recurrent import STEPWISE
-from onnxfuzz.oracle import tightness
+from onnxfuzz.oracle import excuses, tightness
 from onnxfuzz.oracle.exposing import LOOPS, NotExposed
 from onnxfuzz.oracle.given import with_given
 from onnxfuzz.oracle.outcomes import judge
@@ -114,6 +114,7 @@ def assess(
             direct = direct or flowing()
             direct = replace(direct, detail=f"{LOOSE}, and {error}") if direct.detail == LOOSE else direct
     assert direct is not None
+    direct = excuses.for_lacked_feature(engine.profile, case, direct)
     return with_given(engine, case, direct, given) if given else direct
 
 

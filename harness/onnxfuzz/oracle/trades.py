@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case
+from onnxfuzz.engines.accuracy import with_accuracy
 from onnxfuzz.engines.adapter import Adapter
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.engines.trades import Consent, Trade, Trades
@@ -42,7 +43,7 @@ def regions_of(model: Case) -> Iterator[None]:
 
 def trades_of(adapter: Adapter | None, case: Case) -> Trades:
     """The trades that the engine may make in the case: its own, and those of every engine."""
-    own = adapter.trades(_model.get() or case) if adapter else Trades()
+    own = with_accuracy(adapter.trades(_model.get() or case), adapter.accuracy) if adapter else Trades()
     return own._replace(possible=(*own.possible, FLOAT16_SUMS))
 
 

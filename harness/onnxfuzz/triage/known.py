@@ -64,6 +64,8 @@ class Decisions(NamedTuple):
     """The published bugs count as known."""
     format: int = FORMAT
     """In format 1 an id covers every failure that gives it. From format 2 on, it names one cause."""
+    profiles: tuple[str, ...] = ()
+    """The paths of engines' profiles, from the folder of `known.toml`."""
 
 
 _TABLES = ("findings", "baselines")
@@ -109,16 +111,25 @@ def set_baseline(path: Path, name: str, accepted: Accepted) -> None:
             document["format"] = FORMAT
 
 
+def add_profile(path: Path, profile: str) -> None:
+    with _editing(path) as document:
+        paths = list(dict.fromkeys([*read_decisions(path).profiles, profile]))
+        document["profile"] = paths if len(paths) > 1 else profile
+        if document.get("format") == 2:
+            document["format"] = FORMAT
+
+
 @contextmanager
-def _editing(path: Path, table: str) -> Iterator[Any]:
-    """The document, which has this table. It is saved with the comments and line ends that it had."""
+def _editing(path: Path, table: str = "") -> Iterator[Any]:
+    """The document, which has any table named. It is saved with the comments and line ends that it had."""
     import tomlkit
 
     with locked(path.with_name(".lock")):
         data, text = _read(path)
         _parse(path, text)
         document = tomlkit.parse(text if text.strip() else _FRESH)
-        document.setdefault(table, tomlkit.table(is_super_table=True))
+        if table:
+            document.setdefault(table, tomlkit.table(is_super_table=True))
         yield document
         _parse(path, text := tomlkit.dumps(document))
         if b"\r\n" in data or b"\r\0\n" in data:
@@ -156,7 +167,7 @@ def _parse(path: Path, text: str) -> Decisions:
             raise _Typo(f"format must be a number, such as {FORMAT}", "format")
         if type(catalogue := document.get("catalogue", False)) is not bool:
             raise _Typo("catalogue must be true or false", "catalogue")
-        return Decisions(_entries(document), _baselines(document), catalogue, version)
+        return Decisions(_entries(document), _baselines(document), catalogue, version, _profiles(document))
     except _Typo as typo:
         message, *words = typo.args
         raise BadInput(f"{path}, line {_line_of(text, words)}: {message}") from None
@@ -164,7 +175,7 @@ def _parse(path: Path, text: str) -> Decisions:
 
 def _entries(document: dict[str, Any]) -> dict[str, Entry]:
     for key, value in document.items():
-        if key not in ("format", "catalogue") and not (key in _TABLES and isinstance(value, dict)):
+        if key not in ("format", "catalogue", "profile") and not (key in _TABLES and isinstance(value, dict)):
             raise _Typo(f"unexpected {key!r}: an entry starts with [findings.ID]", key)
     entries: dict[str, Entry] = {}
     for key, table in document.get("findings", {}).items():
@@ -178,8 +189,20 @@ def _entries(document: dict[str, Any]) -> dict[str, Entry]:
     return entries
 
 
+def _profiles(document: dict[str, Any]) -> tuple[str, ...]:
+    given = document.get("profile", [])
+    paths = given if isinstance(given, list) else [given]
+    if not all(isinstance(path, str) and path for path in paths):
+        raise _Typo("profile must be a path in quotes, or a list of those", "profile")
+    return tuple(paths)
+
+
 def _baselines(document: dict[str, Any]) -> dict[str, Accepted]:
     for name, table in (tables := document.get("baselines", {})).items():
+        if isinstance(table, dict) and "profile" in table:
+            raise _Typo(
+                "the line `profile` belongs at the top of the file, before any table", name, "profile"
+            )
         texts = isinstance(table, dict) and all(isinstance(value, str) for value in table.values())
         if not (texts and table.get("engine") and table.keys() <= set(Accepted._fields)):
             raise _Typo(

@@ -1,0 +1,113 @@
+"""Widening a node's bounds by the accuracy that its engine's maker documents in a profile."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from onnxfuzz.case.model import Array, Node
+from onnxfuzz.engines.profile import Accuracy
+from onnxfuzz.engines.trades import PREFIX, Consent, Trade, Trades
+from onnxfuzz.kernels.arithmetic import magnitude
+from onnxfuzz.kernels.bounds import Bounds, either
+from onnxfuzz.kernels.dtypes import FORMATS, Format
+from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
+from onnxfuzz.kernels.readings import Step, chosen
+
+DOCUMENTED = Trade(
+    f"{PREFIX}documented-accuracy",
+    "a function is only as accurate as the engine's profile says",
+    "nothing turns it off",
+    Consent.ASKED,
+)
+
+_Operands = Sequence[Bounds | None]
+
+
+def with_accuracy(trades: Trades, entries: Sequence[Accuracy]) -> Trades:
+    if not entries:
+        return trades
+    amendments = {**trades.amendments, Step.RESULTS: partial(_widened, entries)}
+    return trades._replace(possible=(*trades.possible, DOCUMENTED), amendments=amendments)
+
+
+def _widened(
+    entries: Sequence[Accuracy],
+    results: Sequence[Any],
+    node: Node,
+    operands: _Operands,
+    again: Callable[[_Operands], Sequence[Any]],
+) -> Sequence[Any]:
+    """The amendment for `Step.RESULTS`."""
+    own = [entry for entry in entries if not entry.ops or node.key in entry.ops]
+    if not own or not chosen(DOCUMENTED.name):
+        return results
+    flushing = [entry for entry in own if entry.flushes_subnormals]
+    flushed = [x and _flushed(x, flushing) for x in operands]
+    if any(new is not old for new, old in zip(flushed, operands, strict=True)):
+        # An operand that decides a shape must be exact, and then the usual bounds stand.
+        with suppress(CannotJudge, InvalidOperands):
+            results = [
+                either(a, b) if a and b and a.shape == b.shape else a
+                for a, b in zip(results, again(flushed), strict=True)
+            ]
+        operands = flushed
+    return [y and _flushed(_allowed(y, operands, own), flushing) for y in results]
+
+
+def _for(x: Bounds, entries: Sequence[Accuracy]) -> list[Accuracy]:
+    return [entry for entry in entries if x.is_float and (not entry.dtypes or x.dtype.name in entry.dtypes)]
+
+
+def _flushed(x: Bounds, flushing: Sequence[Accuracy]) -> Bounds:
+    """Bounds that also hold zero wherever they hold a subnormal number."""
+    if not _for(x, flushing):
+        return x
+    normal = FORMATS[x.dtype].smallest_normal
+    low, high = (x.lo > 0) & (x.lo < normal), (x.hi < 0) & (x.hi > -normal)
+    if not np.count_nonzero(low | high):
+        return x
+    return Bounds(np.where(low, 0.0, x.lo), np.where(high, -0.0, x.hi), x.dtype, x.finite)
+
+
+def _allowed(y: Bounds, operands: _Operands, entries: Sequence[Accuracy]) -> Bounds:
+    """Each element gets the largest allowance of the entries whose range its input may lie in."""
+    if not (
+        own := [entry for entry in _for(y, entries) if entry.ulps or entry.ulps_per_input or entry.absolute]
+    ):
+        return y
+    fmt, below, above = FORMATS[y.dtype], np.zeros_like(y.lo), np.zeros_like(y.hi)
+    for entry in own:
+        applies, size = _by_input(entry, operands, y)
+        ulps = entry.ulps + entry.ulps_per_input * size
+        below = np.maximum(below, np.where(applies, ulps * _ulp(y.lo, fmt) + entry.absolute, 0))
+        above = np.maximum(above, np.where(applies, ulps * _ulp(y.hi, fmt) + entry.absolute, 0))
+    lo, hi = y.lo - below, y.hi + above
+    lo, hi = np.where(lo < -fmt.largest, -inf, lo), np.where(hi > fmt.largest, inf, hi)
+    return Bounds(lo, hi, y.dtype).undefined_where(np.isinf(below))
+
+
+def _by_input(entry: Accuracy, operands: _Operands, y: Bounds) -> tuple[Array, Array]:
+    """For each element of the result, whether the entry applies, and the magnitude of its input if finite."""
+    x = operands[entry.operand] if entry.operand < len(operands) else None
+    everywhere = entry.inputs == (-inf, inf) and entry.outside is None
+    if x is None or not x.size or not (x.is_float or x.dtype.kind in "iu"):
+        return np.array(everywhere), np.array(0)
+    applies = (x.hi >= entry.inputs[0]) & (x.lo <= entry.inputs[1])
+    if entry.outside is not None:
+        applies = applies & ((x.lo < entry.outside[0]) | (x.hi > entry.outside[1]))
+    size = magnitude(Bounds(x.lo.astype(y.lo.dtype), x.hi.astype(y.lo.dtype), y.dtype))
+    size = np.where(np.isfinite(size), size, 0)
+    if x.ndim > y.ndim or any(n not in (1, m) for n, m in zip(x.shape[::-1], y.shape[::-1], strict=False)):
+        applies, size = applies.any(), size.max()  # No one input element belongs to a result's element.
+    return np.asarray(applies | everywhere), np.asarray(size)
+
+
+def _ulp(values: Array, fmt: Format) -> Array:
+    """The gap between the format's numbers at each value. It is finite at infinity and at NaN too."""
+    size = np.fmax(np.fmin(np.abs(values), fmt.largest), fmt.smallest_normal)
+    gap: Array = np.ldexp(fmt.unit, np.frexp(size)[1])
+    return gap
