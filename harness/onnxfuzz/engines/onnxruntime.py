@@ -33,7 +33,6 @@ _MAPPED = b"\0"
 
 _LAYOUT_OPTIMISERS = ("NchwcTransformer", "NhwcTransformer")
 _SMALL_TYPE = re.compile(r"tensor\((bfloat16|float[48]e\w+|u?int[24])\)")
-_QUANTISED = re.compile(r"[Qq]uantize|Integer|NBits|^Q[A-Z]")
 
 
 class OnnxRuntime(Adapter):
@@ -68,9 +67,7 @@ class OnnxRuntime(Adapter):
         return file_of(libraries[0], name) if libraries and not self.argument else ""
 
     def reproducer(self, case: Case) -> tuple[str, str]:
-        options = case.options
-        if not any(_QUANTISED.search(op) for op in case.graph.ops):
-            options = options._replace(lossy=True)  # There is nothing for those rewrites to lose.
+        options = ort_settings.plainest(case)
         imports = 'import os\n\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"\nimport onnxruntime as ort'
         lines = [setting.source() for setting in ort_settings.settings_of(options)]
         if (fixed := ort_settings.FIXED_DIMENSIONS) in options.settings:

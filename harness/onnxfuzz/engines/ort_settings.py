@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
-from onnxfuzz.case.model import Options
+from onnxfuzz.case.model import Case, Options
 from onnxfuzz.engines import ort_claims
 from onnxfuzz.engines.adapter import Unsupported
 
@@ -56,6 +57,7 @@ _LOSSLESS = {
 }
 """Its defaults trade the accuracy of quantised models for speed. These ask it not to."""
 INEXACT_OPTIMISER = "WeightBiasQuantization"
+_QUANTISED = re.compile(r"[Qq]uantize|Integer|NBits|^Q[A-Z]")
 
 
 class Setting(NamedTuple):
@@ -73,6 +75,12 @@ class Setting(NamedTuple):
         if self.name in _ENUMS:
             return f"options.{self.name} = ort.{_ENUMS[self.name]}.{self.value}  # {self.why}"
         return f'options.add_session_config_entry("{self.name}", "{self.value}")  # {self.why}'
+
+
+def plainest(case: Case) -> Options:
+    """For a reproducer: the default rewrites stay on, if there is nothing quantised for them to lose."""
+    quantised = any(_QUANTISED.search(op) for op in case.graph.ops)
+    return case.options if quantised else case.options._replace(lossy=True)
 
 
 def settings_of(options: Options) -> list[Setting]:
