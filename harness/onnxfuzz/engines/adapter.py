@@ -38,12 +38,27 @@ class NotInstalled(HarnessError):
     """The runtime, or a tool that the adapter needs, is absent. The message says how to install it."""
 
 
+class EngineBroken(HarnessError):
+    """Raised in a worker when no later answer of the runtime could be trusted. It ends the engine."""
+
+
 class Unsupported(Exception):
     """Raised by an adapter, on either side, for a case that its runtime has no way to express."""
 
 
 FILE = b"\1"
 """Comes before a path, where `Adapter.load` is given a file. No protobuf message begins so."""
+
+
+START_VARIABLE = "ONNXFUZZ_START_SECONDS"
+
+
+def start_seconds() -> int:
+    """How long a runtime may take to start."""
+    given = os.environ.get(START_VARIABLE, "30")
+    if not given.isdecimal():
+        raise BadInput(f"{START_VARIABLE} must be a number of seconds, not {given!r}")
+    return int(given)
 
 
 def path_or_bytes(model: bytes) -> str | bytes:
@@ -147,12 +162,17 @@ class Adapter(ABC):
         """What the engine's profiles say about its accuracy. `Engine` fills this in."""
         self.enter: Callable[[str], None] = lambda phase: None
         """`load` calls this with "import" or "compile" to name the phase that a failure belongs to."""
+        self.crashed_child: Callable[[], int] = lambda: 0
+        """In a worker: the signal with which a child has crashed, or 0. The first call starts to watch."""
 
     # In the fuzzer's process.
 
     def prepare(self) -> str:
         """Work to do before the worker starts, such as compiling. It may raise `BadInput`."""
         return ""
+
+    def close(self) -> None:  # noqa: B027
+        """Remove what `prepare` made. The workers have ended."""
 
     def companions(self, release: str) -> list[str]:
         """What to install beside a release of `distribution`, as requirements."""
@@ -213,6 +233,9 @@ class Adapter(ABC):
     @abstractmethod
     def start(self) -> str:
         """Import the runtime and return its version. Runs once, in the parent that forks the workers."""
+
+    def forked(self) -> None:  # noqa: B027
+        """Work that each new worker does before its first case, and that no case's time limit covers."""
 
     def support(self) -> Support:
         return Support()

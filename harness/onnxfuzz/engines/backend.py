@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Options
+from onnxfuzz.engines import children
 from onnxfuzz.engines.adapter import Runner, Unsupported, repeated
 from onnxfuzz.engines.imported import SEARCH_LINE, Imported
 
@@ -52,14 +54,32 @@ class Backend(Imported):
         self._backend: Any = candidates[-1]
         return self.version()
 
+    def forked(self) -> None:
+        self.crashed_child()
+
+    def _call(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        """A module may do its work in a child process. A crash there is the runtime's crash."""
+        try:
+            result = function(argument)
+        except BaseException as error:
+            children.await_dying()
+            if number := self.crashed_child():
+                said = getattr(error, "stderr", None) or f"{type(error).__name__}: {error}"
+                os.write(2, said if isinstance(said, bytes) else str(said).encode(errors="replace"))
+                children.end_as(-number)
+            raise
+        if number := self.crashed_child():
+            children.end_as(-number)
+        return result
+
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
         proto = self._parse(model)
         if hasattr(self._backend, "is_compatible") and not self._backend.is_compatible(proto):
             raise Unsupported("the backend says that the model is not compatible")
-        prepared = self._backend.prepare(proto)
+        prepared = self._call(self._backend.prepare, proto)
 
         def run(feeds: Sequence[Array]) -> list[Any]:
-            outputs = prepared.run(list(feeds))
+            outputs = self._call(prepared.run, list(feeds))
             if isinstance(outputs, (np.ndarray, np.generic)):
                 return [outputs]
             return list(outputs.values() if isinstance(outputs, Mapping) else outputs)

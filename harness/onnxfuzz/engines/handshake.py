@@ -1,6 +1,5 @@
 """The fuzzer's half of an engine's start: learn what the runtime offers, and have its coverage set up."""
 
-import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -8,15 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxfuzz.engines.adapter import Support
+from onnxfuzz.engines.adapter import START_VARIABLE, Support, start_seconds
 from onnxfuzz.engines.process import Process
 from onnxfuzz.engines.wire import Message
-from onnxfuzz.errors import HarnessError
+from onnxfuzz.errors import BadInput, HarnessError
 from onnxfuzz.native.blocks import BLOCK, Blocks, blocks_of
 from onnxfuzz.native.coverage import NO_BLOCKS, Coverage, Part
 from onnxfuzz.native.hits import Hits
 
-_START_VARIABLE, _START_SECONDS = "ONNXFUZZ_START_SECONDS", "30"
 _FRAME = re.compile(r'File "([^<].*)", line (\d+) in (\S+)')
 
 
@@ -65,16 +63,17 @@ def shake_hands(
 
 
 def _expect(process: Process, kind: str, what: str) -> Message:
-    given = os.environ.get(_START_VARIABLE, _START_SECONDS)
-    if not given.isdigit():
-        raise NotStarted(f"{_START_VARIABLE} must be a number of seconds, not {given!r}", False)
-    message = process.wait(int(given))
+    try:
+        given = start_seconds()
+    except BadInput as error:
+        raise NotStarted(str(error), False) from None
+    message = process.wait(given)
     if message[0] == "failed":
         raise NotStarted(*message[1:])
     if message[0] != kind:
         frame = _FRAME.search(process.stuck_at())
         place = f", at line {frame[2]} of {frame[1]}" if frame else ""
         raise NotStarted(
-            f"{what} had not finished after {given} s{place}. {_START_VARIABLE} allows more", False
+            f"{what} had not finished after {given} s{place}. {START_VARIABLE} allows more", False
         )
     return message

@@ -42,6 +42,8 @@ class Died:
 class TimedOut:
     phase: str
     seconds: float
+    last_words: str = field(default="", compare=False)
+    """The last line that the runtime printed during the case."""
 
 
 Outcome = Returned | Refused | Died | TimedOut

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import onnxfuzz
-from onnxfuzz.engines import deadline, keeper
+from onnxfuzz.engines import children, deadline, keeper
+from onnxfuzz.engines.adapter import EngineBroken, start_seconds
 from onnxfuzz.engines.memory_file import memory_file
 from onnxfuzz.engines.wire import STATUS_PARENT, STATUS_PHASE, STATUS_RUN, Channel, Message
 from onnxfuzz.errors import HarnessError, OutOfTime
@@ -46,12 +47,20 @@ main(settings)
 """
 
 
+def _resident(pid: int) -> int:
+    try:
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * _PAGE
+    except OSError:
+        return 0
+
+
 class Process:
     def __init__(self, python: str, settings: Mapping[str, Any], environment: Mapping[str, str]) -> None:
         """`settings["hits"]` is the descriptor of the record of coverage, which is not closed here."""
         self.worker = 0
         """The id of the live worker, or 0."""
-        self._last_worker = 0
+        self._last_worker = self._waited = 0
+        self._waits: dict[int, int] = {}
         self._final_cpu: float | None = None
         ours, theirs = (end.detach() for end in socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET))
         lifeline, held = os.pipe()
@@ -103,7 +112,7 @@ class Process:
                 spent, then = spent + min(max(now - then, -spent), 1.0), now
                 if step != self._step():
                     spent, step = 0.0, self._step()
-                full = memory is not None and self.resident() > memory
+                full = memory is not None and self.resident() + self._held_by_children() > memory
                 if more and memory is not None and (full or spent >= seconds):
                     with self._paused():
                         added = more()
@@ -123,10 +132,14 @@ class Process:
 
     def _clock(self) -> float:
         """It stands still while the runtime waits for a processor, so that a busy machine is no hang."""
-        waited = 0
-        with suppress(OSError, IndexError):
-            waited = int(Path(f"/proc/{self.worker or self._importer()}/schedstat").read_text().split()[1])
-        return time.monotonic() - waited / 1e9
+        first, waits = self.worker or self._importer(), {}
+        for pid in (first, *children.descendants(first)):
+            with suppress(OSError, IndexError):
+                waits[pid] = int(Path(f"/proc/{pid}/schedstat").read_text().split()[1])
+        # The longest wait counts and not their sum, or many spinning processes would stop the clock for good.
+        self._waited += max((wait - self._waits.get(pid, wait) for pid, wait in waits.items()), default=0)
+        self._waits = waits
+        return time.monotonic() - self._waited / 1e9
 
     def _importer(self) -> int:
         return self.status[STATUS_PARENT] or self._keeper.pid
@@ -143,17 +156,19 @@ class Process:
 
     @contextmanager
     def _paused(self) -> Iterator[None]:
-        os.kill(self.worker, signal.SIGSTOP)
+        os.killpg(self.worker, signal.SIGSTOP)
         try:
             yield
         finally:
-            os.kill(self.worker, signal.SIGCONT)
+            os.killpg(self.worker, signal.SIGCONT)
 
     def fork(self) -> None:
         self.status[STATUS_PHASE] = self.status[STATUS_RUN] = 0
         self._shared[DEATH_AT : DEATH_AT + RECORD_SIZE] = bytes(RECORD_SIZE)
         self.channel.send(("fork",))
-        message = self.wait(60)
+        message = self.wait(max(60, start_seconds()))
+        if message[0] == "failed":
+            raise EngineBroken(message[1])
         if message[0] != "forked":
             raise EOFError
         self.worker = self._last_worker = message[1]
@@ -168,11 +183,10 @@ class Process:
 
     def resident(self) -> int:
         """The bytes that the worker holds, with those it has printed."""
-        try:
-            pages = int(Path(f"/proc/{self.worker}/statm").read_text().split()[1])
-        except OSError:
-            pages = 0
-        return pages * _PAGE + os.fstat(self._output).st_size
+        return _resident(self.worker) + os.fstat(self._output).st_size
+
+    def _held_by_children(self) -> int:
+        return sum(map(_resident, children.descendants(self.worker)))
 
     def output(self) -> str:
         """The end of what was printed since the last request began."""
@@ -202,7 +216,8 @@ class Process:
         if self._final_cpu is not None:
             return self._final_cpu
         ticks = 0
-        for pid in filter(None, (self._keeper.pid, self.status[STATUS_PARENT], self._last_worker)):
+        ours = (self._keeper.pid, self.status[STATUS_PARENT], self._last_worker)
+        for pid in filter(None, (*ours, *children.descendants(self.worker))):
             with suppress(OSError):
                 # User and system time, of the process and of the children that it has waited for.
                 ticks += sum(

@@ -17,10 +17,12 @@ _CLASSES = {
     "tract": "Tract",
     "native": "Native",
     "backend": "Backend",
+    "exec": "Exec",
     "rewrite": "Rewrite",
 }
-NAMES = tuple(name for name in _CLASSES if name != "rewrite")
+NAMES = tuple(name for name in _CLASSES if name not in ("exec", "rewrite"))
 """The runtimes."""
+FAMILIES = tuple(_CLASSES)
 _WITH_ARGUMENT = ("onnxruntime", "litert", "native", "backend", "rewrite")
 
 _SPEC = re.compile(r"([^:@=]*)(?::(.*?))?(?:==([^/@]*)|@(.*))?", re.DOTALL)
@@ -40,11 +42,14 @@ class Spec(NamedTuple):
 
 
 def parse(spec: str) -> Spec:
+    if spec.startswith("exec:") and spec != "exec:":
+        return Spec("exec", spec.removeprefix("exec:"), "", "")  # A command may hold "@" and "==".
     match = _SPEC.fullmatch(spec)
     if match is None or match[1] not in _CLASSES:
         known = ", ".join(name for name in NAMES if name != "backend")
         raise BadInput(
-            f"unknown engine {spec!r}; the engines are {known}, backend:MODULE and rewrite:MODULE:FUNCTION"
+            f"unknown engine {spec!r}; the engines are {known}, exec:COMMAND, backend:MODULE and "
+            "rewrite:MODULE:FUNCTION"
         )
     if match[2] and match[1] not in _WITH_ARGUMENT:
         raise BadInput(f"engine {match[1]} takes nothing after a colon, but {spec!r} was given")

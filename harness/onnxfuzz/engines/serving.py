@@ -12,7 +12,7 @@ import numpy as np
 from onnxfuzz.case import containers
 from onnxfuzz.case.model import Array, Options
 from onnxfuzz.engines import builds, wire
-from onnxfuzz.engines.adapter import Adapter, Runner, Unsupported
+from onnxfuzz.engines.adapter import Adapter, EngineBroken, Runner, Unsupported
 from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Channel, Message, Packed, Request
 from onnxfuzz.native.guard import Guarded
 from onnxfuzz.native.location import in_traceback
@@ -137,6 +137,8 @@ class Server:
         self._status[STATUS_PHASE] = wire.PHASES.index(phase)
 
     def _refusal(self, error: BaseException) -> Message:
+        if isinstance(error, EngineBroken):
+            raise error
         text = str(error) if isinstance(error, Unsupported) else f"{type(error).__name__}: {error}"
         text = text.encode("utf-8", "replace").decode().strip()
         if len(text) > _MESSAGE_LIMIT:

@@ -9,7 +9,7 @@ from fnmatch import fnmatch
 import numpy as np
 
 from onnxfuzz.engines import environments, needs, wire
-from onnxfuzz.engines.adapter import Adapter, NotInstalled
+from onnxfuzz.engines.adapter import Adapter, EngineBroken, NotInstalled
 from onnxfuzz.engines.handshake import NotStarted, Started, shake_hands
 from onnxfuzz.engines.memory_file import memory_file
 from onnxfuzz.engines.outcome import Died, TimedOut
@@ -128,6 +128,8 @@ class Supervisor:
             self.process.fork()
         except (EOFError, ConnectionError):
             raise self._lost() from None
+        except EngineBroken as error:
+            raise self._break(str(error)) from None
         self._baseline = self.process.resident()
         return False
 
@@ -141,7 +143,7 @@ class Supervisor:
         process, started = self.process, self.ready()
         phase = wire.PHASES[max(process.status[STATUS_PHASE], wire.LOAD)]
         if reply[0] == "timeout":
-            return TimedOut(phase, reply[1])
+            return TimedOut(phase, reply[1], process.output().strip().rpartition("\n")[2][-300:])
         if reply[0] == "memory":
             return Died(Crash("memory", phase, reason="out of memory"))
         if started.coverage is not None and started.counters:
@@ -174,6 +176,7 @@ class Supervisor:
         self._broken = self._broken or f"engine {self._label} is closed"
         for process in self._processes.values():
             process.close()
+        self._adapter.close()
         if self._hits >= 0:
             os.close(self._hits)
             self._hits = -1

@@ -15,7 +15,7 @@ import traceback
 from contextlib import suppress
 from typing import Any
 
-from onnxfuzz.engines.adapter import Adapter
+from onnxfuzz.engines.adapter import Adapter, EngineBroken
 from onnxfuzz.engines.imported import loaded_libraries
 from onnxfuzz.engines.keeper import die_with_parent
 from onnxfuzz.engines.serving import Server
@@ -49,7 +49,8 @@ class _Parent:
             raise
         except BaseException as error:
             missing = isinstance(error, ModuleNotFoundError)
-            self._channel.send(("failed", f"{type(error).__name__}: {error}", missing))
+            kind = "" if isinstance(error, EngineBroken) else f"{type(error).__name__}: "
+            self._channel.send(("failed", f"{kind}{error}", missing))
             return
         gc.freeze()  # Or each worker's first collection would copy the whole heap.
         worker = 0
@@ -127,12 +128,16 @@ class _Parent:
         try:
             die_with_parent()
             os.setpgid(0, 0)
+            if self._handlers:
+                self._adapter.crashed_child = self._handlers.crashed_child
+            self._adapter.forked()
             self._channel.send(("forked", os.getpid()))
             self._server.serve()
         except (EOFError, BrokenPipeError):
             pass
-        except BaseException:
+        except BaseException as error:
             code = 1
-            self._channel.send(("failed", traceback.format_exc(), False))
+            cause = str(error) if isinstance(error, EngineBroken) else traceback.format_exc()
+            self._channel.send(("failed", cause, False))
         finally:
             os._exit(code)

@@ -53,7 +53,10 @@ def examine(ending: int, phase: str, record: bytes, stderr: str) -> Crash:
     if any(record[:4]):
         crash = _from_record(record, phase)
     elif ending < 0:
-        crash = Crash(signal_name(-ending), phase)
+        # Only the signal is known, as of another program. So a bad access may be a security matter.
+        name = signal_name(-ending)
+        division = "integer-division" if name == "SIGFPE" else ""
+        crash = Crash(name, phase, division=division, memory_error=name in ("SIGSEGV", "SIGBUS"))
     else:
         crash = Crash("exit", phase, code=str(ending))
     changes: dict[str, object] = {"stderr": _tail(stderr)}

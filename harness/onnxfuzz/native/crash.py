@@ -16,7 +16,10 @@ class Crash:
     code: str = ""
     """The signal's code, such as "FPE_INTDIV", or the exit status."""
     division: str = ""
-    """"zero-divisor" or "overflow" when it died on a division, by a trap, a panic or a sanitizer."""
+    """"zero-divisor" or "overflow" when it died on a division, by a trap, a panic or a sanitizer.
+
+    "integer-division" for a SIGFPE whose operands were not seen.
+    """
     reason: str = ""
     """What the runtime or sanitizer said, free of addresses and sizes: "heap-buffer-overflow"."""
     memory_error: bool = False

@@ -61,6 +61,7 @@ class Handlers:
         self._status = ctypes.addressof(ctypes.c_char.from_buffer(status))
         self._alive: list[Any] = []
         self.catch_up, self.disarm = self._library.onnxfuzz_catch_up, self._library.onnxfuzz_disarm
+        self.crashed_child = self._library.onnxfuzz_crashed_child
         run, death = ctypes.c_void_p(self._status), ctypes.c_void_p(self._status + DEATH_AT)
         self._library.onnxfuzz_watch(run, death, masked)
 

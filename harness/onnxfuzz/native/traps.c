@@ -311,6 +311,28 @@ void onnxfuzz_catch_up(void) {
         }
 }
 
+static volatile sig_atomic_t child_fault;
+
+static void on_child(int number, siginfo_t *info, void *context) {
+    (void)number, (void)context;
+    /* A shell between the child and us exits with 128 plus the signal. */
+    int cause = info->si_code == CLD_EXITED ? info->si_status - 128 : info->si_status;
+    if (cause == SIGILL || cause == SIGTRAP || cause == SIGABRT || cause == SIGBUS || cause == SIGFPE || cause == SIGSEGV)
+        child_fault = cause;
+}
+
+/* The signal of a fault that a child has died of since the first call, or 0. The child is not reaped, and a
+   runtime that handles SIGCHLD itself is left alone. */
+int onnxfuzz_crashed_child(void) {
+    static int watching;
+    if (!watching) {
+        struct sigaction old, ours = {.sa_sigaction = on_child, .sa_flags = SA_SIGINFO | SA_RESTART | SA_NOCLDSTOP};
+        if (!sigaction(SIGCHLD, NULL, &old) && old.sa_handler == SIG_DFL) sigaction(SIGCHLD, &ours, NULL);
+        watching = 1;
+    }
+    return child_fault;
+}
+
 /* Log the operands at these sites, in libraries that are armed, in place of those watched so far. */
 void onnxfuzz_watch_operands(const struct site *sites, size_t count, struct operand_log *log, size_t bytes) {
     for (struct watch *watch = watches; watch < watches + watch_count; watch++)

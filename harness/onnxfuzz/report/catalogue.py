@@ -118,7 +118,7 @@ def index(published: Sequence[Record]) -> str:
 
 
 def _place(engine: str) -> tuple[int, str]:
-    return (*registry.NAMES, "rewrite").index(engine.partition(":")[0]), engine
+    return registry.FAMILIES.index(engine.partition(":")[0]), engine
 
 
 def _breadth(record: Record) -> tuple[bool, int, str]:

@@ -67,6 +67,10 @@ class Jobs:
         command = f'onnxfuzz ci --time 5m --jobs "$(nproc)" \\\n  --engine {_head(self.engine, builds)} \\\n'
         if self.engine.family == "native" and self.engine.argument:
             return f"{command}  --baseline native:{self._base_file(builds, self.engine.argument)}"
+        if self.engine.family == "exec":
+            # onnxfuzz splits the command as a shell does, so the folder is in quotes of its own.
+            within = shlex.quote(shlex.quote(f"/{self.folder}") + f" {self.engine.argument}")
+            return f"{command}  --baseline \"exec:env -C '{builds}/checkout'\"{within}"
         return (
             "# An engine looks for its module in the working folder first, so leave the checkouts.\n"
             'here=$PWD && cd "$(mktemp -d)"\n'
@@ -85,6 +89,8 @@ def is_own_build(engine: Spec | None) -> bool:
 
 
 def _head(engine: Spec, builds: str) -> str:
+    if engine.family == "exec":
+        return shlex.quote(engine.name)
     return f'{shlex.quote(engine.name)}"@{builds}/head/bin/python"'
 
 

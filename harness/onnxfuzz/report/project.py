@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from onnxfuzz.engines import registry
+from onnxfuzz.engines.exec import Exec
 from onnxfuzz.errors import BadInput, OnnxfuzzError
 from onnxfuzz.files import write_atomic
 from onnxfuzz.report.git import git
@@ -54,6 +55,14 @@ def _engine(spec: str) -> registry.Spec:
         raise BadInput(f"the engine {spec!r} cannot be written into a job")
     if engine.family == "native" and engine.argument.startswith(("/", "~")):
         raise BadInput("give the C file as a relative path, so that a job finds it in each of its checkouts")
+    if engine.family == "exec":
+        first, *others = words = Exec(engine.argument).command()
+        paths = [word for word in words if "/" in word] + [word for word in others if os.path.isfile(word)]
+        if all(map(os.path.isabs, paths)):
+            raise BadInput(
+                f"give the program as a relative path, such as ./{os.path.basename(first)}. Otherwise the "
+                "job for a pull request would compare one build with itself"
+            )
     return engine
 
 

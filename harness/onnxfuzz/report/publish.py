@@ -10,6 +10,7 @@ from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
 from onnxfuzz.engines import environments, registry
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.exec import FOLDER_VARIABLE
 from onnxfuzz.privacy.door import shareable
 from onnxfuzz.report import repro, rerun
 from onnxfuzz.report.markdown import bug_report, private_report
@@ -88,6 +89,7 @@ def tried(evidence: Evidence, engine: Engine, folder: Path) -> Evidence:
     # those could hold another build of the runtime.
     search = [] if spec.release else [*os.environ.get("PYTHONPATH", "").split(os.pathsep), "."]
     env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search))
+    env[FOLDER_VARIABLE] = os.getcwd()
     results = {}
     for needs in repro.ways(evidence, engine.adapter):
         script = repro.script(_amended(evidence, repro_needs=needs), engine.adapter, _timeout(engine))

@@ -1,6 +1,7 @@
 """The baseline is the build that a team has accepted. What it does in the same way fails no run."""
 
 import hashlib
+import json
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -177,10 +178,13 @@ def accept(known: Path, spec: str) -> str:
     """Make the build that `spec` runs its engine's baseline in `known.toml`. Returns a line that says so."""
     with Engine(spec) as engine:
         if not engine.build[0]:
+            if registry.parse(spec).family == "exec":
+                how = 'a copy of the accepted program, and write engine = "exec:ITS COMMAND"'
+            else:
+                how = f'the accepted build in an environment, and write engine = "{engine.name}@PYTHON"'
             raise BadInput(
-                f"{engine.name} is not a release that could be installed again. Keep the accepted "
-                f'build in an environment, and write engine = "{engine.name}@PYTHON" under '
-                f'[baselines."{engine.name}"] in {known}'
+                f"{engine.name} is not a release that could be installed again. Keep {how} under "
+                f"[baselines.{json.dumps(engine.name, ensure_ascii=False)}] in {known}"
             )
         release = f"{engine.name}=={engine.build[0]}"
         set_baseline(known, engine.name, Accepted(release, _seal(release, engine)))

@@ -24,8 +24,9 @@ _EXPECTED_FAILURES = 10
 
 
 def own_engine(finding: Finding) -> str:
-    """The finding's engine as a spec. A stored name never chooses an interpreter or installs a release."""
-    if registry.parse(finding.engine).name != finding.engine:
+    """The finding's engine as a spec. A stored name never chooses a command, interpreter or release."""
+    spec = registry.parse(finding.engine)
+    if spec.name != finding.engine or spec.family == "exec":
         raise BadInput(f"finding {finding.id} names the engine {finding.engine!r}: choose one with --engine")
     return finding.engine
 

@@ -10,6 +10,7 @@ pip install onnx
 pwd >"$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/checkout.pth"
 
 # >>> YOUR BUILD STEP: replace these lines with whatever builds the runtime and installs it with pip.
+# For an engine `exec:COMMAND`, build the program in the working folder, where the command expects it.
 if [ -f pyproject.toml ] || [ -f setup.py ]; then
   pip install .
 fi
