@@ -25,6 +25,7 @@ _COMMANDS = {
     "accept": "accept",
     "bisect": "bisect",
     "report": "findings",
+    "export": "export",
     "corpus": "corpus",
     "coverage": "coverage",
     "conformance": "conformance",

@@ -38,11 +38,11 @@ POISON = "poison"
 FILES = "files"
 
 FLAKY_TRIES = 50
-_MEMORY_GIB = 2
+MEMORY_GIB = 2
 _MAX_INLINE = 50_000
 """GitHub takes 65,536 characters in an issue."""
-_POISON = "ctypes.CDLL(None).mallopt(-6, 0x5A)  # M_PERTURB: makes glibc show uninitialised memory"
-_GUARDED_FEEDS = """\
+POISON_LINE = "ctypes.CDLL(None).mallopt(-6, 0x5A)  # M_PERTURB: makes glibc show uninitialised memory"
+GUARDED_FEEDS = """\
 def at_page_end(x):  # a copy whose next byte cannot be touched, so that an overrun faults
     size = -(-x.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
     memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
@@ -67,7 +67,7 @@ def ways(evidence: Evidence, adapter: Adapter) -> list[tuple[str, ...]]:
 def script(evidence: Evidence, adapter: Adapter, timeout: float, record: Record | None = None) -> str:
     """With what the finding says that it needs."""
     if OPTIONS not in evidence.finding.repro_needs:
-        evidence = _under_defaults(evidence, adapter)
+        evidence = under_defaults(evidence, adapter)
     title = describe.title(evidence.finding, record)
     if FILES not in evidence.finding.repro_needs:
         with suppress(TooLarge):
@@ -80,7 +80,7 @@ def needs_files(script: str) -> bool:
     return "\nhere = " in script
 
 
-def _under_defaults(evidence: Evidence, adapter: Adapter) -> Evidence:
+def under_defaults(evidence: Evidence, adapter: Adapter) -> Evidence:
     """The defaults may give up accuracy by design, and then a right result has wider bounds."""
     case = evidence.case._replace(options=adapter.as_default(evidence.case.options))
     if evidence.expected is not None and case.options.lossy != evidence.case.options.lossy:
@@ -101,26 +101,26 @@ def _same(these: Sequence[Bounds], those: Sequence[Bounds]) -> bool:
 def _script(evidence: Evidence, adapter: Adapter, timeout: float, title: str, inline: bool) -> str:
     finding, case = evidence.finding, evidence.case
     imports, run = adapter.reproducer(case)
-    setup = _model(case, adapter, inline) if re.search(r"\bmodel\b", run) else []
+    setup = model_lines(case, adapter, inline) if re.search(r"\bmodel\b", run) else []
     if case.earlier:
-        runs = [_feeds(case, feeds, f"earlier_{n}/", inline) for n, feeds in enumerate(case.earlier)]
+        runs = [feeds_source(case, feeds, f"earlier_{n}/", inline) for n, feeds in enumerate(case.earlier)]
         setup += ["# The same session runs these first.", *assignment("earlier", f"[{', '.join(runs)}]")]
-    setup += [*assignment("feeds", _feeds(case, case.feeds, "", inline)), ""]
+    setup += [*assignment("feeds", feeds_source(case, case.feeds, "", inline)), ""]
     if GUARD in finding.repro_needs:
-        setup += _GUARDED_FEEDS.split("\n")
+        setup += GUARDED_FEEDS.split("\n")
     if POISON in finding.repro_needs:
-        setup.append(_POISON)
+        setup.append(POISON_LINE)
     if finding.kind == "hang":
         setup.append(
             f"faulthandler.dump_traceback_later({timeout:.0f}, exit=True)  # fail instead of hanging"
         )
-    if _ran_out_of_memory(evidence):
-        setup.append(f"resource.setrlimit(resource.RLIMIT_DATA, ({_MEMORY_GIB} << 30, {_MEMORY_GIB} << 30))")
+    if ran_out_of_memory(evidence):
+        setup.append(f"resource.setrlimit(resource.RLIMIT_DATA, ({MEMORY_GIB} << 30, {MEMORY_GIB} << 30))")
     example = _example(evidence, adapter)
     if finding.flaky:
-        example = [f"for _ in range({FLAKY_TRIES}):  # it does not fail every time", *_indented(example)]
+        example = [f"for _ in range({FLAKY_TRIES}):  # it does not fail every time", *indented(example)]
     body = [*setup, *example, 'print("passed")']
-    if re.search(r"\bhere /", _code(body)):
+    if re.search(r"\bhere /", code_of(body)):
         body.insert(0, "here = pathlib.Path(__file__).parent")
     runtime = f"{describe.runtime_name(finding.engine)} {finding.version}".strip()
     head = [
@@ -128,14 +128,14 @@ def _script(evidence: Evidence, adapter: Adapter, timeout: float, title: str, in
         "# " + shortened(ascii(describe.without_paths(f"{title} ({runtime})"))[1:-1], 200),
         *(["# Run it with AddressSanitizer's runtime in LD_PRELOAD."] if finding.asan else []),
     ]
-    return "\n".join([*head, *_imports(imports, _code(body)), "", *body, ""])
+    return "\n".join([*head, *import_lines(imports, code_of(body)), "", *body, ""])
 
 
-def _code(lines: list[str]) -> str:
+def code_of(lines: list[str]) -> str:
     return re.sub(STRING_LITERAL, "", "\n".join(lines))
 
 
-def _imports(of_adapter: str, code: str) -> list[str]:
+def import_lines(of_adapter: str, code: str) -> list[str]:
     def used(*names: str) -> list[str]:
         return [name for name in names if re.search(rf"(?<![\w.]){name}[.(]", code)]
 
@@ -158,15 +158,15 @@ def _imports(of_adapter: str, code: str) -> list[str]:
     return head + [line for line in own if line not in head]
 
 
-def _indented(lines: list[str]) -> list[str]:
+def indented(lines: list[str]) -> list[str]:
     return [f"    {line}" if line else line for line in lines]
 
 
-def _ran_out_of_memory(evidence: Evidence) -> bool:
+def ran_out_of_memory(evidence: Evidence) -> bool:
     return evidence.finding.crash is not None and evidence.finding.crash.signal == "memory"
 
 
-def _model(case: Case, adapter: Adapter, inline: bool) -> list[str]:
+def model_lines(case: Case, adapter: Adapter, inline: bool) -> list[str]:
     if not inline:
         return [f"model = (here / {text(adapter.model_file)}).read_bytes()"]
     if adapter.model_file == "model.onnx":
@@ -175,15 +175,17 @@ def _model(case: Case, adapter: Adapter, inline: bool) -> list[str]:
     return [f"# {adapter.model_file}", *assignment("model", bytes_source(adapter.lower(case.graph)))]
 
 
-def _feeds(case: Case, feeds: Sequence[Array], folder: str, inline: bool) -> str:
+def feeds_source(case: Case, feeds: Sequence[Array], folder: str, inline: bool) -> str:
     items = []
     for index, (port, feed) in enumerate(zip(case.graph.inputs, feeds, strict=True)):
-        source = value_source(feed) if inline else _stored(feed, f"test_data_set_0/{folder}input_{index}.pb")
+        source = (
+            value_source(feed) if inline else stored_source(feed, f"test_data_set_0/{folder}input_{index}.pb")
+        )
         items.append(f"{text(port.name)}: {source}")
     return collection("{", items, "}")
 
 
-def _stored(value: Array, path: str) -> str:
+def stored_source(value: Array, path: str) -> str:
     if kind_of(value.dtype) == "tensor":
         return f'numpy_helper.to_array(load_tensor(here / "{path}")).copy()'
     kinds = {"seq": ("list", "Sequence"), "optional": ("optional", "Optional"), "map": ("dict", "Map")}
@@ -217,10 +219,10 @@ def _example(evidence: Evidence, adapter: Adapter) -> list[str]:
     if not evidence.defined and finding.kind != "error":
         run = [
             "try:",
-            *_indented(run),
+            *indented(run),
             "except Exception as error:  # no result is defined, so a clean error is fine",
         ]
-        if _ran_out_of_memory(evidence):
+        if ran_out_of_memory(evidence):
             run.append(
                 '    assert "alloc" not in repr(error).lower() and not isinstance(error, MemoryError), error'
             )

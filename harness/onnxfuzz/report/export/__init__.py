@@ -1,0 +1,1 @@
+"""Findings as tests that need no onnxfuzz (docs/export.md)."""
