@@ -39,6 +39,8 @@ class Subject:
     adapter: Adapter
     """Of the engine that the test runs."""
     engine: str
+    options: tuple[str, ...]
+    """The run options that the bug needs in its own engine, each as "name=value"."""
 
     @property
     def name(self) -> str:
@@ -98,12 +100,8 @@ class Subject:
     def require_plain_run(self, holder: str) -> None:
         """Raise `NotExportable` unless one run under a runtime's defaults shows the bug."""
         finding, case = self.evidence.finding, self.evidence.case
-        plain = case._replace(options=self.adapter.as_default(Options()))
-        options = repro.OPTIONS in finding.repro_needs
-        options |= self.adapter.reproducer(plain) != self.adapter.reproducer(case)
-        changed = [f"{k}={v}" for k, v in case.options._asdict().items() if v != Options._field_defaults[k]]
         needs = {
-            f"run options ({', '.join(changed) or 'lossy=False, threads=1'})": options,
+            f"run options ({', '.join(self.options)})": bool(self.options),
             "earlier runs of the same session": bool(case.earlier),
             "inputs that end at a guard page": repro.GUARD in finding.repro_needs,
             "poisoned memory": repro.POISON in finding.repro_needs,
@@ -139,9 +137,10 @@ def subject_of(stored: Stored, engine: str | None = None) -> Subject:
     adapter = registry.adapter_for(spec.name)
     adapter.asan = finding.asan
     evidence = _evidence(stored)
+    options = _needed_options(evidence)
     if repro.OPTIONS not in finding.repro_needs or spec.family != registry.parse(finding.engine).family:
         evidence = repro.under_defaults(evidence, adapter)
-    subject = Subject(stored, evidence, adapter, spec.name)
+    subject = Subject(stored, evidence, adapter, spec.name, options)
     if subject.wrong_result:
         if evidence.expected is None:
             raise NotExportable(
@@ -153,6 +152,17 @@ def subject_of(stored: Stored, engine: str | None = None) -> Subject:
         ):
             raise NotExportable("the result that was stored with it is an allowed one, so a test would pass.")
     return subject
+
+
+def _needed_options(evidence: Evidence) -> tuple[str, ...]:
+    finding, case = evidence.finding, evidence.case
+    adapter = registry.adapter_for(finding.engine)
+    own = case.options if repro.OPTIONS in finding.repro_needs else adapter.as_default(case.options)
+    default = adapter.as_default(Options())
+    if adapter.reproducer(case._replace(options=own)) == adapter.reproducer(case._replace(options=default)):
+        return ()
+    triples = zip(Options._fields, own, default, strict=True)
+    return tuple(f"{name}={value}" for name, value, usual in triples if value != usual)
 
 
 def _evidence(stored: Stored) -> Evidence:
