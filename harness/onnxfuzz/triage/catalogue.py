@@ -6,8 +6,9 @@
 from __future__ import annotations
 
 import base64
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 FOLDER = Path(__file__).parents[1] / "catalogue"
+BUILT_FROM = {"onnxruntime-web": "onnxruntime"}
+"""Each engine that is another build of a runtime's source, and so knows that runtime's published bugs too."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class Record:
     """A deviation that its makers intend or would not mend. It is recognised, but not counted as a bug."""
     actual: tuple[str, ...] = ()
     """What the engine returned: each output as a TensorProto in base64."""
+    published_for: str = ""
+    """The engine whose bug it is, if this is the copy that another build of its source knows."""
 
     @property
     def private(self) -> bool:
@@ -50,7 +55,7 @@ class Record:
 
     @property
     def folder(self) -> str:
-        return folder_of(self.finding.engine)
+        return folder_of(self.published_for or self.finding.engine)
 
     def case_path(self, reports: Path) -> Path:
         """A private case is kept in the project's own reports folder."""
@@ -99,9 +104,25 @@ def folder_of(engine: str) -> str:
 
 
 def records(engine: str | None = None) -> list[Record]:
-    """Of one engine, or of all."""
+    """Those that one engine knows, or every bug once."""
     folders = [one for one in sorted(FOLDER.glob("*/")) if engine is None or one.name == folder_of(engine)]
-    return [record for one in folders for record in _read(one) if engine in (None, record.finding.engine)]
+    own = [record for one in folders for record in _read(one) if engine in (None, record.finding.engine)]
+    if engine is None or engine not in BUILT_FROM:
+        return own
+    return own + [_for_build(record, engine) for record in records(BUILT_FROM[engine])]
+
+
+def _for_build(record: Record, engine: str) -> Record:
+    """The copy has ids of its own, because each engine's finding is stored, fixed and decided on by itself.
+
+    Users' `known.toml` files hold these ids, so the way in which they are made must never change.
+    """
+    finding = record.finding
+    own, *aliases = (hashlib.sha256(f"{engine} {name}".encode()).hexdigest()[:12] for name in finding.ids)
+    copy = replace(
+        finding, id=own, aliases=tuple(aliases), engine=engine, version="", engines={}, releases={}
+    )
+    return replace(record, finding=copy, releases="", published_for=finding.engine)
 
 
 def record_of(finding: Finding) -> Record | None:
