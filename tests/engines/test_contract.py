@@ -52,8 +52,11 @@ def test_a_new_dtype_reaches_new_code_once(engine):
     stacks = [np.full((3, 2, 3), -7, np.int32), np.full((3, 3), 2, np.int32)]
     result = engine.run_batch(graph, Options(), 3, stacks)
     np.testing.assert_array_equal(result.stacked[0], np.full((3, 2, 3), -3, np.int32), strict=True)
-    assert engine.coverage_note == ""
-    assert result.news[0] > 0 and sum(result.news[1:]) < result.news[0]
+    if engine.name in registry.FROM_NPM:  # There is no coverage of WebAssembly.
+        assert engine.coverage_note and not any(result.news)
+    else:
+        assert engine.coverage_note == ""
+        assert result.news[0] > 0 and sum(result.news[1:]) < result.news[0]
 
 
 def test_each_run_of_a_batch_has_its_own_feeds_and_result(engine):

@@ -7,7 +7,7 @@ import click
 from onnxfuzz.cli.options import json_option
 from onnxfuzz.cli.output import print_json
 
-_LINE = "{engine:<12} {state:<8} {version:<13} {detail}"
+_LINE = "{engine:<15} {state:<8} {version:<13} {detail}"
 
 
 @click.command("doctor")
@@ -41,7 +41,7 @@ def doctor_command(specs: tuple[str, ...], as_json: bool) -> None:
         registry.parse(spec)
     results = []
     for spec in specs or [name for name in registry.NAMES if name != "backend"]:
-        results.append(health := check(spec))
+        results.append(health := check(spec, install=bool(specs)))
         if not as_json:
             click.echo(printable(_LINE.format(**health._asdict())))
     if as_json:

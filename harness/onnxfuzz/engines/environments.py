@@ -9,7 +9,7 @@ from pathlib import Path
 
 from onnxfuzz.engines.adapter import Adapter
 from onnxfuzz.engines.outcome import POISON
-from onnxfuzz.engines.registry import Spec
+from onnxfuzz.engines.registry import FROM_NPM, Spec
 from onnxfuzz.errors import BadInput, HarnessError
 from onnxfuzz.files import cache_dir, locked
 
@@ -31,7 +31,7 @@ _ASAN_OPTIONS = {
 
 
 def interpreter(spec: Spec, adapter: Adapter) -> str:
-    if spec.release:
+    if spec.release and spec.family not in FROM_NPM:
         return str(environment_for(adapter, spec.release))
     if not spec.python:
         return sys.executable

@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onnxfuzz.engines import npm
 from onnxfuzz.engines.adapter import NotInstalled
 from onnxfuzz.engines.engine import Engine, small_case
+from onnxfuzz.engines.onnxruntime_web import RELEASE
 from onnxfuzz.engines.outcome import Died, Refused, Returned
+from onnxfuzz.engines.registry import FROM_NPM
 from onnxfuzz.errors import HarnessError, OnnxfuzzError
 
 
@@ -19,9 +22,13 @@ class Health(NamedTuple):
     coverage: bool = False
 
 
-def check(spec: str) -> Health:
+def check(spec: str, *, install: bool = True) -> Health:
+    """Without `install`, an engine that its first use would download is only reported as missing."""
     version = ""
     try:
+        if not install and spec in FROM_NPM and not npm.is_cached(spec, RELEASE):
+            npm.require_node(spec)
+            raise NotInstalled(f"its first use installs it with npm: run `onnxfuzz doctor --engine {spec}`")
         with Engine(spec, coverage=True) as engine:
             version = engine.version
             engine.self_test()

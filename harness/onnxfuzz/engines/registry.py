@@ -10,6 +10,7 @@ from onnxfuzz.errors import BadInput
 # Each adapter is the named class in the module of this package that has the engine's name.
 _CLASSES = {
     "onnxruntime": "OnnxRuntime",
+    "onnxruntime-web": "OnnxRuntimeWeb",
     "reference": "Reference",
     "tvm": "Tvm",
     "litert": "LiteRT",
@@ -23,6 +24,8 @@ _CLASSES = {
 NAMES = tuple(name for name in _CLASSES if name not in ("exec", "rewrite"))
 """The runtimes."""
 FAMILIES = tuple(_CLASSES)
+FROM_NPM = ("onnxruntime-web",)
+"""These install the release after `==` themselves, and are given it as their argument."""
 _WITH_ARGUMENT = ("onnxruntime", "litert", "native", "backend", "rewrite")
 
 _SPEC = re.compile(r"([^:@=]*)(?::(.*?))?(?:==([^/@]*)|@(.*))?", re.DOTALL)
@@ -60,6 +63,7 @@ def parse(spec: str) -> Spec:
 
 def adapter_for(spec: str) -> Adapter:
     parsed = parse(spec)
-    module = importlib.import_module(f"onnxfuzz.engines.{parsed.family}")
-    adapter: Adapter = getattr(module, _CLASSES[parsed.family])(parsed.argument)
+    module = importlib.import_module(f"onnxfuzz.engines.{parsed.family.replace('-', '_')}")
+    argument = parsed.release if parsed.family in FROM_NPM else parsed.argument
+    adapter: Adapter = getattr(module, _CLASSES[parsed.family])(argument)
     return adapter

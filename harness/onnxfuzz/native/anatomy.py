@@ -29,6 +29,7 @@ _PLUMBING = re.compile(r"lib(c|stdc\+\+|c\+\+|c\+\+abi|gcc_s|pthread)[.-]|\w*san
 
 _PANIC = re.compile(r"panicked at (\S+?:\d+):\d+:\n(.*)")
 _PANIC_DIVISION = re.compile(r"attempt to (?:divide|calculate the remainder) (?:(with overflow)|.*zero)")
+_WASM_TRAP = re.compile(r"^WebAssembly trap: (.*)", re.MULTILINE)
 _UNCAUGHT = re.compile(r"terminate called after throwing an instance of '(.*)'(?:\s+what\(\):(.*))?")
 _ASSERTION = re.compile(r": ([^:\n]+):(\d+): (.*): Assertion [`'].*' failed")
 _HEAP = re.compile(
@@ -65,6 +66,8 @@ def examine(ending: int, phase: str, record: bytes, stderr: str) -> Crash:
         # Of a fault, a sanitizer knows the place in the source, and we know the cause.
         ours = ("signal", "reason", "memory_error") if crash.instruction else ()
         changes |= {name: value for name, value in vars(report).items() if value and name not in ours}
+    elif trap := _WASM_TRAP.search(stderr):
+        changes |= _from_trap(trap[1])
     elif crash.signal in ("SIGABRT", "exit"):
         changes |= {"location": _place_in(stderr), **_from_last_words(stderr)}
     return dataclasses.replace(crash, **changes)  # type: ignore[arg-type]
@@ -113,6 +116,17 @@ def _from_record(record: bytes, phase: str) -> Crash:
             for module, offset, symbol in frames
         ),
     )
+
+
+def _from_trap(message: str) -> dict[str, object]:
+    """A trap of WebAssembly, in the terms of the same fault in native code where there is one."""
+    if re.search(r"(divide|remainder) by zero", message):
+        return {"division": "zero-divisor"}
+    if "divide result unrepresentable" in message:
+        return {"division": "overflow"}
+    if "call stack size" in message:
+        return {"reason": "stack overflow", "memory_error": False}
+    return {"reason": "invalid memory access" if "memory access" in message else normalise(message)}
 
 
 def _from_last_words(stderr: str) -> dict[str, object]:

@@ -1,0 +1,114 @@
+"""onnxruntime-web, on the real package under Node. The contract tests cover what every engine does."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from onnxfuzz.case.model import Case, Graph, Node, Options, Port
+from onnxfuzz.engines import health, npm
+from onnxfuzz.engines.engine import Engine, small_case
+from onnxfuzz.engines.outcome import Died
+from onnxfuzz.errors import BadInput, HarnessError
+from onnxfuzz.oracle.judge import examine
+from onnxfuzz.triage.catalogue import record_of, records
+
+WEB = "onnxruntime-web"
+
+
+@pytest.fixture(scope="module")
+def engine():
+    if not (shutil.which("node") and shutil.which("npm")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs node and npm on PATH")
+    with Engine(WEB) as started:
+        yield started
+
+
+def identity(x):
+    ports = [(Port(name, x.dtype, x.shape),) for name in "xy"]
+    return Case(Graph((Node("Identity", ("x",), ("y",), {}),), ports[0], {}, ports[1], 21), (x,))
+
+
+def published(name):
+    return next(record for record in records(WEB) if record.name == name)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        np.array([1.5, -0.0, np.nan], np.float16),
+        np.array([2**63 - 1, -(2**63)], np.int64),
+        np.array([[True], [False]]),
+        np.zeros((2, 0), np.float32),
+        np.arange(100_000, dtype=np.float64),
+    ],
+    ids=lambda x: x.dtype.name,
+)
+def test_values_pass_unchanged(engine, x):
+    (y,) = engine.run(identity(x)).outputs
+    assert (y.dtype, y.shape, y.tobytes()) == (x.dtype, x.shape, x.tobytes())
+
+
+def test_every_bug_of_onnxruntime_is_known_under_an_id_of_its_own():
+    native, web = records("onnxruntime"), records(WEB)
+    assert [record.name for record in web] == [record.name for record in native]
+    assert not {record.finding.id for record in web} & {record.finding.id for record in records()}
+    assert all(record_of(record.finding) == record for record in web)
+
+
+def test_doctor_names_what_is_missing_without_node(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    found = health.check(WEB)
+    assert found.state == "missing" and "no `node` on PATH" in found.detail
+
+
+@pytest.fixture
+def fake_npm(monkeypatch, tmp_path):
+    """An npm that logs its arguments, and fails half-way while the file `offline` exists."""
+    scripts = {
+        "node": "echo v20.0.0",
+        "npm": f"""echo "$@" >> {tmp_path}/log; mkdir -p node_modules/p; touch node_modules/p/package.json
+            sleep 0.1; [ ! -e {tmp_path}/offline ] || {{ echo no network >&2; exit 1; }}""",
+    }
+    for name, text in scripts.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("ONNXFUZZ_CACHE", str(tmp_path / "cache"))
+    return lambda: (tmp_path / "log").read_text().splitlines()
+
+
+def test_a_plain_doctor_downloads_nothing(fake_npm, tmp_path):
+    found = health.check(WEB, install=False)
+    assert found.state == "missing" and f"doctor --engine {WEB}" in found.detail
+    assert not (tmp_path / "log").exists()
+
+
+def test_concurrent_first_uses_install_once_and_run_no_scripts(fake_npm, capsys):
+    with ThreadPoolExecutor(3) as pool:
+        assert len(set(pool.map(npm.installed, "ppp", ["1.0.0"] * 3))) == 1
+    (call,) = fake_npm()
+    assert {"--ignore-scripts", "--no-audit", "p@1.0.0"} <= set(call.split())
+    assert "Installing p@1.0.0" in capsys.readouterr().err
+
+
+def test_an_install_that_failed_or_was_cut_short_is_made_again(fake_npm, tmp_path):
+    (tmp_path / "offline").touch()
+    with pytest.raises(HarnessError, match=r"cannot install p@1\.0\.0: no network"):
+        npm.installed("p", "1.0.0")
+    (tmp_path / "offline").unlink()
+    folder = npm.installed("p", "1.0.0").parent
+    (folder / "complete").unlink()
+    (folder / "half").touch()
+    npm.installed("p", "1.0.0")
+    assert len(fake_npm()) == 3 and not (folder / "half").exists()
+
+
+@pytest.mark.parametrize("release", ["latest", "1.2", "file:x"])
+def test_only_a_release_number_is_installed(release):
+    with pytest.raises(BadInput, match="not a release number"):
+        Engine(f"{WEB}=={release}")
