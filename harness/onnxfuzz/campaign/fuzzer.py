@@ -80,7 +80,7 @@ class Fuzzer:
         self._firsts: list[tuple[Path, Array]] = []
         self._recent: set[int] = set()
         if engine.coverage_note:
-            self.tally.note(f"{engine.spec} has Python coverage only: {engine.coverage_note}")
+            self.tally.note(f"{engine.spec} has no native coverage: {engine.coverage_note}")
 
     def step(self, room: int, until: float = math.inf) -> None:
         """Take one queue through, of at most `room` cases. What has not run by `until` waits for the next."""

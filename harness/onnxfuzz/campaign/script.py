@@ -100,7 +100,7 @@ class _Callbacks:
         """The last mutant. Decoded anew, it would be another graph, which the engine would load again."""
         self._told: set[str] = set()
         if engine.coverage_note:
-            self._tally.note(f"{engine.spec} has Python coverage only: {engine.coverage_note}")
+            self._tally.note(f"{engine.spec} has no native coverage: {engine.coverage_note}")
 
     def mutate(self, data: bytes, other: bytes, max_size: int) -> bytes:
         """Never raises and never returns too much: either would hang libFuzzer."""

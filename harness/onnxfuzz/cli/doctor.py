@@ -47,7 +47,9 @@ def doctor_command(specs: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         print_json([health._asdict() for health in results])
     elif not specs:
-        click.echo("Also: backend:MODULE, native:FILE.c, NAME==VERSION and NAME@PATH/TO/python.")
+        click.echo(
+            "Also: exec:COMMAND, backend:MODULE, native:FILE.c, NAME==VERSION and NAME@PATH/TO/python."
+        )
     failing = ("broken", "missing") if specs else ("broken",)
     raise click.exceptions.Exit(2 if any(health.state in failing for health in results) else 0)
 
