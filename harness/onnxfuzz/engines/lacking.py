@@ -15,7 +15,6 @@ from onnxfuzz.engines.limit_conditions import Site, holds
 from onnxfuzz.engines.ort_values import SMALL_DTYPES
 from onnxfuzz.engines.profile import Limit, Profile, among
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.ops.nesting import called
 from onnxfuzz.ops.registry import OPS
@@ -45,7 +44,7 @@ def covering(limits: Sequence[Limit], case: Case, expected: Expected | None = No
     graph = case.graph
     values = cache(lambda: (expected or evaluate(case)).values)
     keys = {node.key for node in _as_called(graph.nodes, graph)}
-    dtypes = cache(lambda: {NAMES.get(dtype) for dtype in _dtypes(graph)})
+    dtypes = cache(lambda: dtype_names(graph))
 
     def covers(limit: Limit) -> bool:
         if limit.opsets and not among(graph.opset, limit.opsets):
@@ -65,7 +64,7 @@ def _meets(limit: Limit, site: Site, opset: int) -> bool:
     if limit.dtypes or limit.ranks:
         names = _data_names(node, opset) if limit.ops else (*node.inputs, *node.outputs)
         if not any(
-            (not limit.dtypes or NAMES.get(x.dtype) in limit.dtypes)
+            (not limit.dtypes or _name_of(x.dtype) in limit.dtypes)
             and (not limit.ranks or among(x.ndim, limit.ranks))
             for x in filter(None, map(site.find, names))
         ):
@@ -99,12 +98,12 @@ def _has(case: Case, about: str, found: re.Match[str]) -> bool:
 def _sites(graph: Graph, subjects: set[str], values: Callable[[], Mapping[str, Bounds]]) -> Iterator[Site]:
     """The nodes among the subjects, or all if there are none. We know only the main graph's tensors."""
     for node in _as_called(graph.nodes, graph):
-        if not subjects or not subjects.isdisjoint(_node_facts(node, graph)):
+        if not subjects or not subjects.isdisjoint(facts_of_node(node, graph)):
             main = any(node is other for other in graph.nodes)
             yield Site(node, (lambda name: values().get(name)) if main else lambda name: None)
 
 
-def _node_facts(node: Node, graph: Graph) -> Iterator[str]:
+def facts_of_node(node: Node, graph: Graph) -> Iterator[str]:
     yield node.key
     for trait in (*attribute_traits(node, graph.opset), *operand_traits(node, graph.opset)):
         yield from (f"{node.key} {trait}", f"{node.key} {trait.partition('=')[0]}")
@@ -112,15 +111,23 @@ def _node_facts(node: Node, graph: Graph) -> Iterator[str]:
         yield from ("fed operand", f"{node.key} fed operand")
 
 
+def dtype_names(graph: Graph) -> set[str]:
+    return set(map(_name_of, set(_dtypes(graph))))
+
+
+def _name_of(dtype: DType) -> str:
+    return "container" if is_container(dtype) else "string" if dtype.hasobject else dtype.name
+
+
 def facts_of(graph: Graph) -> Iterator[str]:
     for dtype in set(_dtypes(graph)):
-        yield "container" if is_container(dtype) else "string" if dtype.hasobject else dtype.name
+        yield _name_of(dtype)
         if dtype.name in SMALL_DTYPES:
             yield "small dtype"
     if any(port.shape is None or not all(isinstance(n, int) for n in port.shape) for port in graph.inputs):
         yield "symbolic"
     for node in _as_called(graph.nodes, graph):
-        yield from _node_facts(node, graph)
+        yield from facts_of_node(node, graph)
         if "Sequence" in node.op.removeprefix("Reverse") or node.op.startswith("Optional"):
             yield "container"  # It may be made and used up inside the graph.
         if node.graphs:

@@ -92,7 +92,7 @@ def _check_limit(limit: Limit) -> None:
     for op in limit.ops:
         _check_operator(op, "ops")
     for dtype in limit.dtypes:
-        _check_name(dtype, BY_NAME, "dtype", "dtypes")
+        _check_name(dtype, [*BY_NAME, "container"], "dtype", "dtypes")
     for key, numbers in (("opsets", limit.opsets), ("ranks", limit.ranks)):
         for number in numbers:
             if not re.fullmatch(r"\d+" if isinstance(number, int) else r"[<>]\d+", str(number)):

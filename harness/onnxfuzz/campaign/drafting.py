@@ -1,0 +1,203 @@
+"""Drafting a profile from the sweep, for the engine's maintainer to review.
+
+A limit is drafted only if the engine never ran a case that the limit covers, or if its error says in words
+that it lacks something. Other errors, wrong values, crashes and hangs are left to become findings.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import tomlkit
+
+from onnxfuzz.case.text import printable, shortened
+from onnxfuzz.engines.lacking import covering, dtype_names, facts_of_node
+from onnxfuzz.engines.outcome import Refused
+from onnxfuzz.engines.profile import FORMAT, Limit
+from onnxfuzz.generate.sweep import SweepCase
+from onnxfuzz.oracle.verdict import Verdict
+
+_SAYS_SO = re.compile(
+    r"(?i)unsupported|not (\w+ ){0,2}(support|implement)|n't support|unimplemented|no support"
+    r"|only (\S+ ){0,6}support|supports only"
+)
+_ENOUGH = 3
+"""The number of failures from which one that never passes says something about a dtype or a trait."""
+
+
+class Trial(NamedTuple):
+    """What the draft needs to know of one case and its verdict."""
+
+    op: str
+    dtype: str
+    opset: int
+    dtypes: frozenset[str]
+    """Of all its tensors."""
+    returns: frozenset[str]
+    traits: frozenset[str]
+    refusal: str
+    """The engine's message, if it answered with an error."""
+    retyped: bool
+    """An output had the wrong dtype."""
+    is_finding: bool
+
+    @property
+    def ran(self) -> bool:
+        return not self.refusal and not self.retyped
+
+
+def trials_of(verdicts: Iterable[tuple[SweepCase, Verdict]], declared: Sequence[Limit]) -> Iterator[Trial]:
+    """Without the cases that are `declared` already, and those that say nothing about what the engine has."""
+    for swept, verdict in verdicts:
+        graph = swept.example.case.graph
+        if verdict.kind in ("crash", "div-signal", "hang", "rejected") or covering(declared, *swept.example):
+            continue
+        outcome, own = verdict.outcome, [node for node in graph.nodes if node.key == swept.op]
+        yield Trial(
+            swept.op,
+            swept.dtype,
+            swept.opset,
+            frozenset(dtype_names(graph)),
+            frozenset(port.dtype.name for port in graph.outputs),
+            frozenset(f for n in own for f in facts_of_node(n, graph) if f.startswith(f"{swept.op} ")),
+            (outcome.message or "an error") if isinstance(outcome, Refused) else "",
+            verdict.symptom == "wrong dtype",
+            verdict.is_finding,
+        )
+
+
+class Draft:
+    """Each step drafts limits of one kind, the widest first, and sets aside the trials that they cover."""
+
+    def __init__(self, trials: Sequence[Trial]) -> None:
+        self.left = list(trials)
+        self.limits: list[dict[str, Any]] = []
+        self.errors: list[dict[str, Any]] = []
+        self._dtypes()
+        self._operators()
+        self._opsets()
+        self._cells()
+        self._traits()
+        self._messages()
+
+    @property
+    def unexplained(self) -> int:
+        return sum(trial.is_finding for trial in self.left if trial.refusal)
+
+    def text(self, engine: str, remarks: Sequence[str]) -> str:
+        document = tomlkit.document()
+        for remark in remarks:
+            document.add(tomlkit.comment(printable(remark)))
+        document.update(format=FORMAT, engine=engine)
+        for name, entries in (("unsupported", self.limits), ("error", self.errors)):
+            if entries:
+                document[name] = [{key: _item(value) for key, value in one.items()} for one in entries]
+        return tomlkit.dumps(document)
+
+    def _dtypes(self) -> None:
+        """A dtype is lacked if the engine never takes it, or never gives it back."""
+        for dtype in sorted({dtype for trial in self.left for dtype in trial.dtypes}):
+            having = [trial for trial in self.left if dtype in trial.dtypes]
+            giving = [trial for trial in having if dtype in trial.returns]
+            if len(giving or having) >= _ENOUGH and not any(trial.ran for trial in giving or having):
+                retyped = any(trial.retyped for trial in giving)
+                excuses = {"excuses": "results"} if retyped else {}
+                why = "Where it gave a result of this dtype, that had another one." if retyped else ""
+                self.limits.append({"dtypes": [dtype], **excuses, "source": why or _source(giving or having)})
+                self.left = [trial for trial in self.left if dtype not in trial.dtypes]
+
+    def _operators(self) -> None:
+        alike = defaultdict(list)
+        for op, trials in self._never(lambda trial: [trial.op]).items():
+            alike[_gist(_usual(trials).replace(op.rpartition(".")[2], ""))] += trials
+        for trials in alike.values():
+            self._add(trials, ops=sorted({trial.op for trial in trials}))
+
+    def _opsets(self) -> None:
+        for (op, opset), trials in self._never(lambda trial: [(trial.op, trial.opset)], _ENOUGH).items():
+            # The sweep tries each version of an operator once, at the first opset that has it.
+            later = [trial.opset for trial in self.left if trial.op == op and trial.opset > opset]
+            if _SAYS_SO.search(_usual(trials)):
+                self._add(
+                    trials, ops=[op], opsets=[*range(opset, min(later))] if later else [f">{opset - 1}"]
+                )
+
+    def _cells(self) -> None:
+        by_op, alike = defaultdict(list), defaultdict(list)
+        for (op, _), trials in self._never(lambda trial: [(trial.op, trial.dtype)]).items():
+            by_op[op] += trials
+        for trials in by_op.values():
+            alike[frozenset(trial.dtype for trial in trials), _gist(_usual(trials))] += trials
+        for (dtypes, _), trials in alike.items():
+            self._add(trials, ops=sorted({trial.op for trial in trials}), dtypes=sorted(dtypes))
+
+    def _traits(self) -> None:
+        """A trait that always fails may as well be a bug, so the error must say that it is lacked."""
+        while True:
+            never = self._never(lambda trial: sorted(trial.traits))
+            said = [
+                trait for trait, trials in never.items() if all(_SAYS_SO.search(t.refusal) for t in trials)
+            ]
+            if not said:
+                return
+            trait = max(said, key=lambda trait: (len(never[trait]), len(trait)))
+            self._add(never[trait], ops=[trait])
+
+    def _messages(self) -> None:
+        by_pattern = defaultdict(list)
+        for trial in self.left:
+            if trial.is_finding and (pattern := _pattern(trial.refusal)):
+                by_pattern[pattern].append(trial)
+        for pattern, trials in by_pattern.items():
+            about = " | ".join(sorted({trial.op for trial in trials}))
+            self.errors.append({"pattern": pattern, "about": about, "source": f"It says: {_quoted(trials)}"})
+            self._set_aside(trials)
+
+    def _never(self, keys: Callable[[Trial], Iterable[Any]], least: int = 1) -> dict[Any, list[Trial]]:
+        """The groups of trials in which every case was refused."""
+        groups = defaultdict(list)
+        for trial in self.left:
+            for key in keys(trial):
+                groups[key].append(trial)
+        return {k: g for k, g in sorted(groups.items()) if len(g) >= least and all(t.refusal for t in g)}
+
+    def _add(self, trials: Sequence[Trial], **keys: Any) -> None:
+        self.limits.append({**keys, "source": _source(trials)})
+        self._set_aside(trials)
+
+    def _set_aside(self, trials: Sequence[Trial]) -> None:
+        gone = set(trials)
+        self.left = [trial for trial in self.left if trial not in gone]
+
+
+def _usual(trials: Sequence[Trial]) -> str:
+    return Counter(trial.refusal for trial in trials).most_common(1)[0][0]
+
+
+def _quoted(trials: Sequence[Trial]) -> str:
+    return shortened(printable(" ".join(_usual(trials).split())), 400)
+
+
+def _source(trials: Sequence[Trial]) -> str:
+    check = "" if _SAYS_SO.search(_usual(trials)) else "CHECK: the error does not say that this is lacked. "
+    return f"{check}It ran none of {len(trials)} cases, and said: {_quoted(trials)}"
+
+
+def _gist(message: str) -> str:
+    return re.sub(r"\d+", "", message)
+
+
+def _pattern(message: str) -> str:
+    """The line on which a message says that something is lacked, without what changes between builds."""
+    line = next((line for line in reversed(message.split("\n")) if _SAYS_SO.search(line)), "")
+    words = re.sub(r".*\.\w+:\d+\S* ", "", line).strip()  # A place in the runtime's source comes first.
+    escaped = re.escape((words if _SAYS_SO.search(words) else line)[:200]).replace("\\ ", " ")
+    return re.sub(r"\d+", lambda _: r"\d+", escaped)
+
+
+def _item(value: Any) -> Any:
+    if isinstance(value, list):
+        return tomlkit.item(value).multiline(len(str(value)) > 96)
+    literal = "\\" in value and "'" not in value and value.isprintable()
+    return tomlkit.string(value, literal=literal)
