@@ -29,6 +29,7 @@ _COMMANDS = {
     "corpus": "corpus",
     "coverage": "coverage",
     "conformance": "conformance",
+    "profile": "profile",
     "init": "init",
     "ci": "ci",
     "pack": "pack",

@@ -41,7 +41,7 @@ class OnnxRuntime(Adapter):
     warms_up = True
     reads_files = True
     cpuid_readers = ("onnxruntime/capi/onnxruntime_pybind11_state*.so",)
-    profiles = ("onnxruntime",)
+    profiles = ("onnxruntime", "onnxruntime-kernels")
 
     def companions(self, release: str) -> list[str]:
         built_for_numpy_1 = tuple(map(int, re.findall(r"\d+", release)[:2])) < (1, 19)

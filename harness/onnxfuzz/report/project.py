@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from onnxfuzz.engines import registry
@@ -14,7 +14,8 @@ from onnxfuzz.report.job_text import BUILD_SCRIPT, TEMPLATES, Jobs, is_own_build
 from onnxfuzz.report.origin import holds_credentials, origin
 from onnxfuzz.report.pack import PASSPHRASE, RENDERED, STATE
 from onnxfuzz.triage.baseline import accept
-from onnxfuzz.triage.known import WITH_CATALOGUE, Accepted, read_decisions, set_baseline
+from onnxfuzz.triage.known import WITH_CATALOGUE, Accepted, add_profile, read_decisions, set_baseline
+from onnxfuzz.triage.profile_choice import chosen_profiles, standing_profile
 
 _SHARED = (".gitignore", "known.toml", "upstream")
 """What git may see of the reports folder."""
@@ -29,16 +30,25 @@ _MERGE_REQUESTS = (
 )
 
 
-def set_up(ci: str | None, source: str | None, spec: str = "", baseline: str = "") -> Iterator[str]:
+def set_up(
+    ci: str | None, source: str | None, spec: str = "", baseline: str = "", profiles: Sequence[Path] = ()
+) -> Iterator[str]:
     """In the working folder. Yields a line for each thing done, or left for the user to do."""
     if source is not None and holds_credentials(source):
         raise BadInput("--source holds a password or a token, and the job is committed: use a CI secret")
     engine = _engine(spec) if spec else None
     if baseline not in ("", "none"):
         registry.parse(baseline)
+    chosen_profiles(list(map(str, profiles)), [spec or "onnxruntime"], None)
+    for profile in profiles:
+        standing_profile(profile)
     known = Path("reports/known.toml")
     fresh = not os.path.lexists(known)
     yield _create(known, WITH_CATALOGUE)
+    for profile in profiles:
+        add_profile(known, os.path.relpath(profile.resolve(), known.parent.resolve()))
+        yield f"{known} now names the profile {profile}: commit that too."
+        yield from _if_ignored(profile)
     if baseline != "none":
         yield from _baseline(known, spec or "onnxruntime", baseline, fresh)
     if not re.search(rb"(?m)^\s*catalogue\s*=", known.read_bytes().replace(b"\0", b"")):

@@ -71,7 +71,12 @@ class Store:
 
     def reload(self) -> None:
         """Take up what others have marked or seen since."""
-        self.known, _, self.catalogue, self.known_format = read_decisions(self.known_path)
+        decisions = read_decisions(self.known_path)
+        self.known, self.catalogue, self.known_format = (
+            decisions.entries,
+            decisions.catalogue,
+            decisions.format,
+        )
         self._sightings: dict[str, _Sighting] = {}
         if (path := self._sightings_path).exists():
             try:
