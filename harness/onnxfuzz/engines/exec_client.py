@@ -75,7 +75,8 @@ class PipeProgram:
 
     def __init__(self, command: list[str], patience: float = 60, **launch: Any) -> None:
         pipe = subprocess.PIPE
-        self.process: Any = subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0, **launch)
+        process: Any = subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0, **launch)
+        self.process = process
         self.buffer = bytearray()
         if not select.select([self.process.stdout], [], [], patience)[0]:
             raise ProtocolBroken(f"the program sent no greeting in {patience:g} s. Does it flush its output?")
@@ -92,6 +93,7 @@ class PipeProgram:
 
     def run(self, feeds: Any) -> list[Any]:
         parts = [b"run %d\n" % len(feeds)]
+        code: int
         for x in feeds:
             if x.dtype.kind in "biufc":
                 code, data = onnx.helper.np_dtype_to_tensor_dtype(x.dtype), x.tobytes()
