@@ -71,7 +71,9 @@ def test_check_takes_a_profile_only_for_its_engine():
 
 def test_declaring_a_limit_closes_its_finding_and_reaches_the_jobs():
     assert cli("triage", "div.onnx", *ENGINE).exit_code == 1
-    Path("p.toml").write_text(NO_INT32 + "ranks = ['>0', 0]\n")  # With ranks, a few such cases are still made.
+    Path("p.toml").write_text(
+        NO_INT32 + "ranks = ['>0', 0]\n"
+    )  # With ranks, a few such cases are still made.
     assert cli("init", *ENGINE, "--profile", "p.toml", "--baseline", "none", "--source", "x").exit_code == 0
     night = cli("ci", "div", *ENGINE, "--dtype", "int32", "--dtype", "float32", "--runs", 300, "--json")
     (finding,) = json.loads(cli("list", "--json").stdout)
