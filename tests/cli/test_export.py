@@ -14,7 +14,7 @@ from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
 from findings import HOSTILE, add, binary, cli, division, finding
-from making import example
+from making import ROOT, example
 from onnxfuzz.case.folder import read_folder, write_folder
 from onnxfuzz.case.model import Options
 from onnxfuzz.ops.evaluate import evaluate
@@ -215,3 +215,30 @@ def test_gtest_cases_compile_against_a_stand_in_and_keep_text_as_text():
     command = ["g++", "-std=c++17", "-Wall", "-Werror", "-fsyntax-only", "-I", SUPPORT / "op_tester", "-xc++"]
     done = subprocess.run([*command, "-"], input=source, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("form", ["onnx", "pytest"])
+def test_a_finding_in_a_c_program_fails_until_the_program_is_mended(form):
+    def build(*flags):
+        subprocess.run(["cc", *flags, "-o", "runtime", ROOT / "examples" / "div_runtime.c"], check=True)
+
+    build("-DPLANTED")
+    name = stored(division(b=(0, 1)), kind="div-signal", engine="exec:./runtime" + " -" * (form == "onnx"))
+    row = export(name, form)
+    status, said = run(row)
+    assert status == 1 and "died of signal 8" in said
+    build()
+    assert run(row)[0] == 0
+
+
+def test_the_accuracy_in_a_profile_widens_what_a_test_accepts():
+    name = skewed()
+    Path("rough.toml").write_text(
+        'format = 1\n[[accuracy]]\nops = ["Div"]\nulps = 200\nsource = "its manual"\n'
+    )
+    tolerances = []
+    for profile in ("none", "rough.toml"):
+        folder = export(name, "onnx", "--engine", "backend:planted", "--profile", profile)["path"]
+        tolerances.append(json.loads(Path(folder, "data.json").read_text()))
+    tight, wide = (one["atol"] + one["rtol"] for one in tolerances)
+    assert tight < 2e-6 and 1e-5 < wide < 1e-4

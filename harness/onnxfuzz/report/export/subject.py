@@ -10,12 +10,17 @@ import numpy as np
 from onnxfuzz.case.containers import is_container
 from onnxfuzz.case.model import Array, Options
 from onnxfuzz.case.text import shortened
-from onnxfuzz.engines import registry
+from onnxfuzz.engines import registry, user_profiles
+from onnxfuzz.engines.accuracy import DOCUMENTED, with_accuracy
 from onnxfuzz.engines.adapter import Adapter
 from onnxfuzz.engines.outcome import Returned
+from onnxfuzz.engines.profile import merged
+from onnxfuzz.engines.profile_file import shipped_profile
+from onnxfuzz.engines.trades import Trades
 from onnxfuzz.errors import BadInput
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FORMATS
+from onnxfuzz.kernels.readings import reading
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.compare import compare
 from onnxfuzz.report import describe, repro, values
@@ -140,6 +145,7 @@ def subject_of(stored: Stored, engine: str | None = None) -> Subject:
     options = _needed_options(evidence)
     if repro.OPTIONS not in finding.repro_needs or spec.family != registry.parse(finding.engine).family:
         evidence = repro.under_defaults(evidence, adapter)
+    evidence = _with_documented_accuracy(evidence, adapter, spec.name)
     subject = Subject(stored, evidence, adapter, spec.name, options)
     if subject.wrong_result:
         if evidence.expected is None:
@@ -152,6 +158,16 @@ def subject_of(stored: Stored, engine: str | None = None) -> Subject:
         ):
             raise NotExportable("the result that was stored with it is an allowed one, so a test would pass.")
     return subject
+
+
+def _with_documented_accuracy(evidence: Evidence, adapter: Adapter, engine: str) -> Evidence:
+    """An engine whose bug has been fixed is still only as accurate as its profiles say."""
+    chosen = [profile for profile in user_profiles.in_use() if profile.is_for(engine)]
+    accuracy = merged([*map(shipped_profile, adapter.profiles), *chosen]).accuracy
+    if not accuracy or evidence.expected is None:
+        return evidence
+    with reading(frozenset({DOCUMENTED.name}), with_accuracy(Trades(), accuracy).amendments):
+        return replace(evidence, expected=evaluate(evidence.case).outputs or evidence.expected)
 
 
 def _needed_options(evidence: Evidence) -> tuple[str, ...]:
