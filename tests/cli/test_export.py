@@ -223,8 +223,10 @@ def test_a_finding_in_a_c_program_fails_until_the_program_is_mended(form):
         subprocess.run(["cc", *flags, "-o", "runtime", ROOT / "examples" / "div_runtime.c"], check=True)
 
     build("-DPLANTED")
-    name = stored(division(b=(0, 1)), kind="div-signal", engine="exec:./runtime" + " -" * (form == "onnx"))
-    row = export(name, form)
+    engine = "exec:./runtime" + " -" * (form == "onnx")
+    name = stored(division(b=(0, 1)), kind="div-signal", engine=engine)
+    assert "--engine" in export(name, form)["error"]
+    row = export(name, form, "--engine", engine)
     status, said = run(row)
     assert status == 1 and "died of signal 8" in said
     build()

@@ -39,10 +39,11 @@ def deliver(folder: Path, key: str, write: Callable[[Path], list[str]]) -> tuple
         for name in files:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (scratch / name).replace(folder / name)
-    for name in before.keys() - files.keys():
+    manifest[key] = files
+    for name in set(before).difference(*manifest.values()):
         if _is_inside(folder, name) and _digest(folder / name) == before[name]:
             (folder / name).unlink()
-    write_atomic(folder / MANIFEST, document_text(FORMAT, {"tests": manifest | {key: files}}))
+    write_atomic(folder / MANIFEST, document_text(FORMAT, {"tests": manifest}))
     return folder / test, notes
 
 
