@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from contextlib import ExitStack
 from pathlib import Path
 from threading import Event
@@ -67,6 +68,9 @@ def conformance_command(
             engine.self_test()
             old = stack.enter_context(baseline_of(engine, baseline, reports))
             runs.append(ConformanceRun(engine, sweep, reports, old))
+        # Thousands of generators stay alive for the whole sweep, and each collection would walk them all.
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(50_000)
         with on_signals(lambda *_: interrupted.set()):
             for run in runs:
                 tables.append(_with_progress(run, seconds, interrupted))

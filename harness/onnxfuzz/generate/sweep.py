@@ -19,7 +19,7 @@ from onnxfuzz.generate.editor import Example
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.sweep_builder import LARGE, OF_VALUES, RepeatableValues, SweepBuilder, Variation
 from onnxfuzz.kernels.bounds import tensors_in
-from onnxfuzz.kernels.dtypes import BY_NAME, FORMATS, NAMES
+from onnxfuzz.kernels.dtypes import BY_NAME, FORMATS, NAMES, STRING
 from onnxfuzz.kernels.errors import CannotJudge, results_within
 from onnxfuzz.ops.description import OLDEST_OPSET, Call
 from onnxfuzz.ops.evaluate import Expected
@@ -35,7 +35,10 @@ _DRY_DRAWS = 60
 """The search for attribute values ends after this many draws in a row have shown no new one."""
 _MOST_QUANTITIES = 3
 """Of an attribute that holds a real number or a list, this many values are tried."""
+_MOST_INTEGERS = 8
+"""And of one that holds an integer, which is enough for every axis of a rank of 4 from both ends."""
 _MOST_CHOICES = 32
+"""And of a word or a type, which is all of them."""
 
 
 class Strand(NamedTuple):
@@ -79,7 +82,8 @@ def operators(support: Support) -> list[str]:
 def strands(op: str, opsets: range) -> list[Strand]:
     """Each version of the operator that `opsets` hold, the newest first, on each type that it allows.
 
-    A type that none of those versions allows gets the nearest version that does.
+    A dtype that none of those versions allows gets the nearest version that does. A container is swept at
+    every version with float32 in it, and at the newest with the other dtypes.
     """
     versions: dict[int, int] = {}
     for opset in sorted(EVERYTHING.opsets, key=lambda opset: (opset not in opsets, opset)):
@@ -87,11 +91,16 @@ def strands(op: str, opsets: range) -> list[Strand]:
             versions.setdefault(_version(op, opset), opset)
     found: list[Strand] = []
     for opset in sorted(versions.values(), key=lambda opset: (opset not in opsets, abs(opset - opsets.stop))):
-        sig = signature(OPS[op], opset)
-        assert sig is not None
-        had = set() if opset in opsets else {strand.dtype for strand in found}
-        found += [Strand(op, data, opset) for data in sig.dtypes + sig.main.rare if NAMES[data] not in had]
+        dtypes = {strand.dtype for strand in found} if opset not in opsets else set()
+        containers = {strand.data for strand in found if strand.data.names and strand.dtype != "float32"}
+        types = [data for data in _types(op, opset) if NAMES[data] not in dtypes and data not in containers]
+        found += [Strand(op, data, opset) for data in types]
     return found
+
+
+def _types(op: str, opset: int) -> tuple[DType, ...]:
+    sig = signature(OPS[op], opset)
+    return sig.dtypes + sig.main.rare if sig else ()
 
 
 def _version(key: str, opset: int) -> int:
@@ -190,12 +199,9 @@ class Sweep:
 
         The search is made once for all the types of one kind, because a description seldom tells them apart.
         """
-        first = next(
-            other
-            for other in strands(strand.op, range(strand.opset, strand.opset + 1))
-            if _kind(other.data) == _kind(strand.data)
-        )
         if (key := (strand.op, strand.opset, _kind(strand.data))) not in self._covers:
+            alike = (data for data in _types(strand.op, strand.opset) if _kind(data) == _kind(strand.data))
+            first = strand._replace(data=next(alike))
             draws, wanted, last = dict[int, set[str]](), set[str](), 0
             counts: Counter[str] = Counter()
             for seed in count():
@@ -254,7 +260,9 @@ def _in_turns(iterators: Iterable[Iterator[SweepCase]]) -> Iterator[SweepCase]:
 
 
 def _kind(data: DType) -> str:
-    return "container" if data.names else "float" if data in FORMATS else data.kind.replace("u", "i")
+    return (
+        "container" if data.names else "float" if data in FORMATS else "text" if data == STRING else "exact"
+    )
 
 
 def _has_options(strand: Strand) -> bool:
@@ -269,7 +277,8 @@ def _choices(node: Node, opset: int) -> dict[str, int]:
     found |= {f"output {place}": 1 for place, name in enumerate(node.outputs) if place and name}
     for name, value in node.attrs.items():
         if isinstance(value, str | int):
-            found[f"{name}={value}"] = _MOST_CHOICES
+            is_choice = isinstance(value, str) or name == "to" or name.endswith("dtype")
+            found[f"{name}={value}"] = _MOST_CHOICES if is_choice else _MOST_INTEGERS
         elif type(value) is tuple and value and isinstance(value[0], str):
             found |= {f"{name}={each}": _MOST_CHOICES for each in value}
         elif isinstance(value, float) or type(value) is tuple:
