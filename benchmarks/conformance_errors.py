@@ -19,10 +19,11 @@ from onnxfuzz.case.model import Node
 from onnxfuzz.engines.adapter import Support
 from onnxfuzz.generate.sweep import Sweep
 
-PLANTED = (
-    "Add Sub Mul Div Identity Sqrt Exp Tanh Erf Sigmoid Softmax MatMul Gemm Conv GlobalAveragePool "
-    "ReduceSum LayerNormalization Transpose Concat Gather"
-).split()
+PLANTED = [
+    *("Add", "Sub", "Mul", "Div", "Identity", "Sqrt", "Exp", "Tanh", "Erf", "Sigmoid", "Softmax", "MatMul"),
+    *("Gemm", "Conv", "GlobalAveragePool", "ReduceSum", "LayerNormalization"),
+    *("Transpose", "Concat", "Gather"),
+]
 DTYPES = ("float32", "int32")
 """The error is in the first. The second must stay as it was."""
 
