@@ -81,8 +81,8 @@ class ConformanceRun:
         self.failures = FailureQueue(engine, reports, self.tally, tuple, baseline)
         self.waiting: list[_Waiting] = []
         self._accounts = {key: _Account() for key in sweep.cells}
-        self._verdicts = verdicts(engine, sweep)
         self._faults = Faults(self.tally)
+        self._verdicts = verdicts(engine, sweep, self._faults)
         self._taken: set[Strand] = set()
         self._swept = False
         self._last: SweepCase | None = None

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 import numpy as np
 
+from onnxfuzz.campaign.faults import Faults
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.generate.sweep import Strand, Sweep, SweepCase
 from onnxfuzz.oracle.judge import assess
@@ -16,13 +18,19 @@ _REFUSALS = {True: 8, False: 1}
 """By whether the engine claims a strand: how many first cases it must refuse for the rest to be left."""
 
 
-def verdicts(engine: Engine, sweep: Sweep) -> Iterator[tuple[SweepCase, Verdict]]:
-    """The judge's verdict on each case. A strand that the engine only ever refuses is dropped early."""
+def verdicts(
+    engine: Engine, sweep: Sweep, faults: Faults | None = None
+) -> Iterator[tuple[SweepCase, Verdict]]:
+    """The judge's verdict on each case. A strand that the engine only ever refuses is dropped early.
+
+    With `faults`, a bug of our own in judging one case is counted there, and the sweep goes on.
+    """
     refusals: Counter[Strand] = Counter()
     taken: set[Strand] = set()
     for swept in sweep:
         strand, (case, expected) = swept.strand, swept.example
-        with np.errstate(all="ignore"):
+        verdict = Verdict("unchecked", "onnxfuzz itself failed on the case")
+        with faults or nullcontext(), np.errstate(all="ignore"):
             verdict = assess(engine, case, expected, engine.run(case))
         if verdict.kind not in REFUSED:
             taken.add(strand)

@@ -157,8 +157,8 @@ class Sweep:
                 yield SweepCase(strand, variation, example)
 
     def _varied(self, strand: Strand, variation: Variation) -> Example | None:
-        """The first draw that shows the variation. One with a defined result is preferred."""
-        seeds, undefined = list(range(_ATTEMPTS * (4 if variation is Variation.ORDINARY else 1))), None
+        """The first draw that shows the variation. An ordinary case should have a result to compare."""
+        seeds, second_best = list(range(_ATTEMPTS * (4 if variation is Variation.ORDINARY else 1))), None
         if variation is Variation.ORDINARY and _has_options(strand):
             seeds[:_PLAIN_DRAWS] = sorted(seeds[:_PLAIN_DRAWS], key=lambda seed: self._oddity(strand, seed))
         for seed in seeds:
@@ -173,10 +173,10 @@ class Sweep:
             example = _sealed(strand, *drawn)
             if example is None or not _fits(variation, example.expected):
                 continue
-            if variation is not Variation.ORDINARY or not example.expected.undefined:
+            if variation is not Variation.ORDINARY or _is_telling(example.expected):
                 return example
-            undefined = undefined or example
-        return undefined
+            second_best = second_best or example
+        return second_best
 
     def _oddity(self, strand: Strand, seed: int) -> int:
         node = self._node(strand, Variation.ORDINARY, seed)
@@ -242,7 +242,7 @@ class Sweep:
                 return builder, OPS[strand.op].draw(builder)
         except CannotJudge:
             return None
-        except ValueError:
+        except (ValueError, OverflowError):
             if not bold:
                 raise
             return None  # The description cannot use a size that is longer than it asked for.
@@ -299,7 +299,7 @@ def _sealed(strand: Strand, builder: SweepBuilder, call: Call) -> Example | None
             return builder.seal() if fits else None
     except CannotJudge:
         return None
-    except ValueError:
+    except (ValueError, OverflowError):
         if builder.variation is not Variation.LARGE:
             raise
         return None
@@ -317,4 +317,9 @@ def _fits(variation: Variation, expected: Expected) -> bool:
         return any(not sum(each) for each in sizes)
     if variation is Variation.LARGE:
         return any(sum(each) > LARGE for each in sizes)
-    return variation is not Variation.ORDINARY or all(map(sum, sizes[-1:]))
+    return True
+
+
+def _is_telling(expected: Expected) -> bool:
+    results = [tensor for x in expected.outputs or () for tensor in tensors_in(x)]
+    return not expected.undefined and any(tensor.size for tensor in results)
