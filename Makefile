@@ -35,6 +35,7 @@ bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/kills.py
 	$(BIN)/python benchmarks/planted.py
 	$(BIN)/python benchmarks/sensitivity.py
+	$(BIN)/python benchmarks/conformance_errors.py
 	$(BIN)/python benchmarks/grouping.py
 	$(BIN)/python benchmarks/pairs.py
 	$(BIN)/python benchmarks/source_lines.py
