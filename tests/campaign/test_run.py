@@ -170,8 +170,11 @@ def test_the_corpus_is_added_to_pruned_merged_exported_and_measured(tmp_path):
     )
     # A few blocks depend on timing and on the allocator's state.
     assert after["blocks"] >= 0.99 * before["blocks"] > 10_000
-    assert after["features"][0]["judged"] == before["features"][0]["judged"]
-    assert "uint64" in after["features"][0]["holes"]["dtype"]
+    results = [
+        {(cell["op"], cell["dtype"]): cell["result"] for cell in one["cells"]} for one in (before, after)
+    ]
+    assert results[0] == results[1] and results[1]["Div", "uint64"] == "untested"
+    assert results[1]["Div", "float32"] in ("right", "wrong")
     assert command("corpus", "export", "out")["exported"] == pruned["kept"] + 1
     assert read_cases(next((tmp_path / "out").iterdir()))[0].case.graph.ops == ["Div"]
 

@@ -8,10 +8,12 @@ import pytest
 from playwright.sync_api import expect
 
 from findings import HOSTILE, add, cli, division, finding
+from onnxfuzz.case.containers import container, sequence_of
 from onnxfuzz.case.model import Case, Function, Graph, Node, Port
-from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.bounds import Bounds, Parts
 from onnxfuzz.native.crash import Crash
-from onnxfuzz.report.history import EngineRun, Run, record_run, timestamp
+from onnxfuzz.report.conformance import Cell, ConformanceTable, table_path, write_table
+from onnxfuzz.report.history import EngineRun, Run, Trial, record_run, timestamp
 from onnxfuzz.report.values import write_values
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.known import mark
@@ -43,7 +45,11 @@ def fill(folder):
     actual = np.where(case.feeds[0] == 70, -1, case.feeds[0])
     write_values(stored.path, Evidence(wrong, case, case, (Bounds.exactly(case.feeds[0]),), (actual,), True))
     (stored.path / "repro.py").write_text(SCRIPT)
-    add(store, finding("refuses", kind="error", ops=("LSTM",), engine="tvm"), wide_and_nested())
+    add(
+        store,
+        finding("refuses", kind="error", ops=("LSTM",), engine="tvm", detail="ValueError: model"),
+        wide_and_nested(),
+    )
     add(store, finding("traps", kind="div-signal", crash=Crash("SIGFPE", "run"), aliases=(ALIAS,)))
     add(store, finding("dies", kind="crash", crash=Crash("SIGSEGV", "run", memory_error=True)))
     mark(store.known_path, DIES, "known", issue="javascript:alert(1)", note=f"zebra {HOSTILE}")
@@ -56,14 +62,16 @@ def fill(folder):
 
     old = {f"{HOSTILE}|int32|shape|empty": 4}
     record_run(folder, Run(timestamp(), engines={HOSTILE: "1"}, timeline=timeline(1), features=old))
-    supported = {"Div": ["float32", "int8"], **{f"Op{n}": ["float32"] for n in range(60)}}
-    features = {"Div|float32|hazard|a|b": 2, "Op0|float32|shape|empty": 1}
-    code = {"kernels": {"DivKernel": [1, 1], "LoopKernel": [0, 1]}, "divisions": {"Pool": [2, 5]}}
+    supported = {"Div": ["float32", "int8", "int32"], "Not": ["bool"]}
+    trials = {"Div|float32": Trial(2, True), "Not|bool": Trial(1, True), "local.f0_4|int8": Trial(1, True)}
+    code = {"kernels": {"DivKernel": [1, 1], "Not": [0, 1]}, "divisions": {"Pool": [2, 5]}}
     parts = {
-        "onnxruntime": EngineRun(timeline(777), features, supported, code),
+        "onnxruntime": EngineRun(timeline(777), {}, supported, code, trials),
         "tvm": EngineRun(timeline(333), {"Abs|int8|shape|empty": 1}),
     }
     record_run(folder, Run(timestamp(), engines=dict.fromkeys(parts, "1"), by_engine=parts))
+    cells = [Cell("Div", "float32", "unsupported", note=HOSTILE), Cell("Div", "int8", "right", (14,), 9)]
+    write_table(table_path(folder, "tvm"), ConformanceTable("tvm", "1", timestamp(), 1, True, cells))
     return folder
 
 
@@ -186,22 +194,98 @@ def test_a_phone_shows_the_runtime_and_a_wide_nested_graph_legibly(page, address
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
-def test_coverage_keeps_runtimes_apart_and_shows_what_was_missed(page):
-    def shown(selector):
-        return [item.get_attribute("data-name") for item in page.locator(f"{selector}:visible").all()]
+def names(page, selector):
+    return page.locator(f"{selector}:visible").evaluate_all("items => items.map(item => item.dataset.name)")
 
+
+def test_coverage_keeps_runtimes_apart_and_shows_what_was_missed(page):
     page.click("button[value=coverage]")
     assert page.locator(".chart:visible b").first.inner_text() == "777"
-    assert shown(".code li") == ["LoopKernel", "DivKernel", "Pool"] and page.is_visible(".legend")
-    assert page.locator("[data-name=Div] summary .heat").all_inner_texts() == ["1", "0"]
-    table = page.locator(".features:visible")
-    table.evaluate("table => table.scrollTop = 500")
-    assert table.locator(".heading").bounding_box()["y"] == pytest.approx(table.bounding_box()["y"], abs=2)
+    assert names(page, ".code li") == ["Not", "DivKernel", "Pool"]
+    assert "its operator passed through other code" in page.inner_text("li[data-name=Not]")
     page.check("[name=gaps]")
-    assert shown(".code li") == ["LoopKernel", "Pool"] and shown(".features details")[:2] == ["Div", "Op1"]
-    page.uncheck("[name=gaps]")
+    assert names(page, ".code li") == ["Not", "Pool"]
     page.click("button[value=tvm]")
     assert page.locator(".chart:visible b").first.inner_text() == "333"
-    assert shown(".features details") == ["Abs"]
-    page.locator("button[name=of]").last.click()
-    assert len(shown(".features details")) == 1 and "did not record" in page.inner_text(".legend:visible")
+
+
+def test_the_table_sets_engines_side_by_side_and_a_wrong_cell_leads_to_its_findings(page):
+    def results(engine):
+        cells = page.locator(f"[data-name=Div] [data-engine={engine}] .cell")
+        return dict(title.split(": ") for title in cells.evaluate_all("all => all.map(one => one.title)"))
+
+    page.click("button[value=conformance]")
+    assert not [name for name in names(page, ".matrix details") if "local" in name or HOSTILE[:5] in name]
+    page.fill("[name=op]", "div")
+    assert names(page, ".matrix details") == ["Div"]
+    ours = {"float32": "right", "int32": "wrong", "int8": "untested", "uint8": "unsupported"}
+    assert results("onnxruntime").items() >= ours.items()
+    assert results("tvm").items() >= {"float32": "unsupported", "int8": "right"}.items()
+    cell = page.locator("[data-name=Div] a.is-wrong")
+    heading = page.locator(".matrix .heading").get_by_text("int32", exact=True).bounding_box()
+    assert cell.bounding_box()["x"] < heading["x"] < cell.bounding_box()["x"] + cell.bounding_box()["width"]
+    cell.click()
+    expect(page.locator("#shown")).to_have_text("3 of 4")
+    assert listed(page) == [WRONG, DIES, TRAPS]
+    page.go_back()
+    page.fill("[name=op]", "")
+    page.select_option("[name=result]", "wrong")
+    assert {"Div", "If"} <= set(names(page, ".matrix details")) and "Not" not in names(
+        page, ".matrix details"
+    )
+
+
+@pytest.mark.parametrize("width", [1200, 390])
+def test_the_focus_never_hides_behind_the_header_of_the_table(page, address, width):
+    page.set_viewport_size({"width": width, "height": 700})
+    page.goto(f"{address}#view=conformance")
+    page.locator(".matrix [data-name=Erf] summary").focus()
+    for _ in range(20):
+        page.keyboard.press("Shift+Tab")
+        header, focus = page.locator(".matrix .heading").bounding_box(), page.locator(":focus").bounding_box()
+        assert focus["y"] >= header["y"] + header["height"] - 1
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_link_puts_the_focus_in_its_finding(page, address):
+    page.goto("about:blank")
+    page.goto(f"{address}#id={DIES}")
+    page.keyboard.press("Tab")
+    expect(page.locator("details[open] :focus")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize(
+    ("words", "ids"),
+    [
+        ("Mod", []),
+        ("mod*", None),
+        ("ValueError", [REFUSES]),
+        ("valueerror:", [REFUSES]),
+        (TRAPS[:5], [TRAPS]),
+    ],
+)
+def test_a_search_takes_whole_words_and_reads_the_error(page, words, ids):
+    page.fill("[name=q]", words)
+    assert REFUSES in listed(page) if ids is None else listed(page) == ids
+
+
+def test_a_tile_keeps_the_search_and_the_order(page):
+    page.fill("[name=q]", "high")
+    page.click("[data-sort=kind]")
+    page.locator(".tiles a", has_text="new or regressed").click()
+    expect(page.locator("[name=state]")).to_have_value("failing")
+    assert listed(page) == [WRONG] and "sort=kind" in page.url and page.input_value("[name=q]") == "high"
+    expect(page.locator(".tiles [aria-current=true]")).to_contain_text("new or regressed")
+
+
+def test_a_sequence_of_the_wrong_length_shows_its_values(tab, tmp_path):
+    dtype, wrong, case = sequence_of(np.dtype("int32")), finding(), division()
+    expected = Parts(dtype, [Bounds.exactly(np.int32([n])) for n in (5, 6)])
+    stored = add(Store(tmp_path), wrong)
+    write_values(
+        stored.path, Evidence(wrong, case, case, (expected,), (container(dtype, [np.int32([7])]),), True)
+    )
+    assert cli("report", "--reports", tmp_path).exit_code == 0
+    tab.goto(f"{(tmp_path / 'index.html').as_uri()}#id={WRONG}")
+    assert tab.inner_text("tr.wrong").split() == ["[0]", "5", "7"]
+    expect(tab.locator("caption").last).to_contain_text("y[1] is missing, and should be int32[1]")

@@ -12,7 +12,7 @@ from onnxfuzz.campaign.messages import GRACE, Start, State, Turn
 from onnxfuzz.campaign.settings import Settings, Summary
 from onnxfuzz.campaign.signals import on_signals
 from onnxfuzz.errors import BadInput
-from onnxfuzz.report.history import EngineRun, Point, record_run, timestamp
+from onnxfuzz.report.history import EngineRun, Point, record_run, timestamp, united
 from onnxfuzz.triage.store import FAILING, Store
 
 DEFAULT_TARGETS = ("div", "lstm", "graph")
@@ -244,6 +244,7 @@ def _unite(handles: list[Handle], part: EngineRun, seconds: float) -> None:
             for name, (bits, total) in names.items():
                 code.setdefault(group, {})[name] = bits | code.get(group, {}).get(name, (0, 0))[0], total
     part.features = dict(features)
+    part.trials = united(*(handle.reached.trials for handle in handles))
     part.code = {
         group: {name: [bits.bit_count(), total] for name, (bits, total) in names.items()}
         for group, names in code.items()

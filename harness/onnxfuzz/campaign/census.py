@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from onnxfuzz.campaign import corpus, reach
-from onnxfuzz.campaign.holes import Row, feature_rows
 from onnxfuzz.campaign.replay import Replay
 from onnxfuzz.campaign.solver import Solver
 from onnxfuzz.campaign.targets import TARGETS
@@ -14,6 +13,7 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput
 from onnxfuzz.generate.source import Source
 from onnxfuzz.native.coverage import Coverage, Reach
+from onnxfuzz.report.history import EngineRun, united
 
 
 @dataclass
@@ -31,7 +31,8 @@ class Census:
     engine: str
     version: str
     cases: int
-    features: list[Row]
+    replay: EngineRun
+    """The operators and dtypes that the replay tried, as a campaign would record them."""
     problems: list[str]
     blocks: int = 0
     libraries: list[Reach] = field(default_factory=list)
@@ -55,11 +56,11 @@ def take_census(spec: str, folder: Path) -> Census:
         for path, result in replay.run(list({path.name: path for path in (*shipped, *paths)}.values())):
             firsts.append((path, result.new_blocks))
             solver.add(path, result.new_blocks, comparisons=False)
-        rows = feature_rows(replay.executor.features.counts(), targets, engine.support)
+        tried = EngineRun(supported=reach.supported(engine.support), trials=united(replay.executor.trials))
         problems = [f"{path}: {problem}" for path, problem in replay.problems.items()]
         if engine.coverage_note:
             problems.append(f"{spec} has no native coverage: {engine.coverage_note}")
-        census = Census(spec, engine.version, len(firsts), rows, problems)
+        census = Census(spec, engine.version, len(firsts), tried, problems)
         if coverage := engine.coverage:
             census.blocks, census.libraries = coverage.blocks, coverage.summary()
             fired = [case for _, case in corpus.read([path for path, new in firsts if len(new)], {})]

@@ -23,7 +23,7 @@ from onnxfuzz.campaign.shards import take_results
 from onnxfuzz.campaign.signals import on_signals
 from onnxfuzz.engines import registry
 from onnxfuzz.errors import BadInput, HarnessError
-from onnxfuzz.report.history import record_run, timestamp
+from onnxfuzz.report.history import EngineRun, record_run, timestamp, united
 from onnxfuzz.triage.ingest import unpack
 from onnxfuzz.triage.store import FAILING, Store
 
@@ -190,6 +190,10 @@ def _add(summary: Summary, one: Summary) -> None:
     summary.finding_ids = list(dict.fromkeys([*summary.finding_ids, *one.finding_ids]))
     summary.notes += one.notes
     summary.add_point(len(summary.features))
+    for engine, part in one.by_engine.items():
+        total = summary.by_engine.setdefault(engine, EngineRun())
+        total.trials, total.supported = united(total.trials, part.trials), part.supported or total.supported
+        total.timeline = summary.timeline if len(summary.engines) == 1 else part.timeline
 
 
 def run_round(version: str, settings: Settings, state: bytes, stop_name: str) -> tuple[Summary, bytes]:

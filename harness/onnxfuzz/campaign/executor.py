@@ -1,6 +1,6 @@
 """Runs one model on its feeds, judges the results, and says which of them reached something new."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from onnxfuzz.campaign.settings import Tally
@@ -12,9 +12,10 @@ from onnxfuzz.generate.editor import Example
 from onnxfuzz.generate.feeds import Feeds, alone
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import evaluate
-from onnxfuzz.oracle.features import FeatureTable, uses
+from onnxfuzz.oracle.features import FeatureTable, Use, uses
 from onnxfuzz.oracle.judge import judge_batch
 from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.report.history import Trial
 
 
 class Result(NamedTuple):
@@ -30,6 +31,8 @@ class Executor:
     def __init__(self, engine: Engine, tally: Tally) -> None:
         self.engine, self.tally = engine, tally
         self.features = FeatureTable()
+        self.trials: dict[str, Trial] = defaultdict(Trial)
+        """By "OP|dtype"."""
         self.traps: set[int] = set()
         """The blocks whose division has killed a worker."""
         self.lacked: Counter[tuple[str, str]] = Counter()
@@ -63,7 +66,11 @@ class Executor:
         for kind in verdicts:
             tally.verdicts[kind] += 1
         new_rows = [row for row, count in enumerate(batch.news) if count]
-        if verdicts and self._has_new_feature(feeds, verdicts) and 0 not in new_rows:
+        basis = feeds.together or feeds.evaluated.get(0)
+        used = uses(feeds.case, basis) if verdicts and basis is not None else []
+        self._count(used, verdicts)
+        valid = basis is not None and not basis.invalid
+        if used and valid and self._has_new_feature(used, verdicts) and 0 not in new_rows:
             new_rows.insert(0, 0)
         passed = verdicts.count("ok") + verdicts.count("unchecked") == feeds.count
         return Result(failures, passed, batch.blocks, new_rows)
@@ -73,11 +80,15 @@ class Executor:
         if coverage and (block := coverage.block_at(crash.module, crash.offset)) is not None:
             self.traps.add(block)
 
-    def _has_new_feature(self, feeds: Feeds, verdicts: list[str]) -> bool:
-        basis = feeds.together or feeds.evaluated.get(0)
-        if basis is None or basis.invalid:
-            return False
-        used = uses(feeds.case, basis)
+    def _count(self, used: list[Use], verdicts: list[str]) -> None:
+        taken, passed = len(verdicts) - verdicts.count("unsupported"), "ok" in verdicts
+        for key in {f"{use.op}|{use.dtype}" for use in used} if taken or len(used) == 1 else ():
+            trial = self.trials[key]
+            trial.cases += taken
+            trial.passed |= passed
+            trial.refused |= not taken
+
+    def _has_new_feature(self, used: list[Use], verdicts: list[str]) -> bool:
         if verdicts[0] == "unsupported":
             self.lacked.update((use.op, use.dtype) for use in used if len(used) == 1)
             return False

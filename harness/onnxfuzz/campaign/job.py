@@ -140,7 +140,8 @@ class Job:
     def _reached(self) -> Reached:
         coverage = self._engine.coverage
         blocks = int.from_bytes(np.packbits(coverage.reached()).tobytes()) if coverage else 0
-        return Reached(self._fuzzer.executor.features.counts(), blocks)
+        executor = self._fuzzer.executor
+        return Reached(executor.features.counts(), blocks, trials=dict(executor.trials))
 
     def _report(self, state: State, reached: Reached | None = None) -> Report:
         fuzzer, coverage = self._fuzzer, self._engine.coverage

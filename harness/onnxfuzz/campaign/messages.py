@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from onnxfuzz.campaign.settings import Settings, Tally
+from onnxfuzz.report.history import Trial
 
 GRACE = 2.0
 """How long past the end a failure that is being minimised may still take."""
@@ -56,6 +57,7 @@ class Reached:
     supported: dict[str, list[str]] = field(default_factory=dict)
     code: dict[str, dict[str, tuple[int, int]]] = field(default_factory=dict)
     """As in `EngineRun`, but with a bit for each part reached, so that the processes' can be united."""
+    trials: dict[str, Trial] = field(default_factory=dict)
 
 
 @dataclass

@@ -3,10 +3,26 @@
 Features, the names of findings and what an engine lacks all use this one spelling.
 """
 
+from functools import cache
+
 from onnxfuzz.case.model import Node, Reference
 from onnxfuzz.ops.description import plain_traits
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
+
+
+def main_name(node: Node, opset: int) -> str:
+    """The name of the input or output whose dtype counts as the node's, or "" if the node leaves it out."""
+    is_output, position = _main_position(node.key, opset)
+    return next(filter(None, (node.outputs if is_output else node.inputs)[position:]), "")
+
+
+@cache
+def _main_position(key: str, opset: int) -> tuple[bool, int]:
+    sig = signature(OPS[key], opset) if key in OPS else None
+    if sig is None:
+        return False, 0
+    return (True, sig.outputs.index(sig.main)) if sig.data is None else (False, sig.data)
 
 
 def attribute_traits(node: Node, opset: int) -> list[str]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from onnxfuzz.case.model import Case, Node, Shape
 from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.ops.evaluate import Expected
-from onnxfuzz.ops.traits import attribute_traits, operand_traits
+from onnxfuzz.ops.traits import attribute_traits, main_name, operand_traits
 
 SOURCES = ("fed", "constant", "computed")
 
@@ -18,6 +18,7 @@ class Use(NamedTuple):
 
     op: str
     dtype: str
+    """That of the operand which the schema gives a choice of types, or "none" if it is not known."""
     attributes: tuple[str, ...]
     shapes: tuple[str, ...]
     sources: tuple[str, ...]
@@ -61,10 +62,11 @@ def uses(case: Case, expected: Expected) -> list[Use]:
         shapes = [shape_class(operand.shape) for operand in operands[:2]]
         if len(operands) == 2 and operands[0].shape != operands[1].shape:
             shapes.append("unlike shapes")
-        data = operands[node.op == "Where"] if len(operands) > (node.op == "Where") else None
+        main = main_name(node, graph.opset)
+        data = leaves[main] if main in leaves else expected.values.get(main)
         return Use(
             node.key,
-            "none" if data is None else NAMES.get(data.dtype, "other"),
+            "none" if data is None else NAMES[data.dtype],
             (*attribute_traits(node, graph.opset), *operand_traits(node, graph.opset)),
             tuple(shapes),
             tuple(

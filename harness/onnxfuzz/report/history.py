@@ -1,7 +1,7 @@
 """What earlier campaigns did: one small file each under `runs/`, of which only the latest are kept."""
 
 import uuid
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar
@@ -27,16 +27,38 @@ class Point(TypedDict):
 
 
 @dataclass
+class Trial:
+    """What became of a campaign's cases of one operator on one dtype."""
+
+    cases: int = 0
+    """The cases that held such a node, and that the engine did not refuse as unsupported."""
+    passed: bool = False
+    """Whether any of them was judged to be right. Failures are not counted: the findings tell of them."""
+    refused: bool = False
+    """Whether the engine refused such a node, alone in its model, as unsupported."""
+
+
+def united(*parts: dict[str, Trial]) -> dict[str, Trial]:
+    totals: dict[str, Trial] = {}
+    for key, trial in (item for part in parts for item in part.items()):
+        old = totals.get(key) or Trial()
+        totals[key] = Trial(old.cases + trial.cases, old.passed or trial.passed, old.refused or trial.refused)
+    return totals
+
+
+@dataclass
 class EngineRun:
     """One engine's part of a campaign."""
 
     timeline: list[Point] = field(default_factory=list)
     features: dict[str, int] = field(default_factory=dict)
-    """Cases judged, by "OP|dtype|aspect|value"."""
+    """Cases run, by "OP|dtype|aspect|value". A record that has `trials` does not store them."""
     supported: dict[str, list[str]] = field(default_factory=dict)
     """By operator, the dtypes that we can generate and the engine claims: what there is to test."""
     code: dict[str, dict[str, list[int]]] = field(default_factory=dict)
     """By "kernels", "optimisers" or "divisions", then by name: [parts reached, parts in all]."""
+    trials: dict[str, Trial] = field(default_factory=dict)
+    """By "OP|dtype"."""
 
 
 @dataclass
@@ -69,12 +91,27 @@ def timestamp() -> str:
 
 
 def record_run(reports: Path, run: Run) -> Path:
+    return append(reports / "runs", _content(run))
+
+
+def public_record(path: Path) -> str:
+    """A record without the cells in which nothing passed, as one of them may be where a memory error is."""
+    run = build(Run, read_document(path, FORMAT), path)
+    for part in run.by_engine.values():
+        part.trials = {key: one for key, one in part.trials.items() if one.passed or not one.cases}
+    return document_text(FORMAT, _content(run), indent=None)
+
+
+def _content(run: Run) -> dict[str, Any]:
     content = {one.name: getattr(run, one.name) for one in fields(Run)}
     content["timeline"] = _thinned(run.timeline)
     content["by_engine"] = {
-        name: {**asdict(part), "timeline": _thinned(part.timeline)} for name, part in run.by_engine.items()
+        name: asdict(
+            replace(part, timeline=_thinned(part.timeline), features={} if part.trials else part.features)
+        )
+        for name, part in run.by_engine.items()
     }
-    return append(reports / "runs", content)
+    return content | ({"features": {}} if run.by_engine else {})
 
 
 def _thinned(timeline: list[Point]) -> list[Point]:

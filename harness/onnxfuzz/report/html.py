@@ -10,6 +10,7 @@ from onnxfuzz.report import describe, values
 from onnxfuzz.report.drawing import draw_case
 from onnxfuzz.report.history import read_all, read_runs
 from onnxfuzz.report.listing import case_text
+from onnxfuzz.report.matrix import MEANINGS, dtype_order, engine_accounts, operator_order
 from onnxfuzz.report.nightly import Night, as_on
 from onnxfuzz.report.reach import reaches
 from onnxfuzz.report.templates import render, save_page
@@ -22,12 +23,19 @@ _STATES = ("regressed", "new", "inherited", "known", "wontfix", "fixed", "closed
 _ROWS = 12
 
 
-def write_page(store: Store, path: Path | None = None, night: Night | None = None) -> Path:
-    """What is inherited comes from `night`, or else from the last night on record."""
-    return save_page(path or store.reports / "index.html", render_page(store, night), chosen=bool(path))
+def write_page(
+    store: Store, path: Path | None = None, night: Night | None = None, public: bool = False
+) -> Path:
+    """What is inherited comes from `night`, or else from the last night on record.
+
+    A `public` store is one from which any memory errors were left out, and its table says so.
+    """
+    return save_page(
+        path or store.reports / "index.html", render_page(store, night, public), chosen=bool(path)
+    )
 
 
-def render_page(store: Store, night: Night | None = None) -> str:
+def render_page(store: Store, night: Night | None = None, public: bool = False) -> str:
     night = night or [Night(""), *read_all(store.reports / "nights", Night)][-1]
     runs = read_runs(store.reports, store.problems)
     every = store.all()
@@ -40,6 +48,7 @@ def render_page(store: Store, night: Night | None = None) -> str:
     for item in findings:
         for key, classes in item["classes"].items():
             counts[key].update(classes)
+    accounts = engine_accounts(store, runs, every)
     return render(
         "page",
         findings=findings,
@@ -47,6 +56,12 @@ def render_page(store: Store, night: Night | None = None) -> str:
         problems=[str(problem) for problem in store.problems.values()],
         runs=runs,
         reaches=reaches(runs),
+        accounts={account.engine: account for account in accounts},
+        operators=operator_order(op for account in accounts for op in account.operators),
+        dtypes=dtype_order(d for account in accounts for cells in account.operators.values() for d in cells),
+        meanings=MEANINGS,
+        titles={item["finding"].id: item["account"].title for item in findings},
+        public=public,
     )
 
 
@@ -58,8 +73,9 @@ def _finding(store: Store, stored: Stored, relations: Relations) -> dict[str, An
         case = stored.case()
         outputs = [port.name for port in case.graph.outputs]
         shown.update(pictures=draw_case(case), case=case_text(case))
-        tensors = [tensor for tensor in values.read_values(stored.path) if tensor.actual is not None]
-        shown["outputs"] = [values.table(tensor, _ROWS) for tensor in tensors]
+        tensors = values.read_values(stored.path)
+        if any(tensor.actual is not None for tensor in tensors):
+            shown["outputs"] = [values.table(tensor, _ROWS) for tensor in tensors]
         for key, name in (("script", "repro.py"), ("report", "report.md")):
             if (stored.path / name).is_file() and not (stored.path / name).is_symlink():
                 shown[key] = read_limited(stored.path / name).decode(errors="replace")
@@ -77,6 +93,7 @@ def _finding(store: Store, stored: Stored, relations: Relations) -> dict[str, An
         ("Note", entry.note if entry else ""),
     ]
     words = [finding.severity, finding.title, account.opening, *finding.ops, *finding.dtypes, *finding.needs]
+    words += [finding.detail, finding.symptom, finding.optimiser, finding.found[:10], account.actual]
     return shown | {
         "finding": finding,
         "account": account,

@@ -10,12 +10,14 @@ import subprocess
 import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from onnxfuzz.case.documents import document_text, read_document
 from onnxfuzz.errors import BadInput, HarnessError
 from onnxfuzz.files import write_atomic
 from onnxfuzz.ownership import is_ours
+from onnxfuzz.report.history import public_record
 from onnxfuzz.report.html import write_page
 from onnxfuzz.report.terminal import is_withheld
 from onnxfuzz.triage.contents import added
@@ -44,10 +46,13 @@ def pack(folder: Path, corpus: Path, reports: Path, passphrase: str, disclose: b
         built, archive = Path(scratch, "pack"), Path(scratch, _CLEAR)
         write_atomic(built / _MANIFEST, document_text(FORMAT, {}))
         for path in _readable(store, disclose):
-            write_atomic(built / "reports" / path.relative_to(reports), path.read_bytes())
+            hints = not disclose and path.parent == reports / "runs"
+            with suppress(BadInput):  # A damaged record cannot be cleaned, so it stays behind.
+                content = public_record(path) if hints else path.read_bytes()
+                write_atomic(built / "reports" / path.relative_to(reports), content)
         if store.known_path.is_file():
             write_atomic(built / "reports/known.toml", store.known_path.read_bytes())
-        write_page(Store(built / "reports"))
+        write_page(Store(built / "reports"), public=not disclose)
         if passphrase or disclose:
             _write_archive(archive, corpus, reports)
         if passphrase:

@@ -1,9 +1,7 @@
 """What the campaigns reached on each engine, and what they did not, arranged for the page."""
 
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,20 +11,6 @@ from onnxfuzz.report.history import EngineRun, Point, Run
 
 _RATE_POINTS = 24
 """Cases are counted in batches, so a rate over a shorter stretch only shows those."""
-
-
-@dataclass
-class Operator:
-    name: str
-    tested: Counter[str] = field(default_factory=Counter)
-    """How many distinct features were judged in each dtype."""
-    supported: Sequence[str] = ()
-    aspects: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    """Cases judged, by aspect and value."""
-
-    @property
-    def untested(self) -> list[str]:
-        return [dtype for dtype in self.supported if dtype not in self.tested]
 
 
 class Code(NamedTuple):
@@ -48,11 +32,8 @@ class Code(NamedTuple):
 class Reach(NamedTuple):
     engine: str
     version: str
-    campaigns: int
     latest: list[Chart]
     history: list[Chart]
-    operators: list[Operator]
-    dtypes: list[str]
     code: list[Code]
 
 
@@ -64,33 +45,14 @@ def reaches(runs: Sequence[Run]) -> list[Reach]:
 
 def _reach(engine: str, own: list[tuple[Run, EngineRun]]) -> Reach:
     version = own[-1][0].engines.get(engine, "")
-    operators = _operators([part for _, part in own])
-    dtypes = {dtype for operator in operators for dtype in (*operator.tested, *operator.supported)}
     return Reach(
         engine,
         version,
-        len(own),
         _latest_charts(own[-1][1].timeline),
         _history_charts(own),
-        operators,
-        sorted(dtypes, key=lambda name: (re.sub(r"^b(?=f)|\d.*", "", name), len(name), name)),
         # Another release has other code.
         _code([part for run, part in own if run.engines.get(engine, "") == version]),
     )
-
-
-def _operators(parts: list[EngineRun]) -> list[Operator]:
-    supported = {op: dtypes for part in parts for op, dtypes in part.supported.items()}
-    operators = {op: Operator(op, supported=dtypes) for op, dtypes in supported.items() if dtypes}
-    totals: Counter[str] = Counter()
-    for part in parts:
-        totals.update(part.features)
-    for key, count in sorted(totals.items()):
-        op, dtype, aspect, value = [*key.split("|", 3), "", "", ""][:4]
-        operator = operators.setdefault(op, Operator(op))
-        operator.tested[dtype] += 1
-        operator.aspects[aspect][value] += count
-    return [operators[op] for op in sorted(operators)]
 
 
 def _code(parts: list[EngineRun]) -> list[Code]:

@@ -14,7 +14,7 @@ import numpy as np
 from onnxfuzz.case import containers
 from onnxfuzz.case.feeds import read_tensors
 from onnxfuzz.case.model import Array
-from onnxfuzz.kernels.bounds import Bounds, tensor_pairs
+from onnxfuzz.kernels.bounds import Bounds, Parts
 from onnxfuzz.report.describe import allowed
 from onnxfuzz.report.listing import dtype_text, element_text
 from onnxfuzz.triage.evidence import Evidence
@@ -90,13 +90,24 @@ def compared(evidence: Evidence) -> Iterator[Compared]:
     names = [port.name for port in evidence.case.graph.outputs]
     for index, (bounds, actual) in enumerate(zip_longest(evidence.expected or (), evidence.actual or ())):
         name = names[index] if index < len(names) else f"output {index}"
-        both = bounds is not None and actual is not None
-        for place, part, value in tensor_pairs(bounds, actual) if both else [("", bounds, actual)]:
-            low, high = (None, None) if part is None else map(plain, narrowed(part))
-            dtypes = ["" if side is None else dtype_text(side.dtype) for side in (part, value)]
-            yield Compared(
-                name + place, low, high, dtypes[0], None if value is None else plain(value), dtypes[1]
-            )
+        yield from _compared(name, bounds, actual)
+
+
+def _compared(name: str, bounds: Bounds | None, actual: Array | None) -> Iterator[Compared]:
+    """A container of the wrong type or length comes as a whole first, and then part by part all the same."""
+    expected_parts = bounds.parts if isinstance(bounds, Parts) else None
+    actual_parts = (
+        containers.parts(actual) if actual is not None and containers.is_container(actual.dtype) else None
+    )
+    sides = [side for side in (bounds, actual) if side is not None]
+    if not (expected_parts or actual_parts) or len({(side.dtype, side.shape) for side in sides}) > 1:
+        low, high = (None, None) if bounds is None else map(plain, narrowed(bounds))
+        dtypes = ["" if side is None else dtype_text(side.dtype) for side in (bounds, actual)]
+        yield Compared(name, low, high, dtypes[0], None if actual is None else plain(actual), dtypes[1])
+    is_map = any(containers.kind_of(side.dtype) == "map" for side in sides)
+    for index, pair in enumerate(zip_longest(expected_parts or (), actual_parts or ())):
+        place = (".keys", ".values")[index] if is_map and index < 2 else f"[{index}]"
+        yield from _compared(name + place, *pair)
 
 
 def write_values(folder: Path, evidence: Evidence) -> None:

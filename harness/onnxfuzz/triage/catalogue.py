@@ -44,7 +44,10 @@ class Record:
     deliberate: bool = False
     """A deviation that its makers intend or would not mend. It is recognised, but not counted as a bug."""
     actual: tuple[str, ...] = ()
-    """What the engine returned: each output as a TensorProto in base64."""
+    """What the engine returned: each output as ONNX's message in base64.
+
+    A sequence, an optional or a map has its type and a space before that.
+    """
     published_for: str = ""
     """The engine whose bug it is, if this is the copy that another build of its source knows."""
 
@@ -75,27 +78,39 @@ class Record:
         return None if case is None else self.evidence_of(case)
 
     def evidence_of(self, case: Case) -> Evidence:
-        from onnx import TensorProto, numpy_helper
-
         from onnxfuzz.ops.evaluate import evaluate
         from onnxfuzz.triage.evidence import Evidence
 
         expected = evaluate(case)
-        actual = tuple(
-            numpy_helper.to_array(TensorProto.FromString(base64.b64decode(x))) for x in self.actual
-        )
+        actual = tuple(map(_decoded, self.actual))
         defined = not expected.invalid and not expected.undefined
         return Evidence(self.finding, case, case, expected.outputs, actual or None, defined)
 
 
 def encoded(outputs: Sequence[Array]) -> tuple[str, ...]:
-    """As `Record.actual`. Nothing if there is a container among them: the finding's detail has to do."""
-    from onnx import numpy_helper
+    """As `Record.actual`."""
+    from onnxfuzz.case.protos import value_proto
 
-    if any(x.dtype.names for x in outputs):
-        return ()
-    protos = (numpy_helper.from_array(x.astype(object) if x.dtype.kind in "TU" else x) for x in outputs)
-    return tuple(base64.b64encode(proto.SerializeToString()).decode() for proto in protos)
+    values = (x.astype(object) if x.dtype.kind in "TU" else x for x in outputs)
+    return tuple(
+        " ".join([*(x.dtype.names or ()), base64.b64encode(value_proto(x).SerializeToString()).decode()])
+        for x in values
+    )
+
+
+def _decoded(text: str) -> Array:
+    from onnx import TensorProto, numpy_helper
+
+    from onnxfuzz.case.containers import spelled
+    from onnxfuzz.case.protos import parse_value
+
+    container, _, message = text.rpartition(" ")
+    data = base64.b64decode(message)
+    return (
+        parse_value(data, spelled(container))
+        if container
+        else numpy_helper.to_array(TensorProto.FromString(data))
+    )
 
 
 def folder_of(engine: str) -> str:

@@ -23,8 +23,41 @@ function linked(start) {
   return own.length ? own : rows.filter((row) => start && ` ${row.dataset.ids}`.includes(` ${start}`));
 }
 
+// Each word must stand whole in the text, so that "Mod" does not find "model". A * stands for any ending.
 function hasWords(text, words) {
-  return words.toLowerCase().split(/\s+/).every((word) => text.toLowerCase().includes(word));
+  const edge = "[\\p{L}\\p{N}]";
+  return words.split(/\s+/).filter(Boolean).every((word) => {
+    const pattern = word.replace(/[\\^$.+?()[\]{}|]/g, "\\$&").replaceAll("*", `${edge}*`);
+    const [before, after] = [word[0], word.at(-1)].map((end) => new RegExp(edge, "u").test(end));
+    return new RegExp(`${before ? `(?<!${edge})` : ""}${pattern}${after ? `(?!${edge})` : ""}`, "iu").test(text);
+  });
+}
+
+// The start of an id finds its finding, once it is too long to be an operator such as "Add".
+// Ids with commas between them find each of their findings.
+function isFound(row, query) {
+  const { ids, title, words, state, kind, engine } = row.dataset;
+  const text = [title, words, state, kind, engine].join(" ");
+  const isId = (word) => word.length > 3 && ` ${ids}`.includes(` ${word.toLowerCase()}`);
+  return query.split(/\s+/).every((word) => hasWords(text, word) || word.split(",").some(isId));
+}
+
+// A name is found by any part of it, unless some item has exactly that name.
+function showNamed(items, query, wanted) {
+  const name = (item) => item.dataset.name.toLowerCase(), words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  const whole = new Set(items.map(name));
+  const fits = (item, word) => (whole.has(word) ? name(item) === word : name(item).includes(word));
+  for (const item of items) item.hidden = !wanted(item) || (words.length > 0 && !words.some((word) => fits(item, word)));
+}
+
+// A tile sets the state and the verdict, and keeps the search, the engine and the order.
+function aimTiles(wanted) {
+  for (const tile of all(".tiles a")) {
+    const own = new URLSearchParams(tile.dataset.filter), target = new URLSearchParams(wanted);
+    for (const key of ["state", "kind", "id"]) own.has(key) ? target.set(key, own.get(key)) : target.delete(key);
+    tile.href = `#${target}`;
+    tile.ariaCurrent = ["state", "kind"].every((key) => own.get(key) === wanted.get(key));
+  }
 }
 
 function showFindings(get) {
@@ -37,7 +70,7 @@ function showFindings(get) {
   if (!rows.length) return;
   for (const row of rows) {
     const matches =
-      hasWords(Object.values(row.dataset).join(" "), get("q")) &&
+      isFound(row, get("q")) &&
       FILTERS.every((key) => !get(key) || row.dataset[key].split("|").includes(get(key)));
     row.hidden = !opened.includes(row) && (opened.length > 1 || !matches);
     row.open = opened.length === 1 && opened[0] === row;
@@ -68,16 +101,21 @@ function show() {
     if (control.type === "checkbox") control.checked = Boolean(get(control.name));
     else if (control.value !== get(control.name)) control.value = get(control.name);
   }
-  for (const tile of all(".tiles a")) tile.ariaCurrent = tile.hash.slice(1) === `${wanted}`;
-  for (const item of get("view") === "coverage" ? all("[data-name]") : []) {
-    item.hidden = !hasWords(item.dataset.name, get("name")) || (Boolean(get("gaps")) && !("gap" in item.dataset));
+  aimTiles(wanted);
+  if (get("view") === "coverage") {
+    showNamed(all(".code li"), get("name"), (item) => !get("gaps") || "gap" in item.dataset);
+  } else if (get("view") === "conformance") {
+    showNamed(all(".matrix details"), get("op"), (item) => item.dataset.results.includes(get("result")));
+    document.getElementById("no-operator").hidden = all(".matrix details").some((item) => !item.hidden);
   }
   showFindings(get);
 }
 
 function arrive() {
   show();
-  rows.find((row) => row.open)?.scrollIntoView();
+  const opened = rows.find((row) => row.open);
+  opened?.scrollIntoView();
+  opened?.querySelector("summary").focus({ preventScroll: true });
 }
 
 async function copy(button) {
@@ -115,5 +153,9 @@ for (const row of rows) {
   });
 }
 for (const button of all("[data-copy]")) button.addEventListener("click", () => copy(button));
+// A browser leaves an element alone if it is in view, even where a sticky header or column covers it.
+document.querySelector(".matrix")?.addEventListener("focusin", (event) => {
+  if (event.target.matches(":focus-visible")) event.target.scrollIntoView({ block: "nearest", inline: "nearest" });
+});
 addEventListener("popstate", arrive);
 arrive();
