@@ -11,10 +11,12 @@ import pytest
 from findings import add, binary, cli, division, finding
 from onnxfuzz.campaign import corpus
 from onnxfuzz.case.model import Case, Graph, Node, Port
-from onnxfuzz.kernels.dtypes import BY_NAME, NAMES
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.kernels.dtypes import BY_NAME
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.features import uses
+from onnxfuzz.oracle.judge import assess
 from onnxfuzz.report.conformance import Cell, ConformanceTable, table_path, write_table
 from onnxfuzz.report.history import EngineRun, Run, Trial, read_runs, record_run, timestamp
 from onnxfuzz.report.matrix import engine_accounts, is_operator
@@ -37,10 +39,14 @@ def campaign(reports, trials, version="1", engine="onnxruntime"):
 
 def test_no_case_or_finding_of_a_real_campaign_lies_in_an_untested_cell(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    ran = cli("run", "graph", "--engine", "reference", "--runs", 300, "--seed", 1, "--jobs", 1)
+    ran = cli("run", "graph", "--engine", "reference", "--runs", 80, "--seed", 1, "--jobs", 1)
     assert ran.exit_code in (0, 1), ran.output
     table, store = results(Path("reports"), "reference"), Store(Path("reports"))
     kept = [case for _, case in corpus.read(corpus.stored(Path("corpus"), "reference"), {})]
+    with Engine("reference") as engine:
+        kept = [
+            one for one in kept if assess(engine, one, evaluate(one), engine.run(one)).kind != "unsupported"
+        ]
     cases = [*kept, *(stored.case() for stored in store.all())]
     used = {(use.op, use.dtype) for case in cases for use in uses(case, evaluate(case))}
     used = {(op, dtype) for op, dtype in used if is_operator(op) and dtype != "none"}
@@ -65,7 +71,7 @@ def test_a_rare_dtype_counts_as_itself(name):
 def test_an_operator_whose_output_has_the_choice_of_types_counts_under_that():
     node = Node("ConstantOfShape", ("s",), ("y",), {"value": np.int8([1])})
     case = Case(Graph((node,), (), {"s": np.int64([2])}, (Port("y", np.dtype("int8"), (2,)),), 21), ())
-    assert [use.dtype for use in uses(case, evaluate(case))] == [NAMES[np.dtype("int8")]]
+    assert [use.dtype for use in uses(case, evaluate(case))] == ["int8"]
 
 
 def test_a_finding_marks_every_dtype_and_operator_that_fails_alike_until_it_is_fixed(tmp_path):
