@@ -22,6 +22,7 @@ from onnxfuzz.campaign.settings import Settings, Summary
 from onnxfuzz.campaign.shards import take_results
 from onnxfuzz.campaign.signals import on_signals
 from onnxfuzz.engines import registry
+from onnxfuzz.engines.user_profiles import using
 from onnxfuzz.errors import BadInput, HarnessError
 from onnxfuzz.report.history import EngineRun, record_run, timestamp, united
 from onnxfuzz.triage.ingest import unpack
@@ -212,7 +213,8 @@ def run_round(version: str, settings: Settings, state: bytes, stop_name: str) ->
         folder = _unpacked(state, Path(scratch))
         own = dataclasses.replace(settings, corpus=folder / "corpus", reports=folder / "reports")
         before = {(path, path.stat().st_mtime_ns) for path in corpus.entries(folder)}
-        summary = run_campaign(own, on_progress)
+        with using(own.profiles):
+            summary = run_campaign(own, on_progress)
         files = [*corpus.entries(own.corpus), *corpus.entries(own.reports / "findings")]
         files = [path for path in files if (path, path.stat().st_mtime_ns) not in before]
         files += corpus.entries(own.reports / "pending")

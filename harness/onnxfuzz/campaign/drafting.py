@@ -1,7 +1,7 @@
 """Drafting a profile from the sweep, for the engine's maintainer to review.
 
-A limit is drafted only if the engine never ran a case that the limit covers, or if its error says in words
-that it lacks something. Other errors, wrong values, crashes and hangs are left to become findings.
+A limit is drafted where the engine refuses a feature throughout, or says in words that it lacks something.
+Other errors, wrong values, crashes and hangs are left to become findings.
 """
 
 import re
@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 import tomlkit
 
 from onnxfuzz.case.text import printable, shortened
-from onnxfuzz.engines.lacking import covering, dtype_names, facts_of_node
+from onnxfuzz.engines.lacking import covering, dtype_name, dtype_names, facts_of_node
 from onnxfuzz.engines.outcome import Refused
-from onnxfuzz.engines.profile import FORMAT, Limit
+from onnxfuzz.engines.profile import FORMAT, Limit, among
 from onnxfuzz.generate.sweep import SweepCase
 from onnxfuzz.oracle.verdict import Verdict
 
 _SAYS_SO = re.compile(
-    r"(?i)unsupported|not (\w+ ){0,2}(support|implement)|n't support|unimplemented|no support"
-    r"|only (\S+ ){0,6}support|supports only"
+    r"(?i)unsupported|not ?(\w+ ){0,2}(support|implement)|n't support|unimplemented|no support"
+    r"|only (\S+ ){0,6}support|supports (\S+ )?only"
 )
-_ENOUGH = 3
-"""The number of failures from which one that never passes says something about a dtype or a trait."""
+_ENOUGH, _PLENTY = 3, 6
+"""How many refusals show a limit, whatever they say. Among the many traits, a few fail together by chance."""
 
 
 class Trial(NamedTuple):
@@ -41,6 +41,8 @@ class Trial(NamedTuple):
     retyped: bool
     """An output had the wrong dtype."""
     is_finding: bool
+    empty: bool
+    """Some tensor has no elements, so the engine may have skipped its kernel."""
 
     @property
     def ran(self) -> bool:
@@ -59,11 +61,12 @@ def trials_of(verdicts: Iterable[tuple[SweepCase, Verdict]], declared: Sequence[
             swept.dtype,
             swept.opset,
             frozenset(dtype_names(graph)),
-            frozenset(port.dtype.name for port in graph.outputs),
+            frozenset(dtype_name(port.dtype) for port in graph.outputs),
             frozenset(f for n in own for f in facts_of_node(n, graph) if f.startswith(f"{swept.op} ")),
             (outcome.message or "an error") if isinstance(outcome, Refused) else "",
             verdict.symptom == "wrong dtype",
             verdict.is_finding,
+            any(not x.size for x in swept.example.expected.values.values()),
         )
 
 
@@ -76,8 +79,8 @@ class Draft:
         self.errors: list[dict[str, Any]] = []
         self._dtypes()
         self._operators()
-        self._opsets()
         self._cells()
+        self._opsets()
         self._traits()
         self._messages()
 
@@ -104,44 +107,47 @@ class Draft:
                 retyped = any(trial.retyped for trial in giving)
                 excuses = {"excuses": "results"} if retyped else {}
                 why = "Where it gave a result of this dtype, that had another one." if retyped else ""
-                self.limits.append({"dtypes": [dtype], **excuses, "source": why or _source(giving or having)})
+                self.limits.append({"dtypes": [dtype], **excuses, "source": why or _source(having)})
                 self.left = [trial for trial in self.left if dtype not in trial.dtypes]
 
     def _operators(self) -> None:
-        alike = defaultdict(list)
-        for op, trials in self._never(lambda trial: [trial.op]).items():
+        alike: dict[str, list[Trial]] = defaultdict(list)
+        for op, trials in self._never(lambda trial: [trial.op], _ENOUGH).items():
             alike[_gist(_usual(trials).replace(op.rpartition(".")[2], ""))] += trials
         for trials in alike.values():
             self._add(trials, ops=sorted({trial.op for trial in trials}))
 
     def _opsets(self) -> None:
-        for (op, opset), trials in self._never(lambda trial: [(trial.op, trial.opset)], _ENOUGH).items():
+        for (op, opset), trials in self._never(lambda trial: [(trial.op, trial.opset)], _PLENTY).items():
             # The sweep tries each version of an operator once, at the first opset that has it.
             later = [trial.opset for trial in self.left if trial.op == op and trial.opset > opset]
-            if _SAYS_SO.search(_usual(trials)):
-                self._add(
-                    trials, ops=[op], opsets=[*range(opset, min(later))] if later else [f">{opset - 1}"]
-                )
+            self._add(trials, ops=[op], opsets=[*range(opset, min(later))] if later else [f">{opset - 1}"])
 
     def _cells(self) -> None:
-        by_op, alike = defaultdict(list), defaultdict(list)
-        for (op, _), trials in self._never(lambda trial: [(trial.op, trial.dtype)]).items():
-            by_op[op] += trials
-        for trials in by_op.values():
-            alike[frozenset(trial.dtype for trial in trials), _gist(_usual(trials))] += trials
+        """Most cases of a dtype get an error that the operator's best dtype never gets.
+
+        It need not be all of them, because an engine drops a node that happens to do nothing.
+        """
+        by_op: dict[str, dict[str, list[Trial]]] = defaultdict(lambda: defaultdict(list))
+        for trial in self.left:
+            if not trial.empty:
+                by_op[trial.op][trial.dtype].append(trial)
+        alike: dict[tuple[frozenset[str], str], list[Trial]] = defaultdict(list)
+        for cells in by_op.values():
+            best = max(cells.values(), key=lambda cell: sum(trial.ran for trial in cell))
+            shared, lacked = {_gist(trial.refusal) for trial in best}, list[Trial]()
+            for cell in cells.values():
+                own = [trial for trial in cell if trial.refusal and _gist(trial.refusal) not in shared]
+                if 2 * len(own) > len(cell) and _is_evidence(own, _ENOUGH):
+                    lacked += cell
+            if lacked:
+                alike[frozenset(trial.dtype for trial in lacked), _gist(_usual(lacked))] += lacked
         for (dtypes, _), trials in alike.items():
             self._add(trials, ops=sorted({trial.op for trial in trials}), dtypes=sorted(dtypes))
 
     def _traits(self) -> None:
-        """A trait that always fails may as well be a bug, so the error must say that it is lacked."""
-        while True:
-            never = self._never(lambda trial: sorted(trial.traits))
-            said = [
-                trait for trait, trials in never.items() if all(_SAYS_SO.search(t.refusal) for t in trials)
-            ]
-            if not said:
-                return
-            trait = max(said, key=lambda trait: (len(never[trait]), len(trait)))
+        while never := self._never(lambda trial: sorted(trial.traits), _PLENTY):
+            trait = max(never, key=lambda trait: (len(never[trait]), len(trait)))
             self._add(never[trait], ops=[trait])
 
     def _messages(self) -> None:
@@ -154,25 +160,42 @@ class Draft:
             self.errors.append({"pattern": pattern, "about": about, "source": f"It says: {_quoted(trials)}"})
             self._set_aside(trials)
 
-    def _never(self, keys: Callable[[Trial], Iterable[Any]], least: int = 1) -> dict[Any, list[Trial]]:
-        """The groups of trials in which every case was refused."""
+    def _never(self, keys: Callable[[Trial], Iterable[Any]], least: int) -> dict[Any, list[Trial]]:
+        """The groups of trials in which the engine refused every case that had something to compute."""
         groups = defaultdict(list)
         for trial in self.left:
-            for key in keys(trial):
+            for key in keys(trial) if not trial.empty else ():
                 groups[key].append(trial)
-        return {k: g for k, g in sorted(groups.items()) if len(g) >= least and all(t.refusal for t in g)}
+        return {
+            key: trials
+            for key, trials in sorted(groups.items())
+            if all(trial.refusal for trial in trials) and _is_evidence(trials, least)
+        }
 
     def _add(self, trials: Sequence[Trial], **keys: Any) -> None:
         self.limits.append({**keys, "source": _source(trials)})
-        self._set_aside(trials)
+        limit = Limit(**keys)
+        self._set_aside([trial for trial in self.left if _covers(limit, trial)])
 
     def _set_aside(self, trials: Sequence[Trial]) -> None:
         gone = set(trials)
         self.left = [trial for trial in self.left if trial not in gone]
 
 
+def _is_evidence(refused: Sequence[Trial], least: int) -> bool:
+    return len(refused) >= least or bool(_SAYS_SO.search(_usual(refused)))
+
+
+def _covers(limit: Limit, trial: Trial) -> bool:
+    return (
+        not {trial.op, *trial.traits}.isdisjoint(limit.ops)
+        and (not limit.dtypes or trial.dtype in limit.dtypes)
+        and (not limit.opsets or among(trial.opset, limit.opsets))
+    )
+
+
 def _usual(trials: Sequence[Trial]) -> str:
-    return Counter(trial.refusal for trial in trials).most_common(1)[0][0]
+    return Counter(trial.refusal for trial in trials if trial.refusal).most_common(1)[0][0]
 
 
 def _quoted(trials: Sequence[Trial]) -> str:
@@ -181,7 +204,8 @@ def _quoted(trials: Sequence[Trial]) -> str:
 
 def _source(trials: Sequence[Trial]) -> str:
     check = "" if _SAYS_SO.search(_usual(trials)) else "CHECK: the error does not say that this is lacked. "
-    return f"{check}It ran none of {len(trials)} cases, and said: {_quoted(trials)}"
+    refused = sum(bool(trial.refusal) for trial in trials)
+    return f"{check}It refused {refused} of {len(trials)} cases, and said: {_quoted(trials)}"
 
 
 def _gist(message: str) -> str:
@@ -198,6 +222,8 @@ def _pattern(message: str) -> str:
 
 def _item(value: Any) -> Any:
     if isinstance(value, list):
-        return tomlkit.item(value).multiline(len(str(value)) > 96)
+        items = tomlkit.array()
+        items.extend(value)
+        return items.multiline(len(str(value)) > 96)
     literal = "\\" in value and "'" not in value and value.isprintable()
     return tomlkit.string(value, literal=literal)

@@ -22,6 +22,7 @@ from onnxfuzz.campaign.messages import GRACE, Failed, Finish, Reached, Report, S
 from onnxfuzz.campaign.signals import STOPPING
 from onnxfuzz.engines import deadline
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.user_profiles import using
 from onnxfuzz.errors import OnnxfuzzError, OutOfTime
 
 _REPORT_EVERY = 0.25
@@ -169,8 +170,10 @@ def main() -> None:
     job = None
     last: Report | Failed
     try:
-        job = Job(channel.recv(), channel)
-        last = job.run()
+        start: Start = channel.recv()
+        with using(start.settings.profiles):
+            job = Job(start, channel)
+            last = job.run()
     except Exception as error:
         last = Failed(str(error) if isinstance(error, OnnxfuzzError | OSError) else traceback.format_exc())
     try:

@@ -56,6 +56,6 @@ def profile_command(spec: str, output: Path, seconds: float | None, ops: tuple[s
         printable(
             f"Wrote {output}, with {len(draft.limits)} limits and {len(draft.errors)} error patterns. "
             f"It does not excuse {draft.unexplained} other errors, which may be bugs. Review it, beginning "
-            f"with the entries marked CHECK, and then pass `--profile {output}` to `init` or any other command."
+            f"with the entries marked CHECK, and then pass `--profile {output}` to `init` or `run`."
         )
     )

@@ -15,7 +15,7 @@ from onnxfuzz.kernels.arithmetic import magnitude
 from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.dtypes import FORMATS, Format
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
-from onnxfuzz.kernels.readings import Step, chosen
+from onnxfuzz.kernels.readings import Amendments, Step, chosen
 
 DOCUMENTED = Trade(
     f"{PREFIX}documented-accuracy",
@@ -30,7 +30,7 @@ _Operands = Sequence[Bounds | None]
 def with_accuracy(trades: Trades, entries: Sequence[Accuracy]) -> Trades:
     if not entries:
         return trades
-    amendments = {**trades.amendments, Step.RESULTS: partial(_widened, entries)}
+    amendments: Amendments = {**trades.amendments, Step.RESULTS: partial(_widened, entries)}
     return trades._replace(possible=(*trades.possible, DOCUMENTED), amendments=amendments)
 
 
@@ -102,7 +102,8 @@ def _by_input(entry: Accuracy, operands: _Operands, y: Bounds) -> tuple[Array, A
     size = magnitude(Bounds(x.lo.astype(y.lo.dtype), x.hi.astype(y.lo.dtype), y.dtype))
     size = np.where(np.isfinite(size), size, 0)
     if x.ndim > y.ndim or any(n not in (1, m) for n, m in zip(x.shape[::-1], y.shape[::-1], strict=False)):
-        applies, size = applies.any(), size.max()  # No one input element belongs to a result's element.
+        # No single element of the input belongs to an element of the result.
+        applies, size = np.asarray(applies.any()), size.max()
     return np.asarray(applies | everywhere), np.asarray(size)
 
 

@@ -64,7 +64,7 @@ def _meets(limit: Limit, site: Site, opset: int) -> bool:
     if limit.dtypes or limit.ranks:
         names = _data_names(node, opset) if limit.ops else (*node.inputs, *node.outputs)
         if not any(
-            (not limit.dtypes or _name_of(x.dtype) in limit.dtypes)
+            (not limit.dtypes or dtype_name(x.dtype) in limit.dtypes)
             and (not limit.ranks or among(x.ndim, limit.ranks))
             for x in filter(None, map(site.find, names))
         ):
@@ -112,16 +112,16 @@ def facts_of_node(node: Node, graph: Graph) -> Iterator[str]:
 
 
 def dtype_names(graph: Graph) -> set[str]:
-    return set(map(_name_of, set(_dtypes(graph))))
+    return set(map(dtype_name, set(_dtypes(graph))))
 
 
-def _name_of(dtype: DType) -> str:
+def dtype_name(dtype: DType) -> str:
     return "container" if is_container(dtype) else "string" if dtype.hasobject else dtype.name
 
 
 def facts_of(graph: Graph) -> Iterator[str]:
     for dtype in set(_dtypes(graph)):
-        yield _name_of(dtype)
+        yield dtype_name(dtype)
         if dtype.name in SMALL_DTYPES:
             yield "small dtype"
     if any(port.shape is None or not all(isinstance(n, int) for n in port.shape) for port in graph.inputs):
