@@ -84,9 +84,9 @@ def _show(census: Census, account: EngineAccount, everything: bool) -> None:
             if names:
                 console.print(printable(f"{label}: {', '.join(names)}"))
         console.print()
-    counts = account.counts()
+    cells = account.counts()
     console.print(
-        f"Operators and dtypes: {', '.join(f'{counts[one]:,} {one}' for one in MEANINGS)}", style="bold"
+        f"Operators and dtypes: {', '.join(f'{cells[one]:,} {one}' for one in MEANINGS)}", style="bold"
     )
     for line in _operators(account, everything):
         console.print(line, soft_wrap=True)
