@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,10 +13,13 @@ import pytest
 from onnxfuzz.case.model import Case, Graph, Node, Options, Port
 from onnxfuzz.engines import health, npm
 from onnxfuzz.engines.engine import Engine, small_case
-from onnxfuzz.engines.outcome import Died
 from onnxfuzz.errors import BadInput, HarnessError
+from onnxfuzz.native import anatomy
 from onnxfuzz.oracle.judge import examine
+from onnxfuzz.report import repro
 from onnxfuzz.triage.catalogue import record_of, records
+from onnxfuzz.triage.published import bugs_met
+from onnxfuzz.triage.store import Store
 
 WEB = "onnxruntime-web"
 
@@ -33,10 +37,6 @@ def identity(x):
     return Case(Graph((Node("Identity", ("x",), ("y",), {}),), ports[0], {}, ports[1], 21), (x,))
 
 
-def published(name):
-    return next(record for record in records(WEB) if record.name == name)
-
-
 @pytest.mark.parametrize(
     "x",
     [
@@ -51,6 +51,54 @@ def published(name):
 def test_values_pass_unchanged(engine, x):
     (y,) = engine.run(identity(x)).outputs
     assert (y.dtype, y.shape, y.tobytes()) == (x.dtype, x.shape, x.tobytes())
+
+
+def published_case(name):
+    return next(record for record in records(WEB) if record.name == name).case(Path())
+
+
+@pytest.mark.parametrize(
+    ("name", "division"), [("div-min-by-minus-one", "overflow"), ("einsum-empty-division", "zero-divisor")]
+)
+def test_a_division_that_traps_is_a_div_signal_and_the_next_case_runs(engine, name, division):
+    verdict = examine(engine, published_case(name))
+    assert (verdict.kind, verdict.outcome.crash.division) == ("div-signal", division)
+    assert "WebAssembly trap" in verdict.outcome.crash.stderr
+    assert engine.run(small_case()).outputs[0].tolist() == [3, 0.25]
+
+
+@pytest.mark.parametrize(
+    ("signal", "words", "reason", "memory_error"),
+    [
+        (11, "memory access out of bounds", "invalid memory access", True),
+        (11, "Maximum call stack size exceeded", "stack overflow", False),
+        (6, "unreachable", "unreachable", False),
+    ],
+)
+def test_other_traps_are_crashes(signal, words, reason, memory_error):
+    crash = anatomy.examine(-signal, "run", bytes(4), f"WebAssembly trap: {words}\n")
+    assert (crash.reason, crash.memory_error, crash.division) == (reason, memory_error, "")
+
+
+@pytest.mark.parametrize("options", [Options(optimise=False), Options(disabled=("Pad_Fusion",))])
+def test_the_optimiser_options_reach_the_runtime(engine, options):
+    """Release 1.31.1 has this bug of Pad_Fusion."""
+    case = published_case("pad-fusion-weights")
+    assert examine(engine, case).kind == "error"
+    assert examine(engine, case._replace(options=options)).kind == "ok"
+
+
+def test_a_published_bug_is_recognised_and_its_script_fails(engine, tmp_path):
+    case = published_case("div-min-by-minus-one")
+    (met,) = bugs_met(engine, case, examine(engine, case), [])
+    assert met.record.name == "div-min-by-minus-one"
+    (tmp_path / "known.toml").write_text("format = 2\ncatalogue = true\n")
+    assert {stored.state for stored in Store(tmp_path).published(WEB)} <= {"known", "wontfix"}
+
+    script = repro.script(met.record.evidence_of(case), engine.adapter, 10, met.record)
+    command = [sys.executable, "-c", f"import sys; sys.modules['onnxfuzz'] = None\n{script}"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and "divide result unrepresentable" in done.stderr
 
 
 def test_every_bug_of_onnxruntime_is_known_under_an_id_of_its_own():

@@ -27,7 +27,7 @@ _FIELDS = {
     "graph_optimization_level=ORT_ENABLE_EXTENDED": {"graphOptimizationLevel": "extended"},
     "execution_mode=ORT_PARALLEL": {"executionMode": "parallel"},
 }
-"""The settings that are fields of the JavaScript API's options. Those with a dot in their name go in `extra`."""
+"""The settings that are fields of the JavaScript API's options. A name with a dot goes in `extra`."""
 _NOT_OFFERED = ("execution_order=PRIORITY_BASED", ort_settings.FIXED_DIMENSIONS)
 _NOT_PASSED = ("bfloat16", "float8", "float6", "float4", "int2", "uint2", "complex")
 """The beginnings of the names of the dtypes that the JavaScript API has no tensors of."""

@@ -18,13 +18,17 @@ const bytes = (hex) => new Uint8Array(Buffer.from(hex, "hex"));
 const arrayOf = (type) => type == "float16" ? Uint16Array : new ort.Tensor(type, []).data.constructor;
 const tensor = ([type, x, dims]) =>
   new ort.Tensor(type, type == "string" ? x : new (arrayOf(type))(bytes(x).buffer), dims);
-const plain = ({type, data, dims}) => [type, type == "string" ? data : Buffer.from(data.buffer).toString("hex"), dims];
-const refusal = (error) => { if (error instanceof WebAssembly.RuntimeError || /call stack/.test(error)) throw error; return String(error); };
+const plain = ({type, data, dims}) =>
+  [type, type == "string" ? data : Buffer.from(data.buffer).toString("hex"), dims];
+const refusal = (error) => {  // A clean error is passed on as text, and a trap is a crash.
+  if (error instanceof WebAssembly.RuntimeError || /call stack/.test(error)) throw error;
+  return String(error);
+};
 ort.InferenceSession.create(bytes(given.model), options).then(async (session) => {
   let answer;
   for (const run of given.runs) {
     const feeds = Object.fromEntries(Object.entries(run).map(([name, x]) => [name, tensor(x)]));
-    answer = await session.run(feeds).then((ys) => session.outputNames.map((name) => plain(ys[name])), refusal);
+    answer = await session.run(feeds).then((y) => session.outputNames.map((name) => plain(y[name])), refusal);
   }
   return answer;
 }, refusal).then(
@@ -42,10 +46,12 @@ def from_js(kind, data, shape):
     return x.reshape(shape)
 
 # It needs `npm install onnxruntime-web` in the current folder, or else takes the copy in this cache.
-cache = os.getenv("ONNXFUZZ_CACHE") or f"{os.getenv('XDG_CACHE_HOME') or os.path.expanduser('~/.cache')}/onnxfuzz"
+user_cache = os.getenv("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+cache = os.getenv("ONNXFUZZ_CACHE") or user_cache + "/onnxfuzz"
+runs = [{name: to_js(x) for name, x in run.items()} for run in %(runs)s]
 done = subprocess.run(
     ["node", "-e", javascript],
-    input=json.dumps({"model": model.hex(), "runs": [{k: to_js(x) for k, x in run.items()} for run in %(runs)s]}),
+    input=json.dumps({"model": model.hex(), "runs": runs}),
     stdout=subprocess.PIPE,
     text=True,
     env=os.environ | {"NODE_PATH": cache + "/npm/onnxruntime-web-%(release)s/node_modules"},
