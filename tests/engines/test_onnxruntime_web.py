@@ -101,6 +101,14 @@ def test_a_published_bug_is_recognised_and_its_script_fails(engine, tmp_path):
     assert done.returncode == 1 and "divide result unrepresentable" in done.stderr
 
 
+@pytest.mark.parametrize("name", ["squeeze-omitted-axes", "gelu-fusion-rank", "if-inlining-repeated-output"])
+def test_a_published_bug_that_shows_differently_here_is_recognised(engine, name):
+    case = published_case(name)
+    verdict = examine(engine, case)
+    assert verdict.kind == "error"
+    assert name in [met.record.name for met in bugs_met(engine, case, verdict, [])]
+
+
 def test_every_bug_of_onnxruntime_is_known_under_an_id_of_its_own():
     native, web = records("onnxruntime"), records(WEB)
     assert [record.name for record in web] == [record.name for record in native]

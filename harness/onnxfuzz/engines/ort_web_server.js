@@ -132,8 +132,10 @@ function dieIfTrapped(error) {
   process.abort();
 }
 
-function describe(error) {
+function describe(error, verb) {
   const status = /ERROR_CODE: (\d+), ERROR_MESSAGE: (.*)/s.exec(error.message);
+  // An exception during a run keeps the status NOT_IMPLEMENTED only in this build, where it would excuse a bug.
+  if (status?.[1] === "9" && verb === "run" && !status[2].startsWith("Non-zero status")) status[1] = "6";
   const text = status ? `[ONNXRuntimeError] : ${status[1]} : ${STATUSES[status[1]]} : ${status[2]}` : String(error);
   return text.replace(/[\r\n]+/g, " ");
 }
@@ -147,7 +149,7 @@ async function serve() {
       send(`ok ${outputs.length}\n`, ...outputs.flatMap(fromTensor));
     } catch (error) {
       dieIfTrapped(error);
-      send(error instanceof Unsupported ? `unsupported ${error.message}\n` : `error ${describe(error)}\n`);
+      send(error instanceof Unsupported ? `unsupported ${error.message}\n` : `error ${describe(error, verb)}\n`);
     }
   }
 }

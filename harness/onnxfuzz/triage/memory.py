@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from onnxfuzz.case.model import Case
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.outcome import Died
 from onnxfuzz.errors import BadInput
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
@@ -30,6 +31,8 @@ class Memory:
         self._fails: dict[str, bool] = {}
         self._now: dict[str, Verdict | None] = {}
         self._causeless: list[Finding] = []
+        self._untried: list[Stored] = []
+        """The published bugs of another build of this runtime, until their cases have run on this one."""
         # Where two old folders hold one cause, the one that somebody has decided on gets its failures.
         self._take(sorted(store.all(), key=lambda stored: stored.failing))
         self._take(store.upstream())
@@ -56,7 +59,39 @@ class Memory:
             if replayed := self._replayed(old):
                 self.index.learn(old.joined(causes=[cause_of(replayed, old.passes)]))
             self._causeless.remove(old)
+        if failure.verdict.kind != "mismatch":  # A wrong result has no words that could differ.
+            for one in [one for one in self._untried if ops.issuperset(named_ops(one.finding.ops))]:
+                self._untried.remove(one)
+                self._learn_manner(one)
         return self.index.find(failure, wanted)
+
+    def _learn_manner(self, published: Stored) -> None:
+        """Take the symptom, words and place of another build's bug from a run of its case on this build.
+
+        Another compiler words an error differently, and a null pointer does not trap in WebAssembly. The
+        operators, trigger and cure stay as published, so a failure must still meet those to be this bug.
+        """
+        finding = published.finding
+        if self.places[finding.id] is not published or finding.kind == "hang" or not (first := finding.cause):
+            return
+        if (case := self.case_of(finding)) is None:
+            return
+        here = Experiment(Probe(self.engine, case), Example(case, evaluate(case)))
+        if (verdict := here.verdict).kind not in ("error", "crash", "div-signal"):
+            return
+        causes = tuple(
+            replace(cause, symptom=verdict.symptom, site=replace(cause.site, message=here.manner[1]))
+            if (cause.symptom, cause.site.message) == (first.symptom, first.site.message)
+            else cause
+            for cause in finding.causes
+        )
+        finding = replace(finding, kind=verdict.kind, symptom=verdict.symptom, detail=verdict.detail)
+        crash = verdict.outcome.crash if isinstance(verdict.outcome, Died) else None
+        finding = replace(finding, causes=causes, crash=crash, location=location_of(verdict))
+        self.places[finding.id] = replace(published, finding=finding)
+        self._fails[finding.id] = True
+        del self.index.findings[finding.id]
+        self.index.learn(finding)
 
     def is_stored(self, finding: Finding) -> bool:
         """Whether a minimal case of it is under `findings/`."""
@@ -123,5 +158,7 @@ class Memory:
             if finding.id not in self.places or stored.path.parent == self.store.folder:
                 self.places[finding.id] = stored
             self.index.learn(finding.joined(record.finding.ids, record.finding.causes) if record else finding)
+            if record and record.published_for and not stored.path.is_dir():
+                self._untried.append(stored)
             if finding.minimal and not self.index.findings[finding.id].causes:
                 self._causeless.append(finding)
