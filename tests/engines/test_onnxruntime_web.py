@@ -7,8 +7,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 from onnxfuzz.case.model import Case, Graph, Node, Options, Port
 from onnxfuzz.engines import health, npm
@@ -32,9 +34,9 @@ def engine():
         yield started
 
 
-def identity(x):
+def identity(x, op="Identity"):
     ports = [(Port(name, x.dtype, x.shape),) for name in "xy"]
-    return Case(Graph((Node("Identity", ("x",), ("y",), {}),), ports[0], {}, ports[1], 21), (x,))
+    return Case(Graph((Node(op, ("x",), ("y",), {}),), ports[0], {}, ports[1], 21), (x,))
 
 
 @pytest.mark.parametrize(
@@ -51,6 +53,21 @@ def identity(x):
 def test_values_pass_unchanged(engine, x):
     (y,) = engine.run(identity(x)).outputs
     assert (y.dtype, y.shape, y.tobytes()) == (x.dtype, x.shape, x.tobytes())
+
+
+@pytest.mark.parametrize(
+    "x", [np.float16([1.5, 2]), np.array(["é", ""], object), np.array([1, -2, 3]).astype(ml_dtypes.int4)]
+)
+def test_a_script_passes_the_dtypes_that_have_no_typed_array(engine, x):
+    case = identity(x)._replace(options=Options(runs=2, disabled=('"""\\',)))
+    if packed := x.dtype == ml_dtypes.int4:  # It can be fed, but not returned.
+        assert engine.run(identity(x, "Transpose")).unsupported
+        node, y = Node("DequantizeLinear", ("x", "one"), ("y",), {}), Port("y", np.dtype("f4"), x.shape)
+        case = case._replace(graph=Graph((node,), case.graph.inputs, {"one": np.ones((), "f4")}, (y,), 21))
+    names = {"np": np, "numpy_helper": numpy_helper, "feeds": {"x": x}}
+    names["model"] = engine.adapter.lower(case.graph)
+    exec("\n".join(engine.adapter.reproducer(case)), names)
+    np.testing.assert_array_equal(names["outputs"][0], x.astype("f4") if packed else x, strict=True)
 
 
 def published_case(name):

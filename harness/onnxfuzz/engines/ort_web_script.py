@@ -15,7 +15,9 @@ ort.env.wasm.numThreads = 1;
 const options = %(options)s;
 const given = JSON.parse(require("fs").readFileSync(0));
 const bytes = (hex) => new Uint8Array(Buffer.from(hex, "hex"));
-const arrayOf = (type) => type == "float16" ? Uint16Array : new ort.Tensor(type, []).data.constructor;
+const arrayOf = (type) =>
+  ({float16: Uint16Array, int4: Uint8Array, uint4: Uint8Array})[type] ??
+  new ort.Tensor(type, []).data.constructor;
 const tensor = ([type, x, dims]) =>
   new ort.Tensor(type, type == "string" ? x : new (arrayOf(type))(bytes(x).buffer), dims);
 const plain = ({type, data, dims}) =>
@@ -42,7 +44,7 @@ def to_js(x):
 %(pack)s    return x.dtype.name, x.tobytes().hex(), x.shape
 
 def from_js(kind, data, shape):
-%(unpack)s    x = np.array(data, object) if kind == "string" else np.frombuffer(bytes.fromhex(data), kind)
+    x = np.array(data, object) if kind == "string" else np.frombuffer(bytes.fromhex(data), kind)
     return x.reshape(shape)
 
 # It needs `npm install onnxruntime-web` in the current folder, or else takes the copy in this cache.
@@ -67,23 +69,17 @@ _PACK = """\
     if x.dtype.name in ("int4", "uint4"):
         return x.dtype.name, numpy_helper.from_array(x).raw_data.hex(), x.shape
 """
-_UNPACK = """\
-    if kind in ("int4", "uint4"):
-        number = getattr(TensorProto, kind.upper())
-        return numpy_helper.to_array(TensorProto(data_type=number, dims=shape, raw_data=bytes.fromhex(data)))
-"""
 
 
 def lines(case: Case, options: Mapping[str, Any], release: str) -> str:
     """`options` are the session's, and `release` is the one to look for in the cache."""
     runs = ["*earlier"] * bool(case.earlier)
     runs.append("feeds" if case.options.runs == 1 else f"*[feeds] * {case.options.runs}")
-    packed = any(port.dtype.name.endswith("int4") for port in (*case.graph.inputs, *case.graph.outputs))
+    packed = any(port.dtype.name.endswith("int4") for port in case.graph.inputs)
     return _SOURCE % {
         # The JSON stands inside a Python string, and a stored case may name any optimiser.
         "options": json.dumps(options).replace("\\", "\\\\").replace('""', '"\\"'),
         "runs": f"[{', '.join(runs)}]",
         "release": release,
         "pack": _PACK * packed,
-        "unpack": _UNPACK * packed,
     }
