@@ -11,8 +11,8 @@ def test_an_error_in_an_operator_that_other_cases_hold_marks_only_its_own_cell(m
     pytest.importorskip("onnxruntime")
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     benchmark = importlib.import_module("conformance_errors")
-    assert benchmark.hosts(["If"])["Identity"] == {"If"}
-    table = benchmark.table("Identity", ["Identity", "If", "Tanh"])
+    assert benchmark.hosts(["SequenceMap"])["Identity"] == {"SequenceMap"}
+    table = benchmark.table("Identity", ["Identity", "SequenceMap", "Tanh"])
     assert {cell: result for cell, result in table.items() if result != "right"} == {
         ("Identity", "float32"): "wrong"
     }
