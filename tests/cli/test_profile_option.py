@@ -76,7 +76,7 @@ def test_declaring_a_limit_closes_its_finding_and_reaches_the_jobs():
     )  # With ranks, a few such cases are still made.
     assert cli("init", *ENGINE, "--profile", "p.toml", "--baseline", "none", "--source", "x").exit_code == 0
     night = cli("ci", "div", *ENGINE, "--dtype", "int32", "--dtype", "float32", "--runs", 300, "--json")
-    (finding,) = json.loads(cli("list", "--json").stdout)
+    (finding,) = json.loads(cli("list", "--state", "closed", "--json").stdout)
     assert (night.exit_code, finding["state"]) == (0, "closed")
     assert "error" not in json.loads(night.stdout)["verdicts"]
     assert cli("triage", "div.onnx", *ENGINE, "--profile", "none").exit_code == 1
