@@ -37,7 +37,7 @@ class OnnxRuntimeWeb(Exec):
     """Its `argument` is the release after `==`."""
 
     name = "onnxruntime-web"
-    profiles = ("onnxruntime-web", "onnxruntime")
+    profiles = ("onnxruntime-web", "onnxruntime", "onnxruntime-kernels")
     timeout = 10.0  # The first load of a new process compiles WebAssembly.
 
     def prepare(self) -> str:
