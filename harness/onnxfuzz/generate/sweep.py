@@ -25,7 +25,7 @@ from onnxfuzz.ops.description import OLDEST_OPSET, Call
 from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import NEWEST_OPSET, signature
-from onnxfuzz.ops.traits import attribute_traits, operand_traits
+from onnxfuzz.ops.traits import attribute_traits, main_name, operand_traits
 
 EVERYTHING = Support(opsets=range(OLDEST_OPSET, NEWEST_OPSET + 1), dtypes=frozenset(BY_NAME))
 _ATTEMPTS = 24
@@ -113,11 +113,8 @@ def _version(key: str, opset: int) -> int:
 
 def data_dtype(node: Node, expected: Expected) -> str | None:
     """The name of the dtype whose cell a node belongs in, if its operator and that dtype are known."""
-    sig = signature(OPS[node.key], expected.opset) if node.key in OPS else None
-    if sig is None:
-        return None
-    names = node.outputs[sig.outputs.index(sig.main) :] if sig.data is None else node.inputs[sig.data :]
-    return next((NAMES[expected.values[name].dtype] for name in names if name in expected.values), None)
+    value = expected.values.get(main_name(node, expected.opset)) if node.key in OPS else None
+    return None if value is None else NAMES[value.dtype]
 
 
 class Sweep:
