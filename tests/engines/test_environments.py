@@ -41,7 +41,7 @@ def test_a_name_is_taken_apart(spec, parts):
         ("tvm:cuda", "takes nothing"),
         ("backend", "as you would import it"),
         ("backend:a/b.py", "as you would import it"),
-        ("backend:mine==1.0", "no published releases"),
+        ("backend:mine==1.0", "no releases that can be installed with pip"),
     ],
 )
 def test_a_bad_name_is_explained(spec, cause):

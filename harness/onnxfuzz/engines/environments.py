@@ -83,7 +83,7 @@ def releases(adapter: Adapter) -> list[str]:
 
 def _distribution(adapter: Adapter) -> str:
     if not adapter.distribution:
-        raise BadInput(f"engine {adapter.name} has no published releases to choose from")
+        raise BadInput(f"engine {adapter.name} has no releases that can be installed with pip")
     return adapter.distribution
 
 
