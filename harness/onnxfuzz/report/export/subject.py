@@ -26,6 +26,7 @@ from onnxfuzz.oracle.compare import compare
 from onnxfuzz.report import describe, repro, values
 from onnxfuzz.report.terminal import is_withheld
 from onnxfuzz.triage.catalogue import records
+from onnxfuzz.triage.cause import listed
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.replay import failing_case, own_engine, private_folder
 from onnxfuzz.triage.store import Store
@@ -115,7 +116,7 @@ class Subject:
         }
         if needed := [need for need, is_needed in needs.items() if is_needed]:
             raise NotExportable(
-                f"it needs {describe.listed(needed)}, which {holder} cannot hold. Use --format pytest."
+                f"it needs {listed(needed)}, which {holder} cannot hold. Use --format pytest."
             )
 
 
