@@ -50,13 +50,13 @@ class Job:
         from onnxfuzz.triage.baseline import baseline_of
 
         start, settings, engine = self._start, self._settings, self._engine
+        for level in settings.cpus:
+            engine.require_cpu(level)
         source = source_for(
             start.target, engine.support, start.seed, settings.ops, settings.dtypes, settings.regions
         )
         if source is None:
             return Report(State.IDLE, engine.version)
-        for level in settings.cpus:
-            engine.require_cpu(level)
         # The machine's own level is the one that most users run.
         older = engine.cpus[1:] if settings.every_cpu else ()
         source.cpus = settings.cpus or tuple(level for old in older for level in ("", old)) or ("",)

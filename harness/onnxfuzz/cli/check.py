@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from contextlib import ExitStack
 from dataclasses import asdict, replace
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -51,6 +52,7 @@ def check_command(
     or a PATH has no case that is ok or inherited.
     """
     from onnxfuzz.case.reading import named_sources
+    from onnxfuzz.engines import arm
     from onnxfuzz.engines.engine import Engine
     from onnxfuzz.errors import BadInput
     from onnxfuzz.oracle.survey import moved, survey
@@ -66,6 +68,8 @@ def check_command(
         running = [stack.enter_context(Engine(spec, asan=asan)) for spec in dict.fromkeys(engines)]
         olds = {engine: stack.enter_context(baseline_of(engine, baseline, None)) for engine in running}
         unproven = dict.fromkeys(sources := named_sources(paths))
+        for engine, level in product(running, filter(arm.is_emulated, cpus)):
+            engine.require_cpu(level)
         for source, loaded in (
             (s, c) for s in sources for c in each_case([s.label, *s.inputs], tally.problem)
         ):

@@ -49,7 +49,7 @@ cpu_option = click.option(
     "--cpu",
     "cpus",
     multiple=True,
-    type=click.Choice(["avx512", "avx2", "avx", "sse"]),
-    help="Hide newer instruction sets from the runtime; repeat for several.",
+    type=click.Choice(["avx512", "avx2", "avx", "sse", "sve", "neon"]),
+    help="Test the kernels of this instruction set; repeat for several. On x86, Arm's run under an emulator.",
 )
 asan_option = click.option("--asan", is_flag=True, help="Run the engine under AddressSanitizer's runtime.")

@@ -148,6 +148,8 @@ class Adapter(ABC):
     """The seconds that one load or one run may take."""
     cpuid_readers: ClassVar[tuple[str, ...]] = ()
     """Globs, from a folder of `sys.path`, of the libraries that pick their kernels by `cpuid`."""
+    runs_on_arm: ClassVar[bool] = False
+    """Whether `--cpu neon` and `--cpu sve` can run the aarch64 wheel of `distribution`."""
     warms_up: ClassVar[bool] = False
     """Whether the parent runs a trivial model before it forks. Not for a runtime that starts threads then."""
 
@@ -217,7 +219,8 @@ class Adapter(ABC):
         """A reproducer's imports, after the lines that hide the instruction sets newer than `options.cpu`."""
         from onnxfuzz.native import cpuid
 
-        return f"{cpuid.source(self.cpuid_readers, options.cpu)}\n{imports}" if options.cpu else imports
+        masked = options.cpu in cpuid.MASKS
+        return f"{cpuid.source(self.cpuid_readers, options.cpu)}\n{imports}" if masked else imports
 
     @abstractmethod
     def reproducer(self, case: Case) -> tuple[str, str]:

@@ -13,7 +13,7 @@ import onnx
 
 from onnxfuzz.case.containers import is_container
 from onnxfuzz.case.model import Array, Case, Graph, Node, Options, Port
-from onnxfuzz.engines import registry, user_profiles, wire
+from onnxfuzz.engines import arm, registry, user_profiles, wire
 from onnxfuzz.engines.adapter import FILE, Adapter, Support, Unsupported, named_sizes
 from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.lacking import is_lacked
@@ -84,6 +84,7 @@ class Engine:
         self.supervisor = Supervisor(spec, parsed, adapter, coverage, self._warm_up)
         self.python = self.supervisor.python
         self._loaded: _Runs | None = None
+        self._emulated: list[str] = []
         self._refreshed = False
         self._gives_outputs = type(adapter).results is Adapter.results
 
@@ -107,11 +108,12 @@ class Engine:
 
     @cached_property
     def support(self) -> Support:
-        return self.profile.narrowed(self.supervisor.ready().support)
+        return self.profile.narrowed(self.supervisor.started_at(next(iter(self._emulated), "")).support)
 
     @property
     def optimisers(self) -> list[str]:
-        return self.supervisor.ready().optimisers
+        builds = map(self.supervisor.started_at, ("", *self._emulated))
+        return list(dict.fromkeys(name for build in builds for name in build.optimisers))
 
     @property
     def coverage(self) -> Coverage | None:
@@ -124,10 +126,21 @@ class Engine:
 
     @property
     def cpus(self) -> tuple[str, ...]:
-        """The levels that `Options.cpu` can choose here, the newest first. An engine with none ignores it."""
-        return cpuid.levels() if self.adapter.cpuid_readers else ()
+        """This machine's levels of `Options.cpu`, the newest first, then those emulated by `require_cpu`.
+
+        An engine with none ignores the option.
+        """
+        return (*cpuid.levels(), *self._emulated) if self.adapter.cpuid_readers else ()
 
     def require_cpu(self, level: str) -> None:
+        """Refuse a level that cannot be had, and start the emulator for one that needs it."""
+        if arm.is_emulated(level) and level not in self._emulated:
+            try:
+                self.supervisor.started_at(level)
+            except Unsupported as error:
+                raise BadInput(f"--cpu {level} cannot be used: {error}") from None
+            self._emulated.append(level)
+            vars(self).pop("support", None)
         if not self.adapter.cpuid_readers:
             raise BadInput(f"--cpu cannot hide instruction sets from engine {self.spec}")
         if level not in self.cpus:
@@ -261,7 +274,7 @@ class Engine:
         """See that a worker of the right level is there, and say whether it was before."""
         supervisor, level = self.supervisor, options.cpu if self.adapter.cpuid_readers else ""
         if level != supervisor.level:
-            if level and level not in self.cpus:
+            if level and level not in self.cpus and not arm.is_emulated(level):
                 raise Unsupported(f"the case needs a processor with {level}")
             supervisor.switch(level)
         supervisor.replace_leaky_worker()

@@ -54,8 +54,8 @@ def environment_for(adapter: Adapter, release: str) -> Path:
             shutil.rmtree(folder, ignore_errors=True)
             wanted = [f"{adapter.distribution}=={release}", *adapter.companions(release)]
             try:
-                _uv("venv", "--no-project", "--python", sys.executable, str(folder))
-                _uv("pip", "install", "--python", str(python), "--only-binary", ":all:", *wanted)
+                uv("venv", "--no-project", "--python", sys.executable, str(folder))
+                uv("pip", "install", "--python", str(python), "--only-binary", ":all:", *wanted)
             except HarnessError as error:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise HarnessError(f"cannot install {wanted[0]}: {error}") from None
@@ -73,7 +73,7 @@ def releases(adapter: Adapter) -> list[str]:
     while True:
         wanted = f"{name}>={adapter.oldest}" + (f",<{found[-1]}" if found else "")
         try:
-            pinned = _uv(*resolve, "--prerelease", "disallow", "--python", sys.executable, given=wanted)
+            pinned = uv(*resolve, "--prerelease", "disallow", "--python", sys.executable, given=wanted)
         except HarnessError as error:
             if found and "No solution found" in str(error):
                 return found[::-1]
@@ -87,7 +87,7 @@ def _distribution(adapter: Adapter) -> str:
     return adapter.distribution
 
 
-def _uv(*arguments: str, given: str = "") -> str:
+def uv(*arguments: str, given: str = "") -> str:
     command = [sys.executable, "-m", "uv", "--color", "never", *arguments]
     # Not in the user's folder, whose project may pin or override the runtime.
     done = subprocess.run(command, input=given, capture_output=True, text=True, errors="replace", cwd="/")

@@ -67,6 +67,7 @@ def _expect(process: Process, kind: str, what: str) -> Message:
         given = start_seconds()
     except BadInput as error:
         raise NotStarted(str(error), False) from None
+    given *= process.slowdown
     message = process.wait(given)
     if message[0] == "failed":
         raise NotStarted(*message[1:])

@@ -27,6 +27,7 @@ class LiteRT(Adapter):
     extra = "litert"
     model_file = "model.tflite"
     cpuid_readers = ("ai_edge_litert/libpywrap_litert_common.so",)
+    runs_on_arm = True
     profiles = ("litert",)
 
     def prepare(self) -> str:

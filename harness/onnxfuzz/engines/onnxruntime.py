@@ -40,6 +40,7 @@ class OnnxRuntime(Adapter):
     distribution = "onnxruntime"
     warms_up = True
     reads_files = True
+    runs_on_arm = True
     cpuid_readers = ("onnxruntime/capi/onnxruntime_pybind11_state*.so",)
     profiles = ("onnxruntime", "onnxruntime-kernels")
 

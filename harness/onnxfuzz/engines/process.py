@@ -55,8 +55,12 @@ def _resident(pid: int) -> int:
 
 
 class Process:
-    def __init__(self, python: str, settings: Mapping[str, Any], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, python: str, settings: Mapping[str, Any], environment: Mapping[str, str], slowdown: int = 1
+    ) -> None:
         """`settings["hits"]` is the descriptor of the record of coverage, which is not closed here."""
+        self.python, self.slowdown = python, slowdown
+        """Whoever waits for this process multiplies the usual time limits by `slowdown`."""
         self.worker = 0
         """The id of the live worker, or 0."""
         self._last_worker = self._waited = 0

@@ -8,8 +8,8 @@ from fnmatch import fnmatch
 
 import numpy as np
 
-from onnxfuzz.engines import environments, needs, wire
-from onnxfuzz.engines.adapter import Adapter, EngineBroken, NotInstalled
+from onnxfuzz.engines import arm, environments, needs, wire
+from onnxfuzz.engines.adapter import Adapter, EngineBroken, NotInstalled, Unsupported
 from onnxfuzz.engines.handshake import NotStarted, Started, shake_hands
 from onnxfuzz.engines.memory_file import memory_file
 from onnxfuzz.engines.outcome import Died, TimedOut
@@ -41,6 +41,7 @@ class Supervisor:
         self.python = environments.interpreter(spec, adapter)
         self.started: Started | None = None
         self._label, self._adapter, self._warm_up = label, adapter, warm_up
+        self._spec = spec
         self._variables = environments.variables(spec, adapter)
         try:
             library, self._no_handlers = handlers.locate(), ""
@@ -60,6 +61,7 @@ class Supervisor:
         self.process = Process(self.python, self._settings, self._variables)
         self.level = ""
         self._processes = {"": self.process}
+        self._emulated: dict[str, Started] = {}
         self._disarmed: set[str] = set()
         self._broken = ""
         self._requests = self._baseline = 0
@@ -69,22 +71,60 @@ class Supervisor:
             self.started = self._shake_hands()
         return self.started
 
+    def started_at(self, level: str) -> Started:
+        """An emulated level is another build of the runtime, with kernels and optimisers of its own."""
+        if not arm.is_emulated(level):
+            return self.ready()
+        if level not in self._emulated:
+            self.switch(level)
+        return self._emulated[level]
+
+    def arm_requirements(self) -> list[str]:
+        """What the emulator runs: the release that runs natively, so that only the processor differs."""
+        adapter, spec, release = self._adapter, self._spec, self.ready().version
+        if not adapter.runs_on_arm or (spec.family == "onnxruntime" and spec.argument):
+            raise Unsupported(f"only onnxruntime's CPU provider and LiteRT run on Arm, not {self._label}")
+        if spec.python:
+            raise Unsupported(f"the emulator runs published Arm wheels, and not the build in {spec.python}")
+        if adapter.asan:
+            raise Unsupported("AddressSanitizer does not run under the Arm emulator")
+        return [f"{adapter.distribution}=={release}", *adapter.companions(release), "onnx"]  # Scripts use it.
+
+    def python_at(self, level: str) -> str:
+        """The interpreter that runs a case, or its script, at this level."""
+        return arm.python_with(self.arm_requirements(), level) if arm.is_emulated(level) else self.python
+
     def switch(self, level: str) -> None:
         """Have the next requests go to the parent of this level, which starts on first use."""
-        libraries = [str(path) for path in self.ready().libraries]
+        self.ready()
         self.end_worker()
         fresh = level not in self._processes
         if fresh:
-            readers = [p for p in libraries if any(fnmatch(p, f"*/{g}") for g in self._adapter.cpuid_readers)]
-            masks = [(path, cpuid.find_cpuid(path), cpuid.MASKS[level]) for path in readers]
-            self._processes[level] = Process(self.python, self._settings | {"cpuid": masks}, self._variables)
+            self._processes[level] = self._parent_at(level)
         self.level, self.process = level, self._processes[level]
         if fresh:
-            self._shake_hands()
+            started = self._shake_hands()
+            if self.emulating:
+                self._emulated[level] = started
+
+    def _parent_at(self, level: str) -> Process:
+        if arm.is_emulated(level):
+            # Our handlers and breakpoints are x86 code.
+            settings = self._settings | {"handlers": "", "coverage": False}
+            return Process(self.python_at(level), settings, self._variables, arm.SLOWDOWN)
+        libraries = [str(path) for path in self.ready().libraries]
+        readers = [p for p in libraries if any(fnmatch(p, f"*/{g}") for g in self._adapter.cpuid_readers)]
+        masks = [(path, cpuid.find_cpuid(path), cpuid.MASKS[level]) for path in readers]
+        return Process(self.python, self._settings | {"cpuid": masks}, self._variables)
+
+    @property
+    def emulating(self) -> bool:
+        return arm.is_emulated(self.level)
 
     def replace_leaky_worker(self) -> None:
         self._requests += 1
-        if not self._requests & 255 and self.process.resident() > self._baseline + _LEAK_LIMIT:
+        limit = _LEAK_LIMIT + arm.CODE_CACHE * self.emulating
+        if not self._requests & 255 and self.process.resident() > self._baseline + limit:
             self.end_worker()
 
     def exchange(self, request: Message, seconds: float, needs_of: Callable[[], needs.Needs]) -> Message:
@@ -94,11 +134,15 @@ class Supervisor:
         def more() -> tuple[float, int]:
             nonlocal wanted
             wanted = needs_of()
-            return (0, 0) if wanted.memory > self.memory_ceiling else wanted
+            if wanted.memory > self.memory_ceiling:
+                return 0, 0
+            return wanted.seconds * (arm.ARITHMETIC_SLOWDOWN if self.emulating else 1), wanted.memory
 
         try:
             process.channel.send(request)
-            reply = process.wait(seconds, self._baseline + self.memory_limit, more, of_case=True)
+            reply = process.wait(
+                seconds * process.slowdown, self._baseline + self.memory_limit, more, of_case=True
+            )
         except (EOFError, ConnectionError):
             raise self._lost() from None
         except BaseException:
@@ -140,7 +184,7 @@ class Supervisor:
             raise self._lost() from None
 
     def failure(self, reply: Message) -> Died | TimedOut:
-        process, started = self.process, self.ready()
+        process, started = self.process, self.started_at(self.level)
         phase = wire.PHASES[max(process.status[STATUS_PHASE], wire.LOAD)]
         if reply[0] == "timeout":
             return TimedOut(phase, reply[1], process.output().strip().rpartition("\n")[2][-300:])
@@ -156,7 +200,7 @@ class Supervisor:
 
     @property
     def armed(self) -> bool:
-        return self.level not in self._disarmed
+        return not self.emulating and self.level not in self._disarmed
 
     def gave_up_breakpoints(self, reply: Message) -> bool:
         """A trap that our handler never saw is our own breakpoint, in code that blocks or takes SIGTRAP."""
@@ -195,10 +239,13 @@ class Supervisor:
         process, adapter = self.process, self._adapter
         try:
             return shake_hands(
-                process, self._hits if self._covered else None, self._no_handlers, self._warm_up
+                process,
+                self._hits if self._covered and not self.emulating else None,
+                self._no_handlers,
+                self._warm_up,
             )
         except (EOFError, ConnectionError):
-            raise self._break(f"{self.python} {process.ending()}\n{process.output()[-2000:]}") from None
+            raise self._break(f"{process.python} {process.ending()}\n{process.output()[-2000:]}") from None
         except NotStarted as error:
             cause, missing = error.args
             if not (missing and adapter.extra and not {"=", "@"} & set(self._label)):

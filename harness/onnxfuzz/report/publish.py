@@ -90,11 +90,11 @@ def tried(evidence: Evidence, engine: Engine, folder: Path) -> Evidence:
     search = [] if spec.release else [*os.environ.get("PYTHONPATH", "").split(os.pathsep), "."]
     env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search))
     env[FOLDER_VARIABLE] = os.getcwd()
-    results = {}
+    python, results = engine.supervisor.python_at(evidence.case.options.cpu), {}
     for needs in repro.ways(evidence, engine.adapter):
         script = repro.script(_amended(evidence, repro_needs=needs), engine.adapter, _timeout(engine))
         (folder / "repro.py").write_text(script, "utf-8")
-        results[needs] = rerun.fails(folder, engine.python, evidence.finding, _timeout(engine), env)
+        results[needs] = rerun.fails(folder, python, evidence.finding, _timeout(engine), env)
         if results[needs]:
             return _amended(evidence, repro_needs=needs, repro_fails=True)
     needs = (repro.OPTIONS,) if (repro.OPTIONS,) in results else ()

@@ -1,0 +1,96 @@
+"""Arm's levels of `--cpu` on an x86 machine: a runtime's aarch64 wheel, in an Arm Python, under qemu."""
+
+import hashlib
+import platform
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from onnxfuzz.engines import conda, environments
+from onnxfuzz.errors import HarnessError
+from onnxfuzz.files import cache_dir, locked, write_atomic
+
+MODELS = {"sve": "neoverse-v1", "neon": "neoverse-n1"}
+"""The processor that qemu plays at each level, the newest first.
+
+Both have float16 arithmetic and int8 dot products. The first adds SVE, bfloat16 and int8 matrix products.
+"""
+LEVELS = tuple(MODELS)
+
+SLOWDOWN, ARITHMETIC_SLOWDOWN = 4, 50
+"""The factors on an engine's fixed time limits, and on the time that is added for a case's large tensors."""
+CODE_CACHE = 1 << 27
+"""The bytes of translated code that qemu may come to hold."""
+
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_QEMU = conda.Environment(
+    "qemu", "the Arm emulator", ("qemu-execve-aarch64>=10", "sysroot_linux-aarch64>=2.28")
+)
+_ARM_PYTHON = conda.Environment(
+    "arm-python", "Python for Arm", (f"python={_PYTHON}", "libstdcxx"), "linux-aarch64"
+)
+
+
+def is_emulated(level: str) -> bool:
+    """Whether this machine needs the emulator for this level."""
+    return level in MODELS and platform.machine() == "x86_64"
+
+
+def is_cached(requirements: Sequence[str]) -> bool:
+    return _QEMU.is_cached() and _ARM_PYTHON.is_cached() and (_folder(requirements) / "complete").exists()
+
+
+def python_with(requirements: Sequence[str], level: str) -> str:
+    """A program that acts as an Arm Python with these packages. What it needs is installed on first use."""
+    qemu, python, folder = _QEMU.installed(), _ARM_PYTHON.installed(), _wheels(requirements)
+    command = [
+        *(qemu / "bin" / "qemu-execve-aarch64", "-cpu", MODELS[level]),
+        *("-L", qemu / "aarch64-conda-linux-gnu" / "sysroot", python / "bin" / "python"),
+    ]
+    lines = [
+        "#!/bin/sh",
+        "ulimit -c 0  # qemu writes a core file of its own into the working folder.",
+        "unset PYTHONHOME LD_PRELOAD LD_LIBRARY_PATH  # They name x86 files.",
+        f"export PYTHONPATH={shlex.quote(str(folder / 'packages'))} PYTHONNOUSERSITE=1",
+        f'exec {shlex.join(map(str, command))} "$@"\n',
+    ]
+    script = "\n".join(lines)
+    program = folder / f"python-{level}-{_digest(script)}"
+    with locked(folder.with_name(f"{folder.name}.lock")):
+        if not program.exists():
+            write_atomic(program, script)
+        program.chmod(0o755)
+    return str(program)
+
+
+def _wheels(requirements: Sequence[str]) -> Path:
+    folder, wanted = _folder(requirements), ", ".join(requirements)
+    with locked(folder.with_name(f"{folder.name}.lock")):
+        if not (folder / "complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            conda.say(f"Installing the Arm wheels of {wanted} into {folder}. This is done once.")
+            try:
+                environments.uv(
+                    *("pip", "install", "--python", sys.executable, "--target", str(folder / "packages")),
+                    *("--python-platform", "aarch64-manylinux_2_28", "--only-binary", ":all:"),
+                    *(
+                        "--compile-bytecode",
+                        *requirements,
+                    ),  # The emulator would take a long time to compile it.
+                )
+            except HarnessError as error:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise HarnessError(f"cannot install the Arm wheels of {wanted}: {error}") from None
+            (folder / "complete").touch()
+            conda.say("Installed the Arm wheels.")
+    return folder
+
+
+def _folder(requirements: Sequence[str]) -> Path:
+    return cache_dir("arm").absolute() / f"py{_PYTHON}-{_digest(' '.join(requirements))}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
