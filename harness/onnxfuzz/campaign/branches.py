@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from types import FunctionType
 
 from onnxfuzz.case.model import Case
+from onnxfuzz.native import x86_tools
 from onnxfuzz.ops.registry import OPS
 
 _WORTH_IT = 100
@@ -27,9 +28,10 @@ def instrument_kernels(ops: Iterable[str]) -> None:
 
 
 class Branches:
-    """The branches taken so far, in a process that does not run libFuzzer."""
+    """The branches taken so far, in a process that does not run libFuzzer. Without atheris there are none."""
 
     def __init__(self) -> None:
+        self.measured = x86_tools.installed(x86_tools.ATHERIS)
         self._taken: set[int] = set()
         self._uses: Counter[str] = Counter()
 
@@ -40,7 +42,7 @@ class Branches:
         """Note the operators of a case, and start to measure those that have become frequent."""
         for key in [node.key for node in case.graph.nodes]:
             self._uses[key] += 1
-            if self._uses[key] == _WORTH_IT and key in OPS:
+            if self._uses[key] == _WORTH_IT and key in OPS and self.measured:
                 import atheris
 
                 # Instrumented code looks this function up by name at each branch.

@@ -79,8 +79,13 @@ class Fuzzer:
         self._queue: deque[_Queued] = deque()
         self._firsts: list[tuple[Path, Array]] = []
         self._recent: set[int] = set()
+        lacks = []
         if engine.coverage_note:
-            self.tally.note(f"{engine.spec} has no native coverage: {engine.coverage_note}")
+            lacks.append(f"{engine.spec} has no native coverage: {engine.coverage_note}")
+        if not self._branches.measured:
+            lacks.append("without atheris, the branches of onnxfuzz's own kernels do not guide the run")
+        if lacks:
+            self.tally.note("; ".join(lacks))
 
     def step(self, room: int, until: float = math.inf) -> None:
         """Take one queue through, of at most `room` cases. What has not run by `until` waits for the next."""

@@ -48,13 +48,9 @@ class Found(Exception):
     """Makes libFuzzer write its crash file and stop."""
 
 
-def fuzz_main(target: str, argv: Sequence[str] | None = None) -> NoReturn:
-    """Fuzz `target`. Besides libFuzzer's arguments, it takes `--engine=E`, `--profile=FILE` and
-    `--reports=DIR`.
-
-    Given files in place of folders, it replays them, and fails for a known finding too.
-    """
-    script, *arguments = sys.argv if argv is None else argv
+def run_script(target: str, argv: Sequence[str]) -> NoReturn:
+    """`onnxfuzz.fuzzing.fuzz_main` describes the arguments."""
+    script, *arguments = argv
     flags = dict(argument.partition("=")[::2] for argument in arguments if argument.startswith("-"))
     paths = [Path(argument) for argument in arguments if not argument.startswith("-")]
     try:

@@ -12,6 +12,7 @@ from onnxfuzz.case.model import Array, Case, Graph, Node, Options, operator_key
 from onnxfuzz.case.tflite_ops import DIV, DOMAIN
 from onnxfuzz.engines.adapter import Adapter, NotInstalled, Runner, Support, Unsupported
 from onnxfuzz.engines.outcome import POISON
+from onnxfuzz.native import x86_tools
 from onnxfuzz.native.calls import STATUSES, SYMBOLS, Call, NoSuchCall, Spec, plan
 from onnxfuzz.native.library import Library
 
@@ -39,6 +40,8 @@ class Native(Adapter):
         from onnxfuzz.native import build
 
         sources = self._sources()
+        if not x86_tools.installed(x86_tools.ATHERIS):
+            raise NotInstalled(f"its sanitizers need {x86_tools.why_missing(x86_tools.ATHERIS)}")
         try:
             return json.dumps([str(build.build(sources)), build.fingerprint(sources)])
         except build.NoCompiler as error:

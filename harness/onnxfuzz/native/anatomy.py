@@ -5,6 +5,7 @@ import re
 import signal
 import struct
 
+from onnxfuzz.native import x86_tools
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.native.location import MESSAGE, PANIC, Location, bare_function, in_message, shareable
 from onnxfuzz.native.sanitizer import read_report
@@ -173,12 +174,13 @@ def normalise(message: str) -> str:
 
 
 def _disassemble(machine_code: bytes, offset: int) -> str:
+    """`machine_code` is all zeros if it could not be read, or is not x86-64 code."""
+    if not any(machine_code) or not x86_tools.installed(x86_tools.ICED):
+        return ""
     from iced_x86 import Decoder, Formatter, FormatterSyntax
 
     instruction = Decoder(64, machine_code, ip=offset).decode()
-    if instruction.is_invalid or not any(machine_code):
-        return ""
-    return Formatter(FormatterSyntax.INTEL).format(instruction)
+    return "" if instruction.is_invalid else Formatter(FormatterSyntax.INTEL).format(instruction)
 
 
 def _text(field: bytes) -> str:

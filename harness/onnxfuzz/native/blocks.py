@@ -14,7 +14,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Array
 from onnxfuzz.errors import HarnessError
-from onnxfuzz.native import elf
+from onnxfuzz.native import elf, x86_tools
 
 BLOCK, FUNCTION, DIVISION = 1, 2, 4
 
@@ -29,7 +29,8 @@ class Blocks(NamedTuple):
 
 
 def blocks_of(library: Path) -> Blocks:
-    """Raises `HarnessError` for a file that the method does not fit."""
+    """Raises `HarnessError` for a file that the method does not fit, or if there is no disassembler."""
+    x86_tools.require(x86_tools.ICED, "it")
     return Blocks(**elf.cached("blocks-2", library, lambda path: find_blocks(path)._asdict()))
 
 

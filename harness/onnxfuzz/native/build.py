@@ -18,6 +18,7 @@ from typing import Any
 
 from onnxfuzz.errors import BadInput, HarnessError
 from onnxfuzz.files import cache_dir, locked, write_atomic
+from onnxfuzz.native import x86_tools
 from onnxfuzz.native.sanitizer import LINES_SUFFIX, SYSTEM_SOURCE
 
 KERNELS = Path(__file__).with_name("kernels")
@@ -110,6 +111,7 @@ def user_flags() -> list[str]:
 
 def sanitizer_runtime() -> Path:
     """The ASan and UBSan runtime in the atheris wheel. Importing atheris itself would load libFuzzer."""
+    x86_tools.require(x86_tools.ATHERIS, "a run under sanitizers")
     atheris = importlib.util.find_spec("atheris")
     runtime = (
         Path(atheris.origin).parent.with_name("asan_with_fuzzer.so") if atheris and atheris.origin else None

@@ -22,7 +22,7 @@ _SOURCE = Path(__file__).with_name("traps.c")
 
 def locate() -> str:
     """The package's own build, or one made now if that is missing or stale. Raises `HarnessError`."""
-    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+    if platform.system() != "Linux" or platform.machine() not in ("x86_64", "aarch64"):
         raise HarnessError(f"it needs x86-64 Linux, and this is {platform.machine()} {platform.system()}")
     digest = "v" + hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:16]
     for built in _SOURCE.parent.glob("_traps*.so"):

@@ -1,6 +1,7 @@
 /* The signal handlers of a worker: breakpoints for coverage and for operands, and a record of how it died.
  *
  * This is loaded with ctypes and uses nothing of Python, so a worker under any interpreter can have it.
+ * Breakpoints are for x86-64 only. The record is kept on aarch64 too.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -15,8 +16,14 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#if !defined(__x86_64__) || !defined(__linux__)
-#error "breakpoints and crash anatomy need x86-64 Linux"
+#if defined(__linux__) && defined(__x86_64__)
+#define PROGRAM_COUNTER gregs[REG_RIP]
+#define STACK_POINTER gregs[REG_RSP]
+#elif defined(__linux__) && defined(__aarch64__)
+#define PROGRAM_COUNTER pc
+#define STACK_POINTER sp
+#else
+#error "these handlers need Linux on x86-64 or aarch64"
 #endif
 
 #define TEXT(name) #name
@@ -66,15 +73,6 @@ struct operand_log {
     } entry[];
 };
 
-static struct watch {
-    struct site site;
-    uint8_t *address, original, armed, hits;
-} *watches; /* sorted by address */
-static size_t watch_count, log_capacity;
-static struct operand_log *operand_log;
-static const int by_number[16] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
-                                  REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
-
 static struct library {
     uint8_t *base;
     const uint32_t *offsets; /* sorted */
@@ -84,13 +82,23 @@ static struct library {
 static int library_count;
 
 static struct hits *hits;
-static uint8_t *seen;
 static const volatile uint32_t *current_run;
 static struct death *death;
 static const uint8_t *counters;
 static uint8_t *last_counters;
 static size_t counter_count;
 static struct sigaction next_action[NSIG];
+
+#ifdef __x86_64__
+static uint8_t *seen;
+static struct watch {
+    struct site site;
+    uint8_t *address, original, armed, hits;
+} *watches; /* sorted by address */
+static size_t watch_count, log_capacity;
+static struct operand_log *operand_log;
+static const int by_number[16] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
+                                  REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
 
 /* The r/m operand of the DIV or IDIV at `code`, or 1 for anything that cannot be decoded. */
 static uint64_t divisor(const uint8_t *code, const greg_t *gregs) {
@@ -128,6 +136,7 @@ static uint64_t divisor(const uint8_t *code, const greg_t *gregs) {
     memcpy(&value, (const void *)(segment + ((address + displacement) & mask)), size);
     return value;
 }
+#endif
 
 static void add_frame(const void *address) {
     struct frame *frame = &death->frame[death->frames];
@@ -143,20 +152,22 @@ static void add_frame(const void *address) {
 }
 
 /* The surest facts come first: in a damaged process any later step may fault or deadlock. */
-static void record(const siginfo_t *info, const greg_t *gregs) {
-    const uint8_t *pc = (const uint8_t *)gregs[REG_RIP];
+static void record(const siginfo_t *info, const mcontext_t *registers) {
+    const uint8_t *pc = (const uint8_t *)registers->PROGRAM_COUNTER;
     death->code = info->si_code;
     death->address = (uint64_t)info->si_addr;
-    death->stack = gregs[REG_RSP];
+    death->stack = registers->STACK_POINTER;
     if (counters) memcpy(last_counters, counters, counter_count);
+#ifdef __x86_64__ /* On Arm a division does not trap, and anatomy.py has no disassembler. */
     if (info->si_signo == SIGFPE && info->si_code == FPE_INTDIV)
-        death->division = divisor(pc, gregs) ? OVERFLOW : ZERO_DIVISOR;
+        death->division = divisor(pc, registers->gregs) ? OVERFLOW : ZERO_DIVISOR;
     int ends[2];
     if (pipe(ends) == 0) { /* A write of unreadable memory fails instead of faulting. */
         size_t length = 0;
         while (length < sizeof death->instruction && write(ends[1], pc + length, 1) == 1) length++;
         if (length && read(ends[0], death->instruction, length) < 0) length = 0;
     }
+#endif
     add_frame(pc);
     void *stack[MAX_FRAMES + 8];
     int depth = backtrace(stack, MAX_FRAMES + 8), at = 0;
@@ -170,7 +181,7 @@ static void on_death(int number, siginfo_t *info, void *context) {
     if (__atomic_compare_exchange_n(&death->signal, &none, number, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
         recorder = 1;
         alarm(2);
-        record(info, ((ucontext_t *)context)->uc_mcontext.gregs);
+        record(info, &((ucontext_t *)context)->uc_mcontext);
         alarm(0);
     } else if (!recorder) {
         sleep(2); /* Several threads often fault together: let the first finish. */
@@ -180,6 +191,7 @@ static void on_death(int number, siginfo_t *info, void *context) {
     if (info->si_code <= 0 || number == SIGTRAP) raise(number);
 }
 
+#ifdef __x86_64__
 static uint64_t value_of(const struct operand *operand, const greg_t *gregs, const uint8_t *library) {
     uint64_t sum = operand->displacement, value = 0;
     if (operand->base == LIBRARY_BASE) sum += (uint64_t)library;
@@ -257,6 +269,9 @@ static void on_trap(int number, siginfo_t *info, void *context) {
     if (watch) *pc -= 1; /* Another thread has just taken the breakpoint away. */
     else on_death(number, info, context);
 }
+#else
+#define on_trap on_death
+#endif
 
 void onnxfuzz_watch(const uint32_t *run, struct death *shared, int cpuid_masked) {
     static const int fatal[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGSYS, SIGTRAP};
@@ -283,6 +298,7 @@ void onnxfuzz_keep_counters(const uint8_t *live, size_t count, uint8_t *shared) 
     last_counters = shared;
 }
 
+#ifdef __x86_64__
 /* Put a breakpoint on each block of one library. `offsets` must stay alive. Returns 0 or an errno. */
 int onnxfuzz_arm(struct hits *log, uint8_t *map, uint8_t *base, const uint32_t *offsets, uint32_t count,
                  uint32_t first) {
@@ -300,6 +316,7 @@ int onnxfuzz_arm(struct hits *log, uint8_t *map, uint8_t *base, const uint32_t *
     for (uint32_t i = 0; i < count; i++) base[offsets[i]] = INT3;
     return 0;
 }
+#endif
 
 /* In the parent, remove the breakpoints that workers have hit, so that the next one is not stopped by them. */
 void onnxfuzz_catch_up(void) {
@@ -333,6 +350,7 @@ int onnxfuzz_crashed_child(void) {
     return child_fault;
 }
 
+#ifdef __x86_64__
 /* Log the operands at these sites, in libraries that are armed, in place of those watched so far. */
 void onnxfuzz_watch_operands(const struct site *sites, size_t count, struct operand_log *log, size_t bytes) {
     for (struct watch *watch = watches; watch < watches + watch_count; watch++)
@@ -350,6 +368,7 @@ void onnxfuzz_watch_operands(const struct site *sites, size_t count, struct oper
     watch_count = count;
     for (size_t i = 0; i < count; i++) arm_watch(&watches[i]);
 }
+#endif
 
 void onnxfuzz_disarm(void) {
     for (struct library *library = libraries; library < libraries + library_count; library++)
