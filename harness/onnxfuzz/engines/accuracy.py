@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from onnxfuzz.case.model import Array, Node
+from onnxfuzz.engines import formulas
 from onnxfuzz.engines.profile import Accuracy
 from onnxfuzz.engines.trades import PREFIX, Consent, Trade, Trades
 from onnxfuzz.kernels.arithmetic import magnitude
-from onnxfuzz.kernels.bounds import Bounds, either
+from onnxfuzz.kernels.bounds import Bounds, either, select
+from onnxfuzz.kernels.casting import convert
 from onnxfuzz.kernels.dtypes import FORMATS, Format
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
 from onnxfuzz.kernels.readings import Amendments, Step, chosen
@@ -42,30 +44,60 @@ def _widened(
     again: Callable[[_Operands], Sequence[Any]],
 ) -> Sequence[Any]:
     """The amendment for `Step.RESULTS`."""
-    own = [entry for entry in entries if not entry.ops or node.key in entry.ops]
+    own = [entry for entry in entries if entry.is_for(node.key)]
     if not own or not chosen(DOCUMENTED.name):
         return results
-    flushing = [entry for entry in own if entry.flushes_subnormals]
-    flushed = [x and _flushed(x, flushing) for x in operands]
-    if any(new is not old for new, old in zip(flushed, operands, strict=True)):
+    seen = [x and _as_held(x, own) for x in operands]
+    if any(new is not old for new, old in zip(seen, operands, strict=True)):
         # An operand that decides a shape must be exact, and then the usual bounds stand.
         with suppress(CannotJudge, InvalidOperands):
             results = [
                 either(a, b) if a and b and a.shape == b.shape else a
-                for a, b in zip(results, again(flushed), strict=True)
+                for a, b in zip(results, again(seen), strict=True)
             ]
-        operands = flushed
-    return [y and _flushed(_allowed(y, operands, own), flushing) for y in results]
+    return [y and _result(entries, node.key, y, seen) for y in results]
+
+
+def _result(entries: Sequence[Accuracy], op: str, y: Bounds, operands: _Operands) -> Bounds:
+    """One result of an operator, or of a step of a formula, with all that the entries allow it."""
+    own = [entry for entry in entries if entry.is_for(op)]
+    allowed = _allowed(y, operands, own)
+    for entry in _for(y, own):
+        if entry.inherits:
+            others = [other for other in entries if other is not entry]  # So no formula leads back to itself.
+            inherited = _inherited(entry.inherits, others, y, operands)
+            allowed = select(_by_input(entry, operands, y)[0], either(allowed, inherited), allowed)
+    return _as_held(allowed, own)
+
+
+def _inherited(formula: str, entries: Sequence[Accuracy], y: Bounds, operands: _Operands) -> Bounds:
+    """What the formula may give for `y`. It says nothing about a node whose operands do not fit it."""
+    values = {formulas.RESULT: y}
+    for name, x in zip(formulas.OPERANDS, operands, strict=False):
+        if x is not None and (x.is_float or x.dtype.kind in "iu") and _spreads_over(x, y):
+            values[name] = convert(x, y.dtype)
+    try:
+        return formulas.bounds_of(formulas.parsed(formula), values, partial(_result, entries))
+    except KeyError:
+        return y
+
+
+def _as_held(x: Bounds, entries: Sequence[Accuracy]) -> Bounds:
+    """An operand or a result as the engine may treat it. It is `x` itself if no entry changes it."""
+    own = _for(x, entries)
+    if any(entry.flushes_subnormals for entry in own):
+        x = _flushed(x)
+    if not x.finite and any(entry.assumes_finite for entry in own):
+        x = x.undefined_where(~np.isfinite(magnitude(x)) & ~x.undefined)
+    return x
 
 
 def _for(x: Bounds, entries: Sequence[Accuracy]) -> list[Accuracy]:
     return [entry for entry in entries if x.is_float and (not entry.dtypes or x.dtype.name in entry.dtypes)]
 
 
-def _flushed(x: Bounds, flushing: Sequence[Accuracy]) -> Bounds:
+def _flushed(x: Bounds) -> Bounds:
     """Bounds that also hold zero wherever they hold a subnormal number."""
-    if not _for(x, flushing):
-        return x
     normal = FORMATS[x.dtype].smallest_normal
     low, high = (x.lo > 0) & (x.lo < normal), (x.hi < 0) & (x.hi > -normal)
     if not np.count_nonzero(low | high):
@@ -75,9 +107,7 @@ def _flushed(x: Bounds, flushing: Sequence[Accuracy]) -> Bounds:
 
 def _allowed(y: Bounds, operands: _Operands, entries: Sequence[Accuracy]) -> Bounds:
     """Each element gets the largest allowance of the entries whose range its input may lie in."""
-    if not (
-        own := [entry for entry in _for(y, entries) if entry.ulps or entry.ulps_per_input or entry.absolute]
-    ):
+    if not (own := [entry for entry in _for(y, entries) if entry.has_allowance]):
         return y
     fmt, below, above = FORMATS[y.dtype], np.zeros_like(y.lo), np.zeros_like(y.hi)
     for entry in own:
@@ -101,10 +131,14 @@ def _by_input(entry: Accuracy, operands: _Operands, y: Bounds) -> tuple[Array, A
         applies = applies & ((x.lo < entry.outside[0]) | (x.hi > entry.outside[1]))
     size = magnitude(Bounds(x.lo.astype(y.lo.dtype), x.hi.astype(y.lo.dtype), y.dtype))
     size = np.where(np.isfinite(size), size, 0)
-    if x.ndim > y.ndim or any(n not in (1, m) for n, m in zip(x.shape[::-1], y.shape[::-1], strict=False)):
+    if not _spreads_over(x, y):
         # No single element of the input belongs to an element of the result.
         applies, size = np.asarray(applies.any()), size.max()
     return np.asarray(applies | everywhere), np.asarray(size)
+
+
+def _spreads_over(x: Bounds, y: Bounds) -> bool:
+    return x.ndim <= y.ndim and all(n in (1, m) for n, m in zip(x.shape[::-1], y.shape[::-1], strict=False))
 
 
 def _ulp(values: Array, fmt: Format) -> Array:

@@ -64,7 +64,12 @@ class Accuracy(_Table, frozen=True):
 
     ops: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
+    other_than: tuple[str, ...] = ()
+    """The operators that an entry without `ops` does not hold for."""
     flushes_subnormals: bool = False
+    assumes_finite: bool = False
+    inherits: str = ""
+    """A formula whose steps have the allowances of their own operators."""
     ulps: _Amount = 0
     ulps_per_input: _Amount = 0
     absolute: _Amount = 0
@@ -73,6 +78,13 @@ class Accuracy(_Table, frozen=True):
     inputs: tuple[float, float] = (-inf, inf)
     outside: tuple[float, float] | None = None
     source: str = ""
+
+    @property
+    def has_allowance(self) -> bool:
+        return bool(self.ulps or self.ulps_per_input or self.absolute)
+
+    def is_for(self, op: str) -> bool:
+        return op in self.ops if self.ops else op not in self.other_than
 
 
 class Profile(_Table, frozen=True):

@@ -14,6 +14,7 @@ import onnx
 
 from onnxfuzz.case.model import operator_key
 from onnxfuzz.case.text import decode_text
+from onnxfuzz.engines import formulas
 from onnxfuzz.engines.lacking import ANYTHING, NAMED, VENDORS, WORDS
 from onnxfuzz.engines.limit_conditions import is_condition
 from onnxfuzz.engines.profile import FORMAT, Accuracy, ErrorPattern, Limit, Profile
@@ -118,20 +119,30 @@ def _check_error(entry: ErrorPattern) -> None:
 
 
 def _check_accuracy(entry: Accuracy) -> None:
-    for op in entry.ops:
-        _check_name(op, _operators(), "operator", "ops")
+    for key, ops in (("ops", entry.ops), ("other_than", entry.other_than)):
+        for op in ops:
+            _check_name(op, _operators(), "operator", key)
+    if entry.ops and entry.other_than:
+        raise _Mistake("give either ops or other_than", "other_than")
     for dtype in entry.dtypes:
         _check_name(dtype, [known.name for known in FORMATS], "float dtype", "dtypes")
-    allows = entry.ulps or entry.ulps_per_input or entry.absolute
-    if not (allows or entry.flushes_subnormals):
-        raise _Mistake("this entry allows nothing: give ulps, absolute or flushes_subnormals", "")
+    if entry.inherits:
+        try:
+            formulas.parsed(entry.inherits)
+        except ValueError as error:
+            raise _Mistake(str(error), "inherits") from None
+    allows = entry.has_allowance or entry.inherits
+    general = "flushes_subnormals" if entry.flushes_subnormals else "assumes_finite" * entry.assumes_finite
+    if not (allows or general):
+        keys = "ulps, absolute, inherits, flushes_subnormals or assumes_finite"
+        raise _Mistake(f"this entry allows nothing: give {keys}", "")
     if allows and not entry.ops:
         raise _Mistake("an allowance is for single functions: name them in ops", "")
     for key, ends in (("inputs", entry.inputs), ("outside", entry.outside)):
         if ends and not ends[0] <= ends[1]:
             raise _Mistake(f"{key} must be [lowest, highest]", key)
-        if entry.flushes_subnormals and ends not in (None, (-inf, inf)):
-            raise _Mistake("flushes_subnormals holds for all inputs: give it an entry of its own", key)
+        if general and ends not in (None, (-inf, inf)):
+            raise _Mistake(f"{general} holds for all inputs: give it an entry of its own", key)
 
 
 def _check_operator(subject: str, key: str) -> None:

@@ -9,6 +9,7 @@ import base64
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 FOLDER = Path(__file__).parents[1] / "catalogue"
-BUILT_FROM = {"onnxruntime-web": "onnxruntime"}
-"""Each engine that is another build of a runtime's source, and so knows that runtime's published bugs too."""
+BUILT_FROM = {"onnxruntime-web": "onnxruntime", "onnxruntime:*": "onnxruntime"}
+"""The engines that share a runtime's source, as another build or provider, and so know its published bugs."""
 
 
 @dataclass(frozen=True)
@@ -122,9 +123,13 @@ def records(engine: str | None = None) -> list[Record]:
     """Those that one engine knows, or every bug once."""
     folders = [one for one in sorted(FOLDER.glob("*/")) if engine is None or one.name == folder_of(engine)]
     own = [record for one in folders for record in _read(one) if engine in (None, record.finding.engine)]
-    if engine is None or engine not in BUILT_FROM:
+    if engine is None or (source := _built_from(engine)) is None:
         return own
-    return own + [_for_build(record, engine) for record in records(BUILT_FROM[engine])]
+    return own + [_for_build(record, engine) for record in records(source)]
+
+
+def _built_from(engine: str) -> str | None:
+    return next((source for pattern, source in BUILT_FROM.items() if fnmatchcase(engine, pattern)), None)
 
 
 def _for_build(record: Record, engine: str) -> Record:
