@@ -18,20 +18,26 @@ DEATH_AT, COUNTERS_AT, OPERANDS_AT, STATUS_SIZE = 64, 1 << 14, 1 << 21, 3 << 20
 _SITE_SIZE = 48
 
 _SOURCE = Path(__file__).with_name("traps.c")
+_ELF_MACHINES = {"x86_64": 62, "aarch64": 183}
 
 
 def locate() -> str:
     """The package's own build, or one made now if that is missing or stale. Raises `HarnessError`."""
-    if platform.system() != "Linux" or platform.machine() not in ("x86_64", "aarch64"):
+    if platform.system() != "Linux" or platform.machine() not in _ELF_MACHINES:
         raise HarnessError(f"it needs x86-64 Linux, and this is {platform.machine()} {platform.system()}")
     digest = "v" + hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:16]
     for built in _SOURCE.parent.glob("_traps*.so"):
-        if digest.encode() in built.read_bytes():
+        if digest.encode() in (content := built.read_bytes()) and _loads_here(content):
             return str(built)
     try:
         return _compile(digest)
     except OSError as error:
         raise HarnessError(f"it needs a C compiler, at installation or now ({error})") from error
+
+
+def _loads_here(library: bytes) -> bool:
+    """A clone or a cache may be shared with a machine of another architecture."""
+    return int.from_bytes(library[18:20], "little") == _ELF_MACHINES[platform.machine()]
 
 
 def _compile(digest: str) -> str:
@@ -41,7 +47,7 @@ def _compile(digest: str) -> str:
 
     from onnxfuzz.files import cache_dir
 
-    built = cache_dir("handlers") / f"traps-{digest}.so"
+    built = cache_dir("handlers") / f"traps-{platform.machine()}-{digest}.so"
     if not built.exists():
         with tempfile.TemporaryDirectory(dir=built.parent) as folder:
             scratch = Path(folder, built.name)
@@ -50,6 +56,8 @@ def _compile(digest: str) -> str:
             done = subprocess.run(command, capture_output=True, text=True, errors="replace")
             if done.returncode:
                 raise OSError(f"{command[0]} failed: {done.stderr.strip()[-300:]}")
+            if not _loads_here(scratch.read_bytes()):
+                raise OSError(f"{command[0]} does not compile for {platform.machine()}")
             scratch.replace(built)
     return str(built)
 
