@@ -152,6 +152,8 @@ class Adapter(ABC):
     """Whether `--cpu neon` and `--cpu sve` can run the aarch64 wheel of `distribution`."""
     warms_up: ClassVar[bool] = False
     """Whether the parent runs a trivial model before it forks. Not for a runtime that starts threads then."""
+    falls_back: ClassVar[bool] = False
+    """Whether it hands the nodes that it lacks to another implementation. `placement` then says which."""
 
     def __init__(self, argument: str = "") -> None:
         self.argument = argument
@@ -175,6 +177,10 @@ class Adapter(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Remove what `prepare` made. The workers have ended."""
+
+    def device(self) -> str:
+        """What the runtime computes on, if that is not plainly the processor. Called after `prepare`."""
+        return ""
 
     def companions(self, release: str) -> list[str]:
         """What to install beside a release of `distribution`, as requirements."""
@@ -265,6 +271,10 @@ class Adapter(ABC):
     def save_optimised(self, model: bytes, options: Options, path: str) -> None:
         """Write the ONNX model that the optimiser makes of this one. Its weights may be left out."""
         raise Unsupported("the runtime does not show its optimised model")
+
+    def placement(self, model: bytes, options: Options) -> tuple[list[str], list[str]]:
+        """The names of the nodes that the runtime runs itself, and of those that fall back."""
+        raise Unsupported("the runtime does not say where its nodes run")
 
     def fired(self, model: bytes, options: Options, sizes: Mapping[str, int]) -> list[str]:
         """Those of `optimisers` that report a change to this model, whose feeds have these `named_sizes`."""

@@ -1,4 +1,4 @@
-"""onnxruntime, with its CPU provider or, as `onnxruntime:PROVIDER`, another one before it."""
+"""onnxruntime, with its CPU provider. `ort_providers` puts another one before it."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from onnxfuzz.engines.adapter import (
 if TYPE_CHECKING:
     from onnxfuzz.engines.trades import Trades
 
-_CPU = "CPUExecutionProvider"
+CPU = "CPUExecutionProvider"
 _MAPPED = b"\0"
 """Comes before a model that gives its weights as paths from the root. No protobuf message begins so."""
 
@@ -69,7 +69,7 @@ class OnnxRuntime(Adapter):
 
     def reproducer(self, case: Case) -> tuple[str, str]:
         options = ort_settings.plainest(case)
-        imports = 'import os\n\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"\nimport onnxruntime as ort'
+        imports = self.import_source()
         lines = [setting.source() for setting in ort_settings.settings_of(options)]
         if (fixed := ort_settings.FIXED_DIMENSIONS) in options.settings:
             case = case._replace(earlier=())
@@ -82,13 +82,15 @@ class OnnxRuntime(Adapter):
             lines.append(
                 "options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # pools hide overruns"
             )
-        arguments = f"model, {'options, ' if lines else ''}providers={self._providers()!r}"
-        lines[:0] = ["options = ort.SessionOptions()"] * bool(lines)
+        session = self.session_source(", disabled_optimizers=off" * bool(ort_settings.disabled_by(options)))
+        if lines or self.falls_back:
+            lines.insert(0, "options = ort.SessionOptions()")
+        else:
+            session = [line.replace("model, options, ", "model, ") for line in session]
         if off := ort_settings.disabled_by(options):
             why = "it shows with these optimisers off" if options.disabled else "it rounds weights, by design"
             lines.append(f"off = {off!r}  # {why}")
-            arguments += ", disabled_optimizers=off"
-        lines.append(f"session = ort.InferenceSession({arguments})")
+        lines += session
         run = "outputs = session.run(None, feeds)"
         inputs, outputs = (
             {port.dtype.name for port in ports} for ports in (case.graph.inputs, case.graph.outputs)
@@ -103,22 +105,25 @@ class OnnxRuntime(Adapter):
                 run += "outputs = [from_ort(y) for y in session.run_with_ort_values(None, values)]"
         return self.at_level(imports, options), "\n".join([*beside_script(case), *lines, repeated(run, case)])
 
+    def import_source(self) -> str:
+        return 'import os\n\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"\nimport onnxruntime as ort'
+
+    def session_source(self, arguments: str) -> list[str]:
+        """A reproducer's lines that make `session` from `model`, `options` and further arguments."""
+        return [f"session = ort.InferenceSession(model, options, providers={[CPU]!r}{arguments})"]
+
     def start(self) -> str:
         import onnxruntime
         from onnxruntime.capi import _pybind_state
 
         self._ort, self._core = onnxruntime, _pybind_state
         self._settings: dict[Options, tuple[Any, set[str]]] = {}
-        self._chosen = self._providers()
-        available = onnxruntime.get_available_providers()
-        if self._chosen[0] not in available:
-            raise RuntimeError(f"this build has no {self._chosen[0]}, only {', '.join(available)}")
         onnxruntime.set_default_logger_severity(4)
         return str(onnxruntime.__version__)
 
     def support(self) -> Support:
         newest = ort_claims.newest_opset(lambda model: self.load(model, (), Options()), 21)
-        ops = ort_claims.kernels(self._core, self._chosen)
+        ops = ort_claims.kernels(self._core, self._kernel_providers())
         return Support(
             ops,
             range(7, newest + 1),
@@ -236,7 +241,7 @@ class OnnxRuntime(Adapter):
             session = self._core.InferenceSession(
                 settings, model + bytes([0x08, int(newest[1])]), False, False
             )
-        session.initialize_session(self._chosen, [{}] * len(self._chosen), disabled)
+        self._initialise(session, disabled)
         return session
 
     def _configured(self, options: Options, sizes: Mapping[str, int] | None = None) -> tuple[Any, set[str]]:
@@ -256,9 +261,12 @@ class OnnxRuntime(Adapter):
         settings.enable_mem_pattern = not self.asan
         return settings, set(ort_settings.disabled_by(options))
 
-    def _providers(self) -> list[str]:
-        chosen = self.argument.removesuffix("ExecutionProvider") or "CPU"
-        return list(dict.fromkeys([f"{chosen}ExecutionProvider", _CPU]))
+    def _initialise(self, session: Any, disabled: set[str]) -> None:
+        session.initialize_session([CPU], [{}], disabled)
+
+    def _kernel_providers(self) -> list[str]:
+        """The providers whose kernels are claimed."""
+        return [CPU]
 
 
 def _with_containers(run: Any, kinds: dict[str, str], names: list[str], *arguments: Any) -> list[Any]:

@@ -8,9 +8,11 @@ import re
 import resource
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from onnxfuzz.case.model import operator_key
+
+_Plain = TypeVar("_Plain")
 
 # y = Abs(x) in float32, serialised, as the worker may have no onnx to build it with.
 _GRAPH = bytes.fromhex("3a260a0b0a017812017922034162731201675a090a017812040a02080162090a017912040a020801")
@@ -93,20 +95,44 @@ def _registry(core: Any, providers: Sequence[str]) -> list[tuple[str, str, dict[
     A child process asks, because the call loads every provider of the build. A GPU build crashes there when
     CUDA's libraries are missing, and when they are not, CUDA must not be loaded before the workers fork.
     """
+
+    def listed() -> list[tuple[str, str, dict[str, list[str]]]]:
+        own = [kernel for kernel in core.get_all_opkernel_def() if kernel.provider in providers]
+        return [(kernel.domain, kernel.op_name, kernel.type_constraints) for kernel in own]
+
+    try:
+        return in_child(listed)
+    except ChildProcessError:
+        return []
+
+
+def in_child(work: Callable[[], _Plain]) -> _Plain:
+    """The plain data that `work` returns in a forked child. `ChildProcessError` says why there is none."""
     reader, writer = os.pipe()
     if not (child := os.fork()):
         try:
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            own = [kernel for kernel in core.get_all_opkernel_def() if kernel.provider in providers]
+            answer: Any
+            try:
+                answer = (work(), None)
+            except Exception as error:
+                answer = (None, str(error))
             with open(writer, "wb") as pipe:
-                pipe.write(marshal.dumps([(k.domain, k.op_name, k.type_constraints) for k in own]))
+                pipe.write(marshal.dumps(answer))
         finally:
             os._exit(0)
     os.close(writer)
     with open(reader, "rb") as pipe:
-        answer = pipe.read()
-    os.waitpid(child, 0)
-    return list(marshal.loads(answer)) if answer else []
+        written = pipe.read()
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if code or not written:
+        ending = f"was killed by signal {-code}" if code < 0 else f"ended with status {code}"
+        raise ChildProcessError(f"the process that loaded its providers {ending}")
+    result: _Plain
+    result, failure = marshal.loads(written)
+    if failure is not None:
+        raise ChildProcessError(failure)
+    return result
 
 
 def _data_type(schema: Any) -> tuple[str, list[str]]:

@@ -61,9 +61,19 @@ def parse(spec: str) -> Spec:
     return Spec(*match.groups(""))
 
 
+def _home(spec: Spec) -> tuple[str, str]:
+    """The module of this package and the class in it. A plugin provider is named by its Python module."""
+    if spec.family != "onnxruntime" or spec.argument in ("", "CPU", "CPUExecutionProvider"):
+        return spec.family.replace("-", "_"), _CLASSES[spec.family]
+    if spec.argument in ("WebGPU", "onnxruntime_ep_webgpu"):
+        return "webgpu", "WebGpu"
+    return "ort_providers", "Plugin" if spec.argument.startswith("onnxruntime_") else "BuiltIn"
+
+
 def adapter_for(spec: str) -> Adapter:
     parsed = parse(spec)
-    module = importlib.import_module(f"onnxfuzz.engines.{parsed.family.replace('-', '_')}")
+    file, name = _home(parsed)
+    module = importlib.import_module(f"onnxfuzz.engines.{file}")
     argument = parsed.release if parsed.family in FROM_NPM else parsed.argument
-    adapter: Adapter = getattr(module, _CLASSES[parsed.family])(argument)
+    adapter: Adapter = getattr(module, name)(argument)
     return adapter
