@@ -47,12 +47,14 @@ def python_with(requirements: Sequence[str], level: str) -> str:
     qemu, python, folder = _QEMU.installed(), _ARM_PYTHON.installed(), _wheels(requirements)
     command = [
         *(qemu / "bin" / "qemu-execve-aarch64", "-cpu", MODELS[level]),
+        # Without an address space of its own, the heap has no room to grow, and glibc's malloc may abort.
+        *("-R", "1024G"),
         *("-L", qemu / "aarch64-conda-linux-gnu" / "sysroot", python / "bin" / "python"),
     ]
     lines = [
         "#!/bin/sh",
         "ulimit -c 0  # qemu writes a core file of its own into the working folder.",
-        "unset PYTHONHOME LD_PRELOAD LD_LIBRARY_PATH  # They name x86 files.",
+        "unset PYTHONHOME LD_PRELOAD LD_LIBRARY_PATH PYTHONPYCACHEPREFIX  # They name x86's files.",
         f"export PYTHONPATH={shlex.quote(str(folder / 'packages'))} PYTHONNOUSERSITE=1",
         f'exec {shlex.join(map(str, command))} "$@"\n',
     ]
