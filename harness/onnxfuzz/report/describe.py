@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from onnxfuzz.case.processors import ARM_LEVELS
 from onnxfuzz.oracle.verdict import Worst
 from onnxfuzz.triage.catalogue import Record
 from onnxfuzz.triage.cause import OPTIMISER, Claim, Kind, listed
@@ -269,7 +270,7 @@ def facts(finding: Finding) -> Rows:
         ("First wrong node", finding.node if len(finding.ops) > 1 and finding.kind == "mismatch" else ""),
         ("Passes with", "; ".join(changes["passes"])),
         ("Still fails with", "; ".join(change for change in changes["fails too"] if " as a" not in change)),
-        ("Processor", finding.cpu and f"it needs the kernels for {finding.cpu.upper()}"),
+        ("Processor", _processor(finding)),
         ("Not every time", f"it failed in {finding.reproduced} of {finding.attempts} runs" * finding.flaky),
         ("Private", privacy(finding)),
         ("Not minimal", "" if finding.minimal else "a smaller model may fail too"),
@@ -277,6 +278,15 @@ def facts(finding: Finding) -> Rows:
         ("Other runtimes", "; ".join(others)),
     ]
     return [(label, without_paths(value)) for label, value in rows if value]
+
+
+def _processor(finding: Finding) -> str:
+    if finding.cpu in ARM_LEVELS:
+        return (
+            f"it needs Arm, and x86-64 does not fail in this way. It was seen with {finding.cpu.upper()} "
+            "under the emulator qemu, and the script needs no change for a real Arm machine"
+        )
+    return finding.cpu and f"it needs the kernels for {finding.cpu.upper()}"
 
 
 def _change(change: str) -> str:

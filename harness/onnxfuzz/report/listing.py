@@ -8,6 +8,7 @@ import numpy as np
 
 from onnxfuzz.case import containers
 from onnxfuzz.case.model import UNTYPED, Array, Case, DType, Graph, Node, Opaque, Options, Reference
+from onnxfuzz.case.processors import on_arm
 from onnxfuzz.case.text import printable, shortened
 
 _MAX_LINES = 60
@@ -107,7 +108,11 @@ def _settings(options: Options) -> list[str]:
         *(f"{count} {unit}" for count, unit in counts if count > 1),
         *["lossy rewrites on"] * options.lossy,
         *options.settings,
-        *([f"CPU limited to {options.cpu}"] if options.cpu else ()),
+        *(
+            [f"{'Arm with' if on_arm(options.cpu) else 'CPU limited to'} {options.cpu}"]
+            if options.cpu
+            else ()
+        ),
     ]
 
 

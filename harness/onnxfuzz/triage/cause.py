@@ -46,6 +46,7 @@ class Kind(StrEnum):
     VALUE = "value"
     OPSET = "opset"
     LOSSLESS = "lossless"
+    PROCESSOR = "processor"
 
     @property
     def rare(self) -> bool:
@@ -77,6 +78,10 @@ class Condition:
         quantisation, and a value that was overwritten is read only by a second run."""
         eight_bit = self.kind == Kind.DTYPE and self.values[0] in ("uint8", "int8")
         return eight_bit or (self.kind == Kind.OPTION and self.name in (SECOND_RUN, OPTIMISER_OFF))
+
+
+ARM = Condition(Kind.PROCESSOR, name="Arm")
+"""It says which kernels have a flaw, and nothing of what sets it off, so it is never a cause's cure."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +129,10 @@ class Cause:
     @property
     def rare(self) -> bool:
         return any(condition.kind in _RARE for condition in self.trigger)
+
+    @property
+    def needs_arm(self) -> bool:
+        return ARM in self.circumstances
 
     @property
     def trade(self) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from onnxfuzz.case.model import Case
+from onnxfuzz.case.processors import emulated
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died, Returned
 from onnxfuzz.errors import OutOfTime
@@ -52,7 +53,7 @@ def named(probe: Probe, example: Example, confirmed: Confirmed, minimal: bool) -
         needs=name.needs,
         detail=verdict.detail,
         version=engine.version,
-        platform=_platform(),
+        platform="Linux aarch64, under qemu" if emulated(case.options.cpu) else _platform(),
         dtypes=tuple(NAMES[dtype] for dtype in data_dtypes(Editor.of(case))),
         special=name.special,
         rule=_rule(example, name.ops[:1] if len(name.ops) == 1 else ()),

@@ -30,8 +30,10 @@ def claims_of(failure: Experiment, cause: Cause) -> tuple[Claim, ...]:
 
 
 def _trivial(condition: Condition) -> bool:
-    """A case of nothing but ones, or of one element, hides nearly any flaw."""
-    return condition.kind == Kind.VALUE or (condition.kind == Kind.SIZE and not condition.name)
+    """A case of nothing but ones, or of one element, hides nearly any flaw. The processor has its own row."""
+    return condition.kind in (Kind.VALUE, Kind.PROCESSOR) or (
+        condition.kind == Kind.SIZE and not condition.name
+    )
 
 
 class _Trial:

@@ -10,7 +10,7 @@ from onnxfuzz.ops.description import Op
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind, Site
+from onnxfuzz.triage.cause import ANY, ARM, Cause, Condition, Kind, Site
 from onnxfuzz.triage.conditions import KINDS, WHOLE, Fact, Facts, elementwise
 from onnxfuzz.triage.experiment import Experiment, exactly
 from onnxfuzz.triage.matching import inner_ops
@@ -36,10 +36,11 @@ _USUAL_OPSET = Condition(Kind.OPSET, values=("17",))
 
 def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
     """`passes` are the optimisers without which it does not fail."""
+    processor = (ARM,) if failure.needs_arm else ()
     if trade := failure.verdict.trade:
         # A trade is one cause whichever operators show it, so its site names none.
         lost = Condition(Kind.LOSSLESS, name=trade)
-        return Cause(Site(sharers=(ANY,)), failure.verdict.symptom, (lost,), lost)
+        return Cause(Site(sharers=(ANY,)), failure.verdict.symptom, (lost,), lost, processor)
     failure = failure.with_initialiser()
     facts = failure.facts
     keys = [node.key for node in facts.nodes]
@@ -70,7 +71,7 @@ def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
     trigger = [replace(c, values=dtypes[c.values]) if c.kind == Kind.DTYPE else c for c in trigger]
     cure = cure and next(c for c in trigger if replace(c, values=c.values[:1]) == cure)
     site = Site(passes, tuple(named), sharers, failure.manner[1], tuple(sorted(inner_ops(facts))))
-    return Cause(site, failure.verdict.symptom, tuple(trigger), cure, tuple(circumstances))
+    return Cause(site, failure.verdict.symptom, tuple(trigger), cure, (*circumstances, *processor))
 
 
 def passes_at_fault(probe: Probe, example: Example, verdict: Verdict) -> list[str]:
@@ -117,7 +118,7 @@ def _candidates(facts: Facts, ops: list[str]) -> Iterator[Condition]:
             # Between other nodes, the type that a Cast gives varies as any dtype does.
             if facts.is_required(condition) and (len(facts.nodes) > 1 or not condition.values):
                 continue
-            if (kind == Kind.COMPUTED and not condition.position) or condition == _USUAL_OPSET:
+            if (kind == Kind.COMPUTED and not condition.position) or condition in (_USUAL_OPSET, ARM):
                 continue
             yield condition
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Node
+from onnxfuzz.case.processors import emulated
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.enclosing import nested_graphs, opened, put_back
 from onnxfuzz.oracle.verdict import Verdict
@@ -51,6 +52,28 @@ class Experiment:
     @cached_property
     def manner(self) -> tuple[str, str, str]:
         return manner(self.verdict)
+
+    @cached_property
+    def on_x86(self) -> Experiment | None:
+        """The same case on this machine's own kernels, if it was emulated and they support it."""
+        case, expected = self.example
+        if not emulated(case.options.cpu):
+            return None
+        other = Experiment(
+            self.bench, Example(case._replace(options=case.options._replace(cpu="")), expected)
+        )
+        return None if other.verdict.kind == "unsupported" else other
+
+    @property
+    def needs_arm(self) -> bool:
+        """Whether it was emulated, and does not fail in this way on the machine's own kernels."""
+        other = self.on_x86
+        alike = other and other.manner == self.manner and other.verdict.trade == self.verdict.trade
+        return emulated(self.example.case.options.cpu) and not alike
+
+    def natively(self) -> Experiment:
+        """A failure that x86 has too is examined there. It is then one finding, and needs no emulator."""
+        return self.on_x86 if self.on_x86 and not self.needs_arm else self
 
     def without_passes(self, passes: Sequence[str]) -> Experiment | None:
         case, expected = self.example

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from onnxfuzz.case.processors import emulated, on_arm
 from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.oracle.located import location_of
@@ -37,6 +38,8 @@ def belongs(failure: Experiment, known: Known) -> bool:
     """Whether a failure is of the same kind as a cause, lies at its site and has its trigger, and whether the
     cure ends it while the controls do not. Nothing else makes two failures one finding."""
     cause = known.cause
+    if not _same_processor(failure, cause):
+        return False
     if failure.verdict.trade or cause.trade:  # The judge has named the cause of such a failure already.
         return failure.verdict.trade == cause.trade
     match, whole = _match(failure, cause), failure.with_initialiser()
@@ -45,7 +48,15 @@ def belongs(failure: Experiment, known: Known) -> bool:
     subject = _at_site(whole, known, match)
     if subject is None or _far_worse(subject, known.finding):
         return False
+    if not cause.needs_arm and subject.needs_arm and not _dies_on_x86_too(subject):
+        return False
     return _cure_ends(subject, match) and _controls_fail(subject, known, match)
+
+
+def _same_processor(failure: Experiment, cause: Cause) -> bool:
+    """A flaw of the Arm kernels explains only a failure on Arm that x86 does not have."""
+    level = failure.example.case.options.cpu
+    return not cause.needs_arm or (failure.needs_arm if emulated(level) else on_arm(level))
 
 
 def _match(failure: Experiment, cause: Cause) -> Match:
@@ -106,6 +117,12 @@ def _same_arithmetic(lone: Experiment, known: Known) -> bool:
         return True
     own = {"int" in NAMES[dtype] for dtype in data_dtypes(lone.facts.editor)}
     return not own or not own.isdisjoint("int" in name for name in finding.dtypes)
+
+
+def _dies_on_x86_too(failure: Experiment) -> bool:
+    """One flaw may kill the process with another signal, or at another place, on another processor."""
+    both = failure, failure.on_x86
+    return all(one and one.verdict.kind in ("crash", "div-signal") for one in both)
 
 
 def _far_worse(failure: Experiment, finding: Finding) -> bool:
@@ -212,6 +229,7 @@ class Index:
 
     def find(self, failure: Experiment, wanted: Wanted = lambda finding: True) -> Known | None:
         """The first cause that a failure belongs to, of a `wanted` finding. The most particular go first."""
+        failure = failure.natively()
         ops = failure.with_initialiser().facts.ops
         near = {
             (one.finding.id, one.cause): one for op in sorted(ops) for one in self._involving(op)

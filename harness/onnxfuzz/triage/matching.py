@@ -32,6 +32,8 @@ class Match(NamedTuple):
             return False
         if not site.passes and len(facts.nodes) < len(operators):
             return False
+        if self.cause.needs_arm and not facts.at(Kind.PROCESSOR, WHOLE):
+            return False
         wanted = (*self.cause.trigger, *self._circumstances())
         return all(self.finder(condition)(facts) for condition in wanted if condition.kind not in untested)
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from itertools import filterfalse
 from typing import NamedTuple
 
+from onnxfuzz.case.processors import emulated
 from onnxfuzz.engines.outcome import Died, Refused
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.oracle.specials import SPECIALS
@@ -28,6 +29,7 @@ from onnxfuzz.triage.reducers.stand_ins import PLAIN
 from onnxfuzz.triage.wording import family
 
 OPTIMISER_ON, OPTIMISER_OFF = "optimiser on", "optimiser off"
+ON_ARM = "Arm kernels"
 _SIGNED = frozenset(f"int{bits}" for bits in (8, 16, 32, 64))
 _UNSIGNED = frozenset(f"u{name}" for name in _SIGNED)
 _DTYPE_GROUPS = {_SIGNED: "signed integers", _UNSIGNED: "unsigned integers", _SIGNED | _UNSIGNED: "integers"}
@@ -102,6 +104,8 @@ def name_of(engine: str, example: Example, verdict: Verdict, optimiser: str, opt
     cause = [*needs, *(() if loose else facts.dtypes)]
     cause += [f"optimiser {'+'.join(sorted(optimiser.split('+')))}"] if optimiser else setting
     words = [*needs, *(() if optimiser else setting)]
+    if emulated(example.case.options.cpu):
+        cause, words, every = [*cause, ON_ARM], [*words, ON_ARM], (*every, ON_ARM)
     return Name(finding_id(engine, symptom, ops, cause), ops, symptom, words, every, special)
 
 

@@ -112,6 +112,10 @@ class Pipeline:
         if region and len(region.graph.nodes) < len(example.case.graph.nodes):
             part = Example(region, evaluate(region))
             example, confirmed = (part, again) if (again := probe.confirm(part)) else (example, confirmed)
+        # What x86 has too is examined there.
+        native = Experiment(probe, example, confirmed.verdict).natively().example
+        if native is not example and (again := probe.confirm(native, confirmed.verdict)):
+            example, confirmed = native, again
         probe.hold_to(example, confirmed.verdict)
         minimal = False
         with suppress(OutOfTime):

@@ -3,6 +3,7 @@
 from functools import partial
 
 from onnxfuzz.case.model import Case
+from onnxfuzz.case.processors import on_arm
 from onnxfuzz.engines import ort_settings
 from onnxfuzz.engines.ort_trades import rewrites, saturation
 from onnxfuzz.engines.trades import Consent, Trade, Trades
@@ -43,7 +44,9 @@ OPTIONAL_REWRITES = {
 
 def trades_in(case: Case) -> Trades:
     options = case.options
-    possible = [SATURATION if options.lossy else SATURATION._replace(consent=Consent.REFUSED)]
+    saturation_trade = SATURATION if options.lossy else SATURATION._replace(consent=Consent.REFUSED)
+    # The instruction that saturates is x86's.
+    possible = [] if on_arm(options.cpu) else [saturation_trade]
     possible += DEFAULT_REWRITES if options.lossy else ()
     possible += [trade for setting, trade in OPTIONAL_REWRITES.items() if setting in options.settings]
     amendments: Amendments = {

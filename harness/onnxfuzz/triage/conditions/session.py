@@ -1,13 +1,14 @@
-"""Conditions on a case as a whole: its run options, its symbolic dimensions and its opset."""
+"""Conditions on a case as a whole: its run options, its processor, its symbolic dimensions and its opset."""
 
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from onnxfuzz.case.model import Options
+from onnxfuzz.case.processors import emulated, on_arm
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.ops.description import OLDEST_OPSET
 from onnxfuzz.ops.schema import NEWEST_OPSET
-from onnxfuzz.triage.cause import OPTIMISER_OFF, SECOND_RUN, Condition, Kind, listed
+from onnxfuzz.triage.cause import ARM, OPTIMISER_OFF, SECOND_RUN, Condition, Kind, listed
 from onnxfuzz.triage.conditions.facts import ConditionKind, Facts
 from onnxfuzz.triage.reducers.options import plainer_options
 
@@ -29,7 +30,7 @@ class RunOption(ConditionKind):
             OPTIMISER_OFF: not options.optimise,
             "several threads": options.threads > usual.threads,
             SECOND_RUN: options.runs > usual.runs,
-            "an older instruction set": options.cpu != usual.cpu,
+            "an older instruction set": options.cpu != usual.cpu and not on_arm(options.cpu),
         }
         yield from (Condition(Kind.OPTION, name=name) for name, true in differs.items() if true)
 
@@ -48,6 +49,20 @@ class SymbolicDimension(RunOption):
     def detect_in_case(self, facts: Facts) -> Iterator[Condition]:
         if facts.editor.symbolic:
             yield Condition(Kind.SYMBOLIC)
+
+
+class Processor(ConditionKind):
+    kind = Kind.PROCESSOR
+
+    def detect_in_case(self, facts: Facts) -> Iterator[Condition]:
+        if on_arm(facts.example.case.options.cpu):
+            yield ARM
+
+    def remove(self, facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
+        """An Arm machine has no other kernels to try."""
+        case = facts.example.case
+        if emulated(case.options.cpu):
+            yield Editor.of(case._replace(options=case.options._replace(cpu="")))
 
 
 class ModelOpset(ConditionKind):

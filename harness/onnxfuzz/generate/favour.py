@@ -1,0 +1,43 @@
+"""Steering a campaign on Arm toward float16 and the quantised operators, whose kernels differ most."""
+
+import re
+from itertools import chain
+
+from onnxfuzz.case.model import Case
+from onnxfuzz.case.processors import on_arm
+from onnxfuzz.generate.editor import Editor
+from onnxfuzz.generate.mutate import Proposal
+from onnxfuzz.generate.retype import retype
+from onnxfuzz.generate.source import Source
+from onnxfuzz.kernels.dtypes import FLOAT16, FLOAT32
+
+_QUANTISED = re.compile("Quantize|Integer|Bits|Bnb4|^Q[A-Z]")
+_KEPT = 0.1
+"""The share of the other cases that run as they are. Making one costs little beside an emulated run."""
+_HALVED = 0.3
+"""The share of the rest that run in float16, if they are valid so."""
+
+
+def steers(source: Source) -> bool:
+    """A campaign that was told what to test, or that has one operator, is left as it is."""
+    told = source.focus or source.wanted_dtypes or source.regions
+    return on_arm(source.cpus[0]) and source.max_nodes > 1 and not told
+
+
+def is_favoured(case: Case) -> bool:
+    tensors = chain(case.tensors().values(), case.graph.outputs)
+    return any(x.dtype == FLOAT16 for x in tensors) or any(
+        _QUANTISED.search(node.op) for node in case.graph.all_nodes()
+    )
+
+
+def steered(source: Source, proposal: Proposal) -> Proposal | None:
+    """The proposal, its counterpart in float16, or nothing."""
+    if not steers(source) or is_favoured(proposal.case) or source.rng.random() < _KEPT:
+        return proposal
+    if source.rng.random() > _HALVED or proposal.case.earlier:
+        return None
+    editor = Editor.of(proposal.case)
+    retype(editor, FLOAT32, FLOAT16)
+    case, expected = editor.seal()
+    return Proposal(case, expected) if expected.outputs is not None and is_favoured(case) else None
