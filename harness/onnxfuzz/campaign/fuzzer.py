@@ -22,10 +22,11 @@ from onnxfuzz.campaign.solver import Probe, Solver
 from onnxfuzz.campaign.stopwatch import Stopwatch
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Array, Case
+from onnxfuzz.case.processors import emulated
 from onnxfuzz.engines.engine import Batch, Engine
 from onnxfuzz.engines.outcome import TimedOut
 from onnxfuzz.errors import BadInput, OutOfTime
-from onnxfuzz.generate import mutate
+from onnxfuzz.generate import favour, mutate
 from onnxfuzz.generate.feeds import Feeds, alone, more_feeds
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.variants import variants
@@ -36,6 +37,7 @@ _QUEUE = 64
 _RECENT = 50_000
 _LACKED = 12
 _RESCAN_SECONDS = 2
+_STORED_SHARE, _DEFERRED_SHARE = 0.7, 0.1
 _CPU_TURN = 1000
 """The models in a row under one instruction set. The first turns are shorter, so that each set gets one."""
 _USUAL_SECONDS = 0.002
@@ -77,6 +79,8 @@ class Fuzzer:
         self._watch = Stopwatch(engine)
         self._next_scan, self._next_cpu = 0.0, 16
         self._queue: deque[_Queued] = deque()
+        self._deferred: deque[Path] = deque()
+        """Corpus entries that a campaign on Arm runs last, because their kernels differ least from x86's."""
         self._firsts: list[tuple[Path, Array]] = []
         self._recent: set[int] = set()
         lacks = []
@@ -135,15 +139,26 @@ class Fuzzer:
             if len(queue) >= length or not room_left or time.monotonic() > until:
                 break
             with self.faults:
-                if queued := self._stored() if self._corpus.unread else self._proposed(room_left):
+                if queued := self._next(room_left):
                     queue.append(queued)
                     room_left -= queued.feeds.count
 
-    def _stored(self) -> _Queued | None:
-        """The next corpus entry that this process has not run yet."""
+    def _next(self, room: int) -> _Queued | None:
+        """The corpus goes first. Under emulation it could fill a whole campaign, so there it takes turns."""
+        source, unread = self.source, self._corpus.unread
+        if unread and not (emulated(source.cpus[0]) and source.rng.random() > _STORED_SHARE):
+            return self._stored(unread.pop(), favoured_only=favour.steers(source))
+        if self._deferred and not unread and source.rng.random() < _DEFERRED_SHARE:
+            return self._stored(self._deferred.popleft(), favoured_only=False)
+        return self._proposed(room)
+
+    def _stored(self, entry: Path, favoured_only: bool) -> _Queued | None:
+        """A corpus entry that this process has not run yet."""
         problems: dict[Path, BadInput] = {}
-        for path, case in corpus.read([self._corpus.unread.pop()], problems):
-            if case.graph.nodes and mutate.in_focus(self.source, case) and self._is_new(case):
+        for path, case in corpus.read([entry], problems):
+            if favoured_only and not favour.is_favoured(case):
+                self._deferred.append(path)
+            elif case.graph.nodes and mutate.in_focus(self.source, case) and self._is_new(case):
                 return _Queued(alone(self.source.on_wanted_cpu(case)), stored=path)
         for path, problem in problems.items():
             self.tally.note(f"the corpus entry {path} was passed over: {problem}", most=5)
@@ -153,6 +168,8 @@ class Fuzzer:
         (credit, make), branches, queued = next(self._choices), len(self._branches), None
         try:
             proposal, probe = make()
+            if proposal and not probe:
+                proposal = favour.steered(self.source, proposal)
             if proposal and self._is_new(proposal.case):
                 feeds = self._feeds(*proposal, 1 if probe else room)
                 queued = _Queued(feeds, credit, None, probe, len(self._branches) > branches)
@@ -203,7 +220,8 @@ class Fuzzer:
         gain = math.sqrt(len(result.new_blocks)) + 0.3 * bool(rows)
         self._reward(queued.credit, gain, queued.seconds)
         if queued.stored is not None:
-            if rows or not self._corpus.is_work(queued.stored):
+            # An emulated run has no coverage of its own, so what an entry reached on x86 must speak for it.
+            if rows or not self._corpus.is_work(queued.stored) or emulated(feeds.case.options.cpu):
                 self._schedule.add_parent(queued.stored, len(codec.encode(feeds.case)), max(gain, 1))
                 self._first_to_reach(queued.stored, result.new_blocks)
             return
