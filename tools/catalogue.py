@@ -98,6 +98,7 @@ def _record_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--title", help="What goes wrong and when, as a maintainer would say it."),
         click.option("--cause", "explanation", help="Why, in a sentence or two."),
+        click.option("--compared", help="For an Arm bug: what was compared to rule the emulator out."),
         click.option("--link", help="The upstream thread."),
         click.option("--minor/--not-minor", default=None, help="It needs a model that nobody would write."),
         click.option(
@@ -137,6 +138,8 @@ def publish(folder: Path, name: str, apart: bool, **options: Any) -> None:
         raise click.UsageError(f"{name} is published already: see `edit` and `same`")
     if not finding.minimal:
         raise click.ClickException(f"its case is not minimal: run `onnxfuzz minimize {finding.id}` first")
+    if finding.needs_arm and not options["compared"]:
+        raise click.UsageError("it was seen under qemu: rule that out, and say how with --compared")
     known = Index(record.finding for record in published)
     with Engine(finding.engine, asan=finding.asan) as engine:
         failure = _failing(engine, stored)

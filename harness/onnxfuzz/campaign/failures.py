@@ -11,6 +11,7 @@ from onnxfuzz.campaign import corpus
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
+from onnxfuzz.case.processors import emulated
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput, OutOfTime
 from onnxfuzz.files import write_atomic
@@ -87,6 +88,8 @@ class FailureQueue:
                 case = codec.decode(path.read_bytes())
             except (BadInput, OSError):
                 continue
+            if emulated(case.options.cpu) and case.options.cpu not in self.engine.cpus:
+                continue  # It waits for the next campaign on Arm.
             example = Example(case, evaluate(case))
             try:
                 verdict = assess(self.engine, *example, self.engine.run(case))

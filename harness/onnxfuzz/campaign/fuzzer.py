@@ -56,6 +56,11 @@ class _Queued:
     seconds: float = 0
 
 
+def _for_the_corpus(case: Case) -> Case:
+    """Replaying and pruning the corpus must need no emulator. A campaign on Arm sets the level again."""
+    return case._replace(options=case.options._replace(cpu="")) if emulated(case.options.cpu) else case
+
+
 class Fuzzer:
     def __init__(
         self,
@@ -226,7 +231,7 @@ class Fuzzer:
                 self._first_to_reach(queued.stored, result.new_blocks)
             return
         for row in rows if settings.guided else ():
-            if len(data := codec.encode(feeds.at(row))) <= corpus.MAX_CASE_BYTES:
+            if len(data := codec.encode(_for_the_corpus(feeds.at(row)))) <= corpus.MAX_CASE_BYTES:
                 entry = self._corpus.keep(data)
                 self._schedule.add_parent(entry, len(data), gain / len(rows))
                 if row == rows[0]:

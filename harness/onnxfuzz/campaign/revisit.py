@@ -11,6 +11,7 @@ from onnxfuzz import __version__
 from onnxfuzz.campaign.night_reports import findings_of
 from onnxfuzz.case import codec
 from onnxfuzz.case.folder import Loaded
+from onnxfuzz.case.processors import emulated
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput, OutOfTime
 from onnxfuzz.oracle.judge import examine
@@ -76,6 +77,8 @@ class Revisit:
     def _outcome(self, engine: Engine, stored: Stored) -> str:
         """One of the four constants above, or else the verdict "unchecked" or "unsupported"."""
         finding, loaded = stored.finding, failing_case(stored)
+        if emulated(finding.cpu) and finding.cpu not in engine.cpus:
+            return _NOT_RUN  # A night sets up no emulator that it was not asked for.
         verdict, runs = replay_counted(engine, stored)
         if verdict.is_finding and family(verdict.symptom) == family(finding.symptom):
             if runs > 1 and not finding.flaky and not finding.memory_error:

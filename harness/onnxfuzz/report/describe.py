@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from onnxfuzz.case.processors import ARM_LEVELS
 from onnxfuzz.oracle.verdict import Worst
 from onnxfuzz.triage.catalogue import Record
 from onnxfuzz.triage.cause import OPTIMISER, Claim, Kind, listed
@@ -281,7 +280,7 @@ def facts(finding: Finding) -> Rows:
 
 
 def _processor(finding: Finding) -> str:
-    if finding.cpu in ARM_LEVELS:
+    if finding.needs_arm:
         return (
             f"it needs Arm, and x86-64 does not fail in this way. It was seen with {finding.cpu.upper()} "
             "under the emulator qemu, and the script needs no change for a real Arm machine"

@@ -165,6 +165,9 @@ def _notes(finding: Finding, account: describe.Account, record: Record | None) -
         )
     )
     rows += [(label, inline(value)) for label, value in describe.facts(finding)]
+    if finding.needs_arm:
+        unproven = "it has not been ruled out, so run the script on a real Arm machine before filing"
+        rows.append(("The emulator", inline(record.compared) if record and record.compared else unproven))
     return ["\n".join(f"- **{label}:** {value}" for label, value in rows if value)]
 
 

@@ -49,6 +49,8 @@ class Record:
 
     A sequence, an optional or a map has its type and a space before that.
     """
+    compared: str = ""
+    """For a bug that was seen under the emulator: what was compared in order to rule the emulator out."""
     published_for: str = ""
     """The engine whose bug it is, if this is the copy that another build of its source knows."""
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from onnxfuzz.case.processors import ARM_LEVELS
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.native.location import Location
 from onnxfuzz.oracle.verdict import Worst
@@ -92,6 +93,10 @@ class Finding:
     def trade(self) -> str:
         """The name of the trade of accuracy for speed that this finding is, if it is one."""
         return self.cause.trade if self.cause else ""
+
+    @property
+    def needs_arm(self) -> bool:
+        return self.cpu in ARM_LEVELS
 
     @property
     def passes(self) -> tuple[str, ...]:

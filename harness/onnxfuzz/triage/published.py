@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Node
+from onnxfuzz.case.processors import on_arm
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.kernels.dtypes import BOOL, FORMATS, LIMITS
@@ -70,7 +71,9 @@ class _Search:
 
     def explain_failure(self, wrong: Sequence[WrongNode]) -> None:
         """Look up each trade, the first wrong region, and a small model that fails as a whole."""
-        trades = {record.finding.trade: record for record in self.records.values() if record.finding.trade}
+        arm = on_arm(self.case.options.cpu)
+        here = (record for record in self.records.values() if arm or not record.finding.needs_arm)
+        trades = {record.finding.trade: record for record in here if record.finding.trade}
         for one in wrong:
             if record := trades.get(one.trade):
                 self.met.setdefault(record.finding.id, Met(record, one.node, True))
