@@ -16,6 +16,7 @@ from collections.abc import Callable
 
 from onnxfuzz.case.model import Case
 from onnxfuzz.engines.lacking import covering
+from onnxfuzz.engines.ort_providers import ON_THE_CPU
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.engines.profile import Profile
 from onnxfuzz.ops.evaluate import NEVER_RUN, Expected
@@ -65,6 +66,13 @@ def _declared_limit(refusal: Refusal) -> Verdict | None:
     return Verdict("unsupported", refusal.outcome.message, outcome=refusal.outcome) if holds else None
 
 
+def _left_to_the_cpu(refusal: Refusal) -> Verdict | None:
+    """No node reached the provider, perhaps because the optimiser folded those that it has."""
+    outcome = refusal.outcome
+    left = outcome.unsupported and outcome.message.endswith(ON_THE_CPU)
+    return Verdict("unsupported", outcome.message, outcome=outcome) if left else None
+
+
 def _doubtful_form(refusal: Refusal) -> Verdict | None:
     """One of our kernels cannot tell from the specification whether its node is legal."""
     return refusal.rejected if refusal.expected.declined else None
@@ -103,6 +111,7 @@ def _declared_limit_in_other_words(refusal: Refusal) -> Verdict | None:
 
 _FOR_ERRORS: tuple[Callable[[Refusal], Verdict | None], ...] = (
     _invalid,
+    _left_to_the_cpu,
     _declared_limit,
     _doubtful_form,
     _hazard,
