@@ -127,7 +127,7 @@ class ConformanceRun:
             account.lacked = account.lacked or verdict.detail or verdict.kind
         elif verdict.is_finding:
             self._queue(swept, verdict)
-        elif verdict.kind == "ok":
+        elif verdict.kind == "ok" and not self.engine.placement(swept.example.case).untested:
             account.judged(swept.opset, right=True)
         else:
             account.unjudged = account.unjudged or f"{verdict.kind}: {verdict.detail}"

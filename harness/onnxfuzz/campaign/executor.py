@@ -36,7 +36,7 @@ class Executor:
         self.traps: set[int] = set()
         """The blocks whose division has killed a worker."""
         self.lacked: Counter[tuple[str, str]] = Counter()
-        """Per operator and dtype, the lone nodes that were refused as unsupported, if none has ever run."""
+        """Per operator and dtype, how often it was unsupported or fell back, if it has never run."""
 
     def execute(self, case: Case) -> Result:
         feeds = alone(case)
@@ -68,6 +68,8 @@ class Executor:
         new_rows = [row for row, count in enumerate(batch.news) if count]
         basis = feeds.together or feeds.evaluated.get(0)
         used = uses(feeds.case, basis) if verdicts and basis is not None else []
+        if used and self.engine.adapter.falls_back:
+            used = self._on_provider(feeds.case, used, refused=verdicts[0] == "unsupported")
         self._count(used, verdicts)
         valid = basis is not None and not basis.invalid
         if used and valid and self._has_new_feature(used, verdicts) and 0 not in new_rows:
@@ -79,6 +81,16 @@ class Executor:
         coverage = self.engine.coverage
         if coverage and (block := coverage.block_at(crash.module, crash.offset)) is not None:
             self.traps.add(block)
+
+    def _on_provider(self, case: Case, used: list[Use], refused: bool) -> list[Use]:
+        """The uses that the provider ran itself. One that it left to the CPU counts as lacked."""
+        if refused and len(used) == 1:
+            return used
+        placement = self.engine.placement(case)
+        for key in {(used[index].op, used[index].dtype) for index in placement.declined}:
+            self.lacked[key] += 1
+            self.trials["|".join(key)].refused = True
+        return [] if refused else [use for index, use in enumerate(used) if index not in placement.untested]
 
     def _count(self, used: list[Use], verdicts: list[str]) -> None:
         taken, passed = len(verdicts) - verdicts.count("unsupported"), "ok" in verdicts

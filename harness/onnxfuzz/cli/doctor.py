@@ -7,7 +7,7 @@ import click
 from onnxfuzz.cli.options import json_option
 from onnxfuzz.cli.output import print_json
 
-_LINE = "{engine:<15} {state:<8} {version:<13} {detail}"
+_LINE = "{engine:<18} {state:<8} {version:<13} {detail}"
 
 
 @click.command("doctor")
@@ -34,13 +34,13 @@ def doctor_command(specs: tuple[str, ...], as_json: bool) -> None:
             click.echo("\n".join(printable(_LINE.format(**row)) for row in rows))
         raise click.exceptions.Exit(2)
 
-    from onnxfuzz.engines import registry
+    from onnxfuzz.engines import registry, webgpu
     from onnxfuzz.engines.health import check
 
     for spec in specs:
         registry.parse(spec)
     results = []
-    for spec in specs or [name for name in registry.NAMES if name != "backend"]:
+    for spec in specs or [*(name for name in registry.NAMES if name != "backend"), webgpu.ENGINE]:
         results.append(health := check(spec, install=bool(specs)))
         if not as_json:
             click.echo(printable(_LINE.format(**health._asdict())))

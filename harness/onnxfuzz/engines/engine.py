@@ -19,6 +19,7 @@ from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.lacking import is_lacked
 from onnxfuzz.engines.needs import Needs, needs_of
 from onnxfuzz.engines.outcome import Died, Outcome, Refused, Returned
+from onnxfuzz.engines.placement import ALL_ITS_OWN, Placement, numbered, placement_of
 from onnxfuzz.engines.process import Process
 from onnxfuzz.engines.profile import merged
 from onnxfuzz.engines.profile_file import shipped_profile
@@ -85,6 +86,7 @@ class Engine:
         self.python = self.supervisor.python
         self._loaded: _Runs | None = None
         self._emulated: list[str] = []
+        self._placed: tuple[Graph, Options, Placement] | None = None
         self._refreshed = False
         self._gives_outputs = type(adapter).results is Adapter.results
 
@@ -201,6 +203,17 @@ class Engine:
             left = onnx.load(path, load_external_data=False).graph
         written = {name for node in case.graph.nodes for name in node.outputs if name}
         return frozenset(written.intersection(name for node in left.node for name in node.output))
+
+    def placement(self, case: Case) -> Placement:
+        """Where the case's nodes run. It takes a load, unless the case is the last one asked about."""
+        if not self.adapter.falls_back:
+            return ALL_ITS_OWN
+        graph, last = case.graph, self._placed
+        if last is None or last[0] is not graph or last[1] != case.options:
+            reply = self._ask("placement", case._replace(graph=numbered(graph)))
+            names = reply[1] if reply[0] == "answer" else ([], [""])
+            last = self._placed = graph, case.options, placement_of(graph, *names)
+        return last[2]
 
     def fired(self, case: Case) -> list[str]:
         """The optimisers that report a change to the case's model. Logging reaches code of its own."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxfuzz.engines import npm
+from onnxfuzz.engines import npm, webgpu
 from onnxfuzz.engines.adapter import NotInstalled
 from onnxfuzz.engines.engine import Engine, small_case
 from onnxfuzz.engines.onnxruntime_web import RELEASE
@@ -29,6 +29,8 @@ def check(spec: str, *, install: bool = True) -> Health:
         if not install and spec in FROM_NPM and not npm.is_cached(spec, RELEASE):
             npm.require_node(spec)
             raise NotInstalled(f"its first use installs it with npm: run `onnxfuzz doctor --engine {spec}`")
+        if not install and spec == webgpu.ENGINE:
+            webgpu.require_installed()
         with Engine(spec, coverage=True) as engine:
             version = engine.version
             engine.self_test()
@@ -36,6 +38,8 @@ def check(spec: str, *, install: bool = True) -> Health:
             coverage, note = engine.coverage, engine.coverage_note
             reached = coverage.blocks if coverage else 0
             covered = f"reached {reached:,} of {coverage.total:,} blocks" if coverage else ""
+            if device := engine.adapter.device():
+                ran += f" on {device}"
             parts = [ran, "a crash is seen", covered, note and f"native coverage is off: {note}"]
             return Health(spec, "ok", version, "; ".join(filter(None, parts)), reached > 0)
     except OnnxfuzzError as error:

@@ -10,6 +10,7 @@ import ctypes
 import importlib
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from onnxfuzz.case.model import Options
@@ -18,7 +19,7 @@ from onnxfuzz.engines.adapter import EngineBroken, Support, Unsupported
 from onnxfuzz.engines.onnxruntime import CPU, OnnxRuntime
 from onnxfuzz.errors import BadInput
 
-ON_THE_CPU = "fell back to the CPU provider"
+_ALL_ON_THE_CPU = "every node fell back to the CPU provider"
 
 FULL_PRECISION = {
     "cuda": {"use_tf32": "0"},
@@ -105,18 +106,30 @@ class BuiltIn(OnnxRuntime):
         return settings, disabled
 
     def _initialise(self, session: Any, disabled: set[str]) -> None:
-        session.initialize_session(*self._listed(), disabled)
+        try:
+            session.initialize_session(*self._listed(), disabled)
+        except Exception:
+            if self._all_fell_back(session):  # Then it is a kernel of the CPU provider that refuses.
+                raise Unsupported(_ALL_ON_THE_CPU) from None
+            raise
         if self.provider not in session.get_providers():
             raise EngineBroken(f"{self.provider} did not start, and onnxruntime would use the CPU instead")
         if not hasattr(session, "get_provider_graph_assignment_info"):
             raise EngineBroken("this release does not say which provider runs a node. Use 1.24 or later")
+
+    def _all_fell_back(self, session: Any) -> bool:
+        """Of a session that failed to load, perhaps before its nodes were handed out."""
+        with suppress(Exception):
+            own, others = self._placed(session)
+            return bool(others) and not own
+        return False
 
     def _listed(self) -> tuple[list[str], list[dict[str, str]]]:
         return [self.provider, CPU], [self.provider_options, {}]
 
     def _runner(self, session: Any, inputs: Any) -> Any:
         if not self._placed(session)[0]:
-            raise Unsupported(f"every node {ON_THE_CPU}")
+            raise Unsupported(_ALL_ON_THE_CPU)
         return super()._runner(session, inputs)
 
     def placement(self, model: bytes, options: Options) -> tuple[list[str], list[str]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from onnxfuzz.engines.conda import Environment
 
 ENGINE = "onnxruntime:WebGPU"
+_MODULE = "onnxruntime_ep_webgpu"
 _SOFTWARE = "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"
 _SCRIPT = f"""\
 import ctypes, glob, os, tempfile
@@ -37,13 +39,21 @@ def lavapipe() -> Environment:
     return Environment("lavapipe", "a software Vulkan driver", packages)
 
 
+def require_installed() -> None:
+    """Raise `NotInstalled` unless the engine can start without downloading anything."""
+    if find_spec(_MODULE) is None:
+        raise NotInstalled('Install it with `pip install ".[webgpu]"` in a clone of onnxfuzz')
+    if not (lavapipe().is_cached() or vulkan.system_device()):
+        raise NotInstalled(f"its first use installs a Vulkan driver: run `onnxfuzz doctor --engine {ENGINE}`")
+
+
 class WebGpu(Plugin):
     """`prepared` is the folder of the driver that we installed, or "" where the system has one."""
 
     extra = "webgpu"
     profiles = ("onnxruntime-webgpu", *Plugin.profiles)
     timeout = 10.0  # A run compiles its shaders.
-    module = "onnxruntime_ep_webgpu"
+    module = _MODULE
 
     def prepare(self) -> str:
         self._device = vulkan.system_device()

@@ -22,6 +22,7 @@ from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.ops.recurrent import STEPWISE
 from onnxfuzz.oracle import excuses, tightness
 from onnxfuzz.oracle.exposing import LOOPS, NotExposed
+from onnxfuzz.oracle.fallback import without_fallback
 from onnxfuzz.oracle.given import with_given
 from onnxfuzz.oracle.outcomes import judge
 from onnxfuzz.oracle.passes import LOOSE, passed
@@ -115,7 +116,8 @@ def assess(
             direct = replace(direct, detail=f"{LOOSE}, and {error}") if direct.detail == LOOSE else direct
     assert direct is not None
     direct = excuses.for_lacked_feature(engine.profile, case, direct)
-    return with_given(engine, case, direct, given) if given else direct
+    direct = with_given(engine, case, direct, given) if given else direct
+    return without_fallback(engine, case, direct, ledger)
 
 
 def judge_batch(engine: Engine, rows: Rows, batch: Batch) -> list[tuple[int, Verdict]]:
@@ -124,6 +126,9 @@ def judge_batch(engine: Engine, rows: Rows, batch: Batch) -> list[tuple[int, Ver
     rest: Sequence[int] = range(rows.count)
     if rows.together is not None:
         judged, rest = _together(rows, rows.together, batch)
+        if judged and engine.adapter.falls_back:
+            case = rows.example(0).case
+            judged = [(row, without_fallback(engine, case, verdict)) for row, verdict in judged]
     for row in rest:
         outcome = batch.outcome(row)
         if outcome is None or (row and outcome is batch.outcome(0)):

@@ -115,6 +115,8 @@ def _only_node(subject: Subject) -> Node:
         raise _refusal("OpTester reads exactly the outputs of the node, and its model has other outputs")
     if set(filter(None, node.inputs)) != set(subject.evidence.case.tensors()):
         raise _refusal("OpTester feeds exactly the inputs of the node, and its model has other inputs")
+    if subject.adapter.falls_back:
+        raise _refusal(f"it needs {subject.engine}, and an OpTester case passes in a build without that")
     if subject.evidence.finding.optimiser or subject.adapter.name == "rewrite":
         raise _refusal("it is a bug in a rewrite of the graph, and an OpTester case tests a kernel")
     return node

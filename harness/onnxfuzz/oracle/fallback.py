@@ -1,0 +1,33 @@
+"""A node that a provider left to the CPU was not tested there, however right its result is."""
+
+from dataclasses import replace
+
+from onnxfuzz.case.model import Case
+from onnxfuzz.engines.engine import Engine
+from onnxfuzz.oracle import tightness
+from onnxfuzz.oracle.regions import Ledger
+from onnxfuzz.oracle.verdict import NOTHING, Culprit, Share, Verdict
+
+_NAMED = 3
+
+
+def without_fallback(engine: Engine, case: Case, verdict: Verdict, ledger: Ledger | None = None) -> Verdict:
+    """The verdict, with such nodes counted as not judged. So are they in the ledger. A failure stays one."""
+    untested = sorted(engine.placement(case).untested) if verdict.judged else []
+    if not untested:
+        return verdict
+    nodes = case.graph.nodes
+    if ledger and ledger.shares:
+        lost = set(untested)
+        ledger.shares |= {index: NOTHING for index in ledger.shares if ledger.origins[index] in lost}
+        share = tightness.mean(list(ledger.shares.values()))
+    else:
+        # Which nodes were tight is not known, so these are taken to have been.
+        count = sum(node.key != "Constant" for node in nodes)
+        share = Share(max(verdict.judged - len(untested) / count, 0), verdict.share.defined)
+    if verdict.is_finding:
+        return replace(verdict, share=share)
+    named = ", ".join(str(Culprit(nodes[i].name, nodes[i].op, i)) for i in untested[:_NAMED])
+    more = f" and {len(untested) - _NAMED} more" if len(untested) > _NAMED else ""
+    detail = "; ".join(filter(None, (f"{named}{more}: left to the CPU provider", verdict.detail)))
+    return replace(verdict, kind=verdict.kind if share.enough else "unchecked", detail=detail, share=share)
