@@ -73,6 +73,8 @@ def fuzz(settings: Settings, cluster: str | None, disclose: bool = True) -> Summ
     from onnxfuzz.campaign.campaign import run_campaign
     from onnxfuzz.cli.live import Progress
 
+    if settings.cpus and cluster is None:
+        _set_up_emulator(settings)
     found: list[str] = []
     if settings.models:
         from onnxfuzz.campaign.around import triage_models
@@ -92,6 +94,17 @@ def fuzz(settings: Settings, cluster: str | None, disclose: bool = True) -> Summ
         summary.finding_ids = list(dict.fromkeys([*found, *summary.finding_ids]))
         progress(summary)
     return summary
+
+
+def _set_up_emulator(settings: Settings) -> None:
+    """Before the display and the clock start, since what a fuzzer prints goes to its log."""
+    from onnxfuzz.engines import arm
+    from onnxfuzz.engines.engine import Engine
+
+    for level in filter(arm.is_emulated, settings.cpus):
+        for spec in settings.engines:
+            with Engine(spec, asan=settings.asan) as engine:
+                engine.require_cpu(level)
 
 
 def summary_json(summary: Summary, settings: Settings, findings: list[Stored]) -> dict[str, Any]:

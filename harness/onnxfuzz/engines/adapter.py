@@ -223,10 +223,11 @@ class Adapter(ABC):
 
     def at_level(self, imports: str, options: Options) -> str:
         """A reproducer's imports, after the lines that hide the instruction sets newer than `options.cpu`."""
-        from onnxfuzz.native import cpuid
+        from onnxfuzz.native import cpuid, hwcap
 
-        masked = options.cpu in cpuid.MASKS
-        return f"{cpuid.source(self.cpuid_readers, options.cpu)}\n{imports}" if masked else imports
+        if options.cpu in hwcap.KEPT:
+            return f"{hwcap.source(options.cpu)}\n{imports}"
+        return f"{cpuid.source(self.cpuid_readers, options.cpu)}\n{imports}" if options.cpu else imports
 
     @abstractmethod
     def reproducer(self, case: Case) -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import platform
+import re
 import shlex
 import shutil
 import sys
@@ -38,8 +39,13 @@ def is_emulated(level: str) -> bool:
     return level in MODELS and platform.machine() == "x86_64"
 
 
-def is_cached(requirements: Sequence[str]) -> bool:
-    return _QEMU.is_cached() and _ARM_PYTHON.is_cached() and (_folder(requirements) / "complete").exists()
+def slowdown(level: str) -> int:
+    return SLOWDOWN if is_emulated(level) else 1
+
+
+def own_words(output: str) -> str:
+    """What a worker printed, without the line that qemu adds to every crash."""
+    return re.sub(r"qemu: uncaught target signal .*\n", "", output)
 
 
 def python_with(requirements: Sequence[str], level: str) -> str:
@@ -54,7 +60,8 @@ def python_with(requirements: Sequence[str], level: str) -> str:
     lines = [
         "#!/bin/sh",
         "ulimit -c 0  # qemu writes a core file of its own into the working folder.",
-        "unset PYTHONHOME LD_PRELOAD LD_LIBRARY_PATH PYTHONPYCACHEPREFIX  # They name x86's files.",
+        "unset PYTHONHOME LD_PRELOAD PYTHONPYCACHEPREFIX  # They name x86's files.",
+        f"export LD_LIBRARY_PATH={shlex.quote(str(python / 'lib'))}  # The wheels need its C++ library.",
         f"export PYTHONPATH={shlex.quote(str(folder / 'packages'))} PYTHONNOUSERSITE=1",
         f'exec {shlex.join(map(str, command))} "$@"\n',
     ]
@@ -68,7 +75,8 @@ def python_with(requirements: Sequence[str], level: str) -> str:
 
 
 def _wheels(requirements: Sequence[str]) -> Path:
-    folder, wanted = _folder(requirements), ", ".join(requirements)
+    wanted = ", ".join(requirements)
+    folder = cache_dir("arm").absolute() / f"py{_PYTHON}-{_digest(' '.join(requirements))}"
     with locked(folder.with_name(f"{folder.name}.lock")):
         if not (folder / "complete").exists():
             shutil.rmtree(folder, ignore_errors=True)
@@ -88,10 +96,6 @@ def _wheels(requirements: Sequence[str]) -> Path:
             (folder / "complete").touch()
             conda.say("Installed the Arm wheels.")
     return folder
-
-
-def _folder(requirements: Sequence[str]) -> Path:
-    return cache_dir("arm").absolute() / f"py{_PYTHON}-{_digest(' '.join(requirements))}"
 
 
 def _digest(text: str) -> str:

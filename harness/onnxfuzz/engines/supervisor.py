@@ -17,7 +17,7 @@ from onnxfuzz.engines.process import Process
 from onnxfuzz.engines.registry import Spec
 from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Message
 from onnxfuzz.errors import HarnessError
-from onnxfuzz.native import anatomy, cpuid, handlers, names
+from onnxfuzz.native import anatomy, cpuid, handlers, hwcap, names
 from onnxfuzz.native.crash import Crash
 
 MEMORY_LIMIT = 2 << 30
@@ -53,6 +53,7 @@ class Supervisor:
             "coverage": coverage,
             "hits": self._hits,
             "cpuid": [],
+            "hwcap": {},
             "adapter": (type(adapter).__module__, type(adapter).__name__),
             "argument": adapter.argument,
             "asan": adapter.asan,
@@ -108,10 +109,11 @@ class Supervisor:
                 self._emulated[level] = started
 
     def _parent_at(self, level: str) -> Process:
-        if arm.is_emulated(level):
-            # Our handlers and breakpoints are x86 code.
-            settings = self._settings | {"handlers": "", "coverage": False}
-            return Process(self.python_at(level), settings, self._variables, arm.SLOWDOWN)
+        if level in hwcap.KEPT:
+            settings = self._settings | {"hwcap": hwcap.KEPT[level]}
+            if arm.is_emulated(level):
+                settings |= {"handlers": "", "coverage": False}  # Our build of the handlers is x86 code.
+            return Process(self.python_at(level), settings, self._variables, arm.slowdown(level))
         libraries = [str(path) for path in self.ready().libraries]
         readers = [p for p in libraries if any(fnmatch(p, f"*/{g}") for g in self._adapter.cpuid_readers)]
         masks = [(path, cpuid.find_cpuid(path), cpuid.MASKS[level]) for path in readers]
@@ -193,7 +195,7 @@ class Supervisor:
         if started.coverage is not None and started.counters:
             counters = np.frombuffer(process.last_counters(started.counters), np.uint8)
             started.coverage.fold(counters, process.status[STATUS_RUN])
-        crash = anatomy.examine(reply[1], phase, process.death_record(), process.output())
+        crash = anatomy.examine(reply[1], phase, process.death_record(), arm.own_words(process.output()))
         with suppress(HarnessError):  # A library that cannot be read has no names.
             crash = names.locate(crash, started.libraries)
         return Died(crash)

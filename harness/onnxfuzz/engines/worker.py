@@ -20,7 +20,7 @@ from onnxfuzz.engines.imported import loaded_libraries
 from onnxfuzz.engines.keeper import die_with_parent
 from onnxfuzz.engines.serving import Server
 from onnxfuzz.engines.wire import STATUS_PARENT, Channel, Message, Request
-from onnxfuzz.native import cpuid
+from onnxfuzz.native import cpuid, hwcap
 from onnxfuzz.native.handlers import OPERANDS_AT, Handlers
 from onnxfuzz.native.hits import Hits
 from onnxfuzz.native.lines import Lines
@@ -78,6 +78,7 @@ class _Parent:
         adapter: Adapter = getattr(importlib.import_module(module), name)(self._settings["argument"])
         adapter.asan, adapter.prepared = self._settings["asan"], self._settings["prepared"]
         self._masks = [cpuid.mask_cpuid(*library) for library in self._settings["cpuid"]]
+        hwcap.hide_features(self._settings["hwcap"])
         before = loaded_libraries()
         version = adapter.start()
         self._adapter, self._server = adapter, Server(adapter, self._status, self._channel)
