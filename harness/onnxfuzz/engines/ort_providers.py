@@ -19,7 +19,8 @@ from onnxfuzz.engines.adapter import EngineBroken, Support, Unsupported
 from onnxfuzz.engines.onnxruntime import CPU, OnnxRuntime
 from onnxfuzz.errors import BadInput
 
-_ALL_ON_THE_CPU = "every node fell back to the CPU provider"
+ON_THE_CPU = "fell back to the CPU provider"
+_ALL_ON_THE_CPU = f"every node {ON_THE_CPU}"
 
 FULL_PRECISION = {
     "cuda": {"use_tf32": "0"},
