@@ -20,7 +20,7 @@ from onnxfuzz.engines.onnxruntime import CPU, OnnxRuntime
 from onnxfuzz.errors import BadInput
 
 ON_THE_CPU = "fell back to the CPU provider"
-_ALL_ON_THE_CPU = f"every node {ON_THE_CPU}"
+ALL_ON_THE_CPU = f"every node {ON_THE_CPU}"
 
 FULL_PRECISION = {
     "cuda": {"use_tf32": "0"},
@@ -111,7 +111,7 @@ class BuiltIn(OnnxRuntime):
             session.initialize_session(*self._listed(), disabled)
         except Exception:
             if self._all_fell_back(session):  # Then it is a kernel of the CPU provider that refuses.
-                raise Unsupported(_ALL_ON_THE_CPU) from None
+                raise Unsupported(ALL_ON_THE_CPU) from None
             raise
         if self.provider not in session.get_providers():
             raise EngineBroken(f"{self.provider} did not start, and onnxruntime would use the CPU instead")
@@ -130,7 +130,7 @@ class BuiltIn(OnnxRuntime):
 
     def _runner(self, session: Any, inputs: Any) -> Any:
         if not self._placed(session)[0]:
-            raise Unsupported(_ALL_ON_THE_CPU)
+            raise Unsupported(ALL_ON_THE_CPU)
         return super()._runner(session, inputs)
 
     def placement(self, model: bytes, options: Options) -> tuple[list[str], list[str]]:

@@ -16,7 +16,7 @@ from collections.abc import Callable
 
 from onnxfuzz.case.model import Case
 from onnxfuzz.engines.lacking import covering
-from onnxfuzz.engines.ort_providers import ON_THE_CPU
+from onnxfuzz.engines.ort_providers import ALL_ON_THE_CPU
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.engines.profile import Profile
 from onnxfuzz.ops.evaluate import NEVER_RUN, Expected
@@ -69,7 +69,7 @@ def _declared_limit(refusal: Refusal) -> Verdict | None:
 def _left_to_the_cpu(refusal: Refusal) -> Verdict | None:
     """No node reached the provider, perhaps because the optimiser folded those that it has."""
     outcome = refusal.outcome
-    left = outcome.unsupported and outcome.message.endswith(ON_THE_CPU)
+    left = outcome.unsupported and outcome.message.endswith(ALL_ON_THE_CPU)
     return Verdict("unsupported", outcome.message, outcome=outcome) if left else None
 
 
