@@ -36,6 +36,8 @@ OPTIONS = "options"
 GUARD = "guard"
 POISON = "poison"
 FILES = "files"
+EVERY_OUTPUT = "every output"
+"""A run that leaves a later output out raises no error of its own, so the script must look at each."""
 
 FLAKY_TRIES = 50
 MEMORY_GIB = 2
@@ -59,6 +61,7 @@ def ways(evidence: Evidence, adapter: Adapter) -> list[tuple[str, ...]]:
     """The needs to try: none first, then those that come closer to how the case was run when it failed."""
     finding, case = evidence.finding, evidence.case
     aids = [(), *[(GUARD,)] * finding.memory_error, *[(POISON,)] * (finding.kind != "hang")]
+    aids += [(EVERY_OUTPUT,)] * (finding.kind == "error" and len(case.graph.outputs) > 1)
     default = case._replace(options=adapter.as_default(case.options))
     own = (OPTIONS,) * (adapter.reproducer(default) != adapter.reproducer(case))
     return list(dict.fromkeys([*aids, *((*own, *aid) for aid in aids), (*own, FILES)]))
@@ -208,7 +211,8 @@ def _example(evidence: Evidence, adapter: Adapter) -> list[str]:
             '    assert feeds[name].tobytes() == data, f"the input {name!r} now holds {feeds[name]}"',
         ]
     elif evidence.expected is not None and (finding.kind == "mismatch" or evidence.defined):
-        after = checks(evidence.expected, evidence.actual, every=finding.kind == "mismatch")
+        every = finding.kind == "mismatch" or EVERY_OUTPUT in finding.repro_needs
+        after = checks(evidence.expected, evidence.actual, every)
     elif finding.kind == "mismatch":
         plain = case._replace(options=case.options._replace(optimise=False))
         before = [*_run(plain, adapter), "unoptimised = outputs"]

@@ -11,6 +11,7 @@ import numpy as np
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Node
 from onnxfuzz.case.processors import emulated
+from onnxfuzz.engines.outcome import Died
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.enclosing import nested_graphs, opened, put_back
 from onnxfuzz.oracle.verdict import Verdict
@@ -67,9 +68,11 @@ class Experiment:
     @property
     def needs_arm(self) -> bool:
         """Whether it was emulated, and does not fail in this way on the machine's own kernels."""
-        other = self.on_x86
-        alike = other and other.manner == self.manner and other.verdict.trade == self.verdict.trade
-        return emulated(self.example.case.options.cpu) and not alike
+        if (other := self.on_x86) is None:
+            return emulated(self.example.case.options.cpu)
+        # One flaw may kill the process by another signal there, and qemu names no place in the source.
+        both_die = all(isinstance(one.verdict.outcome, Died) for one in (self, other))
+        return not (both_die or other.manner[:2] == self.manner[:2])
 
     def natively(self) -> Experiment:
         """A failure that x86 has too is examined there. It is then one finding, and needs no emulator."""

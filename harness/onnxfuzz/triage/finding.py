@@ -66,7 +66,8 @@ class Finding:
     repro_fails: bool | None = None
     """Whether `repro.py` failed when it was run in a fresh process."""
     repro_needs: tuple[str, ...] = ()
-    """What `repro.py` needs beyond the plainest script: "options", "guard", "poison" or "files"."""
+    """What `repro.py` needs beyond the plainest script: "options", "guard", "poison", "files" or
+    "every output"."""
     causes: tuple[Cause, ...] = ()
     """That of the minimal case, then those of any cases that are known to be the same bug. Empty in a finding
     that an older release stored."""

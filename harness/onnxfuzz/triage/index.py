@@ -48,7 +48,7 @@ def belongs(failure: Experiment, known: Known) -> bool:
     subject = _at_site(whole, known, match)
     if subject is None or _far_worse(subject, known.finding):
         return False
-    if not cause.needs_arm and subject.needs_arm and not _dies_on_x86_too(subject):
+    if not cause.needs_arm and subject.needs_arm:
         return False
     return _cure_ends(subject, match) and _controls_fail(subject, known, match)
 
@@ -117,12 +117,6 @@ def _same_arithmetic(lone: Experiment, known: Known) -> bool:
         return True
     own = {"int" in NAMES[dtype] for dtype in data_dtypes(lone.facts.editor)}
     return not own or not own.isdisjoint("int" in name for name in finding.dtypes)
-
-
-def _dies_on_x86_too(failure: Experiment) -> bool:
-    """One flaw may kill the process with another signal, or at another place, on another processor."""
-    both = failure, failure.on_x86
-    return all(one and one.verdict.kind in ("crash", "div-signal") for one in both)
 
 
 def _far_worse(failure: Experiment, finding: Finding) -> bool:

@@ -113,9 +113,9 @@ class Pipeline:
             part = Example(region, evaluate(region))
             example, confirmed = (part, again) if (again := probe.confirm(part)) else (example, confirmed)
         # What x86 has too is examined there.
-        native = Experiment(probe, example, confirmed.verdict).natively().example
-        if native is not example and (again := probe.confirm(native, confirmed.verdict)):
-            example, confirmed = native, again
+        native = Experiment(probe, example, confirmed.verdict).natively()
+        if native.example is not example and (again := probe.confirm(native.example)):
+            example, confirmed = native.example, again
         probe.hold_to(example, confirmed.verdict)
         minimal = False
         with suppress(OutOfTime):
