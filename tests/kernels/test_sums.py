@@ -68,6 +68,16 @@ def test_adding_in_16_bits_is_accepted_only_as_a_trade():
         assert result("MatMul", a + f16(1), b).contains(narrow).all()
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_trade_explains_a_sum_that_stops_growing_but_no_earlier_stop(sign):
+    a, b = np.full((1, 8192), sign, f16) * f16(1.25), np.ones((8192, 1), f16)
+    with reading(frozenset({"lossy-float16-sums"})):
+        bounds = result("MatMul", a, b)
+    stalled = np.add.accumulate(a, 1)[:, -1:]
+    assert abs(stalled) == 4096 and bounds.contains(stalled).all()
+    assert not bounds.contains(stalled / 4).any() and not bounds.contains(stalled * 3).any()
+
+
 @pytest.mark.parametrize("terms", [64, 4096])
 @pytest.mark.parametrize("dtype", [f16, bf16])
 def test_the_trade_explains_a_16_bit_sum_but_not_zeros(dtype, terms):

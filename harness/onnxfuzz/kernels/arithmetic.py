@@ -251,7 +251,10 @@ class Terms(NamedTuple):
         error = partial * (2 * root * relative) + self.length * absolute
         if self.radius is not None:
             error = error + self.radius
-        sums = Bounds(self.middle - error, self.middle + error, self.dtype)
+        # A partial sum may stop growing once the mean term is below half of its last place.
+        stalled = self.size / (self.length * FORMATS[self.dtype].unit)
+        low, high = np.minimum(self.middle, stalled), np.maximum(self.middle, -stalled)
+        sums = Bounds(low - error, high + error, self.dtype)
         return sums.undefined_where(~(partial + error < safe) & ~np.isnan(self.middle))
 
     def stepwise(self) -> Bounds:
