@@ -21,6 +21,7 @@ from onnxfuzz.campaign.executor import Executor
 from onnxfuzz.campaign.failures import FailureQueue
 from onnxfuzz.campaign.faults import Faults
 from onnxfuzz.campaign.libfuzzer import Novelty
+from onnxfuzz.campaign.offered import offered
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.campaign.targets import source_for
 from onnxfuzz.case import codec
@@ -61,7 +62,7 @@ def run_script(target: str, argv: Sequence[str]) -> NoReturn:
         with using(chosen_profiles([flags["--profile"]] if "--profile" in flags else [], [spec], reports)):
             engine = Engine(spec, coverage=True)
         seed = int(flags["-seed"]) if flags.get("-seed", "").isdigit() else 0
-        source = source_for(target, engine.support, seed or random.getrandbits(31))
+        source = source_for(target, offered(engine), seed or random.getrandbits(31))
         if source is None:
             raise BadInput(f"{engine.spec} has nothing for the target {target}")
         engine.self_test()
