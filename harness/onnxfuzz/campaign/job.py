@@ -33,7 +33,12 @@ _LAST_SECONDS = 5
 class Job:
     def __init__(self, start: Start, channel: "Connection[Any, Any]") -> None:
         self._start, self._settings, self._channel = start, start.settings, channel
-        self._engine = Engine(start.engine, coverage=start.settings.native_coverage, asan=start.settings.asan)
+        self._engine = Engine(
+            start.engine,
+            coverage=start.settings.native_coverage,
+            asan=start.settings.asan,
+            emulates=start.settings.cpus,
+        )
         self._stack = ExitStack()
         self._others: list[Engine] | None = None
         self._state = State.STARTING

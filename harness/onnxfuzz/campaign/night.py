@@ -147,7 +147,11 @@ class _Shift:
         engines = []
         for spec in dict.fromkeys(self.settings.engines):
             try:
-                engine = stack.enter_context(Engine(spec, asan=self.settings.asan))
+                engine = stack.enter_context(
+                    Engine(spec, asan=self.settings.asan, emulates=self.settings.cpus)
+                )
+                for level in self.settings.cpus:
+                    engine.require_cpu(level)
                 self.night.engines[spec] = engine.version
                 self.night.names.append(engine.name)
                 if old := stack.enter_context(

@@ -10,7 +10,7 @@ import numpy as np
 from onnxfuzz.campaign import corpus
 from onnxfuzz.campaign.executor import Executor, Result
 from onnxfuzz.campaign.settings import Tally
-from onnxfuzz.engines import arm
+from onnxfuzz.case.processors import emulated
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput, HarnessError, NewerFormat
 
@@ -27,7 +27,7 @@ class Replay:
     def run(self, paths: Sequence[Path]) -> Iterator[tuple[Path, Result]]:
         """Each entry, and what came of it. Those for the Arm emulator are left out, having no coverage."""
         for path, case in corpus.read(paths, self.problems):
-            if arm.is_emulated(case.options.cpu):
+            if emulated(case.options.cpu):
                 continue
             with np.errstate(all="ignore"):
                 result = self.executor.execute(case)

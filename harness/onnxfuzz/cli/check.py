@@ -51,8 +51,8 @@ def check_command(
     Exits 1 if any case fails, and otherwise 2 if a file could not be used, NaN or infinity spoils a result,
     or a PATH has no case that is ok or inherited.
     """
+    from onnxfuzz.case.processors import emulated
     from onnxfuzz.case.reading import named_sources
-    from onnxfuzz.engines import arm
     from onnxfuzz.engines.engine import Engine
     from onnxfuzz.errors import BadInput
     from onnxfuzz.oracle.survey import moved, survey
@@ -68,7 +68,7 @@ def check_command(
         running = [stack.enter_context(Engine(spec, asan=asan)) for spec in dict.fromkeys(engines)]
         olds = {engine: stack.enter_context(baseline_of(engine, baseline, None)) for engine in running}
         unproven = dict.fromkeys(sources := named_sources(paths))
-        for engine, level in product(running, filter(arm.is_emulated, cpus)):
+        for engine, level in product(running, filter(emulated, cpus)):
             engine.require_cpu(level)
         for source, loaded in (
             (s, c) for s in sources for c in each_case([s.label, *s.inputs], tally.problem)

@@ -1,10 +1,11 @@
 """The `doctor` command."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import click
 
-from onnxfuzz.cli.options import json_option
+from onnxfuzz.cli.options import cpu_option, json_option
 from onnxfuzz.cli.output import print_json
 
 _LINE = "{engine:<18} {state:<8} {version:<13} {detail}"
@@ -12,16 +13,22 @@ _LINE = "{engine:<18} {state:<8} {version:<13} {detail}"
 
 @click.command("doctor")
 @click.option("--engine", "specs", multiple=True, metavar="ENGINE", help="Check only these.  [default: all]")
+@cpu_option
 @json_option
-def doctor_command(specs: tuple[str, ...], as_json: bool) -> None:
+def doctor_command(specs: tuple[str, ...], cpus: tuple[str, ...], as_json: bool) -> None:
     """List the engines, and prove that each installed one works.
 
     Each runs a small model, has its worker crash on purpose, and has its coverage set up, which takes some
     seconds the first time. Exits 2 if one is broken, or was named and is not installed, or if a library is in
     a release that onnxfuzz cannot use.
+
+    With --cpu it checks onnxruntime, or the named engines, at that level. For neon and sve on x86, it
+    first sets the Arm emulator up.
     """
     from onnxfuzz.case.text import printable
 
+    if cpus:
+        specs = specs or ("onnxruntime",)
     if unfit := list(_unfit_libraries(specs)):
         # Whatever came next could fail in a way that hides the reason.
         rows = [
@@ -40,8 +47,9 @@ def doctor_command(specs: tuple[str, ...], as_json: bool) -> None:
     for spec in specs:
         registry.parse(spec)
     results = []
-    for spec in specs or [*(name for name in registry.NAMES if name != "backend"), webgpu.ENGINE]:
-        results.append(health := check(spec, install=bool(specs)))
+    listed = specs or [*(name for name in registry.NAMES if name != "backend"), webgpu.ENGINE]
+    for spec, level in product(listed, cpus or [""]):
+        results.append(health := check(spec, install=bool(specs), level=level))
         if not as_json:
             click.echo(printable(_LINE.format(**health._asdict())))
     if as_json:
@@ -50,6 +58,7 @@ def doctor_command(specs: tuple[str, ...], as_json: bool) -> None:
         click.echo(
             "Also: exec:COMMAND, backend:MODULE, native:FILE.c, NAME==VERSION and NAME@PATH/TO/python."
         )
+        click.echo("`onnxfuzz doctor --cpu neon` checks the Arm kernels, and on x86 installs an emulator.")
     failing = ("broken", "missing") if specs else ("broken",)
     raise click.exceptions.Exit(2 if any(health.state in failing for health in results) else 0)
 

@@ -98,10 +98,10 @@ def fuzz(settings: Settings, cluster: str | None, disclose: bool = True) -> Summ
 
 def _set_up_emulator(settings: Settings) -> None:
     """Before the display and the clock start, since what a fuzzer prints goes to its log."""
-    from onnxfuzz.engines import arm
+    from onnxfuzz.case.processors import emulated
     from onnxfuzz.engines.engine import Engine
 
-    for level in filter(arm.is_emulated, settings.cpus):
+    for level in filter(emulated, settings.cpus):
         for spec in settings.engines:
             with Engine(spec, asan=settings.asan) as engine:
                 engine.require_cpu(level)

@@ -1,7 +1,6 @@
 """Arm's levels of `--cpu` on an x86 machine: a runtime's aarch64 wheel, in an Arm Python, under qemu."""
 
 import hashlib
-import platform
 import re
 import shlex
 import shutil
@@ -9,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from onnxfuzz.case.processors import emulated
 from onnxfuzz.engines import conda, environments
 from onnxfuzz.errors import HarnessError
 from onnxfuzz.files import cache_dir, locked, write_atomic
@@ -18,7 +18,6 @@ MODELS = {"sve": "neoverse-v1", "neon": "neoverse-n1"}
 
 Both have float16 arithmetic and int8 dot products. The first adds SVE, bfloat16 and int8 matrix products.
 """
-LEVELS = tuple(MODELS)
 
 SLOWDOWN, ARITHMETIC_SLOWDOWN = 4, 50
 """The factors on an engine's fixed time limits, and on the time that is added for a case's large tensors."""
@@ -34,13 +33,8 @@ _ARM_PYTHON = conda.Environment(
 )
 
 
-def is_emulated(level: str) -> bool:
-    """Whether this machine needs the emulator for this level."""
-    return level in MODELS and platform.machine() == "x86_64"
-
-
 def slowdown(level: str) -> int:
-    return SLOWDOWN if is_emulated(level) else 1
+    return SLOWDOWN if emulated(level) else 1
 
 
 def own_words(output: str) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,8 @@ import onnx
 
 from onnxfuzz.case.containers import is_container
 from onnxfuzz.case.model import Array, Case, Graph, Node, Options, Port
-from onnxfuzz.engines import arm, registry, user_profiles, wire
+from onnxfuzz.case.processors import ARM_LEVELS, emulated
+from onnxfuzz.engines import registry, user_profiles, wire
 from onnxfuzz.engines.adapter import FILE, Adapter, Support, Unsupported, named_sizes
 from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.lacking import is_lacked
@@ -26,7 +27,7 @@ from onnxfuzz.engines.profile_file import shipped_profile
 from onnxfuzz.engines.supervisor import Supervisor
 from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Message, Request
 from onnxfuzz.errors import BadInput, HarnessError
-from onnxfuzz.native import cpuid, operands
+from onnxfuzz.native import cpuid, hwcap, operands
 from onnxfuzz.native.coverage import Coverage
 from onnxfuzz.native.location import Location
 
@@ -65,8 +66,13 @@ class Engine:
         asan: bool = False,
         timeout: float | None = None,
         baseline_of: str = "",
+        emulates: Collection[str] = ARM_LEVELS,
     ) -> None:
-        """`baseline_of` names an engine whose user's profiles hold for this one too."""
+        """`baseline_of` names an engine whose user's profiles hold for this one too.
+
+        A case whose level needs the Arm emulator is unsupported, unless that level is in `emulates`.
+        """
+        self.emulates = emulates
         parsed = registry.parse(spec)
         self.spec, self.name, self.asan = spec, parsed.name, asan
         self.adapter = adapter = registry.adapter_for(spec)
@@ -124,7 +130,10 @@ class Engine:
     @property
     def coverage_note(self) -> str:
         """Why native coverage is off although it was asked for, or ""."""
-        return self.supervisor.ready().coverage_note
+        started = self.supervisor.ready()
+        if self._emulated and started.coverage is not None:
+            return f"the Arm emulator gives none at --cpu {' or '.join(self._emulated)}"
+        return started.coverage_note
 
     @property
     def cpus(self) -> tuple[str, ...]:
@@ -132,13 +141,13 @@ class Engine:
 
         An engine with none ignores the option.
         """
-        return (*cpuid.levels(), *self._emulated) if self.adapter.cpuid_readers else ()
+        return (*cpuid.levels(), *hwcap.levels(), *self._emulated) if self.adapter.cpuid_readers else ()
 
     def require_cpu(self, level: str) -> None:
-        """Refuse a level that cannot be had, and start the emulator for one that needs it."""
-        if arm.is_emulated(level) and level not in self._emulated:
+        """Refuse a level that cannot be had, and install the emulator for one that needs it."""
+        if emulated(level) and level not in self._emulated:
             try:
-                self.supervisor.started_at(level)
+                self.supervisor.python_at(level)
             except Unsupported as error:
                 raise BadInput(f"--cpu {level} cannot be used: {error}") from None
             self._emulated.append(level)
@@ -287,7 +296,10 @@ class Engine:
         """See that a worker of the right level is there, and say whether it was before."""
         supervisor, level = self.supervisor, options.cpu if self.adapter.cpuid_readers else ""
         if level != supervisor.level:
-            if level and level not in self.cpus and not arm.is_emulated(level):
+            if emulated(level):
+                if level not in self.emulates:
+                    raise Unsupported(f"the case needs Arm, which is emulated only with --cpu {level}")
+            elif level and level not in self.cpus:
                 raise Unsupported(f"the case needs a processor with {level}")
             supervisor.switch(level)
         supervisor.replace_leaky_worker()

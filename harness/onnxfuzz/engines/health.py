@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onnxfuzz.case.processors import emulated
 from onnxfuzz.engines import npm, webgpu
 from onnxfuzz.engines.adapter import NotInstalled
 from onnxfuzz.engines.engine import Engine, small_case
@@ -22,7 +23,7 @@ class Health(NamedTuple):
     coverage: bool = False
 
 
-def check(spec: str, *, install: bool = True) -> Health:
+def check(spec: str, *, install: bool = True, level: str = "") -> Health:
     """Without `install`, an engine that its first use would download is only reported as missing."""
     version = ""
     try:
@@ -33,13 +34,17 @@ def check(spec: str, *, install: bool = True) -> Health:
             webgpu.require_installed()
         with Engine(spec, coverage=True) as engine:
             version = engine.version
-            engine.self_test()
-            ran = _run(engine)
-            coverage, note = engine.coverage, engine.coverage_note
+            if level:
+                engine.require_cpu(level)
+            ran = _run(engine, level)
+            engine.self_test()  # At the level of the last case.
+            coverage, note = None if emulated(level) else engine.coverage, engine.coverage_note
             reached = coverage.blocks if coverage else 0
             covered = f"reached {reached:,} of {coverage.total:,} blocks" if coverage else ""
             if device := engine.adapter.device():
                 ran += f" on {device}"
+            if level:
+                ran += f" at {level}{', under qemu' if emulated(level) else ''}"
             parts = [ran, "a crash is seen", covered, note and f"native coverage is off: {note}"]
             return Health(spec, "ok", version, "; ".join(filter(None, parts)), reached > 0)
     except OnnxfuzzError as error:
@@ -47,9 +52,9 @@ def check(spec: str, *, install: bool = True) -> Health:
         return Health(spec, state, version, " ".join(str(error).split()))
 
 
-def _run(engine: Engine) -> str:
+def _run(engine: Engine, level: str) -> str:
     case = small_case()
-    outcome = engine.run(case)
+    outcome = engine.run(case._replace(options=case.options._replace(cpu=level)))
     if isinstance(outcome, Refused) and outcome.unsupported:
         return "starts, and lacks Div"
     if isinstance(outcome, Died):

@@ -8,6 +8,7 @@ from fnmatch import fnmatch
 
 import numpy as np
 
+from onnxfuzz.case.processors import emulated
 from onnxfuzz.engines import arm, environments, needs, wire
 from onnxfuzz.engines.adapter import Adapter, EngineBroken, NotInstalled, Unsupported
 from onnxfuzz.engines.handshake import NotStarted, Started, shake_hands
@@ -74,7 +75,7 @@ class Supervisor:
 
     def started_at(self, level: str) -> Started:
         """An emulated level is another build of the runtime, with kernels and optimisers of its own."""
-        if not arm.is_emulated(level):
+        if not emulated(level):
             return self.ready()
         if level not in self._emulated:
             self.switch(level)
@@ -93,7 +94,7 @@ class Supervisor:
 
     def python_at(self, level: str) -> str:
         """The interpreter that runs a case, or its script, at this level."""
-        return arm.python_with(self.arm_requirements(), level) if arm.is_emulated(level) else self.python
+        return arm.python_with(self.arm_requirements(), level) if emulated(level) else self.python
 
     def switch(self, level: str) -> None:
         """Have the next requests go to the parent of this level, which starts on first use."""
@@ -111,7 +112,7 @@ class Supervisor:
     def _parent_at(self, level: str) -> Process:
         if level in hwcap.KEPT:
             settings = self._settings | {"hwcap": hwcap.KEPT[level]}
-            if arm.is_emulated(level):
+            if emulated(level):
                 settings |= {"handlers": "", "coverage": False}  # Our build of the handlers is x86 code.
             return Process(self.python_at(level), settings, self._variables, arm.slowdown(level))
         libraries = [str(path) for path in self.ready().libraries]
@@ -121,7 +122,7 @@ class Supervisor:
 
     @property
     def emulating(self) -> bool:
-        return arm.is_emulated(self.level)
+        return emulated(self.level)
 
     def replace_leaky_worker(self) -> None:
         self._requests += 1

@@ -12,7 +12,7 @@ import numpy as np
 
 from onnxfuzz.case.limits import is_small
 from onnxfuzz.case.model import Array, Case
-from onnxfuzz.engines import deadline
+from onnxfuzz.engines import arm, deadline
 from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Outcome, Refused, Returned, TimedOut
@@ -188,7 +188,7 @@ def _answer(engine: Engine, case: Case, outcome: Outcome) -> Outcome:
     """
     if not isinstance(outcome, TimedOut):
         return outcome
-    room = max(deadline.left() - engine.timeout, engine.timeout)
+    room = max(deadline.left() / arm.slowdown(case.options.cpu) - engine.timeout, engine.timeout)
     return engine.run(case, timeout=round(min(engine.timeout * HANG_FACTOR, room), 1))
 
 

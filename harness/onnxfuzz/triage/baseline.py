@@ -157,7 +157,7 @@ def baseline_of(engine: Engine, option: str, reports: Path | None) -> Iterator[B
         name, _, most = spec.partition("<=")
         spec = f"{name}=={min(most, engine.build[0] or most, key=_numbers)}"
     if spec != engine.spec and not (accepted.build and accepted.build == _seal(accepted.engine, engine)):
-        with Engine(spec, asan=engine.asan, baseline_of=engine.name) as old:
+        with Engine(spec, asan=engine.asan, baseline_of=engine.name, emulates=engine.emulates) as old:
             if old.name != engine.name or not engine.build[1] or old.build[1] != engine.build[1]:
                 yield Baseline(engine, old, spec)
                 return
