@@ -50,6 +50,7 @@ class Job:
         """Take turns until told to finish, and give the last report."""
         # The engine imports its runtime meanwhile.
         from onnxfuzz.campaign.fuzzer import Fuzzer
+        from onnxfuzz.campaign.offered import offered
         from onnxfuzz.campaign.reach import supported
         from onnxfuzz.campaign.targets import source_for
         from onnxfuzz.triage.baseline import baseline_of
@@ -57,8 +58,9 @@ class Job:
         start, settings, engine = self._start, self._settings, self._engine
         for level in settings.cpus:
             engine.require_cpu(level)
+        support = offered(engine)
         source = source_for(
-            start.target, engine.support, start.seed, settings.ops, settings.dtypes, settings.regions
+            start.target, support, start.seed, settings.ops, settings.dtypes, settings.regions
         )
         if source is None:
             return Report(State.IDLE, engine.version)
@@ -88,7 +90,7 @@ class Job:
                 f"some failures wait in {settings.reports / 'pending'}; the next run looks into them"
             )
         report = self._report(State.DONE, reached := self._reached())
-        reached.supported = supported(engine.support)
+        reached.supported = supported(support)
         with self._in_time():
             reached.code = fuzzer.code_reached()
         return report
