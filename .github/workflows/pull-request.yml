@@ -24,6 +24,10 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
+      # The tests of Arm and WebGPU install their emulator and driver with it.
+      - uses: mamba-org/setup-micromamba@v3
+        with:
+          init-shell: none
       - run: make test
 
   lowest:
@@ -36,6 +40,9 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v3
+        with:
+          init-shell: none
       - run: make test-lowest
 
   fuzz:

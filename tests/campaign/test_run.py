@@ -77,15 +77,13 @@ def test_a_clean_engine_gives_no_finding(tmp_path):
     assert result["verdicts"]["ok"] > 2250
 
 
-def test_each_flaw_of_one_operator_is_one_finding_with_the_same_id_for_any_seed(tmp_path, monkeypatch):
-    monkeypatch.setenv("FLAWS", "floor tail zero")
-    ids = []
-    for seed in (1, 2):
-        (tmp_path / str(seed)).mkdir()
-        arguments = ("div", "--engine", "backend:flawed", "--runs", 700, "--seed", seed)
-        ids.append({f["id"]: f["title"] for f in run(*arguments, cwd=tmp_path / str(seed))[1]["findings"]})
-    assert ids[0].keys() == ids[1].keys()
-    assert len(ids[0]) == 3, ids
+@pytest.mark.parametrize("seed", [1, 2])
+def test_each_flaw_of_one_operator_is_one_finding_with_the_same_id_for_any_seed(tmp_path, monkeypatch, seed):
+    """It is slow because most failures of `tail` are minimised in full, and each must reach the same id."""
+    ids = {"floor": "4aa866e34d94", "tail": "00dd15bdae8a", "zero": "4651f1d9a091"}
+    monkeypatch.setenv("FLAWS", " ".join(ids))
+    _, result = run("div", "--engine", "backend:flawed", "--runs", 700, "--seed", seed, cwd=tmp_path)
+    assert {finding["id"] for finding in result["findings"]} == set(ids.values()), titles(result)
 
 
 def test_a_target_that_had_no_turn_is_named(tmp_path):

@@ -27,7 +27,7 @@ from onnxfuzz.engines.profile_file import shipped_profile
 from onnxfuzz.engines.supervisor import Supervisor
 from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Message, Request
 from onnxfuzz.errors import BadInput, HarnessError
-from onnxfuzz.native import cpuid, hwcap, operands
+from onnxfuzz.native import cpuid, hwcap, operands, x86_tools
 from onnxfuzz.native.coverage import Coverage
 from onnxfuzz.native.location import Location
 
@@ -154,6 +154,8 @@ class Engine:
             vars(self).pop("support", None)
         if not self.adapter.cpuid_readers:
             raise BadInput(f"--cpu cannot hide instruction sets from engine {self.spec}")
+        if level in cpuid.MASKS:
+            x86_tools.require(x86_tools.ICED, f"--cpu {level}")
         if level not in self.cpus:
             raise BadInput(
                 f"this machine has no {level}, only {', '.join(self.cpus) or 'other instruction sets'}"

@@ -17,6 +17,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from onnxfuzz.native import x86_tools
+
 Mask = dict[tuple[int, int | None], tuple[int, int, int, int]]
 """By leaf and subleaf (None for any), the bits to clear in EAX, EBX, ECX and EDX."""
 
@@ -40,7 +42,9 @@ _FLAGS = {"avx512": "avx512bw", "avx2": "avx2", "avx": "avx", "sse": "sse2"}
 
 @cache
 def levels() -> tuple[str, ...]:
-    """Those that this machine has, the newest first."""
+    """Those that this machine has, the newest first. None can be chosen without the disassembler."""
+    if not x86_tools.installed(x86_tools.ICED):
+        return ()
     flags = Path("/proc/cpuinfo").read_text().split()
     return tuple(level for level, flag in _FLAGS.items() if flag in flags)
 
