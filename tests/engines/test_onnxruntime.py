@@ -150,6 +150,7 @@ def test_a_model_of_a_newer_ir_version_is_lowered(engine):
 def test_a_provider_is_chosen_by_name():
     with Engine("onnxruntime:CPU") as engine:
         assert engine.run(small_case()).outputs[0].tolist() == [3, 0.25]
+    pytest.importorskip("onnxruntime", "1.24")
     with Engine("onnxruntime:Abacus") as engine, pytest.raises(HarnessError, match="no AbacusExecutionProv"):
         engine.self_test()
 

@@ -27,6 +27,7 @@ X = np.array([0.5, -2, 3], np.float32)
 @pytest.fixture(scope="module")
 def engine():
     pytest.importorskip("onnxruntime_ep_webgpu")
+    pytest.importorskip("onnxruntime", webgpu.WebGpu.oldest)
     with Engine(webgpu.ENGINE, coverage=True) as engine:
         yield engine
 
@@ -124,6 +125,7 @@ def test_another_plugin_is_named_by_its_module(engine, monkeypatch, tmp_path):
 
 
 def test_a_provider_of_the_build_that_takes_no_node_tests_nothing():
+    pytest.importorskip("onnxruntime", "1.24")
     with Engine("onnxruntime:Azure") as azure:
         assert examine(azure, small_case()).kind == "unsupported"
 
@@ -138,6 +140,16 @@ def test_cuda_gets_no_tf32_and_may_not_become_the_cpu_provider():
         adapter._initialise(session, set())
     assert given[1][0] == {"use_tf32": "0"}
     assert "'use_tf32': '0'" in adapter.reproducer(small_case())[1]
+
+
+def test_a_release_that_hides_its_fallbacks_is_refused(monkeypatch, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import onnxruntime\nonnxruntime.__version__ = '1.30.0'\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with (
+        Engine("onnxruntime:onnxruntime_ep_any") as old,
+        pytest.raises(HarnessError, match=r"1\.31 or later"),
+    ):
+        old.run(small_case())
 
 
 def test_a_name_that_is_code_is_refused():

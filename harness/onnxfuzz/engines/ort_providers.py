@@ -31,9 +31,15 @@ _RECORD = "session.record_ep_graph_assignment_info"
 _COPIES = ("MemcpyFromHost", "MemcpyToHost")
 
 
+def _numbers(release: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", release)[:2]]
+
+
 class BuiltIn(OnnxRuntime):
     """`onnxruntime:CUDA`, and any other provider that is compiled into the build."""
 
+    oldest = "1.24"
+    """The first release that says which nodes it gives to such a provider."""
     warms_up = False
     falls_back = True
     runs_on_arm = False
@@ -57,6 +63,11 @@ class BuiltIn(OnnxRuntime):
 
     def start(self) -> str:
         version = super().start()
+        if _numbers(version) < _numbers(self.oldest):
+            raise EngineBroken(
+                f"onnxruntime {version} does not say which nodes fall back from this provider to the CPU. "
+                f"Install onnxruntime {self.oldest} or later"
+            )
         self._find()
         try:
             claims, opsets, self._optimisers = ort_claims.in_child(self._introduce)
@@ -115,8 +126,6 @@ class BuiltIn(OnnxRuntime):
             raise
         if self.provider not in session.get_providers():
             raise EngineBroken(f"{self.provider} did not start, and onnxruntime would use the CPU instead")
-        if not hasattr(session, "get_provider_graph_assignment_info"):
-            raise EngineBroken("this release does not say which provider runs a node. Use 1.24 or later")
 
     def _all_fell_back(self, session: Any) -> bool:
         """Of a session that failed to load, perhaps before its nodes were handed out."""
@@ -148,7 +157,7 @@ class BuiltIn(OnnxRuntime):
 class Plugin(BuiltIn):
     """`onnxruntime:onnxruntime_ep_NAME`: a module with `get_library_path` and `get_ep_name`."""
 
-    oldest = "1.24.4"
+    oldest = "1.31"
 
     @property
     def module(self) -> str:

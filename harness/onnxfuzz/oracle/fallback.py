@@ -9,6 +9,7 @@ from onnxfuzz.oracle.regions import Ledger
 from onnxfuzz.oracle.verdict import NOTHING, Culprit, Share, Verdict
 
 _NAMED = 3
+_ON_THE_CPU = "; that node ran on the CPU provider"
 
 
 def without_fallback(engine: Engine, case: Case, verdict: Verdict, ledger: Ledger | None = None) -> Verdict:
@@ -26,7 +27,8 @@ def without_fallback(engine: Engine, case: Case, verdict: Verdict, ledger: Ledge
         count = sum(node.key != "Constant" for node in nodes)
         share = Share(max(verdict.judged - len(untested) / count, 0), verdict.share.defined)
     if verdict.is_finding:
-        return replace(verdict, share=share)
+        blameless = ledger and verdict.node and verdict.node.index in engine.placement(case).declined
+        return replace(verdict, share=share, detail=verdict.detail + _ON_THE_CPU * bool(blameless))
     named = ", ".join(str(Culprit(nodes[i].name, nodes[i].op, i)) for i in untested[:_NAMED])
     more = f" and {len(untested) - _NAMED} more" if len(untested) > _NAMED else ""
     detail = "; ".join(filter(None, (f"{named}{more}: left to the CPU provider", verdict.detail)))
