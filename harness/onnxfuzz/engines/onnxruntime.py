@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from onnxfuzz.case import containers
 from onnxfuzz.case.model import Case, Graph, Options
@@ -42,7 +42,7 @@ class OnnxRuntime(Adapter):
     reads_files = True
     runs_on_arm = True
     cpuid_readers = ("onnxruntime/capi/onnxruntime_pybind11_state*.so",)
-    profiles = ("onnxruntime", "onnxruntime-kernels")
+    profiles: ClassVar[tuple[str, ...]] = ("onnxruntime", "onnxruntime-kernels")
 
     def companions(self, release: str) -> list[str]:
         built_for_numpy_1 = tuple(map(int, re.findall(r"\d+", release)[:2])) < (1, 19)
