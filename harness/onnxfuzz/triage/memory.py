@@ -158,7 +158,9 @@ class Memory:
             if finding.id not in self.places or stored.path.parent == self.store.folder:
                 self.places[finding.id] = stored
             self.index.learn(finding.joined(record.finding.ids, record.finding.causes) if record else finding)
-            if record and record.published_for and not stored.path.is_dir():
+            # A provider runs in the same build, so there another symptom is a flaw of its own kernel.
+            other_build = record and record.published_for and not self.engine.adapter.falls_back
+            if other_build and not stored.path.is_dir():
                 self._untried.append(stored)
             if finding.minimal and not self.index.findings[finding.id].causes:
                 self._causeless.append(finding)

@@ -6,13 +6,14 @@ reduced, looked up in its minimal form, named and stored. Whatever still fails w
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case
+from onnxfuzz.engines import registry
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import OutOfTime
 from onnxfuzz.files import locked
@@ -167,9 +168,20 @@ class Pipeline:
         evidence = replace(evidence, finding=finding, related=public.of(finding))
         if finding.id in self.met and self.memory.is_stored(finding):
             return evidence  # Its report has been written.
-        with suppress(OutOfTime):
-            return described(probe, example, confirmed, evidence, self.others())
+        with suppress(OutOfTime), self._compared() as others:
+            return described(probe, example, confirmed, evidence, others)
         return evidence
+
+    @contextmanager
+    def _compared(self) -> Iterator[Sequence[Engine]]:
+        """The engines that a report is compared with. For a provider, its build's CPU provider is one."""
+        others, own = self.others(), registry.parse(self.engine.spec)
+        plain = self.engine.spec.replace(own.name, own.family, 1)
+        if not self.engine.adapter.falls_back or any(other.spec == plain for other in others):
+            yield others
+            return
+        with Engine(plain, asan=self.engine.asan) as cpu:
+            yield (*others, cpu)
 
     def _needs_more(self, failure: Experiment, new: Finding, known: Known) -> bool:
         """Whether a failure is another bug than a known one whose own case now passes.
