@@ -1,13 +1,15 @@
 """Real cases on the runtimes' Arm wheels. The first run installs the emulator into the cache."""
 
+import json
 import platform
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from making import div, example
+from making import div, example, onnxfuzz
 from onnxfuzz.campaign import corpus
 from onnxfuzz.campaign.replay import prune
 from onnxfuzz.campaign.targets import source_for
@@ -20,6 +22,7 @@ from onnxfuzz.errors import BadInput
 from onnxfuzz.generate.mutate import fresh
 from onnxfuzz.native import hwcap
 from onnxfuzz.oracle.judge import examine
+from onnxfuzz.report.nightly import Replay, regressions_line
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 machines emulate Arm")
 
@@ -107,6 +110,20 @@ def test_a_campaign_emulates_only_the_levels_that_it_was_given(tmp_path, monkeyp
 def test_an_engine_that_cannot_run_on_arm_is_refused(spec, reason):
     with Engine(spec) as engine, pytest.raises(BadInput, match=f"--cpu sve cannot be used: .*{reason}"):
         engine.require_cpu("sve")
+
+
+def test_a_regression_case_that_was_not_run_does_not_count_as_replayed():
+    night = SimpleNamespace(regressions=[Replay("a", "e", "ok"), Replay("b", "e", "unsupported")])
+    assert "1 replayed, of which 0 failed; 1 more cannot run" in regressions_line(night)
+
+
+def test_check_judges_a_model_on_arm(tmp_path):
+    (tmp_path / "m.txt").write_text(
+        '<ir_version: 8, opset_import: ["": 17]> g (float16[9] x) => (float16[9] y) { y = Neg(x) }'
+    )
+    done = onnxfuzz("check", "m.txt", "--cpu", "neon", "--json", cwd=tmp_path)
+    assert [(row["cpu"], row["verdict"]) for row in json.loads(done.stdout)] == [("neon", "ok")]
+    assert onnxfuzz("check", "m.txt", "--cpu", "neon", "--engine", "reference", cwd=tmp_path).returncode == 2
 
 
 def test_doctor_proves_a_level():

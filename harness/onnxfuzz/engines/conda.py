@@ -48,7 +48,7 @@ class Environment(NamedTuple):
         installer = next(filter(None, map(shutil.which, INSTALLERS)), None)
         if installer is None:
             raise NotInstalled(
-                f"onnxfuzz installs {self.purpose} ({wanted}) from conda-forge, and there is no "
+                f"{self.purpose} ({wanted}) has to be installed from conda-forge, and there is no "
                 "`micromamba`, `mamba` or `conda` on PATH. Install one of them, and run this command again. "
                 "micromamba is a single file, and needs no root"
             )

@@ -177,7 +177,9 @@ def replayed_line(night: Night) -> str:
 def regressions_line(night: Night) -> str:
     failed = sum(bool(replay.causes) for replay in night.regressions)
     skipped = sum(not replay.verdict for replay in night.regressions)
-    line = f"Regression cases: {len(night.regressions) - skipped} replayed, of which {failed} failed"
+    lacked = sum(replay.verdict == "unsupported" for replay in night.regressions)
+    line = f"Regression cases: {len(night.regressions) - skipped - lacked} replayed, of which {failed} failed"
+    line += f"; {lacked} more cannot run on this engine or without another --cpu" if lacked else ""
     return line + (f"; no time for {skipped} more." if skipped else ".")
 
 
