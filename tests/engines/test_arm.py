@@ -1,7 +1,9 @@
 """Real cases on the runtimes' Arm wheels. The first run installs the emulator into the cache."""
 
 import json
+import os
 import platform
+import shutil
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -15,7 +17,7 @@ from onnxfuzz.campaign.replay import prune
 from onnxfuzz.campaign.targets import source_for
 from onnxfuzz.case import codec
 from onnxfuzz.case.processors import ARM_LEVELS
-from onnxfuzz.engines import arm, health
+from onnxfuzz.engines import arm, conda, health
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died
 from onnxfuzz.errors import BadInput
@@ -25,6 +27,12 @@ from onnxfuzz.oracle.judge import examine
 from onnxfuzz.report.nightly import Replay, regressions_line
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 machines emulate Arm")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installer():
+    if not any(map(shutil.which, conda.INSTALLERS)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs micromamba, mamba or conda on PATH")
 
 
 @pytest.fixture(scope="module")
