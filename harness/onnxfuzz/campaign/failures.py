@@ -102,7 +102,11 @@ class FailureQueue:
         try:
             if (rest := self._unexplained(_Failure(example, verdict, None))) is None:
                 return
-            urgent = rest.verdict.kind == "hang" or self.pipeline.is_news(rest.example.case, rest.verdict)
+            urgent = (
+                rest.urgent
+                or rest.verdict.kind == "hang"
+                or self.pipeline.is_news(rest.example.case, rest.verdict)
+            )
         except OutOfTime:
             self.postpone(example.case)
             return
@@ -164,7 +168,8 @@ class FailureQueue:
         found = self.pipeline.settle(failure.example, failure.verdict)
         self._note()
         if found.rest is not None:
-            return _Failure(found.rest.example, found.rest.verdict, failure.file)
+            # What x86 has too can be found without the emulator, so it waits behind what needs Arm.
+            return _Failure(found.rest.example, found.rest.verdict, failure.file, found.rest.needs_arm)
         self._hits[name := found.causes[0].finding.id] += 1
         if self._hits[name].bit_count() == 1 and failure.verdict.kind != "hang" and not failure.verdict.trade:
             self._rechecks.append(failure._replace(file=None))
