@@ -72,6 +72,11 @@ def test_a_bug_of_the_arm_kernels_needs_arm_but_arm_is_not_its_cure(engine):
     assert not belongs(arm, Known(finding(), replace(cause, circumstances=())))
 
 
+def test_a_published_arm_bug_is_recognised_behind_another_node(engine):
+    nodes = [("Add", ("x", "x"), ("t",)), ("Erf", ("t",), ("y",))]
+    assert published(failure(engine, example(nodes, {"x": np.float16([0.01, -0.02])}))) == "arm-erf-float16"
+
+
 @pytest.mark.parametrize("cpu", ["", "neon"])
 def test_a_cause_that_needs_arm_hides_no_failure_that_x86_has(engine, cpu):
     both = failure(engine, large_power(), cpu)

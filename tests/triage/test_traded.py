@@ -21,7 +21,8 @@ def no_minimiser(monkeypatch):
 
 
 def test_each_default_trade_has_one_entry():
-    assert sorted(one.finding.trade for one in records("onnxruntime") if one.finding.trade) == sorted(TRADED)
+    entries = sorted(one.finding.trade for one in records("onnxruntime") if one.finding.trade)
+    assert entries == sorted([*TRADED, "lossy-float16-sums"])
 
 
 @needs_the_trades

@@ -113,6 +113,10 @@ class Site:
     inner: tuple[str, ...] = field(default=(), repr=False)  # Released ids are hashes of the `repr`.
     """The keys of the operators in the minimal case's nested graphs and functions, where no cure reaches."""
 
+    @property
+    def is_one_kernel(self) -> bool:
+        return not self.passes and len(self.ops) == 1
+
 
 @dataclass(frozen=True)
 class Cause:

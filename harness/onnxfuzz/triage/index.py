@@ -43,7 +43,9 @@ def belongs(failure: Experiment, known: Known) -> bool:
     if failure.verdict.trade or cause.trade:  # The judge has named the cause of such a failure already.
         return failure.verdict.trade == cause.trade
     match, whole = _match(failure, cause), failure.with_initialiser()
-    if not (_fails_alike(failure, known) and match.holds(whole.facts)):
+    # A computed operand has values of its own only once the kernel's node is alone, where they are tested.
+    later = (Kind.VALUE,) if cause.site.is_one_kernel else ()
+    if not (_fails_alike(failure, known) and match.holds(whole.facts, later)):
         return False
     subject = _at_site(whole, known, match)
     if subject is None or _far_worse(subject, known.finding):
@@ -100,7 +102,7 @@ def _at_site(failure: Experiment, known: Known, match: Match) -> Experiment | No
     for name in site.passes:
         if (off := failure.without_passes([name])) and off.manner == failure.manner:
             return None
-    if site.passes or len(site.ops) != 1:
+    if not site.is_one_kernel:
         return failure
     for index in match.nodes(failure.facts)[:_MOST_NODES]:
         lone = failure.alone(index)

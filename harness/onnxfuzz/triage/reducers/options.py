@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from onnxfuzz.case.processors import emulated
 from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.generate.retype import data_dtypes, retype
 from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, FLOAT64, FORMATS, NAMES
@@ -26,6 +27,7 @@ def plainer_options(example: Example) -> Iterator[Step]:
             for s in options.settings
         },
         "the machine's own instruction set": options._replace(cpu=""),
+        "NEON without SVE": options._replace(cpu="neon") if emulated(options.cpu) else options,
     }
     for words, changed in changes.items():
         if changed != options:
