@@ -10,11 +10,13 @@ import pytest
 from findings import cli
 from making import ROOT, example
 from onnxfuzz.case import codec
-from onnxfuzz.case.model import Case, Options
+from onnxfuzz.case.model import Case, Node, Options, Port
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.webgpu import ENGINE
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.triage import catalogue
+from onnxfuzz.triage.index import Known, belongs
+from onnxfuzz.triage.probe import failure_of
 
 pytest.importorskip("onnxruntime_ep_webgpu")
 HAVE_THE_BUGS = (("1.32.0", "0.5.0"),)
@@ -64,3 +66,20 @@ def test_a_kernel_that_fails_in_its_own_way_is_not_taken_for_the_cpu_providers_b
     (record,) = (one for one in catalogue.records("onnxruntime") if one.name == "recurrent-empty-batch")
     published = triaged(record.case(ROOT / "reports"), tmp_path)["published"]
     assert not published or published["name"] != record.name
+
+
+@live
+def test_a_bug_of_a_node_that_fell_back_is_the_cpu_providers():
+    (record,) = (one for one in catalogue.records(ENGINE) if one.name == "gather-strings-first-only")
+    case = record.case(ROOT / "reports")
+    graph, x = case.graph, np.float32([1])
+    graph = replace(
+        graph,
+        nodes=(*graph.nodes, Node("Abs", ("own",), ("size",), {})),
+        inputs=(*graph.inputs, Port("own", x.dtype, x.shape)),
+        outputs=(*graph.outputs, Port("size", x.dtype, x.shape)),
+        serialised=None,
+    )
+    with Engine(ENGINE) as engine:
+        failure = failure_of(engine, Case(graph, (*case.feeds, x), case.options))
+        assert belongs(failure, Known(record.finding, record.finding.cause))

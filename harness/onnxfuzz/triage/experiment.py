@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 
 from onnxfuzz.case import codec
-from onnxfuzz.case.model import Node
+from onnxfuzz.case.model import Case, Node, Port
 from onnxfuzz.case.processors import emulated
+from onnxfuzz.engines.ort_providers import ALL_ON_THE_CPU
 from onnxfuzz.engines.outcome import Died
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.enclosing import nested_graphs, opened, put_back
@@ -89,6 +91,13 @@ class Experiment:
             return self
         return self._first(("alone", index), self._valid(lambda: alone(self.facts, index)))
 
+    def in_company(self, index: int) -> Experiment | None:
+        """Where `alone` would leave a provider with no node: this one, beside a Neg that it does run."""
+        for example in self._valid(lambda: alone(self.facts, index)):
+            if self.bench.verdict(example).detail.endswith(ALL_ON_THE_CPU):
+                return self._first(("in company", index), self._valid(partial(_with_a_neg, example.case)))
+        return None
+
     def excised(self, indices: list[int]) -> Experiment | None:
         """All but these nodes, whose right results are fed."""
         return self._first(("excised", *indices), self._valid(lambda: excised(self.facts, indices)))
@@ -155,6 +164,19 @@ class Experiment:
 
 def exactly(condition: Condition) -> Callable[[Facts], list[Fact]]:
     return lambda facts: [fact for fact in facts.of(condition.kind) if fact.condition == condition]
+
+
+def _with_a_neg(case: Case) -> Editor:
+    x, graph = np.ones(1, np.float32), case.graph
+    own, negated = (Port(name, x.dtype, x.shape) for name in ("onnxfuzz own", "onnxfuzz negated"))
+    graph = replace(
+        graph,
+        nodes=(*graph.nodes, Node("Neg", (own.name,), (negated.name,), {})),
+        inputs=(*graph.inputs, own),
+        outputs=(*graph.outputs, negated),
+        serialised=None,
+    )
+    return Editor.of(Case(graph, (*case.feeds, x), case.options))
 
 
 def _bytes(editor: Editor) -> bytes:

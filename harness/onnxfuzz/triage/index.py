@@ -105,7 +105,7 @@ def _at_site(failure: Experiment, known: Known, match: Match) -> Experiment | No
     if not site.is_one_kernel:
         return failure
     for index in match.nodes(failure.facts)[:_MOST_NODES]:
-        lone = failure.alone(index)
+        lone = failure.alone(index) or failure.in_company(index)
         if lone and _fails_alike(lone, known) and match.holds(lone.facts) and _same_arithmetic(lone, known):
             return lone
     return None
