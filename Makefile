@@ -43,6 +43,7 @@ bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/diff_models.py
 	$(BIN)/python benchmarks/diff_polygraphy.py
 	$(BIN)/python benchmarks/published_scripts.py
+	$(BIN)/python benchmarks/webgpu_planted.py
 
 # The reports and the index under reports/upstream, from the records of the published bugs.
 catalogue: .venv/.installed-dev
