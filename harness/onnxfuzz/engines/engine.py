@@ -222,7 +222,7 @@ class Engine:
         graph, last = case.graph, self._placed
         if last is None or last[0] is not graph or last[1] != case.options:
             reply = self._ask("placement", case._replace(graph=numbered(graph)))
-            names = reply[1] if reply[0] == "answer" else ([], [""])
+            names: tuple[list[str], list[str]] = reply[1] if reply[0] == "answer" else ([], [""])
             last = self._placed = graph, case.options, placement_of(graph, *names)
         return last[2]
 

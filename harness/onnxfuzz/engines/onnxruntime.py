@@ -41,7 +41,7 @@ class OnnxRuntime(Adapter):
     warms_up = True
     reads_files = True
     runs_on_arm = True
-    cpuid_readers = ("onnxruntime/capi/onnxruntime_pybind11_state*.so",)
+    cpuid_readers: ClassVar[tuple[str, ...]] = ("onnxruntime/capi/onnxruntime_pybind11_state*.so",)
     profiles: ClassVar[tuple[str, ...]] = ("onnxruntime", "onnxruntime-kernels")
 
     def companions(self, release: str) -> list[str]:

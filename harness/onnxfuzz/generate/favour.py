@@ -1,7 +1,6 @@
 """Steering a campaign on Arm toward float16 and the quantised operators, whose kernels differ most."""
 
 import re
-from itertools import chain
 
 from onnxfuzz.case.model import Case
 from onnxfuzz.case.processors import on_arm
@@ -25,9 +24,10 @@ def steers(source: Source) -> bool:
 
 
 def is_favoured(case: Case) -> bool:
-    tensors = chain(case.tensors().values(), case.graph.outputs)
-    return any(x.dtype == FLOAT16 for x in tensors) or any(
-        _QUANTISED.search(node.op) for node in case.graph.all_nodes()
+    return (
+        any(x.dtype == FLOAT16 for x in case.tensors().values())
+        or any(port.dtype == FLOAT16 for port in case.graph.outputs)
+        or any(_QUANTISED.search(node.op) for node in case.graph.all_nodes())
     )
 
 
