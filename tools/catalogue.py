@@ -1,8 +1,9 @@
 """Keep the catalogue of published bugs. Run it from a clone: it edits the package's data and `reports/`.
 
-    python tools/catalogue.py publish FINDING --name NAME --title TITLE --cause CAUSE [--minor] ...
+    python tools/catalogue.py publish FINDING --name NAME --title TITLE --cause CAUSE --exporter EXPORTER ...
     python tools/catalogue.py same FINDING NAME
-    python tools/catalogue.py edit NAME [--title TITLE] [--minor] ...
+    python tools/catalogue.py edit NAME [--title TITLE] [--exporter EXPORTER] ...
+    python tools/catalogue.py review NAME --place N --source URL --seen TEXT --tracker TEXT
     python tools/catalogue.py releases ENGINE RELEASE...
     python tools/catalogue.py derive [ENGINE|NAME]...
 
@@ -13,7 +14,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ import click
 import numpy as np
 from packaging.version import Version
 
-from onnxfuzz.case import codec
+from onnxfuzz.case import checker, codec
 from onnxfuzz.case.model import Case
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
@@ -30,6 +31,7 @@ from onnxfuzz.files import write_atomic
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.located import location_to_report
 from onnxfuzz.report import catalogue as pages
+from onnxfuzz.report.catalogue_index import file_first
 from onnxfuzz.report.publish import tried
 from onnxfuzz.triage import catalogue
 from onnxfuzz.triage.catalogue import Record
@@ -43,6 +45,7 @@ from onnxfuzz.triage.index import Index, Known, belongs
 from onnxfuzz.triage.matching import Match
 from onnxfuzz.triage.naming import OPTIMISER_ON
 from onnxfuzz.triage.probe import Probe, failure_of
+from onnxfuzz.triage.rank import EXPORTERS, NO_EXPORTER, Rank, Review
 from onnxfuzz.triage.store import Store, Stored
 from onnxfuzz.triage.wording import family
 
@@ -100,7 +103,22 @@ def _record_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--cause", "explanation", help="Why, in a sentence or two."),
         click.option("--compared", help="For an Arm bug: what was compared to rule the emulator out."),
         click.option("--link", help="The upstream thread."),
-        click.option("--minor/--not-minor", default=None, help="It needs a model that nobody would write."),
+        click.option(
+            "--exporter",
+            type=click.Choice([*EXPORTERS, NO_EXPORTER]),
+            help="A mainstream exporter that can write the trigger. With none, the bug is minor.",
+        ),
+        click.option(
+            "--common/--not-common", default=None, help="Everyday models and ordinary inputs show it."
+        ),
+        click.option("--error", type=click.Choice(["large", "small"]), help="How wrong a wrong result is."),
+        click.option("--doubtful/--not-doubtful", default=None, help="The specification may allow it."),
+        click.option(
+            "--labelled-by",
+            type=click.Choice(["model", "person"]),
+            help="Who judged the four options above. The default is model.",
+        ),
+        click.option("--checker", help="Why only a model that ONNX's checker refuses can show the bug."),
         click.option(
             "--memory-error", is_flag=True, help="A bad access, though its symptom does not say so."
         ),
@@ -113,9 +131,34 @@ def _record_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _edited(record: Record, memory_error: bool, **texts: Any) -> Record:
+def _edited(record: Record, case: Case, memory_error: bool, **options: Any) -> Record:
+    """The record with the options that were given. It is refused if it lacks what every bug must state."""
+    given = {key: x for key, x in options.items() if x is not None}
+    labels = {field.name: given.pop(field.name) for field in fields(Rank) if field.name in given}
     finding = replace(record.finding, stray_access=memory_error or record.finding.stray_access)
-    return replace(record, finding=finding, **{key: x for key, x in texts.items() if x is not None})
+    record = replace(record, finding=finding, **given)
+    if record.deliberate:
+        return replace(record, rank=None, review=None)
+    if (refusal := checker.refusal(case)) and not record.checker:
+        raise click.UsageError(
+            f"ONNX's checker refuses the model: {refusal}\n"
+            "Triage a model that it accepts. If there can be none, say why with --checker."
+        )
+    if record.checker and not refusal:
+        raise click.UsageError("ONNX's checker accepts the model, so --checker must be empty")
+    return replace(record, rank=_rank(record, labels))
+
+
+def _rank(record: Record, given: dict[str, Any]) -> Rank:
+    labels = (asdict(record.rank) if record.rank else {"labelled_by": "model"}) | given
+    if "exporter" not in labels:
+        raise click.UsageError("say with --exporter which exporter can write the trigger, or none")
+    if bool(labels.get("error")) != (record.finding.kind == "mismatch"):
+        raise click.UsageError("give --error large or --error small for a wrong result, and for nothing else")
+    try:
+        return Rank(**labels)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
 
 
 @click.group(help=__doc__)
@@ -154,7 +197,7 @@ def publish(folder: Path, name: str, apart: bool, **options: Any) -> None:
         new = new.joined(one for one in finding.aliases if one not in taken)
         outcome = failure.verdict.outcome
         actual = catalogue.encoded(outcome.outputs) if isinstance(outcome, Returned) else ()
-        record = _edited(Record(name, "", "", new, actual=actual), **options)
+        record = _edited(Record(name, "", "", new, actual=actual), case, **options)
         store(with_script_tried(record, case, engine), case)
 
 
@@ -182,11 +225,35 @@ def edit(name: str, **options: Any) -> None:
     old = _named(name)
     case = old.case(REPORTS)
     assert case is not None
-    new = _edited(old, **options)
+    new = _edited(old, case, **options)
     old.case_path(REPORTS).unlink()
     if new.deliberate:
         shutil.rmtree(pages.report_path(old, REPORTS).parent, ignore_errors=True)
     store(new, case)
+
+
+@main.command()
+@click.argument("name")
+@click.option("--place", type=click.IntRange(0), required=True, help="Its position, or 0 to take it off.")
+@click.option("--source", default="", help="The address of the upstream file that you opened.")
+@click.option("--seen", default="", help="What that file shows, or that it could not be found.")
+@click.option("--tracker", default="", help="What your search of the tracker found.")
+@click.option("--thread", "threads", multiple=True, help="The address of a thread that you mention.")
+def review(name: str, place: int, source: str, seen: str, tracker: str, threads: tuple[str, ...]) -> None:
+    """Put a bug on the list of those to file first. The others on the list move to make room."""
+    record = _named(name)
+    if place and not (seen and tracker):
+        raise click.UsageError("give --seen and --tracker")
+    if place and (record.minor or record.deliberate or record.finding.memory_error):
+        raise click.UsageError("the list is for public reports of bugs that are not minor")
+    first = [one for one in file_first(catalogue.records()) if one.finding.id != record.finding.id]
+    if place:
+        first.insert(place - 1, replace(record, review=Review(place, source, seen, tracker, threads)))
+    else:
+        store(replace(record, review=None))
+    for number, one in enumerate(first, 1):
+        assert one.review is not None
+        store(replace(one, review=replace(one.review, place=number)))
 
 
 @main.command()

@@ -165,6 +165,11 @@ def _notes(finding: Finding, account: describe.Account, record: Record | None) -
         )
     )
     rows += [(label, inline(value)) for label, value in describe.facts(finding)]
+    if record and record.checker:
+        rows.append(("ONNX's checker refuses this model", inline(record.checker)))
+    if record and (review := record.review):
+        rows.append(("Upstream's source", f"{inline(review.seen)} {link(review.source)}".strip()))
+        rows.append(("The tracker", " ".join([inline(review.tracker), *map(link, review.threads)])))
     if finding.needs_arm:
         unproven = "it has not been ruled out, so run the script on a real Arm machine before filing"
         rows.append(("The emulator", inline(record.compared) if record and record.compared else unproven))

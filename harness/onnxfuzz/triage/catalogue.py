@@ -17,12 +17,13 @@ from typing import TYPE_CHECKING, Any
 from onnxfuzz.case.documents import build, document_text, read_document
 from onnxfuzz.files import write_atomic
 from onnxfuzz.triage.finding import Finding
+from onnxfuzz.triage.rank import Rank, Review
 
 if TYPE_CHECKING:
     from onnxfuzz.case.model import Array, Case
     from onnxfuzz.triage.evidence import Evidence
 
-FORMAT = 1
+FORMAT = 2
 FOLDER = Path(__file__).parents[1] / "catalogue"
 BUILT_FROM = {"onnxruntime-web": "onnxruntime", "onnxruntime:*": "onnxruntime"}
 """The engines that share a runtime's source, as another build or provider, and so know its published bugs."""
@@ -41,7 +42,12 @@ class Record:
     """Those that were tried and fail: "1.15.0 to 1.32.0"."""
     link: str = ""
     """The upstream thread."""
-    minor: bool = False
+    rank: Rank | None = None
+    """How much it matters. Only a deliberate deviation has none."""
+    review: Review | None = None
+    """Only the bugs to file first have one."""
+    checker: str = ""
+    """Why the bug cannot be shown with a model that ONNX's checker accepts, if it cannot."""
     deliberate: bool = False
     """A deviation that its makers intend or would not mend. It is recognised, but not counted as a bug."""
     actual: tuple[str, ...] = ()
@@ -53,6 +59,11 @@ class Record:
     """For a bug that was seen under the emulator: what was compared in order to rule the emulator out."""
     published_for: str = ""
     """The engine whose bug it is, if this is the copy that another build of its source knows."""
+
+    @property
+    def minor(self) -> bool:
+        """A memory error is never minor, because an attacker can write any model."""
+        return self.rank is not None and self.rank.minor and not self.finding.memory_error
 
     @property
     def private(self) -> bool:
