@@ -1,4 +1,4 @@
-"""The baseline is the build that a team has accepted. What it does in the same way fails no run."""
+"""The baseline is the build that a team has accepted. A failure that it shares does not fail a run."""
 
 import hashlib
 import json
@@ -45,7 +45,7 @@ class Baseline:
         return not self.differs(case, verdict, given)
 
     def contradicts(self, case: Case, verdict: Verdict) -> bool:
-        """Whether it runs the case and does something else. A case that it cannot load shows nothing."""
+        """Whether the baseline runs the case and behaves differently. False if it cannot load the case."""
         remark = self.differs(case, verdict)
         return bool(remark) and CANNOT_LOAD not in remark
 
@@ -56,7 +56,10 @@ class Baseline:
     def differs(
         self, case: Case, verdict: Verdict, given: Sequence[Array] | None = None, tries: int = 1
     ) -> str:
-        """A sentence on what the baseline does instead, or "" if it fails alike in one of `tries`."""
+        """Return a sentence that says what the baseline does instead of failing as `verdict` says.
+
+        Return "" if the baseline fails in the same way in any of `tries` runs.
+        """
         if self.old is None:
             return ""
         case, steady = self.old.loadable(case), None
@@ -75,7 +78,10 @@ class Baseline:
         return how and f"The baseline, {self.label}, {how}."
 
     def lacks(self, finding: Finding, case: Case, given: Sequence[Array] | None = None) -> str:
-        """`differs` in fresh processes. What a stray access or a flaky failure does is partly chance."""
+        """Like `differs`, but for a stored finding, and in fresh processes.
+
+        Memory errors, flaky failures and threaded cases get many more tries, because they depend on chance.
+        """
         if self.old is None:
             return ""
         unsteady = finding.flaky or finding.memory_error or case.options.threads > 1
@@ -91,8 +97,11 @@ class Baseline:
         return self.differs(case, verdict, given, tries) or self._at_other_line(self.old, case, verdict)
 
     def _at_other_line(self, old: Engine, case: Case, verdict: Verdict) -> str:
-        """Lines move between builds, so a simpler case is the control: the baseline fails on both cases at
-        one line, and the engine at two."""
+        """Return a remark if the baseline fails at a different source line than the engine, or else "".
+
+        Line numbers move between builds, so a simpler case serves as a control. The places differ if the
+        baseline fails on both cases at one line while the engine fails at two different lines.
+        """
         ours = location_of(verdict)
         theirs = location_of(examine(old, old.loadable(case))) if ours and ours.line else None
         if ours is None or theirs is None or ours.line == theirs.line:
@@ -104,7 +113,9 @@ class Baseline:
         return ""
 
     def mended(self, store: Store, stop: Callable[[], bool] = lambda: False) -> Iterator[Stored]:
-        """The stored and published bugs that fail on the baseline and pass on the engine, each once."""
+        """Yield, once each, the stored and published bugs that fail on the baseline and pass on the
+        engine.
+        """
         if (old := self.old) is None:
             return
         named, engines = set(), (old.name, self.engine.name)
@@ -127,7 +138,10 @@ class Baseline:
     def _at_lower_opset(
         self, old: Engine, case: Case, verdict: Verdict, given: Sequence[Array] | None
     ) -> tuple[Case, Verdict] | None:
-        """The case at the lowest opset that still fails and that the baseline loads, with its verdict."""
+        """Move the case to the lowest opset that the baseline loads and at which the engine still fails.
+
+        Return that case with the baseline's verdict, or None if there is no such opset.
+        """
         for opset in range(old.support.opsets.start, min(case.graph.opset, old.support.opsets.stop)):
             editor = Editor.of(case)
             editor.opset = opset
@@ -140,7 +154,7 @@ class Baseline:
 
 
 def chosen(spec: str, option: str, reports: Path | None) -> Accepted | None:
-    """An engine's baseline: that of `--baseline`, or else the one that `known.toml` names."""
+    """Return the baseline given by `--baseline`, or else the one that `known.toml` names for the engine."""
     if option or reports is None:
         return Accepted(option) if option not in ("", "none") else None
     return read_decisions(reports / "known.toml").baselines.get(registry.parse(spec).name)
@@ -166,7 +180,7 @@ def baseline_of(engine: Engine, option: str, reports: Path | None) -> Iterator[B
 
 @contextmanager
 def baselines_of(specs: Iterable[str], option: str, reports: Path, asan: bool) -> Iterator[list[Baseline]]:
-    """Starts those of the engines that have a baseline."""
+    """Start each engine in `specs` that has a baseline, and yield the baselines."""
     with ExitStack() as stack:
         engines = [stack.enter_context(Engine(s, asan=asan)) for s in specs if chosen(s, option, reports)]
         yield [
@@ -192,7 +206,7 @@ def accept(known: Path, spec: str) -> str:
 
 
 def _seal(spec: str, engine: Engine) -> str:
-    """A digest of the engine's code together with `spec`, so that editing the release by hand voids it."""
+    """Hash the engine's code together with `spec`, so that editing the release by hand voids the digest."""
     return hashlib.sha256(f"{spec} {engine.build[1]}".encode()).hexdigest()[:32] if engine.build[1] else ""
 
 
@@ -203,9 +217,11 @@ def _numbers(release: str) -> list[int]:
 def against(
     baselines: Sequence[Baseline], findings: Iterable[Stored], failed: Container[str] = ()
 ) -> list[Stored]:
-    """Of those that would fail the run, each becomes `inherited`, or gets a remark on why it does not.
+    """Compare each finding that would fail the run with its engine's baseline.
 
-    `failed` has the ids of those that failed in this run, although they may still be recorded as fixed.
+    The finding becomes `inherited` if the baseline has it too. Otherwise it gets a remark on what the
+    baseline does. `failed` holds the ids of findings that failed in this run, even if they are recorded as
+    fixed.
     """
 
     def compared(one: Stored) -> Stored:
@@ -231,7 +247,7 @@ def _remark(baseline: Baseline, stored: Stored) -> str:
 
 
 def within_focus(findings: Iterable[Stored], ops: Sequence[str]) -> list[Stored]:
-    """With those set aside that need none of the operators of `--op`. See `Stored.fails`."""
+    """Set aside the findings that need none of the operators given by `--op`. See `Stored.fails`."""
     return [replace(one, aside=bool(ops) and not needs_any(one.finding, ops)) for one in findings]
 
 

@@ -1,7 +1,7 @@
-"""Finding the releases in which a failure came and went.
+"""Bisecting a runtime's releases to find where a failure was introduced and where it was fixed.
 
-The search takes the failing releases to be one unbroken stretch. A release that cannot load the case, or
-that fails on it in another way, is neither good nor bad.
+The search assumes that the failing releases are consecutive. A release that cannot load the case, or that
+fails on it in another way, counts as neither good nor bad.
 """
 
 from collections import deque
@@ -32,10 +32,10 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Bisection:
-    """Each release is None where there is no such release."""
+    """The result of a bisection. A boundary is None if no release was found for it."""
 
     trials: list[Step]
-    """In the order of the releases."""
+    """The releases that were tried, oldest first."""
     passes_before: str | None = None
     first_failing: str | None = None
     last_failing: str | None = None
@@ -45,7 +45,10 @@ class Bisection:
 def judge_release(
     spec: str, case: Case, given: Sequence[Array] | None, *, asan: bool = False, tries: int = 1
 ) -> Verdict:
-    """The first finding, else the last try's verdict. A release that cannot start is unsupported."""
+    """Run the case on one release up to `tries` times. Return the first failure, or else the last verdict.
+
+    A release that cannot start gives the verdict "unsupported".
+    """
     try:
         with Engine(spec, asan=asan) as engine:
             # A release that refuses everything must not seem to reject the case rightly.
@@ -65,7 +68,10 @@ def bisect(
     seen_in: str = "",
     on_judged: Callable[[str, Verdict], None] = lambda release, verdict: None,
 ) -> Bisection:
-    """`releases` go from the oldest to the newest. Without `failure`, the first one met is followed."""
+    """Find the first and last failing release. `releases` must be ordered from oldest to newest.
+
+    If `failure` is not given, the search follows the first failure that it meets.
+    """
     verdicts: dict[int, Verdict] = {}
 
     def verdict_of(index: int) -> Verdict:
@@ -104,7 +110,11 @@ def _result(verdict: Verdict, failure: Failure | None) -> str:
 
 
 def _followed(verdicts: Iterator[Verdict]) -> Failure | None:
-    """An error may only mean that a release is too old, so it is followed last, unless the newest has it."""
+    """Choose the failure to bisect.
+
+    An error may only mean that a release is too old. It is chosen only if the first release tried has it, or
+    if no release fails in another way.
+    """
     error = None
     for position, verdict in enumerate(verdicts):
         if verdict.is_finding and (verdict.kind != "error" or position == 0):
@@ -115,7 +125,7 @@ def _followed(verdicts: Iterator[Verdict]) -> Failure | None:
 
 
 def _spread(count: int) -> Iterator[int]:
-    """Every index below `count`: the last, then the middle of each gap that is left, newer gaps first."""
+    """Yield every index below `count`: the last, then the middle of each remaining gap, newer gaps first."""
     if count:
         yield count - 1
     gaps = deque([range(count - 1)])
@@ -127,7 +137,7 @@ def _spread(count: int) -> Iterator[int]:
 
 
 def _edge(failing: int, outward: Sequence[int], result: Callable[[int], str]) -> tuple[int, int | None]:
-    """The furthest failing index along `outward`, and the nearest passing one beyond it."""
+    """Return the furthest failing index along `outward`, and the nearest passing index beyond it."""
     unknown, passing = list(outward), None
     while unknown:
         at = len(unknown) - 1 if passing is None else len(unknown) // 2

@@ -1,4 +1,4 @@
-"""A cause: where the flaw lies, what in a case sets it off, and what takes that away.
+"""A cause says where a flaw lies, what in a case triggers it, and which edit removes the trigger.
 
 These are plain data, stored with findings. `onnxfuzz list` reads them, so nothing here imports NumPy.
 """
@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 ANY = "*"
-"""In the place of an operator."""
+"""A wildcard that matches any operator."""
 OPTIMISER = "optimiser"
-"""The kind of the claim that a failure needs certain optimisers."""
+"""The `Claim.kind` of a claim that a failure needs certain optimisers."""
 SECOND_RUN, OPTIMISER_OFF = "a second run", "the optimiser off"
 
 
 class Kind(StrEnum):
-    """What a condition asks of a node, of one of its operands, or of the whole case. The rarest first."""
+    """The kinds of condition on a node, an operand or a whole case, ordered from rarest to most common."""
 
     INVALID = "invalid"
     HAZARD = "hazard"
@@ -50,7 +50,7 @@ class Kind(StrEnum):
 
     @property
     def rare(self) -> bool:
-        """Few cases have it, and a failure seldom needs it by chance."""
+        """Whether few cases have this kind of condition, so that a failure seldom needs it by chance."""
         return self in _RARE
 
 
@@ -64,24 +64,27 @@ class Condition:
     kind: str
     """A `Kind`."""
     op: str = ""
-    """The key of the operator that it is true of; empty if it is true of the case as a whole."""
+    """The key of the operator that the condition is about. It is empty for a condition on the whole case."""
     name: str = ""
-    """Of the attribute, operand, axis, hazard or option."""
+    """The name of the attribute, operand, axis, hazard or option."""
     values: tuple[str, ...] = ()
-    """Any one of these will do; if there are none, any value will."""
+    """The condition holds for any one of these values. If there are none, it holds for any value."""
     position: int = -1
-    """Of the operand. Related operators give other names to the same operand."""
+    """The operand's position, which is needed because related operators name the same operand differently."""
 
     @property
     def usual(self) -> bool:
-        """It is how the case must be written for a flaw to show at all: an optimiser fuses only 8-bit
-        quantisation, and a value that was overwritten is read only by a second run."""
+        """Whether the condition only makes flaws visible, and so does not tell one flaw from another.
+
+        For example, optimisers fuse only 8-bit quantisation, and only a second run reads an overwritten
+        value.
+        """
         eight_bit = self.kind == Kind.DTYPE and self.values[0] in ("uint8", "int8")
         return eight_bit or (self.kind == Kind.OPTION and self.name in (SECOND_RUN, OPTIMISER_OFF))
 
 
 ARM = Condition(Kind.PROCESSOR, name="Arm")
-"""It says which kernels have a flaw, and nothing of what sets it off, so it is never a cause's cure."""
+"""This condition says which kernels have a flaw, not what triggers it, so it is never a cause's cure."""
 
 
 @dataclass(frozen=True)
@@ -91,11 +94,14 @@ class Claim:
     kind: str
     """A `Kind`, or `OPTIMISER`."""
     clause: str
-    """It follows "when": "input max of the Clip is computed by another node"."""
+    """The words that follow "when", such as "input max of the Clip is computed by another node"."""
     workaround: str = ""
     """The edit after which the case passed, as an instruction: "make input max of the Clip a graph input"."""
     general: bool = False
-    """Fresh cases with the condition failed too, and none without it did. Otherwise it was only observed."""
+    """True if fresh cases failed with the condition and none failed without it.
+
+    False if it was only observed.
+    """
 
 
 @dataclass(frozen=True)
@@ -105,13 +111,15 @@ class Site:
     passes: tuple[str, ...] = ()
     """The optimisers without which the failure goes away; none for a kernel's flaw."""
     ops: tuple[str, ...] = ()
-    """The keys of the minimal case's nodes, but for those that stand for any node."""
+    """The operator keys of the minimal case's nodes, except for placeholders that stand for any node."""
     sharers: tuple[str, ...] = ()
-    """Other operators that fail in the place of a lone one, and are cured alike; `ANY` if nearly all do."""
+    """Other operators that fail in place of a lone node and have the same cure, or `ANY` if nearly all do."""
     message: str = ""
     """What the runtime said as it failed, without names and numbers."""
     inner: tuple[str, ...] = field(default=(), repr=False)  # Released ids are hashes of the `repr`.
-    """The keys of the operators in the minimal case's nested graphs and functions, where no cure reaches."""
+    """The keys of the operators in the minimal case's nested graphs and functions, which cures do
+    not edit.
+    """
 
     @property
     def is_one_kernel(self) -> bool:
@@ -122,13 +130,13 @@ class Site:
 class Cause:
     site: Site
     symptom: str
-    """That of the case which it was derived from. Other cases may show another."""
+    """The symptom of the case that the cause was derived from. Other cases may show a different one."""
     trigger: tuple[Condition, ...] = ()
-    """What a case must have, the most unusual first."""
+    """The conditions that a case must have, the most unusual first."""
     cure: Condition | None = None
-    """The part of the trigger that an edit takes away. None if the only cure is to avoid the site."""
+    """The condition of the trigger that an edit can remove. None if the only cure is to avoid the site."""
     circumstances: tuple[Condition, ...] = ()
-    """What else the minimal case needed, perhaps only to make the flaw visible."""
+    """The other conditions that the minimal case needed, perhaps only to make the flaw visible."""
 
     @property
     def rare(self) -> bool:
@@ -140,7 +148,7 @@ class Cause:
 
     @property
     def trade(self) -> str:
-        """The name of the trade of accuracy for speed that this cause is, if it is one."""
+        """If the cause is a deliberate trade of accuracy for speed, the name of that trade. Otherwise ""."""
         return self.cure.name if self.cure and self.cure.kind == Kind.LOSSLESS else ""
 
 

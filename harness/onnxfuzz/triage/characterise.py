@@ -1,4 +1,4 @@
-"""Turning a minimised failure into evidence: its name, and what matters to it."""
+"""Turning a minimised failure into evidence: naming it, and testing which conditions it depends on."""
 
 import platform
 from collections.abc import Iterator, Sequence
@@ -31,11 +31,11 @@ from onnxfuzz.triage.reduce import neighbours
 from onnxfuzz.triage.wording import manner
 
 _MOST_KEPT_BYTES = 8 << 20
-"""Of the case as it was found. A larger one is the user's own file."""
+"""The size up to which the original case is stored. A larger one is a file that the user already has."""
 
 
 def named(probe: Probe, example: Example, confirmed: Confirmed, minimal: bool) -> Evidence:
-    """With its id, and the little that takes no further runs."""
+    """Build the evidence for a failure, with its id and the details that take few or no further runs."""
     engine, case, (verdict, reproduced, attempts) = probe.engine, example.case, confirmed
     outcome = verdict.outcome
     optimised, optimiser = False, ""
@@ -76,7 +76,7 @@ def named(probe: Probe, example: Example, confirmed: Confirmed, minimal: bool) -
 def described(
     probe: Probe, example: Example, confirmed: Confirmed, evidence: Evidence, others: Sequence[Engine]
 ) -> Evidence:
-    """With all that a report says. It takes many more runs than the name does."""
+    """Add everything else that a report says to `evidence`. This takes many more runs than `named` does."""
     finding, verdict, engine = evidence.finding, confirmed.verdict, probe.engine
     name = naming.name_of(
         engine.name, example, verdict, finding.optimiser, naming.OPTIMISER_ON in finding.needs
@@ -110,7 +110,7 @@ def _platform() -> str:
 
 
 def _with_source(need: str, case: Case, matters: dict[str, str]) -> str:
-    """Say "fed zero divisor" where a constant one is caught."""
+    """Reword "zero divisor" as "fed zero divisor" if the engine handles a constant zero correctly."""
     caught = ("passes", "rejected")
     fed = any(matters.get(f"{name} constant") in caught for name in case.graph.nodes[0].inputs[1:2])
     return need.replace(ZERO_DIVISOR, f"fed {ZERO_DIVISOR}") if fed else need
@@ -124,7 +124,7 @@ def _rule(example: Example, ops: Sequence[str]) -> str:
 
 
 def _first_wrong_node(probe: Probe, example: Example, like: Verdict) -> int:
-    """The first node with which a graph that ends there fails."""
+    """Return the index of the first node at which the graph, cut off after that node, fails like `like`."""
     nodes = example.case.graph.nodes
     for index, node in enumerate(nodes[:-1]):
         editor = Editor.of(example.case)
@@ -138,7 +138,7 @@ def _first_wrong_node(probe: Probe, example: Example, like: Verdict) -> int:
 
 
 def _failing_dtypes(failure: Experiment) -> tuple[list[str], bool]:
-    """The dtypes with which the case fails, and whether there is one with which it does not."""
+    """Return the dtypes with which the case fails, and whether there is a dtype with which it does not."""
     present, example = [NAMES[x] for x in data_dtypes(failure.facts.editor)], failure.example
     if len(present) != 1 or example.expected.unknown or failure.verdict.kind == "hang":
         return present, True

@@ -17,7 +17,7 @@ _ENOUGH = 2
 
 
 def claims_of(failure: Experiment, cause: Cause) -> tuple[Claim, ...]:
-    """A flaky failure gets none, because a case may then pass by chance."""
+    """Return the claims that tests support. A flaky failure gets none, because a case may pass by chance."""
     if cause.trade or failure.example.expected.invalid or failure.bench.tries > 1:
         return ()
     trial = _Trial(failure.with_initialiser())
@@ -30,7 +30,11 @@ def claims_of(failure: Experiment, cause: Cause) -> tuple[Claim, ...]:
 
 
 def _trivial(condition: Condition) -> bool:
-    """A case of nothing but ones, or of one element, hides nearly any flaw. The processor has its own row."""
+    """Whether a condition is not worth reporting.
+
+    A case with only ones, or with one element, hides nearly any flaw. The report lists the processor
+    separately.
+    """
     return condition.kind in (Kind.VALUE, Kind.PROCESSOR) or (
         condition.kind == Kind.SIZE and not condition.name
     )
@@ -48,14 +52,15 @@ class _Trial:
         return Claim(OPTIMISER, f"{names} on", f"disable {names}")
 
     def of(self, condition: Condition) -> Claim | None:
-        """None if the condition could not be removed, or most fresh cases fail without it too."""
+        """A claim, or None if the condition cannot be removed or most fresh cases fail without it too."""
         failure, kind = self.failure, KINDS[condition.kind]
         if not (found := _finder(condition)(failure.facts)):
             return None
         others = list(self._run(failure, kind.alternatives(failure.facts, *found[0])))
         alike = [one.facts for one in others if self._fails(one)]
         if alike and failure.facts.is_required(condition):
-            return None  # A list of the types that a Cast fails with would be only as long as our sample.
+            # Make no claim: a list of the types that a Cast fails with would only reflect our sample.
+            return None
         if condition.values:
             own = _finder(replace(condition, values=()))
             more = (
@@ -68,7 +73,7 @@ class _Trial:
             condition = replace(condition, values=tuple(dict.fromkeys((*condition.values, *more))))
         find = _finder(condition)
         if not all(map(find, alike)):
-            # Any value of the attribute will do, so it is enough that it is written.
+            # The case fails with any value of the attribute, so the claim is only that the attribute is set.
             valued = condition.kind == Kind.ATTRIBUTE
             return self._tested(Condition(Kind.WRITTEN, condition.op, condition.name), []) if valued else None
         return self._tested(condition, others)
@@ -110,7 +115,7 @@ class _Trial:
     def _run(
         self, start: Experiment, editors: Iterable[Editor], wanted: Callable[[Facts], object] = bool
     ) -> Iterator[Experiment]:
-        """A case that hangs unexpectedly is costly, so it ends the series."""
+        """Run the edited cases in turn. Stop at an unexpected hang, because hangs are costly."""
         done = filter(None, (start.changed(editor, wanted) for editor in editors))
         return takewhile(lambda one: self.hangs or one.verdict.kind != "hang", done)
 
@@ -118,13 +123,13 @@ class _Trial:
         return other.manner == self.failure.manner
 
     def _passes(self, other: Experiment | None) -> bool:
-        """A result that nothing could check shows that a crash has gone, but not that a value is right."""
+        """Whether `other` passes. An unchecked result shows that a crash has gone, but not a wrong value."""
         kinds = ("ok",) if self.failure.verdict.kind == "mismatch" else ("ok", "unchecked")
         return other is not None and other.verdict.kind in kinds
 
 
 def _finder(wanted: Condition) -> Callable[[Facts], list[Fact]]:
-    """Finds the facts that make the condition's words true."""
+    """Return a function that finds the facts that satisfy `wanted` as a report words it."""
     kinds = (wanted.kind, Kind.ATTRIBUTE) if wanted.kind == Kind.WRITTEN else (wanted.kind,)
     values = set() if wanted.kind == Kind.SIZE else set(wanted.values)
 

@@ -17,23 +17,25 @@ from onnxfuzz.ownership import in_the_way
 _ABANDONED_SECONDS = 3600
 _SCRATCH = re.compile(r"\.[0-9a-f]{12}\.[0-9a-f]{8}\.tmp")
 _FOLDER = re.compile(r"([0-9a-f]{12})|\.([0-9a-f]{12})\.old")
-"""A finding's folder has its id for a name, or the second form while it is being replaced."""
+"""A finding's folder is named after its id, or `.ID.old` while it is being replaced."""
 _UNLISTED = re.compile(
     r"finding\.json|(model|original|passing)\.onnx|model\.tflite|calls\.json|values\.npz|repro\.py|report\.md"
     r"|test_data_set_0/(earlier_\d+/)?(input|output)_\d+\.pb"
 )
-"""Our files in a folder that has no list: one of an earlier release, or a damaged or half-written one."""
+"""Matches our own files in a folder whose `finding.json` does not list them, because the folder is from an
+earlier release, damaged or half written.
+"""
 
 
 def by_id(parent: Path) -> dict[str, Path]:
-    """Sorting puts a folder after the one that it is replacing, so the new one is taken."""
+    """Map each id to its folder. `ID` sorts after `.ID.old`, so the new folder wins when both exist."""
     paths = sorted(parent.iterdir()) if parent.is_dir() else []
     return {named[1] or named[2]: path for path in paths if (named := _FOLDER.fullmatch(path.name))}
 
 
 @contextmanager
 def scratch_folder(target: Path) -> Iterator[Path]:
-    """An empty folder to fill and `put` at `target`. It is deleted if that does not happen."""
+    """Yield an empty folder to fill and then `put` at `target`. It is deleted if it is not put there."""
     scratch = _scratch_name(target)
     scratch.mkdir(parents=True)
     try:
@@ -43,7 +45,10 @@ def scratch_folder(target: Path) -> Iterator[Path]:
 
 
 def put(scratch: Path, target: Path) -> None:
-    """A folder cannot replace a folder, so the old one steps aside. The caller holds the store's lock."""
+    """Move `scratch` to `target`. The caller must hold the store's lock.
+
+    A rename cannot replace a folder, so the old folder is first renamed to `.ID.old`.
+    """
     _tidy(target.parent)
     if target.is_symlink() or target.is_file():
         raise in_the_way(target)
@@ -54,14 +59,17 @@ def put(scratch: Path, target: Path) -> None:
 
 
 def remove(folder: Path) -> None:
-    """A folder stays if it is a link, or if somebody has added files. The caller holds the store's lock."""
+    """Delete a folder, unless it is a link or a user has added files.
+
+    The caller must hold the store's lock.
+    """
     _tidy(folder.parent)
     if not folder.is_symlink() and not added(folder):
         clear(folder.rename(_scratch_name(folder)))
 
 
 def copy(source: Path, target: Path) -> None:
-    """Only our own files are copied."""
+    """Copy the files that we wrote, and leave out any that a user added."""
     for name in set(names(source)) - set(added(source)):
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(source / name, target / name)
@@ -73,7 +81,7 @@ def update(folder: Path, keys: dict[str, Any]) -> None:
 
 
 def added(folder: Path) -> list[str]:
-    """The files and links that somebody else put there, as paths within the folder."""
+    """Return the relative paths of the files and links in the folder that we did not write."""
     path, present = folder / "finding.json", names(folder)
     try:
         ours = build(list[str], read_document(path, FINDING_FORMAT).get("files"), path)
@@ -89,7 +97,7 @@ def clear(folder: Path, heir: Path | None = None) -> None:
         for name in theirs:
             (heir / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).replace(heir / name)
-    # The list goes last, so that clearing can be taken up again after a kill.
+    # Delete finding.json last: it lists our files, so clearing can resume after a kill.
     for name in sorted(set(names(folder)) - set(theirs), key=lambda name: name == "finding.json"):
         (folder / name).unlink(missing_ok=True)
     for path in [*sorted(folder.rglob("*"), reverse=True), folder]:

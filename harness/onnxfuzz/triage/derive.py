@@ -19,7 +19,7 @@ from onnxfuzz.triage.reducers.stand_ins import PLAIN
 from onnxfuzz.triage.wording import manner
 
 _BROAD = (Kind.EXTREME, Kind.DTYPE)
-"""Many cases have these, but a failure that needs one needs it in all its cases."""
+"""Many cases have these kinds of condition, but a failure that needs one needs it in all its cases."""
 _UNUSUAL = (Kind.HAZARD, Kind.EMPTY, Kind.SPECIAL, Kind.ATTRIBUTE)
 _INCIDENTAL = (Kind.CONSTANT, Kind.FED, Kind.VALUE, Kind.OPSET)
 SUPERSEDED = {
@@ -28,14 +28,14 @@ SUPERSEDED = {
     Kind.SEVERAL: (Kind.EMPTY, Kind.HIGHER_RANK),
     Kind.NEGATIVE: (Kind.HAZARD, Kind.SPECIAL, Kind.EXTREME),
 }
-"""The cure of each of these also takes away those on the right, which say more."""
+"""Maps a kind to the more specific kinds that its cure also removes. If one of those is needed, it wins."""
 _MOST_PEERS = 16
 _FLAKY_PASSES = 5
 _USUAL_OPSET = Condition(Kind.OPSET, values=("17",))
 
 
 def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
-    """`passes` are the optimisers without which it does not fail."""
+    """Derive the cause of a minimal failure. `passes` are the optimisers without which it does not fail."""
     processor = (ARM,) if failure.needs_arm else ()
     if trade := failure.verdict.trade:
         # A trade is one cause whichever operators show it, so its site names none.
@@ -87,7 +87,7 @@ def needs_optimiser(probe: Probe, example: Example, like: Verdict) -> bool:
 
 
 def optimisers_at_fault(probe: Probe, example: Example, like: Verdict) -> list[str]:
-    """Each optimiser without which the failure goes away, found by halving the engine's list."""
+    """Return each optimiser without which the failure goes away, found by bisecting the engine's list."""
     already = example.case.options.disabled
 
     def search(names: list[str]) -> list[str]:
@@ -101,7 +101,7 @@ def optimisers_at_fault(probe: Probe, example: Example, like: Verdict) -> list[s
 
 
 def with_other_dtypes(failure: Experiment, own: str) -> Iterator[tuple[str, Experiment]]:
-    """The case with each other type in place of `own`, as far as that is valid and supported."""
+    """Yield the case with each other dtype in place of `own`, where that is valid and supported."""
     for editor in KINDS[Kind.DTYPE].alternatives(failure.facts, Condition(Kind.DTYPE, values=(own,)), WHOLE):
         before = failure.facts.editor.tensors
         names = [NAMES[x.dtype] for name, x in editor.tensors.items() if x.dtype != before[name].dtype]
@@ -110,12 +110,12 @@ def with_other_dtypes(failure: Experiment, own: str) -> Iterator[tuple[str, Expe
 
 
 def _candidates(facts: Facts, ops: list[str]) -> Iterator[Condition]:
-    """In the order of `Kind`, which is that of how much they say."""
+    """Yield the conditions worth testing, in the order of `Kind`, which puts the most specific first."""
     for kind in Kind if not facts.example.expected.invalid else ():
         for condition in dict.fromkeys(fact.condition for fact in facts.of(kind)):
             if condition.op and condition.op not in ops and kind != Kind.OUTPUT_TOO:
                 continue
-            # Between other nodes, the type that a Cast gives varies as any dtype does.
+            # In a graph of several nodes, a Cast's target type is treated like any other dtype.
             if facts.is_required(condition) and (len(facts.nodes) > 1 or not condition.values):
                 continue
             if (kind == Kind.COMPUTED and not condition.position) or condition in (_USUAL_OPSET, ARM):
@@ -124,25 +124,28 @@ def _candidates(facts: Facts, ops: list[str]) -> Iterator[Condition]:
 
 
 def _telling(failure: Experiment, after: Experiment, condition: Condition) -> bool:
-    """Whether a case that now fails in another manner has lost this flaw, and shows the next one."""
+    """Whether a case that fails differently after an edit has lost this flaw and now shows another one."""
     return (Kind(condition.kind).rare or condition.kind in (*_BROAD, Kind.INPUT)) and (
         after.manner[0] != failure.manner[0] or condition.kind == Kind.DTYPE
     )
 
 
 def _trigger(needed: list[Condition], fixed: list[Condition], rewritten: bool) -> list[Condition]:
-    """The most telling of the needed conditions. `fixed` are those that no edit takes away."""
+    """Choose the trigger: the most specific of the needed conditions.
+
+    `fixed` holds the conditions that no edit can remove.
+    """
     needed = [c for c in needed if not (rewritten and c.usual and c.kind == Kind.DTYPE)]
     strong = [c for c in needed if Kind(c.kind).rare or c.kind in _BROAD]
     weak = [c for c in needed if c.kind not in _INCIDENTAL]
-    # No edit turns strings, containers or the small types into others, and they have code of their own.
+    # No edit converts strings, containers or the small types, and runtimes have separate code for them.
     apart = [c for c in fixed if c.kind == Kind.DTYPE and BY_NAME.get(c.values[0]) not in NAMES]
     unusual = [c for c in fixed if c.kind == Kind.HAZARD] or [c for c in fixed if c.kind in _UNUSUAL]
     return [*(strong or [*unusual, *weak]), *apart] or needed or fixed
 
 
 def _failing_dtypes(failure: Experiment, condition: Condition) -> tuple[str, ...]:
-    """Its own first."""
+    """Return the dtypes with which the case fails, starting with the case's own."""
     (own,) = condition.values
     failing = [
         name
@@ -153,7 +156,7 @@ def _failing_dtypes(failure: Experiment, condition: Condition) -> tuple[str, ...
 
 
 def _sharers(failure: Experiment, cure: Condition) -> tuple[str, ...]:
-    """Other operators share the flaw if they fail in the place of the lone one, and are cured alike."""
+    """Return the other operators that fail in place of the lone node and have the same cure."""
 
     def find(facts: Facts) -> list[Fact]:
         found = facts.of(cure.kind)
@@ -172,13 +175,13 @@ def _sharers(failure: Experiment, cure: Condition) -> tuple[str, ...]:
             failing += 1
             alike += [editor.nodes[0].key] if other.manner == failure.manner else []
     broad = Kind(cure.kind).rare or cure.kind in _BROAD
-    # Operators that fail in different words are one flaw only if a feature that all share sets them off.
+    # Operators with different error messages share a flaw only if the trigger is common to all operators.
     count = len(alike) if cure.op and cure.kind != Kind.EMPTY_CONSTANT else failing
     return (ANY,) if broad and count >= max(2 if not cure.op else 4, tried / 2) else tuple(alike)
 
 
 def _with_peers(facts: Facts) -> Iterator[Editor]:
-    """The lone node as each other operator, those with the most alike names first."""
+    """Yield the lone node with each other operator in its place, starting with the most similar names."""
     (node,), opset = facts.nodes, facts.example.case.graph.opset
     words = set(re.findall("[A-Z][a-z]+", node.op))
 

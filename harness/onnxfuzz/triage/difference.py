@@ -18,11 +18,14 @@ _PLACE = re.compile(
     r"(?<!\S)\S+\.(?:cc|cpp|c|hpp|h|rs):\d+\S*"
     r"(?: [\w:<>*&~, ]*::[^()\n]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with [^\]]*\])?)?"
 )
-"""A source file and a C++ signature in a message. Their spelling depends on where and how it was built."""
+"""Matches a source file and a C++ signature in a message. Their spelling varies between builds."""
 
 
 def difference(new: Verdict, old: Verdict, *, values: bool = True) -> str:
-    """What `old` does that the failure `new` does not, as a predicate. It is "" if they fail alike."""
+    """Describe how `old` differs from the failure `new`, in words such as "passes".
+
+    Return "" if it does not.
+    """
     if not old.is_finding:
         return {"ok": "passes", "unsupported": CANNOT_LOAD}.get(old.kind, "does not fail")
     if new.kind != old.kind:
@@ -73,7 +76,7 @@ def _differ(a: Array, b: Array, bounds: Bounds | None = None) -> bool:
     bounds = bounds if bounds is not None and (bounds.shape, bounds.dtype) == (a.shape, a.dtype) else None
     alike = np.asarray(a == b) | (bounds.contains(a) if bounds is not None else False)
     if "float" in a.dtype.name:
-        # The last third of the digits may move between builds, and so may as much as the bounds allow.
+        # Builds may differ in the last third of the digits, and by the width of the bounds.
         share = float(ml_dtypes.finfo(a.dtype).eps) ** (2 / 3)  # type: ignore[no-untyped-call]
         with np.errstate(all="ignore"):
             room = (

@@ -16,14 +16,14 @@ class Evidence:
     """The smallest failing case."""
     original: Case
     expected: tuple[Bounds, ...] | None
-    """Per output; None when the case is invalid or nothing could judge its values."""
+    """The bounds of each output, or None if the case is invalid or nothing could judge its values."""
     actual: tuple[Array, ...] | None
-    """Per output; None when the engine returned nothing."""
+    """The engine's outputs, or None if it returned nothing."""
     defined: bool
     """The case is valid and every element is defined, so that a clean error is a failure too."""
     passing: Case | None = None
     """The nearest passing case."""
     given: Sequence[Array] | None = None
-    """The outputs that the user expects of `case`, if that is still the case as it came."""
+    """The outputs that the user expects. They are kept only while `case` is the user's unchanged case."""
     related: Sequence[Related] = ()
     """The stored and published findings that share its site or trigger, and that a report may name."""

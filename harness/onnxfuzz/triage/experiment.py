@@ -27,10 +27,10 @@ _MOST_PLACES = 6
 
 
 class Bench(Protocol):
-    """An engine, as far as an experiment needs it."""
+    """The part of `Probe` that an experiment needs in order to run cases."""
 
     tries: int
-    """More than 1 if the failure is flaky: a verdict is then that of the first of so many runs to fail."""
+    """How many runs a case gets in which to fail. It is more than 1 if the failure is flaky."""
 
     @property
     def optimisers(self) -> Sequence[str]: ...
@@ -72,12 +72,12 @@ class Experiment:
         """Whether it was emulated, and does not fail in this way on the machine's own kernels."""
         if (other := self.on_x86) is None:
             return emulated(self.example.case.options.cpu)
-        # One flaw may kill the process by another signal there, and qemu names no place in the source.
+        # The same flaw may raise a different signal on x86, and qemu reports no source location.
         both_die = all(isinstance(one.verdict.outcome, Died) for one in (self, other))
         return not (both_die or other.manner[:2] == self.manner[:2])
 
     def natively(self) -> Experiment:
-        """A failure that x86 has too is examined there. It is then one finding, and needs no emulator."""
+        """The x86 experiment if x86 has the failure too, so that it is one finding and needs no emulator."""
         return self.on_x86 if self.on_x86 and not self.needs_arm else self
 
     def without_passes(self, passes: Sequence[str]) -> Experiment | None:
@@ -86,24 +86,29 @@ class Experiment:
         return self._first(("passes", *passes), iter([Example(case._replace(options=options), expected)]))
 
     def alone(self, index: int) -> Experiment | None:
-        """Only this node, on the operands that it has here."""
+        """Run only this node, with the operand values that it has in this case."""
         if len(self.facts.nodes) == 1:
             return self
         return self._first(("alone", index), self._valid(lambda: alone(self.facts, index)))
 
     def in_company(self, index: int) -> Experiment | None:
-        """Where `alone` would leave a provider with no node: this one, beside a Neg that it does run."""
+        """Run this node beside a Neg, for a provider that would leave the lone node to the CPU and run
+        nothing.
+        """
         for example in self._valid(lambda: alone(self.facts, index)):
             if self.bench.verdict(example).detail.endswith(ALL_ON_THE_CPU):
                 return self._first(("in company", index), self._valid(partial(_with_a_neg, example.case)))
         return None
 
     def excised(self, indices: list[int]) -> Experiment | None:
-        """All but these nodes, whose right results are fed."""
+        """Run the case without these nodes, feeding their correct results in their place."""
         return self._first(("excised", *indices), self._valid(lambda: excised(self.facts, indices)))
 
     def with_initialiser(self) -> Experiment:
-        """A lone Constant node has no operand to edit. An initializer with a plain reader may fail too."""
+        """Replace a lone Constant node by an initializer and a plain reader, if that fails in the same way.
+
+        A Constant node has no operand that a cure could edit.
+        """
         node, *others = self.facts.nodes
         if others or node.inputs or not isinstance(value := node.attrs.get("value"), np.ndarray):
             return self
@@ -121,23 +126,27 @@ class Experiment:
         )
 
     def without(self, find: Callable[[Facts], list[Fact]]) -> Experiment | None:
-        """With the facts that `find` gives taken away, from as many nodes as have an edit for it."""
+        """Run the case with the facts that `find` returns removed, from every node where an edit
+        can do so.
+        """
         found = find(self.facts)
         return self._first(("without", *found), self._cured(find)) if found else None
 
     def without_inside(self, find: Callable[[Facts], list[Fact]]) -> Experiment | None:
-        """`without`, in each nested graph that runs."""
+        """Like `without`, but remove the facts inside each nested graph that runs."""
         editor, cured = Editor.of(self.example.case), False
         for index, name in nested_graphs(self.facts.nodes):
             if inner := opened(editor, index, name):
                 before = list(inner.outputs)
                 if after := next(_steps(Facts(inner.seal()), find), None):
                     cured |= put_back(editor, index, name, before, after.copy())
-        # A cure of a graph's operand from outside is lost when the graph is put back.
+        # An edit of a tensor from the outer scope is lost when the graph is put back, so check for a change.
         return self.changed(editor) if cured and _bytes(editor) != _bytes(self.facts.editor) else None
 
     def _cured(self, find: Callable[[Facts], list[Fact]]) -> Iterator[Example]:
-        """Each valid edit of the first fact that has one, followed by the first valid edit of each other."""
+        """Yield one case for each valid edit of a first fact, with the first valid edit of each
+        other fact.
+        """
         for facts in _steps(self.facts, find):
             for _ in range(_MOST_PLACES):
                 if (further := next(_steps(facts, find), None)) is None:
@@ -150,14 +159,14 @@ class Experiment:
             yield example
 
     def _first(self, key: object, examples: Iterator[Example]) -> Experiment | None:
-        """An edit that the engine does not support says nothing, so the next is tried."""
+        """Run the examples until the engine supports one, and cache that experiment under `key`."""
         if key not in self._done:
             tried = (Experiment(self.bench, example, self._verdict(example)) for example in examples)
             self._done[key] = next((one for one in tried if one.verdict.kind != "unsupported"), None)
         return self._done[key]
 
     def _verdict(self, edited: Example) -> Verdict:
-        """An edit that leaves only the loss of a trade has ended the failure that is being examined."""
+        """Judge an edited case. If only a trade of accuracy is left, the examined failure counts as gone."""
         verdict = self.bench.verdict(edited)
         return Verdict("ok") if verdict.trade else verdict
 
@@ -193,7 +202,7 @@ def _steps(facts: Facts, find: Callable[[Facts], list[Fact]]) -> Iterator[Facts]
 
 
 def _sealed(editor: Editor, before: Example) -> Example | None:
-    """Unless the edit has made the case invalid, undefined or beyond our kernels."""
+    """Seal an edited case. Return None if the edit made it invalid, undefined or unknown to our kernels."""
     editor.prune()
     if not editor.nodes or not editor.outputs:
         return None

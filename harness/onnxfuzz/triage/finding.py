@@ -33,14 +33,14 @@ class Finding:
     detail: str
     """The verdict's explanation. It may hold any text from the model or the runtime."""
     version: str = ""
-    """The runtime's release."""
+    """The release of the runtime."""
     platform: str = ""
     found: str = ""
     """When it was first stored, in ISO 8601 and UTC."""
     dtypes: tuple[str, ...] = ()
     """Every dtype with which the minimal case fails."""
     special: str = ""
-    """"NaN", "infinity" or "subnormal" when the disagreement needs such a value."""
+    """"NaN", "infinity" or "subnormal", if the mismatch needs such a value."""
     rule: str = ""
     """What the specification says of the case."""
     node: str = ""
@@ -48,7 +48,7 @@ class Finding:
     optimiser: str = ""
     """The optimiser without which it passes."""
     matters: dict[str, str] = field(default_factory=dict)
-    """What changing one thing does: {"optimiser off": "passes", "4 threads": "fails too"}."""
+    """The effect of changing one thing, such as {"optimiser off": "passes", "4 threads": "fails too"}."""
     nearest_passing: str = ""
     """The one change that makes the minimal case pass."""
     reproduced: int = 1
@@ -56,7 +56,7 @@ class Finding:
     minimal: bool = True
     """False when the minimiser was stopped early."""
     asan: bool = False
-    """It shows only under `--asan`."""
+    """Whether it shows only under `--asan`."""
     crash: Crash | None = None
     location: Location | None = None
     """Where in the runtime's source it fails, as exactly as can be known."""
@@ -69,22 +69,24 @@ class Finding:
     """What `repro.py` needs beyond the plainest script: "options", "guard", "poison", "files" or
     "every output"."""
     causes: tuple[Cause, ...] = ()
-    """That of the minimal case, then those of any cases that are known to be the same bug. Empty in a finding
-    that an older release stored."""
+    """The cause of the minimal case, then the causes of other cases that are known to be the same bug.
+
+    It is empty in a finding that an older release stored.
+    """
     claims: tuple[Claim, ...] = ()
     """What a report may say of its conditions and workarounds. An older release's finding has none."""
     aliases: tuple[str, ...] = ()
-    """The other ids that its cases have given."""
+    """Other ids that cases of this bug have been given."""
     releases: dict[str, str] = field(default_factory=dict)
     """The release of each of `engines`."""
     cpu: str = ""
     """The level of `--cpu` that it needs, if the machine's own does not show it."""
     stray_access: bool = False
-    """It is known to read or write out of bounds, although its symptom does not say so."""
+    """Whether it is known to read or write out of bounds, although its symptom does not say so."""
     private: bool = False
-    """It needs a user's own values or names. The case that fails is then under `reports/private/`."""
+    """Whether it needs a user's own values or names. The failing case is then under `reports/private/`."""
     revision: int = 0
-    """How often its stored case was replaced or found to be flaky. Of two copies, the later one is kept."""
+    """Counts how often the case was replaced or found flaky. Of two copies, the higher revision is kept."""
 
     @property
     def cause(self) -> Cause | None:
@@ -92,7 +94,10 @@ class Finding:
 
     @property
     def trade(self) -> str:
-        """The name of the trade of accuracy for speed that this finding is, if it is one."""
+        """If the finding is a deliberate trade of accuracy for speed, the name of that trade.
+
+        Otherwise "".
+        """
         return self.cause.trade if self.cause else ""
 
     @property
@@ -108,12 +113,12 @@ class Finding:
         return (self.id, *self.aliases)
 
     def joined(self, aliases: Iterable[str] = (), causes: Iterable[Cause] = ()) -> Self:
-        """With more that is known to be the same bug."""
+        """Return a copy with further aliases and causes of the same bug."""
         names = tuple(name for name in dict.fromkeys((*self.aliases, *aliases)) if name != self.id)
         return replace(self, aliases=names, causes=tuple(dict.fromkeys((*self.causes, *causes))))
 
     def after_runs(self, runs: int) -> Self:
-        """With further runs of its case counted, of which only the last one failed."""
+        """Return a copy that counts `runs` more runs of the case, of which only the last one failed."""
         counted = replace(self, reproduced=self.reproduced + 1, attempts=self.attempts + runs)
         return replace(counted, revision=self.revision + 1)
 

@@ -18,13 +18,13 @@ from onnxfuzz.triage.store import Store, Stored
 
 
 def take_findings(store: Store, theirs: Store) -> dict[str, str]:
-    """Copy another run's findings. Returns the new id of each one whose id another cause has here."""
+    """Copy another run's findings. Return a map from old id to new id for those whose id was taken."""
     ours, moved = {one.finding.id: one.finding for one in store.all()}, {}
     for stored in theirs.all():
         new, name = stored.finding, stored.finding.id
         while (old := ours.get(name)) and old.causes and new.causes and {*old.causes}.isdisjoint(new.causes):
             name = moved[new.id] = next_id(name, new)
-        # A decision on an id covers every finding that has it as an alias, so no merge may share one out.
+        # A decision on an id covers every finding with that alias, so two findings must never share an id.
         others = [one for one in ours.values() if one.id != name]
         for one in others if name not in ours and name not in store.known else ():
             if name in one.aliases:
@@ -44,10 +44,11 @@ def _copy_as(stored: Stored, finding: Finding, folder: Path) -> None:
 
 
 def fold(store: Store, arrivals: Collection[str]) -> dict[str, str]:
-    """Remove each of the new `arrivals` that has the cause of another, which takes its id as an alias.
+    """Merge the findings in `arrivals` that have the same cause. The survivor takes the other ids as aliases.
 
-    Each run has compared its findings with the older and the published ones, and what it kept apart stays
-    apart. Returns the id that each removed finding goes by now. An engine starts only if two may be one.
+    Each run has already compared its findings with the older and the published ones, so those are not
+    compared again. Return a map from each removed id to the survivor's id. An engine is started only if it
+    has at least two new findings.
     """
     findings = [one for one in store.all() if one.finding.id in arrivals and one.failing]
     findings.sort(key=lambda one: (not one.finding.minimal, one.finding.found))

@@ -35,15 +35,18 @@ class Known(NamedTuple):
 
 
 def belongs(failure: Experiment, known: Known) -> bool:
-    """Whether a failure is of the same kind as a cause, lies at its site and has its trigger, and whether the
-    cure ends it while the controls do not. Nothing else makes two failures one finding."""
+    """Whether a failure is an instance of a known cause. No other rule makes two failures one finding.
+
+    The failure must be of the same kind, lie at the cause's site and have its trigger. The cause's cure must
+    end the failure, and the control edits must not.
+    """
     cause = known.cause
     if not _same_processor(failure, cause):
         return False
     if failure.verdict.trade or cause.trade:  # The judge has named the cause of such a failure already.
         return failure.verdict.trade == cause.trade
     match, whole = _match(failure, cause), failure.with_initialiser()
-    # A computed operand has values of its own only once the kernel's node is alone, where they are tested.
+    # Values are tested later, when the kernel's node is alone and its computed operands have become leaves.
     later = (Kind.VALUE,) if cause.site.is_one_kernel else ()
     if not (_fails_alike(failure, known) and match.holds(whole.facts, later)):
         return False
@@ -56,7 +59,10 @@ def belongs(failure: Experiment, known: Known) -> bool:
 
 
 def _same_processor(failure: Experiment, cause: Cause) -> bool:
-    """A flaw of the Arm kernels explains only a failure on Arm that x86 does not have."""
+    """Whether the processors fit.
+
+    A flaw of the Arm kernels explains only a failure that x86 does not have.
+    """
     level = failure.example.case.options.cpu
     return not cause.needs_arm or (failure.needs_arm if emulated(level) else on_arm(level))
 
@@ -71,16 +77,16 @@ def _same_manner(failure: Experiment, cause: Cause) -> bool:
 
 
 def _fails_alike(failure: Experiment, known: Known) -> bool:
-    """The kind of failure is the same, and so is the place in the source if the runtime names one.
+    """Whether the kind of failure is the same, and also the source location if the runtime names one.
 
-    The symptom and the runtime's words stand in for a place that is not known. They may differ only where the
-    experiment is strong without them, because the cure takes away something that few cases have.
+    Where the location is unknown, the symptom and the error message must match instead. They may differ only
+    if the cure removes a condition that few cases have, which is strong evidence by itself.
     """
     finding, cause = known
     if _kind(failure.manner[0]) != _kind(cause.symptom):
         return False
     if failure.verdict.symptom in _STRAY and not (finding.memory_error or cause.symptom in _STRAY):
-        return False  # It is more severe than the finding, whatever else they share.
+        return False  # A memory error is more severe than the finding, so it must be reported separately.
     here, there = location_of(failure.verdict), finding.location if cause == finding.cause else None
     if here and there and here.differs_from(there, same_build=False):
         return False
@@ -89,7 +95,10 @@ def _fails_alike(failure: Experiment, known: Known) -> bool:
 
 
 def _kind(symptom: str) -> str:
-    """A wrong result, an error, a hang, or a crash. A wrong type and each signal are kinds of their own."""
+    """Classify a symptom as a wrong result, an error, a hang or a crash.
+
+    A wrong type is a class of its own, and so is each signal.
+    """
     return "wrong result" if family(symptom) in _WRONG_RESULTS else family(symptom)
 
 
@@ -112,8 +121,11 @@ def _at_site(failure: Experiment, known: Known, match: Match) -> Experiment | No
 
 
 def _same_arithmetic(lone: Experiment, known: Known) -> bool:
-    """Integers and floats have kernels of their own. No control can tell that a wrong value needs integers if
-    a known flaw spoils the floats, so the types with which the finding's own case fails have to decide."""
+    """Whether a wrong value uses the same arithmetic, integer or float, as the finding does.
+
+    Integers and floats have separate kernels. If a known flaw spoils the floats, no control can show that a
+    wrong value needs integers. So the dtypes with which the finding's own case fails decide.
+    """
     finding, cause = known
     if cause.rare or cause.symptom != "wrong value" or cause != finding.cause or not finding.dtypes:
         return True
@@ -122,16 +134,17 @@ def _same_arithmetic(lone: Experiment, known: Known) -> bool:
 
 
 def _far_worse(failure: Experiment, finding: Finding) -> bool:
-    """A flaw that only loses digits does not explain an error that is larger by orders of magnitude."""
+    """Whether the error is orders of magnitude larger than that of a finding that only loses digits."""
     here, there = failure.verdict.worst, finding.worst
     return bool(here and there and there.slight and here.widths > _FAR_WORSE * max(there.widths, 1))
 
 
 def _cure_ends(failure: Experiment, match: Match) -> bool:
-    """Taking away any part of the trigger ends the failure. A cause that has a cure must allow one edit.
+    """Whether removing any one condition of the trigger ends the failure.
 
-    A second flaw may show once the first is cured, but only a failure in the cause's own manner gets that
-    benefit of the doubt.
+    If the cause has a cure, at least one such edit must be possible. The edited case may still fail in
+    another way, since a second flaw can show once the first is cured. That is accepted only if the original
+    failure had the cause's own symptom and message.
     """
     cured, alike = False, _same_manner(failure, match.cause)
     for condition in _one_of_each(match.cause.trigger)[:_MOST_CURES]:
@@ -143,12 +156,14 @@ def _cure_ends(failure: Experiment, match: Match) -> bool:
 
 
 def _controls_fail(failure: Experiment, known: Known, match: Match) -> bool:
-    """Each control keeps the trigger and takes away one other condition that could be a trigger itself.
+    """Whether the failure survives every control edit, and so needs nothing that the cause does not need.
 
-    If the case then passes, or only then fails in the cause's own manner, it needs more than this cause does.
-    A crash must stay the same crash, as it may come from a flaw of its own on top of this one. An invalid
-    model has no controls, because no edit is sure to leave it invalid in the same way. Neither has a stray
-    access with a rare trigger, because any edit moves the memory around it, and so may hide it.
+    Each control keeps the trigger and removes one other condition that could be a trigger itself. If the case
+    then passes, or only then fails in the cause's own manner, it needs more than this cause does. A crash
+    must stay the same crash, as it may come from a second flaw.
+
+    An invalid model has no controls, because no edit is sure to leave it invalid in the same way. A memory
+    error with a rare trigger has none either, because any edit changes the memory layout and may hide it.
     """
     finding, cause = known
     if failure.example.expected.invalid or (finding.memory_error and cause.rare):
@@ -176,7 +191,10 @@ def _controls_fail(failure: Experiment, known: Known, match: Match) -> bool:
 
 
 def _one_of_each(conditions: Iterable[Condition]) -> list[Condition]:
-    """A tensor that is empty at three nodes takes one cure."""
+    """Drop conditions that differ only in their operator.
+
+    A tensor that is empty at three nodes needs one cure.
+    """
     first: dict[tuple[str, str, tuple[str, ...]], Condition] = {}
     for condition in conditions:
         first.setdefault((condition.kind, condition.name, condition.values), condition)
@@ -203,7 +221,7 @@ def remainder(failure: Experiment, cause: Cause) -> Experiment | None:
 
 
 def next_id(taken: str, finding: Finding) -> str:
-    """The id to try when another cause has this one. Every process arrives at the same."""
+    """Return the next id to try when another cause has `taken`. Every process computes the same one."""
     return hashlib.sha256(repr((taken, finding.cause)).encode()).hexdigest()[:12]
 
 
@@ -224,7 +242,7 @@ class Index:
             self._by_op.clear()
 
     def find(self, failure: Experiment, wanted: Wanted = lambda finding: True) -> Known | None:
-        """The first cause that a failure belongs to, of a `wanted` finding. The most particular go first."""
+        """The first cause of a `wanted` finding that the failure belongs to, trying specific ones first."""
         failure = failure.natively()
         ops = failure.with_initialiser().facts.ops
         near = {
@@ -242,10 +260,11 @@ class Index:
         return next((one for one in ranked if belongs(failure, one) and wanted(one.finding)), None)
 
     def named(self, new: Finding, wanted: Wanted = lambda finding: True) -> Finding:
-        """A finding that belongs to no known cause, with an id that no other bug has.
+        """Give a finding that belongs to no known cause an id that no other bug has.
 
-        It keeps the id that its case gives if that is free, or is held only by an unfinished look at such a
-        case. A case that gives both the id and the very cause of a finding is that finding's case again.
+        It keeps the id derived from its case if that id is free, or is held only by a finding whose
+        minimisation was not finished. If a known finding has both that id and exactly this cause, the two are
+        the same finding.
         """
         name = new.id
         while holders := [one for one in self.findings.values() if name in one.ids]:
@@ -256,7 +275,10 @@ class Index:
         return replace(new, id=name)
 
     def renamed(self, new: Finding, known: Known) -> Finding:
-        """A finding that belongs to a known cause, under that one's id. Its own becomes an alias if free."""
+        """Give a finding the id of the known cause that it belongs to.
+
+        Its own id becomes an alias if free.
+        """
         old = known.finding
         taken = any(new.id in one.ids for one in self.findings.values())
         same = replace(new, id=old.id, causes=(known.cause,), stray_access=old.stray_access)

@@ -19,17 +19,20 @@ MAX_MEMBERS = 100_000
 MAX_UNPACKED = 1 << 30
 _MAX_DEPTH = 64
 _STORED_CASE = re.compile(rb'\n\x08onnxfuzz\x12.{1,2}\{"format"', re.DOTALL)
-"""The metadata with which a stored case ends."""
+"""Matches the metadata at the end of a case that onnxfuzz stored."""
 
 OnProblem = Callable[[BadInput], None]
 
 
 class Generated(Loaded):
-    """A case that onnxfuzz made or has disguised. Any other is a user's own, and so private."""
+    """A case that onnxfuzz generated or disguised. Every other case is a user's own, and so is private."""
 
 
 def each_case(paths: Sequence[Path | str], on_problem: OnProblem) -> Iterator[Loaded]:
-    """One at a time, so that memory holds one file. A bad file goes to `on_problem`, and the rest go on."""
+    """Yield the cases one file at a time, to save memory.
+
+    A bad file is passed to `on_problem` and skipped.
+    """
     for source in find_sources(paths):
         try:
             yield from (_from_archive if _is_archive(source.path) else _cases)(source, on_problem)
@@ -38,7 +41,7 @@ def each_case(paths: Sequence[Path | str], on_problem: OnProblem) -> Iterator[Lo
 
 
 def unpack(archive_path: Path, folder: Path, on_problem: OnProblem) -> None:
-    """Regular files only, and none outside `folder`."""
+    """Unpack a zip archive into `folder`. Links, and paths that would leave the folder, are skipped."""
     with naming(archive_path):
         try:
             archive = zipfile.ZipFile(archive_path)
@@ -93,7 +96,7 @@ def _cases(source: Source, on_problem: OnProblem) -> Iterator[Loaded]:
 
 
 def _is_generated(source: Source) -> bool:
-    """Whether it is a stored case or a finding that is not private, and has no inputs of the user's."""
+    """Whether the source is a stored case or a finding that is not private, with no inputs from the user."""
     path = source.path
     if source.inputs:
         return False

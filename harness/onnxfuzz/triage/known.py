@@ -29,7 +29,7 @@ WITH_CATALOGUE = f"""\
 # The bugs that onnxfuzz has published count as known.
 catalogue = true
 """
-"""What `init` writes."""
+"""The text of the `known.toml` that `onnxfuzz init` writes."""
 
 
 @dataclass(frozen=True)
@@ -50,22 +50,25 @@ class Accepted(NamedTuple):
     """An engine's baseline."""
 
     engine: str
-    """As `--baseline` takes it, or `NAME<=RELEASE` for the installed release if that is the older one."""
+    """A spec as `--baseline` takes it.
+
+    `NAME<=RELEASE` means the older of RELEASE and the installed release.
+    """
     build: str = ""
     """A digest by which the accepted build is recognised, so that it need not be installed a second time."""
 
 
 class Decisions(NamedTuple):
     entries: dict[str, Entry]
-    """By id, a variant's id included."""
+    """The entries by id. The id of a variant maps to the entry that lists it."""
     baselines: dict[str, Accepted]
-    """By the engine's name."""
+    """The baselines by engine name."""
     catalogue: bool = False
-    """The published bugs count as known."""
+    """Whether the published bugs count as known."""
     format: int = FORMAT
-    """In format 1 an id covers every failure that gives it. From format 2 on, it names one cause."""
+    """In format 1 an id covers every failure that is given that id. From format 2 on, it names one cause."""
     profiles: tuple[str, ...] = ()
-    """The paths of engines' profiles, from the folder of `known.toml`."""
+    """The paths of engine profiles, relative to the folder of `known.toml`."""
 
 
 _TABLES = ("findings", "baselines")
@@ -73,11 +76,14 @@ _KEYS = [field.name for field in fields(Entry) if field.name != "id"]
 
 
 class _Typo(Exception):
-    """The message, then the words that lead to its line, each looked for from the line of the one before."""
+    """A mistake in `known.toml`.
+
+    The arguments are the message, then the words that `_line_of` searches for.
+    """
 
 
 def read_known(path: Path) -> dict[str, Entry]:
-    """Entries by id, a variant's id included. A missing file has none."""
+    """Return the entries by id, including the ids of variants. A missing file has no entries."""
     return dict(read_decisions(path).entries)
 
 
@@ -121,7 +127,10 @@ def add_profile(path: Path, profile: str) -> None:
 
 @contextmanager
 def _editing(path: Path, table: str = "") -> Iterator[Any]:
-    """The document, which has any table named. It is saved with the comments and line ends that it had."""
+    """Yield the TOML document for editing, with `table` created if needed, and then save it.
+
+    The file keeps its comments and line endings.
+    """
     import tomlkit
 
     with locked(path.with_name(".lock")):
@@ -236,7 +245,10 @@ def _entry(name: str, table: Any) -> Entry:
 
 
 def _line_of(text: str, words: list[str]) -> int:
-    """No TOML reader keeps positions, so look for the first word as a key, then for the rest below it."""
+    """Find a mistake's line: search for the first word as a key, then for each further word below it.
+
+    This is needed because the TOML readers do not keep positions.
+    """
     lines = text.split("\n")
     at = 0
     for depth, word in enumerate(map(re.escape, words)):

@@ -1,4 +1,4 @@
-"""Finding a cause's trigger in a case that has other operators, or more of them. Nothing here runs."""
+"""Finding a cause's trigger in a case that has other operators, or more of them. No engine is run here."""
 
 from collections.abc import Callable, Container, Sequence
 from functools import cache
@@ -19,10 +19,15 @@ class Match(NamedTuple):
 
     cause: Cause
     said: bool = False
-    """The runtime fails on the case in the cause's own words, which name the site better than an operator."""
+    """Whether the case fails with the cause's error message, which identifies the site better than an
+    operator.
+    """
 
     def holds(self, facts: Facts, untested: Container[str] = ()) -> bool:
-        """Conditions of the `untested` kinds are taken to hold."""
+        """Whether the case has the cause's operators and trigger.
+
+        Conditions of `untested` kinds are assumed.
+        """
         site, operators = self.cause.site, self._operators()
         if site.passes and not facts.example.case.options.optimise:
             return False
@@ -38,7 +43,7 @@ class Match(NamedTuple):
         return all(self.finder(condition)(facts) for condition in wanted if condition.kind not in untested)
 
     def _circumstances(self) -> list[Condition]:
-        """Those that a case must have besides the trigger. The rarer the trigger, the fewer."""
+        """Return the conditions that a case needs besides the trigger. A rarer trigger needs fewer."""
         cause, kinds = self.cause, {condition.kind for condition in self.cause.trigger}
         if (
             Kind.ATTRIBUTE in kinds
@@ -65,7 +70,7 @@ class Match(NamedTuple):
         return [index for index, node in enumerate(facts.nodes) if node.key in own]
 
     def nodes(self, facts: Facts) -> list[int]:
-        """Those that have the whole trigger."""
+        """Return the indices of the nodes that have the whole trigger."""
         places = [{fact.at for fact in self.finder(c)(facts)} for c in self.cause.trigger if c.op]
         return [index for index in self.site_nodes(facts) if all(index in at for at in places)]
 
@@ -78,7 +83,10 @@ class Match(NamedTuple):
         return find
 
     def _operators(self) -> tuple[str, ...]:
-        """An optimiser's rule takes many operators. A rare trigger says which of them matter."""
+        """Return the operators that a case must have.
+
+        An optimiser's rule accepts many operators, so a rare trigger narrows them to those that it names.
+        """
         site = self.cause.site
         telling = self.cause.rare or (
             site.message and self.cause.trigger and self.cause.trigger[0].kind == Kind.DTYPE
@@ -93,7 +101,8 @@ class Match(NamedTuple):
         if own.rpartition(".")[2] == op.rpartition(".")[2] or own in site.sharers or ANY in site.sharers:
             return True
         if self.said and self.cause.cure is not None and self.cause.cure.kind == Kind.SYMBOLIC:
-            return True  # The same words about the whole case come from code that no operator owns.
+            # The same error about a symbolic dimension comes from code that belongs to no operator.
+            return True
         if site.passes and own in site.ops and elementwise(op) and elementwise(own):
             return False  # The optimiser's pattern has both operators, each in a role of its own.
         if site.passes and op == TYPICAL[-1] and op in site.ops[1:-1]:
@@ -125,7 +134,7 @@ class Match(NamedTuple):
 
 
 def inner_ops(facts: Facts) -> set[str]:
-    """The operators in nested graphs and functions, but for those that stand for any node."""
+    """The operators in nested graphs and functions, except for placeholders that stand for any node."""
     graph = facts.example.case.graph
     nodes = [node for outer in graph.nodes for body in outer.graphs.values() for node in body.all_nodes()]
     nodes += [node for function in graph.functions for node in walk(function.nodes)]
@@ -134,8 +143,11 @@ def inner_ops(facts: Facts) -> set[str]:
 
 @cache
 def related(one: str, other: str, said: bool) -> bool:
-    """Operators of one family tend to share code: those with attributes in common, such as LSTM and GRU, and
-    those that fail in the same words."""
+    """Whether two operators are of one family, and so are likely to share code in a runtime.
+
+    Their kernels must be in one module. They must also have attributes in common, as LSTM and GRU do, or fail
+    with the same message (`said`).
+    """
     if one not in OPS or other not in OPS or elementwise(one):
         return False
     ops = OPS[one], OPS[other]

@@ -40,33 +40,38 @@ class Memory:
         self._take(one for one in store.published(engine.name) if one.finding.id not in taken)
 
     def refresh(self) -> set[str]:
-        """Take up what other processes have stored since, and give the ids."""
+        """Load the findings that other processes have stored since the last call, and return their ids."""
         new = self.store.names() - self._folders
         self._folders |= new
         self._take(stored for stored in (self.store.all() if new else ()) if stored.finding.id in new)
         return new
 
     def keep(self, stored: Stored) -> None:
-        """Take up a finding that has just been stored, or has just failed again."""
+        """Remember a finding that has just been stored, or has just failed again."""
         self._folders.add(stored.finding.id)
         self._fails[stored.finding.id] = True
         self._take([stored])
 
     def find(self, failure: Experiment, wanted: Wanted) -> Known | None:
-        """Format 1 stored no causes, so each is derived from its case when a failure first may have it."""
+        """Look a failure up in the index.
+
+        Format 1 stored no causes, so an old finding's cause is derived when a failure first shares an
+        operator.
+        """
         ops = set(failure.example.case.graph.ops)
         for old in [one for one in self._causeless if not ops.isdisjoint(named_ops(one.ops))]:
             if replayed := self._replayed(old):
                 self.index.learn(old.joined(causes=[cause_of(replayed, old.passes)]))
             self._causeless.remove(old)
-        if failure.verdict.kind != "mismatch":  # A wrong result has no words that could differ.
+        # Only errors and crashes have messages that can differ between builds.
+        if failure.verdict.kind != "mismatch":
             for one in [one for one in self._untried if ops.issuperset(named_ops(one.finding.ops))]:
                 self._untried.remove(one)
                 self._learn_manner(one)
         return self.index.find(failure, wanted)
 
     def _learn_manner(self, published: Stored) -> None:
-        """Take the symptom, words and place of another build's bug from a run of its case on this build.
+        """Run another build's published bug on this build, and adopt the symptom, message and location seen.
 
         Another compiler words an error differently, and a null pointer does not trap in WebAssembly. The
         operators, trigger and cure stay as published, so a failure must still meet those to be this bug.
@@ -94,20 +99,20 @@ class Memory:
         self.index.learn(finding)
 
     def is_stored(self, finding: Finding) -> bool:
-        """Whether a minimal case of it is under `findings/`."""
+        """Whether a minimal case of the finding is stored under `findings/`."""
         place = self.places.get(finding.id)
         return place is not None and place.path.parent == self.store.folder and place.finding.minimal
 
     def fails_here(self, finding: Finding) -> bool:
-        """Whether its own case fails on this build and machine, and so can stand for the bug."""
+        """Whether the finding's own case fails on this build and machine, and so can represent the bug."""
         if finding.id not in self._fails:
             self._fails[finding.id] = self._replayed(finding) is not None
         return self._fails[finding.id]
 
     def may_hide(self, finding: Finding, verdict: Verdict) -> bool:
-        """Whether a failure shows something that the finding's own case did not show when it was stored.
+        """Whether counting a failure as `finding` could hide another bug, as its location or symptom differs.
 
-        Lines move whenever the source is edited, so they are taken from a run of that case on this build.
+        Line numbers move between builds, so they are taken from a run of the finding's case on this build.
         """
         if len(finding.causes) > 1:
             return False  # The variants of a published bug may each fail in a way of their own.
@@ -120,12 +125,13 @@ class Memory:
             replayed = self._replayed(finding)
             self._now[finding.id] = replayed.verdict if replayed else None
         if (now := self._now[finding.id]) is None:
-            # A bug may show in several ways, but not if the way that was decided on has gone.
+            # One bug may have several symptoms, but if its stored case now passes, a new symptom is a new
+            # bug.
             return other_symptom and self.case_of(finding) is not None
         return bool(here and (there := location_of(now)) and here.differs_from(there, same_build=True))
 
     def case_of(self, finding: Finding, *, original: bool = False) -> Case | None:
-        """Its minimal case, or the one in which it was found."""
+        """Return the finding's minimal case, or with `original` the case in which it was found."""
         try:
             place = self.places.get(finding.id)
             return None if place is None else place.original() if original else place.case()
@@ -133,7 +139,10 @@ class Memory:
             return None  # A memory error that is not public ships without its case.
 
     def evidence_of(self, finding: Finding) -> Evidence:
-        """Of a finding whose case is at hand. A published bug becomes a finding of this release."""
+        """Return the evidence of a finding whose case is available.
+
+        A published bug gets this release's version.
+        """
         place = self.places[finding.id]
         case = place.case()
         if place.path.is_dir() or place.record is None:
@@ -158,7 +167,8 @@ class Memory:
             if finding.id not in self.places or stored.path.parent == self.store.folder:
                 self.places[finding.id] = stored
             self.index.learn(finding.joined(record.finding.ids, record.finding.causes) if record else finding)
-            # A provider runs in the same build, so there another symptom is a flaw of its own kernel.
+            # A provider is part of the same build, so a different symptom there means a flaw in its own
+            # kernel.
             other_build = record and record.published_for and not self.engine.adapter.falls_back
             if other_build and not stored.path.is_dir():
                 self._untried.append(stored)

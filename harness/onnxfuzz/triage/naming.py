@@ -40,13 +40,16 @@ class Name(NamedTuple):
     ops: list[str]
     symptom: str
     decisive: list[str]
-    """The needs that the id and the title take."""
+    """The needs that go into the id and the title."""
     needs: tuple[str, ...]
     special: str
 
 
 def _special_of(facts: Needs) -> str:
-    """A NaN is at the root even when infinities made it, and so is a subnormal that made an infinity."""
+    """Return the special value to blame: NaN first, then subnormal, then infinity.
+
+    A NaN is blamed even when infinities produced it, and so is a subnormal that produced an infinity.
+    """
     return next((name for name in ("NaN", "subnormal", "infinity") if name in facts.dangers), "")
 
 
@@ -70,31 +73,36 @@ def _decisive(facts: Needs, verdict: Verdict, optimiser: str) -> list[str]:
         # One tensor has several roles, and which they are varies.
         choices = [choice for choice in choices if "constant" not in choice.split()]
     if any(map(is_emptiness, dangers)) and kind == "error":
-        return dangers  # Whichever operand is the first to be empty gets the complaint.
+        # The error names whichever empty operand comes first, so the other choices are incidental.
+        return dangers
     if isinstance(verdict.outcome, Died) and verdict.outcome.crash.reason == "heap corruption":
         # Whether an overrun is noticed depends on the heap's layout, which every operand moves.
         choices = [choice for choice in choices if "large" in choice.split()]
     if any(map(is_emptiness, dangers)):
-        # Where an empty tensor comes from only decides what its pointer happens to be.
+        # Where an empty tensor comes from affects only the value of its pointer.
         choices = [choice for choice in choices if not {"constant", "fed", "large"} & set(choice.split())]
     elif kind == "mismatch" and LARGE_VALUES in facts.incidental and any("=" in choice for choice in choices):
-        # A mode that goes wrong on large values can be brought them by a long sum or by one more term.
+        # A mode that fails on large values can get them from a long sum or an extra input, so ignore both.
         choices = [c for c in choices if "=" in c or not {"input", "large"} & set(c.split())]
     return [*dangers, *special, *choices] or sorted(facts.incidental)
 
 
 def name_of(engine: str, example: Example, verdict: Verdict, optimiser: str, optimised: bool) -> Name:
-    """`optimised` says that the minimal case needs optimisation, and `optimiser` which, if that is known."""
+    """Work out the id and the words of the title for a minimal failure.
+
+    `optimised` says that the case fails only when optimised, and `optimiser` names the optimiser if known.
+    """
     facts, invalid = facts_of(example), example.expected.invalid
     setting = [OPTIMISER_ON] if optimised else [] if example.case.options.optimise else [OPTIMISER_OFF]
     every = (*sorted(facts.all()), *setting)
     ops = named_ops(list(dict.fromkeys(node.op for node in example.case.graph.nodes)))
     ops = [op for op in ops if invalid.startswith(f"{op}:")] or ops
     if len(example.case.graph.nodes) > 1:
-        # Between other nodes, the type that a Cast gives varies as any dtype does.
+        # In a graph of several nodes, a Cast's target type is treated like any other dtype.
         facts = facts._replace(choices=frozenset(filterfalse(is_cast_type, facts.choices)))
-    # An optimiser that breaks the graph and one that hands a kernel too much have two bugs. Unusual scales
-    # name the cause themselves, and are refused at load or at run as they are constant or fed.
+    # An optimiser that fails at load and one that makes a kernel fail at run time have different bugs.
+    # Unusual scales are the exception: constant ones are refused at load and fed ones at run time, for one
+    # cause.
     late = isinstance(verdict.outcome, Refused) and verdict.outcome.phase == "run"
     late = late and bool(optimiser) and facts.incidental.isdisjoint(SCALES)
     symptom = f"{verdict.symptom} at run" if late else verdict.symptom
@@ -110,20 +118,20 @@ def name_of(engine: str, example: Example, verdict: Verdict, optimiser: str, opt
 
 
 def finding_id(engine: str, symptom: str, ops: Sequence[str], needs: Sequence[str]) -> str:
-    """This is stored in users' `known.toml`: for the same arguments it must never change."""
+    """Return a finding's id. Users keep ids in `known.toml`, so the result must never change."""
     text = json.dumps([engine, family(symptom), sorted(ops), sorted(needs)])
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def named_ops(ops: Sequence[str]) -> list[str]:
-    """Without the nodes that only stand in for "any node"."""
+    """Return the operators without the placeholders that stand for any node, unless there are no others."""
     return [op for op in ops if op not in PLAIN] or list(ops)
 
 
 def title(
     ops: Sequence[str], dtypes: Sequence[str], symptom: str, needs: Sequence[str], optimiser: str
 ) -> str:
-    """Such as "Div int32/int64: SIGFPE on MIN / -1". `needs` come with the dangers first."""
+    """Return a title such as "Div int32/int64: SIGFPE on MIN / -1". `needs` must list the dangers first."""
     subject = " ".join(filter(None, ["+".join(ops), _DTYPE_GROUPS.get(frozenset(dtypes), "/".join(dtypes))]))
     words = [_in_words(need, ops) for need in needs if not need.startswith("dtype ") and need != "integers"]
     text = f"{subject}: {symptom}"

@@ -31,7 +31,10 @@ LARGE_SIZE = 5
 
 
 class Needs(NamedTuple):
-    """A case must go on giving the id that it gave in an earlier release, so these words must not change."""
+    """What a minimal case needs in order to fail.
+
+    Ids are hashed from these words and must stay the same between releases, so the words must not change.
+    """
 
     dangers: frozenset[str]
     """Hazards, illegal operands, empty tensors and special values. Each is a cause of failures in itself, so
@@ -39,7 +42,7 @@ class Needs(NamedTuple):
     choices: frozenset[str]
     """Attributes, optional operands, constants, large sizes and run options."""
     dtypes: frozenset[str]
-    """Those other than float32."""
+    """The case's dtypes other than float32."""
     incidental: frozenset[str]
     """Ordinary properties of shapes and values, which often only make a flaw visible."""
 
@@ -75,10 +78,10 @@ def dangers_of(example: Example) -> frozenset[str]:
 
 
 def risks_of(example: Example) -> frozenset[str]:
-    """All that the minimiser must not bring into a case: its dangers, and a bias on a scale of its own.
+    """Return what the minimiser must not introduce: the case's dangers, and a bias with a mismatched scale.
 
-    Integer kernels add a bias to the products as it is, so they go wrong for that reason alone unless its
-    scale is that of the products. The ids of findings do not depend on this.
+    Integer kernels add a bias to the products without rescaling it. So they go wrong whenever its scale is
+    not that of the products, whatever the original failure was. The ids of findings do not depend on this.
     """
     nodes, values = example.case.graph.nodes, example.expected.values
     scales = {
@@ -113,7 +116,7 @@ def is_emptiness(fact: str) -> bool:
 
 
 def is_mode(fact: str) -> bool:
-    """Whether it is an attribute's named value or a flag."""
+    """Whether a need is an attribute set to a named value or a flag."""
     return "=" in fact and not is_emptiness(fact) and not is_cast_type(fact)
 
 
@@ -122,7 +125,7 @@ def is_cast_type(fact: str) -> bool:
 
 
 def _unremarkable(values: Iterable[Bounds]) -> bool:
-    """A quick proof that there is no special value: all are zero, or normal numbers in every format."""
+    """Whether every float is zero or normal in every format, which quickly rules out special values."""
     sizes = np.abs(np.concatenate([[], *(x.lo.ravel() for x in values if x.is_float)]))
     return bool(((sizes < 6e4) & ((sizes > 1e-4) | (sizes == 0))).all())
 
@@ -165,7 +168,8 @@ def _wiring(editor: Editor, node: Node) -> Iterator[str]:
     sig = signature(OPS[node.key], editor.opset) if node.key in OPS else None
     steers = OPS[node.key].structural if sig else ()
     for position, name in enumerate(node.inputs):
-        # A steering operand is a constant as a rule, and data is fed.
+        # Record only the unusual source: axes, shapes and the like are usually constant, and data is usually
+        # fed.
         if name in editor.tensors and (name in editor.fed) == (position in steers):
             operand = sig.input(position).name if sig and sig.inputs else f"input {position}"
             yield f"{'fed' if name in editor.fed else 'constant'} {operand}"

@@ -45,7 +45,7 @@ class Publish(Protocol):
 class Explained(NamedTuple):
     causes: list[Known]
     rest: Experiment | None
-    """What still fails without those causes, and belongs to no known one."""
+    """The part of the case that still fails without those causes, and that no known cause explains."""
 
 
 class Pipeline:
@@ -62,7 +62,7 @@ class Pipeline:
         self.met: dict[str, Stored] = {}
         """The findings that have failed so far, in order."""
         self.meetings: Counter[str] = Counter()
-        """How often a failure has come down to each of them."""
+        """How many failures each of those findings has explained."""
         self._publish = publish
         self._inherited: dict[str, bool] = {}
 
@@ -72,10 +72,10 @@ class Pipeline:
     def causes(
         self, probe: Probe, start: Example, hang: Verdict | None = None, *, thorough: bool = False
     ) -> Iterator[Evidence]:
-        """One piece of evidence for each cause of a failure. Pass each to `keep` before asking for the next.
+        """Yield evidence for each cause of a failure. Pass each piece to `keep` before asking for the next.
 
-        A `hang` has been waited for twice already, and is not confirmed again. With `thorough`, even a known
-        bug is reduced. When the probe is told to stop, the last piece is not minimal.
+        `hang` is the verdict of a hang that has already timed out twice, so it is not confirmed again. With
+        `thorough`, even a known bug is reduced. If the probe is told to stop, the last piece is not minimal.
         """
         probe.start_at(start)
         example, seen = start, set[str]()
@@ -102,7 +102,7 @@ class Pipeline:
     def _first_cause(
         self, probe: Probe, example: Example, thorough: bool, confirmed: Confirmed | None = None
     ) -> tuple[Evidence, Cause | None] | None:
-        """None if the case does not fail in a fresh process."""
+        """The evidence and cause of one failure, or None if the case does not fail in a fresh process."""
         # Confirm. State that leaks from one run into the next shows only on a second run.
         if not (confirmed := confirmed or probe.confirm(example)):
             case = example.case._replace(options=example.case.options._replace(runs=3))
@@ -113,7 +113,7 @@ class Pipeline:
         if region and len(region.graph.nodes) < len(example.case.graph.nodes):
             part = Example(region, evaluate(region))
             example, confirmed = (part, again) if (again := probe.confirm(part)) else (example, confirmed)
-        # What x86 has too is examined there.
+        # If x86 has the failure too, examine it there, without the emulator.
         native = Experiment(probe, example, confirmed.verdict).natively()
         if native.example is not example and (again := probe.confirm(native.example)):
             example, confirmed = native.example, again
@@ -124,7 +124,8 @@ class Pipeline:
             quick = not thorough or bool(confirmed.verdict.trade)
             if quick and (known := self._look_up(Experiment(probe, example, confirmed.verdict))):
                 return self.memory.evidence_of(known.finding), known.cause
-            # Reduce. The second round is for a failure that leaned on what earlier cases left in the process.
+            # Reduce. The second round uses fresh processes, for a failure that depended on state from earlier
+            # cases.
             for fresh in (False, True):
                 shrinking = Shrinking(probe, example, confirmed, fresh)
                 fewer = shrinking.fewer_nodes()
@@ -147,7 +148,7 @@ class Pipeline:
         return evidence, evidence.finding.cause
 
     def _evidence(self, probe: Probe, example: Example, confirmed: Confirmed, minimal: bool) -> Evidence:
-        """A reduced failure as the known finding that it belongs to, or else as a new one."""
+        """The evidence for a reduced failure, under the known finding that it belongs to or a new id."""
         evidence = named(probe, example, confirmed, minimal)
         if example.case.graph is probe.original.graph:
             evidence = replace(evidence, given=probe.given)
@@ -160,7 +161,8 @@ class Pipeline:
             else:
                 causes = (cause_of(failure, new.passes),) if minimal or failure.verdict.trade else ()
                 finding = self.memory.index.named(replace(new, causes=causes), wanted)
-        except OutOfTime:  # It has no cause yet, so a later look must be able to replace it.
+        # It has no cause yet. Mark it as not minimal, so that a later triage can replace it.
+        except OutOfTime:
             finding = self.memory.index.named(replace(new, minimal=False))
         # A report gets pasted in public, so it names no memory error.
         public = Relations(one for one in self.memory.index.findings.values() if not one.memory_error)
@@ -174,7 +176,10 @@ class Pipeline:
 
     @contextmanager
     def _compared(self) -> Iterator[Sequence[Engine]]:
-        """The engines that a report is compared with. For a provider, its build's CPU provider is one."""
+        """Yield the engines that a report compares with.
+
+        For a provider, they include its build's CPU provider.
+        """
         others, own = self.others(), registry.parse(self.engine.spec)
         plain = self.engine.spec.replace(own.name, own.family, 1)
         if not self.engine.adapter.falls_back or any(other.spec == plain for other in others):
@@ -184,10 +189,10 @@ class Pipeline:
             yield (*others, cpu)
 
     def _needs_more(self, failure: Experiment, new: Finding, known: Known) -> bool:
-        """Whether a failure is another bug than a known one whose own case now passes.
+        """Whether the failure is a different bug from `known`, given that the known case now passes.
 
-        The known trigger is then not enough. The bug is only partly fixed if the failure needs nothing else
-        but an opset or a type.
+        Having the known trigger is then not enough. The failure counts as the same bug, partly fixed, only if
+        it needs nothing new except an opset or a dtype.
         """
         old = known.finding
         if old.trade or self.memory.case_of(old) is None or self.memory.fails_here(old):
@@ -226,7 +231,7 @@ class Pipeline:
         return stored
 
     def _among_newcomers(self, evidence: Evidence) -> Finding:
-        """The finding, compared with those that other processes have stored while it was described."""
+        """Compare the finding with those that other processes stored in the meantime, and settle its id."""
         finding, case, index = evidence.finding, evidence.case, self.memory.index
         was_known, new = finding.id in index.findings, self.memory.refresh()
         if was_known or not new or finding.private:
@@ -237,7 +242,10 @@ class Pipeline:
         return index.renamed(finding, known) if known else index.named(finding)
 
     def explain(self, failure: Experiment) -> Explained:
-        """Only the look-up, for each cause in turn. It takes a few runs, and stores nothing."""
+        """Look up each cause of a failure in turn, without reducing it.
+
+        This takes a few runs and stores nothing.
+        """
         causes: list[Known] = []
         rest: Experiment | None = failure
         with np.errstate(all="ignore"):
@@ -259,12 +267,16 @@ class Pipeline:
         return found
 
     def _look_up(self, failure: Experiment) -> Known | None:
-        """A known cause whose own case can stand for the failure, which then needs no reducing."""
+        """Return a known cause whose stored case can represent the failure, which then needs no reducing."""
         return self.memory.find(failure, lambda one: self._can_stand(one) and self._wanted(failure)(one))
 
     def _can_stand(self, finding: Finding) -> bool:
-        """A closed finding must be shown afresh before it counts as regressed. And under a `known.toml` of
-        format 1, only the id of its minimal case tells whether a published bug is listed there."""
+        """Whether the finding's stored case can represent a new failure, without that being reduced.
+
+        A closed finding cannot: it must be reproduced in full before it counts as regressed. Nor can an
+        unstored published bug under a `known.toml` of format 1, where only the minimal case's id shows
+        whether it is listed.
+        """
         place = self.memory.places[finding.id]
         if finding.trade:
             return True
@@ -276,7 +288,11 @@ class Pipeline:
         return place.finding.minimal and self.memory.fails_here(finding)
 
     def _wanted(self, failure: Experiment) -> Wanted:
-        """No finding may hide the failure, and what the baseline does not do is none of those that it has."""
+        """Return a filter for the findings that the failure may be counted under.
+
+        Skip findings that could hide a new bug. If the baseline does not share this failure, skip the
+        inherited findings too.
+        """
         case, verdict = failure.example.case, failure.verdict
         return lambda one: (
             not (
@@ -285,7 +301,7 @@ class Pipeline:
         )
 
     def is_news(self, case: Case, verdict: Verdict, given: Sequence[Array] | None = None) -> bool:
-        """Whether there is a baseline, and it does not fail like this."""
+        """Whether there is a baseline, and it does not fail on the case in this way."""
         return self.baseline is not None and not self.baseline.shares(case, verdict, given)
 
     def is_inherited(self, finding: Finding) -> bool:

@@ -30,7 +30,7 @@ _QUICK_HANG = 1.0
 
 
 class Confirmed(NamedTuple):
-    """A failure as fresh processes show it, how many of them did, and how many were tried."""
+    """A failure's verdict in fresh processes, with how many runs failed and how many were tried."""
 
     verdict: Verdict
     reproduced: int
@@ -38,19 +38,21 @@ class Confirmed(NamedTuple):
 
     @property
     def steady(self) -> bool:
-        """One quick run tells whether a changed case still has it."""
+        """Whether it fails every time and is not a hang, so that one quick run can test a changed case."""
         return self.verdict.kind != "hang" and self.reproduced == self.attempts
 
 
 class _WrongResult(NamedTuple):
-    """Outputs that were judged wrong, which took a pass of the kernels for each reading."""
+    """A cache of outputs that were judged wrong. Judging them took a pass of the kernels for each reading."""
 
     case: Case
     outputs: list[Array]
     verdict: Verdict
 
     def recurs(self, case: Case, outcome: Outcome) -> bool:
-        """Whether a run of the same case gave these very outputs. Disabling an optimiser excuses nothing."""
+        """Whether a run of the same case, perhaps with more optimisers disabled, gave exactly these
+        outputs.
+        """
         old = self.case
         return (
             case.graph is old.graph
@@ -64,7 +66,7 @@ class _WrongResult(NamedTuple):
 
 
 def after(seconds: float) -> Callable[[], bool]:
-    """Says whether that much time has passed."""
+    """Return a function that says whether `seconds` have passed since this call."""
     deadline = time.monotonic() + seconds
     return lambda: time.monotonic() > deadline
 
@@ -78,7 +80,7 @@ class Probe:
         stop: Callable[[], bool] = lambda: False,
         baseline: Baseline | None = None,
     ) -> None:
-        """With a `baseline`, a failure that it lacks must not shrink into one that it has."""
+        """With a `baseline`, a failure that the baseline lacks is never reduced to one that it has."""
         self.baseline = baseline
         self.engine = engine
         self.original = original
@@ -89,22 +91,24 @@ class Probe:
         self.tries = 1
         """How many runs a case gets in which to fail."""
         self.first_verdict: Verdict | None = None
-        """On the original, once that has been judged."""
+        """The verdict on the original case, once that has been judged."""
         self.ports: dict[str, Port] = {}
         self._quick_hang = _QUICK_HANG
         self._news = False
         self._wrong: _WrongResult | None = None
 
     def start_at(self, example: Example) -> None:
-        """Take the types of inner results from this case, which is the original or a part of it."""
+        """Record the types of the intermediate results of `example`, which is the original or a
+        part of it.
+        """
         self.ports = _inferred_ports(example)
 
     def confirm(self, example: Example, like: Verdict | None = None) -> Confirmed | None:
-        """How the case fails in fresh processes, or None if it does not.
+        """Run the case in fresh processes and return how it fails, or None if it does not.
 
         A flaky failure often shows three times running. So quick runs in the last process follow, and if any
-        run passes, more fresh processes measure how often it fails. A case that was reduced from a failure,
-        and must fail `like` it, is measured so if that failure was flaky.
+        run passes, more fresh processes measure the failure rate. A reduced case must fail in the same way as
+        `like`, and its rate is measured if the failure that it came from was flaky.
         """
         before, self.tries = self.tries, 1
         first = like is None
@@ -142,7 +146,10 @@ class Probe:
         return self.engine.optimisers
 
     def verdict(self, example: Example, *, fresh: bool = False, **options: object) -> Verdict:
-        """That of the first of `tries` runs to fail, or of the last. `options` replace those of the case."""
+        """Run the case up to `tries` times, and return the first failure or else the last verdict.
+
+        `options` replace those of the case.
+        """
         case = example.case._replace(options=example.case.options._replace(**options))  # type: ignore[arg-type]
         for _ in range(self.tries):
             if (verdict := self._run(example, case, fresh)).is_finding:
@@ -182,7 +189,7 @@ class Probe:
         return self.baseline is None or not self._news or not self.baseline.shares(example.case, like)
 
     def observe(self, example: Example, name: str) -> Array | None:
-        """What the engine computes for a result that our kernels cannot."""
+        """Return the value that the engine computes for a result that our kernels cannot compute."""
         if name not in self.ports:
             return None
         editor = Editor.of(example.case)
@@ -193,8 +200,11 @@ class Probe:
 
 
 def _inferred_ports(example: Example) -> dict[str, Port]:
-    """The types of the inner results. ONNX's inference itself dies on some invalid models, so only a model
-    with operators that we lack, which needs it, is given to it."""
+    """Return the types of the outputs and, where needed, of the intermediate results.
+
+    ONNX's shape inference crashes on some invalid models, so it runs only for operators that we have no
+    kernel for.
+    """
     case, expected = example
     ports = {port.name: port for port in case.graph.outputs}
     if expected.invalid or not expected.unknown or len(case.graph.nodes) < 2:
@@ -207,7 +217,7 @@ def _inferred_ports(example: Example) -> dict[str, Port]:
 
 
 def failure_of(engine: Engine, case: Case) -> Experiment | None:
-    """None if the case does not fail in any of several fresh processes."""
+    """Run the case in several fresh processes. Return its first failure, or None if it never fails."""
     probe, example = Probe(engine, case), Example(case, evaluate(case))
     for _ in range(3 if engine.support.slow_load else _TRIES):
         if (verdict := probe.verdict(example, fresh=True)).is_finding:

@@ -32,7 +32,7 @@ from onnxfuzz.triage.wording import family, message_of, says_the_same
 _NEEDS_ODD_VALUES = (Kind.INVALID, Kind.HAZARD, Kind.SPECIAL, Kind.EXTREME, Kind.LOSSLESS)
 _MOST_CAUSES = 4
 _ENOUGH_ELEMENTS, _MOST_DRAWS = 64, 6
-"""Other values for tiny operands are drawn several times, as a few may hide a bug by chance too."""
+"""Tiny operands get several draws of other values, because a few values may hide a bug by chance."""
 _SPREAD = 3
 """The standard deviation of the other values."""
 
@@ -45,7 +45,10 @@ class Met(NamedTuple):
 
 
 def bugs_met(engine: Engine, case: Case, verdict: Verdict, wrong: Sequence[WrongNode]) -> list[Met]:
-    """Each bug once, at the first node where it was confirmed. `verdict` and `wrong` are the judge's."""
+    """Return the published bugs that the model meets, each once, at the first node where it was confirmed.
+
+    `verdict` and `wrong` are the judge's results for the model.
+    """
     published = records(engine.name)
     if not published or verdict.kind in ("unsupported", "rejected"):
         return []
@@ -86,8 +89,11 @@ class _Search:
             )
 
     def try_sites(self, wrong: set[str]) -> None:
-        """Run each group of nodes that has the structure of a cause. Of groups that are alike, as a model's
-        layers are, only the first is run, and any that gives one of the `wrong` tensors."""
+        """Run each group of nodes that has the structure of a published cause.
+
+        Of groups that are alike, as a model's layers are, only the first is run, and any that produces one of
+        the `wrong` tensors.
+        """
         ops = {node.key for node in self.case.graph.all_nodes()}
         open_ = [(known, match) for known, match in self._open(bool(wrong)) if any(map(match.involves, ops))]
         if not open_:
@@ -110,8 +116,11 @@ class _Search:
                 )
 
     def _open(self, has_wrong_nodes: bool) -> Iterator[tuple[Known, Match]]:
-        """The causes that the model may still meet. One that runs has shown that it meets no error or crash,
-        and the judge has seen every unusual value that it has."""
+        """Yield the causes that the model may still meet.
+
+        If the model runs, it meets no error or crash. Causes that need unusual values are skipped unless a
+        node is wrong, because the judge has already seen every such value in the model.
+        """
         said = message_of(self.verdict)
         for finding in (record.finding for record in self.records.values()):
             for known in (Known(finding, cause) for cause in finding.causes if not cause.trade):
@@ -121,11 +130,14 @@ class _Search:
                     yield known, Match(known.cause, says_the_same(said, known.cause.site.message))
 
     def _failure(self, editor: Editor) -> tuple[Experiment, bool] | None:
-        """How a group fails, if it does, and whether it had its own operands."""
+        """Return how a group fails and whether that was with its own operands, or None if it does
+        not fail.
+        """
         tensors, rng = editor.tensors, np.random.default_rng(0)
         own = self._experiment(editor.seal()) if self.verdict.is_finding else None
         if own and own.fails:
-            # If the model does not fail so, the cut has caused it, as by making a shape known.
+            # If the whole model runs, an error here comes from cutting the group out, which can make a shape
+            # known.
             return (own, True) if own.verdict.kind == "mismatch" or not self.runs else None
         data = sorted(editor.fed.intersection(tensors) - steering(editor.nodes))
         size = sum(tensors[name].size for name in data)
@@ -141,7 +153,7 @@ class _Search:
     def _look_up(
         self, start: Experiment, locate: Callable[[list[Node]], Culprit], *, own_values: bool = True
     ) -> None:
-        """Note each cause of a failure in turn. `locate` finds the first of some nodes in the model."""
+        """Record each published cause of a failure. `locate` maps suspect nodes to a node of the model."""
         failure: Experiment | None = start
         for _ in range(_MOST_CAUSES):
             if failure is None or not failure.fails:
@@ -159,7 +171,9 @@ class _Search:
         return Experiment(probe, example)
 
     def _is_here(self, finding: Finding, failure: Experiment) -> bool:
-        """Whether this release has the bug: its own case still fails, and at the failure's place."""
+        """Whether this release has the bug: the bug's own case still fails, at the same place as
+        `failure`.
+        """
         memory = self.memory
         if finding.trade or memory.case_of(finding) is None:
             return True
@@ -167,7 +181,7 @@ class _Search:
 
 
 def _suspects(known: Known, failure: Experiment) -> list[Node]:
-    """The nodes of a failure, with those first that are most likely to be the cause's place."""
+    """Return the nodes of a failure, starting with those most likely to have the cause."""
     match, facts = Match(known.cause, said=True), failure.facts
     triggers = [fact.at for c in known.cause.trigger if c.op for fact in match.finder(c)(facts)]
     judged = [failure.verdict.node.index] if failure.verdict.node else []
@@ -177,7 +191,9 @@ def _suspects(known: Known, failure: Experiment) -> list[Node]:
 
 
 def _first_among(nodes: Sequence[Node], origins: Sequence[int], suspects: list[Node]) -> Culprit:
-    """A node keeps the names of its results when it is cut out, unless an edit has replaced it."""
+    """Find the first suspect in the model by its result names, which a node keeps unless an edit
+    replaced it.
+    """
     places = {node.outputs: index for index, node in enumerate(nodes)}
     index = next((places[node.outputs] for node in suspects if node.outputs in places), 0)
     return Culprit(nodes[index].name, nodes[index].op, origins[index])
@@ -188,11 +204,12 @@ def _needs_odd_values(known: Known) -> bool:
 
 
 def _other_values(like: Array, rng: np.random.Generator) -> Array:
-    """Ordinary values of the same type and shape."""
+    """Draw ordinary values with the type and shape of `like`."""
     drawn = np.asarray(rng.standard_normal(like.shape) * _SPREAD)
     if like.dtype == BOOL:
         return np.asarray(drawn > 0)
     if like.dtype in LIMITS:
-        whole = np.copysign(np.ceil(np.abs(drawn)), drawn)  # None is zero, which may be a divisor.
+        # Round away from zero, because the value may be a divisor.
+        whole = np.copysign(np.ceil(np.abs(drawn)), drawn)
         return np.asarray(whole if LIMITS[like.dtype][0] else np.abs(whole)).astype(like.dtype)
     return drawn.astype(like.dtype) if like.dtype in FORMATS else like

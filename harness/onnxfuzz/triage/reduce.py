@@ -29,16 +29,16 @@ class Stopped(Exception):
 class _Pass(NamedTuple):
     reducer: Reducer
     exposes: bool = False
-    """A candidate that passes is tried again with other values, in case the old ones merely hid the flaw."""
+    """Whether a candidate that passes is tried again with other values, in case the old ones hid the flaw."""
     costly: bool = False
-    """It is not repeated when only values have changed since its last run."""
+    """Whether the pass is slow, and so is not repeated when only values have changed since its last run."""
 
 
 class Minimiser:
     """Greedy reduction towards one canonical case per cause.
 
-    A candidate never has a danger (see `Facts`) that the case before it lacked, and the predicate says
-    whether it fails in the same way. Together they keep a failure from sliding into another.
+    A candidate never has a danger (see `Needs`) that the case before it lacked, and the predicate says
+    whether it fails in the same way. Together these rules keep a failure from turning into a different one.
     """
 
     def __init__(
@@ -51,9 +51,9 @@ class Minimiser:
         ports: Mapping[str, Port] | None = None,
         observe: Callable[[Example, str], Array | None] = lambda example, name: None,
     ) -> None:
-        """`by_value` says that the failure is a wrong value, which plainer operands may merely hide.
+        """`by_value` says that the failure is a wrong value, which simpler operands may merely hide.
 
-        `rewritten` says that it needs an optimiser, whose rules often take any operator of a kind.
+        `rewritten` says that the failure needs an optimiser, whose rules often accept any operator of a kind.
         """
         self.best = example
         self._still_fails = still_fails
@@ -102,17 +102,17 @@ class Minimiser:
             self._reduce(self._node_passes)
 
     def run(self) -> bool:
-        """Reduce `best`, and say whether that came to its end."""
+        """Reduce `best`. Return False if time ran out before the reduction finished."""
         try:
             self._reduce(self._passes)
-            # This comes after the passes, which could otherwise slide into the loss of a lossy rewrite.
+            # Lossy rewrites go back on last. Otherwise the passes could mistake their error for the failure.
             self._reduce([_Pass(options.default_rewrites)])
         except Stopped:
             return False
         return True
 
     def _reduce(self, passes: Sequence[_Pass]) -> None:
-        """Start again after each pass that changes the case, so a pass runs when those before it are done."""
+        """Run the passes in order, and restart from the first whenever one changes the case."""
         with np.errstate(all="ignore"):
             while any(map(self._exhaust, passes)):
                 pass
@@ -131,7 +131,7 @@ class Minimiser:
 
     def _candidates(self, one: _Pass) -> Iterator[Example]:
         reducer = one.reducer
-        # What was inside a function or a graph goes by another name once it is out, and is not new.
+        # Inlining a function or a nested graph renames its dangers, so they must not count as new.
         dangers = None if reducer in (nested.less_nesting, nested.plainer_functions) else self._dangers
         for _, editor in reducer(self.best):
             editor.prune()
@@ -142,7 +142,7 @@ class Minimiser:
             if candidate is None or (retyped and other_arithmetic(self.best, candidate)):
                 continue
             versions = chain([] if tried else [candidate], self._exposed(candidate) if one.exposes else ())
-            # Large values, given to a choice that the case did not have, may wake a flaw of that choice.
+            # A new attribute choice combined with large values may trigger a different flaw.
             risky = reducer is attributes.fewer_attributes and self._by_value
             if risky and not choices_of(editor) <= choices_of(Editor.of(self.best.case)):
                 yield from (v for v in versions if LARGE_VALUES not in facts_of(v).incidental)
@@ -156,10 +156,11 @@ class Minimiser:
         return True
 
     def _exposed(self, candidate: Example) -> Iterator[Example]:
-        """The candidate with room and with generic values.
+        """Yield the candidate with its short axes lengthened and with generic values.
 
-        A forget gate's flaw shows with an initial cell state, or else from the second step on. Without this,
-        the same cause would keep the operand in one run and the second step in another, and get two names.
+        A flaw in an LSTM's forget gate shows with an initial cell state, or else from the second step on.
+        Without this, one run would keep the operand and another the second step, and the cause would get two
+        ids.
         """
         large = LARGE_VALUES in facts_of(self.best).incidental
         styles = ["unit", "small", "whole", *(["large", "huge", "huge", "wide"] if large else ["unit"])]
@@ -185,7 +186,7 @@ class Minimiser:
 def neighbours(
     example: Example, ports: Mapping[str, Port], wanted: Callable[[Editor], bool] = lambda editor: True
 ) -> Iterator[tuple[str, Example]]:
-    """Every valid and `wanted` case that is one step simpler, the smallest changes first."""
+    """Yield every valid and `wanted` case that is one step simpler, the smallest changes first."""
     dangers = risks_of(example)
     reducers: tuple[Reducer, ...] = (
         values.ordinary_values,
@@ -205,7 +206,10 @@ def neighbours(
 
 
 def admitted(editor: Editor, before: Example, dangers: frozenset[str] | None) -> Example | None:
-    """The edited case, unless it has a danger besides `dangers`, which are those of the case `before`."""
+    """Seal the edited case. Return None if it is unusable, or has a danger that is not in `dangers`.
+
+    `dangers` are those of the case `before`, or None to allow any.
+    """
     editor.prune()
     if not editor.nodes or not editor.outputs:
         return None
@@ -213,14 +217,15 @@ def admitted(editor: Editor, before: Example, dangers: frozenset[str] | None) ->
     if candidate.expected.unknown and not before.expected.unknown:
         return None
     if before.expected.invalid and not candidate.expected.invalid:
-        return candidate  # The kernels never got as far as the hazards of the invalid one.
+        # The kernels stopped at the invalid node, so the earlier case's hazards are unknown.
+        return candidate
     if candidate.expected.invalid and not before.expected.invalid:
         return None
     return candidate if dangers is None or risks_of(candidate) <= dangers else None
 
 
 def _fingerprint(editor: Editor) -> int:
-    """Call `prune` first. It is far cheaper than sealing, and reducers offer most cases several times."""
+    """Hash a pruned editor, to skip the many repeated candidates. This is far cheaper than sealing."""
     leaves = frozenset(
         (k, _plain(x), k in editor.fed, editor.symbolic.get(k)) for k, x in editor.tensors.items()
     )

@@ -13,7 +13,7 @@ from onnxfuzz.triage.probe import Probe
 from onnxfuzz.triage.reduce import Stopped
 
 _FEW_NODES, _FEW_BYTES = 16, 1 << 20
-"""Up to here a case is minimised whole. A flaw that shows only among its neighbours then keeps its id."""
+"""A case within these limits is minimised whole, so a flaw that needs neighbouring nodes keeps its id."""
 
 
 def starting_points(probe: Probe) -> Iterator[Example]:
@@ -41,7 +41,7 @@ def starting_points(probe: Probe) -> Iterator[Example]:
             probe.first_verdict = verdict
         region = Example(verdict.region, evaluate(verdict.region)) if verdict.region else None
         if region is None or not probe.verdict(region).is_finding:
-            # A small case that passed may be flaky, which is worth the tries.
+            # A small case that passed may be flaky, so it is worth trying again.
             if first and (verdict.is_finding or is_minimised_whole(case)):
                 yield Example(case, evaluate(case))
             return
@@ -55,7 +55,7 @@ def is_minimised_whole(case: Case) -> bool:
 
 
 def _with_right_results(case: Case, region: Example) -> Case | None:
-    """The rest of the model, which is fed what the region should have given."""
+    """Return the rest of the model, with the region's correct results fed as inputs."""
     graph, names = case.graph, [port.name for port in region.case.graph.outputs]
     others = [node for node in graph.nodes if set(names).isdisjoint(node.outputs)]
     outputs = tuple(port for port in graph.outputs if port.name not in names)

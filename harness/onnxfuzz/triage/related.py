@@ -23,7 +23,7 @@ class Related(NamedTuple):
 
 
 class Relations:
-    """Among some findings. A relation is a hint for people, and decides nothing."""
+    """An index of findings by site and trigger. A relation is a hint for people, and decides nothing."""
 
     def __init__(self, findings: Iterable[Finding]) -> None:
         self._sharing: dict[tuple[object, ...], list[Finding]] = defaultdict(list)
@@ -32,7 +32,7 @@ class Relations:
                 self._sharing[key].append(finding)
 
     def of(self, finding: Finding) -> list[Related]:
-        """At most five, and first those that share both."""
+        """Return up to five related findings, starting with those that share both site and trigger."""
         shared: dict[tuple[str, str], set[str]] = defaultdict(set)
         for key in _keys(finding):
             for other in self._sharing.get(key, ()):
@@ -43,7 +43,7 @@ class Relations:
 
 
 def _keys(finding: Finding) -> Iterator[tuple[object, ...]]:
-    """A site is an optimiser, or else the operators. A trigger is a cause's most telling condition."""
+    """Yield a finding's sites (optimisers, or else operators) and the first condition of each trigger."""
     for cause in finding.causes:
         for site in cause.site.passes or [frozenset(cause.site.ops)] * bool(cause.site.ops):
             yield "site", finding.engine, site

@@ -20,11 +20,14 @@ from onnxfuzz.triage.wording import family
 
 _RUNS, _MOST_RUNS = 30, 300
 _EXPECTED_FAILURES = 10
-"""A flaky case runs often enough to fail this many times, so it passes them all once in 20,000 nights."""
+"""A flaky case is run until this many failures are expected, so it passes by luck once in 20,000 nights."""
 
 
 def own_engine(finding: Finding) -> str:
-    """The finding's engine as a spec. A stored name never chooses a command, interpreter or release."""
+    """Return the finding's engine as a spec.
+
+    Refuse a name that would choose a command, interpreter or release.
+    """
     spec = registry.parse(finding.engine)
     if spec.name != finding.engine or spec.family == "exec":
         raise BadInput(f"finding {finding.id} names the engine {finding.engine!r}: choose one with --engine")
@@ -36,7 +39,10 @@ def private_folder(reports: Path, finding_id: str) -> Path:
 
 
 def failing_case(stored: Stored) -> Loaded:
-    """The case that shows a finding. `Stored.case` of a private one is a disguise, which passes."""
+    """Return the case that shows a finding.
+
+    For a private finding, `Stored.case` is a disguise that passes.
+    """
     name = stored.finding.id
     if not stored.finding.private:
         return Generated(name, stored.case(), stored.given())
@@ -53,7 +59,10 @@ def replay(engine: Engine, stored: Stored) -> Verdict:
 
 
 def replay_counted(engine: Engine, stored: Stored) -> tuple[Verdict, int]:
-    """One pass proves little, since a finding may be flaky although it has failed every time so far."""
+    """Replay a finding, and return the verdict and the number of runs.
+
+    It may be run many times, since a finding can be flaky although it has failed every time so far.
+    """
     finding, loaded = stored.finding, failing_case(stored)
     most = _RUNS if stored.state not in CLOSED or finding.memory_error else 1
     if finding.flaky:
@@ -66,7 +75,10 @@ def replay_counted(engine: Engine, stored: Stored) -> tuple[Verdict, int]:
 def first_failure(
     engine: Engine, case: Case, given: Sequence[Array] | None, most: int
 ) -> tuple[Verdict, int]:
-    """The first failure, or else the last verdict, and the number of runs, each in a fresh process."""
+    """Run the case in up to `most` fresh processes.
+
+    Return the first failure or last verdict, and the count.
+    """
     runs = 0
     while True:
         engine.refresh()
@@ -95,5 +107,5 @@ def _at_other_opsets(case: Case) -> Iterator[Case]:
 
 
 def shows_fixed(finding: Finding, verdict: Verdict) -> bool:
-    """A case that did not run, or whose wrong values went unjudged this time, proves nothing."""
+    """Whether `verdict` proves the finding fixed. An unsupported case, or unjudged wrong values, do not."""
     return verdict.kind in ("ok", "rejected") or (verdict.kind == "unchecked" and finding.kind != "mismatch")

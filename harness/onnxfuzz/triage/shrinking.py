@@ -21,12 +21,12 @@ Finder = Callable[[Facts], list[Fact]]
 
 
 class Shrinking:
-    """The minimiser, held to the manner of a failure and to its site: the optimisers that it needs."""
+    """A minimiser that keeps the manner of a failure, and the optimisers that the failure needs."""
 
     def __init__(
         self, probe: Probe, example: Example, confirmed: Confirmed, fresh: bool, barred: Sequence[Finder] = ()
     ) -> None:
-        """No smaller case may have a fact that one of `barred` finds."""
+        """Each function in `barred` finds facts that a reduced case must not have."""
         self._barred = barred
         self.probe, self.example, self.fresh, self.like = probe, example, fresh, confirmed.verdict
         optimised = confirmed.steady and needs_optimiser(probe, example, self.like)
@@ -36,19 +36,20 @@ class Shrinking:
             example,
             self._still_fails,
             by_value=family(self.like.symptom) == "wrong value",
-            # None is at fault as long as two optimisers would each do the harm.
+            # `at_fault` is empty while either of two optimisers would cause the failure, so it is not used
+            # here.
             rewritten=optimised and bool(probe.engine.optimisers),
             ports=probe.ports,
             observe=probe.observe,
         )
 
     def fewer_nodes(self) -> Example | None:
-        """The first stage, which is quick. None if no node could go."""
+        """Run the quick first stage. Return the smaller case, or None if no node could be removed."""
         self.minimiser.drop_nodes()
         return None if self.minimiser.best is self.example else self.minimiser.best
 
     def finish(self) -> tuple[Example, bool]:
-        """The smallest case, and whether minimisation came to its end."""
+        """Return the smallest case, and whether minimisation finished in time."""
         finished = self.minimiser.run()
         return self.minimiser.best, finished
 
@@ -65,10 +66,10 @@ class Shrinking:
 
 
 def gained(cause: Cause, found_in: Case, before: Example) -> list[Finder]:
-    """The attributes and types in a cause's trigger that a case lacked before it was reduced.
+    """Return finders for the trigger's attributes and dtypes that the case lacked `before` it was reduced.
 
-    The minimiser exchanges those freely, and so can turn a new bug's case into that of a known one. Those
-    do not count which the cause itself got by such an exchange: the case that it was `found_in` lacks them.
+    The minimiser changes those freely, and so can turn a new bug's case into that of a known one. A condition
+    does not count if the known cause also got it that way, that is, if the case it was `found_in` lacks it.
     """
     match, facts, first = Match(cause), Facts(before), Facts(Example(found_in, evaluate(found_in)))
     finders = (match.finder(one) for one in cause.trigger if one.kind in (Kind.ATTRIBUTE, Kind.DTYPE))
@@ -76,10 +77,10 @@ def gained(cause: Cause, found_in: Case, before: Example) -> list[Finder]:
 
 
 def earlier_failure(probe: Probe, minimal: Example, like: Verdict) -> Example | None:
-    """A first part of the minimal case that fails in another manner.
+    """Return a prefix of the minimal graph that fails in a different manner, if there is one.
 
     A wrong shape makes the next node raise an error, and a wrong index makes it crash. As the case is
-    minimal, that node passes on right operands, so the earlier failure is the cause.
+    minimal, that node passes on correct operands, so the earlier failure is the cause.
     """
     for editor in beginnings(minimal):
         part = editor.seal()
@@ -89,7 +90,10 @@ def earlier_failure(probe: Probe, minimal: Example, like: Verdict) -> Example | 
 
 
 def tidied(probe: Probe, example: Example, like: Verdict) -> Example:
-    """With no optimiser left disabled, and a lone node's operands named as the specification names them."""
+    """Re-enable all optimisers, and give a lone node's operands the specification's names.
+
+    Return the case unchanged if that would change the failure.
+    """
     case = example.case._replace(options=example.case.options._replace(disabled=()))
     node = case.graph.nodes[0]
     sig = signature(OPS[node.key], case.graph.opset) if node.key in OPS else None

@@ -25,7 +25,7 @@ _WINDOW_BYTES = 48 << 20
 _MOST_NODES = 24
 
 Group = tuple[int, ...]
-"""Places of nodes in the graph, in order."""
+"""The indices of some nodes in the graph, in ascending order."""
 
 
 class Sites:
@@ -77,7 +77,7 @@ class Sites:
                 yield nodes
 
     def structure(self, group: Group) -> str:
-        """The same for the groups that differ only in their names, weights and scales, as layers do."""
+        """A key that is equal for groups that differ only in names, weights and scales, as layers do."""
         numbers: dict[str, int] = {}
         parts: list[object] = []
         for node in map(self.nodes.__getitem__, group):
@@ -89,7 +89,7 @@ class Sites:
         return repr(parts)
 
     def cut_out(self, groups: Collection[Group]) -> Iterator[Editor]:
-        """Each group with the operands that it has in the model."""
+        """Yield each group as a model of its own, with the operand values that it has in the whole model."""
         regions = [Region(group, tuple(self._operands(group)), ()) for group in groups]
         for window in self._windows(regions):
             names = [name for region in window for name in region.operands]
@@ -102,7 +102,9 @@ class Sites:
                     yield editor
 
     def _telling_values(self, name: str, x: Array) -> object:
-        """Shapes, axes and whole numbers such as an exponent count. Of a scale, only the sign does."""
+        """Return what `structure` compares of a tensor: shapes, axes, a whole scalar, or the sign
+        of a scale.
+        """
         if name in self.facts.steers and x.size <= _FEW_ELEMENTS:
             return x.tolist()
         if x.size != 1 or name in self._variable or x.dtype not in FORMATS:
@@ -120,7 +122,7 @@ class Sites:
         return group
 
     def _is_light(self, index: int) -> bool:
-        """A node with large weights costs more to judge than all the rest of a group."""
+        """Whether the node has no large weights, which would cost more to judge than the rest of a group."""
         constants = self.case.graph.constants
         return all(constants[x].size <= _LIGHT_ELEMENTS for x in reads(self.nodes[index]) if x in constants)
 
@@ -135,7 +137,10 @@ class Sites:
         return [name for name in read if self._makers.get(name) not in group]
 
     def _editor(self, group: Group, values: dict[str, Array]) -> Editor | None:
-        """None if an operand is not known. What the rest of the model reads is an output."""
+        """Cut a group out, with what the rest of the model reads as outputs.
+
+        None if an operand is unknown.
+        """
         operands = self._operands(group)
         if not values.keys() >= set(operands):
             return None
@@ -201,7 +206,7 @@ class Sites:
 
 
 def _as_written(editor: Editor) -> Case:
-    """The case without the cost of its kernels, for its structure alone."""
+    """Build the case without running the kernels, for callers that need only its structure."""
     fed = {name: x for name, x in editor.tensors.items() if name in editor.fed}
     inputs = [Port(name, x.dtype, None if name in editor.symbolic else x.shape) for name, x in fed.items()]
     constants = {name: x for name, x in editor.tensors.items() if name not in fed}

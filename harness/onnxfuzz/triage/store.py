@@ -36,7 +36,7 @@ class _Sighting:
     state: str
     """One of `CLOSED` once a replay did not show the finding, and "regressed" once it failed after that."""
     under: str
-    """The entry of `known.toml` at the time. Marking the finding anew voids the sighting, with no clocks."""
+    """The finding's entry in `known.toml` at the time. A new mark changes it, and so voids this sighting."""
     reason: str = ""
 
 
@@ -46,7 +46,7 @@ def finding_text(finding: Finding, options: dict[str, Any], defined: bool) -> st
 
 
 def ranked(findings: Iterable[Stored]) -> list[Stored]:
-    """The most severe first. Flaky ones, and those that need a special value, follow their peers."""
+    """Sort the most severe first. Within a severity, flaky findings and those with special values go last."""
 
     def rank(one: Finding) -> tuple[Any, ...]:
         return -SEVERITIES.index(one.severity), one.flaky, bool(one.special), one.title, one.id
@@ -55,10 +55,15 @@ def ranked(findings: Iterable[Stored]) -> list[Stored]:
 
 
 class Store:
-    """Safe to use from several processes at once. Nothing is created until something is stored."""
+    """The findings on disk.
+
+    Several processes may use it at once. It creates nothing until it stores something.
+    """
 
     def __init__(self, reports: Path) -> None:
-        """Raises `BadInput` if a user's file is where we keep our state, so a command stops as it starts."""
+        """Raise `BadInput` if a user's file is where we keep our state, so that a command stops at
+        its start.
+        """
         self.reports = reports
         self.folder = reports / "findings"
         self.known_path = reports / "known.toml"
@@ -70,7 +75,7 @@ class Store:
         self.reload()
 
     def reload(self) -> None:
-        """Take up what others have marked or seen since."""
+        """Read `known.toml` and `sightings.json` again, as other processes may have changed them."""
         decisions = read_decisions(self.known_path)
         self.known, self.catalogue, self.known_format = (
             decisions.entries,
@@ -90,16 +95,19 @@ class Store:
         require_ours(path)
 
     def ids(self) -> set[str]:
-        """Of the findings that open. A damaged one is left out, so that finding it again mends it."""
+        """Return the ids of the findings that open.
+
+        A damaged one is left out, so finding it again repairs it.
+        """
         return {stored.finding.id for stored in self._open_each(self._folders().values())}
 
     def all(self) -> list[Stored]:
-        """Ranked. Those that do not open go to `problems`."""
+        """Return every stored finding, most severe first. Those that cannot be opened go to `problems`."""
         self.reload()
         return ranked(self._open_each(self._folders().values()))
 
     def names(self) -> set[str]:
-        """The ids of the folders, none of which is opened."""
+        """Return the ids of the findings' folders, without opening them."""
         return set(self._folders())
 
     def published(self, engine: str | None = None) -> list[Stored]:
@@ -115,7 +123,7 @@ class Store:
         return sorted(found, key=lambda stored: len(stored.path.parts))
 
     def get(self, prefix: str) -> Stored:
-        """By the start of any of its ids: a stored finding, or one under `upstream/`, or a published one."""
+        """Look up a stored, upstream or published finding by a prefix of any of its ids."""
         name = self.resolve(prefix)
         if (stored := self.find(name)) is None:
             raise BadInput(
@@ -124,7 +132,7 @@ class Store:
         return stored
 
     def find(self, name: str) -> Stored | None:
-        """`get` for a whole id. None if only `known.toml` has it."""
+        """Like `get`, but for a whole id. Return None if no finding has it, even if `known.toml` lists it."""
         if folder := self._folders().get(name):
             return self._open_patiently(folder)
         findings = self._everything()
@@ -132,7 +140,10 @@ class Store:
         return next(chain(own, (one for one in findings if name in one.ids)), None)
 
     def resolve(self, prefix: str) -> str:
-        """The one id that starts with `prefix`. Those that are stored or listed here go before all others."""
+        """Return the one id that starts with `prefix`.
+
+        Ids stored here or listed in `known.toml` take priority.
+        """
         names = {*self._folders(), *self.known}
         if prefix in names:
             return prefix
@@ -159,7 +170,7 @@ class Store:
         return finding.joined([label]) if self.known_format == 1 and label in self.known else finding
 
     def amend(self, finding_id: str, aliases: Iterable[str] = (), causes: Iterable[Cause] = ()) -> Stored:
-        """Add to a stored finding what has been learnt of it since."""
+        """Add aliases and causes to a stored finding."""
         self._change(finding_id, lambda old: old.joined(aliases, causes))
         return self.get(finding_id)
 
@@ -205,7 +216,9 @@ class Store:
                 sightings.pop(name, None)
 
     def wants(self, finding: Finding) -> bool:
-        """Whether `finding` should replace what has its id: nothing, a wreck, a larger or an earlier case."""
+        """Whether `finding` should be stored: its id is free, or the stored copy is damaged, not minimal or
+        older.
+        """
         folder = self._folders().get(finding.id)
         if folder is None:
             return True
@@ -218,7 +231,10 @@ class Store:
             return True
 
     def add(self, finding: Finding, write: Callable[[Path], None], *, replace: bool = False) -> Stored:
-        """Have `write` fill a scratch folder, and put that in place in one step, if it is wanted."""
+        """Store a finding if `wants` or `replace` says so.
+
+        `write` fills a scratch folder, which is then renamed.
+        """
         if self.wants(finding) or replace:
             with contents.scratch_folder(self.folder / finding.id) as scratch:
                 write(scratch)
@@ -231,7 +247,10 @@ class Store:
         return self.get(finding.id)
 
     def copy_in(self, stored: Stored) -> Stored:
-        """Take a finding from another of our own stores, if it is wanted. Added files stay behind."""
+        """Copy a finding from another of our stores if `wants` says so.
+
+        Files that a user added are not copied.
+        """
         return self.add(stored.finding, lambda scratch: contents.copy(stored.path, scratch))
 
     def remove(self, finding_id: str) -> None:
@@ -242,7 +261,7 @@ class Store:
         return contents.by_id(self.folder)
 
     def open(self, folder: Path) -> Stored:
-        """A finding's folder, here or anywhere else."""
+        """Open a finding's folder, which need not be in this store."""
         path = folder / "finding.json"
         document = read_document(path, FINDING_FORMAT)
         finding = build(Finding, document, path)
@@ -262,7 +281,10 @@ class Store:
         return Stored(finding, standing.state, path, entry, defined, reason=standing.reason)
 
     def _standing(self, finding_id: str) -> tuple[Entry | None, _Sighting]:
-        """What is decided of any of a finding's ids, and its state. A later sighting sets the state."""
+        """Return the `known.toml` entry for any of a finding's ids, and its state.
+
+        A later sighting overrides it.
+        """
         finding = self._opened.get(finding_id)
         record = record_of(finding) if finding else None
         ids = (*(finding.ids if finding else [finding_id]), *(record.finding.ids if record else ()))
@@ -279,7 +301,7 @@ class Store:
         return [*self._open_each(self._folders().values()), *self.upstream(), *self.published()]
 
     def _open_patiently(self, folder: Path) -> Stored:
-        """A folder is missing for a moment while a writer replaces it, so look again under the lock."""
+        """Open a folder, and on failure try again under the lock, as a writer may be replacing the folder."""
         try:
             return self.open(folder)
         except BadInput:

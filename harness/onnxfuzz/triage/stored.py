@@ -37,15 +37,15 @@ class Stored:
     finding: Finding
     state: str
     path: Path
-    """Its folder; for a published bug that has not been met here, the file of its case."""
+    """The finding's folder. For a published bug that has not been met here, this is the file of its case."""
     entry: Entry | None = None
     """What `known.toml` says of it."""
     defined: bool = False
     """The case is valid and its result is defined, so that a clean error is a failure too."""
     aside: bool = False
-    """The run was about other operators."""
+    """Whether it is set aside, because `--op` limited the run to other operators."""
     unseen: bool = False
-    """This run was the first to see it."""
+    """Whether this run was the first to see it."""
     remark: str = ""
     """Why it is not inherited: a sentence on what the baseline does with its case."""
     reason: str = ""
@@ -67,12 +67,12 @@ class Stored:
 
     @property
     def record(self) -> Record | None:
-        """The published bug that it is."""
+        """The catalogue's record of this bug, if it is published."""
         return record_of(self.finding)
 
     @property
     def ids(self) -> tuple[str, ...]:
-        """All that it goes by."""
+        """Every id and alias of the finding and of its published record."""
         return (*self.finding.ids, *(self.record.finding.ids if self.record else ()))
 
     def as_json(self) -> dict[str, Any]:
@@ -122,10 +122,10 @@ class Stored:
 
 
 def marked_unseen(findings: Iterable[Stored], before: Container[str]) -> list[Stored]:
-    """`before` has the ids of the findings that were stored when the run began."""
+    """Set `unseen` on each finding whose id is not in `before`, the ids stored when the run began."""
     return [replace(one, unseen=one.finding.id not in before) for one in findings]
 
 
 def news_first(findings: Iterable[Stored]) -> list[Stored]:
-    """Those that fail the run, then the inherited bugs that were never seen before, then the others."""
+    """Sort the findings: those that fail the run, then newly discovered inherited bugs, then the others."""
     return sorted(findings, key=lambda one: (not one.fails, not one.discovered))

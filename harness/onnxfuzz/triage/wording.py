@@ -1,4 +1,4 @@
-"""What is left of a message, or of a failure, when all that varies from case to case is taken out."""
+"""Normalising error messages and failures, by removing everything that varies from case to case."""
 
 import re
 from difflib import SequenceMatcher
@@ -13,12 +13,15 @@ _OPERATOR = re.compile(rf"\b(?:[A-Z]\w*)?(?:{'|'.join(op.name for op in OPS.valu
 _WRAPPERS = re.compile(
     r".*(?:Status Message:|InferenceError\]|\(op_type:[^)]*\):|during initialization:)", re.S
 )
-"""What the graphs and functions around a node put before its own message."""
+"""Matches the prefixes that enclosing graphs and functions add to a node's own message."""
 _FOOTNOTE = re.compile(r"(metadata )*Metadata omitted Use show_meta True in script method to show it")
 """TVM adds this to any message that prints a constant. Stored causes may hold it."""
 _ALIKE = 0.8
 _BY_CHANCE = {"unwritten output": "wrong value", "memory error": "SIGSEGV"}
-"""Whether stale memory holds the poison is chance, and so is whether an empty tensor's pointer is null."""
+"""Maps a symptom to another that the same flaw gives by chance.
+
+Stale memory may or may not hold the poison, and an empty tensor's pointer may or may not be null.
+"""
 
 
 def wording(message: str) -> str:
@@ -33,7 +36,7 @@ def wording(message: str) -> str:
 
 @lru_cache(maxsize=256)
 def complaint(message: str) -> str:
-    """The `wording` without operators, which a runtime names also when any of them would do."""
+    """Return the `wording` without operator names, since a runtime names one even when any would fail."""
     first = message.partition("\n(op_type:")[0]  # The readers of a node that fails add errors of their own.
     own = _WRAPPERS.sub("", first).strip() or message
     return " ".join(_OPERATOR.sub("", wording(own)).split())
@@ -41,8 +44,10 @@ def complaint(message: str) -> str:
 
 @lru_cache(maxsize=1 << 12)
 def says_the_same(one: str, other: str) -> bool:
-    """Of two complaints that say something. They may differ in a few words, such as a runtime's own name for
-    an operator."""
+    """Whether two complaints are nearly the same. `other` must have at least three words.
+
+    They may differ in a few words, such as a runtime's own name for an operator.
+    """
     first, second = (_FOOTNOTE.sub("", text).split() for text in (one, other))
     return len(second) > 2 and SequenceMatcher(None, first, second, autojunk=False).ratio() >= _ALIKE
 
@@ -60,9 +65,9 @@ def message_of(verdict: Verdict) -> str:
 
 
 def manner(verdict: Verdict) -> tuple[str, str, str]:
-    """How a case fails on one build: its symptom, the runtime's words, and the place in the source.
+    """Return how a case fails on one build: its symptom, the runtime's message and the source location.
 
-    The minimiser keeps to one manner; one cause can show in several.
+    The minimiser keeps the manner fixed, but one cause can show in several manners.
     """
     if not verdict.is_finding:
         return "", verdict.kind, ""

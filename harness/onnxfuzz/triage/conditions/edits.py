@@ -18,7 +18,10 @@ from onnxfuzz.triage.conditions.facts import Facts
 
 
 def alone(facts: Facts, index: int) -> Editor | None:
-    """The node by itself, on the operands that it has in the case. None if our kernels lack one."""
+    """Return a case of just this node, with the operand values that it has here.
+
+    Return None if our kernels could not compute an operand.
+    """
     editor, node = facts.copy(), facts.nodes[index]
     for name in filter(None, node.inputs):
         if name not in editor.tensors and not make_leaf(facts, editor, name):
@@ -28,7 +31,10 @@ def alone(facts: Facts, index: int) -> Editor | None:
 
 
 def excised(facts: Facts, indices: list[int]) -> Editor | None:
-    """The rest of the case, with these nodes' right results fed. What they read becomes an output."""
+    """Return the case without these nodes.
+
+    Their correct results become leaves, and their operands outputs.
+    """
     editor, nodes = facts.copy(), [facts.nodes[index] for index in indices]
     editor.nodes = [node for index, node in enumerate(facts.nodes) if index not in indices]
     read = {name for node in editor.nodes for name in node.inputs}
@@ -41,7 +47,10 @@ def excised(facts: Facts, indices: list[int]) -> Editor | None:
 
 
 def make_leaf(facts: Facts, editor: Editor, name: str, leaf: str = "") -> bool:
-    """A result of constants alone becomes a constant, as a runtime would fold it."""
+    """Store the value of the result `name` as a leaf, called `leaf` if that is given. False if it is unknown.
+
+    A result that depends only on constants becomes a constant, as a runtime would fold it.
+    """
     value = facts.example.expected.values.get(name)
     if not isinstance(value, Bounds):
         return False
@@ -55,7 +64,7 @@ def make_leaf(facts: Facts, editor: Editor, name: str, leaf: str = "") -> bool:
 
 
 def _leaves_under(facts: Facts, names: list[str] | tuple[str, ...]) -> list[str]:
-    """The tensors from which these are computed."""
+    """Return the leaf tensors from which the tensors `names` are computed."""
     needed = set(names)
     for node in reversed(facts.nodes):
         if not needed.isdisjoint(filter(None, node.outputs)):
@@ -82,7 +91,7 @@ def with_leaves(facts: Facts, names: list[str], change: Callable[[Array], Array]
 
 
 def leaf_of(facts: Facts, condition: Condition, index: int) -> list[str]:
-    """The condition's operand, if it is a leaf and a tensor."""
+    """Return a list of the condition's operand if that is a leaf tensor, or else an empty list."""
     name = facts.nodes[index].inputs[condition.position]
     return (
         [name] if name in facts.editor.tensors and not is_container(facts.editor.tensors[name].dtype) else []
@@ -90,7 +99,7 @@ def leaf_of(facts: Facts, condition: Condition, index: int) -> list[str]:
 
 
 def numbers_under(facts: Facts, index: int) -> tuple[list[str], list[str]]:
-    """The numeric leaves that a node depends on: those that hold data, and those that steer."""
+    """Return the numeric leaves that a node depends on: first the data, then axes, shapes and the like."""
     tensors, under = facts.editor.tensors, _leaves_under(facts, facts.nodes[index].inputs)
     names = [name for name in under if tensors[name].dtype in FORMATS or tensors[name].dtype.kind in "iu"]
     return [name for name in names if name not in facts.steers], [n for n in names if n in facts.steers]
@@ -101,7 +110,10 @@ def same_shape(x: Array, tensor: Array) -> bool:
 
 
 def single(facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
-    """Operands of one shape, such as a scale and its zero point, may have to change together."""
+    """Yield edits that reduce the condition's operand to a scalar.
+
+    Operands of one shape, such as a scale and its zero point, may have to change together.
+    """
     node, tensors = facts.nodes[index], facts.editor.tensors
     for name in leaf_of(facts, condition, index):
         later = [n for n in node.inputs[condition.position :] if n in tensors and n not in facts.steers]
@@ -119,7 +131,7 @@ def _first(values: Array, shape: tuple[int, ...]) -> Array:
 
 
 def retyped(facts: Facts, old: DType, new: DType) -> Editor:
-    """A Cast back to the old type follows the change, so that a round trip stays one."""
+    """Change the dtype `old` to `new`. A Cast back to `old` changes too, so that a round trip stays one."""
     editor = facts.copy()
     retype(editor, old, new)
     for index, node in enumerate(editor.nodes):

@@ -17,7 +17,7 @@ from onnxfuzz.ops.schema import Signature, signature
 from onnxfuzz.triage.cause import Condition, Kind, listed
 
 WHOLE = -1
-"""The place of a condition that is true of the case as a whole."""
+"""The node index used for a condition on the whole case."""
 KINDS: dict[str, ConditionKind] = {}
 
 
@@ -42,7 +42,7 @@ class ConditionKind:
     clause = ""
     """The words that follow "when", with the fields that `_worded` fills in."""
     remedy = ""
-    """The removal as an instruction. It is empty if nobody could follow it in a real model."""
+    """How to remove the condition, as an instruction. It is empty if nobody could do that in a real model."""
 
     def __init_subclass__(cls) -> None:
         KINDS[cls.kind] = cls()
@@ -54,11 +54,11 @@ class ConditionKind:
         yield from ()
 
     def remove(self, facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
-        """Edited cases, the least changed first. Not all of them need be valid."""
+        """Yield edited cases that lack the condition, the least changed first. Some may be invalid."""
         yield from ()
 
     def alternatives(self, facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
-        """The case with each other value in place of the condition's, where the values can be listed."""
+        """Yield the case with each other value in place of the condition's, if the values can be listed."""
         yield from ()
 
     def describe(self, condition: Condition) -> str:
@@ -93,7 +93,7 @@ class Facts:
         return self._found[kind, index]
 
     def edits(self, fact: Fact) -> Iterator[Editor]:
-        """The edits that may take a fact away."""
+        """Yield the edits that may remove a fact."""
         return KINDS[fact.condition.kind].remove(self, *fact)
 
     def copy(self) -> Editor:
@@ -108,7 +108,7 @@ class Facts:
 
     @cached_property
     def editor(self) -> Editor:
-        """Not to be edited."""
+        """The case as an editor, for reading only. Use `copy` to get one to edit."""
         return Editor.of(self.example.case)
 
     @cached_property
@@ -119,12 +119,12 @@ class Facts:
         return signature(OPS[node.key], self.example.case.graph.opset) if node.key in OPS else None
 
     def is_required(self, condition: Condition) -> bool:
-        """Whether it is an attribute that the operator must have, such as the type that a Cast gives."""
+        """Whether the condition is about a required attribute, such as the `to` of a Cast."""
         sig = signature(OPS[condition.op], self.example.case.graph.opset) if condition.op in OPS else None
         return condition.kind == Kind.ATTRIBUTE and sig is not None and condition.name in sig.required
 
     def operands(self, node: Node) -> list[Operand]:
-        """Those that are tensors which our kernels know."""
+        """Return the node's operands that are tensors whose values our kernels know."""
         sig, values = self.signature(node), self.example.expected.values
         return [
             Operand(position, sig.input(position).name if sig and sig.inputs else str(position), name, value)
@@ -133,12 +133,12 @@ class Facts:
         ]
 
     def tensors(self, node: Node) -> list[Bounds]:
-        """Its operands and results."""
+        """Return the bounds of the node's operands and results."""
         values = self.example.expected.values
         return [x for name in (*node.inputs, *node.outputs) if isinstance(x := values.get(name), Bounds)]
 
     def sizes(self, node: Node) -> dict[str, int]:
-        """Of its labelled axes, wherever its operands come from."""
+        """Return the sizes of the node's labelled axes, whether its operands are leaves or computed."""
         if node.key not in OPS or OPS[node.key].axes is None:
             return {}
         editor = Editor(self.editor.opset, self.editor.options)

@@ -1,4 +1,4 @@
-"""Fresh cases, on which a condition of a minimal case is put to the test. They are the same each time."""
+"""Fresh cases for testing a condition of a minimal case. They are seeded, so they are the same each time."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,7 +22,7 @@ _RESIZED, _SAME_SIZE = 40, 12
 
 
 def variations(facts: Facts) -> Iterator[Editor]:
-    """The case with other values and sizes, and last with other values alone, as some sizes cannot change."""
+    """Yield the case with other values and sizes, then with other values only, as some sizes are fixed."""
     rng = Random(0)
     data = [n for n, x in facts.editor.tensors.items() if n not in facts.steers and not is_container(x.dtype)]
     most = 512 + 4 * sum(x.size for x in facts.editor.tensors.values())
@@ -60,7 +60,7 @@ def _resize(facts: Facts, editor: Editor, data: list[str], rng: Random) -> None:
 
 
 def _other_values(values: Array, rng: Random) -> Array:
-    """Some or all of the elements become ordinary numbers. The rest keep what the failure may need."""
+    """Replace some or all elements with ordinary numbers. The others keep values the failure may need."""
     if values.dtype not in FORMATS and values.dtype not in LIMITS:
         return values
     draw = np.random.default_rng(rng.getrandbits(32))
@@ -74,7 +74,9 @@ def _other_values(values: Array, rng: Random) -> Array:
 
 
 def drawn_calls(facts: Facts, node: Node, count: int) -> Iterator[Editor]:
-    """New calls of a node's operator, drawn by the generator with the case's opset, options and types."""
+    """Yield new calls of a node's operator, drawn by the generator with the case's opset, options
+    and types.
+    """
     start, dtypes = (
         facts.editor,
         frozenset(x.value.dtype.name for x in facts.data(node) if x.value.dtype in NAMES),

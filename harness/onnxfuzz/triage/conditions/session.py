@@ -59,7 +59,7 @@ class Processor(ConditionKind):
             yield ARM
 
     def remove(self, facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
-        """An Arm machine has no other kernels to try."""
+        """Run the case without emulation. On a real Arm machine there are no other kernels to try."""
         case = facts.example.case
         if emulated(case.options.cpu):
             yield Editor.of(case._replace(options=case.options._replace(cpu="")))

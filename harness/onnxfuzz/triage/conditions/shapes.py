@@ -120,7 +120,10 @@ class BroadcastOperand(ConditionKind):
                 yield with_leaves(facts, names, partial(np.resize, new_shape=shape))
 
     def advise(self, condition: Condition, before: Facts, after: Facts) -> str:
-        """The inputs of most other operators differ in size by their nature."""
+        """Advise expanding only for elementwise operators.
+
+        Others have inputs of different sizes by nature.
+        """
         return super().advise(condition, before, after) if elementwise(condition.op) else ""
 
 
@@ -167,5 +170,5 @@ class LongAxis(ConditionKind):
         yield editor
 
     def describe(self, condition: Condition) -> str:
-        """The removal makes the size 1, so the sizes in between are not tested."""
+        """Say only "above 1", because `remove` sets the size to 1 and the sizes in between are not tested."""
         return f"the {condition.op.rpartition('.')[2]} has {condition.name} above 1"

@@ -159,7 +159,10 @@ def _numeric(x: Bounds) -> bool:
 
 
 def _type_name(dtype: DType) -> str:
-    """The small types go by their family: one template serves each, and no edit turns one into another."""
+    """Return the name of a dtype in a condition.
+
+    Small types are named by family, as one template generates each family and no edit converts between them.
+    """
     if is_container(dtype):
         return {"seq": "sequences", "map": "maps"}.get(kind_of(dtype), "optionals")
     return _FAMILIES.get(dtype) or NAMES[dtype]

@@ -56,7 +56,9 @@ class AttributeValue(ConditionKind):
                     yield editor
 
     def alternatives(self, facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
-        """The default written out, and the values that the generator knows."""
+        """Yield the case with the attribute set to its default, and to each value that the
+        generator draws.
+        """
         node, name = facts.nodes[index], condition.name
         if not condition.values or not isinstance(node.attrs.get(name), str | int):
             return
@@ -73,7 +75,8 @@ class AttributeValue(ConditionKind):
 
     def advise(self, condition: Condition, before: Facts, after: Facts) -> str:
         if before.is_required(condition):
-            return ""  # Another value would ask for something else altogether.
+            # Give no advice: another value of a required attribute would change what the node computes.
+            return ""
         pairs = [(x, y) for x, y in zip(before.nodes, after.nodes, strict=False) if x.key == condition.op]
         for old, new in pairs:
             for name in dict.fromkeys((*old.attrs, *new.attrs)):
@@ -142,7 +145,7 @@ class OmittedInput(GivenInput):
     clause, remedy = "{node} omits its input {name}", "pass zeros as {operand}"
 
     def remove(self, facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
-        """Zeros, which is what an omitted input stands for as a rule."""
+        """Supply the omitted input as zeros, which is what omitting it usually means."""
         node, others = facts.nodes[index], facts.tensors(facts.nodes[index])
         shapes = [x.shape for x in others[1:2]] + [()]
         if (describe := OPS[node.key].axes) and (sizes := facts.sizes(node)):

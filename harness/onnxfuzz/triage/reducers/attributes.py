@@ -49,7 +49,9 @@ def fewer_operands(example: Example) -> Iterator[Step]:
 
 
 def _usual_outputs(example: Example, index: int, node: Node, optional: list[bool]) -> Iterator[Step]:
-    """A recurrent operator usually gives all of its outputs, and any other just those that are required."""
+    """Move a node towards its usual outputs: all for a recurrent operator, and the required ones
+    otherwise.
+    """
     lone = len(example.case.graph.nodes) == 1
     for position in range(len(optional)):
         editor = Editor.of(example.case)

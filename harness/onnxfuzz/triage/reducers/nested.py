@@ -32,7 +32,7 @@ def fewer_runs(example: Example) -> Iterator[Step]:
 
 
 def less_nesting(example: Example) -> Iterator[Step]:
-    """A function's body, a branch or one pass through a body, in the place of the node."""
+    """Replace a node by its function's body, by one branch, or by one iteration of its body."""
     case = example.case
     for index, node in enumerate(case.graph.nodes):
         if case.graph.function(node) is not None:
@@ -46,7 +46,9 @@ def less_nesting(example: Example) -> Iterator[Step]:
 
 
 def plainer_functions(example: Example) -> Iterator[Step]:
-    """For a failure that needs a call: fewer results, no attribute by reference, and a telling name."""
+    """Simplify a function that the failure needs: fewer results, no attribute references, and a
+    clear name.
+    """
     graph = example.case.graph
     calls = [(index, node, old) for index, node in enumerate(graph.nodes) if (old := graph.function(node))]
     if calls and calls[0][1].op != _ANY:
@@ -67,7 +69,10 @@ def plainer_functions(example: Example) -> Iterator[Step]:
 
 
 def _any_function(case: Case) -> Iterator[Step]:
-    """Where any body would do: one node, whose attribute is its own, the call's, a default or missing."""
+    """Try a function of one node, in case any body would fail.
+
+    The node's attribute is in turn its own, given by the call, a default, or missing.
+    """
     by_reference = {"axis": Reference("a", "INT")}
     ways: list[tuple[Attrs, Attrs, Attrs]] = [
         ({}, {}, {}),
@@ -113,7 +118,7 @@ def _editor(case: Case, graph: Graph) -> Editor:
 
 
 def plainer_control(example: Example) -> Iterator[Step]:
-    """Fewer outputs of a node with graphs, and fewer iterations."""
+    """Drop outputs of the nodes that have nested graphs, and lower the iteration counts of loops."""
     for index, node in enumerate(example.case.graph.nodes):
         for words, plainer in _fewer_results(node) if node.graphs else ():
             editor = Editor.of(example.case)
@@ -133,7 +138,7 @@ def plainer_control(example: Example) -> Iterator[Step]:
 
 
 def _fewer_results(node: Node) -> Iterator[tuple[str, Node]]:
-    """The node without one output, and without the input that it carries on."""
+    """Yield the node without each output in turn, and without the matching loop-carried input."""
     # How many of the node's inputs, the body's inputs and the body's outputs come before the carried ones.
     lead = {"Loop": (2, 2, 1)}.get(node.key, (0, 0, 0))
     carried = {"Loop": len(node.inputs) - 2, "Scan": len(node.inputs) - node.attrs.get("num_scan_inputs", 0)}
@@ -171,7 +176,7 @@ def _pruned(graph: Graph) -> Graph:
 
 
 def inside(example: Example, reducers: Sequence[Reducer]) -> Iterator[Step]:
-    """What `reducers` make of each nested graph, at any depth."""
+    """Apply `reducers` inside each nested graph, at any depth."""
     for index, name in nested_graphs(example.case.graph.nodes):
         inner = opened(Editor.of(example.case), index, name)
         if inner is None:
@@ -184,7 +189,7 @@ def inside(example: Example, reducers: Sequence[Reducer]) -> Iterator[Step]:
         ]
         for words, edit in (step for each in steps for step in each):
             editor = Editor.of(example.case)
-            # An edit of what the graph gets from outside is lost, and then it is no simpler.
+            # An edit of a tensor from the outer scope is lost, so check that the graph really got smaller.
             if put_back(editor, index, name, before, edit) and _size(editor.nodes[index].graphs[name]) < size:
                 yield f"in {name}, {words}", editor
 

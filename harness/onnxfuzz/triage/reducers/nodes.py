@@ -15,7 +15,10 @@ from onnxfuzz.triage.reducers.step import Step
 def fewer_nodes(
     example: Example, ports: Mapping[str, Port], observe: Callable[[Example, str], Array | None]
 ) -> Iterator[Step]:
-    """`ports` and `observe` give the type and the value of a result that our kernels cannot work out."""
+    """Yield the case with fewer nodes.
+
+    `ports` and `observe` give the type and the value of a result that our kernels cannot compute.
+    """
     case, expected = example
     nodes, outputs = case.graph.nodes, [port.name for port in case.graph.outputs]
     if len(nodes) == 1:
@@ -31,7 +34,7 @@ def fewer_nodes(
         return editor
 
     if expected.invalid:
-        # Nothing says what type an illegal node's result has, and that of its operand is as good as any.
+        # An invalid node's result has no defined type, so use the type of its operand.
         broken = next(
             (node for node in nodes if any(n and n not in expected.values for n in node.outputs)), nodes[0]
         )
@@ -73,7 +76,10 @@ def fewer_nodes(
 
 
 def merged_nodes(example: Example) -> Iterator[Step]:
-    """Steps that take several changes at once, and that an optimiser would otherwise be needed for."""
+    """Merge duplicate nodes and remove float Casts.
+
+    Each takes several edits at once, as an optimiser makes.
+    """
     nodes, known = example.case.graph.nodes, example.expected.values
     for index, node in enumerate(nodes):
         for twin in nodes[:index]:
@@ -96,9 +102,10 @@ def merged_nodes(example: Example) -> Iterator[Step]:
 
 
 def beginnings(example: Example, ends: Container[str] | None = None) -> Iterator[Editor]:
-    """The graph up to each inner result (of the operators `ends`), the earliest first.
+    """Yield the graph cut off at each intermediate result, earliest first, or only at the operators `ends`.
 
-    Optimisers spare a graph's outputs, so each is offered again with a plain node that reads the result.
+    Optimisers leave a graph's outputs alone, so each cut is yielded again with a plain node that reads the
+    result.
     """
     values, nodes = example.expected.values, example.case.graph.nodes
     for node in nodes[:-1]:
@@ -116,7 +123,7 @@ def beginnings(example: Example, ends: Container[str] | None = None) -> Iterator
 
 
 def unshared_leaves(example: Example) -> Iterator[Step]:
-    """A leaf of its own for each operand, so that each can shrink alone."""
+    """Give each operand its own copy of a shared leaf, so that each can shrink separately."""
     nodes, seen = example.case.graph.nodes, set()
     leaves = example.case.tensors()
     for index, node in enumerate(nodes):
@@ -145,7 +152,7 @@ def _cut(editor: Editor, name: str, values: Array | None, fed: bool) -> None:
 
 
 def _middle_first(count: int) -> Iterator[int]:
-    """0 to count - 1 in the order of a bisection, so that a long graph loses half of its nodes at a time."""
+    """Yield 0 to count - 1 in bisection order, so that a long graph loses half of its nodes at a time."""
     spans = [(0, count)]
     for start, end in spans:
         if start < end:

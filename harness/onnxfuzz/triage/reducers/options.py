@@ -11,7 +11,7 @@ from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, FLOAT64, FORMATS, NAMES
 from onnxfuzz.triage.reducers.step import Step
 
 _OPSETS = (17, 14, 13, 18, 19, 20, 21, 22, 23, 24)
-"""In order of preference: the first has every operator, and old runtimes load it."""
+"""The opsets in order of preference. The first has every operator, and old runtimes load it."""
 
 
 def plainer_options(example: Example) -> Iterator[Step]:
@@ -46,7 +46,7 @@ def plainer_options(example: Example) -> Iterator[Step]:
 
 
 def no_lossy_rewrites(example: Example) -> Iterator[Step]:
-    """If a failure does not need them, no smaller case may come to fail because of them."""
+    """Turn lossy rewrites off, so that no smaller case fails because of them when the original did not."""
     if example.case.options.lossy:
         editor = Editor.of(example.case)
         editor.options = editor.options._replace(lossy=False)
@@ -54,7 +54,7 @@ def no_lossy_rewrites(example: Example) -> Iterator[Step]:
 
 
 def default_rewrites(example: Example) -> Iterator[Step]:
-    """A bug that shows under a runtime's default options is stored under them."""
+    """Turn lossy rewrites back on, so that a bug that shows under default options is stored under them."""
     if not example.case.options.lossy:
         yield (
             "the lossy rewrites on",
@@ -73,7 +73,10 @@ def usual_opset(example: Example) -> Iterator[Step]:
 
 
 def unsigned_quantisation(example: Example) -> Iterator[Step]:
-    """uint8 is the default. A QuantizeLinear may be needed only for an optimiser to turn int8 into that."""
+    """Replace int8 by uint8, the default.
+
+    A QuantizeLinear may be needed only so that an optimiser does that.
+    """
     editor = Editor.of(example.case)
     quantised = {name for node in editor.nodes if node.op == "QuantizeLinear" for name in node.outputs}
     if any(not quantised.isdisjoint(node.inputs) for node in editor.nodes):
@@ -82,7 +85,9 @@ def unsigned_quantisation(example: Example) -> Iterator[Step]:
 
 
 def simpler_dtypes(example: Example) -> Iterator[Step]:
-    """float64 is nobody's simpler dtype: an engine that computes it in float32 would fail for that."""
+    """Try simpler dtypes, but never float64: an engine that computes it in float32 would fail for that
+    reason.
+    """
     order = [dtype for dtype in NAMES if dtype != BOOL]
     for old in data_dtypes(Editor.of(example.case)) if not example.expected.unknown else ():
         for new in order[: order.index(old)]:

@@ -1,4 +1,4 @@
-"""A way out of a local minimum: other calls of the same operator that use less.
+"""Escaping a local minimum by drawing new calls of the same operator that use fewer features.
 
 Dropping a convolution's groups, or shortening an axis, may take several operands to change at once. The
 operator's own description knows how to make such a call, so this draws new ones.
@@ -24,7 +24,7 @@ def leaner_calls(example: Example) -> Iterator[Step]:
     start = Editor.of(example.case)
     node, dtypes, choices = start.nodes[0], data_dtypes(start), choices_of(start)
     op = OPS.get(node.key)
-    # Labelled axes let the other reducers do all of this.
+    # For an operator with labelled axes, the other reducers can already make all these changes.
     if len(start.nodes) > 1 or op is None or op.axes or example.expected.invalid or len(choices) < 2:
         return
     source = Source(0, [node.key], Support(ops={node.key: frozenset(dtype.name for dtype in dtypes)}))
@@ -53,7 +53,9 @@ def leaner_calls(example: Example) -> Iterator[Step]:
 
 
 def _trimmed_to(drawn: Node, node: Node) -> Node:
-    """The drawn call, less what `node` does without, and with its choices among named modes."""
+    """Drop the attributes and operands of `drawn` that `node` lacks, and copy the string attributes of
+    `node`.
+    """
     attrs = {key: value for key, value in drawn.attrs.items() if key in node.attrs}
     attrs |= {key: value for key, value in node.attrs.items() if isinstance(value, str)}
     inputs, outputs = (

@@ -13,11 +13,11 @@ from onnxfuzz.triage.reducers.step import Step
 
 _LANDMARKS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)
 _BULKY, _CUT_TO = 1 << 15, 8
-"""The elements of a case above which it is cut down first, and the size that is tried first."""
+"""A case with more than `_BULKY` elements is cut down first, starting with axes of size `_CUT_TO`."""
 
 
 def less_bulk(example: Example) -> Iterator[Step]:
-    """A few bold cuts to a case of a real model's size, on which every other step would be slow."""
+    """Make a few large cuts to a case of a real model's size, on which every other step would be slow."""
     leaves = example.case.tensors().values()
     if sum(x.size for x in leaves) > _BULKY:
         for size in sorted({n for n in max(leaves, key=np.size).shape if n > _CUT_TO}):
@@ -80,7 +80,10 @@ def smaller_shapes(example: Example) -> Iterator[Step]:
 
 
 def no_large_sizes(example: Example) -> Iterator[Step]:
-    """A long sum may be needed only for its magnitude, which larger values give as well."""
+    """Cut long labelled axes to 3.
+
+    A long sum may matter only for its magnitude, which large values also give.
+    """
     start = Editor.of(example.case)
     for index, node in enumerate(start.nodes):
         sizes = sizes_of(start, node, axes) if (axes := labelled(start, node)) else {}
@@ -91,7 +94,9 @@ def no_large_sizes(example: Example) -> Iterator[Step]:
 
 
 def one_scale(example: Example) -> Iterator[Step]:
-    """Quantisation per tensor takes the scale, the zero point and the attributes to change together."""
+    """Switch to per-tensor quantisation, which changes the scale, the zero point and the attributes
+    together.
+    """
     leaves = example.case.tensors()
     nodes = [node for node in example.case.graph.nodes if node.op in QUANTISERS and len(node.inputs) > 1]
     shaped = [node for node in nodes if any(leaves[name].ndim for name in leaves.keys() & node.inputs[1:])]
@@ -118,7 +123,7 @@ def _shorter_sequences(example: Example) -> Iterator[Step]:
 
 
 def _flattened(example: Example, names: list[str]) -> Iterator[Step]:
-    """Elementwise operators do not mind the shape: vectors of one length are the plainest."""
+    """If every node is elementwise, shapes do not matter, so turn the operands into vectors of one length."""
     editor = Editor.of(example.case)
     if not all(node.key in OPS and OPS[node.key].batch == "elementwise" for node in editor.nodes):
         return
@@ -135,7 +140,7 @@ def _flattened(example: Example, names: list[str]) -> Iterator[Step]:
 
 
 def _smaller(size: int) -> list[tuple[int, bool]]:
-    """Sizes to try, each with whether to keep the tail. 1 is simpler than 0."""
+    """Return the sizes to try, each with whether to keep the tail. A size of 1 counts as simpler than 0."""
     if not size:
         return [(1, False)]
     sizes = dict.fromkeys(n for n in (1, (size + 1) // 2, *_LANDMARKS, size - 1) if 0 < n < size)

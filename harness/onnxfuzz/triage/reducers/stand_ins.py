@@ -1,6 +1,7 @@
-"""Plain operators in the place of those that a failure does not need.
+"""Replacing the operators that a failure does not need with placeholders.
 
-Where any producer or any consumer would do, a finding should not be named after the one that it had.
+If any producer or any consumer would do, the finding should not be named after the one that it happened to
+have.
 """
 
 from collections.abc import Iterator
@@ -14,10 +15,12 @@ from onnxfuzz.ops.registry import OPS
 from onnxfuzz.triage.reducers.step import Step
 
 PLAIN = ("Neg", "Abs")
-"""What stands in where any node would do. Optimisers leave these in place."""
+"""The placeholders for any node. Optimisers leave these operators in place."""
 TYPICAL = ("Identity", "Reshape", "Sigmoid", "Add")
-"""What stands in where an optimiser takes any node that does nothing, that moves elements, that computes, or
-that combines two operands. Each may replace those after it, and any other."""
+"""The placeholders for any node that does nothing, moves elements, computes, or combines two operands.
+
+They serve where an optimiser accepts a whole class. Each may replace those after it, and any other operator.
+"""
 
 
 def plainer_nodes(example: Example) -> Iterator[Step]:
@@ -61,7 +64,9 @@ def typical_nodes(example: Example) -> Iterator[Step]:
 
 
 def plain_reader(example: Example) -> Iterator[Step]:
-    """Where any node would do that minds its operand's shape: an Add with a tensor of that shape."""
+    """Replace the last node by an Add of a same-shaped tensor, in case any node that checks shapes would
+    fail.
+    """
     known = example.expected.values
     editor = Editor.of(example.case)
     node, other = editor.nodes[-1], editor.name("x")
@@ -78,7 +83,7 @@ def plain_reader(example: Example) -> Iterator[Step]:
 
 
 def _calls(example: Example, op: str, source: str, values: Array) -> Iterator[tuple[Editor, tuple[str, ...]]]:
-    """Ways to apply a unary stand-in to `source`, where the readers of its result were given `values`."""
+    """Yield ways to apply the unary placeholder `op` to `source`. `values` is the result that it replaces."""
     operand = np.asarray(example.expected.values[source].pick())
     if op == "Identity" and np.array_equal(operand, values):
         yield Editor.of(example.case), (source,)
@@ -100,7 +105,7 @@ def _calls(example: Example, op: str, source: str, values: Array) -> Iterator[tu
 
 
 def _results(example: Example) -> Iterator[tuple[int, Node, str, Array]]:
-    """Every result that is a number, with its node and that node's index. A lone node stays what it is."""
+    """Yield each numeric result with its node and the node's index. A graph of one node yields nothing."""
     nodes, known = example.case.graph.nodes, example.expected.values
     for index, node in enumerate(nodes if len(nodes) > 1 else ()):
         for name in node.outputs:

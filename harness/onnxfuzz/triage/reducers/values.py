@@ -29,7 +29,7 @@ def ordinary_values(example: Example) -> Iterator[Step]:
 
 
 def positive_steering(example: Example) -> Iterator[Step]:
-    """A tensor may be empty only because of a negative pad, or a zero in a shape."""
+    """Make pads, shapes and the like positive. A tensor may be empty only because one is negative or zero."""
     if all(x.size for x in example.expected.values.values()):
         return
     steers = steering(example.case.graph.nodes)
@@ -73,7 +73,7 @@ def _simpler(values: Array) -> Iterator[tuple[str, Array]]:
             rounded = np.where(np.abs(wide) < 1e6, wide.round(digits) + 0.0, wide).astype(values.dtype)
             if _same(values, rounded):
                 break
-            # A zero is a case of its own: as a scale or a divisor, it would pass for the cause.
+            # Never round to zero: a zero scale or divisor would be mistaken for the cause.
             yield f"is rounded to {digits} decimals", np.where((rounded == 0) & (wide != 0), values, rounded)
     elif values.dtype.kind == "i":
         yield "is not negative", np.where(values < 0, ~values + (values == -1), values)
@@ -83,7 +83,7 @@ def _simpler(values: Array) -> Iterator[tuple[str, Array]]:
 
 
 def tamed(values: Array) -> Array:
-    """Elements far from 1 in magnitude are folded to near it, with their sign and some of their variety."""
+    """Move very large and very small elements near to 1 in magnitude, keeping their sign and some variety."""
     if values.dtype.kind == "b":
         return values
     if values.dtype not in FORMATS:
