@@ -1,11 +1,15 @@
-"""Imports point one way, and the public names stay."""
+"""The layout of the repository: the direction of imports, the names of classes and the links in the docs."""
 
 import ast
 import re
+from collections import Counter
+from graphlib import TopologicalSorter
+
+import pytest
 
 import onnxfuzz
-from making import ROOT
 from onnxfuzz import fuzzing, kernels
+from support.paths import ROOT
 
 PACKAGE = ROOT / "harness" / "onnxfuzz"
 
@@ -22,6 +26,43 @@ def test_a_package_imports_only_those_below_it_in_the_documented_order():
             ):
                 wrong.append(f"{path.relative_to(PACKAGE)} imports {node.module}")
     assert not wrong
+
+
+@pytest.fixture(scope="module")
+def modules():
+    """The syntax tree of each module of the package, by its dotted name."""
+    return {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+            path.read_text()
+        )
+        for path in PACKAGE.rglob("*.py")
+    }
+
+
+def test_no_modules_import_each_other_even_inside_a_function_or_for_annotations(modules):
+    def imported(tree):
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                names = (f"{node.module}.{alias.name}" for alias in node.names)
+                yield from (name if name in modules else node.module for name in names)
+
+    imports = {name: set(imported(tree)) for name, tree in modules.items()}
+    assert set(TopologicalSorter(imports).static_order()) >= modules.keys()  # A cycle raises CycleError.
+
+
+def test_no_two_classes_have_one_name(modules):
+    counts = Counter(
+        node.name for tree in modules.values() for node in tree.body if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_the_helpers_of_the_tests_are_in_their_own_folder():
+    files = [*ROOT.glob("tests/*.py"), *ROOT.glob("tests/*/*.py")]
+    helpers = [path for path in files if not path.name.startswith(("test_", "conftest"))]
+    assert {path.parent.name for path in helpers} == {"support"}
 
 
 def test_the_public_names():

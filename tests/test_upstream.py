@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from findings import cli
-from making import REGRESSIONS, ROOT
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.report import catalogue as pages
 from onnxfuzz.triage.catalogue import FOLDER, records
 from onnxfuzz.triage.index import Index
 from onnxfuzz.triage.probe import failure_of
+from support.findings import cli
+from support.paths import REGRESSIONS, ROOT
 
 REPORTS = ROOT / "reports"
 HAS_THE_BUGS = ("1.32.0",)

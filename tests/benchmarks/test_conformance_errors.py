@@ -4,7 +4,7 @@ import importlib
 
 import pytest
 
-from making import ROOT
+from support.paths import ROOT
 
 
 def test_an_error_in_an_operator_that_other_cases_hold_marks_only_its_own_cell(monkeypatch):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from findings import cli
+from support.findings import cli
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 

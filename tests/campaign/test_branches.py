@@ -1,11 +1,11 @@
 import subprocess
 import sys
 
-from making import environment
+from support.commands import environment
 
 SCRIPT = """
 import sys
-from making import example
+from support.examples import example
 from onnxfuzz.campaign.branches import instrument_kernels
 from onnxfuzz.ops.registry import OPS
 

@@ -5,17 +5,17 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from findings import seed_a_zero_divisor
 from onnxfuzz.campaign import cluster, corpus
 from onnxfuzz.campaign.settings import Settings
 from onnxfuzz.errors import HarnessError
 from onnxfuzz.report.history import read_runs
 from onnxfuzz.triage.known import mark
 from onnxfuzz.triage.store import Store
+from support.findings import seed_a_zero_divisor
+from support.paths import SUPPORT
 
 distributed = pytest.importorskip("distributed")
 
@@ -27,8 +27,8 @@ def dask(tmp_path):
 
         def start(name, *arguments):
             (folder := tmp_path / name).mkdir()
-            shutil.copy(Path(__file__).parents[1] / "moody.py", folder)
-            environment = {**os.environ, "MOODY_BUGS": "zero", "TMPDIR": str(folder)}
+            shutil.copy(SUPPORT / "div_backend.py", folder)
+            environment = {**os.environ, "DIV_BUGS": "zero", "TMPDIR": str(folder)}
             local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
             command = [
                 sys.executable,
@@ -57,12 +57,12 @@ def test_a_worker_killed_in_mid_round_costs_only_that_round(dask, tmp_path, monk
     address, (doomed, _) = dask
     monkeypatch.setattr(cluster, "_ROUND_CASES", 400)
     folders = {"corpus": tmp_path / "corpus", "reports": tmp_path / "reports"}
-    settings = Settings(("div",), ("backend:moody",), None, 800, dtypes=("int32",), **folders)
+    settings = Settings(("div",), ("backend:div_backend",), None, 800, dtypes=("int32",), **folders)
 
     seed_a_zero_divisor(settings.corpus)
 
     # The engine of the doomed worker never finishes starting, so its round cannot end before the kill.
-    (tmp_path / "a/moody.py").write_text("import signal\nopen('begun', 'w').close()\nsignal.pause()\n")
+    (tmp_path / "a/div_backend.py").write_text("import signal\nopen('begun', 'w').close()\nsignal.pause()\n")
 
     def on_progress(summary):
         if (tmp_path / "a/begun").exists():

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from making import ROOT, div
 from onnxfuzz.campaign.failures import FailureQueue
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.engines import deadline
@@ -12,7 +11,9 @@ from onnxfuzz.engines.process import Process
 from onnxfuzz.errors import OutOfTime
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.report import rerun
+from support.examples import div
 from support.investigation import investigate
+from support.paths import SUPPORT
 
 TIMEOUT = 1.0
 HANGS, PASSES = div([6, 8], [3, 2], np.uint8), div([6], [3], np.int32)
@@ -37,7 +38,7 @@ def waits(monkeypatch):
 def engine():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FLAWS", "hang")
-        patch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=":")
+        patch.setenv("PYTHONPATH", str(SUPPORT), prepend=":")
         with Engine("backend:flawed", timeout=TIMEOUT) as started:
             yield started
 

@@ -9,11 +9,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from findings import add, binary, cli, finding
-from making import ROOT, example
 from onnxfuzz.case import codec
 from onnxfuzz.report import history
 from onnxfuzz.triage.store import Store
+from support.examples import example
+from support.findings import add, binary, cli, finding
+from support.paths import ROOT
 
 ENGINE = "backend:changing_backend"
 UNSUPPORTED = binary("Mul", np.ones(1, "float32"), np.ones(1, "float32"))

@@ -1,4 +1,4 @@
-"""Whole nights against `moody.py`, whose bug comes and goes."""
+"""Whole nights against `div_backend.py`, whose bug comes and goes."""
 
 import json
 import os
@@ -11,20 +11,21 @@ from xml.etree import ElementTree
 
 import pytest
 
-from findings import add, cli, division, finding, seed_a_zero_divisor
 from onnxfuzz.campaign import corpus
 from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
 from onnxfuzz.report import history
 from onnxfuzz.triage.store import Store
+from support.findings import add, cli, division, finding, seed_a_zero_divisor
+from support.paths import SUPPORT
 
-NIGHT = ["ci", "div", "--engine", "backend:moody", "--dtype", "int32", "--seed", "1", "--json"]
+NIGHT = ["ci", "div", "--engine", "backend:div_backend", "--dtype", "int32", "--seed", "1", "--json"]
 OUTPUTS = ("summary.md", "junit.xml", "onnxfuzz.sarif", "index.html")
 
 
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
-    shutil.copy(Path(__file__).parents[1] / "moody.py", tmp_path)
+    shutil.copy(SUPPORT / "div_backend.py", tmp_path)
     monkeypatch.chdir(tmp_path)
     seed_a_zero_divisor(tmp_path / "corpus")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "step.md"))
@@ -33,8 +34,8 @@ def here(tmp_path, monkeypatch):
 @pytest.fixture
 def night(monkeypatch):
     def run(bugs, version, *more):
-        monkeypatch.setenv("MOODY_BUGS", bugs)
-        monkeypatch.setenv("MOODY_VERSION", version)
+        monkeypatch.setenv("DIV_BUGS", bugs)
+        monkeypatch.setenv("DIV_BACKEND_VERSION", version)
         result = cli(*NIGHT, "--runs", 300, *more)
         return result.exit_code, {one["id"]: one["state"] for one in json.loads(result.stdout)["findings"]}
 
@@ -98,7 +99,7 @@ def test_shards_merge_and_a_regression_case_with_a_known_cause_passes(night):
 
 
 def test_what_a_shard_pruned_stays_out_of_the_merged_corpus(night):
-    work = Path("corpus/work/backend-moody/div")
+    work = Path("corpus/work/backend-div_backend/div")
     for number in range(1, 6):
         corpus.put(work, codec.encode(division(a=(number, 9))))
     alike = set(work.iterdir())
@@ -114,9 +115,9 @@ def test_what_a_shard_pruned_stays_out_of_the_merged_corpus(night):
 
 def test_the_terminal_gets_the_news_and_not_every_known_finding():
     store = Store(Path("reports"))
-    known, new = (add(store, finding(name, engine="backend:moody")).finding.id for name in "ab")
+    known, new = (add(store, finding(name, engine="backend:div_backend")).finding.id for name in "ab")
     cli("mark", known, "known")
-    history.append(Path("shards/a/reports/nights"), {"started": "", "names": ["backend:moody"]})
+    history.append(Path("shards/a/reports/nights"), {"started": "", "names": ["backend:div_backend"]})
     said = cli("ci", "--merge", "shards").stdout
     assert new in said and known not in said and "1 still new, 1 known" in said
 
@@ -149,7 +150,7 @@ def test_a_merge_refuses_the_options_that_it_would_ignore():
 
 
 def test_sigterm_finishes_the_reports(monkeypatch):
-    monkeypatch.setenv("MOODY_BUGS", "zero")
+    monkeypatch.setenv("DIV_BUGS", "zero")
     command = [sys.executable, "-m", "onnxfuzz", *NIGHT, "--time", "1h"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:

@@ -8,21 +8,22 @@ from pathlib import Path
 import psutil
 import pytest
 
-from findings import division, seed_a_zero_divisor
 from onnxfuzz.case import codec
 from onnxfuzz.triage.store import Store
+from support.findings import division, seed_a_zero_divisor
+from support.paths import SUPPORT
 
 ROOT = Path(__file__).parents[2]
-OPTIONS = ["div", "--engine", "backend:moody", "--dtype", "int32"]
+OPTIONS = ["div", "--engine", "backend:div_backend", "--dtype", "int32"]
 
 
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     (tmp_path / "path").mkdir()
-    shutil.copy(ROOT / "tests/moody.py", tmp_path / "path")
+    shutil.copy(SUPPORT / "div_backend.py", tmp_path / "path")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "path"), prepend=os.pathsep)
-    monkeypatch.setenv("MOODY_BUGS", "zero")
+    monkeypatch.setenv("DIV_BUGS", "zero")
     seed_a_zero_divisor(tmp_path / "corpus")
 
 
@@ -62,7 +63,7 @@ def test_kills_lose_nothing_and_leave_no_process():
 
 
 def test_two_campaigns_share_a_folder_that_holds_damaged_and_newer_entries():
-    (work := Path("corpus/work/backend-moody/div")).mkdir(parents=True)
+    (work := Path("corpus/work/backend-div_backend/div")).mkdir(parents=True)
     entry = codec.encode(division())
     newer = entry.replace(b'"format":1', b'"format":9')
     for name, content in (("cut", entry[:40]), ("empty", b""), ("noise", b"\xff" * 99), ("newer", newer)):
@@ -89,7 +90,7 @@ def test_a_disk_that_fills_while_a_finding_is_written(tmp_path):
         "from onnxfuzz.cli.main import main; from onnxfuzz.triage.store import Store\n"
         "add = Store.add\n"
         "Store.add = lambda *a, **k: setrlimit(RLIMIT_FSIZE, (700, -1)) or add(*a, **k)\n"
-        "main(['triage', 'crash-1', '--engine', 'backend:moody'])"
+        "main(['triage', 'crash-1', '--engine', 'backend:div_backend'])"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 2 and "File too large" in done.stderr and "Traceback" not in done.stderr

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from making import ROOT, div, lstm, lstm_tensors
 from onnxfuzz.campaign import campaign, failures
 from onnxfuzz.campaign.executor import Executor
 from onnxfuzz.campaign.failures import FailureQueue
@@ -14,13 +13,15 @@ from onnxfuzz.cli.run import summary_json, summary_text
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.generate.feeds import Feeds
 from onnxfuzz.report import nightly
+from support.examples import div, lstm, lstm_tensors
+from support.paths import SUPPORT
 
 
 @pytest.fixture(scope="module")
 def engine():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FLAWS", "floor zero tail clip")
-        patch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=":")
+        patch.setenv("PYTHONPATH", str(SUPPORT), prepend=":")
         with Engine("backend:flawed") as started:
             yield started
 

@@ -5,7 +5,6 @@ import venv
 import numpy as np
 import pytest
 
-from making import div
 from onnxfuzz.campaign.executor import Executor
 from onnxfuzz.campaign.failures import FailureQueue
 from onnxfuzz.campaign.settings import Tally
@@ -13,6 +12,7 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.report import rerun
 from onnxfuzz.triage.catalogue import records
 from onnxfuzz.triage.reduce import Minimiser
+from support.examples import div
 
 HAS_THE_BUG = ("1.23.2", "1.32.0")
 MIN_BY_MINUS_ONE = "352856d5ec23"

@@ -9,11 +9,12 @@ from importlib.metadata import version
 
 import pytest
 
-from making import REGRESSIONS, ROOT, environment, onnxfuzz, run
 from onnxfuzz.campaign.campaign import run_campaign
 from onnxfuzz.campaign.settings import Settings
 from onnxfuzz.case.reading import read_cases
 from onnxfuzz.triage.store import Store
+from support.commands import environment, onnxfuzz, run
+from support.paths import REGRESSIONS, ROOT
 
 has_the_bugs = pytest.mark.skipif(version("onnxruntime") != "1.32.0", reason="bugs of onnxruntime 1.32.0")
 

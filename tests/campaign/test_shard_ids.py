@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from findings import cli
-from making import ROOT, example
 from onnxfuzz.campaign.shards import merge_shards
 from onnxfuzz.case import codec
 from onnxfuzz.report import history
 from onnxfuzz.report.nightly import Night, as_on
 from onnxfuzz.triage import contents
 from onnxfuzz.triage.store import Store
+from support.examples import example
+from support.findings import cli
+from support.paths import SUPPORT
 
 ID = "0123456789ab"
 
@@ -31,7 +32,7 @@ def found(tmp_path_factory):
     folders = {}
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("found"))
-        patch.setenv("PYTHONPATH", str(ROOT / "tests"))
+        patch.setenv("PYTHONPATH", str(SUPPORT))
         patch.setenv("FLAWS", " ".join(cases))
         for flaw, one in cases.items():
             Path("case.onnx").write_bytes(codec.encode(one.case))

@@ -2,10 +2,10 @@ import numpy as np
 import onnx
 import pytest
 
-from making import div, lstm, lstm_tensors
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Options
 from onnxfuzz.errors import BadInput, NewerFormat
+from support.examples import div, lstm, lstm_tensors
 
 FORMAT_1 = (
     "080842040a0010113a451204636173650a0e0a01610a016212016322034469762a0b10064201624a04020000005a0f0a0161"

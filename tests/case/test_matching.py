@@ -5,9 +5,9 @@ import onnx.parser
 import pytest
 
 import onnxfuzz
-from findings import cli
 from onnxfuzz.case.reading import read_cases
 from onnxfuzz.errors import BadInput
+from support.findings import cli
 
 X, A, B = np.float32([1, 2]), np.float32([3, 4]), np.float32([5, 7])
 

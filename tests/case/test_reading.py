@@ -8,7 +8,6 @@ import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 
-from findings import REGRESSIONS, add, division, finding
 from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
 from onnxfuzz.case.model import Options
@@ -16,6 +15,8 @@ from onnxfuzz.case.reading import find_sources, read_cases
 from onnxfuzz.engines.registry import adapter_for
 from onnxfuzz.errors import BadInput, NewerFormat
 from onnxfuzz.triage.store import Store
+from support.findings import add, division, finding
+from support.paths import REGRESSIONS
 
 TEXT = """\
 <ir_version: 8, opset_import: ["" : 14]>

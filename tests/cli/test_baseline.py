@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from findings import cli, division, seed_a_zero_divisor
-from making import ROOT, div, example
 from onnxfuzz.case import codec
+from support.examples import div, example
+from support.findings import cli, division, seed_a_zero_divisor
+from support.paths import SUPPORT
 
 FLAWED, OLDER = "backend:flawed", "backend:older"
 
@@ -16,7 +17,7 @@ FLAWED, OLDER = "backend:flawed", "backend:older"
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.setenv("PYTHONPATH", str(SUPPORT))
     Path("older.py").write_text("import flawed\n\nflawed.FLAWS = {'zero'}\nprepare = flawed.prepare\n")
     seed_a_zero_divisor(tmp_path / "corpus")
 
@@ -67,7 +68,7 @@ def test_mark_takes_all_that_is_new(monkeypatch):
 
 def test_a_bug_that_needs_none_of_the_wanted_operators_is_stored_and_fails_nothing(monkeypatch):
     monkeypatch.setenv("FLAWS", "unsigned")
-    wanted = ("graph", "--engine", "backend:helper_flaws", "--dtype", "uint8", "--json")
+    wanted = ("graph", "--engine", "backend:shared_flaws_backend", "--dtype", "uint8", "--json")
     nodes = [("Add", ("a", "a"), ("b",)), ("Transpose", ("b",), ("c",))]
     Path("corpus/seeds/graph").mkdir()
     Path("corpus/seeds/graph/a.onnx").write_bytes(codec.encode(example(nodes, {"a": np.uint8([3])}).case))

@@ -5,13 +5,14 @@ import onnx.parser
 import pytest
 
 import onnxfuzz
-from findings import REGRESSIONS, cli, division
-from making import div
 from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Refused, Returned
 from onnxfuzz.ops.registry import OPS
+from support.examples import div
+from support.findings import cli, division
+from support.paths import REGRESSIONS
 
 
 @pytest.fixture(autouse=True)

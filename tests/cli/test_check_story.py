@@ -8,8 +8,8 @@ import pytest
 from onnx.numpy_helper import from_array
 
 import onnxfuzz
-from findings import cli
 from support import two_builds
+from support.findings import cli
 
 
 @pytest.fixture(autouse=True)

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from findings import add, cli, finding
-from making import ROOT
 from onnxfuzz.campaign.conformance import ConformanceRun
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.generate.sweep import Sweep
 from onnxfuzz.report.conformance import Cell, ConformanceTable, read_tables, table_path, write_table
 from onnxfuzz.report.conformance_text import tables_markdown
 from onnxfuzz.triage.store import Store
+from support.findings import add, cli, finding
+from support.paths import ROOT
 
 SPEC = "backend:changing_backend"
 FLOATS = ["conformance", "--engine", SPEC, "--dtype", "float32"]

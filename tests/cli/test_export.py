@@ -13,16 +13,16 @@ import pytest
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
-from findings import HOSTILE, add, binary, cli, division, finding
-from making import ROOT, example
 from onnxfuzz.case.folder import read_folder, write_folder
 from onnxfuzz.case.model import Options
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.report.values import narrowed, write_values
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.store import Store
+from support.examples import example
+from support.findings import HOSTILE, add, binary, cli, division, finding
+from support.paths import ROOT, SUPPORT
 
-SUPPORT = Path(__file__).parents[1] / "support"
 BACKEND = """
 import os, signal, time
 import numpy as np

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from findings import HOSTILE, add, cli, division, finding
 from onnxfuzz.triage.store import Store
+from support.findings import HOSTILE, add, cli, division, finding
 
 ONE = finding(title=HOSTILE, detail=HOSTILE)
 

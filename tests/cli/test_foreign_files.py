@@ -11,8 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from findings import add, cli, division, finding, seed_a_zero_divisor
-from making import ROOT
 from onnxfuzz.campaign import corpus
 from onnxfuzz.campaign.settings import Settings
 from onnxfuzz.case import codec
@@ -20,8 +18,10 @@ from onnxfuzz.case.folder import write_folder
 from onnxfuzz.ownership import is_ours
 from onnxfuzz.report import catalogue, history
 from onnxfuzz.triage.store import Store
+from support.findings import add, cli, division, finding, seed_a_zero_divisor
+from support.paths import ROOT, SUPPORT
 
-ENGINE = ["--engine", "backend:moody"]
+ENGINE = ["--engine", "backend:div_backend"]
 CAMPAIGN = ["div", *ENGINE, "--dtype", "int32", "--seed", "1", "--runs", "30"]
 CASE = codec.encode(division(a=(8, 4)))
 MODEL = codec.model_bytes(division().graph)
@@ -30,9 +30,9 @@ ONE = finding()
 
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
-    shutil.copy(ROOT / "tests/moody.py", tmp_path)
+    shutil.copy(SUPPORT / "div_backend.py", tmp_path)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MOODY_BUGS", "zero")
+    monkeypatch.setenv("DIV_BUGS", "zero")
     monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
 
 
@@ -75,9 +75,15 @@ def test_every_command_leaves_foreign_files_unchanged(monkeypatch):
     assert cli("triage", "case", *ENGINE).exit_code == 1
     (bug,) = Store(Path("reports")).names()
     inside = ["", "runs", "nights", "findings", f"findings/{bug}", f"findings/{bug}/test_data_set_0"]
-    inside += ["pending", "pending/backend-moody", "unconfirmed", "upstream"]
+    inside += ["pending", "pending/backend-div_backend", "unconfirmed", "upstream"]
     folders = [f"reports/{name}" for name in inside]
-    folders += ["corpus", "corpus/seeds/div", "corpus/work", "corpus/work/backend-moody/div", "exported"]
+    folders += [
+        "corpus",
+        "corpus/seeds/div",
+        "corpus/work",
+        "corpus/work/backend-div_backend/div",
+        "exported",
+    ]
     before = state([path for folder in folders for path in fill(folder)])
 
     def run(code, *command):
@@ -98,7 +104,7 @@ def test_every_command_leaves_foreign_files_unchanged(monkeypatch):
     cli("list"), cli("report")
     run(0, "corpus", "add", "case")
     for number in range(1, 6):
-        corpus.put(Path("corpus/work/backend-moody/div"), codec.encode(division(a=(number, 9))))
+        corpus.put(Path("corpus/work/backend-div_backend/div"), codec.encode(division(a=(number, 9))))
     entries = len(corpus.entries(Path("corpus/work")))
     run(0, "corpus", "prune", *ENGINE)
     assert len(corpus.entries(Path("corpus/work"))) < entries
@@ -116,8 +122,14 @@ def test_every_command_leaves_foreign_files_unchanged(monkeypatch):
     run(0, "ci", "--merge", "shards")
     run(0, "corpus", "merge", "shards/a/corpus")
 
-    script = [sys.executable, ROOT / "fuzz/fuzz_div.py", "--engine=backend:moody", "-runs=60", "-seed=1"]
-    done = subprocess.run([*script, "corpus/work/backend-moody/div"], capture_output=True, text=True)
+    script = [
+        sys.executable,
+        ROOT / "fuzz/fuzz_div.py",
+        "--engine=backend:div_backend",
+        "-runs=60",
+        "-seed=1",
+    ]
+    done = subprocess.run([*script, "corpus/work/backend-div_backend/div"], capture_output=True, text=True)
     assert "Done" in done.stderr, done.stderr
     assert state(before) == before
     assert sum(map(is_ours, Path("reports/runs").iterdir())) == 1
@@ -127,9 +139,11 @@ def test_a_round_on_a_cluster_leaves_foreign_files_unchanged():
     distributed = pytest.importorskip("distributed")
     from onnxfuzz.campaign.cluster import run_cluster
 
-    before = state([*fill("reports/pending/backend-moody"), *fill("corpus/work/backend-moody/div")])
-    corpus.put(Path("reports/pending/backend-moody"), codec.encode(division(b=(0, 1))), ".onnx")
-    settings = Settings(("div",), ("backend:moody",), None, 30, dtypes=("int32",))
+    before = state(
+        [*fill("reports/pending/backend-div_backend"), *fill("corpus/work/backend-div_backend/div")]
+    )
+    corpus.put(Path("reports/pending/backend-div_backend"), codec.encode(division(b=(0, 1))), ".onnx")
+    settings = Settings(("div",), ("backend:div_backend",), None, 30, dtypes=("int32",))
     local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp://"}
     with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
         assert run_cluster(settings, cluster.scheduler_address).finding_ids

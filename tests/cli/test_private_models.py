@@ -12,8 +12,9 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from findings import cli
+from support.findings import cli
 from support.marks import NAME, Marks
+from support.paths import SUPPORT
 
 ENGINE = ("--engine", "backend:matmul_backend")
 RNG = np.random.default_rng(7)
@@ -25,7 +26,7 @@ ONE_WEIGHT = repr(float(W0[0, 3]))
 
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
-    shutil.copy(Path(__file__).parents[1] / "support" / "matmul_backend.py", tmp_path)
+    shutil.copy(SUPPORT / "matmul_backend.py", tmp_path)
     monkeypatch.chdir(tmp_path)
     model = onnx.parser.parse_model(
         """<ir_version: 9, opset_import: ["" : 19], producer_name: "N", doc_string: "N">

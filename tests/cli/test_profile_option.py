@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 import pytest
 
-from findings import cli, division
 from onnxfuzz.case import codec
 from onnxfuzz.cli.main import main
 from onnxfuzz.engines.profile_file import read_profile
+from support.findings import cli, division
 
 ENGINE = ("--engine", "backend:partial_runtime")
 RUNTIME = """

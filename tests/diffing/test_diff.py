@@ -9,9 +9,9 @@ import onnx.parser
 import pytest
 
 import onnxfuzz
-from findings import cli
 from onnxfuzz.diffing.measure import gap
 from onnxfuzz.oracle import pairing
+from support.findings import cli
 from support.model_copies import (
     FEEDS,
     fused,
@@ -24,6 +24,7 @@ from support.model_copies import (
     with_node,
     with_weight,
 )
+from support.paths import SUPPORT
 
 SKEWING = "backend:skewing_backend"
 EDITS = {
@@ -39,7 +40,7 @@ EDITS = {
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copy(Path(__file__).parents[1] / "support" / "skewing_backend.py", tmp_path)
+    shutil.copy(SUPPORT / "skewing_backend.py", tmp_path)
     onnx.save(network(), "a.onnx")
     np.savez("inputs.npz", **FEEDS)
 

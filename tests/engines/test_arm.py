@@ -11,7 +11,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from making import div, example, onnxfuzz
 from onnxfuzz.campaign import corpus
 from onnxfuzz.campaign.replay import prune
 from onnxfuzz.campaign.targets import source_for
@@ -24,7 +23,9 @@ from onnxfuzz.errors import BadInput
 from onnxfuzz.generate.mutate import fresh
 from onnxfuzz.native import hwcap
 from onnxfuzz.oracle.judge import examine
-from onnxfuzz.report.nightly import Replay, regressions_line
+from onnxfuzz.report.nightly import ReplayResult, regressions_line
+from support.commands import onnxfuzz
+from support.examples import div, example
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 machines emulate Arm")
 
@@ -121,7 +122,7 @@ def test_an_engine_that_cannot_run_on_arm_is_refused(spec, reason):
 
 
 def test_a_regression_case_that_was_not_run_does_not_count_as_replayed():
-    night = SimpleNamespace(regressions=[Replay("a", "e", "ok"), Replay("b", "e", "unsupported")])
+    night = SimpleNamespace(regressions=[ReplayResult("a", "e", "ok"), ReplayResult("b", "e", "unsupported")])
     assert "1 replayed, of which 0 failed; 1 more cannot run" in regressions_line(night)
 
 

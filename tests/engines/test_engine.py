@@ -4,19 +4,19 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import psutil
 import pytest
 
-import sample_engine
 from onnxfuzz.case.model import Case, Options
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import POISON, Died, Refused, TimedOut
 from onnxfuzz.errors import HarnessError
-from sample_engine import MIN, batch, case, graph
+from support import sample_engine
+from support.paths import SUPPORT
+from support.sample_engine import MIN, batch, case, graph
 
 
 @pytest.fixture(scope="module")
@@ -181,7 +181,7 @@ def test_an_interrupt_does_not_hand_its_answer_to_the_next_case(engine):
 
 
 FUZZER = """
-import os, signal, sample_engine as s
+import os, signal, support.sample_engine as s
 signal.signal(signal.SIGINT, lambda *_: None)
 engine = s.start()
 pid = lambda: engine.run(s.case("Pid")).outputs[0].item()
@@ -195,7 +195,7 @@ engine.run(s.case("Hang"), timeout=600)
 
 
 def test_ctrl_c_spares_the_worker_and_a_killed_fuzzer_leaves_no_process(tmp_path):
-    environment = {**os.environ, "PYTHONPATH": str(Path(sample_engine.__file__).parent), "TMPDIR": tmp_path}
+    environment = {**os.environ, "PYTHONPATH": str(SUPPORT.parent), "TMPDIR": tmp_path}
     with subprocess.Popen(
         [sys.executable, "-c", FUZZER], stdout=subprocess.PIPE, env=environment, start_new_session=True
     ) as fuzzer:

@@ -13,7 +13,6 @@ import psutil
 import pytest
 import yaml
 
-from making import ROOT, div, onnxfuzz
 from onnxfuzz.case import containers
 from onnxfuzz.case.folder import write_folder
 from onnxfuzz.case.model import Case, Graph, Node, Port
@@ -22,8 +21,10 @@ from onnxfuzz.engines.outcome import Died, TimedOut
 from onnxfuzz.errors import BadInput, HarnessError
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.report.project import set_up
+from support.commands import onnxfuzz
+from support.examples import div
+from support.paths import ROOT, SUPPORT
 
-SUPPORT = ROOT / "tests" / "support"
 forms = pytest.mark.parametrize("form", ["", " -"], ids=["simple", "fast"])
 
 

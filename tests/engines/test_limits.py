@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from making import example
 from onnxfuzz.case.model import Node
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.lacking import is_lacked
 from onnxfuzz.engines.profile_file import shipped_profile
 from onnxfuzz.oracle.judge import examine
+from support.examples import example
 
 LACKING = shipped_profile("onnxruntime")
 IMAGE = np.ones((1, 1, 9), np.float32)

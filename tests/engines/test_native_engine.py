@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from making import example, lstm_tensors
 from onnxfuzz.campaign.targets import operator_keys
 from onnxfuzz.case.model import Case, Graph, Node, Port
 from onnxfuzz.engines.adapter import NotInstalled
@@ -20,6 +19,7 @@ from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.errors import CannotJudge
 from onnxfuzz.native import build
 from onnxfuzz.oracle.judge import judge
+from support.examples import example, lstm_tensors
 
 FAULTY = Path(__file__).parents[1] / "native" / "faulty.c"
 

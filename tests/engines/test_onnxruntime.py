@@ -3,7 +3,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from making import example
 from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.case.model import Case, Graph, Node, Options, Port
 from onnxfuzz.case.reading import read_cases
@@ -11,6 +10,7 @@ from onnxfuzz.engines.engine import Engine, small_case
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.errors import HarnessError
 from onnxfuzz.oracle.judge import examine
+from support.examples import example
 
 REGRESSIONS = Path(__file__).parents[2] / "corpus" / "regressions"
 

@@ -4,7 +4,6 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from making import example
 from onnxfuzz.case import containers
 from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.case.model import UNTYPED, Case, Graph, Node, Options, Port
@@ -13,6 +12,7 @@ from onnxfuzz.engines import ort_values
 from onnxfuzz.engines.engine import Engine, small_case
 from onnxfuzz.engines.lacking import is_lacked
 from onnxfuzz.engines.ort_settings import FIXED_DIMENSIONS
+from support.examples import example
 
 
 @pytest.fixture(scope="module")

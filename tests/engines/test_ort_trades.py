@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from making import example
 from onnxfuzz.case.model import Options
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.ort_trades.declared import trades_in
@@ -12,6 +11,7 @@ from onnxfuzz.engines.trades import Consent
 from onnxfuzz.kernels.readings import reading
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.outcomes import judge
+from support.examples import example
 
 f32, u8, i8 = np.float32, np.uint8, np.int8
 Q, DQ = "QuantizeLinear", "DequantizeLinear"

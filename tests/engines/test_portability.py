@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 from onnxruntime.capi import _pybind_state as core
 
-from making import div
 from onnxfuzz.engines import ort_claims
 from onnxfuzz.engines.engine import Engine
+from support.examples import div
 
 CPU = ["CPUExecutionProvider"]
 

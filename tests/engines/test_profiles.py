@@ -5,10 +5,9 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from making import example
 from onnxfuzz.engines.adapter import Support
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.engines.lacking import covering
+from onnxfuzz.engines.lacking import covering, supported
 from onnxfuzz.engines.outcome import Died, Returned
 from onnxfuzz.engines.profile import Accuracy, Limit, Profile
 from onnxfuzz.engines.profile_file import SHIPPED, read_profile
@@ -18,6 +17,7 @@ from onnxfuzz.generate.mutate import fresh
 from onnxfuzz.generate.source import Source
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.oracle.judge import assess, judge
+from support.examples import example
 
 X = np.float32([0.5, 1.0, 10.0])
 TINY = np.float32([1e-40])
@@ -95,7 +95,7 @@ def test_a_limit_covers_only_what_it_names(limit, covered, other):
 
 def test_limits_steer_the_generator():
     limits = Limit(("Neg",)), Limit(dtypes=("float32",)), Limit(opsets=(">15",)), Limit(ranks=(">1",))
-    source = Source(0, ["Abs", "Neg"], Profile(unsupported=limits).narrowed(Support()))
+    source = Source(0, ["Abs", "Neg"], supported(Support(), Profile(unsupported=limits)))
     cases = [fresh(source).case for _ in range(200)]
     assert source.ops == ["Abs"] and {case.graph.opset for case in cases} == {13, 14, 15}
     assert sum(covering(limits, case) is not None for case in cases) < 20

@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from making import div, example
 from onnxfuzz.campaign.executor import Executor
 from onnxfuzz.campaign.offered import taken_dtypes
 from onnxfuzz.campaign.settings import Tally
@@ -20,6 +19,7 @@ from onnxfuzz.engines.placement import placement_of
 from onnxfuzz.errors import BadInput, HarnessError
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.survey import survey
+from support.examples import div, example
 
 X = np.array([0.5, -2, 3], np.float32)
 

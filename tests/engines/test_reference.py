@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from making import example, lstm, lstm_tensors
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.oracle.judge import examine
+from support.examples import example, lstm, lstm_tensors
 
 
 @pytest.fixture(scope="module")

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from making import div, lstm, lstm_tensors
 from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.lacking import is_lacked
 from onnxfuzz.oracle.judge import examine
-from single import node, ones
+from support.examples import div, lstm, lstm_tensors
+from support.single_nodes import node, ones
 
 EXAMINED = ("0.23.9",)
 """The releases known to have each limit and bug below. A later one may have lost any."""

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from making import div
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.oracle.judge import examine
-from single import node, ones
+from support.examples import div
+from support.single_nodes import node, ones
 
 EXAMINED = ("0.27.0.post1",)
 """The releases known to have each limit and bug below. A later one may have lost any."""

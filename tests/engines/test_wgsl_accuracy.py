@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from making import example
 from onnxfuzz.engines import formulas
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
@@ -11,6 +10,7 @@ from onnxfuzz.engines.profile import Accuracy
 from onnxfuzz.engines.profile_file import shipped_profile
 from onnxfuzz.oracle.judge import judge
 from onnxfuzz.triage import catalogue
+from support.examples import example
 
 inf, nan = np.inf, np.nan
 

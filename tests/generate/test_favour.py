@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 
-from graph_sources import graph_source
-from making import div
 from onnxfuzz.campaign import corpus
 from onnxfuzz.campaign.fuzzer import Fuzzer
 from onnxfuzz.campaign.settings import Settings
@@ -12,6 +10,8 @@ from onnxfuzz.campaign.targets import source_for
 from onnxfuzz.case import codec
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.generate import favour, mutate
+from support.examples import div
+from support.graph_sources import graph_source
 
 pytestmark = pytest.mark.usefixtures("quiet_numpy")
 

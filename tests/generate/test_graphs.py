@@ -6,14 +6,13 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from graph_sources import checker_error, data_dtypes, graph_source, graphs, same_expectation
 from onnxfuzz.case.codec import encode
 from onnxfuzz.engines.adapter import Support
-from onnxfuzz.generate.graph_builder import GraphBuilder
-from onnxfuzz.generate.graphs import fresh_graph
+from onnxfuzz.generate.graphs import GrowingBuilder, fresh_graph
 from onnxfuzz.generate.patterns.catalogue import PATTERNS, usable
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
 from onnxfuzz.ops.registry import OPS
+from support.graph_sources import checker_error, data_dtypes, graph_source, graphs, same_expectation
 
 RECURRENT = {"LSTM", "GRU", "RNN"}
 
@@ -129,7 +128,7 @@ def test_a_template_is_valid_and_varies(name):
     dtypes = next(choice.dtypes for choice in usable(source, 21) if choice.pattern is template)
     for _ in range(30):
         with suppress(InvalidOperands, CannotJudge), np.errstate(all="ignore"):
-            builder = GraphBuilder(source)
+            builder = GrowingBuilder(source)
             builder.dtype = builder.pick_dtype(dtypes)
             template.build(builder)
             made.append(builder.seal())

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from graph_sources import graph_source, graphs
 from onnxfuzz.case.codec import decode, encode
 from onnxfuzz.generate.illegal import break_one
 from onnxfuzz.ops.evaluate import evaluate
+from support.graph_sources import graph_source, graphs
 
 
 def broken(source, count):

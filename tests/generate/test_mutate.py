@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 
-from graph_sources import checker_error
-from making import div
 from onnxfuzz.campaign.targets import source_for
 from onnxfuzz.case import codec
 from onnxfuzz.engines.adapter import Support
@@ -15,6 +13,8 @@ from onnxfuzz.kernels.bounds import tensors_in
 from onnxfuzz.kernels.errors import extent
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.triage.needs import facts_of
+from support.examples import div
+from support.graph_sources import checker_error
 
 pytestmark = pytest.mark.usefixtures("quiet_numpy")
 SUPPORT = Support(threads=True, optimiser=True)

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from graph_sources import checker_error, data_dtypes, graph_source, graphs, same_expectation
 from onnxfuzz.case.codec import encode, model_bytes
 from onnxfuzz.case.model import Case, Graph, Node, Opaque, Port
 from onnxfuzz.generate import rewire
@@ -14,6 +13,7 @@ from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.illegal import break_one
 from onnxfuzz.generate.mutate import in_focus
 from onnxfuzz.generate.rewire import GRAPH_MUTATORS, splice
+from support.graph_sources import checker_error, data_dtypes, graph_source, graphs, same_expectation
 
 FLOAT32 = np.dtype(np.float32)
 

@@ -13,9 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from making import REGRESSIONS, ROOT, div
 from onnxfuzz.case import codec
 from onnxfuzz.engines import arm, conda
+from support.examples import div
+from support.paths import REGRESSIONS, ROOT
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the emulator is for x86 machines")
 pytest.importorskip("ziglang", reason="it compiles the signal handlers for Arm")

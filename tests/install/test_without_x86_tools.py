@@ -8,8 +8,9 @@ import tomllib
 import pytest
 from packaging.requirements import Requirement
 
-from making import ROOT, environment
 from onnxfuzz.native import handlers
+from support.commands import environment
+from support.paths import ROOT
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from making import example
 from onnxfuzz.case.model import Node
+from support.examples import example
 
 f32, i32 = np.float32, np.int32
 

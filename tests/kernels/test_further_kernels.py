@@ -4,10 +4,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from drawn import applied, result
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.errors import InvalidOperands
 from onnxfuzz.kernels.readings import reading
+from support.drawn_nodes import applied, result
 
 FLOAT32 = np.dtype(np.float32)
 

@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from making import example
 from onnxfuzz.case.model import Node
+from support.examples import example
 
 f16, f32, i32 = np.float16, np.float32, np.int32
 VENDOR = "com.microsoft"

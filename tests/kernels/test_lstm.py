@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mpmath import mpf
 
-from making import lstm_tensors
 from onnxfuzz.kernels import Bounds, InvalidOperands, lstm, lstm_bounds, recurrent
+from support.examples import lstm_tensors
 
 FUNCTIONS = {
     "Relu": (0, lambda x: max(x, 0)),

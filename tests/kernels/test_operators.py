@@ -5,11 +5,11 @@ import operator
 import numpy as np
 import pytest
 
-from drawn import applied, result
 from onnxfuzz.kernels.casting import CODES
 from onnxfuzz.kernels.dtypes import FLOAT16, FLOAT32, INT8, INT32, INT64, INTEGERS, LIMITS, UINT8
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
 from onnxfuzz.kernels.readings import reading
+from support.drawn_nodes import applied, result
 
 MIN, MAX = LIMITS[INT64]
 f32, i64 = np.float32, np.int64

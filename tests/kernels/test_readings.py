@@ -5,8 +5,8 @@ from itertools import chain, combinations
 import numpy as np
 import pytest
 
-from drawn import result
 from onnxfuzz.kernels.readings import reading
+from support.drawn_nodes import result
 
 f32, u8, NAN, INF = np.float32, np.uint8, np.nan, np.inf
 ROW = f32([[[1, 2, 3, 4, 5]]])

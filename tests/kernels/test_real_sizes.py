@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from drawn import result
 from onnxfuzz.kernels import windows
 from onnxfuzz.kernels.errors import TooLarge
+from support.drawn_nodes import result
 
 f32 = np.float32
 

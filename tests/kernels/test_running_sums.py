@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from drawn import result
+from support.drawn_nodes import result
 
 
 @pytest.mark.parametrize("term", [0.1, 0.7, 1 / 3])

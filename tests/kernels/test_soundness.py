@@ -4,8 +4,8 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from drawn import result
 from onnxfuzz.kernels.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FORMATS
+from support.drawn_nodes import result
 
 DTYPES = pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64, FLOAT16, BFLOAT16], ids=str)
 EPSILON = 2.0**-10

@@ -6,10 +6,10 @@ import onnxruntime
 import pytest
 from onnx import helper
 
-from drawn import result
 from onnxfuzz.kernels import elementwise
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.readings import reading
+from support.drawn_nodes import result
 
 f16, f32, bf16 = np.float16, np.float32, ml_dtypes.bfloat16
 DATA = {

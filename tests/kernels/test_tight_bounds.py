@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from drawn import result
 from onnxfuzz.kernels.errors import InvalidOperands
+from support.drawn_nodes import result
 
 f16, f32 = np.float16, np.float32
 

@@ -2,9 +2,9 @@ import signal
 
 import pytest
 
-import sample_engine
 from onnxfuzz.native import anatomy
-from sample_engine import MIN, case
+from support import sample_engine
+from support.sample_engine import MIN, case
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["plain", "with coverage"])

@@ -4,10 +4,10 @@ import shutil
 import numpy as np
 import pytest
 
-import sample_engine
 from onnxfuzz.errors import HarnessError
 from onnxfuzz.native import blocks, handlers
-from sample_engine import batch, case
+from support import sample_engine
+from support.sample_engine import batch, case
 
 PICKED = [11, 70, 95, 1, 40, -11, 100]
 

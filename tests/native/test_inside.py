@@ -6,15 +6,15 @@ import sys
 import numpy as np
 import pytest
 
-import sample_engine
-from making import div, example
 from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.case.model import Options
 from onnxfuzz.engines.census import optimisers_fired
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput
 from onnxfuzz.native import cpuid
-from sample_engine import MIN, case
+from support import sample_engine
+from support.examples import div, example
+from support.sample_engine import MIN, case
 
 needs_avx2 = pytest.mark.skipif("avx2" not in cpuid.levels(), reason="there is nothing to hide")
 

@@ -10,8 +10,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import sample_engine
-from findings import binary, cli
 from onnxfuzz.case.folder import write_folder
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.native import anatomy, location
@@ -22,6 +20,9 @@ from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.report.nightly import Night
 from onnxfuzz.report.sarif import sarif
 from onnxfuzz.triage.store import Store
+from support import sample_engine
+from support.findings import binary, cli
+from support.paths import SUPPORT
 
 HERE = Path(__file__).parent
 
@@ -129,7 +130,7 @@ def test_lines_tell_places_apart_only_within_one_build():
     ids=["debug information", "symbol table", "exported"],
 )
 def test_a_crash_is_placed_as_exactly_as_the_build_allows(tmp_path, flag, place):
-    source = HERE.parent / "sample" / "sample.c"
+    source = SUPPORT / "sample" / "sample.c"
     shutil.copy(source.with_name("sample_backend.py"), tmp_path)
     subprocess.run(
         ["cc", flag, "-w", "-shared", "-fPIC", source, "-o", tmp_path / "libsample.so"], check=True

@@ -6,8 +6,6 @@ import numpy as np
 import onnx
 import pytest
 
-from drawn import NESTING, STANDARD, VENDOR, applied, drawn
-from making import example
 from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import BFLOAT16
@@ -15,7 +13,9 @@ from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, Uncertain
 from onnxfuzz.ops import containers, image_decoding, strings, tokenizer
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import NEWEST_OPSET, signature
-from spoiling import around, assert_well_formed, nearby, spoiled_attribute, spoiled_tensor
+from support.drawn_nodes import NESTING, STANDARD, VENDOR, applied, drawn
+from support.examples import example
+from support.spoiled_operands import around, assert_well_formed, nearby, spoiled_attribute, spoiled_tensor
 
 OF_VALUES = [op.key for family in (containers, image_decoding, strings, tokenizer) for op in family.OPS]
 """`test_value_draws.py` spoils the operands of the operators on strings and containers."""

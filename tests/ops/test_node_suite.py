@@ -9,7 +9,6 @@ import onnx
 import pytest
 from onnx.backend.test.case.node import collect_testcases
 
-import operator_list
 from onnxfuzz.case.containers import from_python
 from onnxfuzz.case.model import Case, operator_key
 from onnxfuzz.case.protos import to_array, to_graph
@@ -17,6 +16,7 @@ from onnxfuzz.kernels.bounds import tensor_pairs
 from onnxfuzz.kernels.readings import reading
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.ops.registry import OPS
+from support import operator_list
 
 DOMAINS = ("", "ai.onnx.ml")
 SCHEMAS = sorted(operator_key(s.domain, s.name) for s in onnx.defs.get_all_schemas() if s.domain in DOMAINS)
@@ -97,4 +97,6 @@ def test_few_cases_are_declined_and_each_of_them_fails(suite):
 
 
 def test_the_list_of_operators_in_the_docs_is_current():
-    assert operator_list.PAGE.read_text() == operator_list.page(), "run: python tests/operator_list.py"
+    assert operator_list.PAGE.read_text() == operator_list.page(), (
+        "run: python tests/support/operator_list.py"
+    )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from making import example
 from onnxfuzz.case.model import Node
+from support.examples import example
 
 NODE = Node("DynamicTimeWarping", ("x",), ("y",), {}, "com.microsoft")
 

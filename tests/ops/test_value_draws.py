@@ -18,7 +18,7 @@ from onnxfuzz.ops import casting, containers, image_decoding, packing, quantisat
 from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import NEWEST_OPSET, signature
-from spoiling import around, assert_well_formed, nearby, spoiled_attribute, spoiled_tensor
+from support.spoiled_operands import around, assert_well_formed, nearby, spoiled_attribute, spoiled_tensor
 
 FAMILIES = (casting, containers, image_decoding, packing, quantisation, strings, tokenizer)
 OWN = [op.key for family in FAMILIES for op in family.OPS] + [

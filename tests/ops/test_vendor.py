@@ -5,7 +5,6 @@ import onnx
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
-from making import example
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.generate.builder import Builder
@@ -13,6 +12,7 @@ from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.dtypes import FLOAT32
 from onnxfuzz.ops.registry import OPS
+from support.examples import example
 
 VENDOR = sorted(key for key, op in OPS.items() if op.schema)
 THEIRS = {(schema.domain, schema.name): schema for schema in get_all_operator_schema()}

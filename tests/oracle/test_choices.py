@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 
 import onnxfuzz
-from drawn import result
-from making import ROOT, example, lstm, lstm_tensors
 from onnxfuzz.case.containers import map_of
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.kernels.bounds import Bounds
@@ -18,6 +16,9 @@ from onnxfuzz.kernels.ml_features import cast_map
 from onnxfuzz.kernels.readings import reading
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import judge
+from support.drawn_nodes import result
+from support.examples import example, lstm, lstm_tensors
+from support.paths import ROOT
 
 f16, f32, i64, NAN, INF = np.float16, np.float32, np.int64, np.nan, np.inf
 ROW, IMAGE = f32([[[1, 2, 3, 4, 5]]]), f32([[[[1, 2], [3, 5]]]])

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from making import example
 from onnxfuzz.case.model import Case, Function, Node
 from onnxfuzz.engines.outcome import Refused, Returned
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.outcomes import judge
+from support.examples import example
 
 
 def calling(dtype, opset):

@@ -2,7 +2,6 @@ import numpy as np
 import onnx.parser
 import pytest
 
-from making import div
 from onnxfuzz.case.model import Case
 from onnxfuzz.case.protos import to_graph
 from onnxfuzz.engines.batch import Batch
@@ -12,6 +11,7 @@ from onnxfuzz.generate.editor import Example
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.oracle.judge import assess, examine, judge_batch
+from support.examples import div
 
 ONE, ZERO = np.int32([1]), np.int32([0])
 

@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 
-from making import REGRESSIONS, div, example, lstm, lstm_tensors
 from onnxfuzz import kernels
 from onnxfuzz.campaign.targets import source_for
 from onnxfuzz.case.model import Port
@@ -16,6 +15,8 @@ from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.judge import examine, judge
+from support.examples import div, example, lstm, lstm_tensors
+from support.paths import REGRESSIONS
 
 DEFINED, BY_ZERO = div([7, -7], [2, 2], np.int32), div([7, 7], [2, 0], np.int32)
 INVALID = div([1, 2, 3], [1, 2], np.int32)

@@ -7,7 +7,6 @@ import onnx.parser
 import pytest
 from onnx.numpy_helper import from_array
 
-from making import example, lstm, lstm_tensors
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case, Node
 from onnxfuzz.engines.engine import Engine
@@ -15,6 +14,7 @@ from onnxfuzz.engines.outcome import Refused, Returned
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle import regions
 from onnxfuzz.oracle.judge import assess, examine, judge
+from support.examples import example, lstm, lstm_tensors
 
 RNG = np.random.default_rng(0)
 

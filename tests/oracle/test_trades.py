@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from making import example
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.outcomes import judge
+from support.examples import example
 from support.traded import TRADED, float_weights, needs_the_trades, saturating
 
 f32 = np.float32

@@ -3,12 +3,12 @@ import onnx.parser
 import pytest
 
 import onnxfuzz
-from findings import cli
 from onnxfuzz.case.model import Case
 from onnxfuzz.case.protos import to_graph
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import BadInput
 from onnxfuzz.oracle import work
+from support.findings import cli
 
 IMPORTS = 'opset_import: ["" : 19, "local" : 1]'
 FOREVER = 2**63 - 1

@@ -9,11 +9,11 @@ import onnx
 import pytest
 from playwright.sync_api import expect
 
-from findings import HOSTILE, cli
 from onnxfuzz.diffing.result import Comparison, OutputError, Reason, TensorError
 from onnxfuzz.errors import BadInput
 from onnxfuzz.oracle.verdict import Culprit
 from onnxfuzz.report.diff_page import render_diff_page, write_diff_page
+from support.findings import HOSTILE, cli
 
 LONG = "/encoder/layer.0/attention" * 8
 STEPS = [

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from findings import cli, seed_a_zero_divisor
 from onnxfuzz.triage.known import WITH_CATALOGUE, read_decisions
+from support.findings import cli, seed_a_zero_divisor
+from support.paths import SUPPORT
 
 COMMIT = "0123456789" * 4
 FROM_GIT = {"url": "https://a.example/fuzz.git", "vcs_info": {"vcs": "git", "commit_id": COMMIT}}
@@ -75,9 +76,9 @@ def test_git_sees_only_what_is_listed_and_what_the_user_tracks(came_from):
 
 @pytest.mark.parametrize("earlier_release", [False, True])
 def test_git_status_is_clean_after_a_night(came_from, monkeypatch, earlier_release):
-    monkeypatch.setenv("MOODY_BUGS", "zero")
+    monkeypatch.setenv("DIV_BUGS", "zero")
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
-    shutil.copy(Path(__file__).parents[1] / "moody.py", ".")
+    shutil.copy(SUPPORT / "div_backend.py", ".")
     came_from(FROM_GIT)
     git("init")
     if earlier_release:
@@ -89,7 +90,7 @@ def test_git_status_is_clean_after_a_night(came_from, monkeypatch, earlier_relea
     seed_a_zero_divisor(Path("corpus"))
     git("add", ".")
     git("commit", "-m", "a")
-    assert cli("ci", "div", "--runs", 30, "--engine", "backend:moody").exit_code == 1
+    assert cli("ci", "div", "--runs", 30, "--engine", "backend:div_backend").exit_code == 1
     assert git("status", "--porcelain") == ""
 
 

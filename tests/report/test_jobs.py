@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from findings import cli, seed_a_zero_divisor
 from onnxfuzz.triage.store import Store
 from support.ci_runner import ORDINARY, OVERRUN, PRIVATE, SECRET, Service, readable
+from support.findings import cli, seed_a_zero_divisor
+from support.paths import SUPPORT
 
 pytestmark = pytest.mark.skipif(not (shutil.which("gpg") and shutil.which("jq")), reason="needs gpg and jq")
 WORKFLOWS = Path(__file__).parents[2] / ".github/workflows"
@@ -89,7 +90,7 @@ def own_runtime(tmp_path, monkeypatch):
         script, mark = Path("onnxfuzz-build.sh"), "# <<< END OF YOUR BUILD STEP"
         script.write_text(script.read_text().replace(mark, "cp mine.in mine.py"))
         seed_a_zero_divisor(Path("corpus"))
-        source = (Path(__file__).parents[1] / "moody.py").read_text()
+        source = (SUPPORT / "div_backend.py").read_text()
         for number, bugs in enumerate(history):
             Path("mine.in").write_text(f"{source}BUGS = {bugs!r}  # Commit {number}.\n")
             author = ["-c", "user.name=a", "-c", "user.email=a@a.example"]

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
-from findings import HOSTILE, division, finding
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.oracle.verdict import Worst
@@ -12,8 +11,9 @@ from onnxfuzz.report.describe import allowed
 from onnxfuzz.report.markdown import bug_report
 from onnxfuzz.report.markup import inline
 from onnxfuzz.triage.catalogue import Record
-from onnxfuzz.triage.cause import Cause, Claim, Site
+from onnxfuzz.triage.cause import Cause, Claim, FlawSite
 from onnxfuzz.triage.evidence import Evidence
+from support.findings import HOSTILE, division, finding
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -76,7 +76,7 @@ def test_a_published_bug_is_told_in_its_records_words():
     ("site", "claims", "fields", "title", "workaround"),
     [
         (
-            Site(("FuseReluClip",), ("Clip", "Relu")),
+            FlawSite(("FuseReluClip",), ("Clip", "Relu")),
             (
                 Claim("optimiser", "", "disable the optimiser FuseReluClip"),
                 Claim(
@@ -92,7 +92,7 @@ def test_a_published_bug_is_told_in_its_records_words():
             "Disable the optimiser FuseReluClip, or make input max of the Clip a graph input.",
         ),
         (
-            Site((), ("Div",)),
+            FlawSite((), ("Div",)),
             (Claim("fed", "input B of the Div is not a constant", "make input B of the Div a constant"),),
             {"kind": "div-signal", "crash": Crash("SIGFPE", "run")},
             "Div kills the process with SIGFPE in a case where its input B is not a constant",

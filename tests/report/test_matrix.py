@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from findings import add, binary, cli, division, finding
 from onnxfuzz.campaign import corpus
 from onnxfuzz.case.model import Case, Graph, Node, Port
 from onnxfuzz.engines.engine import Engine
@@ -18,12 +17,13 @@ from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.features import uses
 from onnxfuzz.oracle.judge import assess
 from onnxfuzz.report.conformance import Cell, ConformanceTable, table_path, write_table
-from onnxfuzz.report.history import EngineRun, Run, Trial, read_runs, record_run, timestamp
+from onnxfuzz.report.history import EngineRun, OperatorCounts, Run, read_runs, record_run, timestamp
 from onnxfuzz.report.matrix import engine_accounts, is_operator
 from onnxfuzz.triage.catalogue import records
-from onnxfuzz.triage.cause import Cause, Site
+from onnxfuzz.triage.cause import Cause, FlawSite
 from onnxfuzz.triage.known import mark
 from onnxfuzz.triage.store import Store
+from support.findings import add, binary, cli, division, finding
 
 
 def results(reports, engine="onnxruntime"):
@@ -75,8 +75,8 @@ def test_an_operator_whose_output_has_the_choice_of_types_counts_under_that():
 
 
 def test_a_finding_marks_every_dtype_and_operator_that_fails_alike_until_it_is_fixed(tmp_path):
-    campaign(tmp_path, {"Div|float32": Trial(5, True), "Div|int64": Trial(5, True)})
-    cause = Cause(Site(ops=("Div",), sharers=("Mod",)), "wrong value")
+    campaign(tmp_path, {"Div|float32": OperatorCounts(5, True), "Div|int64": OperatorCounts(5, True)})
+    cause = Cause(FlawSite(ops=("Div",), sharers=("Mod",)), "wrong value")
     store, found = Store(tmp_path), finding(dtypes=("int32", "int64"), causes=(cause,))
     add(store, found, division())
     wrong = {place for place, result in results(tmp_path).items() if result == "wrong"}
@@ -96,8 +96,10 @@ def test_each_published_bug_marks_a_cell_wrong(tmp_path):
 
 
 def test_only_a_pass_on_the_latest_release_makes_a_cell_right(tmp_path):
-    campaign(tmp_path, {"Div|float32": Trial(5, True)})
-    campaign(tmp_path, {"Div|int32": Trial(5), "Div|int64": Trial(refused=True)}, version="2")
+    campaign(tmp_path, {"Div|float32": OperatorCounts(5, True)})
+    campaign(
+        tmp_path, {"Div|int32": OperatorCounts(5), "Div|int64": OperatorCounts(refused=True)}, version="2"
+    )
     table = results(tmp_path)
     assert [table["Div", d] for d in ("float32", "int32", "int64")] == [
         "undecided",
@@ -107,7 +109,7 @@ def test_only_a_pass_on_the_latest_release_makes_a_cell_right(tmp_path):
 
 
 def test_a_failure_of_the_sweep_outweighs_a_campaign_that_passed(tmp_path):
-    campaign(tmp_path, {"Div|float32": Trial(5, True), "Div|int32": Trial(5, True)})
+    campaign(tmp_path, {"Div|float32": OperatorCounts(5, True), "Div|int32": OperatorCounts(5, True)})
     cells = [Cell("Div", "float32", "wrong", cases=3), Cell("Div", "int32", "untested")]
     swept = ConformanceTable("onnxruntime", "1", timestamp(), 1, True, cells)
     write_table(table_path(tmp_path, "onnxruntime"), swept)
@@ -124,7 +126,7 @@ def test_an_older_record_still_counts(tmp_path):
 def test_no_cell_or_record_of_a_pack_shows_where_a_memory_error_is(tmp_path, monkeypatch):
     monkeypatch.delenv("ONNXFUZZ_PASSPHRASE", raising=False)
     reports, out = tmp_path / "reports", tmp_path / "out"
-    campaign(reports, {"Div|float32": Trial(5, True), "Mod|int32": Trial(5)})
+    campaign(reports, {"Div|float32": OperatorCounts(5, True), "Mod|int32": OperatorCounts(5)})
     wild = replace(finding(kind="crash", ops=("Mod",)), crash=Crash("SIGSEGV", "run", memory_error=True))
     add(Store(reports), wild, binary("Mod", np.int32([1]), np.int32([1])))
     cells = [Cell("Mod", "int32", "wrong", cases=1, findings=(wild.id,))]

@@ -5,13 +5,13 @@ from xml.etree import ElementTree
 
 import pytest
 
-from findings import HOSTILE, finding
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.report.junit import junit
-from onnxfuzz.report.nightly import Night, Replay, exit_code, summary
+from onnxfuzz.report.nightly import Night, ReplayResult, exit_code, summary
 from onnxfuzz.report.sarif import sarif
 from onnxfuzz.report.terminal import findings_table
 from onnxfuzz.triage.store import Stored
+from support.findings import HOSTILE, finding
 
 FINDINGS = [
     Stored(finding("a", title=HOSTILE, detail=HOSTILE + "\0"), "new", Path("reports/a b")),
@@ -26,8 +26,8 @@ NIGHT = Night(
     blocks={"onnxruntime": 1500},
     before={finding("d").id: "known"},
     regressions=[
-        Replay("fine", "onnxruntime", "ok"),
-        Replay("bad", "onnxruntime", "crash", causes=(finding("c").id,)),
+        ReplayResult("fine", "onnxruntime", "ok"),
+        ReplayResult("bad", "onnxruntime", "crash", causes=(finding("c").id,)),
     ],
 )
 

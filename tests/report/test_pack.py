@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from findings import cli
 from onnxfuzz.triage.known import read_known
 from onnxfuzz.triage.store import Store
 from support.ci_runner import ORDINARY, OVERRUN, PRIVATE, SECRET, planted_night, readable
+from support.findings import cli
 
 needs_gpg = pytest.mark.skipif(not shutil.which("gpg"), reason="needs gpg")
 ELSEWHERE = ("--corpus", "next/corpus", "--reports", "next/reports")

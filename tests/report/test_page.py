@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from findings import HOSTILE, add, cli, division, finding
 from onnxfuzz.case.containers import container, sequence_of
 from onnxfuzz.case.model import Case, Function, Graph, Node, Port
 from onnxfuzz.kernels.bounds import Bounds, Parts
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.report.conformance import Cell, ConformanceTable, table_path, write_table
-from onnxfuzz.report.history import EngineRun, Run, Trial, record_run, timestamp
+from onnxfuzz.report.history import EngineRun, OperatorCounts, Run, record_run, timestamp
 from onnxfuzz.report.values import write_values
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.known import mark
 from onnxfuzz.triage.store import Store
+from support.findings import HOSTILE, add, cli, division, finding
 
 SCRIPT = f"print({HOSTILE!r})\n"
 WRONG, REFUSES, DIES, TRAPS = (finding(name).id for name in ("one", "refuses", "dies", "traps"))
@@ -63,7 +63,11 @@ def fill(folder):
     old = {f"{HOSTILE}|int32|shape|empty": 4}
     record_run(folder, Run(timestamp(), engines={HOSTILE: "1"}, timeline=timeline(1), features=old))
     supported = {"Div": ["float32", "int8", "int32"], "Not": ["bool"]}
-    trials = {"Div|float32": Trial(2, True), "Not|bool": Trial(1, True), "local.f0_4|int8": Trial(1, True)}
+    trials = {
+        "Div|float32": OperatorCounts(2, True),
+        "Not|bool": OperatorCounts(1, True),
+        "local.f0_4|int8": OperatorCounts(1, True),
+    }
     code = {"kernels": {"DivKernel": [1, 1], "Not": [0, 1]}, "divisions": {"Pool": [2, 5]}}
     parts = {
         "onnxruntime": EngineRun(timeline(777), {}, supported, code, trials),

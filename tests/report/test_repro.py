@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from findings import HOSTILE, division, finding
 from onnxfuzz.case.model import Options
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.native.crash import Crash
@@ -15,6 +14,7 @@ from onnxfuzz.report.publish import publish
 from onnxfuzz.report.repro import needs_files
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.store import Store
+from support.findings import HOSTILE, division, finding
 
 RIGHT = "return [(a / b).astype(a.dtype)]"
 

@@ -11,7 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import numpy_helper
 
-from findings import HOSTILE, REGRESSIONS, division, finding
 from onnxfuzz.case import codec, containers, protos
 from onnxfuzz.case.reading import read_cases
 from onnxfuzz.kernels.bounds import Bounds
@@ -20,6 +19,8 @@ from onnxfuzz.report import listing, source, values
 from onnxfuzz.report.checks import checks
 from onnxfuzz.report.model_source import model_source
 from onnxfuzz.triage.evidence import Evidence
+from support.findings import HOSTILE, division, finding
+from support.paths import REGRESSIONS
 
 NAMESPACE = {"np": np, "ml_dtypes": ml_dtypes, "base64": base64, "zlib": zlib, **vars(onnx)}
 

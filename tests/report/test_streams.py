@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from findings import add, cli, finding
 from onnxfuzz.report.streams import guarded_output
 from onnxfuzz.triage.store import Store
+from support.findings import add, cli, finding
 
 ORDERS = "a\n::error::x\n \t::stop-commands::y\r::set-output z ##[error]q ##vso[task.x] std::vector"
 COMMAND = re.compile(r"(^|[\r\n])\s*::|##\w*\[")

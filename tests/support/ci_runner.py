@@ -12,12 +12,12 @@ import sys
 import tarfile
 from pathlib import Path
 
-from findings import add, division, finding
 from onnxfuzz.campaign.night_reports import begin, conclude
 from onnxfuzz.case import codec
 from onnxfuzz.files import write_atomic
 from onnxfuzz.report.nightly import exit_code
 from onnxfuzz.triage.store import Store
+from support.findings import add, division, finding
 
 SECRET, PRIVATE = "marked_overrun", "marked_weights"
 OVERRUN = finding("overrun", title=SECRET, detail=SECRET, symptom="unwritten output")

@@ -5,7 +5,7 @@ from importlib.metadata import version
 import numpy as np
 import pytest
 
-from making import example
+from support.examples import example
 
 f32, u8, i8 = np.float32, np.uint8, np.int8
 Q, DQ = "QuantizeLinear", "DequantizeLinear"

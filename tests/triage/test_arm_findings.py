@@ -6,8 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from findings import finding
-from making import example, lstm, lstm_tensors
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.ort_trades.declared import SATURATION, trades_in
 from onnxfuzz.oracle.judge import examine
@@ -18,6 +16,8 @@ from onnxfuzz.triage.derive import cause_of
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.index import Index, Known, belongs
 from onnxfuzz.triage.probe import Probe
+from support.examples import example, lstm, lstm_tensors
+from support.findings import finding
 
 pytestmark = [
     pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 machines emulate Arm"),

@@ -8,8 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from findings import cli, division
-from making import example
 from onnxfuzz.campaign import corpus
 from onnxfuzz.case import codec
 from onnxfuzz.engines import environments
@@ -19,6 +17,8 @@ from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.baseline import baseline_of
 from onnxfuzz.triage.difference import difference
 from support import two_builds
+from support.examples import example
+from support.findings import cli, division
 
 BUILDS = ("--engine", "backend:newer", "--baseline", "backend:older")
 KNOWN = Path("reports/known.toml")

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from findings import cli
-from making import ROOT, div, example
 from onnxfuzz.case import codec
 from onnxfuzz.triage.store import Store
+from support.examples import div, example
+from support.findings import cli
+from support.paths import SUPPORT
 
 F = np.float32
 
@@ -18,7 +19,7 @@ F = np.float32
 def triage(tmp_path, monkeypatch):
     """Gives the ids that each case comes down to, with one reports folder for all."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.setenv("PYTHONPATH", str(SUPPORT))
 
     def run(backend, flaws, *examples):
         monkeypatch.setenv("FLAWS", flaws)
@@ -37,14 +38,14 @@ def widened(op, *after):
 
 
 def test_one_flaw_in_a_helper_of_five_operators_is_one_finding(triage):
-    ids = triage("helper_flaws", "rank", *map(widened, ("Add", "Sub", "Mul", "Max", "Min")))
+    ids = triage("shared_flaws_backend", "rank", *map(widened, ("Add", "Sub", "Mul", "Max", "Min")))
     assert len(ids[0]) == 1 and ids == [ids[0]] * 5
 
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_one_flaw_with_two_symptoms_is_one_finding(triage, order):
     error = widened("Add", ("Transpose", ("y",), ("z",), {"perm": (1, 0)}))
-    first, second = triage("helper_flaws", "rank", *[widened("Add"), error][::order])
+    first, second = triage("shared_flaws_backend", "rank", *[widened("Add"), error][::order])
     assert len(first) == 1 and first == second
 
 
@@ -56,7 +57,7 @@ def test_two_flaws_of_one_operator_are_two_findings(triage):
 
 def test_a_known_cause_does_not_hide_a_new_one_in_the_same_node(triage):
     both = example([("Add", ("a", "b"), ("y",))], {"a": np.uint8([3, 5]), "b": np.uint8([[1]])})
-    known, found = triage("helper_flaws", "rank unsigned", widened("Add"), both)
+    known, found = triage("shared_flaws_backend", "rank unsigned", widened("Add"), both)
     assert len(found) == 2 and known < found
 
 

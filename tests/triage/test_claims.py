@@ -6,16 +6,16 @@ import numpy as np
 import onnx
 import pytest
 
-from making import example
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Refused
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.report import describe
-from onnxfuzz.triage.cause import Cause, Condition, Kind, Site
+from onnxfuzz.triage.cause import Cause, Condition, FlawSite, Kind
 from onnxfuzz.triage.claims import claims_of
 from onnxfuzz.triage.conditions import KINDS
 from onnxfuzz.triage.derive import cause_of
 from onnxfuzz.triage.experiment import Experiment
+from support.examples import example
 from support.investigation import investigate
 
 F = np.float32
@@ -110,7 +110,7 @@ def test_the_reference_roi_align_fails_only_in_old_opsets():
 
     # An older release stored a trigger that it had not tested, and no claims.
     negative = Condition(Kind.NEGATIVE, "RoiAlign", "rois")
-    old = replace(finding, claims=(), causes=(Cause(Site(ops=("RoiAlign",)), "", (negative,), negative),))
+    old = replace(finding, claims=(), causes=(Cause(FlawSite(ops=("RoiAlign",)), "", (negative,), negative),))
     assert "Fails only when" not in dict(describe.facts(old))
     assert not describe.account(old, None, True).workaround
     assert describe.title(old).startswith("RoiAlign returns 1, expected 1.25")

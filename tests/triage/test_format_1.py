@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from findings import cli
-from making import ROOT, div
 from onnxfuzz.case import codec
 from onnxfuzz.triage.catalogue import records
 from onnxfuzz.triage.known import read_known
+from support.examples import div
+from support.findings import cli
+from support.paths import ROOT, SUPPORT
 
 OLD = ROOT / "tests" / "format1"
 ID = "4aa866e34d94"
@@ -20,7 +21,7 @@ ID = "4aa866e34d94"
 def here(tmp_path, monkeypatch):
     shutil.copytree(OLD / "reports", tmp_path / "reports")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.setenv("PYTHONPATH", str(SUPPORT))
     monkeypatch.setenv("FLAWS", "floor zero")
 
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from findings import cli
-from making import ROOT, div
 from onnxfuzz.case import codec
+from support.examples import div
+from support.findings import cli
+from support.paths import ROOT, SUPPORT
 
 FLOOR, ZERO, ROUGH = "4aa866e34d94", "4651f1d9a091", "748f5f319dd6"
 
@@ -17,7 +18,7 @@ FLOOR, ZERO, ROUGH = "4aa866e34d94", "4651f1d9a091", "748f5f319dd6"
 def here(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "tests/format2/reports", tmp_path / "reports")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.setenv("PYTHONPATH", str(SUPPORT))
     monkeypatch.setenv("FLAWS", "floor zero")
 
 

@@ -3,10 +3,10 @@ import zipfile
 
 import pytest
 
-from findings import add, division, finding
 from onnxfuzz.case import codec
 from onnxfuzz.triage import ingest
 from onnxfuzz.triage.store import Store
+from support.findings import add, division, finding
 
 CASE = codec.encode(division())
 

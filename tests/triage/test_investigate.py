@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from making import ROOT, div, example, lstm, lstm_tensors
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.triage import naming
 from onnxfuzz.triage.reduce import Minimiser
+from support.examples import div, example, lstm, lstm_tensors
 from support.investigation import investigate
+from support.paths import SUPPORT
 
 MIN = np.iinfo(np.int32).min
 HAS_THE_BUGS = ("1.32.0",)
@@ -17,7 +18,7 @@ def flawed(monkeypatch):
 
     def start(flaws, **options):
         monkeypatch.setenv("FLAWS", flaws)
-        monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+        monkeypatch.setenv("PYTHONPATH", str(SUPPORT))
         engines.append(Engine("backend:flawed", **options))
         return engines[-1]
 

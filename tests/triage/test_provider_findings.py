@@ -7,8 +7,6 @@ from importlib.metadata import version
 import numpy as np
 import pytest
 
-from findings import cli
-from making import ROOT, example
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case, Node, Options, Port
 from onnxfuzz.engines.engine import Engine
@@ -17,6 +15,9 @@ from onnxfuzz.oracle.judge import examine
 from onnxfuzz.triage import catalogue
 from onnxfuzz.triage.index import Known, belongs
 from onnxfuzz.triage.probe import failure_of
+from support.examples import example
+from support.findings import cli
+from support.paths import ROOT
 
 pytest.importorskip("onnxruntime_ep_webgpu")
 HAVE_THE_BUGS = (("1.32.0", "0.5.0"),)

@@ -9,7 +9,6 @@ import pytest
 from click.testing import CliRunner
 
 import onnxfuzz
-from making import ROOT, example
 from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.cli.check import check_command
 from onnxfuzz.engines.engine import Engine
@@ -17,6 +16,8 @@ from onnxfuzz.oracle.survey import survey
 from onnxfuzz.report.published import published_bugs
 from onnxfuzz.triage.catalogue import records
 from onnxfuzz.triage.memory import Memory
+from support.examples import example
+from support.paths import ROOT
 
 pytestmark = pytest.mark.skipif(
     onnxruntime.__version__ != "1.32.0", reason="these bugs are known to be in onnxruntime 1.32.0"

@@ -8,8 +8,6 @@ import numpy as np
 import onnx.parser
 import pytest
 
-from findings import cli
-from making import ROOT, div, example
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
 from onnxfuzz.generate.editor import Example
@@ -20,13 +18,16 @@ from onnxfuzz.triage.catalogue import records
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.index import Index
 from onnxfuzz.triage.reduce import Minimiser
+from support.examples import div, example
+from support.findings import cli
+from support.paths import ROOT, SUPPORT
 
 
 @pytest.fixture
 def triage(tmp_path, monkeypatch):
     """Gives the exit code and the findings by state, and then marks them all as known."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.setenv("PYTHONPATH", str(SUPPORT))
 
     def run(flaws, case, backend="support.overlapping_flaws"):
         monkeypatch.setenv("FLAWS", flaws)

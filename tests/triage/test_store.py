@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from findings import add, division, finding
 from onnxfuzz.case.model import Options
 from onnxfuzz.errors import BadInput, NewerFormat
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.triage.finding import Worst
 from onnxfuzz.triage.known import mark
 from onnxfuzz.triage.store import Store
+from support.findings import add, division, finding
 
 ONE = finding()
 

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from findings import cli
 from onnxfuzz.campaign.failures import FailureQueue
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.case import codec
@@ -12,6 +11,7 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.triage.catalogue import records
 from onnxfuzz.triage.reduce import Minimiser
+from support.findings import cli
 from support.traded import TRADED, needs_the_trades, two_grids
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from onnxfuzz.campaign.handle import Handle
-from onnxfuzz.campaign.messages import GRACE, Start, State, Turn
+from onnxfuzz.campaign.messages import GRACE, FuzzerState, Start, Turn
 from onnxfuzz.campaign.settings import Settings, Summary
 from onnxfuzz.campaign.signals import on_signals
 from onnxfuzz.errors import BadInput
@@ -16,7 +16,7 @@ from onnxfuzz.report.history import EngineRun, Point, record_run, timestamp, uni
 from onnxfuzz.triage.store import FAILING, Store
 
 DEFAULT_TARGETS = ("div", "lstm", "graph")
-_AT_WORK = (State.PAUSED, State.RUNNING, State.FINISHING)
+_AT_WORK = (FuzzerState.PAUSED, FuzzerState.RUNNING, FuzzerState.FINISHING)
 _TURN = 3.0
 _TURN_CASES = 2000
 _FOREVER = 1e9
@@ -107,7 +107,7 @@ class _Campaign:
         if (
             self._end is None
             and settings.seconds is not None
-            and any(h.state is State.PAUSED for h in self.handles)
+            and any(h.state is FuzzerState.PAUSED for h in self.handles)
         ):
             self._end = now + max(
                 settings.seconds - min(now - self._began, _START_UP), min(settings.seconds, 1) / 2
@@ -117,16 +117,18 @@ class _Campaign:
         if (self._end is not None and now >= self._end - reserve) or self._found_enough():
             return False
         while (
-            self.lanes and self._count(State.STARTING, State.RUNNING) < settings.jobs and self._give_turn(now)
+            self.lanes
+            and self._count(FuzzerState.STARTING, FuzzerState.RUNNING) < settings.jobs
+            and self._give_turn(now)
         ):
             pass
-        return self._count(State.STARTING, State.RUNNING) > 0
+        return self._count(FuzzerState.STARTING, FuzzerState.RUNNING) > 0
 
     def _give_turn(self, now: float) -> bool:
         settings = self.settings
         cases = 1 << 60
         if settings.runs is not None:
-            spent = sum(h.allowed if h.state is State.RUNNING else h.tally.cases for h in self.handles)
+            spent = sum(h.allowed if h.state is FuzzerState.RUNNING else h.tally.cases for h in self.handles)
             share = -(-settings.runs // (len(self.lanes) * settings.jobs))
             cases = min(settings.runs - spent, share, _TURN_CASES)
             if cases <= 0:
@@ -135,11 +137,11 @@ class _Campaign:
 
         def claim(lane: _Lane) -> tuple[bool, float]:
             """A lane with no process to spare comes last, unless it has had no turn at all."""
-            free = not lane.handles or any(h.state is State.PAUSED for h in lane.handles)
-            return not free, lane.used + sum(h.state is not State.PAUSED for h in lane.handles)
+            free = not lane.handles or any(h.state is FuzzerState.PAUSED for h in lane.handles)
+            return not free, lane.used + sum(h.state is not FuzzerState.PAUSED for h in lane.handles)
 
         lane = min(self.lanes, key=claim)
-        handle = next((h for h in lane.handles if h.state is State.PAUSED), None)
+        handle = next((h for h in lane.handles if h.state is FuzzerState.PAUSED), None)
         if handle is None:
             seed = settings.seed + 1_000_003 * len(lane.handles)
             lane.handles.append(Handle(Start(settings, lane.target, lane.engine, seed)))
@@ -154,13 +156,13 @@ class _Campaign:
         """Charge finished turns to their lanes, and drop the lanes that have nothing to generate."""
         for lane in list(self.lanes):
             for handle in lane.handles:
-                if handle.state is State.PAUSED and handle in self._turns:
+                if handle.state is FuzzerState.PAUSED and handle in self._turns:
                     cases, kept = self._turns.pop(handle)
                     cases, kept = handle.tally.cases - cases, handle.tally.kept - kept
                     lane.rate = (lane.rate + min(kept / 20, 1)) / 2
                     cost = cases if self.settings.seconds is None else now - handle.since
                     lane.used += cost / (1 + 3 * lane.rate)
-            if any(handle.state is State.IDLE for handle in lane.handles):
+            if any(handle.state is FuzzerState.IDLE for handle in lane.handles):
                 self.lanes.remove(lane)
                 focus = " with that --op and --dtype" if self.settings.ops or self.settings.dtypes else ""
                 note = f"{lane.engine} has nothing for the target {lane.target}{focus}"
@@ -186,20 +188,22 @@ class _Campaign:
                     hurried.add(handle)
                     handle.finish(0)
                     patience = min(patience, time.monotonic() + 5)
-                elif handle.state is State.PAUSED and (
-                    not handle.waiting or self._count(State.FINISHING) < self.settings.jobs
+                elif handle.state is FuzzerState.PAUSED and (
+                    not handle.waiting or self._count(FuzzerState.FINISHING) < self.settings.jobs
                 ):
                     handle.finish(deadline - time.monotonic())
             self._listen()
 
     def _listen(self) -> None:
-        alive = [handle for handle in self.handles if handle.state not in (State.DONE, State.IDLE)]
+        alive = [
+            handle for handle in self.handles if handle.state not in (FuzzerState.DONE, FuzzerState.IDLE)
+        ]
         for handle in select.select(alive, [], [], 0.2)[0]:
             handle.read()
         self._add_up()
         self.on_progress(self.summary)
 
-    def _count(self, *states: State) -> int:
+    def _count(self, *states: FuzzerState) -> int:
         return sum(handle.state in states for handle in self.handles)
 
     def _add_up(self) -> None:

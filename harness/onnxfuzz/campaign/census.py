@@ -17,7 +17,7 @@ from onnxfuzz.report.history import EngineRun, united
 
 
 @dataclass
-class Site:
+class DivisionSite:
     """A division instruction that was reached."""
 
     place: str
@@ -40,7 +40,7 @@ class Census:
     optimisers: dict[str, bool] = field(default_factory=dict)
     divisions: dict[str, tuple[int, int]] = field(default_factory=dict)
     """By the kernel or optimiser that holds them: the sites reached, and all."""
-    sites: list[Site] = field(default_factory=list)
+    sites: list[DivisionSite] = field(default_factory=list)
 
 
 def take_census(spec: str, folder: Path) -> Census:
@@ -77,7 +77,7 @@ def take_census(spec: str, folder: Path) -> Census:
         return census
 
 
-def _sites(engine: Engine, coverage: Coverage, solver: Solver, replay: Replay) -> list[Site]:
+def _sites(engine: Engine, coverage: Coverage, solver: Solver, replay: Replay) -> list[DivisionSite]:
     """Drive each divisor that moves to zero, and each pair to MIN and -1, and see which trap."""
     sites = coverage.divisions()
     reached = sites[coverage.reached()[sites]].tolist()
@@ -89,6 +89,6 @@ def _sites(engine: Engine, coverage: Coverage, solver: Solver, replay: Replay) -
             replay.executor.execute(proposal.case)
     traps = replay.executor.traps
     return [
-        Site(coverage.describe(site), site in solver.movable, site in traps)
+        DivisionSite(coverage.describe(site), site in solver.movable, site in traps)
         for site in sorted({*reached, *traps})
     ]

@@ -15,10 +15,10 @@ from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.features import FeatureTable, Use, uses
 from onnxfuzz.oracle.judge import judge_batch
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.report.history import Trial
+from onnxfuzz.report.history import OperatorCounts
 
 
-class Result(NamedTuple):
+class Executed(NamedTuple):
     failures: list[tuple[Example, Verdict]]
     passed: bool
     """Whether every run was judged, and nothing was wrong with any."""
@@ -31,14 +31,14 @@ class Executor:
     def __init__(self, engine: Engine, tally: Tally) -> None:
         self.engine, self.tally = engine, tally
         self.features = FeatureTable()
-        self.trials: dict[str, Trial] = defaultdict(Trial)
+        self.trials: dict[str, OperatorCounts] = defaultdict(OperatorCounts)
         """By "OP|dtype"."""
         self.traps: set[int] = set()
         """The blocks whose division has killed a worker."""
         self.lacked: Counter[tuple[str, str]] = Counter()
         """Per operator and dtype, how often it was unsupported or fell back, if it has never run."""
 
-    def execute(self, case: Case) -> Result:
+    def execute(self, case: Case) -> Executed:
         feeds = alone(case)
         return self.judge(feeds, self.run(feeds))
 
@@ -46,7 +46,7 @@ class Executor:
         case = feeds.case
         return self.engine.run_batch(case.graph, case.options, feeds.count, feeds.stacks, case.earlier)
 
-    def judge(self, feeds: Feeds, batch: Batch) -> Result:
+    def judge(self, feeds: Feeds, batch: Batch) -> Executed:
         tally = self.tally
         judged = judge_batch(self.engine, feeds, batch)
         verdicts = [verdict.kind for _, verdict in judged]
@@ -75,7 +75,7 @@ class Executor:
         if used and valid and self._has_new_feature(used, verdicts) and 0 not in new_rows:
             new_rows.insert(0, 0)
         passed = verdicts.count("ok") + verdicts.count("unchecked") == feeds.count
-        return Result(failures, passed, batch.blocks, new_rows)
+        return Executed(failures, passed, batch.blocks, new_rows)
 
     def _note_trap(self, crash: Crash) -> None:
         coverage = self.engine.coverage

@@ -13,12 +13,12 @@ from pathlib import Path
 
 from onnxfuzz.campaign import corpus, reach
 from onnxfuzz.campaign.branches import Branches
-from onnxfuzz.campaign.executor import Executor, Result
+from onnxfuzz.campaign.executor import Executed, Executor
 from onnxfuzz.campaign.failures import FailureQueue
 from onnxfuzz.campaign.faults import Faults
 from onnxfuzz.campaign.schedule import Credit, Schedule
 from onnxfuzz.campaign.settings import Settings, Tally
-from onnxfuzz.campaign.solver import Probe, Solver
+from onnxfuzz.campaign.solver import Solver, WatchedCase
 from onnxfuzz.campaign.stopwatch import Stopwatch
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Array, Case
@@ -51,7 +51,7 @@ class _Queued:
     """The choices that led to it. A variant and a corpus entry have none."""
     stored: Path | None = None
     """Where it is, if it comes from the corpus."""
-    probe: Probe | None = None
+    probe: WatchedCase | None = None
     new_branch: bool = False
     seconds: float = 0
 
@@ -218,7 +218,7 @@ class Fuzzer:
                     break
         return ran
 
-    def _learn(self, queued: _Queued, result: Result) -> None:
+    def _learn(self, queued: _Queued, result: Executed) -> None:
         feeds, settings = queued.feeds, self.settings
         rows = result.new_rows or [0] * queued.new_branch
         # The first case of an operator reaches hundreds of blocks, which says little about the next.

@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from multiprocessing.connection import Pipe
 
-from onnxfuzz.campaign.messages import Failed, Finish, Reached, Report, Start, State, Turn
+from onnxfuzz.campaign.messages import Failed, Finish, FuzzerState, Reached, Report, Start, Turn
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.campaign.signals import STOPPING
 from onnxfuzz.errors import HarnessError
@@ -20,7 +20,7 @@ _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM
 class Handle:
     def __init__(self, start: Start) -> None:
         self.target, self.engine = start.target, start.engine
-        self.state = State.STARTING
+        self.state = FuzzerState.STARTING
         self.since = time.monotonic()
         """When it was last given an order."""
         self.version = ""
@@ -45,17 +45,17 @@ class Handle:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             theirs.close()
-        self._order(start, State.STARTING)
+        self._order(start, FuzzerState.STARTING)
 
     def fileno(self) -> int:
         return self._channel.fileno()
 
     def take_turn(self, turn: Turn) -> None:
         self.allowed = self.tally.cases + turn.cases
-        self._order(turn, State.RUNNING)
+        self._order(turn, FuzzerState.RUNNING)
 
     def finish(self, grace: float) -> None:
-        self._order(Finish(grace), State.FINISHING)
+        self._order(Finish(grace), FuzzerState.FINISHING)
 
     def read(self) -> None:
         """Take in the next report. Call it when `select` says that there is one."""
@@ -73,19 +73,19 @@ class Handle:
         self.version, self.tally, self.waiting = report.version, report.tally, report.waiting
         self.reached = report.reached or self.reached
         # Its reports may cross our order to finish.
-        if self.state is not State.FINISHING or report.state is State.DONE:
+        if self.state is not FuzzerState.FINISHING or report.state is FuzzerState.DONE:
             self.state = report.state
 
     def close(self) -> None:
         self._channel.close()
         self._log.close()
         try:
-            self._process.wait(3 if self.state in (State.DONE, State.IDLE) else 0.3)
+            self._process.wait(3 if self.state in (FuzzerState.DONE, FuzzerState.IDLE) else 0.3)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
 
-    def _order(self, order: Start | Turn | Finish, state: State) -> None:
+    def _order(self, order: Start | Turn | Finish, state: FuzzerState) -> None:
         with suppress(ConnectionError):  # `read` reports why it is gone.
             self._channel.send(order)
         self.state, self.since = state, time.monotonic()

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxfuzz.campaign.messages import GRACE, Failed, Finish, Reached, Report, Start, State, Turn
+from onnxfuzz.campaign.messages import GRACE, Failed, Finish, FuzzerState, Reached, Report, Start, Turn
 from onnxfuzz.campaign.signals import STOPPING
 from onnxfuzz.engines import deadline
 from onnxfuzz.engines.engine import Engine
@@ -41,7 +41,7 @@ class Job:
         )
         self._stack = ExitStack()
         self._others: list[Engine] | None = None
-        self._state = State.STARTING
+        self._state = FuzzerState.STARTING
         self._next_report = self._fuzzed = 0.0
         self._deadline = math.inf
         """When even looking into a failure must stop."""
@@ -63,7 +63,7 @@ class Job:
             start.target, support, start.seed, settings.ops, settings.dtypes, settings.regions
         )
         if source is None:
-            return Report(State.IDLE, engine.version)
+            return Report(FuzzerState.IDLE, engine.version)
         # The machine's own level is the one that most users run.
         older = engine.cpus[1:] if settings.every_cpu else ()
         source.cpus = settings.cpus or tuple(level for old in older for level in ("", old)) or ("",)
@@ -89,7 +89,7 @@ class Job:
             fuzzer.tally.note(
                 f"some failures wait in {settings.reports / 'pending'}; the next run looks into them"
             )
-        report = self._report(State.DONE, reached := self._reached())
+        report = self._report(FuzzerState.DONE, reached := self._reached())
         reached.supported = supported(support)
         with self._in_time():
             reached.code = fuzzer.code_reached()
@@ -134,10 +134,10 @@ class Job:
         return now > self._deadline or bool(select.select([self._channel], [], [], 0)[0])
 
     def _pause(self) -> Turn | Finish:
-        self._channel.send(self._report(State.PAUSED, self._reached()))
+        self._channel.send(self._report(FuzzerState.PAUSED, self._reached()))
         order: Turn | Finish = self._channel.recv()
         self._deadline = time.monotonic() + order.grace
-        self._state = State.RUNNING if isinstance(order, Turn) else State.FINISHING
+        self._state = FuzzerState.RUNNING if isinstance(order, Turn) else FuzzerState.FINISHING
         return order
 
     def _other_engines(self) -> list[Engine]:
@@ -151,7 +151,7 @@ class Job:
         executor = self._fuzzer.executor
         return Reached(executor.features.counts(), blocks, trials=dict(executor.trials))
 
-    def _report(self, state: State, reached: Reached | None = None) -> Report:
+    def _report(self, state: FuzzerState, reached: Reached | None = None) -> Report:
         fuzzer, coverage = self._fuzzer, self._engine.coverage
         fuzzer.tally.blocks = coverage.blocks if coverage else 0
         fuzzer.tally.features = len(fuzzer.executor.features)

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from onnxfuzz.campaign.settings import Settings, Tally
-from onnxfuzz.report.history import Trial
+from onnxfuzz.report.history import OperatorCounts
 
 GRACE = 2.0
 """How long past the end a failure that is being minimised may still take."""
 
 
-class State(Enum):
+class FuzzerState(Enum):
     """A process goes from `STARTING` to `PAUSED` and `RUNNING` by turns, and then through `FINISHING`."""
 
     STARTING = auto()
@@ -57,12 +57,12 @@ class Reached:
     supported: dict[str, list[str]] = field(default_factory=dict)
     code: dict[str, dict[str, tuple[int, int]]] = field(default_factory=dict)
     """As in `EngineRun`, but with a bit for each part reached, so that the processes' can be united."""
-    trials: dict[str, Trial] = field(default_factory=dict)
+    trials: dict[str, OperatorCounts] = field(default_factory=dict)
 
 
 @dataclass
 class Report:
-    state: State
+    state: FuzzerState
     version: str
     tally: Tally = field(default_factory=Tally)
     waiting: int = 0

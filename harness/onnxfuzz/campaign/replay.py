@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from onnxfuzz.campaign import corpus
-from onnxfuzz.campaign.executor import Executor, Result
+from onnxfuzz.campaign.executor import Executed, Executor
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.case.processors import emulated
 from onnxfuzz.engines.engine import Engine
@@ -24,7 +24,7 @@ class Replay:
     def __post_init__(self) -> None:
         self.executor = Executor(self.engine, self.tally)
 
-    def run(self, paths: Sequence[Path]) -> Iterator[tuple[Path, Result]]:
+    def run(self, paths: Sequence[Path]) -> Iterator[tuple[Path, Executed]]:
         """Each entry, and what came of it. Those for the Arm emulator are left out, having no coverage."""
         for path, case in corpus.read(paths, self.problems):
             if emulated(case.options.cpu):

@@ -17,7 +17,7 @@ from onnxfuzz.errors import BadInput, OutOfTime
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.privacy.door import Door
 from onnxfuzz.report import history
-from onnxfuzz.report.nightly import Night, Replay
+from onnxfuzz.report.nightly import Night, ReplayResult
 from onnxfuzz.report.publish import publish
 from onnxfuzz.triage.baseline import Baseline
 from onnxfuzz.triage.ingest import each_case
@@ -97,26 +97,26 @@ class Revisit:
             return _NOT_RUN
         return _PASSES if shows_fixed(finding, verdict) else verdict.kind
 
-    def _replay_regression(self, engine: Engine, loaded: Loaded, folder: Path) -> Replay:
+    def _replay_regression(self, engine: Engine, loaded: Loaded, folder: Path) -> ReplayResult:
         name = os.path.relpath(loaded.label, folder)
         if not self._must_stop():
             with suppress(OutOfTime):
                 return self._judge_regression(engine, loaded, name)
-        return Replay(name, engine.spec, "")
+        return ReplayResult(name, engine.spec, "")
 
-    def _judge_regression(self, engine: Engine, loaded: Loaded, name: str) -> Replay:
+    def _judge_regression(self, engine: Engine, loaded: Loaded, name: str) -> ReplayResult:
         engine.refresh()
         verdict = examine(engine, loaded.case, loaded.given)
         if not verdict.is_finding:
-            return Replay(name, engine.spec, verdict.kind)
+            return ReplayResult(name, engine.spec, verdict.kind)
         facts = repr((__version__, engine.name, engine.version, verdict.kind, verdict.symptom))
         key = hashlib.sha256(codec.encode(loaded.case) + facts.encode()).hexdigest()[:16]
         found: Sequence[str] | None = self._causes.get(key)
         if found and set(found) <= self.night.before.keys():
             self.night.record_failures(*found)
         elif (found := self._investigate(engine, loaded)) is None:
-            return Replay(name, engine.spec, "")
-        return Replay(name, engine.spec, verdict.kind, tuple(found), key)
+            return ReplayResult(name, engine.spec, "")
+        return ReplayResult(name, engine.spec, verdict.kind, tuple(found), key)
 
     def _investigate(self, engine: Engine, loaded: Loaded) -> list[str] | None:
         """The ids of the case's causes, or None if the time ran out."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from onnxfuzz.campaign import corpus
 from onnxfuzz.campaign.bandit import Arm, Bandit
-from onnxfuzz.campaign.solver import Probe, Solver
+from onnxfuzz.campaign.solver import Solver, WatchedCase
 from onnxfuzz.case.model import DType
 from onnxfuzz.generate import aims, mutate
 from onnxfuzz.generate.aims import Aim, Style
@@ -28,7 +28,7 @@ _BURST = 4
 
 class Choice(NamedTuple):
     credit: Credit
-    make: Callable[[], tuple[Proposal | None, Probe | None]]
+    make: Callable[[], tuple[Proposal | None, WatchedCase | None]]
     """Gives the case, if anything comes of it; and a probe, if the solver must be told its operands."""
 
 

@@ -51,7 +51,7 @@ class _Line(NamedTuple):
         return self.integer.value + (wanted - self.start) * self.run // self.rise
 
 
-class Probe(NamedTuple):
+class WatchedCase(NamedTuple):
     """A case to run with a watch on `study.blocks`. It differs from the study's in one integer."""
 
     study: "Study"
@@ -93,7 +93,7 @@ class Solver:
         if comparisons and len(blocks):
             self._comparing.append((entry, blocks[-_BLOCKS:]))
 
-    def next(self) -> tuple[Proposal | None, Probe | None]:
+    def next(self) -> tuple[Proposal | None, WatchedCase | None]:
         """The next case to run, if this step gives one: a solution, or a probe whose operands we want."""
         if self._solutions:
             return mutate.changed(self._source, *self._solutions.popleft()), None
@@ -105,10 +105,10 @@ class Solver:
         for step in dict.fromkeys((1, integer.value or 1, -1)):
             proposal = mutate.changed(self._source, study.case, {integer: integer.value + step})
             if proposal and proposal.expected and not proposal.expected.invalid:
-                return proposal, Probe(study, integer, step)
+                return proposal, WatchedCase(study, integer, step)
         return None, None
 
-    def run(self, case: Case, probe: Probe) -> Batch:
+    def run(self, case: Case, probe: WatchedCase) -> Batch:
         """Run a probe under a watch, and solve each line that it shows."""
         study, integer, step = probe
         batch = self._engine.watch(case, study.blocks)
@@ -148,7 +148,7 @@ class Solver:
             chosen = self._source.rng.sample(choices, min(len(choices), _PROBES))
             self._probes = [(study, integer) for integer in chosen]
 
-    def _trapping(self, probe: Probe, hit: _Hit, old: Operands, new: Operands) -> Iterator[Changes]:
+    def _trapping(self, probe: WatchedCase, hit: _Hit, old: Operands, new: Operands) -> Iterator[Changes]:
         study, integer, step = probe
         if new.right != old.right:
             self.movable.add(old.site)

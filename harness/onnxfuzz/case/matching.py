@@ -17,7 +17,7 @@ _NO_NAME = re.compile(r"(arr_\d+)?")
 _PYTHONS_OWN = (np.dtype(np.float64), np.dtype(np.int64))
 
 
-class Fitted(NamedTuple):
+class FittedFeeds(NamedTuple):
     feeds: tuple[Array, ...]
     notes: tuple[str, ...]
     """What was done to the user's tensors to make them fit."""
@@ -56,7 +56,7 @@ def match(ports: Sequence[Port], tensors: Sequence[Named], side: str = "input") 
     return [named[name] for name in names]
 
 
-def fitted(ports: Sequence[Port], tensors: Sequence[Named]) -> Fitted:
+def fitted(ports: Sequence[Port], tensors: Sequence[Named]) -> FittedFeeds:
     """The feeds in the order of `ports`, each of the dtype and the shape that the model declares."""
     feeds, notes = [], []
     for port, (_, value, path) in zip(ports, match(ports, tensors), strict=True):
@@ -70,7 +70,7 @@ def fitted(ports: Sequence[Port], tensors: Sequence[Named]) -> Fitted:
             raise BadInput(f"{what} has shape {list(value.shape)}, but the model declares {declared}")
         feeds.append(value)
     check_bytes("the set of inputs", sum(feed.nbytes for feed in feeds))
-    return Fitted(tuple(feeds), tuple(notes))
+    return FittedFeeds(tuple(feeds), tuple(notes))
 
 
 def _as_saved(value: Array, dtype: DType) -> Array:

@@ -26,7 +26,7 @@ from onnxfuzz.case.model import Graph
 from onnxfuzz.case.modelfile import ModelFile, naming, read_model
 from onnxfuzz.errors import BadInput
 
-__all__ = ["Loaded", "Source", "find_sources", "read_cases"]
+__all__ = ["CaseFile", "Loaded", "find_sources", "read_cases"]
 
 _MODEL_SUFFIXES = (
     ".onnx",
@@ -44,7 +44,7 @@ _TENSOR_SUFFIXES = (".npz", ".npy")
 _FUZZER_FILE = re.compile(r"(crash|timeout|oom|leak|slow-unit)-.*|[0-9a-f]{16,64}")
 
 
-class Source(NamedTuple):
+class CaseFile(NamedTuple):
     """One file or test folder. Reading comes apart from finding, so that a bad one does not stop the rest."""
 
     path: Path
@@ -120,17 +120,17 @@ def read_cases(path: Path | str, *inputs: Path | str) -> list[Loaded]:
     return [loaded for source in find_sources([path, *inputs]) for loaded in source.read()]
 
 
-def find_sources(arguments: Sequence[Path | str]) -> list[Source]:
+def find_sources(arguments: Sequence[Path | str]) -> list[CaseFile]:
     """As `named_sources`, with each folder searched."""
     return [found for source in named_sources(arguments) for found in _within(source)]
 
 
-def named_sources(arguments: Sequence[Path | str]) -> list[Source]:
+def named_sources(arguments: Sequence[Path | str]) -> list[CaseFile]:
     """Files of tensors go with the model named before them, or with the only one."""
-    named: list[Source] = []
-    leading: list[Source] = []
+    named: list[CaseFile] = []
+    leading: list[CaseFile] = []
     for argument in arguments:
-        source = Source(Path(argument), str(argument))
+        source = CaseFile(Path(argument), str(argument))
         if not _is_tensors(source.path):
             named.append(source)
         elif named:
@@ -143,7 +143,7 @@ def named_sources(arguments: Sequence[Path | str]) -> list[Source]:
     return leading + named
 
 
-def _within(source: Source) -> list[Source]:
+def _within(source: CaseFile) -> list[CaseFile]:
     if source.inputs or not source.path.is_dir():
         return [source]
     if data_sets(source.path.parent) and source.path.name.lower().startswith("test_data_set"):
@@ -151,7 +151,7 @@ def _within(source: Source) -> list[Source]:
     paths = list(_walk(source.path))
     if paths == [source.path] or not paths:
         return [source]
-    return [Source(path, str(path)) for path in paths]
+    return [CaseFile(path, str(path)) for path in paths]
 
 
 def _walk(folder: Path) -> Iterator[Path]:

@@ -97,7 +97,7 @@ def in_use(op: str, inputs: Sequence[T | None]) -> dict[str, T]:
     return given
 
 
-class State(NamedTuple):
+class LstmState(NamedTuple):
     """An LSTM's state is a variable tensor, which a file cannot give a value. Tensors go by index."""
 
     variable: int
@@ -110,7 +110,7 @@ class State(NamedTuple):
 class Notes(NamedTuple):
     """What it takes to run one of our files, kept in its description."""
 
-    states: Sequence[State] = ()
+    states: Sequence[LstmState] = ()
     ieee: Sequence[int] = ()
     """The operands of a float Div that came from ONNX."""
 
@@ -124,4 +124,4 @@ def read_notes(model: bytes) -> Notes:
     if found is None:
         return Notes()
     states, ieee = json.loads(found[1])
-    return Notes([State(*state) for state in states], ieee)
+    return Notes([LstmState(*state) for state in states], ieee)

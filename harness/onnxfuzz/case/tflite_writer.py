@@ -39,7 +39,7 @@ def write_tflite(graph: Graph) -> bytes:
     if any(node.op == ops.MODEL for node in graph.nodes):
         return _carried(graph)
     try:
-        return _Writer(graph).finish()
+        return _TfliteWriter(graph).finish()
     except (KeyError, IndexError, TypeError, ValueError, OverflowError, struct.error) as error:
         raise NotExpressible(f"the graph is too malformed for a .tflite file: {error!r}") from error
 
@@ -57,7 +57,7 @@ def _carried(graph: Graph) -> bytes:
     return model.tobytes()
 
 
-class _Writer:
+class _TfliteWriter:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.indices: dict[str, int] = {}

@@ -12,7 +12,7 @@ import click
 
 from onnxfuzz.case.text import printable
 from onnxfuzz.cli.options import asan_option, baseline_option, cpu_option, engine_option, json_option
-from onnxfuzz.cli.output import Tally, print_json
+from onnxfuzz.cli.output import FileOutcomes, print_json
 from onnxfuzz.cli.progress import shown_progress
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def check_command(
     from onnxfuzz.triage.ingest import each_case
     from onnxfuzz.triage.stored import INHERITED
 
-    tally, results = Tally(), []
+    tally, results = FileOutcomes(), []
     with ExitStack() as stack:
         running = [stack.enter_context(Engine(spec, asan=asan)) for spec in dict.fromkeys(engines)]
         olds = {engine: stack.enter_context(baseline_of(engine, baseline, None)) for engine in running}

@@ -27,12 +27,12 @@ def add(paths: tuple[str, ...], corpus: Path, as_json: bool) -> None:
     from onnxfuzz.campaign.corpus import MAX_CASE_BYTES, put
     from onnxfuzz.campaign.targets import target_of
     from onnxfuzz.case.codec import encode
-    from onnxfuzz.cli.output import Tally
+    from onnxfuzz.cli.output import FileOutcomes
     from onnxfuzz.errors import BadInput
     from onnxfuzz.privacy.disguise import disguised
     from onnxfuzz.triage.ingest import Generated, each_case
 
-    tally, added = Tally(), 0
+    tally, added = FileOutcomes(), 0
     for loaded in each_case(paths, tally.problem):
         case = loaded.case if isinstance(loaded, Generated) else disguised(loaded.case)
         graph = case.graph

@@ -29,7 +29,7 @@ def warn_of_problems(store: Store) -> bool:
     return any(isinstance(problem, NewerFormat) for problem in store.problems.values())
 
 
-class Tally:
+class FileOutcomes:
     """How a command over many files went. A bad file is reported at once, and the rest go on."""
 
     def __init__(self) -> None:

@@ -18,7 +18,7 @@ from onnxfuzz.cli.options import (
     json_option,
     reports_option,
 )
-from onnxfuzz.cli.output import Tally, print_json, warn
+from onnxfuzz.cli.output import FileOutcomes, print_json, warn
 
 if TYPE_CHECKING:
     from onnxfuzz.case.folder import Loaded
@@ -75,7 +75,7 @@ def triage_command(
     from onnxfuzz.triage.store import Store, ranked
     from onnxfuzz.triage.stored import marked_unseen, news_first
 
-    store, tally = Store(reports), Tally()
+    store, tally = Store(reports), FileOutcomes()
     before = store.names()
     with ExitStack() as stack:
         running = [stack.enter_context(Engine(spec, asan=asan)) for spec in dict.fromkeys(engines)]

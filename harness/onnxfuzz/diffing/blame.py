@@ -9,7 +9,7 @@ from onnxfuzz.case.model import Case, Port
 from onnxfuzz.diffing.measure import in_words
 from onnxfuzz.diffing.result import Reason
 from onnxfuzz.diffing.sides import Side
-from onnxfuzz.diffing.tracing import QUANTISED, Step
+from onnxfuzz.diffing.tracing import QUANTISED, TraceStep
 from onnxfuzz.oracle.dataflow import CONVERSIONS
 from onnxfuzz.oracle.pairing import Sketched
 from onnxfuzz.oracle.regions import Progress
@@ -92,7 +92,7 @@ def judged(side: Side, shown: Sketched | None, progress: Progress | None) -> Jud
     return Judged(side, faults, "" if faults or verdict.kind == "ok" else verdict.detail or verdict.kind)
 
 
-def reasons(first: Judged, second: Judged, steps: Sequence[Step]) -> list[Reason]:
+def reasons(first: Judged, second: Judged, steps: Sequence[TraceStep]) -> list[Reason]:
     """Why outputs that differ do so, with the weightiest reason first."""
     ranked = [*_of_models(second.side.label, steps), *_of_engines(first, second, steps)]
     if all(rank == _ASIDE for rank, _, _ in ranked):
@@ -100,7 +100,7 @@ def reasons(first: Judged, second: Judged, steps: Sequence[Step]) -> list[Reason
     return [reason for _, _, reason in sorted(ranked, key=lambda item: item[:2])]
 
 
-def _of_models(label: str, steps: Sequence[Step]) -> list[tuple[int, int, Reason]]:
+def _of_models(label: str, steps: Sequence[TraceStep]) -> list[tuple[int, int, Reason]]:
     largest = min(max((step.inherent for step in steps), default=0.0), 1.0)
     found = []
     changed = [i for i, step in enumerate(steps) if not step.retyped and step.inherent > step.noise]
@@ -150,14 +150,14 @@ def _share_engine(first: Judged, second: Judged) -> bool:
     return first.side.engine is second.side.engine and first.side.case.options == second.side.case.options
 
 
-def _is_alike(step: Step, error: float, other: float, first: Judged, second: Judged) -> bool:
+def _is_alike(step: TraceStep, error: float, other: float, first: Judged, second: Judged) -> bool:
     """Whether two wrong kernels at the same node err in the same way. A step alone may lack their fusions."""
     return _share_engine(first, second) or (
         step.tensor.added <= step.noise and math.isclose(error, other, rel_tol=0.1)
     )
 
 
-def _of_engines(first: Judged, second: Judged, steps: Sequence[Step]) -> list[tuple[int, int, Reason]]:
+def _of_engines(first: Judged, second: Judged, steps: Sequence[TraceStep]) -> list[tuple[int, int, Reason]]:
     found = []
     for which, one, other in ((1, second, first), (0, first, second)):
         for node, said, error, _ in one.faults:
@@ -182,7 +182,7 @@ def _of_engines(first: Judged, second: Judged, steps: Sequence[Step]) -> list[tu
     return found
 
 
-def _of_neither(first: Judged, second: Judged, steps: Sequence[Step]) -> Reason:
+def _of_neither(first: Judged, second: Judged, steps: Sequence[TraceStep]) -> Reason:
     """No step and no kernel stands out, so a small difference has grown, or the judge could not see."""
     largest = max((step.tensor.added for step in steps), default=0.0)
     parting = [step for step in steps if step.tensor.added > step.noise]

@@ -4,7 +4,7 @@ from onnxfuzz.diffing.blame import judged, reasons
 from onnxfuzz.diffing.measure import gap
 from onnxfuzz.diffing.result import Comparison, OutputError, Reason
 from onnxfuzz.diffing.sides import Side, corresponding
-from onnxfuzz.diffing.tracing import Step, Tracer
+from onnxfuzz.diffing.tracing import Tracer, TraceStep
 from onnxfuzz.oracle.agreement import draws_at_random
 from onnxfuzz.oracle.exposing import Exposer, NotExposed
 from onnxfuzz.oracle.pairing import Sketched
@@ -29,7 +29,7 @@ def compare_sides(
         notes.append(f"only the outputs were compared, since {error}")
     verdicts = (judged(first, one, progress), judged(second, other, progress)) if differs else None
     wrong = (verdicts[0].places, verdicts[1].places) if verdicts else ((), ())
-    steps: list[Step] = []
+    steps: list[TraceStep] = []
     try:
         steps = Tracer(one, other, ports, wrong).steps(progress) if one and other else []
     except NotExposed as error:

@@ -32,7 +32,7 @@ Places = tuple[Collection[int], Collection[int]]
 """Places of nodes in the first user's graph and in the second's."""
 
 
-class Step(NamedTuple):
+class TraceStep(NamedTuple):
     tensor: TensorError
     places: Places
     same: bool
@@ -47,7 +47,7 @@ class Step(NamedTuple):
     """Those of each model, without casts and quantisers."""
 
 
-class _Cut(NamedTuple):
+class _StepPart(NamedTuple):
     """One side's part of a step."""
 
     model: Sketched
@@ -109,7 +109,7 @@ class Tracer:
         self.one_engine = a.engine is b.engine and a.case.options == b.case.options
         self.errors: dict[str, float] = {}
 
-    def steps(self, progress: Progress | None = None) -> list[Step]:
+    def steps(self, progress: Progress | None = None) -> list[TraceStep]:
         makers, steps = self.second.flow.makers, []
         regions = [
             self.cutters[1].region(makers[name], self.pairs)._replace(results=(name,))
@@ -124,23 +124,23 @@ class Tracer:
                     progress(len(steps), len(regions))
         return steps
 
-    def _window(self, window: list[Region]) -> Iterator[Step]:
-        cuts = [(self._theirs(region), _Cut(self.second, self.cutters[1], region)) for region in window]
+    def _window(self, window: list[Region]) -> Iterator[TraceStep]:
+        cuts = [(self._theirs(region), _StepPart(self.second, self.cutters[1], region)) for region in window]
         wanted = [self.pairs[name] for region in window for name in region.tensors]
         theirs = self.first.exposer.show([*wanted, *(name for a, _ in cuts for name in a.region.operands)])
         ours = self.second.exposer.show(region.results[0] for region in window)
         for a, b in cuts:
             yield self._step(a, b, theirs, ours[b.region.results[0]])
 
-    def _theirs(self, region: Region) -> _Cut:
+    def _theirs(self, region: Region) -> _StepPart:
         """The first model's part is empty where the second only converts a tensor."""
         name, maker = self.pairs[region.results[0]], self.first.flow.makers.get(self.pairs[region.results[0]])
         if maker is None or name in map(self.pairs.get, region.operands):
-            return _Cut(self.first, self.cutters[0], Region((), (name,), (name,)))
+            return _StepPart(self.first, self.cutters[0], Region((), (name,), (name,)))
         found = self.cutters[0].region(maker, self.counterparts)._replace(results=(name,))
-        return _Cut(self.first, self.cutters[0], found)
+        return _StepPart(self.first, self.cutters[0], found)
 
-    def _step(self, a: _Cut, b: _Cut, theirs: Mapping[str, Array], result: Array) -> Step:
+    def _step(self, a: _StepPart, b: _StepPart, theirs: Mapping[str, Array], result: Array) -> TraceStep:
         name, other = b.region.results[0], a.region.results[0]
         reference, same = a.decoded(theirs[other]), self._is_same(a, b)
         apart = gap(reference, b.decoded(result), masks=True)
@@ -167,9 +167,9 @@ class Tracer:
             retyped = ""
         tensor = TensorError(name, other, self._answering(a, b), apart.error, added, apart.note)
         operators = [node.op for node in a.operators], [node.op for node in b.operators]
-        return Step(tensor, (a.places, b.places), same, inherent, retyped, noise, operators)
+        return TraceStep(tensor, (a.places, b.places), same, inherent, retyped, noise, operators)
 
-    def _due(self, a: _Cut, b: _Cut, part: Case, reference: Array) -> Array:
+    def _due(self, a: _StepPart, b: _StepPart, part: Case, reference: Array) -> Array:
         """What a step should give. One that only converts does not answer for how its operand was rounded."""
         if a.region.nodes or len(part.feeds) != 1:
             return reference
@@ -184,11 +184,11 @@ class Tracer:
         real = self.first.flow.decoded(other, values)
         return self.second.flow.encoded(name, real, self.second.sketches[name].dtype)
 
-    def _overflows(self, b: _Cut, theirs: Mapping[str, Array]) -> bool:
+    def _overflows(self, b: _StepPart, theirs: Mapping[str, Array]) -> bool:
         return not all(is_finite(self._operand(name, theirs)) for name in b.region.operands)
 
-    def _is_same(self, a: _Cut, b: _Cut) -> bool:
-        def described(cut: _Cut, leaves: Mapping[str, str]) -> tuple[object, ...]:
+    def _is_same(self, a: _StepPart, b: _StepPart) -> bool:
+        def described(cut: _StepPart, leaves: Mapping[str, str]) -> tuple[object, ...]:
             flow, sketches, inner = cut.model.flow, cut.model.sketches, dict[str, object]()
             for name, counterpart in leaves.items():
                 inner[name] = counterpart, sketches[name].dtype if name in sketches else None
@@ -201,14 +201,16 @@ class Tracer:
         ours = described(b, {name: self.pairs[name] for name in b.region.operands})
         return ours == described(a, {name: name for name in a.region.operands})
 
-    def _retyped(self, a: _Cut, b: _Cut) -> str:
+    def _retyped(self, a: _StepPart, b: _StepPart) -> str:
         theirs = a.types
         if not a.region.nodes and (sketch := self.first.sketches.get(a.region.results[0])):
             theirs = {sketch.dtype.name}
         changed = (b.types - theirs) or (theirs - b.types) or (b.types & {QUANTISED})
         return QUANTISED if QUANTISED in changed else " and ".join(sorted(changed))
 
-    def _differs_as_typed(self, a: _Cut, b: _Cut, theirs: Mapping[str, Array], result: Array) -> bool:
+    def _differs_as_typed(
+        self, a: _StepPart, b: _StepPart, theirs: Mapping[str, Array], result: Array
+    ) -> bool:
         """Whether the types do not explain an error: given the second's, the first's nodes still differ."""
         if QUANTISED in a.types | b.types:
             return _is_other_operator(a.operators, b.operators)
@@ -220,7 +222,7 @@ class Tracer:
         typed = a.by_engine(_with_floats(part, dtype))
         return typed is not None and gap(typed, result, masks=True).error > _ROUNDINGS * FORMATS[dtype].unit
 
-    def _answering(self, a: _Cut, b: _Cut) -> Culprit:
+    def _answering(self, a: _StepPart, b: _StepPart) -> Culprit:
         """Of a step's nodes, the quantised form of the other model's, or else the first that it lacks."""
         nodes, candidates = self.second.nodes, b.varying
         if operators := [index for index in candidates if nodes[index].op not in CONVERSIONS]:

@@ -17,8 +17,8 @@ from onnxfuzz.case.processors import ARM_LEVELS, emulated
 from onnxfuzz.engines import registry, user_profiles, wire
 from onnxfuzz.engines.adapter import FILE, Adapter, Support, Unsupported, named_sizes
 from onnxfuzz.engines.batch import Batch
-from onnxfuzz.engines.lacking import is_lacked
-from onnxfuzz.engines.needs import Needs, needs_of
+from onnxfuzz.engines.lacking import is_lacked, supported
+from onnxfuzz.engines.needs import Resources, needs_of
 from onnxfuzz.engines.outcome import Died, Outcome, Refused, Returned
 from onnxfuzz.engines.placement import ALL_ITS_OWN, Placement, numbered, placement_of
 from onnxfuzz.engines.process import Process
@@ -111,12 +111,12 @@ class Engine:
         """The installed release, and a digest of the runtime's code. Each is "" if it cannot be known."""
         self.supervisor.ready()
         self._have_worker(Options())
-        reply = self.supervisor.exchange(("build",), _DIGEST_SECONDS, lambda: Needs(0, 0))
+        reply = self.supervisor.exchange(("build",), _DIGEST_SECONDS, lambda: Resources(0, 0))
         return (reply[1], reply[2]) if reply[0] == "answer" else ("", "")
 
     @cached_property
     def support(self) -> Support:
-        return self.profile.narrowed(self.supervisor.started_at(next(iter(self._emulated), "")).support)
+        return supported(self.supervisor.started_at(next(iter(self._emulated), "")).support, self.profile)
 
     @property
     def optimisers(self) -> list[str]:
@@ -241,7 +241,7 @@ class Engine:
         supervisor = self.supervisor
         supervisor.ready()
         supervisor.have_worker()
-        reply = supervisor.exchange(("crash",), 30, lambda: Needs(0, 0))
+        reply = supervisor.exchange(("crash",), 30, lambda: Resources(0, 0))
         outcome = supervisor.failure(reply) if reply[0] == "died" else None
         if not isinstance(outcome, Died) or outcome.crash.phase != "run":
             raise HarnessError(f"engine {self.spec}: a deliberate crash of its worker went unseen")

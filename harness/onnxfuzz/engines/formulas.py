@@ -32,12 +32,12 @@ _KERNELS: dict[str, Callable[..., Bounds]] = {
 }
 
 
-class Call(NamedTuple):
+class FormulaCall(NamedTuple):
     op: str
     arguments: tuple["Formula", ...]
 
 
-Formula = Call | str | float
+Formula = FormulaCall | str | float
 Widen = Callable[[str, Bounds, Sequence[Bounds]], Bounds]
 """Takes a step's operator, result and operands, and gives the result with that operator's allowances."""
 
@@ -58,11 +58,11 @@ def _formula(tree: ast.expr) -> Formula:
         case ast.Name(name) if name in (*OPERANDS, RESULT):
             return name
         case ast.UnaryOp(ast.USub(), operand):
-            return Call("Neg", (_formula(operand),))
+            return FormulaCall("Neg", (_formula(operand),))
         case ast.BinOp(left, sign, right) if type(sign) in _SIGNS:
-            return Call(_SIGNS[type(sign)], (_formula(left), _formula(right)))
+            return FormulaCall(_SIGNS[type(sign)], (_formula(left), _formula(right)))
         case ast.Call(ast.Name(name), [operand], []) if name in _FUNCTIONS:
-            return Call(name, (_formula(operand),))
+            return FormulaCall(name, (_formula(operand),))
     raise ValueError(
         f"a formula cannot hold {ast.unparse(tree)!r}, only numbers, x, y, result, + - * / "
         f"and the functions {', '.join(_FUNCTIONS)}"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -11,9 +12,11 @@ import onnx
 
 from onnxfuzz.case.containers import is_container, spelled
 from onnxfuzz.case.model import Case, DType, Graph, Node, walk
-from onnxfuzz.engines.limit_conditions import Site, holds
+from onnxfuzz.engines.adapter import Support
+from onnxfuzz.engines.limit_conditions import NodeInCase, holds
 from onnxfuzz.engines.ort_values import SMALL_DTYPES
 from onnxfuzz.engines.profile import Limit, Profile, among
+from onnxfuzz.errors import BadInput
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.ops.nesting import called
@@ -58,7 +61,7 @@ def covering(limits: Sequence[Limit], case: Case, expected: Expected | None = No
     return next(filter(covers, limits), None)
 
 
-def _meets(limit: Limit, site: Site, opset: int) -> bool:
+def _meets(limit: Limit, site: NodeInCase, opset: int) -> bool:
     """With operators, dtypes and ranks are those of the node's data. Without, any of its tensors counts."""
     node = site.node
     if limit.dtypes or limit.ranks:
@@ -95,12 +98,14 @@ def _has(case: Case, about: str, found: re.Match[str]) -> bool:
     return any(facts.issuperset(all_of.split(" & ")) for all_of in subjects.split(" | "))
 
 
-def _sites(graph: Graph, subjects: set[str], values: Callable[[], Mapping[str, Bounds]]) -> Iterator[Site]:
+def _sites(
+    graph: Graph, subjects: set[str], values: Callable[[], Mapping[str, Bounds]]
+) -> Iterator[NodeInCase]:
     """The nodes among the subjects, or all if there are none. We know only the main graph's tensors."""
     for node in _as_called(graph.nodes, graph):
         if not subjects or not subjects.isdisjoint(facts_of_node(node, graph)):
             main = any(node is other for other in graph.nodes)
-            yield Site(node, (lambda name: values().get(name)) if main else lambda name: None)
+            yield NodeInCase(node, (lambda name: values().get(name)) if main else lambda name: None)
 
 
 def facts_of_node(node: Node, graph: Graph) -> Iterator[str]:
@@ -185,3 +190,17 @@ def _schema(domain: str, op: str) -> Any:
 @cache
 def _standard_operators() -> frozenset[str]:
     return frozenset(schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain)
+
+
+def supported(support: Support, profile: Profile) -> Support:
+    """What an engine claims to support, less what its profile rules out."""
+    lacked = [
+        limit.opsets
+        for limit in profile.unsupported
+        if not (limit.ops or limit.dtypes or limit.ranks or limit.condition)
+    ]
+    left = [opset for opset in support.opsets if not any(among(opset, numbers) for numbers in lacked)]
+    if not left:
+        first, last = support.opsets[0], support.opsets[-1]
+        raise BadInput(f"the profile rules out every opset that is generated for it, {first} to {last}")
+    return replace(support, opsets=range(left[0], left[-1] + 1), limits=profile.unsupported)

@@ -15,7 +15,7 @@ class Unknown(Exception):
     """Our kernels do not give this tensor, so nothing contradicts the runtime's message."""
 
 
-class Site(NamedTuple):
+class NodeInCase(NamedTuple):
     node: Node
     find: Callable[[str], Bounds | None]
 
@@ -34,7 +34,7 @@ def is_condition(text: str) -> bool:
     return any(re.fullmatch(pattern, text) for pattern in _CONDITIONS)
 
 
-def holds(condition: str, site: Site) -> bool:
+def holds(condition: str, site: NodeInCase) -> bool:
     try:
         for pattern, test in _CONDITIONS.items():
             if found := re.fullmatch(pattern, condition):
@@ -46,7 +46,7 @@ def holds(condition: str, site: Site) -> bool:
     raise KeyError(f"a declared limit names the unknown condition {condition!r}")
 
 
-def _has_wide_pad(site: Site) -> bool:
+def _has_wide_pad(site: NodeInCase) -> bool:
     attrs = site.node.attrs
     kernel = attrs.get("kernel_shape", ())
     dilations = attrs.get("dilations") or (1,) * len(kernel)
@@ -54,43 +54,43 @@ def _has_wide_pad(site: Site) -> bool:
     return any(pad >= window for pad, window in zip(attrs.get("pads", ()), windows * 2, strict=False))
 
 
-def _is_dilated_and_same(site: Site) -> bool:
+def _is_dilated_and_same(site: NodeInCase) -> bool:
     attrs = site.node.attrs
     return str(attrs.get("auto_pad")).startswith("SAME") and any(n > 1 for n in attrs.get("dilations", ()))
 
 
-def _has_empty_tensor(site: Site) -> bool:
+def _has_empty_tensor(site: NodeInCase) -> bool:
     return any(0 in site.value(name).shape for name in (*site.node.inputs, *site.node.outputs) if name)
 
 
-def _has_several(site: Site, positions: str) -> bool:
+def _has_several(site: NodeInCase, positions: str) -> bool:
     return any(np.prod(site.shape(int(position))) != 1 for position in positions.split(" or "))
 
 
-def _has_dtype(site: Site, names: str) -> bool:
+def _has_dtype(site: NodeInCase, names: str) -> bool:
     dtype = site.value(site.node.inputs[0]).dtype
     return ("string" if dtype.hasobject else dtype.name) in names.split(" or ")
 
 
-def _has_nonzero(site: Site, position: str) -> bool:
+def _has_nonzero(site: NodeInCase, position: str) -> bool:
     values = (site.value(name) for name in site.node.inputs[int(position) :][:1] if name)
     return any(not x.contains(np.zeros(x.shape, x.dtype)).all() or np.signbit(x.lo).any() for x in values)
 
 
-def _has_unequal_channels(site: Site, position: str) -> bool:
+def _has_unequal_channels(site: NodeInCase, position: str) -> bool:
     """An operand has channels if it has a second axis."""
     values = (site.value(name) for name in site.node.inputs[int(position) :][:1] if name)
     return any(x.ndim > 1 and x.lo.min() != x.hi.max() for x in values)
 
 
-def _has_odd_heads(site: Site, multiple: str) -> bool:
+def _has_odd_heads(site: NodeInCase, multiple: str) -> bool:
     """Without a key, the first operand holds the heads of the query, the key and the value."""
     attrs, packed = site.node.attrs, not any(site.node.inputs[1:2])
     heads = attrs.get("num_heads", 0) + 2 * packed * attrs.get("kv_num_heads", 0)
     return bool(heads > 0 and any(width % (heads * int(multiple)) for width in site.shape(0)[-1:]))
 
 
-def _may_be_nan(site: Site) -> bool:
+def _may_be_nan(site: NodeInCase) -> bool:
     x = site.value(site.node.inputs[0])
     return x.dtype.kind == "f" and bool(x.contains(np.full(x.shape, np.nan, x.dtype)).any())
 

@@ -13,7 +13,7 @@ from onnxfuzz.case.tflite_ops import DIV, DOMAIN
 from onnxfuzz.engines.adapter import Adapter, NotInstalled, Runner, Support, Unsupported
 from onnxfuzz.engines.outcome import POISON
 from onnxfuzz.native import x86_tools
-from onnxfuzz.native.calls import STATUSES, SYMBOLS, Call, NoSuchCall, Spec, plan
+from onnxfuzz.native.calls import STATUSES, SYMBOLS, NativeCall, NoSuchCall, Spec, plan
 from onnxfuzz.native.library import Library
 
 _OPS = {("", "Div"), ("", "LSTM"), (DOMAIN, DIV)}
@@ -115,7 +115,7 @@ class Native(Adapter):
             name: np.ndarray(shape, dtype, bytearray.fromhex(data))
             for name, (dtype, shape, data) in fields["constants"].items()
         }
-        plans: dict[tuple[Spec, ...], tuple[list[Call], dict[str, Spec]]] = {}
+        plans: dict[tuple[Spec, ...], tuple[list[NativeCall], dict[str, Spec]]] = {}
 
         def run(feeds: Sequence[Array]) -> list[Array]:
             values = {**constants, **dict(zip(inputs, feeds, strict=True))}
@@ -144,7 +144,7 @@ class Native(Adapter):
 
 def _plan(
     nodes: Sequence[Node], tensors: Mapping[str, Array], constants: Mapping[str, Array]
-) -> tuple[list[Call], dict[str, Spec]]:
+) -> tuple[list[NativeCall], dict[str, Spec]]:
     try:
         return plan(nodes, {name: (value.dtype, value.shape) for name, value in tensors.items()}, constants)
     except NoSuchCall as error:

@@ -29,12 +29,12 @@ _SHAPE_LIKE = 1024
 _INFERENCE_SECONDS = 60
 
 
-class Needs(NamedTuple):
+class Resources(NamedTuple):
     seconds: float
     memory: int
 
 
-def needs_of(case: Case) -> Needs:
+def needs_of(case: Case) -> Resources:
     """What to allow besides the usual limits. A tensor whose shape cannot be inferred counts for nothing."""
     graph = case.graph
     tensors = {name: x for name, x in case.tensors().items() if not x.dtype.names}
@@ -48,7 +48,9 @@ def needs_of(case: Case) -> Needs:
         done = subprocess.run(command, input=outline, capture_output=True, timeout=_INFERENCE_SECONDS)
         computed, products = map(int, done.stdout.split())
         size += computed
-    return Needs(round(min(size, CEILING) / _BYTES_A_SECOND + products / _PRODUCTS_A_SECOND), size * _COPIES)
+    return Resources(
+        round(min(size, CEILING) / _BYTES_A_SECOND + products / _PRODUCTS_A_SECOND), size * _COPIES
+    )
 
 
 def _work(model: onnx.ModelProto) -> tuple[int, int]:

@@ -13,7 +13,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import onnxfuzz
 from onnxfuzz.engines import children, deadline, keeper
 from onnxfuzz.engines.adapter import EngineBroken, start_seconds
 from onnxfuzz.engines.memory_file import memory_file
@@ -79,7 +78,13 @@ class Process:
         passed = {"socket": theirs, "status": status, "hits": settings["hits"]}
         try:
             self._keeper = subprocess.Popen(
-                [python, "-c", _BOOT, onnxfuzz.__file__, repr({**settings, **passed})],
+                [
+                    python,
+                    "-c",
+                    _BOOT,
+                    str(Path(__file__).parents[1] / "__init__.py"),
+                    repr({**settings, **passed}),
+                ],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,

@@ -5,15 +5,11 @@ This module has the format's types. `profile_file.py` reads them, `lacking.py` a
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from math import inf
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
-
-from onnxfuzz.engines.adapter import Support
-from onnxfuzz.errors import BadInput
 
 FORMAT = 1
 
@@ -97,19 +93,6 @@ class Profile(_Table, frozen=True):
 
     def is_for(self, name: str) -> bool:
         return self.engine in ("", name) or fnmatchcase(name, self.engine)
-
-    def narrowed(self, support: Support) -> Support:
-        """What is left to generate of what an engine claims."""
-        lacked = [
-            limit.opsets
-            for limit in self.unsupported
-            if not (limit.ops or limit.dtypes or limit.ranks or limit.condition)
-        ]
-        left = [opset for opset in support.opsets if not any(among(opset, numbers) for numbers in lacked)]
-        if not left:
-            first, last = support.opsets[0], support.opsets[-1]
-            raise BadInput(f"the profile rules out every opset that is generated for it, {first} to {last}")
-        return replace(support, opsets=range(left[0], left[-1] + 1), limits=self.unsupported)
 
 
 def merged(profiles: Sequence[Profile]) -> Profile:

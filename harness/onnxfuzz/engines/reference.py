@@ -13,7 +13,7 @@ from onnxfuzz.case.model import Case, Options
 from onnxfuzz.engines.adapter import Adapter, Runner, Support, repeated
 
 
-class Reference(Adapter):
+class ReferenceAdapter(Adapter):
     name = "reference"
     distribution = "onnx"
     warms_up = True

@@ -11,7 +11,7 @@ from onnxfuzz.errors import BadInput
 _CLASSES = {
     "onnxruntime": "OnnxRuntime",
     "onnxruntime-web": "OnnxRuntimeWeb",
-    "reference": "Reference",
+    "reference": "ReferenceAdapter",
     "tvm": "Tvm",
     "litert": "LiteRT",
     "openvino": "OpenVino",

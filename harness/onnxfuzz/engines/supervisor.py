@@ -130,9 +130,9 @@ class Supervisor:
         if not self._requests & 255 and self.process.resident() > self._baseline + limit:
             self.end_worker()
 
-    def exchange(self, request: Message, seconds: float, needs_of: Callable[[], needs.Needs]) -> Message:
+    def exchange(self, request: Message, seconds: float, needs_of: Callable[[], needs.Resources]) -> Message:
         """`needs_of` is asked once the usual limits are reached."""
-        process, wanted = self.process, needs.Needs(0, 0)
+        process, wanted = self.process, needs.Resources(0, 0)
 
         def more() -> tuple[float, int]:
             nonlocal wanted

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from onnxfuzz.case.model import DType
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.graph_builder import GraphBuilder
-from onnxfuzz.generate.graphs import finish, grow
+from onnxfuzz.generate.graphs import GrowingBuilder, finish, grow
 from onnxfuzz.generate.illegal import break_one
 from onnxfuzz.generate.patterns.catalogue import usable
 from onnxfuzz.generate.patterns.template import Pattern, maybe
@@ -55,7 +55,7 @@ def aimed_graph(source: Source, aim: Aim, dtypes: Sequence[DType], style: Style)
     opset = next((opset for opset in drawn if dtypes[0] in _dtypes(source, aim, opset)), None)
     if opset is None:
         return None
-    g = GraphBuilder(source, Editor(opset, source.options()))
+    g = GrowingBuilder(source, Editor(opset, source.options()))
     g.empty = 0.25 if style is Style.EMPTY else 0
     if isinstance(aim, str) and style is not Style.FOLLOWED and rng.random() < 0.5:
         # The optimiser takes most of a load, and has little to do with nodes that do not meet.

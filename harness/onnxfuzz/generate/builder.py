@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Attrs, DType, Node, Shape
+from onnxfuzz.case.model import Array, Attrs, DType, Graph, Node, Port, Shape
 from onnxfuzz.generate import shapes
-from onnxfuzz.generate.editor import Editor, Example, reads
-from onnxfuzz.generate.scope import Scope
+from onnxfuzz.generate.editor import Editor, Example, needed_for, reads
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.values import HARSH, ORDINARY
 from onnxfuzz.kernels.dtypes import FLOAT32, INT64
@@ -108,7 +107,7 @@ class Builder:
         return None
 
     @contextmanager
-    def nested(self) -> Iterator[Scope]:
+    def nested(self) -> Iterator["Scope"]:
         if self.depth == _DEEPEST:
             raise DeadEnd("graphs are nested deeply enough")
         scope, before = Scope(self), (self.focus, self.dtype, list(self.editor.outputs))
@@ -250,3 +249,53 @@ def trimmed(names: Sequence[str]) -> tuple[str, ...]:
     while end and not names[end - 1]:
         end -= 1
     return tuple(names[:end])
+
+
+class Scope:
+    """A graph inside a node. Its nodes are built in the case like any others, and then cut out of it."""
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.start = len(builder.editor.nodes)
+        self.outer_leaves = set(builder.editor.tensors)
+        self.inputs: list[Value] = []
+
+    def input(self, shape: Shape, dtype: DType, values: Array | None = None) -> Value:
+        builder = self.builder
+        name = builder.editor.name("v")
+        builder.expected.give(
+            name, builder.source.values.draw(shape, dtype, "unit") if values is None else values
+        )
+        self.inputs.append(builder.value(name))
+        return self.inputs[-1]
+
+    def graph(self, outputs: Sequence[Value]) -> Graph:
+        builder = self.builder
+        rng, editor = builder.rng, builder.editor
+        made = {name for node in editor.nodes[self.start :] for name in node.outputs}
+        # A graph cannot give an outer value as it is. It may give an input, or one value twice, but few do.
+        loose = rng.random() < 0.08
+        allowed, given = made | {x.name for x in self.inputs if loose}, outputs
+        outputs = []
+        for x in given:
+            plain = x.name in allowed and (loose or x not in outputs)
+            outputs.append(x if plain else builder.helper("Identity", x))
+        nodes, needed = needed_for(editor.nodes[self.start :], [x.name for x in outputs])
+        inside = rng.choice((0, 0.5, 1, 1))
+        fresh = [
+            n for n in editor.tensors if n in needed and n not in self.outer_leaves and n not in editor.fed
+        ]
+        constants = {name: editor.tensors.pop(name) for name in fresh if rng.random() < inside}
+        for name in constants:
+            del builder.expected.values[name]
+        roll = rng.random()
+
+        def port(x: Value) -> Port:
+            ranked = roll < (0.9 if x.shape else 0.99)
+            return Port(
+                x.name, x.dtype, x.shape if roll < 0.6 else (None,) * len(x.shape) if ranked else None
+            )
+
+        return Graph(
+            tuple(nodes), tuple(map(port, self.inputs)), constants, tuple(map(port, outputs)), editor.opset
+        )

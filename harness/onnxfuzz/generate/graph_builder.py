@@ -108,13 +108,6 @@ class GraphBuilder(Builder):
         self.focus, self.dtype = value, value.dtype
         return self.node(op)[0]
 
-    def extended(self, value: Value, other: Value | None = None) -> Value | None:
-        from onnxfuzz.generate.graphs import grow  # Templates are written for this class.
-
-        if other is not None:
-            return super().extended(value, other)
-        return grow(self, value, template=self.rng.random() < 0.3)
-
     def expose(self, value: Value) -> None:
         """Make a node's result an output, whatever else reads it."""
         if value.name not in self.editor.outputs and value.name not in self.editor.tensors:

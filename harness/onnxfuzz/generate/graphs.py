@@ -19,6 +19,15 @@ _TEMPLATES = 0.45
 """The share of steps that add a template."""
 
 
+class GrowingBuilder(GraphBuilder):
+    """A graph builder that also uses templates when it extends a value inside a nested graph."""
+
+    def extended(self, value: Value, other: Value | None = None) -> Value | None:
+        if other is not None:
+            return super().extended(value, other)
+        return grow(self, value, template=self.rng.random() < 0.3)
+
+
 def fresh_graph(source: Source) -> Example:
     """A valid case of 1 to `source.max_nodes` nodes. Raises `CannotJudge` on a dead end, which is rare."""
     rng = source.rng
@@ -26,7 +35,7 @@ def fresh_graph(source: Source) -> Example:
     opsets = source.opsets
     if len(needed) < 8:
         opsets = [opset for opset in opsets if any(source.dtypes(op, opset) for op in needed)]
-    g = GraphBuilder(source, Editor(rng.choice(opsets), source.options()))
+    g = GrowingBuilder(source, Editor(rng.choice(opsets), source.options()))
     nodes = g.editor.nodes
     length = min(rng.choice(_LENGTHS), source.max_nodes)
     if source.focus:

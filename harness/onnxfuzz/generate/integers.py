@@ -53,7 +53,7 @@ class Attribute(NamedTuple):
         editor.nodes[self.node] = node._replace(attrs={**node.attrs, self.name: attribute})
 
 
-class Element(NamedTuple):
+class IntegerElement(NamedTuple):
     value: int
     leaf: str
     position: int
@@ -69,7 +69,7 @@ class Element(NamedTuple):
         editor.tensors[self.leaf] = values
 
 
-Integer = Size | Attribute | Element
+Integer = Size | Attribute | IntegerElement
 """Its `put` raises `CannotJudge` for a value that it cannot have, or that would make the case too large."""
 
 
@@ -98,9 +98,9 @@ def _attributes(editor: Editor) -> Iterator[Attribute]:
                 yield from (Attribute(n, index, name, at) for at, n in enumerate(value[:_ELEMENTS]))
 
 
-def _elements(editor: Editor) -> Iterator[Element]:
+def _elements(editor: Editor) -> Iterator[IntegerElement]:
     steers = steering(editor.nodes)
     for name, values in editor.tensors.items():
         if values.dtype.kind in "iu":
             first = values.flat[: _ELEMENTS if name in steers else 1].tolist()
-            yield from (Element(n, name, at) for at, n in enumerate(first))
+            yield from (IntegerElement(n, name, at) for at, n in enumerate(first))

@@ -28,7 +28,7 @@ _MOST_ELEMENTS = 1 << 18
 """Of one operand."""
 
 
-class _Site(Builder):
+class _SumBuilder(Builder):
     """Draws small, well-scaled operands, and notes those that may hold any values."""
 
     def __init__(self, source: Source) -> None:
@@ -56,7 +56,7 @@ def long_sum(source: Source) -> Example | None:
 
 def with_long_sum(source: Source, op: str) -> Example | None:
     """A drawn call of `op`, or None if no summed axis was found. Raises as `Builder.node` does."""
-    rng, site = source.rng, _Site(source)
+    rng, site = source.rng, _SumBuilder(source)
     editor, dtypes = site.editor, source.dtypes(op, site.opset)
     if not dtypes:
         return None
@@ -84,7 +84,7 @@ def with_long_sum(source: Source, op: str) -> Example | None:
     return None if example.expected.outputs is None else example
 
 
-def _summed_axes(site: _Site) -> Axes | None:
+def _summed_axes(site: _SumBuilder) -> Axes | None:
     editor = site.editor
     before = [site.expected.values[name] for name in editor.outputs]
     for _ in range(_DIMENSIONS):
@@ -95,7 +95,7 @@ def _summed_axes(site: _Site) -> Axes | None:
     return None
 
 
-def _widen(site: _Site, summed: Axes, length: int) -> None:
+def _widen(site: _SumBuilder, summed: Axes, length: int) -> None:
     editor = site.editor
     for _ in range(_DIMENSIONS):
         size, drawn = _dimension(site)
@@ -105,7 +105,7 @@ def _widen(site: _Site, summed: Axes, length: int) -> None:
             editor.tensors = wider
 
 
-def _dimension(site: _Site) -> tuple[int, Axes]:
+def _dimension(site: _SumBuilder) -> tuple[int, Axes]:
     """A size, and in each operand at most one axis that has it. Steps in time are left as they are."""
     editor, node = site.editor, site.editor.nodes[0]
     data = {name: x for name, x in editor.tensors.items() if name in site.free or x.dtype != np.int64}

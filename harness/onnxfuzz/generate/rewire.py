@@ -12,7 +12,7 @@ from onnxfuzz.case.model import Node, Opaque
 from onnxfuzz.generate.editor import Editor, Example, reads, steering
 from onnxfuzz.generate.enclosing import enclose, nested_graphs, opened, outline, put_back
 from onnxfuzz.generate.graph_builder import GraphBuilder
-from onnxfuzz.generate.graphs import grow, loosen, results
+from onnxfuzz.generate.graphs import GrowingBuilder, grow, loosen, results
 from onnxfuzz.generate.patterns.redundant import no_op
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.tweaks import borrow, plant, redraw
@@ -39,7 +39,7 @@ class _Cut:
         self.pinned = _pinned(editor.nodes)
         self.outputs = editor.outputs
         self.renamed: dict[str, str] = {}
-        self.builder = GraphBuilder(source, _head(editor, position))
+        self.builder = GrowingBuilder(source, _head(editor, position))
         self.builder.limit = max(source.max_nodes, self.size) - len(self.tail)
 
     def data(self, node: Node) -> list[Value]:

@@ -79,7 +79,7 @@ class _LstmParams(ctypes.Structure):
     )
 
 
-class Call(NamedTuple):
+class NativeCall(NamedTuple):
     """`symbol(&params, *inputs, *outputs)`, where a tensor named "" is NULL."""
 
     symbol: str
@@ -90,7 +90,7 @@ class Call(NamedTuple):
 
 def plan(
     nodes: Sequence[Node], given: Mapping[str, Spec], constants: Container[str]
-) -> tuple[list[Call], dict[str, Spec]]:
+) -> tuple[list[NativeCall], dict[str, Spec]]:
     """The calls, and the dtype and shape of every tensor. Operands that do not fit raise ValueError."""
     specs = dict(given)
     calls = []
@@ -114,7 +114,7 @@ def plan(
 
 def _div(
     symbol: str, node: Node, specs: Mapping[str, Spec], constants: Container[str]
-) -> tuple[Call, list[Shape]]:
+) -> tuple[NativeCall, list[Shape]]:
     _require(len(node.inputs) == 2 and all(node.inputs) and any(node.outputs), "Div takes two operands")
     (dtype, a), (other, b) = (specs[name] for name in node.inputs)
     _require(dtype == other, "the operands of Div differ in dtype")
@@ -123,7 +123,7 @@ def _div(
     out = np.broadcast_shapes(a, b)
     div = _DivParams(*(_Shape(len(s), s) for s in (a, b, out)), *(name in constants for name in node.inputs))
     params = div if node.op == "Div" else _quantised(div, node.attrs, dtype)
-    return Call(symbol, params, node.inputs, node.outputs[:1]), [out]
+    return NativeCall(symbol, params, node.inputs, node.outputs[:1]), [out]
 
 
 def _quantised(div: _DivParams, attrs: Attrs, dtype: DType) -> _QuantisedDivParams:
@@ -136,7 +136,7 @@ def _quantised(div: _DivParams, attrs: Attrs, dtype: DType) -> _QuantisedDivPara
     return _QuantisedDivParams(div, *grids, *FUSED_LIMITS[activation])
 
 
-def _lstm(symbol: str, node: Node, specs: Mapping[str, Spec]) -> tuple[Call, list[Shape]]:
+def _lstm(symbol: str, node: Node, specs: Mapping[str, Spec]) -> tuple[NativeCall, list[Shape]]:
     attrs, inputs = node.attrs, (*node.inputs, *[""] * 8)[:8]
     _require(len(node.inputs) <= 8 and all(inputs[:3]), "LSTM takes X, W, R and up to five more operands")
     (dtype, x), (_, r) = specs[inputs[0]], specs[inputs[2]]
@@ -179,7 +179,7 @@ def _lstm(symbol: str, node: Node, specs: Mapping[str, Spec]) -> tuple[Call, lis
         *(len(alphas), len(betas), alphas, betas),
     )
     y = (batch, steps, count, hidden) if batch_major else (steps, count, batch, hidden)
-    return Call(symbol, params, inputs, (*node.outputs, "", "", "")[:3]), [y, state, state]
+    return NativeCall(symbol, params, inputs, (*node.outputs, "", "", "")[:3]), [y, state, state]
 
 
 def _require(condition: object, message: str) -> None:

@@ -10,7 +10,7 @@ from onnxfuzz.case.model import Array
 from onnxfuzz.native.blocks import DIVISION, FUNCTION, Blocks
 from onnxfuzz.native.hits import Hits
 from onnxfuzz.native.names import KERNEL, RULE, names_of
-from onnxfuzz.native.operands import Sites
+from onnxfuzz.native.operands import OperandSites
 
 NO_BLOCKS: Array = np.zeros(0, np.uint32)
 
@@ -49,7 +49,7 @@ class Coverage:
         self._taken = hits.count[0]
         self._counted = (0, 0)
         self._sites = [
-            Sites(library, part.blocks, number, part.first)
+            OperandSites(library, part.blocks, number, part.first)
             for number, (part, library) in enumerate(self._libraries())
         ]
 

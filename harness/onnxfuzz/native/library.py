@@ -10,7 +10,7 @@ from ctypes import c_size_t, c_void_p
 import numpy as np
 
 from onnxfuzz.case.model import Array
-from onnxfuzz.native.calls import SYMBOLS, Call, Spec
+from onnxfuzz.native.calls import SYMBOLS, NativeCall, Spec
 
 _Arguments = c_void_p * 12
 
@@ -36,7 +36,7 @@ class Library:
         address = None if log is None else ctypes.byref(ctypes.c_char.from_buffer(log))
         self._library.onnxfuzz_watch_operands(address, c_size_t(len(log or b"")))
 
-    def call(self, call: Call, values: dict[str, Array], specs: Mapping[str, Spec]) -> int:
+    def call(self, call: NativeCall, values: dict[str, Array], specs: Mapping[str, Spec]) -> int:
         """Add the outputs to `values` and return the status. An input that the kernel wrote to is changed."""
         inputs: dict[str, tuple[int, bytes]] = {}
         outputs: dict[str, tuple[int, int]] = {}

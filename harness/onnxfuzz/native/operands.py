@@ -56,18 +56,18 @@ def logged(memory: memoryview) -> bytes:
     return entries
 
 
-class _Site(NamedTuple):
+class _OperandSite(NamedTuple):
     described: bytes
     successors: tuple[int, ...]
     """The blocks that a comparison chooses between."""
 
 
-class Sites:
+class OperandSites:
     """Those of one library. `number` is its place among the armed ones, and `first` its first block."""
 
     def __init__(self, library: Path, blocks: Blocks, number: int, first: int) -> None:
         self._library, self._blocks, self._number, self._first = library, blocks, number, first
-        self._known: dict[int, list[_Site]] = {}
+        self._known: dict[int, list[_OperandSite]] = {}
         self._code: memoryview | None = None
         self._divisions: bytes | None = None
 
@@ -87,12 +87,12 @@ class Sites:
             if not site.successors or not all(seen[after] for after in site.successors)
         )
 
-    def _of(self, block: int) -> list[_Site]:
+    def _of(self, block: int) -> list[_OperandSite]:
         if block not in self._known:
             self._known[block] = self._decode(block)
         return self._known[block]
 
-    def _decode(self, block: int) -> list[_Site]:
+    def _decode(self, block: int) -> list[_OperandSite]:
         from iced_x86 import Decoder, FlowControl, Mnemonic
 
         if self._code is None:
@@ -119,11 +119,11 @@ class Sites:
 
     def _site(
         self, block: int, step: Any, form: int, sides: Sequence[bytes], after: tuple[int, ...]
-    ) -> list[_Site]:
+    ) -> list[_OperandSite]:
         if not all(sides):
             return []
         head = _SITE.pack(self._number, step.ip, self._first + block, form | 8 * _size(step))
-        return [_Site(head + b"".join(sides), after)]
+        return [_OperandSite(head + b"".join(sides), after)]
 
 
 def _sides(step: Any) -> list[bytes]:

@@ -9,7 +9,7 @@ from string import Template
 from typing import Any
 
 from onnxfuzz.native import build
-from onnxfuzz.native.calls import Call, Spec
+from onnxfuzz.native.calls import NativeCall, Spec
 
 # The library is preloaded into a program that does nothing, so nothing need be linked with a sanitizer. With
 # LD_PRELOAD left set, the sanitizer's symbolizer would run the case too. `t` is static so that it is no leak.
@@ -54,7 +54,7 @@ def imports() -> str:
 
 def script(
     sources: Sequence[Path],
-    calls: Sequence[Call],
+    calls: Sequence[NativeCall],
     specs: Mapping[str, Spec],
     outputs: Sequence[str],
     constants: Container[str],
@@ -108,7 +108,7 @@ def _commands(sources: Sequence[Path]) -> list[str]:
     return [*commands, f"{tool(sources, linking=True)} -shared *.o -o case.so"]
 
 
-def _calls(calls: Sequence[Call], pointers: Mapping[str, str], runs: int) -> str:
+def _calls(calls: Sequence[NativeCall], pointers: Mapping[str, str], runs: int) -> str:
     """C statements. They hold no text from the case, and neither backslashes nor quotes."""
     lines = []
     for call in calls:

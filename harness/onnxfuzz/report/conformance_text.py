@@ -16,7 +16,7 @@ _COLOURS = {"right": "green", "wrong": "red", "untested": "yellow"}
 _DTYPES_WIDTH = 44
 
 
-class _Line(NamedTuple):
+class _TableLine(NamedTuple):
     """The dtypes of one operator on which each engine has the same result and findings."""
 
     op: str
@@ -24,14 +24,14 @@ class _Line(NamedTuple):
     results: tuple[tuple[str, tuple[str, ...]], ...]
 
 
-def _lines(tables: Sequence[ConformanceTable], hidden: Container[str] = ()) -> list[_Line]:
+def _lines(tables: Sequence[ConformanceTable], hidden: Container[str] = ()) -> list[_TableLine]:
     by_engine = [{(cell.op, cell.dtype): cell for cell in table.cells} for table in tables]
-    lines: dict[tuple[object, ...], _Line] = {}
+    lines: dict[tuple[object, ...], _TableLine] = {}
     for op, dtype in dict.fromkeys(key for cells in by_engine for key in cells):
         # A cell is missing where the operator is another vendor's.
         row = [cells.get((op, dtype)) or Cell(op, dtype, "unsupported") for cells in by_engine]
         results = tuple((c.result, tuple(name for name in c.findings if name not in hidden)) for c in row)
-        lines.setdefault((op, results), _Line(op, [], results)).dtypes.append(dtype)
+        lines.setdefault((op, results), _TableLine(op, [], results)).dtypes.append(dtype)
     return sorted(lines.values(), key=lambda line: line.op)
 
 

@@ -27,7 +27,7 @@ class Point(TypedDict):
 
 
 @dataclass
-class Trial:
+class OperatorCounts:
     """What became of a campaign's cases of one operator on one dtype."""
 
     cases: int = 0
@@ -38,11 +38,13 @@ class Trial:
     """Whether the engine refused such a node, alone in its model, as unsupported."""
 
 
-def united(*parts: dict[str, Trial]) -> dict[str, Trial]:
-    totals: dict[str, Trial] = {}
+def united(*parts: dict[str, OperatorCounts]) -> dict[str, OperatorCounts]:
+    totals: dict[str, OperatorCounts] = {}
     for key, trial in (item for part in parts for item in part.items()):
-        old = totals.get(key) or Trial()
-        totals[key] = Trial(old.cases + trial.cases, old.passed or trial.passed, old.refused or trial.refused)
+        old = totals.get(key) or OperatorCounts()
+        totals[key] = OperatorCounts(
+            old.cases + trial.cases, old.passed or trial.passed, old.refused or trial.refused
+        )
     return totals
 
 
@@ -57,7 +59,7 @@ class EngineRun:
     """By operator, the dtypes that we can generate and the engine claims: what there is to test."""
     code: dict[str, dict[str, list[int]]] = field(default_factory=dict)
     """By "kernels", "optimisers" or "divisions", then by name: [parts reached, parts in all]."""
-    trials: dict[str, Trial] = field(default_factory=dict)
+    trials: dict[str, OperatorCounts] = field(default_factory=dict)
     """By "OP|dtype"."""
 
 

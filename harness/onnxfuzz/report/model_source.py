@@ -10,7 +10,14 @@ from onnx import helper
 
 from onnxfuzz.case import codec, containers
 from onnxfuzz.case.model import UNTYPED, Declared, DType, Function, Graph, Node, Opaque, Port, Reference
-from onnxfuzz.report.source import TooLarge, array_source, assignment, collection, element_source, text
+from onnxfuzz.report.source import (
+    TooLargeToInline,
+    array_source,
+    assignment,
+    collection,
+    element_source,
+    text,
+)
 
 _MAX_NODES = 80
 _OWN_ARGUMENTS = ("op_type", "inputs", "outputs", "name", "doc_string", "domain", "overload", "__debug__")
@@ -24,8 +31,8 @@ def with_attributes(node, *attributes):
 def model_source(graph: Graph) -> list[str]:
     """Lines that leave the serialised model in `model`."""
     if graph.foreign or sum(1 for _ in graph.all_nodes()) > _MAX_NODES:
-        raise TooLarge
-    writer = _Writer()
+        raise TooLargeToInline
+    writer = _SourceWriter()
     functions = [writer.function(function) for function in graph.functions]
     writer.graph(graph, "graph", "")
     proto = onnx.ModelProto.FromString(codec.model_bytes(graph))
@@ -42,7 +49,7 @@ def model_source(graph: Graph) -> list[str]:
     return [*(_WITH_ATTRIBUTES.split("\n") if writer.has_odd_attributes else ()), *lines]
 
 
-class _Writer:
+class _SourceWriter:
     """A nested graph or a function gets a variable of its own, before what refers to it."""
 
     def __init__(self) -> None:

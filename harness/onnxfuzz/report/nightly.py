@@ -18,7 +18,7 @@ SETTLED = ("Inherited", "Outside the focus", "Known", "Fixed earlier", "Closed e
 
 
 @dataclass(frozen=True)
-class Replay:
+class ReplayResult:
     """One regression case on one engine."""
 
     name: str
@@ -52,7 +52,7 @@ class Night:
     """The ids of those whose cases passed, and that did not turn up otherwise."""
     before: dict[str, str] = field(default_factory=dict)
     """The state of each finding as the night began."""
-    regressions: list[Replay] = field(default_factory=list)
+    regressions: list[ReplayResult] = field(default_factory=list)
     pruned: list[str] = field(default_factory=list)
     """The entries that it began with and removed, as paths within the corpus, for a merge to remove too."""
     notes: list[str] = field(default_factory=list)

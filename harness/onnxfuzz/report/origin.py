@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from onnxfuzz.report.git import git
 
 
-class Origin(NamedTuple):
+class InstallOrigin(NamedTuple):
     url: str
     """As pip takes it."""
     path: Path | None = None
@@ -19,7 +19,7 @@ class Origin(NamedTuple):
     """It came over SSH or with credentials, and `url` has neither."""
 
 
-def origin() -> Origin | None:
+def origin() -> InstallOrigin | None:
     """None for a copy that was installed by name, of which pip keeps no address."""
     texts = (dist.read_text("direct_url.json") for dist in metadata.distributions(name="onnxfuzz"))
     text = next(filter(None, texts), None)
@@ -35,7 +35,7 @@ def origin() -> Origin | None:
         url, path = remote, None
     address = url if path else _anonymous(url)
     requirement = f"{vcs}+{address}@{commit}" if commit else address
-    return Origin(requirement + (f"#subdirectory={inside}" if inside else ""), path, address != url)
+    return InstallOrigin(requirement + (f"#subdirectory={inside}" if inside else ""), path, address != url)
 
 
 def holds_credentials(source: str) -> bool:

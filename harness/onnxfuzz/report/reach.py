@@ -29,7 +29,7 @@ class Code(NamedTuple):
         return sum(n for n, _ in self.parts.values()), sum(n for _, n in self.parts.values())
 
 
-class Reach(NamedTuple):
+class EngineReach(NamedTuple):
     engine: str
     version: str
     latest: list[Chart]
@@ -37,15 +37,15 @@ class Reach(NamedTuple):
     code: list[Code]
 
 
-def reaches(runs: Sequence[Run]) -> list[Reach]:
+def reaches(runs: Sequence[Run]) -> list[EngineReach]:
     """One for each engine, that of the latest campaign first."""
     names = dict.fromkeys(name for run in reversed(runs) for name in run.parts())
     return [_reach(name, [(run, run.parts()[name]) for run in runs if name in run.parts()]) for name in names]
 
 
-def _reach(engine: str, own: list[tuple[Run, EngineRun]]) -> Reach:
+def _reach(engine: str, own: list[tuple[Run, EngineRun]]) -> EngineReach:
     version = own[-1][0].engines.get(engine, "")
-    return Reach(
+    return EngineReach(
         engine,
         version,
         _latest_charts(own[-1][1].timeline),

@@ -20,7 +20,7 @@ from onnxfuzz.report.checks import checks
 from onnxfuzz.report.model_source import model_source
 from onnxfuzz.report.source import (
     STRING_LITERAL,
-    TooLarge,
+    TooLargeToInline,
     assignment,
     bytes_source,
     collection,
@@ -73,7 +73,7 @@ def script(evidence: Evidence, adapter: Adapter, timeout: float, record: Record 
         evidence = under_defaults(evidence, adapter)
     title = describe.title(evidence.finding, record)
     if FILES not in evidence.finding.repro_needs:
-        with suppress(TooLarge):
+        with suppress(TooLargeToInline):
             if len(whole := _script(evidence, adapter, timeout, title, inline=True)) <= _MAX_INLINE:
                 return whole
     return _script(evidence, adapter, timeout, title, inline=False)
@@ -173,7 +173,7 @@ def model_lines(case: Case, adapter: Adapter, inline: bool) -> list[str]:
     if not inline:
         return [f"model = (here / {text(adapter.model_file)}).read_bytes()"]
     if adapter.model_file == "model.onnx":
-        with suppress(TooLarge):
+        with suppress(TooLargeToInline):
             return model_source(case.graph)
     return [f"# {adapter.model_file}", *assignment("model", bytes_source(adapter.lower(case.graph)))]
 

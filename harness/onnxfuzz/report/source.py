@@ -18,7 +18,7 @@ _WIDTH = 120
 STRING_LITERAL = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 
 
-class TooLarge(Exception):
+class TooLargeToInline(Exception):
     """It cannot be written out in a script that fits a bug report, so the script must read it from a file."""
 
 
@@ -40,7 +40,7 @@ def array_source(value: Array) -> str:
     if value.size == 0:
         return f"np.zeros({value.shape}, {dtype})"
     if value.nbytes > _MAX_UNPACKED:
-        raise TooLarge
+        raise TooLargeToInline
     flat, reshape = np.ascontiguousarray(value).reshape(-1), f".reshape{value.shape}" * (value.ndim != 1)
     bits = flat[:, None] if flat.dtype.hasobject else flat.view(np.uint8).reshape(flat.size, -1)
     starts = np.flatnonzero([True, *(bits[1:] != bits[:-1]).any(axis=1)])
@@ -61,7 +61,7 @@ def array_source(value: Array) -> str:
 
 def bytes_source(data: bytes) -> str:
     if len(data) > _MAX_UNPACKED or len(packed := zlib.compress(data, 9)) > _MAX_PACKED:
-        raise TooLarge
+        raise TooLargeToInline
     rows = "".join(f'\n    "{row}"' for row in textwrap.wrap(base64.b64encode(packed).decode(), 112))
     return f"zlib.decompress(base64.b64decode({rows}\n))"
 

@@ -44,7 +44,7 @@ class Compared(NamedTuple):
         return np.asarray((actual < low) | (actual > high))
 
 
-class Element(NamedTuple):
+class ShownElement(NamedTuple):
     place: str
     expected: str
     actual: str
@@ -58,7 +58,7 @@ class Table(NamedTuple):
     """Dtype and shape, as is `expected`."""
     wrong: int
     size: int
-    elements: list[Element]
+    elements: list[ShownElement]
 
 
 def narrowed(bounds: Bounds) -> tuple[Array, Array]:
@@ -145,7 +145,7 @@ def table(tensor: Compared, rows: int) -> Table:
         start = max(min((bad or [0])[0] - 2, size - rows), 0)
         positions = sorted(list(dict.fromkeys([*bad, *range(start, start + rows)]))[:rows])
     elements = [
-        Element(
+        ShownElement(
             str([int(i) for i in np.unravel_index(at, wrong.shape)]) if wrong is not None else f"#{at}",
             _allowed(low, high, at),
             element_text(actual.flat[at]) if actual is not None and at < actual.size else "",

@@ -24,7 +24,7 @@ class Failure(NamedTuple):
     symptom: str
 
 
-class Step(NamedTuple):
+class TriedRelease(NamedTuple):
     release: str
     result: str
     detail: str
@@ -34,7 +34,7 @@ class Step(NamedTuple):
 class Bisection:
     """The result of a bisection. A boundary is None if no release was found for it."""
 
-    trials: list[Step]
+    trials: list[TriedRelease]
     """The releases that were tried, oldest first."""
     passes_before: str | None = None
     first_failing: str | None = None
@@ -94,7 +94,9 @@ def bisect(
         first, before = _edge(failing, range(failing - 1, -1, -1), result)
         last, after = _edge(failing, range(failing + 1, len(releases)), result)
         bounds = [before, first, last, after]
-    trials = [Step(releases[index], result(index), verdicts[index].detail) for index in sorted(verdicts)]
+    trials = [
+        TriedRelease(releases[index], result(index), verdicts[index].detail) for index in sorted(verdicts)
+    ]
     return Bisection(trials, *(None if index is None else releases[index] for index in bounds))
 
 

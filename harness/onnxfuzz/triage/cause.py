@@ -105,7 +105,7 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Site:
+class FlawSite:
     """Where the flaw lies."""
 
     passes: tuple[str, ...] = ()
@@ -128,7 +128,7 @@ class Site:
 
 @dataclass(frozen=True)
 class Cause:
-    site: Site
+    site: FlawSite
     symptom: str
     """The symptom of the case that the cause was derived from. Other cases may show a different one."""
     trigger: tuple[Condition, ...] = ()

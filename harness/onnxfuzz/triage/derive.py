@@ -10,7 +10,7 @@ from onnxfuzz.ops.description import Op
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
 from onnxfuzz.oracle.verdict import Verdict
-from onnxfuzz.triage.cause import ANY, ARM, Cause, Condition, Kind, Site
+from onnxfuzz.triage.cause import ANY, ARM, Cause, Condition, FlawSite, Kind
 from onnxfuzz.triage.conditions import KINDS, WHOLE, Fact, Facts, elementwise
 from onnxfuzz.triage.experiment import Experiment, exactly
 from onnxfuzz.triage.matching import inner_ops
@@ -40,7 +40,7 @@ def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
     if trade := failure.verdict.trade:
         # A trade is one cause whichever operators show it, so its site names none.
         lost = Condition(Kind.LOSSLESS, name=trade)
-        return Cause(Site(sharers=(ANY,)), failure.verdict.symptom, (lost,), lost, processor)
+        return Cause(FlawSite(sharers=(ANY,)), failure.verdict.symptom, (lost,), lost, processor)
     failure = failure.with_initialiser()
     facts = failure.facts
     keys = [node.key for node in facts.nodes]
@@ -70,7 +70,7 @@ def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
     dtypes = {c.values: _failing_dtypes(failure, c) for c in trigger if c.kind == Kind.DTYPE}
     trigger = [replace(c, values=dtypes[c.values]) if c.kind == Kind.DTYPE else c for c in trigger]
     cure = cure and next(c for c in trigger if replace(c, values=c.values[:1]) == cure)
-    site = Site(passes, tuple(named), sharers, failure.manner[1], tuple(sorted(inner_ops(facts))))
+    site = FlawSite(passes, tuple(named), sharers, failure.manner[1], tuple(sorted(inner_ops(facts))))
     return Cause(site, failure.verdict.symptom, tuple(trigger), cure, (*circumstances, *processor))
 
 

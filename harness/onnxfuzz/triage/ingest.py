@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from onnxfuzz.case.documents import FINDING_FORMAT, read_document
 from onnxfuzz.case.modelfile import naming
-from onnxfuzz.case.reading import Loaded, Source, find_sources
+from onnxfuzz.case.reading import CaseFile, Loaded, find_sources
 from onnxfuzz.errors import BadInput
 from onnxfuzz.oracle.work import check_work
 
@@ -83,7 +83,7 @@ def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, folder: Path) ->
         raise BadInput(f"cannot be unpacked: {error}") from error
 
 
-def _cases(source: Source, on_problem: OnProblem) -> Iterator[Loaded]:
+def _cases(source: CaseFile, on_problem: OnProblem) -> Iterator[Loaded]:
     for loaded in source.each(on_problem):
         try:
             with naming(loaded.label):
@@ -95,7 +95,7 @@ def _cases(source: Source, on_problem: OnProblem) -> Iterator[Loaded]:
             yield Generated(*loaded) if generated else loaded
 
 
-def _is_generated(source: Source) -> bool:
+def _is_generated(source: CaseFile) -> bool:
     """Whether the source is a stored case or a finding that is not private, with no inputs from the user."""
     path = source.path
     if source.inputs:
@@ -118,7 +118,7 @@ def _is_archive(path: Path) -> bool:
         return path.suffix.lower() == ".zip" or handle.read(4) == b"PK\x03\x04"
 
 
-def _from_archive(source: Source, on_problem: OnProblem) -> Iterator[Loaded]:
+def _from_archive(source: CaseFile, on_problem: OnProblem) -> Iterator[Loaded]:
     with tempfile.TemporaryDirectory(prefix="onnxfuzz-") as scratch:
         unpack(source.path, Path(scratch), on_problem)
 

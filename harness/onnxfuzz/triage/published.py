@@ -25,7 +25,7 @@ from onnxfuzz.triage.matching import Match
 from onnxfuzz.triage.memory import Memory
 from onnxfuzz.triage.probe import Probe
 from onnxfuzz.triage.regions import is_minimised_whole
-from onnxfuzz.triage.sites import Group, Sites
+from onnxfuzz.triage.sites import Group, ModelOutline
 from onnxfuzz.triage.store import Store
 from onnxfuzz.triage.wording import family, message_of, says_the_same
 
@@ -98,7 +98,7 @@ class _Search:
         open_ = [(known, match) for known, match in self._open(bool(wrong)) if any(map(match.involves, ops))]
         if not open_:
             return
-        sites, seen = Sites(self.engine, self.case, runs=self.runs), set()
+        sites, seen = ModelOutline(self.engine, self.case, runs=self.runs), set()
         groups: set[Group] = set()
         for known, match in open_:
             for group in sites.groups(match):

@@ -28,7 +28,7 @@ Group = tuple[int, ...]
 """The indices of some nodes in the graph, in ascending order."""
 
 
-class Sites:
+class ModelOutline:
     """A model with an outline of its tensors: the small ones whole, and the types and shapes of the rest.
 
     The tensors come from the engine with its optimiser off, or from our kernels if it cannot run the model.

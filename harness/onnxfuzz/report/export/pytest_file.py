@@ -15,7 +15,7 @@ from onnxfuzz.kernels.bounds import Bounds, Parts
 from onnxfuzz.report import repro
 from onnxfuzz.report.export.program import given, program
 from onnxfuzz.report.export.subject import Subject
-from onnxfuzz.report.source import TooLarge, array_source, assignment, dtype_source, value_source
+from onnxfuzz.report.source import TooLargeToInline, array_source, assignment, dtype_source, value_source
 from onnxfuzz.report.values import narrowed, plain
 
 _HERE = 'pathlib.Path(__file__).with_suffix("")'
@@ -38,7 +38,7 @@ def write_pytest(subject: Subject, into: Path) -> list[str]:
     file, case = into / f"test_{subject.name}.py", subject.evidence.case
     origin = case.graph.origin
     if repro.FILES not in subject.evidence.finding.repro_needs and not (origin and origin.locations):
-        with suppress(TooLarge):
+        with suppress(TooLargeToInline):
             file.write_text(_text(subject, given(subject, inline=True), array_source), "utf-8")
             return []
     folder, numbers = file.with_suffix(""), count()

@@ -26,12 +26,12 @@ class Tolerance(NamedTuple):
     atol: float
 
 
-class Fitted(NamedTuple):
+class FittedOutputs(NamedTuple):
     outputs: tuple[Array, ...]
     tolerance: Tolerance
 
 
-def fitted(subject: Subject) -> Fitted | None:
+def fitted(subject: Subject) -> FittedOutputs | None:
     """None if the test needs no outputs to show the bug, and none can be stated."""
     expected = subject.expected
     if expected is None:
@@ -39,7 +39,7 @@ def fitted(subject: Subject) -> Fitted | None:
     with np.errstate(all="ignore"):
         for tolerance in _accepting([tensor for bounds in expected for tensor in tensors_in(bounds)]):
             if not subject.wrong_result or _shows_bug(subject, tolerance, expected):
-                return Fitted(tuple(bounds.pick() for bounds in expected), tolerance)
+                return FittedOutputs(tuple(bounds.pick() for bounds in expected), tolerance)
     if subject.wrong_result:
         raise NotExportable(
             "no single tolerance accepts every right result and rejects the wrong one. Use --format pytest, "

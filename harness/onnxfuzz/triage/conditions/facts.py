@@ -28,7 +28,7 @@ class Fact(NamedTuple):
     at: int
 
 
-class Operand(NamedTuple):
+class NodeOperand(NamedTuple):
     position: int
     formal: str
     name: str
@@ -99,7 +99,7 @@ class Facts:
     def copy(self) -> Editor:
         return Editor.of(self.example.case)
 
-    def data(self, node: Node) -> list[Operand]:
+    def data(self, node: Node) -> list[NodeOperand]:
         """The operands that hold data, as opposed to axes, shapes and the like."""
         return [x for x in self.operands(node) if x.name not in self.steers]
 
@@ -123,11 +123,13 @@ class Facts:
         sig = signature(OPS[condition.op], self.example.case.graph.opset) if condition.op in OPS else None
         return condition.kind == Kind.ATTRIBUTE and sig is not None and condition.name in sig.required
 
-    def operands(self, node: Node) -> list[Operand]:
+    def operands(self, node: Node) -> list[NodeOperand]:
         """Return the node's operands that are tensors whose values our kernels know."""
         sig, values = self.signature(node), self.example.expected.values
         return [
-            Operand(position, sig.input(position).name if sig and sig.inputs else str(position), name, value)
+            NodeOperand(
+                position, sig.input(position).name if sig and sig.inputs else str(position), name, value
+            )
             for position, name in enumerate(node.inputs)
             if isinstance(value := values.get(name), Bounds)
         ]
@@ -147,7 +149,7 @@ class Facts:
         return sizes_of(editor, node, axes) if axes else {}
 
 
-def about(kind: Kind, node: Node, operand: Operand, *values: object) -> Condition:
+def about(kind: Kind, node: Node, operand: NodeOperand, *values: object) -> Condition:
     return Condition(kind, node.key, operand.formal, tuple(map(str, values)), operand.position)
 
 

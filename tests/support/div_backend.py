@@ -1,12 +1,12 @@
-"""A runtime for `backend:moody` that knows only Div, and has the bugs named in `$MOODY_BUGS`."""
+"""A runtime for `backend:div_backend` that knows only Div, and has the bugs named in `$DIV_BUGS`."""
 
 import os
 
 import numpy as np
 from onnx import numpy_helper
 
-BUGS = os.environ.get("MOODY_BUGS", "").split()
-__version__ = os.environ.get("MOODY_VERSION", "1.0")
+BUGS = os.environ.get("DIV_BUGS", "").split()
+__version__ = os.environ.get("DIV_BACKEND_VERSION", "1.0")
 
 
 def prepare(model):

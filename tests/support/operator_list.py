@@ -8,14 +8,14 @@ from pathlib import Path
 import onnxfuzz.ops
 from onnxfuzz.ops.registry import OPS
 
-PAGE = Path(__file__).parent.parent / "docs" / "operator-list.md"
+PAGE = Path(__file__).parents[2] / "docs" / "operator-list.md"
 HEADINGS = {"": "Standard operators"}
 INTRODUCTION = """# The list of operators
 
 `--op` takes a standard operator by its name, and any other as `DOMAIN.NAME`. A family is a file of
 `harness/onnxfuzz/ops/`. [operators.md](operators.md) says what the bounds accept.
 
-`python tests/operator_list.py` writes this page from the registry.
+`python tests/support/operator_list.py` writes this page from the registry.
 """
 
 

@@ -1,4 +1,4 @@
-"""The engine of tests/sample: a small stripped library with known faults, behind an ONNX backend."""
+"""The engine of tests/support/sample: a small stripped library with known faults, behind an ONNX backend."""
 
 import atexit
 import contextlib

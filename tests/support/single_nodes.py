@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from making import example
 from onnxfuzz.generate.editor import Editor
+from support.examples import example
 
 
 def ones(*shape):

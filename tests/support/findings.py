@@ -1,7 +1,6 @@
 """Small cases and findings for the tests of the store, the reports and their commands."""
 
 import hashlib
-from pathlib import Path
 
 import numpy as np
 from click.testing import CliRunner
@@ -14,7 +13,6 @@ from onnxfuzz.cli.main import main
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.store import finding_text
 
-REGRESSIONS = Path(__file__).parents[1] / "corpus" / "regressions"
 HOSTILE = '</script><img src=x onerror="document.title=1">\'"""\n```\n\x1b[2J@team [a](b) | {x} \\'
 
 
@@ -55,7 +53,7 @@ def add(store, found, case=None, **how):
 
 
 def seed_a_zero_divisor(folder):
-    """So that a short campaign meets the bug of `moody.py` whatever the generator draws."""
+    """So that a short campaign meets the bug of `div_backend.py` whatever the generator draws."""
     corpus.put(folder / "seeds" / "div", codec.encode(division(b=(0, 1))))
 
 

@@ -1,18 +1,9 @@
-"""Small cases, and the command line as a user runs it."""
-
-import json
-import os
-import subprocess
-import sys
-from pathlib import Path
+"""Small cases written by hand: any list of nodes, a Div and an LSTM."""
 
 import numpy as np
 
 from onnxfuzz.case.model import Node, Options
 from onnxfuzz.generate.editor import Editor
-
-ROOT = Path(__file__).parent.parent
-REGRESSIONS = ROOT / "corpus" / "regressions"
 
 
 def example(nodes, tensors, constants=(), outputs=None, opset=17, **options):
@@ -47,21 +38,3 @@ def lstm(tensors, **attrs):
     inputs = tuple(name if name in tensors else "" for name in names)
     attrs = {"hidden_size": tensors["R"].shape[2], **attrs}
     return example([("LSTM", inputs, ("Y", "Y_h", "Y_c"), attrs)], tensors)
-
-
-def environment():
-    """With the tests' backends importable."""
-    return {**os.environ, "PYTHONPATH": str(ROOT / "tests")}
-
-
-def onnxfuzz(*arguments, cwd):
-    command = [sys.executable, "-m", "onnxfuzz", *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, env=environment(), capture_output=True, text=True, check=False)
-
-
-def run(*arguments, cwd):
-    """The exit code and the JSON of `onnxfuzz run`."""
-    done = onnxfuzz("run", *arguments, "--json", cwd=cwd)
-    assert "onnxfuzz itself" not in done.stderr
-    assert done.stdout, done.stderr
-    return done.returncode, json.loads(done.stdout)
