@@ -43,7 +43,7 @@ def _widened(
     operands: _Operands,
     again: Callable[[_Operands], Sequence[Any]],
 ) -> Sequence[Any]:
-    """The amendment for `Step.RESULTS`."""
+    """Widen a node's results by the profile's allowances. This is the amendment for `Step.RESULTS`."""
     own = [entry for entry in entries if entry.is_for(node.key)]
     if not own or not chosen(DOCUMENTED.name):
         return results
@@ -59,19 +59,20 @@ def _widened(
 
 
 def _result(entries: Sequence[Accuracy], op: str, y: Bounds, operands: _Operands) -> Bounds:
-    """One result of an operator, or of a step of a formula, with all that the entries allow it."""
+    """Widen one result of an operator, or of a step of a formula, by all that the entries allow."""
     own = [entry for entry in entries if entry.is_for(op)]
     allowed = _allowed(y, operands, own)
     for entry in _for(y, own):
         if entry.inherits:
-            others = [other for other in entries if other is not entry]  # So no formula leads back to itself.
+            # Leave this entry out, so that a formula cannot recurse into itself.
+            others = [other for other in entries if other is not entry]
             inherited = _inherited(entry.inherits, others, y, operands)
             allowed = select(_by_input(entry, operands, y)[0], either(allowed, inherited), allowed)
     return _as_held(allowed, own)
 
 
 def _inherited(formula: str, entries: Sequence[Accuracy], y: Bounds, operands: _Operands) -> Bounds:
-    """What the formula may give for `y`. It says nothing about a node whose operands do not fit it."""
+    """Return the bounds that the formula gives for `y`, or `y` itself if the operands do not fit it."""
     values = {formulas.RESULT: y}
     for name, x in zip(formulas.OPERANDS, operands, strict=False):
         if x is not None and (x.is_float or x.dtype.kind in "iu") and _spreads_over(x, y):
@@ -83,7 +84,10 @@ def _inherited(formula: str, entries: Sequence[Accuracy], y: Bounds, operands: _
 
 
 def _as_held(x: Bounds, entries: Sequence[Accuracy]) -> Bounds:
-    """An operand or a result as the engine may treat it. It is `x` itself if no entry changes it."""
+    """Widen a tensor for an engine that flushes subnormals or assumes finite values.
+
+    Return `x` itself if no entry changes it.
+    """
     own = _for(x, entries)
     if any(entry.flushes_subnormals for entry in own):
         x = _flushed(x)
@@ -97,7 +101,7 @@ def _for(x: Bounds, entries: Sequence[Accuracy]) -> list[Accuracy]:
 
 
 def _flushed(x: Bounds) -> Bounds:
-    """Bounds that also hold zero wherever they hold a subnormal number."""
+    """Widen the bounds to include zero wherever they include a subnormal number."""
     normal = FORMATS[x.dtype].smallest_normal
     low, high = (x.lo > 0) & (x.lo < normal), (x.hi < 0) & (x.hi > -normal)
     if not np.count_nonzero(low | high):
@@ -106,7 +110,7 @@ def _flushed(x: Bounds) -> Bounds:
 
 
 def _allowed(y: Bounds, operands: _Operands, entries: Sequence[Accuracy]) -> Bounds:
-    """Each element gets the largest allowance of the entries whose range its input may lie in."""
+    """Widen each element by the largest allowance of the entries whose range its input may lie in."""
     if not (own := [entry for entry in _for(y, entries) if entry.has_allowance]):
         return y
     fmt, below, above = FORMATS[y.dtype], np.zeros_like(y.lo), np.zeros_like(y.hi)
@@ -121,7 +125,10 @@ def _allowed(y: Bounds, operands: _Operands, entries: Sequence[Accuracy]) -> Bou
 
 
 def _by_input(entry: Accuracy, operands: _Operands, y: Bounds) -> tuple[Array, Array]:
-    """For each element of the result, whether the entry applies, and the magnitude of its input if finite."""
+    """Return, for each element of the result, whether the entry applies and the input's magnitude.
+
+    The magnitude is 0 where the input is not finite.
+    """
     x = operands[entry.operand] if entry.operand < len(operands) else None
     everywhere = entry.inputs == (-inf, inf) and entry.outside is None
     if x is None or not x.size or not (x.is_float or x.dtype.kind in "iu"):
@@ -132,7 +139,7 @@ def _by_input(entry: Accuracy, operands: _Operands, y: Bounds) -> tuple[Array, A
     size = magnitude(Bounds(x.lo.astype(y.lo.dtype), x.hi.astype(y.lo.dtype), y.dtype))
     size = np.where(np.isfinite(size), size, 0)
     if not _spreads_over(x, y):
-        # No single element of the input belongs to an element of the result.
+        # The input does not broadcast to the result, so use its worst element everywhere.
         applies, size = np.asarray(applies.any()), size.max()
     return np.asarray(applies | everywhere), np.asarray(size)
 
@@ -142,7 +149,7 @@ def _spreads_over(x: Bounds, y: Bounds) -> bool:
 
 
 def _ulp(values: Array, fmt: Format) -> Array:
-    """The gap between the format's numbers at each value. It is finite at infinity and at NaN too."""
+    """Return the spacing of the format's numbers at each value. It is finite even at infinity and NaN."""
     size = np.fmax(np.fmin(np.abs(values), fmt.largest), fmt.smallest_normal)
     gap: Array = np.ldexp(fmt.unit, np.frexp(size)[1])
     return gap

@@ -1,4 +1,4 @@
-"""Arm's levels of `--cpu` on an x86 machine: a runtime's aarch64 wheel, in an Arm Python, under qemu."""
+"""Running the Arm levels of `--cpu` on x86: a runtime's aarch64 wheel, in an Arm Python, under qemu."""
 
 import hashlib
 import re
@@ -14,15 +14,15 @@ from onnxfuzz.errors import HarnessError
 from onnxfuzz.files import cache_dir, locked, write_atomic
 
 MODELS = {"sve": "neoverse-v1", "neon": "neoverse-n1"}
-"""The processor that qemu plays at each level, the newest first.
+"""The processor that qemu emulates at each level, the newest first.
 
 Both have float16 arithmetic and int8 dot products. The first adds SVE, bfloat16 and int8 matrix products.
 """
 
 SLOWDOWN, ARITHMETIC_SLOWDOWN = 4, 50
-"""The factors on an engine's fixed time limits, and on the time that is added for a case's large tensors."""
+"""Under emulation, these multiply an engine's fixed time limits and the extra time for large tensors."""
 CODE_CACHE = 1 << 27
-"""The bytes of translated code that qemu may come to hold."""
+"""The most bytes of translated code that qemu may cache."""
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _QEMU = conda.Environment(
@@ -38,12 +38,12 @@ def slowdown(level: str) -> int:
 
 
 def own_words(output: str) -> str:
-    """What a worker printed, without the line that qemu adds to every crash."""
+    """Return what a worker printed, without the line that qemu adds to every crash."""
     return re.sub(r"qemu: uncaught target signal .*\n", "", output)
 
 
 def python_with(requirements: Sequence[str], level: str) -> str:
-    """A program that acts as an Arm Python with these packages. What it needs is installed on first use."""
+    """Return the path of a script that acts as an Arm Python with these packages, installed on first use."""
     qemu, python, folder = _QEMU.installed(), _ARM_PYTHON.installed(), _wheels(requirements)
     command = [
         *(qemu / "bin" / "qemu-execve-aarch64", "-cpu", MODELS[level]),
@@ -82,7 +82,7 @@ def _wheels(requirements: Sequence[str]) -> Path:
                     *(
                         "--compile-bytecode",
                         *requirements,
-                    ),  # The emulator would take a long time to compile it.
+                    ),  # Compiling bytecode under the emulator would be slow.
                 )
             except HarnessError as error:
                 shutil.rmtree(folder, ignore_errors=True)

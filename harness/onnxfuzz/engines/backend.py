@@ -58,7 +58,7 @@ class Backend(Imported):
         self.crashed_child()
 
     def _call(self, function: Callable[[Any], Any], argument: Any) -> Any:
-        """A module may do its work in a child process. A crash there is the runtime's crash."""
+        """Call the backend. If a child process that it started crashes, end the worker in the same way."""
         try:
             result = function(argument)
         except BaseException as error:

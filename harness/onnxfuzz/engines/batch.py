@@ -19,13 +19,13 @@ class Batch:
         blocks: Array = NO_BLOCKS,
     ) -> None:
         self.stacked = stacked
-        """Per output, all runs along a first axis, if each returned cleanly with like shapes and dtypes."""
+        """Each output with all runs stacked on a first axis. None unless all runs returned alike arrays."""
         self.news = news
         """Per run, the number of native blocks that it was the first to reach. The load counts as run 0."""
         self.blocks = blocks
         """The indexes of all those blocks."""
         self.operands: Sequence[Operands] = ()
-        """What `Engine.watch` saw, in the order that it ran."""
+        """The operands that `Engine.watch` logged, in the order of execution."""
         self._outcomes = outcomes
 
     @property
@@ -34,7 +34,10 @@ class Batch:
         return any(isinstance(outcome, Died | TimedOut) for outcome in self._outcomes)
 
     def outcome(self, index: int) -> Outcome | None:
-        """None for a run that was lost to another's death or hang. A failed load is every run's outcome."""
+        """Return the outcome of one run, or None if it was lost because another run died or hung.
+
+        If the load failed, that failure is the outcome of every run.
+        """
         if self.stacked is not None:
             return Returned([stack[index, ...] for stack in self.stacked])
         return self._outcomes[index]

@@ -41,7 +41,7 @@ def identify(adapter: Adapter, libraries: Iterable[str]) -> tuple[str, str]:
 
 
 def _code(adapter: Adapter, libraries: Iterable[str]) -> Iterator[tuple[str, Path]]:
-    """The files that decide what the runtime does, under names that are the same on every machine."""
+    """Yield the files that decide what the runtime does, under names that are the same on every machine."""
     package = adapter.distribution.removeprefix("apache-").replace("-", "_")
     root = Path(sys.modules[package].__file__ or "").resolve().parent
     for path in (*root.rglob("*"), *root.with_suffix(".libs").glob("*")):

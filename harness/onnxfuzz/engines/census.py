@@ -8,11 +8,11 @@ from onnxfuzz.engines.engine import Engine
 
 
 def optimisers_fired(engine: Engine, cases: Iterable[Case]) -> dict[str, bool]:
-    """Each optimiser of an engine that has run these cases with coverage, and whether it changed a graph.
+    """Map each optimiser to whether it changed a graph. The engine must have run the cases with coverage.
 
-    A rewrite rule shows in the coverage. A transformer is entered for every model, and only the runtime's log
-    tells. Logging reaches code of its own, so count the blocks first. The first case to make one fire reaches
-    new blocks, so those that did are enough.
+    A rewrite rule that fired shows in the coverage. A transformer is entered for every model, so only the
+    runtime's log shows whether it fired. Logging adds coverage, so count blocks before calling this. The
+    first case to fire an optimiser reaches new blocks, so the cases that reached new blocks are enough.
     """
     rules = engine.coverage.rules() if engine.coverage else {}
     fired = {ort_claims.RULE_NAMES.get(rule, rule) for rule, applied in rules.items() if applied}

@@ -27,7 +27,10 @@ def descendants(pid: int) -> list[int]:
 
 
 def await_dying() -> None:
-    """A dying process closes its pipes a moment before its parent is told of its death."""
+    """Wait for children that are exiting.
+
+    A process closes its pipes before its parent learns of its death.
+    """
     for pid in descendants(os.getpid()):
         with suppress(OSError):
             for _ in range(1000):
@@ -39,7 +42,7 @@ def await_dying() -> None:
 
 
 def unwrapped(status: int) -> int:
-    """An exit status, or minus the signal, also where a wrapper passed its child's signal on as a status.
+    """Return an exit status, or minus the signal, even if a wrapper turned the signal into a status.
 
     A shell exits with 128 plus the signal, and `sys.exit(child.returncode)` with 256 minus the signal.
     """
@@ -66,7 +69,7 @@ def end_as(status: int) -> NoReturn:
 
 
 def printed_size() -> int:
-    """A worker's standard error is a file, which its children share."""
+    """Return how many bytes have been printed. A worker and its children share one file as standard error."""
     return os.lseek(2, 0, os.SEEK_CUR)
 
 

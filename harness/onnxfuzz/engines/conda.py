@@ -27,7 +27,7 @@ class Environment(NamedTuple):
 
     @property
     def folder(self) -> Path:
-        """Other packages get another folder, so releases of onnxfuzz can share the cache."""
+        """The cache folder. Its name depends on the packages, so releases of onnxfuzz can share the cache."""
         digest = hashlib.sha256(" ".join((self.platform, *self.packages)).encode()).hexdigest()[:8]
         return cache_dir("conda").absolute() / f"{self.name}-{digest}"
 
@@ -35,7 +35,10 @@ class Environment(NamedTuple):
         return (self.folder / "complete").exists()
 
     def installed(self) -> Path:
-        """The folder, which holds `bin` and `lib`. An install that was cut short is made again."""
+        """Install if needed, and return the folder that holds `bin` and `lib`.
+
+        A partial install is redone.
+        """
         folder = self.folder
         with locked(folder.with_name(f"{folder.name}.lock")):
             if not self.is_cached():
@@ -55,7 +58,7 @@ class Environment(NamedTuple):
         shutil.rmtree(folder, ignore_errors=True)
         say(f"Installing {self.purpose} ({wanted}) from conda-forge into {folder}. This is done once.")
         command = [installer, "create", "--yes", "--prefix", str(folder), "--override-channels"]
-        # A terminal shows the installer's own progress bars. A log is spared them.
+        # Show the installer's progress bars on a terminal, but keep them out of logs.
         shown = sys.stderr.isatty()
         done = subprocess.run(
             [*command, "--channel", "conda-forge", *([] if shown else ["--quiet"]), *self.packages],

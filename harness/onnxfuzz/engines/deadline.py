@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from time import monotonic
 
 OVERRUN = 0.8
-"""The share of an engine's timeout by which a wait may pass `--time`. The rest is left for the reports."""
+"""The share of an engine's timeout by which a wait may exceed `--time`. The rest is left for reports."""
 
 _end = ContextVar("deadline", default=math.inf)
 

@@ -35,7 +35,7 @@ def interpreter(spec: Spec, adapter: Adapter) -> str:
         return str(environment_for(adapter, spec.release))
     if not spec.python:
         return sys.executable
-    # Not resolved: an environment's python is a link, and only the link's own path selects the environment.
+    # Do not resolve the path: an environment's python is a link, and only the link selects the environment.
     python = os.path.abspath(shutil.which(spec.python) or os.path.expanduser(spec.python))
     if not (os.path.isfile(python) and os.access(python, os.X_OK)):
         raise BadInput(f"engine {spec.name}@{spec.python}: {python} is not a Python interpreter")
@@ -64,9 +64,10 @@ def environment_for(adapter: Adapter, release: str) -> Path:
 
 
 def releases(adapter: Adapter) -> list[str]:
-    """The runtime's final releases that have a wheel for this Python, the oldest first.
+    """Return the runtime's final releases that have a wheel for this Python, the oldest first.
 
-    uv has no command that lists them, so it is asked again and again for the newest one before the last.
+    uv has no command that lists them, so it is asked repeatedly for the newest release older than the last
+    found.
     """
     name, found = _distribution(adapter), list[str]()
     resolve = ("pip", "compile", "-", "--no-deps", "--no-header", "--no-annotate", "--only-binary", ":all:")
@@ -89,7 +90,7 @@ def _distribution(adapter: Adapter) -> str:
 
 def uv(*arguments: str, given: str = "") -> str:
     command = [sys.executable, "-m", "uv", "--color", "never", *arguments]
-    # Not in the user's folder, whose project may pin or override the runtime.
+    # Run outside the user's folder, whose project may pin or override the runtime.
     done = subprocess.run(command, input=given, capture_output=True, text=True, errors="replace", cwd="/")
     if done.returncode:
         raise HarnessError(" ".join(done.stderr.split())[:600])

@@ -45,7 +45,7 @@ if not shutil.which(os.path.join(launch["cwd"] or "", command[0]) if "/" in comm
 
 
 class Exec(Adapter):
-    """An engine that is built on the protocol overrides `prepare`, `command` and perhaps `load_options`."""
+    """The `exec:` adapter. A subclass overrides `prepare`, `command` and perhaps `load_options`."""
 
     name = "exec"
     _program: FolderProgram | PipeProgram
@@ -78,7 +78,7 @@ class Exec(Adapter):
     def _option_words(self, options: Options) -> str:
         return " ".join(f"{key}={quote(text, ',:;=/')}" for key, text in self.load_options(options).items())
 
-    # In the fuzzer's process.
+    # These methods run in the fuzzer's process.
 
     def prepare(self) -> str:
         program = self.command()[0]
@@ -136,7 +136,7 @@ class Exec(Adapter):
         ]
         return "\n".join(imports), "\n".join(lines)
 
-    # In the worker.
+    # These methods run in the worker.
 
     def start(self) -> str:
         """Try the program once, so that a wrong command is an error and not a finding in every case."""
@@ -151,7 +151,7 @@ class Exec(Adapter):
 
     @contextmanager
     def running(self) -> Iterator[PipeProgram]:
-        """The program in the fast form, for the length of a block in the workers' parent."""
+        """Run the program in the fast form for the duration of a `with` block, in the workers' parent."""
         program = self._greet(start_new_session=True)
         try:
             yield program
@@ -174,7 +174,7 @@ class Exec(Adapter):
         return _LoadedModel(self)
 
     def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
-        """Turn what the program did into what a worker does for a runtime within itself."""
+        """Call the program, and make its errors and crashes look like those of an in-process runtime."""
         from onnxfuzz.engines.exec_client import FolderProgram, ProgramEnded, ProtocolBroken
 
         if self._broken:
@@ -205,7 +205,10 @@ class Exec(Adapter):
         raise EngineBroken(f"{cause}\n{children.printed_since(printed)}".strip())
 
     def _try_folder_form(self) -> None:
-        """A signal or a hang is left for the cases to find."""
+        """Try the folder form on a plain Div.
+
+        A signal or a hang is not an error here: fuzzing will report it.
+        """
         import numpy as np
         import onnx.parser
 
@@ -236,7 +239,7 @@ class Exec(Adapter):
 
 
 class _LoadedModel:
-    """A `Runner` that has the program free its model when the worker does, so a crash there has its case."""
+    """A `Runner` that frees the program's model when it is freed, so a crash is blamed on the right case."""
 
     def __init__(self, adapter: Exec) -> None:
         self._adapter, self._number = adapter, adapter._loads

@@ -44,7 +44,7 @@ Widen = Callable[[str, Bounds, Sequence[Bounds]], Bounds]
 
 @cache
 def parsed(text: str) -> Formula:
-    """Raises `ValueError` with the part that is not understood. The text is never executed."""
+    """Parse a formula, without executing it. Raise `ValueError` with the part that is not understood."""
     try:
         return _formula(ast.parse(text.strip(), mode="eval").body)
     except (SyntaxError, RecursionError, OverflowError):
@@ -70,7 +70,7 @@ def _formula(tree: ast.expr) -> Formula:
 
 
 def bounds_of(formula: Formula, values: Mapping[str, Bounds], widen: Widen) -> Bounds:
-    """Raises `KeyError` if the formula names an operand that the node lacks."""
+    """Evaluate a formula over bounds. Raise `KeyError` if it names an operand that the node lacks."""
     if isinstance(formula, float):
         return Bounds.scalar(formula, values[RESULT].dtype)
     if isinstance(formula, str):

@@ -30,13 +30,17 @@ class Started(NamedTuple):
 
 
 class NotStarted(Exception):
-    """Its arguments are the cause, and whether that is a missing module."""
+    """The engine did not start. The arguments are the cause, and whether that is a missing module."""
 
 
 def shake_hands(
     process: Process, hits: int | None, no_handlers: str, warm_up: Callable[[Process], Message | None]
 ) -> Started:
-    """`hits` is where to record coverage, if it is wanted. `no_handlers` says why ours are missing."""
+    """Wait for the runtime to start, and set up its coverage.
+
+    `hits` is the descriptor in which to record coverage, or None. `no_handlers` says why our signal handlers
+    are missing, if they are.
+    """
     _, version, claims, optimisers, paths, counters, scripts = _expect(process, "started", "its import")
     support, libraries = Support(**{**claims, "opsets": range(*claims["opsets"])}), list(map(Path, paths))
     parts: list[Part] = []

@@ -24,7 +24,7 @@ class Health(NamedTuple):
 
 
 def check(spec: str, *, install: bool = True, level: str = "") -> Health:
-    """Without `install`, an engine that its first use would download is only reported as missing."""
+    """Test an engine. Without `install`, one that would need a download is only reported as missing."""
     version = ""
     try:
         if not install and spec in FROM_NPM and not npm.is_cached(spec, RELEASE):
@@ -37,7 +37,7 @@ def check(spec: str, *, install: bool = True, level: str = "") -> Health:
             if level:
                 engine.require_cpu(level)
             ran = _run(engine, level)
-            engine.self_test()  # At the level of the last case.
+            engine.self_test()  # The self-test runs at the CPU level of the last case.
             coverage, note = None if emulated(level) else engine.coverage, engine.coverage_note
             reached = coverage.blocks if coverage else 0
             covered = f"reached {reached:,} of {coverage.total:,} blocks" if coverage else ""

@@ -1,4 +1,4 @@
-"""What engines share that are a user's own Python module."""
+"""The base class of the engines that are a user's own Python module."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from onnxfuzz.errors import BadInput
 
 SEARCH_LINE = 'sys.path.insert(0, "")  # run this in the folder of the module, or put that on PYTHONPATH'
 _LARGEST_LIBRARY = 100 << 20
-"""Finding the blocks of a larger one would take minutes."""
+"""Larger libraries get no coverage, because finding their blocks would take minutes."""
 
 
 class Imported(Adapter):
     def folder_for(self, module: str, example: str) -> str:
-        """Where to look for the module first. Raises `BadInput` for a name that none can have."""
+        """Return the folder in which to look for the module first. Raise `BadInput` for an invalid name."""
         if not all(part.isidentifier() for part in module.split(".")):
             given = f", not {module!r}" if module else ""
             raise BadInput(f"name the module as you would import it, such as {example}{given}")
@@ -44,7 +44,7 @@ class Imported(Adapter):
         )
 
     def libraries(self) -> list[str]:
-        """What importing the module loaded, apart from Python's and the system's own."""
+        """Return the libraries that importing the module loaded, except for Python's and the system's."""
         system = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
         common = (*system, os.path.join(sysconfig.get_path("stdlib"), "lib-dynload"), *np.__path__)
         own = [path for path in self._libraries if not path.startswith(common)]

@@ -1,4 +1,4 @@
-"""The process above an engine's others, which sees that none of them outlives the engine.
+"""The keeper is the parent of an engine's processes, and makes sure that none outlives the engine.
 
 Whatever a runtime starts, even in a session of its own, becomes this process's child when its parent ends.
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NoReturn
 
 END = signal.SIGIO
-"""What the keeper is sent when the fuzzer closes the engine, or dies."""
+"""The signal that the keeper gets when the fuzzer closes the engine, or dies."""
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
@@ -24,10 +24,10 @@ def die_with_parent() -> None:
 
 
 def fork_below_keeper(socket: int) -> None:
-    """Returns in a new process. This one stays behind, and in the end exits as that one did."""
+    """Fork, and return in the child. This process becomes the keeper, and finally exits as the child did."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError), open("/proc/self/coredump_filter", "w") as contents:
-        contents.write("0")  # The limit does not bind a kernel that pipes cores to a program.
+        contents.write("0")  # The core limit does not apply if the kernel pipes core dumps to a program.
     awaited = {END, signal.SIGTERM, signal.SIGCHLD}
     signal.pthread_sigmask(signal.SIG_SETMASK, awaited)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)

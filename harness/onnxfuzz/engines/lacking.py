@@ -41,7 +41,7 @@ def is_lacked(profile: Profile, message: str, case: Case) -> bool:
 
 
 def covering(limits: Sequence[Limit], case: Case, expected: Expected | None = None) -> Limit | None:
-    """The first of the limits that covers the case. `expected` saves evaluating the case."""
+    """Return the first limit that covers the case. Passing `expected` saves evaluating the case."""
     if not limits:
         return None
     graph = case.graph
@@ -62,7 +62,10 @@ def covering(limits: Sequence[Limit], case: Case, expected: Expected | None = No
 
 
 def _meets(limit: Limit, site: NodeInCase, opset: int) -> bool:
-    """With operators, dtypes and ranks are those of the node's data. Without, any of its tensors counts."""
+    """Whether a node meets a limit's dtypes, ranks and condition.
+
+    If the limit names operators, only the node's data operand is tested. Otherwise any of its tensors counts.
+    """
     node = site.node
     if limit.dtypes or limit.ranks:
         names = _data_names(node, opset) if limit.ops else (*node.inputs, *node.outputs)
@@ -101,7 +104,10 @@ def _has(case: Case, about: str, found: re.Match[str]) -> bool:
 def _sites(
     graph: Graph, subjects: set[str], values: Callable[[], Mapping[str, Bounds]]
 ) -> Iterator[NodeInCase]:
-    """The nodes among the subjects, or all if there are none. We know only the main graph's tensors."""
+    """Yield the nodes that match `subjects`, or all if it is empty.
+
+    Only the main graph's tensors are known.
+    """
     for node in _as_called(graph.nodes, graph):
         if not subjects or not subjects.isdisjoint(facts_of_node(node, graph)):
             main = any(node is other for other in graph.nodes)
@@ -134,7 +140,7 @@ def facts_of(graph: Graph) -> Iterator[str]:
     for node in _as_called(graph.nodes, graph):
         yield from facts_of_node(node, graph)
         if "Sequence" in node.op.removeprefix("Reverse") or node.op.startswith("Optional"):
-            yield "container"  # It may be made and used up inside the graph.
+            yield "container"  # The container may exist only inside the graph.
         if node.graphs:
             yield "subgraph"
         if _has_body(node):
@@ -142,7 +148,7 @@ def facts_of(graph: Graph) -> Iterator[str]:
 
 
 def _as_called(nodes: Iterable[Node], graph: Graph, depth: int = 0) -> Iterator[Node]:
-    """Every node, those of a function with the attributes that each call gives them."""
+    """Yield every node, including those in functions, with the attributes that each call gives them."""
     for node in walk(nodes):
         yield node
         if depth < _DEEPEST and (function := graph.function(node)):
@@ -154,7 +160,7 @@ def _is_vendors(node: Node) -> bool:
 
 
 def _dtypes(graph: Graph) -> Iterator[DType]:
-    """Each dtype in a graph is given, named by an attribute, or the only one that an output may have."""
+    """Yield the graph's dtypes: those declared, those named by an attribute, and fixed output types."""
     yield from (value.dtype for value in (*graph.inputs, *graph.outputs))
     yield from (value.dtype for value in graph.constants.values())
     for node in graph.all_nodes():
@@ -171,7 +177,11 @@ def _dtypes(graph: Graph) -> Iterator[DType]:
 
 
 def _operators(graph: Graph) -> set[str]:
-    """By name and by key. A runtime may expand an operator into standard ones, and then lack one of those."""
+    """Return the graph's operators by name and by key.
+
+    A runtime may expand an operator that has a function body and then lack one of its parts, so such an
+    operator adds all the standard ones.
+    """
     nodes = list(graph.all_nodes())
     own = {name for node in nodes for name in (node.op, node.key)}
     return own | _standard_operators() if any(map(_has_body, nodes)) else own

@@ -12,7 +12,7 @@ from onnxfuzz.kernels.bounds import Bounds
 
 
 class Unknown(Exception):
-    """Our kernels do not give this tensor, so nothing contradicts the runtime's message."""
+    """Our kernels cannot compute this tensor, so nothing contradicts the runtime's message."""
 
 
 class NodeInCase(NamedTuple):
@@ -25,7 +25,7 @@ class NodeInCase(NamedTuple):
         return found
 
     def shape(self, position: int) -> Shape:
-        """Of an operand. One that is left out counts as a scalar."""
+        """Return the shape of an operand. An omitted operand counts as a scalar."""
         names = self.node.inputs[position : position + 1]
         return self.value(names[0]).shape if any(names) else ()
 
@@ -78,13 +78,16 @@ def _has_nonzero(site: NodeInCase, position: str) -> bool:
 
 
 def _has_unequal_channels(site: NodeInCase, position: str) -> bool:
-    """An operand has channels if it has a second axis."""
+    """Whether an operand has channels, that is a second axis, and its values are not all equal."""
     values = (site.value(name) for name in site.node.inputs[int(position) :][:1] if name)
     return any(x.ndim > 1 and x.lo.min() != x.hi.max() for x in values)
 
 
 def _has_odd_heads(site: NodeInCase, multiple: str) -> bool:
-    """Without a key, the first operand holds the heads of the query, the key and the value."""
+    """Whether the head size is not a multiple of `multiple`.
+
+    If the key is omitted, the first operand holds the heads of the query, the key and the value.
+    """
     attrs, packed = site.node.attrs, not any(site.node.inputs[1:2])
     heads = attrs.get("num_heads", 0) + 2 * packed * attrs.get("kv_num_heads", 0)
     return bool(heads > 0 and any(width % (heads * int(multiple)) for width in site.shape(0)[-1:]))

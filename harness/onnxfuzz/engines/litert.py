@@ -131,7 +131,9 @@ class LiteRT(Adapter):
 
 
 class _Session:
-    """Calls the wrapper under `Interpreter`, whose descriptions of tensors cost more than most runs."""
+    """Calls the wrapper below `Interpreter` directly, as that class's tensor details cost more than most
+    runs.
+    """
 
     def __init__(self, interpreter: Any, notes: ops.Notes) -> None:
         self._interpreter = interpreter  # It owns the model's bytes.

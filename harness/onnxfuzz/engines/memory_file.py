@@ -8,10 +8,10 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def memory_file() -> int:
-    """The descriptor of a new, empty file.
+    """Return the descriptor of a new, empty file.
 
-    This calls the C library, because Pythons that were built for an old one, as conda's and uv's are, lack
-    the function of the same name in `os`.
+    This calls `memfd_create` in the C library, because Pythons that were built against an old C library, as
+    conda's and uv's are, lack `os.memfd_create`.
     """
     descriptor: int = _libc.memfd_create(b"onnxfuzz", _MFD_CLOEXEC)
     if descriptor < 0:

@@ -18,7 +18,7 @@ from onnxfuzz.native.library import Library
 
 _OPS = {("", "Div"), ("", "LSTM"), (DOMAIN, DIV)}
 _FIRST_OPSET = 7
-"""Before it, Div broadcast differently and LSTM had other attributes."""
+"""Before this opset, Div broadcast differently and LSTM had other attributes."""
 
 # `native/monitor.c` looks for leaks, and the fuzzer turns offsets into lines, far quicker than ASan would.
 _ASAN_OPTIONS = (
@@ -28,7 +28,7 @@ _ASAN_OPTIONS = (
 
 
 class KernelError(Exception):
-    """A status other than ONNXFUZZ_OK."""
+    """A kernel returned a status other than ONNXFUZZ_OK."""
 
 
 class Native(Adapter):

@@ -1,4 +1,4 @@
-"""The time and memory that a case may rightly take, from the sizes of its tensors.
+"""The time and memory that a case may reasonably take, estimated from the sizes of its tensors.
 
 This is worked out only for a case that has reached an engine's usual limits. ONNX's shape inference gives the
 sizes, in a process of its own, as a malformed model can crash it.
@@ -23,9 +23,9 @@ CEILING = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
 _COPIES = 4
 """A runtime may hold a tensor as it was given, converted, packed, and folded into a constant."""
 _BYTES_A_SECOND, _PRODUCTS_A_SECOND = 20e6, 200e6
-"""Far below any runtime's speed on a busy machine."""
+"""These rates are far below any runtime's speed on a busy machine."""
 _SHAPE_LIKE = 1024
-"""A tensor of more elements than this says nothing about a shape."""
+"""A tensor with more elements than this cannot be a shape, so inference does not need its values."""
 _INFERENCE_SECONDS = 60
 
 
@@ -35,7 +35,7 @@ class Resources(NamedTuple):
 
 
 def needs_of(case: Case) -> Resources:
-    """What to allow besides the usual limits. A tensor whose shape cannot be inferred counts for nothing."""
+    """Return the time and memory to allow besides the usual limits. Tensors of unknown shape are ignored."""
     graph = case.graph
     tensors = {name: x for name, x in case.tensors().items() if not x.dtype.names}
     small = {name: x for name, x in tensors.items() if x.size <= _SHAPE_LIKE}
@@ -72,7 +72,7 @@ def _work(model: onnx.ModelProto) -> tuple[int, int]:
         if any(
             word in node.op_type for word in ("MatMul", "Gemm", "Conv", "LSTM", "GRU", "RNN", "Attention")
         ):
-            # Of [m, k] by [k, n] into [m, n], the three sizes multiply to the square of the work.
+            # For [m, k] times [k, n], the sizes of both operands and the result multiply to (m * k * n) ** 2.
             operands = sorted(math.prod(shapes.get(name, ())) for name in node.input)[-2:]
             results = sum(math.prod(shapes.get(name, ())) for name in node.output)
             products += math.isqrt(math.prod(operands) * results)

@@ -37,7 +37,7 @@ def _folder(package: str, release: str) -> Path:
 
 
 def installed(package: str, release: str) -> Path:
-    """The `node_modules` folder that holds this release. An install that was cut short is made again."""
+    """Install a release if needed, and return its `node_modules` folder. A partial install is redone."""
     if not _RELEASE.fullmatch(release):
         raise BadInput(f"{release!r} is not a release number of {package}, such as 1.22.0")
     require_node(package)

@@ -40,11 +40,11 @@ class OpenVino(Adapter):
     profiles = ("openvino",)
 
     def environment(self) -> dict[str, str]:
-        """Unless told, oneTBB loads libraries with RTLD_DEEPBIND, on which AddressSanitizer aborts."""
+        """By default oneTBB loads libraries with RTLD_DEEPBIND, on which AddressSanitizer aborts."""
         return {"TBB_ENABLE_SANITIZERS": "1"} if self.asan else {}
 
     def lower(self, graph: Graph) -> bytes:
-        """OpenVINO knows an ONNX model by its first three fields, so they must be in the usual order."""
+        """Serialise with the fields in the usual order, as OpenVINO recognises ONNX by the first three."""
         import onnx
 
         return bytes(onnx.ModelProto.FromString(super().lower(graph)).SerializeToString())
@@ -92,8 +92,8 @@ class OpenVino(Adapter):
         ]
 
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
-        # With one inference thread, a run that fails stays queued on the thread that asked for it, and
-        # the next model's run there calls into this one's freed request. So each model gets its own.
+        # With one inference thread, a run that fails stays queued on the calling thread, and the next model's
+        # run on that thread calls into the freed request. So each model gets its own calling thread.
         if self._caller is not None:
             self._caller.shutdown()
         caller = self._caller = ThreadPoolExecutor(1)
@@ -105,7 +105,7 @@ class OpenVino(Adapter):
         if odd := elements - _PLAIN_TYPES:
             raise Unsupported(f"OpenVINO's Python API does not pass {min(odd)} tensors as ONNX holds them")
         request = compiled.create_infer_request()
-        # It may rename inputs, so they go by position, unless it has dropped ones that nothing reads.
+        # OpenVINO may rename inputs, so match them by position, unless it has dropped unused ones.
         positions: Sequence[int] = range(len(inputs))
         if len(compiled.inputs) != len(inputs):
             positions = [next(i for i, n in enumerate(inputs) if n in port.names) for port in compiled.inputs]
@@ -119,7 +119,10 @@ class OpenVino(Adapter):
 
 
 def _config(options: Options) -> dict[str, object]:
-    """By default it may compute in bfloat16, and rounds to 8 bits what it multiplies by quantised weights."""
+    """Return a full-precision configuration.
+
+    By default OpenVINO may compute in bfloat16, and rounds to 8 bits what it multiplies by quantised weights.
+    """
     return {
         "INFERENCE_PRECISION_HINT": "f32",
         "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,

@@ -58,7 +58,7 @@ RULE_NAMES = {
     "PadFusion": "Pad_Fusion",
     "ReluQuantFusion": "ReluQuantRewrite",
 }
-"""By the name of its class, each rule that is disabled under another."""
+"""Maps a rule's class name to the name that disables it, where the two differ."""
 # These run at two levels under two names, and either does the other's work.
 _AT_TWO_LEVELS = {
     "GeluFusion": ("GeluFusionL1", "GeluFusionL2"),
@@ -71,7 +71,8 @@ def kernels(core: Any, providers: Sequence[str]) -> dict[str, frozenset[str]]:
     """The dtypes of each operator, from the kernel registry, or else all that its schema allows."""
     types: dict[str, set[str]] = {}
     schemas = sorted(core.get_all_operator_schema(), key=lambda schema: schema.since_version)
-    data = {(schema.domain, schema.name): _data_type(schema) for schema in schemas}  # The newest form stays.
+    # The newest schema of each operator wins.
+    data = {(schema.domain, schema.name): _data_type(schema) for schema in schemas}
     for domain, op, constraints in _registry(core, providers) or [(*key, {}) for key in data]:
         if domain in _DOMAINS:
             name, allowed = data.get((domain, op), ("T", ["tensor(float)"]))
@@ -82,9 +83,9 @@ def kernels(core: Any, providers: Sequence[str]) -> dict[str, frozenset[str]]:
     for schema in schemas:
         if not schema.domain:  # An operator without a kernel is expanded from its function body.
             types.setdefault(schema.name, {"tensor(float)"})
-    types["LSTM"].discard("tensor(double)")  # It is registered, only to be refused when it runs.
+    types["LSTM"].discard("tensor(double)")  # This kernel is registered, but refuses to run.
     for kinds in types.values():
-        if "tensor(float)" in kinds:  # Casts to float32 and back are inserted.
+        if "tensor(float)" in kinds:  # onnxruntime runs float16 by casting to float32 and back.
             kinds.add("tensor(float16)")
     return {op: frozenset(map(_element, found)) for op, found in types.items()}
 
@@ -107,7 +108,7 @@ def _registry(core: Any, providers: Sequence[str]) -> list[tuple[str, str, dict[
 
 
 def in_child(work: Callable[[], _Plain]) -> _Plain:
-    """The plain data that `work` returns in a forked child. `ChildProcessError` says why there is none."""
+    """Run `work` in a forked child and return its plain data. Raise `ChildProcessError` if it fails."""
     reader, writer = os.pipe()
     if not (child := os.fork()):
         try:
@@ -136,14 +137,14 @@ def in_child(work: Callable[[], _Plain]) -> _Plain:
 
 
 def _data_type(schema: Any) -> tuple[str, list[str]]:
-    """The name and the choices of the type of the first input, or else output, that has a choice."""
+    """Return the type parameter and allowed types of the first input, or else output, that allows several."""
     choices = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
     kinds = [(p.typeStr, choices.get(p.typeStr, [p.typeStr])) for p in (*schema.inputs, *schema.outputs)]
     return next((kind for kind in kinds if len(kind[1]) > 1), kinds[0] if kinds else ("T", []))
 
 
 def _element(kind: str) -> str:
-    """NumPy's name for the elements of a type such as "seq(tensor(float))"; of a map, for its values."""
+    """Return NumPy's name for the elements of a type such as "seq(tensor(float))", or a map's values."""
     name = re.split(r"[(,]", kind.rstrip(")"))[-1].strip()
     return _NUMPY_NAMES.get(name) or re.sub(r"(?<=float[48])e", "_e", name)
 
@@ -158,9 +159,12 @@ def newest_opset(load: Callable[[bytes], object], default: int) -> int:
 
 
 def transformers(load_with_log: Callable[[], object]) -> dict[str, bool]:
-    """Those that a session reports on standard error, which is a file, and whether each changed the graph."""
+    """Load a model, and map each transformer in the log to whether it changed the graph.
+
+    The log goes to standard error, which must be a file.
+    """
     start = os.lseek(2, 0, os.SEEK_CUR)
-    with suppress(Exception):  # What fired before a load failed did fire.
+    with suppress(Exception):  # Transformers that fired before the load failed still count.
         load_with_log()
     log = os.pread(2, 1 << 24, start).decode("utf-8", "replace")
     os.ftruncate(2, os.lseek(2, start, os.SEEK_SET))
@@ -174,5 +178,5 @@ def transformers(load_with_log: Callable[[], object]) -> dict[str, bool]:
 
 
 def own_names(disabled: Sequence[str]) -> list[str]:
-    """What to pass as `disabled_optimizers`."""
+    """Return the names to pass as `disabled_optimizers`, with the aliases of those that run at two levels."""
     return [*disabled, *(own for name in disabled for own in _AT_TWO_LEVELS.get(name, ()))]

@@ -72,7 +72,7 @@ _PACK = """\
 
 
 def lines(case: Case, options: Mapping[str, Any], release: str) -> str:
-    """`options` are the session's, and `release` is the one to look for in the cache."""
+    """Return the script's lines. `options` are the session's, and `release` is looked for in the cache."""
     runs = ["*earlier"] * bool(case.earlier)
     runs.append("feeds" if case.options.runs == 1 else f"*[feeds] * {case.options.runs}")
     packed = any(port.dtype.name.endswith("int4") for port in case.graph.inputs)

@@ -28,7 +28,7 @@ class Refused:
     phase: str
     message: str
     unsupported: bool
-    """The adapter recognised the message as "I lack this". An unfamiliar message is never that."""
+    """Whether the message is known to mean a missing feature. An unfamiliar message never counts as that."""
     raised_at: Location | None = field(default=None, compare=False)
     """The runtime's innermost frame in the Python traceback."""
 

@@ -10,27 +10,30 @@ _NAME = "onnxfuzz node {}"
 
 
 class Placement(NamedTuple):
-    """Nodes, by their places in the main graph."""
+    """The nodes that a provider did not run, by their indices in the main graph."""
 
     declined: frozenset[int] = frozenset()
-    """Those that the runtime says it gave to the CPU."""
+    """The nodes that the runtime says it gave to the CPU."""
     untested: frozenset[int] = frozenset()
-    """Those, and the ones that may have gone there under another name."""
+    """The declined nodes, and those that may have gone to the CPU under another name."""
 
 
 ALL_ITS_OWN = Placement()
 
 
 def numbered(graph: Graph) -> Graph:
-    """A runtime tells nodes by their names, which a model need not give or keep apart."""
+    """Give each node a unique name.
+
+    A runtime reports nodes by name, and a model's may be missing or repeat.
+    """
     nodes = tuple(node._replace(name=_NAME.format(index)) for index, node in enumerate(graph.nodes))
     return replace(graph, nodes=nodes, serialised=None)
 
 
 def placement_of(graph: Graph, own: Collection[str], others: Collection[str]) -> Placement:
-    """From the names that the runtime gives for the `numbered` graph.
+    """Work out the placement from the node names that the runtime reports for the `numbered` graph.
 
-    It fuses nodes, expands functions and opens subgraphs, under names of its own. If any such node is on the
+    The runtime fuses nodes, expands functions and opens subgraphs under new names. If any such node is on the
     CPU, every node that could be its source counts as untested.
     """
     places = {_NAME.format(index): index for index in range(len(graph.nodes))}

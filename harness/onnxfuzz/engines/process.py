@@ -1,4 +1,4 @@
-"""The fuzzer's hold on the workers' parent and its current worker: starting, watching and ending them."""
+"""Starting, watching and ending the workers' parent and its current worker, from the fuzzer's side."""
 
 import fcntl
 import mmap
@@ -57,7 +57,10 @@ class Process:
     def __init__(
         self, python: str, settings: Mapping[str, Any], environment: Mapping[str, str], slowdown: int = 1
     ) -> None:
-        """`settings["hits"]` is the descriptor of the record of coverage, which is not closed here."""
+        """Start the process.
+
+        `settings["hits"]` is the coverage file's descriptor, which is not closed here.
+        """
         self.python, self.slowdown = python, slowdown
         """Whoever waits for this process multiplies the usual time limits by `slowdown`."""
         self.worker = 0
@@ -96,7 +99,7 @@ class Process:
             self._close_descriptors()
             raise HarnessError(f"cannot run {python}: {error.strerror}") from error
         else:
-            # However we end, `held` closes, and the kernel then tells the keeper.
+            # However this process ends, `held` closes, and the kernel then signals the keeper.
             fcntl.fcntl(lifeline, fcntl.F_SETOWN, self._keeper.pid)
             fcntl.fcntl(lifeline, fcntl.F_SETSIG, keeper.END)
             fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
@@ -107,10 +110,10 @@ class Process:
     def wait(
         self, seconds: float, memory: int | None = None, more: More | None = None, *, of_case: bool = False
     ) -> Message:
-        """The next message; or ("timeout", seconds) once one load or run has taken that long; or ("memory",).
+        """Return the next message, or ("timeout", seconds) or ("memory",) if a load or run exceeds a limit.
 
-        When a limit is first reached, `more` is asked for the seconds and bytes to add to both.
-        The deadline ends a wait `of_case` with `OutOfTime`. It does not end the start of a process.
+        When a limit is first reached, `more` is asked for the seconds and bytes to add to both. If `of_case`
+        is set, the deadline ends the wait with `OutOfTime`. It does not end the wait for a process to start.
         """
         poll = self._poll.poll
         if not poll(_TICK_MS):
@@ -140,7 +143,7 @@ class Process:
         return self.channel.receive()
 
     def _clock(self) -> float:
-        """It stands still while the runtime waits for a processor, so that a busy machine is no hang."""
+        """A time that stops while the runtime waits for a processor, so a busy machine is not a hang."""
         first, waits = self.worker or self._importer(), {}
         for pid in (first, *children.descendants(first)):
             with suppress(OSError, IndexError):
@@ -206,7 +209,7 @@ class Process:
         return self._shared[DEATH_AT : DEATH_AT + RECORD_SIZE]
 
     def last_counters(self, count: int) -> bytearray:
-        """The inline counters of the last worker that a handler saw die."""
+        """Return the inline counters that the signal handler saved when the last worker died."""
         return bytearray(self._shared[COUNTERS_AT : COUNTERS_AT + count])
 
     def take_operands(self) -> bytes:
@@ -214,7 +217,7 @@ class Process:
             return logged(shared[OPERANDS_AT:])
 
     def ending(self) -> str:
-        """How the parent ended, once the channel has."""
+        """Describe how the parent ended. Call this after the channel has closed."""
         try:
             code = self._keeper.wait(2)
         except subprocess.TimeoutExpired:

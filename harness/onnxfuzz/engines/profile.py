@@ -30,7 +30,7 @@ class _Table(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Limit(_Table, frozen=True):
-    """An `[[unsupported]]` entry. It covers a case that meets every key given, each by one of its items."""
+    """An `[[unsupported]]` entry. It covers a case that matches at least one item of every key given."""
 
     ops: tuple[str, ...] = ()
     """Operators' keys, each perhaps with a trait, as in "LSTM layout=1"."""
@@ -86,7 +86,7 @@ class Accuracy(_Table, frozen=True):
 class Profile(_Table, frozen=True):
     format: int = FORMAT
     engine: str = ""
-    """A pattern of the names of the engines that it is for. Empty for all."""
+    """A glob of the engine names that the profile is for. If it is empty, the profile is for all engines."""
     unsupported: tuple[Limit, ...] = ()
     error: tuple[ErrorPattern, ...] = ()
     accuracy: tuple[Accuracy, ...] = ()

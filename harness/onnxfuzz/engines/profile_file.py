@@ -1,4 +1,4 @@
-"""Reading a profile. A mistake would excuse too much or too little in silence, so every name is checked."""
+"""Reading a profile. Every name is checked, as a typo would silently excuse too much or too little."""
 
 import re
 import tomllib
@@ -28,12 +28,12 @@ SHIPPED = Path(__file__).with_name("profiles")
 
 
 class _Mistake(Exception):
-    """Its arguments are the message, and the key that it is about."""
+    """A mistake in a profile. The arguments are the message, and the key that it is about."""
 
 
 @cache
 def shipped_profile(name: str) -> Profile:
-    """A test checks the names in these, so that no process spends time on it."""
+    """Read a profile that ships with onnxfuzz. A test checks its names, so that is skipped here."""
     return msgspec.toml.decode((SHIPPED / f"{name}.toml").read_bytes(), type=Profile)
 
 
@@ -80,7 +80,7 @@ def read_profile(path: Path) -> Profile:
 
 
 def _line_of(text: str, table: str, index: int, key: str) -> int:
-    """No TOML reader keeps positions, so look for the entry's header, and then for the key below it."""
+    """Find a key's line by searching for the entry's header, then the key. TOML readers keep no positions."""
     headers = list(re.finditer(rf"(?m)^[ \t]*\[\[\s*{table}\s*]]", text))
     start = headers[index].start() if index < len(headers) else 0
     found = re.compile(rf"""(?m)^[ \t\["']*{re.escape(key)}["' \t]*[=\]]""").search(text, start)
@@ -146,7 +146,10 @@ def _check_accuracy(entry: Accuracy) -> None:
 
 
 def _check_operator(subject: str, key: str) -> None:
-    """An operator's key, perhaps followed by a trait. Some traits are phrases of the operator's own."""
+    """Check an operator's key and any trait after it.
+
+    Traits that an operator words itself are not checked.
+    """
     op, _, trait = subject.partition(" ")
     if "." not in op or op.startswith("ai.onnx"):  # A vendor may have operators that we do not know.
         _check_name(op, _operators(), "operator", key)

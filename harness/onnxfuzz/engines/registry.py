@@ -22,7 +22,7 @@ _CLASSES = {
     "rewrite": "Rewrite",
 }
 NAMES = tuple(name for name in _CLASSES if name not in ("exec", "rewrite"))
-"""The runtimes."""
+"""The names of the runtimes, without the `exec` and `rewrite` families."""
 FAMILIES = tuple(_CLASSES)
 FROM_NPM = ("onnxruntime-web",)
 """These install the release after `==` themselves, and are given it as their argument."""
@@ -62,7 +62,7 @@ def parse(spec: str) -> Spec:
 
 
 def _home(spec: Spec) -> tuple[str, str]:
-    """The module of this package and the class in it. A plugin provider is named by its Python module."""
+    """Return the adapter's module in this package and its class. A plugin is named by its Python module."""
     if spec.family != "onnxruntime" or spec.argument in ("", "CPU", "CPUExecutionProvider"):
         return spec.family.replace("-", "_"), _CLASSES[spec.family]
     if spec.argument in ("WebGPU", "onnxruntime_ep_webgpu"):

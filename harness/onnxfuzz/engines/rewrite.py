@@ -24,7 +24,7 @@ _EXAMPLES = "rewrite:onnxslim:slim or 'rewrite:onnx.version_converter:convert_ve
 
 
 class InvalidResult(Exception):
-    """ONNX's checker refuses the result, and accepted the model."""
+    """ONNX's checker accepted the original model, but refuses the rewritten one."""
 
 
 class Rewrite(Imported):
@@ -77,7 +77,9 @@ class Rewrite(Imported):
         return Support(opsets=range(13, 24), functions=True, intermediates=False, max_nodes=16)
 
     def libraries(self) -> list[str]:
-        """Only those of its own package: one that folds constants may load a whole runtime."""
+        """Return only the libraries of the tool's own package, as constant folding may load a whole
+        runtime.
+        """
         package = sys.modules[self._module.__name__.partition(".")[0]]
         loaded = [getattr(module, "__file__", None) or "" for module in list(sys.modules.values())]
         folders = tuple(f"{folder}{os.sep}" for folder in getattr(package, "__path__", ()))
@@ -119,7 +121,7 @@ class Rewrite(Imported):
 
 
 def _is_declared(case: Case) -> bool:
-    """The checker wants a rank for every input and output."""
+    """Whether every input and output has a declared rank, which ONNX's checker requires."""
     return all(
         port.shape is not None or port.dtype.names for port in (*case.graph.inputs, *case.graph.outputs)
     )

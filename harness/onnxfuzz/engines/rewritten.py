@@ -38,7 +38,7 @@ def outcome_of(rewritten: bytes, case: Case) -> Outcome:
 
 
 def agreeing_outcome(case: Case, new: Case, wanted: tuple[Bounds, ...] | None) -> Returned | Refused:
-    """What `new` computes, as near as its bounds allow to `wanted`, which are the bounds of `case`."""
+    """Return outputs of `new` that lie as near as its bounds allow to `wanted`, the bounds of `case`."""
     found = evaluate(new)
     if found.invalid:
         return Refused("run", f"the result is invalid: {found.invalid}", False)
@@ -56,7 +56,7 @@ def _graph(rewritten: bytes, fed: frozenset[str]) -> Graph:
 
 
 def _under_other_readings(case: Case, new: Case) -> list[Array] | None:
-    """Outputs that both allow, where either takes the other way at some forks of the specification."""
+    """Find outputs that both models allow when either takes another reading of the specification."""
     tried = [_readings(one) for one in (case, new)]
     for wanted in tried[0]:
         for found in tried[1]:
@@ -83,7 +83,7 @@ def _inside(wanted: tuple[Bounds, ...], outputs: list[Array]) -> bool:
 
 
 def _agreeing(found: Bounds, wanted: Bounds) -> Array:
-    """A value that `found` allows, and that `wanted` does too wherever there is one."""
+    """Pick values that `found` allows, and that `wanted` also allows wherever the two overlap."""
     if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
         return found.pick()
     if isinstance(found, Parts) and isinstance(wanted, Parts):

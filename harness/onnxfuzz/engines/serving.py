@@ -37,7 +37,8 @@ class Server:
         channel = self._channel
         while True:
             kind, *request = channel.receive()
-            if os.lseek(2, 0, os.SEEK_CUR):  # What a crash leaves there must be its own case's.
+            # Clear standard error, so that after a crash it holds only that case's output.
+            if os.lseek(2, 0, os.SEEK_CUR):
                 os.ftruncate(2, 0)
                 os.lseek(2, 0, os.SEEK_SET)
             if kind == "crash":
@@ -91,7 +92,7 @@ class Server:
         assert runner is not None
         for earlier in request.earlier:
             given = [unpack(*packed).copy() for packed in earlier]
-            with suppress(Exception):  # A session must outlive a run that it refuses.
+            with suppress(Exception):  # A session must stay usable after a run that it refuses.
                 runner(given)
         feeds: list[Array] = []
         slots, objects = [], []
@@ -149,7 +150,7 @@ class Server:
 
 
 def _with_containers(runner: Runner, codes: Sequence[str]) -> Runner:
-    """A runtime takes and gives sequences, optionals and maps as lists, None and dicts."""
+    """Wrap a runner to convert containers, which runtimes take and return as lists, None and dicts."""
     declared = [wire.dtype_of(code) if code else None for code in codes]
 
     def run(feeds: Sequence[Array]) -> list[Array]:
@@ -163,7 +164,7 @@ def _with_containers(runner: Runner, codes: Sequence[str]) -> Runner:
 
 
 def _own(feed: Array) -> Array:
-    """The tensors in a container arrive read-only, which some runtimes refuse."""
+    """Copy the tensors in a container. They arrive read-only, which some runtimes refuse."""
     if not containers.is_container(feed.dtype):
         return feed
     return containers.container(feed.dtype, [_own(part.copy()) for part in containers.parts(feed)])
@@ -176,7 +177,7 @@ def _tensor(output: object) -> Array:
 
 
 def _stack(results: list[list[Packed]]) -> list[Packed] | None:
-    """Per output, all runs' values as one array; None unless all are small and alike in dtype and shape."""
+    """Stack each output over all runs. Return None unless all are small and alike in dtype and shape."""
     count = len(results)
     if len(set(map(len, results))) != 1:
         return None

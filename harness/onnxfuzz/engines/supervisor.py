@@ -1,4 +1,4 @@
-"""An engine's processes as one: starting them, asking the worker, and saying why it gave no answer."""
+"""Supervising an engine's processes: starting them, sending requests, and explaining a missing answer."""
 
 import os
 import signal
@@ -28,7 +28,10 @@ _LEAK_LIMIT = 1 << 26
 
 
 class Supervisor:
-    """A runtime picks its kernels once, so each level of CPU has its own parent. They share coverage."""
+    """Keeps one parent process for each CPU level, as a runtime picks its kernels once.
+
+    All share coverage.
+    """
 
     def __init__(
         self,
@@ -74,7 +77,10 @@ class Supervisor:
         return self.started
 
     def started_at(self, level: str) -> Started:
-        """An emulated level is another build of the runtime, with kernels and optimisers of its own."""
+        """Return what the runtime offers at a level.
+
+        An emulated level is another build, with other kernels.
+        """
         if not emulated(level):
             return self.ready()
         if level not in self._emulated:
@@ -82,7 +88,10 @@ class Supervisor:
         return self._emulated[level]
 
     def arm_requirements(self) -> list[str]:
-        """What the emulator runs: the release that runs natively, so that only the processor differs."""
+        """Return the packages for the emulator.
+
+        They are of the native release, so only the processor differs.
+        """
         adapter, spec, release = self._adapter, self._spec, self.ready().version
         if not adapter.runs_on_arm or (spec.family == "onnxruntime" and spec.argument):
             raise Unsupported(f"only onnxruntime's CPU provider and LiteRT run on Arm, not {self._label}")
@@ -90,7 +99,8 @@ class Supervisor:
             raise Unsupported(f"the emulator runs published Arm wheels, and not the build in {spec.python}")
         if adapter.asan:
             raise Unsupported("AddressSanitizer does not run under the Arm emulator")
-        return [f"{adapter.distribution}=={release}", *adapter.companions(release), "onnx"]  # Scripts use it.
+        # Reproducer scripts need onnx.
+        return [f"{adapter.distribution}=={release}", *adapter.companions(release), "onnx"]
 
     def python_at(self, level: str) -> str:
         """The interpreter that runs a case, or its script, at this level."""
@@ -131,7 +141,7 @@ class Supervisor:
             self.end_worker()
 
     def exchange(self, request: Message, seconds: float, needs_of: Callable[[], needs.Resources]) -> Message:
-        """`needs_of` is asked once the usual limits are reached."""
+        """Send a request and return the reply. `needs_of` is called only if the usual limits are reached."""
         process, wanted = self.process, needs.Resources(0, 0)
 
         def more() -> tuple[float, int]:
@@ -149,7 +159,7 @@ class Supervisor:
         except (EOFError, ConnectionError):
             raise self._lost() from None
         except BaseException:
-            self.end_worker()  # Or the next case would get this one's answer.
+            self.end_worker()  # Otherwise the next case would get this one's answer.
             raise
         kind = reply[0]
         if kind == "died":
@@ -166,7 +176,7 @@ class Supervisor:
         return reply
 
     def have_worker(self) -> bool:
-        """Fork one if there is none, and say whether there was."""
+        """Fork a worker if there is none. Return whether there already was one."""
         if self._broken:
             raise HarnessError(self._broken)
         if self.process.worker:
@@ -206,7 +216,11 @@ class Supervisor:
         return not self.emulating and self.level not in self._disarmed
 
     def gave_up_breakpoints(self, reply: Message) -> bool:
-        """A trap that our handler never saw is our own breakpoint, in code that blocks or takes SIGTRAP."""
+        """Remove the coverage breakpoints if they killed the worker, and return whether that was done.
+
+        A SIGTRAP that our handler never saw is our own breakpoint, in code that blocks or handles that signal
+        itself.
+        """
         started, note = self.ready(), "the runtime blocks or takes SIGTRAP, so its breakpoints were removed"
         ours = reply == ("died", -signal.SIGTRAP) and not any(self.process.death_record()[:4])
         if started.coverage is None or not (ours and self.armed):

@@ -18,7 +18,7 @@ from onnxfuzz.engines.adapter import (
 from onnxfuzz.engines.memory_file import memory_file
 
 _NEEDS_SHAPES = r"\bSym\(|Undetermined symbol|square of symbols|Expect concrete shape|constant input shape"
-"""A symbolic dimension stands for every size there, so a model that fits only some is refused."""
+"""Matches tract's errors about symbolic dimensions. It refuses a model that fits only some sizes."""
 
 
 class Tract(Adapter):
@@ -82,14 +82,16 @@ class Tract(Adapter):
         import tract
 
         self._tract, self._reader = tract, tract.onnx()
-        self._file = memory_file()  # It reads models only from paths.
+        self._file = memory_file()  # tract reads models only from paths.
         return str(tract.version())
 
     def libraries(self) -> list[str]:
         return [str(self._tract.bindings.dylib_path)]
 
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
-        """As the model is declared if tract can, and else once for each set of shapes that it is fed."""
+        """Compile the model with its declared shapes if tract can, or else once for each set of fed
+        shapes.
+        """
         path = path_or_bytes(model)
         if isinstance(path, bytes):
             with open(path := f"/proc/self/fd/{self._file}", "wb") as file:
@@ -134,7 +136,7 @@ class Tract(Adapter):
         typed = read.into_model()
         self.enter("compile")
         runnable = typed.into_runnable()
-        # It keeps what derives from shapes in a type of its own, which its Python API cannot read.
+        # tract keeps values derived from shapes in its TDim type, which its Python API cannot read.
         sizes = ["tdim" in str(fact).lower() for fact in runnable.output_facts()]
         int64 = self._tract.DatumType.I64
 

@@ -23,7 +23,7 @@ class Consent(Enum):
 
 class Trade(NamedTuple):
     name: str
-    """The fork, in the sense of `kernels.readings.chosen`, at which the bounds widen to allow for it."""
+    """The name of the reading (see `kernels.readings.chosen`) that widens the bounds to allow for it."""
     what: str
     """A clause that says what the runtime does."""
     remedy: str
@@ -38,7 +38,7 @@ class Trades(NamedTuple):
     amendments: Amendments = MappingProxyType({})
     """What widens the bounds when one of them is chosen."""
     leading_up: Callable[[Case, Iterable[int]], list[str]] = lambda case, places: []
-    """The earlier results that a region must include before a trade at these nodes can be recognised."""
+    """Returns the earlier results that a region must include for a trade at these nodes to be recognised."""
 
 
 def is_trade(reading: str) -> bool:

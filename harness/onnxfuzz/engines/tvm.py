@@ -24,7 +24,7 @@ class Tvm(Adapter):
         return ["numpy", "onnx"]
 
     def environment(self) -> dict[str, str]:
-        # With one thread its pool starts none, so the parent can warm up and still fork.
+        # With one thread, TVM's pool starts no threads, so the parent can warm up and still fork.
         return {"TVM_NUM_THREADS": "1", "TVM_BACKTRACE": "0", "TVM_TRACEBACK_LIMIT": "0"}
 
     def reproducer(self, case: Case) -> tuple[str, str]:
@@ -53,7 +53,10 @@ class Tvm(Adapter):
         )
 
     def libraries(self) -> list[str]:
-        """Not the compiler, which is mostly LLVM: too large, and its blocks say little about an operator."""
+        """Take coverage from the runtime only.
+
+        The compiler is mostly LLVM: large, and not about operators.
+        """
         runtime = os.path.join(os.path.dirname(self._tvm.__file__), "lib", "libtvm_runtime.so")
         return [runtime] if os.path.exists(runtime) else []
 
@@ -78,7 +81,7 @@ class Tvm(Adapter):
     def _array(self, output: Any) -> Any:
         if hasattr(output, "numpy"):
             return output.numpy()
-        # The importer makes shapes and their elements values of their own kinds. Anything else is a sequence.
+        # The importer returns shapes and their elements as special types. Anything else is a sequence.
         if isinstance(output, int) or type(output).__name__.startswith("Shape"):
             return np.array(output, np.int64)
         return list(output)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 LOADER = "libvulkan.so.1"
 OLDEST_MESA = 26
-"""WebGPU refuses the lavapipe of Mesa 22, and those between were not tried."""
+"""WebGPU refuses the lavapipe of Mesa 22. Releases 23 to 25 were not tried."""
 _GPU_TYPES = (1, 2, 3)
 """Vulkan's numbers for an integrated, a discrete and a virtual GPU."""
 _LISTING_SECONDS = 20

@@ -48,7 +48,7 @@ def require_installed() -> None:
 
 
 class WebGpu(Plugin):
-    """`prepared` is the folder of the driver that we installed, or "" where the system has one."""
+    """The WebGPU adapter. `prepared` is the folder of the driver we installed, or "" for the system's."""
 
     extra = "webgpu"
     profiles = ("onnxruntime-webgpu", *Plugin.profiles)

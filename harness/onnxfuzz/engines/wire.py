@@ -18,7 +18,7 @@ from onnxfuzz.engines.adapter import Unsupported
 from onnxfuzz.engines.memory_file import memory_file
 
 Message = tuple[Any, ...]
-"""Its first item says what it is."""
+"""A message's first item is its kind."""
 Packed = tuple[str, Shape, Any]
 """An array as its dtype's code, its shape, and its bytes, or their offset in the message's attachment.
 
@@ -28,23 +28,23 @@ Strings are a list, and so are the packed parts of a container.
 PHASES = ("idle", "release", "load", "import", "compile", "run")
 IDLE, RELEASE, LOAD, _, _, RUN = range(len(PHASES))
 
-# Words of the status page. The worker writes the first two as it goes, so they outlive it.
+# The words of the status page. The worker updates the first two, so they can be read after it dies.
 STATUS_RUN, STATUS_PHASE, STATUS_PARENT = range(3)
 
 _MARSHAL_VERSION = 4  # Read by every Python since 3.4.
 _INLINE = 1 << 16
 _ATTACHED = 1 << 20
-"""An array of this many bytes is written once, and mapped by the other end."""
+"""An array of at least this many bytes is written to a memory file, which the other end maps."""
 _DESCRIPTOR = struct.Struct("i")
 _CODES: dict[DType, str] = {}
 _DTYPES: dict[str, DType] = {}
 
 
 class Request(NamedTuple):
-    """To load a model and run it. It crosses as a plain tuple, after the word "run"."""
+    """A request to load a model and run it. It is sent as a plain tuple, after the word "run"."""
 
     model: bytes | None
-    """None keeps the last one."""
+    """The model to load, or None to keep the one that is loaded."""
     inputs: Sequence[str]
     options: tuple[Any, ...]
     runs: int
@@ -56,7 +56,7 @@ class Request(NamedTuple):
     """If any input or output is a container: per output, the code of its type, or "" for a tensor."""
     earlier: Sequence[Sequence[Packed]]
     sites: bytes | None
-    """The instructions whose operands to log, if any are to be."""
+    """The instructions whose operands to log, or None to log nothing."""
 
 
 class Channel:
@@ -83,7 +83,7 @@ class Channel:
             socket.send_fds(self.socket, [data], [attachment.fileno()])
 
     def receive(self) -> Message:
-        """Raises EOFError once the other end has gone. Unpack its arrays before the channel is used again."""
+        """Return the next message, or raise EOFError. Unpack its arrays before using the channel again."""
         try:
             packet, attached, _, _ = self.socket.recvmsg(_INLINE, socket.CMSG_LEN(_DESCRIPTOR.size))
         except ConnectionError as error:
@@ -99,7 +99,7 @@ class Channel:
         return message
 
     def skip_one(self) -> str:
-        """Drop the next message and return its kind. A large one is not read, and has none."""
+        """Drop the next message and return its kind. A large message is not read, and gives ""."""
         try:
             message = marshal.loads(self.socket.recv(_INLINE))
         except ConnectionError as error:
@@ -107,7 +107,7 @@ class Channel:
         return "" if isinstance(message, int) else str(message[0])
 
     def pack(self, array: Array) -> Packed:
-        """For the next message that is sent."""
+        """Pack an array for the next message sent. A large array is written to that message's attachment."""
         dtype = array.dtype
         if dtype.hasobject:
             if dtype.names:

@@ -52,10 +52,10 @@ class _Parent:
             kind = "" if isinstance(error, EngineBroken) else f"{type(error).__name__}: "
             self._channel.send(("failed", f"{kind}{error}", missing))
             return
-        gc.freeze()  # Or each worker's first collection would copy the whole heap.
+        gc.freeze()  # Otherwise each worker's first garbage collection would copy the whole heap.
         worker = 0
         while True:
-            # Anything else was meant for a worker that has died.
+            # Skip other messages, which were meant for a worker that has died.
             while (kind := self._channel.skip_one()) != "fork":
                 if kind == "disarm" and self._handlers:
                     self._handlers.disarm()
@@ -70,7 +70,7 @@ class _Parent:
             end = os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
             assert end is not None
             with suppress(OSError):
-                os.killpg(worker, signal.SIGKILL)  # What it started goes with it.
+                os.killpg(worker, signal.SIGKILL)  # End the processes that the worker started.
             self._channel.send(("died", end.si_status if end.si_code == os.CLD_EXITED else -end.si_status))
 
     def _start(self) -> Message:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 FORMAT = 2
 FOLDER = Path(__file__).parents[1] / "catalogue"
 BUILT_FROM = {"onnxruntime-web": "onnxruntime", "onnxruntime:*": "onnxruntime"}
-"""The engines that share a runtime's source, as another build or provider, and so know its published bugs."""
+"""Maps each other build or provider of a runtime to that runtime, whose published bugs it shares."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Record:
     finding: Finding
     """The failure as it was seen, with its id, aliases and causes."""
     releases: str = ""
-    """Those that were tried and fail: "1.15.0 to 1.32.0"."""
+    """The releases that were tried and fail, such as "1.15.0 to 1.32.0"."""
     link: str = ""
     """The upstream thread."""
     rank: Rank | None = None
@@ -49,16 +49,16 @@ class Record:
     checker: str = ""
     """Why the bug cannot be shown with a model that ONNX's checker accepts, if it cannot."""
     deliberate: bool = False
-    """A deviation that its makers intend or would not mend. It is recognised, but not counted as a bug."""
+    """The runtime's authors intend this deviation or would not fix it. It is recognised, but is not a bug."""
     actual: tuple[str, ...] = ()
-    """What the engine returned: each output as ONNX's message in base64.
+    """The outputs that the engine returned, each as an ONNX protobuf message in base64.
 
-    A sequence, an optional or a map has its type and a space before that.
+    For a sequence, an optional or a map, its type and a space come before the message.
     """
     compared: str = ""
     """For a bug that was seen under the emulator: what was compared in order to rule the emulator out."""
     published_for: str = ""
-    """The engine whose bug it is, if this is the copy that another build of its source knows."""
+    """If this record is a copy made for another build of a runtime, the engine it was published for."""
 
     @property
     def minor(self) -> bool:
@@ -67,7 +67,7 @@ class Record:
 
     @property
     def private(self) -> bool:
-        """Its case does not ship, as upstream has not been told of it in public."""
+        """Whether the case is left out of the package, as it shows a memory error with no public thread."""
         return self.finding.memory_error and not self.link
 
     @property
@@ -75,7 +75,7 @@ class Record:
         return folder_of(self.published_for or self.finding.engine)
 
     def case_path(self, reports: Path) -> Path:
-        """A private case is kept in the project's own reports folder."""
+        """Return the path of the case. A private case is kept in the project's own reports folder."""
         if self.private:
             return reports / "upstream" / self.folder / self.name / "case.onnx"
         return FOLDER / self.folder / f"{self.name}.onnx"
@@ -87,7 +87,7 @@ class Record:
         return codec.decode(path.read_bytes()) if path.is_file() else None
 
     def evidence(self, reports: Path) -> Evidence | None:
-        """All that a report needs, without the engine. None where the case is not at hand."""
+        """Return all that a report needs, without running the engine, or None if the case file is missing."""
         case = self.case(reports)
         return None if case is None else self.evidence_of(case)
 
@@ -102,7 +102,7 @@ class Record:
 
 
 def encoded(outputs: Sequence[Array]) -> tuple[str, ...]:
-    """As `Record.actual`."""
+    """Encode outputs in the form that `Record.actual` stores."""
     from onnxfuzz.case.protos import value_proto
 
     values = (x.astype(object) if x.dtype.kind in "TU" else x for x in outputs)
@@ -128,12 +128,15 @@ def _decoded(text: str) -> Array:
 
 
 def folder_of(engine: str) -> str:
-    """Its name, or for "rewrite:MODULE:FUNCTION" the module: not every file system takes a colon."""
+    """Return the name of an engine's catalogue folder, which has no colon, as some file systems refuse one.
+
+    For "rewrite:MODULE:FUNCTION" the name is the module.
+    """
     return engine.split(":")[1] if engine.startswith("rewrite:") else engine.replace(":", "-")
 
 
 def records(engine: str | None = None) -> list[Record]:
-    """Those that one engine knows, or every bug once."""
+    """Return the published bugs that apply to `engine`, or every published bug once if it is None."""
     folders = [one for one in sorted(FOLDER.glob("*/")) if engine is None or one.name == folder_of(engine)]
     own = [record for one in folders for record in _read(one) if engine in (None, record.finding.engine)]
     if engine is None or (source := _built_from(engine)) is None:
@@ -146,7 +149,9 @@ def _built_from(engine: str) -> str | None:
 
 
 def _for_build(record: Record, engine: str) -> Record:
-    """The copy has ids of its own, because each engine's finding is stored, fixed and decided on by itself.
+    """Copy a record for another build of its runtime.
+
+    The copy has its own ids, because each engine's finding is stored, fixed and decided on separately.
 
     Users' `known.toml` files hold these ids, so the way in which they are made must never change.
     """
@@ -159,9 +164,9 @@ def _for_build(record: Record, engine: str) -> Record:
 
 
 def record_of(finding: Finding) -> Record | None:
-    """The published bug that a finding is. A cause of its own never gets one of a record's ids."""
+    """Return the published bug that has the finding's id, if any. A new cause never gets a record's id."""
     by_id = _by_id(FOLDER, finding.engine)
-    # One that was stored before it was published has the record's id among its aliases.
+    # A finding that was stored before its bug was published has the record's id among its aliases.
     later = (by_id[name] for name in finding.aliases if name in by_id and by_id[name].finding.id == name)
     return by_id.get(finding.id) or next(later, None)
 
@@ -180,7 +185,7 @@ def save(record: Record, case: Case | None, reports: Path) -> Path:
 
 
 def _lean(value: Any) -> Any:
-    """As JSON's types, without the fields that have their default."""
+    """Convert a value to JSON types, leaving out dataclass fields that have their default."""
     if isinstance(value, tuple | list):
         return list(map(_lean, value))
     if not is_dataclass(value):

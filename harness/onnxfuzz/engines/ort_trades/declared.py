@@ -39,13 +39,13 @@ OPTIONAL_REWRITES = {
         (ort_settings.SKIP_ROUND_TRIPS, "lossy-skipped-round-trip", "a quantisation is left out"),
     )
 }
-"""By the session option that turns each on."""
+"""The optional trades, by the session option that turns each on."""
 
 
 def trades_in(case: Case) -> Trades:
     options = case.options
     saturation_trade = SATURATION if options.lossy else SATURATION._replace(consent=Consent.REFUSED)
-    # The instruction that saturates is x86's.
+    # Only x86 has the instruction that saturates.
     possible = [] if on_arm(options.cpu) else [saturation_trade]
     possible += DEFAULT_REWRITES if options.lossy else ()
     possible += [trade for setting, trade in OPTIONAL_REWRITES.items() if setting in options.settings]

@@ -37,14 +37,14 @@ _BLOCK = 32
 
 
 def loosened(model: Graph, y: Any, node: Node, kernel: Callable[..., Any], so_far: Expected) -> Any:
-    """The amendment for `Step.NODE`."""
+    """Widen a node's result to allow for the chosen rewrites. This is the amendment for `Step.NODE`."""
     if node.key not in _AFFECTED:
         return y
     return Flow(so_far.values, so_far.makers, model).loosened(node, y, kernel)
 
 
 def leading_up(case: Case, places: Iterable[int]) -> list[str]:
-    """The results that `Flow` looks back through from these nodes, as far as the furthest conversion."""
+    """Return the results that `Flow` inspects upstream of these nodes, as far as the furthest conversion."""
     nodes, names = case.graph.nodes, list[str]()
     affected = [nodes[index] for index in places if nodes[index].key in _AFFECTED]
     if not affected or not (case.options.lossy or case.options.settings):
@@ -61,7 +61,10 @@ def leading_up(case: Case, places: Iterable[int]) -> list[str]:
 
 
 class _Grid(NamedTuple):
-    """The values (level - zero) * scale. Both are scalars, or broadcast to a tensor along one axis."""
+    """A quantisation grid, of the values (level - zero) * scale.
+
+    The scale and the zero point are scalars, or broadcast to a tensor along one axis.
+    """
 
     scale: Array
     zero: Array
@@ -69,14 +72,14 @@ class _Grid(NamedTuple):
 
 
 class Flow(NamedTuple):
-    """The graph so far, and the whole model that it is part of."""
+    """The nodes and values evaluated so far, and the whole model that they are part of."""
 
     values: Mapping[str, Bounds]
     makers: Mapping[str, Node]
     model: Graph
 
     def loosened(self, node: Node, y: Any, kernel: Callable[..., Any]) -> Any:
-        """The result `y` of a node under the chosen readings. `kernel` takes other operands."""
+        """Widen a node's result `y` under the chosen readings. `kernel` evaluates it on other operands."""
         if node.key in _CASTS:
             return self._skipped(node, y, _CASTS, "lossy-skipped-cast")
         if not y.is_float:
@@ -95,16 +98,17 @@ class Flow(NamedTuple):
         return tanh_gate(mul(x, Bounds.scalar(sqrt(2), x.dtype)))
 
     def _skipped(self, node: Node, y: Bounds, kinds: Container[str], reading: str) -> Bounds:
-        """Conversions in a row may become one."""
+        """Widen `y` to allow for consecutive conversions being replaced by one."""
         for _, x in self._row(node, kinds):
             if STRING not in (x.dtype, y.dtype) and chosen(reading):
                 y = either(y, convert(x, y.dtype))
         return y
 
     def _row(self, last: Node, kinds: Container[str]) -> Iterator[tuple[Node, Bounds]]:
-        """The conversions just before `last`, nearest first, with their operands laid out as its own.
+        """Yield the conversions just before `last`, nearest first, each with its operand in the layout of
+        `last`.
 
-        Between them may lie transposes, which an optimiser moves, and idle nodes, which it removes.
+        Transposes, which an optimiser moves, and no-op nodes, which it removes, may lie between them.
         """
         name = last.inputs[0]
         axes = np.arange(self.values[name].ndim)
@@ -127,7 +131,8 @@ class Flow(NamedTuple):
             flipped = node.attrs.get("transA")
             coarse = through_int8(a.moved(np.transpose) if flipped else a, min(block, max(a.size, 1)))
             made = kernel(coarse.moved(np.transpose) if flipped else coarse, *operands[1:])
-            # The levels are multiplied with their offset of up to 256, which is taken off in floats.
+            # The levels are multiplied with an offset of up to 256 still in them, which is subtracted in
+            # floats.
             step = magnitude(self.values[sources[1].inputs[1]]).max(initial=0)
             lost = np.asarray(magnitude(a).sum() * step * 256 * 4 * FORMATS[FLOAT32].unit)
             y = either(y, add(made, Bounds(-lost, lost, made.dtype)) if np.isfinite(lost) else made)
@@ -170,7 +175,10 @@ class Flow(NamedTuple):
             name = node.inputs[0]
 
     def _dequantiser(self, name: str) -> Node | None:
-        """An optimiser moves it past nodes that only rearrange or select, so those may lie between."""
+        """Find the DequantizeLinear that feeds a value.
+
+        Optimisers move it past nodes that rearrange or select.
+        """
         for node in self._upstream(name):
             if node.op == _DQ:
                 return node
@@ -205,7 +213,7 @@ class Flow(NamedTuple):
         return None
 
     def _round_trips(self, node: Node) -> list[tuple[Bounds, _Grid]]:
-        """The operand and the grid of each round trip in the row that ends with `node`, last first."""
+        """Return the operand and grid of each consecutive round trip that ends at `node`, last first."""
         trips = []
         row = [(node, self.values[node.inputs[0]]), *self._row(node, {_Q, _DQ})]
         for (second, levels), (first, x) in zip(row[::2], row[1::2], strict=False):
@@ -219,7 +227,7 @@ class Flow(NamedTuple):
         return len(self._round_trips(node)) > 1 and chosen("lossy-merged-round-trips")
 
     def _merged(self, node: Node, y: Bounds) -> Bounds:
-        """Round trips in a row may become one, on a grid that spans the range that they share."""
+        """Widen `y` to allow for consecutive round trips being merged, on a grid over their shared range."""
         if y.dtype != FLOAT32 or not self._is_merged(node):
             return y
         low, high = -np.inf, np.inf
@@ -256,14 +264,14 @@ def _same(a: Bounds, b: Bounds) -> bool:
 
 
 def _quantised_weights(w: Bounds) -> tuple[Bounds, _Grid]:
-    """Float weights on the int8 grid that spans them and 0."""
+    """Round float weights to the int8 grid that spans them and 0. Return the result and the grid."""
     levels, scale, zero = dynamic_quantize(w)
     grid = _Grid(scale.pick().astype(FLOAT64), zero.pick().astype(FLOAT64) - 128, INT8)
     return dequantize(levels, scale, zero), grid
 
 
 def _on_products(bias: Bounds, data: _Grid, weights: _Grid) -> Bounds:
-    """A bias rounded to a multiple of the product of both scales, in int32."""
+    """Bound a bias that is rounded to an int32 multiple of the product of both scales."""
     half = np.abs(data.scale * weights.scale).ravel() / 2
     half = half if half.shape == bias.shape else np.asarray(half.max())
     rounded = add(bias, Bounds(-half, half, bias.dtype))
@@ -271,7 +279,7 @@ def _on_products(bias: Bounds, data: _Grid, weights: _Grid) -> Bounds:
 
 
 def _steps(x: Bounds, grid: _Grid) -> tuple[Array, Array]:
-    """The first and the last level within the bounds."""
+    """Return the lowest and the highest level of the grid within the bounds."""
     lo, hi = corners(np.divide, x, Bounds(grid.scale, grid.scale, FLOAT64))
     return np.ceil(lo - 1e-3) + grid.zero, np.floor(hi + 1e-3) + grid.zero
 
@@ -283,7 +291,9 @@ def _levels(x: Bounds, grid: _Grid) -> Bounds:
 
 
 def _saturated(node: Node, y: Bounds, a: Bounds, data: _Grid, b: Bounds, weights: _Grid) -> Bounds:
-    """The product of dequantised operands may be taken on their levels, where pairs saturate."""
+    """Widen a product of dequantised operands, which may be computed on their levels, where pairs
+    saturate.
+    """
     scale = np.broadcast_to(np.abs(data.scale * weights.scale), b.shape)
     if node.op == "Conv":
         loss = conv_loss(a, Bounds(data.zero, data.zero, FLOAT64), b, **node.attrs)

@@ -1,5 +1,8 @@
-"""What an 8-bit product may lose on x86 without VNNI, where one instruction multiplies unsigned bytes by
-signed ones and adds each two neighbouring products in 16 bits, with saturation."""
+"""What an 8-bit product may lose on x86 without VNNI.
+
+There, one instruction multiplies unsigned bytes by signed ones and adds each two neighbouring products in 16
+bits, with saturation.
+"""
 
 from math import prod
 from typing import Any
@@ -37,9 +40,10 @@ def conv_sums(sums: Bounds, x: Bounds, zero: Bounds, w: Bounds, attrs: Attrs) ->
 
 
 def matmul_loss(a: Bounds, b: Bounds) -> Bounds:
-    """How far each element of the product of two stacks of matrices may lie from the exact one.
+    """Bound the error that saturation adds to each element of a product of two stacks of matrices.
 
-    The operands are as stored, with their zero points. Of two signed ones, `a` is made unsigned.
+    The operands are the stored integers, with zero points not subtracted. If both are signed, `a` is made
+    unsigned.
     """
     if b.dtype == UINT8:
         return matmul_loss(b.moved(np.matrix_transpose), a.moved(np.matrix_transpose)).moved(
@@ -51,7 +55,7 @@ def matmul_loss(a: Bounds, b: Bounds) -> Bounds:
     below, above = np.zeros(shape), np.zeros(shape)
     sizes = np.maximum(-b.lo, b.hi).max(tuple(range(b.ndim - 2)), initial=0)
     for k in range(0, a.shape[-1] - 1, 2):
-        # Few pairs of real weights are large enough.
+        # In real weights, few pairs are large enough to saturate.
         columns = np.flatnonzero((sizes[k] + sizes[k + 1]) * 255 > _MOST)
         if columns.size:
             first, second = (
@@ -63,7 +67,10 @@ def matmul_loss(a: Bounds, b: Bounds) -> Bounds:
 
 
 def conv_loss(x: Bounds, zero: Bounds, w: Bounds, **attrs: Any) -> Bounds:
-    """The same for a convolution, whose terms run by channel or by position. Padding holds the zero point."""
+    """Like `matmul_loss`, but for a convolution, whose terms may be ordered by channel or by position.
+
+    The padding holds the zero point.
+    """
     centred = Bounds(x.lo - zero.lo.astype(FLOAT64), x.hi - zero.hi.astype(FLOAT64), x.dtype)
     by_position = np.arange(prod(w.shape[1:])).reshape(w.shape[1], prod(w.shape[2:])).T.ravel()
 
