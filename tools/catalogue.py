@@ -139,7 +139,7 @@ def _edited(record: Record, case: Case, memory_error: bool, **options: Any) -> R
     record = replace(record, finding=finding, **given)
     if record.deliberate:
         return replace(record, rank=None, review=None)
-    if (refusal := checker.refusal(case)) and not record.checker:
+    if (refusal := checker.refusal(codec.model_bytes(case.graph))) and not record.checker:
         raise click.UsageError(
             f"ONNX's checker refuses the model: {refusal}\n"
             "Triage a model that it accepts. If there can be none, say why with --checker."
@@ -186,6 +186,11 @@ def publish(folder: Path, name: str, apart: bool, **options: Any) -> None:
     known = Index(record.finding for record in published)
     with Engine(finding.engine, asan=finding.asan) as engine:
         failure = _failing(engine, stored)
+        if checker.refusal(codec.model_bytes(case.graph)):
+            # The fault may lie only in how the outputs are declared.
+            mended = failure_of(engine, checker.redeclared(case))
+            if mended and mended.manner == failure.manner:
+                failure, case = mended, mended.example.case
         if same := None if apart else known.find(failure):
             old = _named(same.finding.id, finding.engine)
             raise click.ClickException(

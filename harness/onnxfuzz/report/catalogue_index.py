@@ -15,9 +15,10 @@ Each link leads to a report that is ready to file, with a script that needs only
 None has been filed by this project. The reports and this page are rendered from the records in
 `harness/onnxfuzz/catalogue/` by `make catalogue`."""
 _FIRST = """\
-For each of these, upstream's source was read and its tracker was searched. Both were stored copies, which may
-be older than the release that fails, so search the live tracker before filing. Each report says what was
-found. Memory errors are not on this list: disclose them privately to the runtime's maintainers."""
+These come from the top of the ranking below, with a preference for onnxruntime, and have no upstream thread.
+For each, upstream's source was read and its tracker was searched. Both were stored copies, which may be older
+than the release that fails, so search the live tracker before filing. Each report says what the source shows.
+Memory errors are not on this list: disclose them privately to the runtime's maintainers."""
 _METHOD = """\
 Bugs are ranked by whether a mainstream exporter can write the trigger, and then by how wrong the result is. A
 trigger is common if an exporter writes it for everyday models and ordinary inputs show the bug. It is rare if
@@ -129,14 +130,14 @@ def _count(label: str, members: Sequence[Record]) -> list[str]:
 def _first_row(record: Record) -> list[str]:
     review = record.review
     assert review is not None
-    source = f"[{review.source.rpartition('/')[2]}]({review.source})" if review.source else "no source found"
+    source = f" See [{review.source.rpartition('/')[2]}]({review.source})." if review.source else ""
     return [
         str(review.place),
         _title(record),
         record.finding.engine,
         effect(record).value,
         _exporter(record),
-        f"{inline(record.explanation)} ({source})",
+        inline(record.explanation) + source,
         " ".join([inline(review.tracker), *map(_thread, review.threads)]),
     ]
 
