@@ -11,7 +11,7 @@ from onnxfuzz.case import checker, codec
 from onnxfuzz.case.model import Port
 from onnxfuzz.report.catalogue_index import file_first, ranked
 from onnxfuzz.triage import catalogue
-from onnxfuzz.triage.rank import Rank
+from onnxfuzz.triage.rank import BugRank
 from support.paths import ROOT
 
 BUGS = {one.name: one for one in catalogue.records("onnxruntime")}
@@ -52,7 +52,7 @@ def test_a_bug_that_lacks_what_it_must_state_is_refused_and_left_as_it_was(tool,
 def test_an_edit_keeps_the_labels_that_it_does_not_name(tool):
     assert tool("edit", WRONG, "--exporter", "torch", "--error", "small").exit_code == 0
     assert tool("edit", WRONG, "--common").exit_code == 0
-    assert [one.rank for one in catalogue.records() if one.rank] == [Rank("torch", "model", True, "small")]
+    assert [one.rank for one in catalogue.records() if one.rank] == [BugRank("torch", "model", True, "small")]
 
 
 def test_the_list_to_file_first_makes_room_and_takes_no_memory_error(tool):
@@ -68,7 +68,7 @@ def test_the_list_to_file_first_makes_room_and_takes_no_memory_error(tool):
 
 def test_bugs_are_ranked_by_their_exporter_and_then_by_their_effect():
     def bug(name, exporter, **labels):
-        return replace(BUGS[name], rank=Rank(exporter, "model", **labels), review=None)
+        return replace(BUGS[name], rank=BugRank(exporter, "model", **labels), review=None)
 
     major = [
         bug(WRONG, "torch", common=True, error="large"),

@@ -51,8 +51,9 @@ def model_of_script(record):
         return codec.model_bytes(record.case(REPORTS).graph)
     names = {}
     for statement in ast.parse(script).body:
-        is_import = isinstance(statement, ast.Import | ast.ImportFrom)
-        if not is_import or re.search(r"\b(numpy|onnx|ml_dtypes|base64|zlib)\b", ast.unparse(statement)):
+        # The runtime is not imported, and nothing is run but what builds the model.
+        needed = re.match(r"(import|from) (numpy|onnx|ml_dtypes|base64|zlib)\b", ast.unparse(statement))
+        if needed or isinstance(statement, ast.Assign | ast.FunctionDef):
             exec(compile(ast.Module([statement], []), record.name, "exec"), names)
         if "model" in names:
             return names["model"]

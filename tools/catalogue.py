@@ -45,7 +45,7 @@ from onnxfuzz.triage.index import Index, Known, belongs
 from onnxfuzz.triage.matching import Match
 from onnxfuzz.triage.naming import OPTIMISER_ON
 from onnxfuzz.triage.probe import Probe, failure_of
-from onnxfuzz.triage.rank import EXPORTERS, NO_EXPORTER, Rank, Review
+from onnxfuzz.triage.rank import EXPORTERS, NO_EXPORTER, BugRank, Review
 from onnxfuzz.triage.store import Store, Stored
 from onnxfuzz.triage.wording import family
 
@@ -134,7 +134,7 @@ def _record_options(command: Callable[..., None]) -> Callable[..., None]:
 def _edited(record: Record, case: Case, memory_error: bool, **options: Any) -> Record:
     """The record with the options that were given. It is refused if it lacks what every bug must state."""
     given = {key: x for key, x in options.items() if x is not None}
-    labels = {field.name: given.pop(field.name) for field in fields(Rank) if field.name in given}
+    labels = {field.name: given.pop(field.name) for field in fields(BugRank) if field.name in given}
     finding = replace(record.finding, stray_access=memory_error or record.finding.stray_access)
     record = replace(record, finding=finding, **given)
     if record.deliberate:
@@ -149,14 +149,14 @@ def _edited(record: Record, case: Case, memory_error: bool, **options: Any) -> R
     return replace(record, rank=_rank(record, labels))
 
 
-def _rank(record: Record, given: dict[str, Any]) -> Rank:
+def _rank(record: Record, given: dict[str, Any]) -> BugRank:
     labels = (asdict(record.rank) if record.rank else {"labelled_by": "model"}) | given
     if "exporter" not in labels:
         raise click.UsageError("say with --exporter which exporter can write the trigger, or none")
     if bool(labels.get("error")) != (record.finding.kind == "mismatch"):
         raise click.UsageError("give --error large or --error small for a wrong result, and for nothing else")
     try:
-        return Rank(**labels)
+        return BugRank(**labels)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
 

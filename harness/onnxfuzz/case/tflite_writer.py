@@ -65,7 +65,7 @@ class _TfliteWriter:
         """Name, dtype, shape (-1 where it is free), buffer and whether it is a variable."""
         self.grids: dict[int, Grid] = {}
         self.buffers = [table({})]
-        self.states: list[ops.State] = []
+        self.states: list[ops.LstmState] = []
         self.ieee: list[int] = []
         self.declared = {port.name: _shape(port.shape) for port in graph.outputs}
         for port in graph.inputs:
@@ -146,7 +146,7 @@ class _TfliteWriter:
                 sizes = (batch, (given[f"{side}recurrent_to_output"], axis))
                 shape = tuple(self.tensors[tensor][2][at] for tensor, at in sizes)
                 variable = self.define(side + state, np.dtype(np.float32), shape, variable=True)
-                self.states.append(ops.State(variable, given.get(side + state, -1), sizes))
+                self.states.append(ops.LstmState(variable, given.get(side + state, -1), sizes))
                 given[side + state] = variable
         return [given.get(name, -1) for name in ops.OPERANDS[node.op]]
 

@@ -6,7 +6,7 @@ from enum import Enum
 from onnxfuzz.engines import registry
 from onnxfuzz.report.markup import inline
 from onnxfuzz.triage.catalogue import Record
-from onnxfuzz.triage.rank import EXPORTERS, NO_EXPORTER, Rank
+from onnxfuzz.triage.rank import EXPORTERS, NO_EXPORTER, BugRank
 
 _INTRODUCTION = """\
 # Bugs found upstream
@@ -111,7 +111,7 @@ def index(published: Sequence[Record]) -> str:
     return "\n\n".join(paragraphs) + "\n"
 
 
-def _rank(record: Record) -> Rank:
+def _rank(record: Record) -> BugRank:
     assert record.rank is not None, f"{record.name} has no rank"
     return record.rank
 

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from onnxfuzz.case.documents import build, document_text, read_document
 from onnxfuzz.files import write_atomic
 from onnxfuzz.triage.finding import Finding
-from onnxfuzz.triage.rank import Rank, Review
+from onnxfuzz.triage.rank import BugRank, Review
 
 if TYPE_CHECKING:
     from onnxfuzz.case.model import Array, Case
@@ -42,7 +42,7 @@ class Record:
     """The releases that were tried and fail, such as "1.15.0 to 1.32.0"."""
     link: str = ""
     """The upstream thread."""
-    rank: Rank | None = None
+    rank: BugRank | None = None
     """How much it matters. Only a deliberate deviation has none."""
     review: Review | None = None
     """Only the bugs to file first have one."""

@@ -16,7 +16,7 @@ NO_EXPORTER = "none"
 
 
 @dataclass(frozen=True)
-class Rank:
+class BugRank:
     """A judgement of a bug's case. No exporter is run to make it, so it says who made it."""
 
     exporter: str
