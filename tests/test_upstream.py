@@ -52,8 +52,9 @@ def model_of_script(record):
     names = {}
     for statement in ast.parse(script).body:
         # The runtime is not imported, and nothing is run but what builds the model.
-        needed = re.match(r"(import|from) (numpy|onnx|ml_dtypes|base64|zlib)\b", ast.unparse(statement))
-        if needed or isinstance(statement, ast.Assign | ast.FunctionDef):
+        source = ast.unparse(statement)
+        builds = re.search(r"helper\.|^def with_attributes|^\w+ = \[\]$", source)
+        if builds or re.match(r"(import|from) (numpy|onnx|ml_dtypes|base64|zlib)\b", source):
             exec(compile(ast.Module([statement], []), record.name, "exec"), names)
         if "model" in names:
             return names["model"]
