@@ -117,6 +117,10 @@ class Support:
     """What `Options.settings` may hold without changing a result. Of two with one name, the last counts."""
     lossy_settings: tuple[str, ...] = ()
     """Further ones, which give up accuracy by design."""
+    uses: tuple[str, ...] = ()
+    """The ways of using a session, from `case/uses.py`, that `Options.settings` may hold too."""
+    passes: tuple[str, ...] = ()
+    """Optimisers of the graph. Fuzzing now and then disables one, so that the others meet its patterns."""
     limits: tuple[Limit, ...] = ()
     """What the engine's profiles say that it lacks. `Engine` fills this in, not the adapter."""
 
@@ -220,6 +224,10 @@ class Adapter(ABC):
     def for_worker(self, graph: Graph) -> bytes:
         """What `load` is given, if that can be less than the whole model."""
         return self.lower(graph)
+
+    def model_file_for(self, graph: Graph, options: Options) -> Path | None:
+        """The model as a file for `load`, if the options need one. It lasts until the next call."""
+        return None
 
     def at_level(self, imports: str, options: Options) -> str:
         """A reproducer's imports, after the lines that hide the instruction sets newer than `options.cpu`."""

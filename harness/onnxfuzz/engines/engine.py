@@ -313,7 +313,7 @@ class Engine:
         self, process: Process, runs: _Runs, kept: bool, release: bool, sites: bytes | None
     ) -> Message:
         graph, pack = runs.graph, process.channel.pack
-        model = None if kept else self._model(graph)
+        model = None if kept else self._model(graph, runs.options)
         outputs = []
         if self._gives_outputs and any(port.dtype.names for port in (*graph.inputs, *graph.outputs)):
             outputs = [wire.code_of(port.dtype) if is_container(port.dtype) else "" for port in graph.outputs]
@@ -323,7 +323,9 @@ class Engine:
             model, inputs, tuple(runs.options), runs.number, stacks, release, outputs, earlier, sites
         )
 
-    def _model(self, graph: Graph) -> bytes:
+    def _model(self, graph: Graph, options: Options) -> bytes:
+        if path := self.adapter.model_file_for(graph, options):
+            return FILE + os.fsencode(path)
         if self.adapter.reads_files and graph.origin is not None and graph.origin.is_intact():
             return FILE + os.fsencode(graph.origin.path)
         return self.adapter.for_worker(graph)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -23,6 +25,7 @@ from onnxfuzz.engines.adapter import (
     path_or_bytes,
     repeated,
 )
+from onnxfuzz.engines.ort_uses import OFFERED, Usage, is_numeric, without_path
 
 if TYPE_CHECKING:
     from onnxfuzz.engines.trades import Trades
@@ -43,6 +46,12 @@ class OnnxRuntime(Adapter):
     runs_on_arm = True
     cpuid_readers: ClassVar[tuple[str, ...]] = ("onnxruntime/capi/onnxruntime_pybind11_state*.so",)
     profiles: ClassVar[tuple[str, ...]] = ("onnxruntime", "onnxruntime-kernels")
+    uses: ClassVar[tuple[str, ...]] = OFFERED
+    _scratch: tempfile.TemporaryDirectory[str] | None = None
+
+    def close(self) -> None:
+        if self._scratch:
+            self._scratch.cleanup()
 
     def companions(self, release: str) -> list[str]:
         built_for_numpy_1 = tuple(map(int, re.findall(r"\d+", release)[:2])) < (1, 19)
@@ -53,6 +62,12 @@ class OnnxRuntime(Adapter):
 
         model = codec.mapped_model_bytes(graph)
         return _MAPPED + model if isinstance(model, weights.Skeleton) else model
+
+    def model_file_for(self, graph: Graph, options: Options) -> Path | None:
+        if not options.settings or not (usage := Usage.of(options)).needs_file:
+            return None
+        self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="onnxfuzz-")
+        return usage.write(self.lower(graph), graph, Path(self._scratch.name))
 
     def as_default(self, options: Options) -> Options:
         return Options(threads=0, runs=options.runs, lossy=True, cpu=options.cpu)
@@ -69,7 +84,8 @@ class OnnxRuntime(Adapter):
 
     def reproducer(self, case: Case) -> tuple[str, str]:
         options = ort_settings.plainest(case)
-        imports = self.import_source()
+        usage = Usage.of(options)
+        imports = self.import_source() + "\nimport tempfile" * usage.needs_file
         lines = [setting.source() for setting in ort_settings.settings_of(options)]
         if (fixed := ort_settings.FIXED_DIMENSIONS) in options.settings:
             case = case._replace(earlier=())
@@ -83,15 +99,15 @@ class OnnxRuntime(Adapter):
                 "options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # pools hide overruns"
             )
         session = self.session_source(", disabled_optimizers=off" * bool(ort_settings.disabled_by(options)))
-        if lines or self.falls_back:
+        if lines or self.falls_back or usage.suffix:
             lines.insert(0, "options = ort.SessionOptions()")
         else:
             session = [line.replace("model, options, ", "model, ") for line in session]
         if off := ort_settings.disabled_by(options):
             why = "it shows with these optimisers off" if options.disabled else "it rounds weights, by design"
             lines.append(f"off = {off!r}  # {why}")
-        lines += session
-        run = "outputs = session.run(None, feeds)"
+        definitions, run = usage.call_source(case.graph) or ([], "outputs = session.run(None, feeds)")
+        lines += [*usage.session_source(case.graph, session), *definitions]
         inputs, outputs = (
             {port.dtype.name for port in ports} for ports in (case.graph.inputs, case.graph.outputs)
         )
@@ -133,6 +149,8 @@ class OnnxRuntime(Adapter):
             lossy=True,
             settings=tuple(ort_settings.EXACT),
             lossy_settings=tuple(ort_settings.LOSSY),
+            uses=self.uses,
+            passes=tuple(OnnxRuntime.optimisers(self)),
         )
 
     def optimisers(self) -> list[str]:
@@ -152,13 +170,38 @@ class OnnxRuntime(Adapter):
         return [self._ort.capi.onnxruntime_pybind11_state.__file__]
 
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
-        if ort_settings.FIXED_DIMENSIONS in options.settings:
-            return self._with_fixed_dimensions(model, inputs, options)
-        if model.startswith(_MAPPED):  # Opening it changes the settings.
-            return self._runner(self._open(model, *self._configured(options)), inputs)
+        if options.settings or options.disabled or model.startswith(_MAPPED):
+            # Such session options are too many to keep, and opening the model may change them.
+            fixed = ort_settings.FIXED_DIMENSIONS in options.settings
+            with without_path(os.fsdecode(model[1:])) if Usage.of(options).needs_file else nullcontext():
+                return (self._with_fixed_dimensions if fixed else self._loaded)(model, inputs, options)
         if options not in self._settings:
             self._settings[options] = self._configured(options)
         return self._runner(self._open(model, *self._settings[options]), inputs)
+
+    def _loaded(
+        self, model: bytes, inputs: Sequence[str], options: Options, sizes: Mapping[str, int] | None = None
+    ) -> Runner:
+        """With session options of its own. A use goes through the public API, as its reproducer does."""
+        settings, disabled = self._configured(options, sizes)
+        if not any(usage := Usage.of(options)):
+            return self._runner(self._open(model, settings, disabled), inputs)
+        if not self.uses or model.startswith(_MAPPED):
+            raise Unsupported(
+                "onnxfuzz uses a session in this way only on the CPU provider, with a small model"
+            )
+        load = partial(
+            self._ort.InferenceSession,
+            sess_options=settings,
+            providers=[CPU],
+            disabled_optimizers=disabled,
+            enable_fallback=False,
+        )
+        session = usage.session(load, path_or_bytes(model), settings)
+        ports = (*session.get_inputs(), *session.get_outputs())
+        if (call := usage.call) and is_numeric(port.type for port in ports):
+            return lambda feeds: call(session, dict(zip(inputs, feeds, strict=True)))
+        return self._runner(session._sess, inputs)
 
     def _with_fixed_dimensions(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
         """A session for each set of sizes."""
@@ -168,9 +211,9 @@ class OnnxRuntime(Adapter):
         @cache
         def runner(*sizes: tuple[str, int]) -> Runner:
             self.enter("load")
-            session = self._open(model, *self._configured(options, dict(sizes)))
+            loaded = self._loaded(model, inputs, options, dict(sizes))
             self.enter("run")
-            return self._runner(session, inputs)
+            return loaded
 
         return lambda feeds: runner(*named_sizes(map(declared.get, inputs), feeds).items())(feeds)
 

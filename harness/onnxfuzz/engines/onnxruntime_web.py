@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnxfuzz.case.model import Case, Options
+from onnxfuzz.case.uses import USES
 from onnxfuzz.engines import ort_claims, ort_settings, ort_web_script
 from onnxfuzz.engines.adapter import Support, Unsupported
 from onnxfuzz.engines.exec import Exec
@@ -28,7 +29,7 @@ _FIELDS = {
     "execution_mode=ORT_PARALLEL": {"executionMode": "parallel"},
 }
 """The settings that are fields of the JavaScript API's options. A name with a dot goes in `extra`."""
-_NOT_OFFERED = ("execution_order=PRIORITY_BASED", ort_settings.FIXED_DIMENSIONS)
+_NOT_OFFERED = ("execution_order=PRIORITY_BASED", ort_settings.FIXED_DIMENSIONS, *USES)
 _NOT_PASSED = ("bfloat16", "float8", "float6", "float4", "int2", "uint2", "complex")
 """The beginnings of the names of the dtypes that the JavaScript API has no tensors of."""
 
@@ -85,6 +86,7 @@ class OnnxRuntimeWeb(Exec):
             ops={op: dtypes for op, dtypes in passed.items() if dtypes},
             opsets=range(native.opsets.start, newest + 1),
             threads=False,
+            uses=(),
             settings=tuple(setting for setting in native.settings if setting not in _NOT_OFFERED),
         )
 

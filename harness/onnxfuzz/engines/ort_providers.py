@@ -44,6 +44,7 @@ class BuiltIn(OnnxRuntime):
     falls_back = True
     runs_on_arm = False
     cpuid_readers = ()
+    uses = ()
 
     def __init__(self, argument: str = "") -> None:
         super().__init__(argument)

@@ -6,6 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 from onnxfuzz.case.model import Case, Options
+from onnxfuzz.case.uses import USES
 from onnxfuzz.engines import ort_claims
 from onnxfuzz.engines.adapter import Unsupported
 
@@ -86,6 +87,8 @@ def plainest(case: Case) -> Options:
 def settings_of(options: Options) -> list[Setting]:
     chosen = {} if options.lossy else dict(_LOSSLESS)
     for text in options.settings:
+        if text in USES:  # `ort_uses` carries these out.
+            continue
         if not (why := EXACT.get(text) or LOSSY.get(text)):
             raise Unsupported(f"onnxfuzz does not set the session option {text!r}")
         if text != FIXED_DIMENSIONS:

@@ -15,6 +15,9 @@ from onnxfuzz.ops.schema import NEWEST_OPSET, signature
 _COMMON_OPSET = 13
 _USUAL_PER_RARE = 6
 """About how many draws are of a dtype with arithmetic, for each of a string, a small type or a container."""
+_ONE_PASS_OFF = 0.1
+_USED = 0.06
+"""The share of graphs whose session is used in another way. Each costs a few plain ones."""
 
 
 class Source:
@@ -106,4 +109,9 @@ class Source:
         lossy = support.lossy and rng.random() < 0.35
         if lossy and optimise and support.lossy_settings and self.max_nodes > 1 and rng.random() < 0.3:
             settings += (rng.choice(support.lossy_settings),)
+        if optimise and support.passes and self.max_nodes > 1 and rng.random() < _ONE_PASS_OFF:
+            disabled += (rng.choice(support.passes),)
+        if support.uses and rng.random() < (_USED if self.max_nodes > 1 else _USED / 4):
+            drawn = rng.choices(support.uses, k=rng.choice((1, 1, 2)))
+            settings += tuple({use.partition("=")[0]: use for use in drawn}.values())
         return Options(optimise, threads, disabled, 1, lossy, settings, self.cpus[0])

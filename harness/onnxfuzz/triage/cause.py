@@ -45,6 +45,7 @@ class Kind(StrEnum):
     SIZE = "size"
     VALUE = "value"
     OPSET = "opset"
+    DISABLED = "disabled"
     LOSSLESS = "lossless"
     PROCESSOR = "processor"
 

@@ -21,7 +21,7 @@ from onnxfuzz.triage.wording import manner
 _BROAD = (Kind.EXTREME, Kind.DTYPE)
 """Many cases have these kinds of condition, but a failure that needs one needs it in all its cases."""
 _UNUSUAL = (Kind.HAZARD, Kind.EMPTY, Kind.SPECIAL, Kind.ATTRIBUTE)
-_INCIDENTAL = (Kind.CONSTANT, Kind.FED, Kind.VALUE, Kind.OPSET)
+_INCIDENTAL = (Kind.CONSTANT, Kind.FED, Kind.VALUE, Kind.OPSET, Kind.DISABLED)
 SUPERSEDED = {
     Kind.EXTREME: (Kind.HAZARD, Kind.SPECIAL),
     Kind.EMPTY: (Kind.EMPTY_CONSTANT, Kind.HIGHER_RANK),

@@ -11,6 +11,7 @@ from itertools import filterfalse
 from typing import NamedTuple
 
 from onnxfuzz.case.processors import emulated
+from onnxfuzz.case.uses import uses_among
 from onnxfuzz.engines.outcome import Died, Refused
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.oracle.specials import SPECIALS
@@ -112,6 +113,8 @@ def name_of(engine: str, example: Example, verdict: Verdict, optimiser: str, opt
     cause = [*needs, *(() if loose else facts.dtypes)]
     cause += [f"optimiser {'+'.join(sorted(optimiser.split('+')))}"] if optimiser else setting
     words = [*needs, *(() if optimiser else setting)]
+    uses = uses_among(example.case.options.settings)
+    cause, words, every = [*cause, *uses], [*words, *uses], (*every, *uses)
     if emulated(example.case.options.cpu):
         cause, words, every = [*cause, ON_ARM], [*words, ON_ARM], (*every, ON_ARM)
     return Name(finding_id(engine, symptom, ops, cause), ops, symptom, words, every, special)

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from onnxfuzz.case.model import Options
 from onnxfuzz.case.processors import emulated, on_arm
+from onnxfuzz.case.uses import USES
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.ops.description import OLDEST_OPSET
 from onnxfuzz.ops.schema import NEWEST_OPSET
@@ -21,6 +22,7 @@ class RunOption(ConditionKind):
         "several threads": "run on one thread",
         SECOND_RUN: "make a new session for each run",
         "an older instruction set": "",
+        **{use: remedy for use, (_, remedy) in USES.items()},
     }
 
     def detect_in_case(self, facts: Facts) -> Iterator[Condition]:
@@ -38,6 +40,9 @@ class RunOption(ConditionKind):
         least = len(facts.editor.options.settings) - 1
         return (one for _, one in plainer_options(facts.example) if len(one.options.settings) >= least)
 
+    def describe(self, condition: Condition) -> str:
+        return USES[condition.name][0] if condition.name in USES else super().describe(condition)
+
     def advise(self, condition: Condition, before: Facts, after: Facts) -> str:
         return self._REMEDIES.get(condition.name, super().advise(condition, before, after))
 
@@ -49,6 +54,20 @@ class SymbolicDimension(RunOption):
     def detect_in_case(self, facts: Facts) -> Iterator[Condition]:
         if facts.editor.symbolic:
             yield Condition(Kind.SYMBOLIC)
+
+
+class DisabledOptimiser(ConditionKind):
+    kind = Kind.DISABLED
+    clause, remedy = "the optimiser {name} is disabled", "leave {name} on"
+
+    def detect_in_case(self, facts: Facts) -> Iterator[Condition]:
+        yield from (Condition(Kind.DISABLED, name=name) for name in facts.example.case.options.disabled)
+
+    def remove(self, facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
+        editor = facts.copy()
+        others = tuple(name for name in editor.options.disabled if name != condition.name)
+        editor.options = editor.options._replace(disabled=others)
+        yield editor
 
 
 class Processor(ConditionKind):
