@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from onnxfuzz.case.processors import emulated, on_arm
@@ -25,6 +26,8 @@ _MOST_NODES = 4
 _FAR_WORSE = 100
 
 Wanted = Callable[[Finding], bool]
+_Involved = Callable[[str], bool]
+"""Says whether a case can have a cause's trigger by having an operator."""
 
 
 class Known(NamedTuple):
@@ -230,7 +233,7 @@ class Index:
 
     def __init__(self, findings: Iterable[Finding] = ()) -> None:
         self.findings: dict[str, Finding] = {}
-        self._by_op: dict[str, list[Known]] = {}
+        self._by_kind: dict[str, list[tuple[Known, _Involved]]] = {}
         for finding in findings:
             self.learn(finding)
 
@@ -239,18 +242,14 @@ class Index:
         merged = finding if old is None or not old.causes else old.joined(finding.aliases, finding.causes)
         if merged != old:
             self.findings[finding.id] = merged
-            self._by_op.clear()
+            self._by_kind.clear()
 
     def find(self, failure: Experiment, wanted: Wanted = lambda finding: True) -> Known | None:
         """The first cause of a `wanted` finding that the failure belongs to, trying specific ones first."""
         failure = failure.natively()
         ops = failure.with_initialiser().facts.ops
-        near = {
-            (one.finding.id, one.cause): one for op in sorted(ops) for one in self._involving(op)
-        }.values()
-        alike = (
-            one for one in near if _kind(one.cause.symptom) == _kind(failure.manner[0]) or one.cause.trade
-        )
+        of_kind = self._of_kind(_kind(failure.manner[0]))
+        alike = {id(one): one for op in sorted(ops) for one, involves in of_kind if involves(op)}.values()
 
         def rank(one: Known) -> tuple[bool, bool, int]:
             cause = one.cause
@@ -284,8 +283,19 @@ class Index:
         same = replace(new, id=old.id, causes=(known.cause,), stray_access=old.stray_access)
         return same.joined(old.aliases if taken else (*old.aliases, new.id), old.causes)
 
-    def _involving(self, op: str) -> list[Known]:
-        if op not in self._by_op:
-            every = (Known(one, cause) for one in self.findings.values() for cause in one.causes)
-            self._by_op[op] = [one for one in every if Match(one.cause, said=True).involves(op)]
-        return self._by_op[op]
+    def _of_kind(self, kind: str) -> list[tuple[Known, _Involved]]:
+        """The causes that a failure of this kind may belong to."""
+        if kind not in self._by_kind:
+            self._by_kind[kind] = [
+                (Known(one, cause), _involved(cause))
+                for one in self.findings.values()
+                for cause in one.causes
+                if cause.trade or _kind(cause.symptom) == kind
+            ]
+        return self._by_kind[kind]
+
+
+@cache
+def _involved(cause: Cause) -> _Involved:
+    """A campaign asks this of each cause for each operator, so the answers outlive changes to the index."""
+    return cache(Match(cause, said=True).involves)

@@ -144,11 +144,15 @@ class Pipeline:
                 if again := confirmed if late else probe.confirm(best, confirmed.verdict):
                     example, confirmed, minimal = best, again, finished
                     break
-        evidence = self._evidence(probe, example, confirmed, minimal)
-        return evidence, evidence.finding.cause
+        return self._evidence(probe, example, confirmed, minimal, thorough)
 
-    def _evidence(self, probe: Probe, example: Example, confirmed: Confirmed, minimal: bool) -> Evidence:
-        """The evidence for a reduced failure, under the known finding that it belongs to or a new id."""
+    def _evidence(
+        self, probe: Probe, example: Example, confirmed: Confirmed, minimal: bool, thorough: bool
+    ) -> tuple[Evidence, Cause | None]:
+        """The evidence for a reduced failure, under the known finding that it belongs to or a new id.
+
+        A known finding keeps its own case and report, as it does after a look-up, unless `thorough` is set.
+        """
         evidence = named(probe, example, confirmed, minimal)
         if example.case.graph is probe.original.graph:
             evidence = replace(evidence, given=probe.given)
@@ -158,6 +162,9 @@ class Pipeline:
             wanted = self._wanted(failure)
             if (known := self.memory.find(failure, wanted)) and not self._needs_more(failure, new, known):
                 finding = self.memory.index.renamed(new, known)
+                if not thorough and self._can_stand(known.finding):
+                    own = self.memory.evidence_of(known.finding)
+                    return replace(own, finding=own.finding.joined(finding.aliases)), known.cause
             else:
                 causes = (cause_of(failure, new.passes),) if minimal or failure.verdict.trade else ()
                 finding = self.memory.index.named(replace(new, causes=causes), wanted)
@@ -169,10 +176,10 @@ class Pipeline:
         finding = self.store.with_old_id(finding, new.id)
         evidence = replace(evidence, finding=finding, related=public.of(finding))
         if finding.id in self.met and self.memory.is_stored(finding):
-            return evidence  # Its report has been written.
+            return evidence, finding.cause  # Its report has been written.
         with suppress(OutOfTime), self._compared() as others:
-            return described(probe, example, confirmed, evidence, others)
-        return evidence
+            evidence = described(probe, example, confirmed, evidence, others)
+        return evidence, finding.cause
 
     @contextmanager
     def _compared(self) -> Iterator[Sequence[Engine]]:
@@ -219,8 +226,11 @@ class Pipeline:
             elif here:
                 self.store.amend(finding.id, finding.aliases, () if finding.private else finding.causes)
                 stored = self.store.seen(finding.id)
-            elif place and place.path.is_dir() and finding == place.finding:
-                stored = self.store.seen(self.store.copy_in(place).finding.id)
+            elif place and place.path.is_dir() and finding == place.finding.joined(finding.aliases):
+                self.store.copy_in(place)
+                if finding != place.finding:
+                    self.store.amend(finding.id, finding.aliases)
+                stored = self.store.seen(finding.id)
             else:
                 stored = self._publish(
                     self.store, replace(evidence, finding=finding), self.engine, replace=overwrite

@@ -10,7 +10,7 @@ import onnx
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Array, Case, Port
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.engines.outcome import Died, Outcome, Returned
+from onnxfuzz.engines.outcome import Died, Outcome, Refused, Returned, TimedOut
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.compare import identical
@@ -42,26 +42,30 @@ class Confirmed(NamedTuple):
         return self.verdict.kind != "hang" and self.reproduced == self.attempts
 
 
-class _WrongResult(NamedTuple):
-    """A cache of outputs that were judged wrong. Judging them took a pass of the kernels for each reading."""
+class _Judged(NamedTuple):
+    """The last failure that was judged, which took further runs or a pass of the kernels for each reading."""
 
     case: Case
-    outputs: list[Array]
+    outcome: Returned | Refused
     verdict: Verdict
 
     def recurs(self, case: Case, outcome: Outcome) -> bool:
-        """Whether a run of the same case, perhaps with more optimisers disabled, gave exactly these
-        outputs.
+        """Whether a run of the same case gave exactly the same error or outputs.
+
+        Wrong outputs stay wrong when more optimisers are disabled.
         """
         old = self.case
+        if case.graph is not old.graph or case.feeds is not old.feeds:
+            return False
+        if isinstance(self.outcome, Refused):
+            same = isinstance(outcome, Refused) and vars(outcome) == vars(self.outcome)
+            return same and case.options == old.options
         return (
-            case.graph is old.graph
-            and case.feeds is old.feeds
-            and case.options._replace(disabled=old.options.disabled) == old.options
+            case.options._replace(disabled=old.options.disabled) == old.options
             and set(case.options.disabled) >= set(old.options.disabled)
             and isinstance(outcome, Returned)
             and not outcome.clobbered
-            and identical(self.outputs, outcome.outputs)
+            and identical(self.outcome.outputs, outcome.outputs)
         )
 
 
@@ -95,7 +99,7 @@ class Probe:
         self.ports: dict[str, Port] = {}
         self._quick_hang = _QUICK_HANG
         self._news = False
-        self._wrong: _WrongResult | None = None
+        self._judged: _Judged | None = None
 
     def start_at(self, example: Example) -> None:
         """Record the types of the intermediate results of `example`, which is the original or a
@@ -145,18 +149,21 @@ class Probe:
     def optimisers(self) -> list[str]:
         return self.engine.optimisers
 
-    def verdict(self, example: Example, *, fresh: bool = False, **options: object) -> Verdict:
+    def verdict(
+        self, example: Example, *, fresh: bool = False, like: Verdict | None = None, **options: object
+    ) -> Verdict:
         """Run the case up to `tries` times, and return the first failure or else the last verdict.
 
-        `options` replace those of the case.
+        `options` replace those of the case. If the caller only asks whether the case fails `like` another, a
+        run that ends in another way (with outputs instead of an error, say) is left unchecked.
         """
         case = example.case._replace(options=example.case.options._replace(**options))  # type: ignore[arg-type]
         for _ in range(self.tries):
-            if (verdict := self._run(example, case, fresh)).is_finding:
+            if (verdict := self._run(example, case, fresh, like)).is_finding:
                 break
         return verdict
 
-    def _run(self, example: Example, case: Case, fresh: bool) -> Verdict:
+    def _run(self, example: Example, case: Case, fresh: bool, like: Verdict | None) -> Verdict:
         if fresh:
             self.engine.refresh()
         elif self.hanging:
@@ -167,8 +174,10 @@ class Probe:
             return verdict
         same = case.graph is self.original.graph and case.feeds is self.original.feeds
         outcome, given = self.engine.run(case), self.given if same else None
-        if self._wrong is not None and self._wrong.recurs(case, outcome):
-            return replace(self._wrong.verdict, outcome=outcome)
+        if like and like.outcome and not isinstance(outcome, (type(like.outcome), TimedOut)):
+            return Verdict("unchecked", outcome=outcome)
+        if self._judged is not None and self._judged.recurs(case, outcome):
+            return replace(self._judged.verdict, outcome=outcome)
         verdict = assess(self.engine, case, example.expected, outcome, given)
         # A verdict that names a node or a trade rests on more than these outputs.
         if (
@@ -177,14 +186,16 @@ class Probe:
             and isinstance(outcome, Returned)
             and not outcome.clobbered
         ):
-            self._wrong = _WrongResult(case, [x.copy() for x in outcome.outputs], verdict)
+            self._judged = _Judged(case, Returned([x.copy() for x in outcome.outputs]), verdict)
+        elif verdict.kind == "error" and isinstance(outcome, Refused):
+            self._judged = _Judged(case, outcome, verdict)
         return verdict
 
     def fails_like(self, example: Example, like: Verdict, *, fresh: bool = False) -> bool:
         if self.stop():
             raise Stopped
         fresh = fresh and not self.hanging
-        if manner(self.verdict(example, fresh=fresh)) != manner(like):
+        if manner(self.verdict(example, fresh=fresh, like=like)) != manner(like):
             return False
         return self.baseline is None or not self._news or not self.baseline.shares(example.case, like)
 

@@ -59,7 +59,9 @@ class Shrinking:
             return False
         if not probe.fails_like(candidate, like, fresh=self.fresh):
             return False
-        if not self.at_fault or manner(probe.verdict(candidate, disabled=self.disabled)) != manner(like):
+        if not self.at_fault:
+            return True
+        if manner(probe.verdict(candidate, like=like, disabled=self.disabled)) != manner(like):
             return True
         # An optimiser that merely led to a faulty kernel, as constant folding does, is not the cause.
         return like.kind != "mismatch" and not needs_optimiser(probe, candidate, like)
