@@ -14,6 +14,7 @@ from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.features import FeatureTable, Use, uses
 from onnxfuzz.oracle.judge import judge_batch
+from onnxfuzz.oracle.precedents import Precedents
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.report.history import OperatorCounts
 
@@ -37,6 +38,7 @@ class Executor:
         """The blocks whose division has killed a worker."""
         self.lacked: Counter[tuple[str, str]] = Counter()
         """Per operator and dtype, how often it was unsupported or fell back, if it has never run."""
+        self._precedents = Precedents()
 
     def execute(self, case: Case) -> Executed:
         feeds = alone(case)
@@ -48,7 +50,7 @@ class Executor:
 
     def judge(self, feeds: Feeds, batch: Batch) -> Executed:
         tally = self.tally
-        judged = judge_batch(self.engine, feeds, batch)
+        judged = judge_batch(self.engine, feeds, batch, self._precedents)
         verdicts = [verdict.kind for _, verdict in judged]
         failures = [(feeds.example(row), verdict) for row, verdict in judged if verdict.is_finding]
         for suspect in self.engine.suspects:

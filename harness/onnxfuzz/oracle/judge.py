@@ -6,6 +6,7 @@ plainly inside tight bounds. What it may excuse is listed in `excuses.py`.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Protocol, TypeGuard
 
 import numpy as np
@@ -20,12 +21,13 @@ from onnxfuzz.generate.editor import Example
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.ops.recurrent import STEPWISE
-from onnxfuzz.oracle import excuses, tightness
+from onnxfuzz.oracle import excuses
 from onnxfuzz.oracle.exposing import LOOPS, NotExposed
 from onnxfuzz.oracle.fallback import without_fallback
 from onnxfuzz.oracle.given import with_given
 from onnxfuzz.oracle.outcomes import judge
 from onnxfuzz.oracle.passes import LOOSE, passed
+from onnxfuzz.oracle.precedents import Precedents
 from onnxfuzz.oracle.regions import Ledger, Progress, by_regions
 from onnxfuzz.oracle.rewrites import by_rewritten_regions
 from onnxfuzz.oracle.specials import specials_among, without
@@ -120,12 +122,16 @@ def assess(
     return without_fallback(engine, case, direct, ledger)
 
 
-def judge_batch(engine: Engine, rows: Rows, batch: Batch) -> list[tuple[int, Verdict]]:
+def judge_batch(
+    engine: Engine, rows: Rows, batch: Batch, precedents: Precedents | None = None
+) -> list[tuple[int, Verdict]]:
     """The verdict on each run, by row. A failure in one row does not spare the rows after it."""
+    # Where a provider may leave nodes to the CPU, what a pass proves differs from model to model.
+    precedents = Precedents() if precedents is None or engine.adapter.falls_back else precedents
     judged: list[tuple[int, Verdict]] = []
     rest: Sequence[int] = range(rows.count)
     if rows.together is not None:
-        judged, rest = _together(rows, rows.together, batch)
+        judged, rest = _together(rows, rows.together, batch, precedents)
         if judged and engine.adapter.falls_back:
             case = rows.example(0).case
             judged = [(row, without_fallback(engine, case, verdict)) for row, verdict in judged]
@@ -133,11 +139,15 @@ def judge_batch(engine: Engine, rows: Rows, batch: Batch) -> list[tuple[int, Ver
         outcome = batch.outcome(row)
         if outcome is None or (row and outcome is batch.outcome(0)):
             continue
-        judged.append((row, assess(engine, *rows.example(row), outcome)))
+        case, expected = rows.example(row)
+        closely = partial(assess, engine, case, expected, outcome)
+        judged.append((row, precedents.verdict(expected.outputs, outcome, closely)))
     return judged
 
 
-def _together(rows: Rows, together: Expected, batch: Batch) -> tuple[list[tuple[int, Verdict]], list[int]]:
+def _together(
+    rows: Rows, together: Expected, batch: Batch, precedents: Precedents
+) -> tuple[list[tuple[int, Verdict]], list[int]]:
     """The rows that plainly pass, and those that get a closer look."""
     assert together.outputs is not None
     bounds, returned, stacked = together.outputs, list(range(rows.count)), batch.stacked
@@ -150,7 +160,7 @@ def _together(rows: Rows, together: Expected, batch: Batch) -> tuple[list[tuple[
     judged, loose = [], list[int]()
     if returned and _alike(bounds, stacked):
         inside = _rows_inside(bounds, stacked, len(returned))
-        shares = tightness.shares_by_row(bounds, len(returned), together.undefined)
+        shares = precedents.shares_by_row(bounds, len(returned), together.undefined)
         for row, fine, share in zip(returned, inside, shares, strict=True):
             if fine and not loose and not share.enough and _is_deep(rows.example(0).case):
                 loose.append(row)

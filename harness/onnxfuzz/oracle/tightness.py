@@ -1,6 +1,7 @@
 """How much a pass proves: the share of elements whose bound would refuse a wrong value."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -51,7 +52,7 @@ def _tight(x: Bounds, rows: int) -> Array:
         return np.asarray(tight | ((lo < hi) & (lo + 1 == hi)) if x.dtype.kind in "iu" else tight)
     with np.errstate(all="ignore"):
         if not x.finite:
-            lo, hi = (np.clip(np.nan_to_num(end), -fmt.largest, fmt.largest) for end in (lo, hi))
+            lo, hi = _finite(lo, fmt.largest), _finite(hi, fmt.largest)
         # The least magnitude in each interval, so that loose bounds do not raise their own yardstick.
         least = np.maximum(np.maximum(lo, -hi), 0)
         if not x.finite:
@@ -60,6 +61,14 @@ def _tight(x: Bounds, rows: int) -> Array:
         return np.asarray(hi - lo <= room + _underflow(x.dtype))
 
 
+def _finite(end: Array, largest: float) -> Array:
+    """Turn NaN into 0, and limit the rest to ±`largest`. `nan_to_num` and `clip` take five times as long."""
+    end = np.minimum(np.maximum(end, -largest), largest)
+    end[np.isnan(end)] = 0
+    return end
+
+
+@cache
 def _underflow(dtype: np.dtype[np.generic]) -> float:
     """A width that only the allowance for underflow gives, around a result of zero."""
     fmt = FORMATS[dtype]
