@@ -5,11 +5,11 @@ import select
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from onnxfuzz.campaign.handle import Handle
+from onnxfuzz.campaign.lanes import Lane
 from onnxfuzz.campaign.messages import GRACE, FuzzerState, Start, Turn
-from onnxfuzz.campaign.settings import Settings, Summary
+from onnxfuzz.campaign.settings import Settings, Summary, Tally
 from onnxfuzz.campaign.signals import on_signals
 from onnxfuzz.errors import BadInput
 from onnxfuzz.report.history import EngineRun, Point, record_run, timestamp, united
@@ -24,19 +24,6 @@ _PATIENCE = 300.0
 """How long to wait for a fuzzer that is itself stuck. One that waits for its engine ends at its deadline."""
 _START_UP = 3.0
 """Of the first start, this much counts as the campaign's time. The rest is work that is then cached."""
-
-
-@dataclass
-class _Lane:
-    """One target on one engine."""
-
-    target: str
-    engine: str
-    handles: list[Handle] = field(default_factory=list)
-    used: float = 0
-    """The seconds or cases that it has had, discounted while it found new coverage."""
-    rate: float = 1
-    """How much of late it found new coverage, from 0 to 1."""
 
 
 def run_campaign(
@@ -73,11 +60,11 @@ class _Campaign:
         self.summary = Summary(timestamp())
         targets = dict.fromkeys(settings.targets or DEFAULT_TARGETS)
         self.lanes = [
-            _Lane(target, engine) for engine in dict.fromkeys(settings.engines) for target in targets
+            Lane(target, engine) for engine in dict.fromkeys(settings.engines) for target in targets
         ]
         self.handles: list[Handle] = []
-        self._turns: dict[Handle, tuple[int, int]] = {}
-        """The cases and the kept cases with which each running fuzzer began its turn."""
+        self._turns: dict[Handle, Tally] = {}
+        """The tally with which each running fuzzer began its turn."""
         self._cpu = sum(os.times()[:4])
         self._began = time.monotonic()
         self._end: float | None = None
@@ -135,7 +122,7 @@ class _Campaign:
                 return False
         seconds = _FOREVER if settings.seconds is None else min(_TURN, settings.seconds / len(self.lanes) / 4)
 
-        def claim(lane: _Lane) -> tuple[bool, float]:
+        def claim(lane: Lane) -> tuple[bool, float]:
             """A lane with no process to spare comes last, unless it has had no turn at all."""
             free = not lane.handles or any(h.state is FuzzerState.PAUSED for h in lane.handles)
             return not free, lane.used + sum(h.state is not FuzzerState.PAUSED for h in lane.handles)
@@ -144,11 +131,11 @@ class _Campaign:
         handle = next((h for h in lane.handles if h.state is FuzzerState.PAUSED), None)
         if handle is None:
             seed = settings.seed + 1_000_003 * len(lane.handles)
-            lane.handles.append(Handle(Start(settings, lane.target, lane.engine, seed)))
+            lane.handles.append(Handle(Start(settings, lane.target, lane.engine, seed, not lane.handles)))
             self.handles.append(lane.handles[-1])
             return True
         left = _FOREVER if self._end is None else self._end - now
-        self._turns[handle] = (handle.tally.cases, handle.tally.kept)
+        self._turns[handle] = handle.tally
         handle.take_turn(Turn(min(seconds, left), cases, left + self._grace))
         return True
 
@@ -157,11 +144,10 @@ class _Campaign:
         for lane in list(self.lanes):
             for handle in lane.handles:
                 if handle.state is FuzzerState.PAUSED and handle in self._turns:
-                    cases, kept = self._turns.pop(handle)
-                    cases, kept = handle.tally.cases - cases, handle.tally.kept - kept
-                    lane.rate = (lane.rate + min(kept / 20, 1)) / 2
-                    cost = cases if self.settings.seconds is None else now - handle.since
-                    lane.used += cost / (1 + 3 * lane.rate)
+                    before, after = self._turns.pop(handle), handle.tally
+                    lane.record(after.models - before.models, after.kept - before.kept)
+                    cost = after.cases - before.cases if self.settings.seconds is None else now - handle.since
+                    lane.used += cost / lane.weight(self.lanes)
             if any(handle.state is FuzzerState.IDLE for handle in lane.handles):
                 self.lanes.remove(lane)
                 focus = " with that --op and --dtype" if self.settings.ops or self.settings.dtypes else ""

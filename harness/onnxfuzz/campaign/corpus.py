@@ -95,6 +95,10 @@ class Shelf:
                 reverse=True,
             )
 
+    def has_work(self) -> bool:
+        """Whether a campaign has kept any case for this target and engine."""
+        return any(self._work.glob("[!.]*"))
+
     def is_work(self, path: Path) -> bool:
         return path.parent == self._work
 

@@ -70,7 +70,9 @@ class Fuzzer:
         settings: Settings,
         others: Callable[[], Sequence[Engine]] = tuple,
         baseline: Baseline | None = None,
+        first: bool = True,
     ) -> None:
+        """The `first` fuzzer of a target opens with the sweep, unless a campaign has kept cases for it."""
         self.source, self.engine, self.settings = source, engine, settings
         self.tally = Tally()
         self.failures = FailureQueue(engine, settings.reports, self.tally, others, baseline)
@@ -78,9 +80,9 @@ class Fuzzer:
         self.faults = Faults(self.tally)
         self._branches = Branches()
         self.solver = Solver(source, engine)
-        self._schedule = Schedule(source, self.solver, settings.guided)
-        self._choices = iter(self._schedule)
         self._corpus = corpus.Shelf(corpus.folders(settings.corpus, engine.name, target, settings.seeds))
+        self._schedule = Schedule(source, self.solver, settings.guided, first and not self._corpus.has_work())
+        self._choices = iter(self._schedule)
         self._watch = Stopwatch(engine)
         self._next_scan, self._next_cpu = 0.0, 16
         self._queue: deque[_Queued] = deque()

@@ -69,7 +69,9 @@ class Job:
         source.cpus = settings.cpus or tuple(level for old in older for level in ("", old)) or ("",)
         engine.self_test()
         baseline = self._stack.enter_context(baseline_of(engine, settings.baseline, settings.reports))
-        self._fuzzer = fuzzer = Fuzzer(start.target, source, engine, settings, self._other_engines, baseline)
+        self._fuzzer = fuzzer = Fuzzer(
+            start.target, source, engine, settings, self._other_engines, baseline, start.first
+        )
         np.seterr(all="ignore")
         gc.enable()
         gc.freeze()

@@ -28,6 +28,8 @@ class Start:
     target: str
     engine: str
     seed: int
+    first: bool
+    """Whether it is the first process of its target and engine. Only that one opens with the sweep."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,9 @@
 
 Each choice is a bandit's: the strategy; for an aimed graph, its operator or template and then its dtype; for
 a mutant, its parent. A case's result is credited to every choice that led to it.
+
+The opening of the sweep and the departures have fixed shares instead. They find bugs in code that has been
+reached already, so coverage does not measure their worth.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -13,10 +16,12 @@ from onnxfuzz.campaign import corpus
 from onnxfuzz.campaign.bandit import Arm, Bandit
 from onnxfuzz.campaign.solver import Solver, WatchedCase
 from onnxfuzz.case.model import DType
-from onnxfuzz.generate import aims, mutate
+from onnxfuzz.generate import aims, mutate, sweep_order
 from onnxfuzz.generate.aims import Aim, Style
+from onnxfuzz.generate.departures import Departures
 from onnxfuzz.generate.mutate import Proposal
 from onnxfuzz.generate.source import Source
+from onnxfuzz.generate.sweep_order import SweepOrder
 
 T = TypeVar("T")
 Credit = tuple[Arm[Any], ...]
@@ -24,6 +29,8 @@ _PROMISE = 8
 """More than most cases gain, so that everything is tried before anything is tried often."""
 _BURST = 4
 """A strategy makes this many cases in a row, so that a parent is not read and decoded for only one."""
+_OPENING, _DEPARTURES = 6, 2
+"""How many cases of the sweep's opening, and how many departures, come before each burst."""
 
 
 class Choice(NamedTuple):
@@ -33,7 +40,8 @@ class Choice(NamedTuple):
 
 
 class Schedule:
-    def __init__(self, source: Source, solver: Solver, guided: bool) -> None:
+    def __init__(self, source: Source, solver: Solver, guided: bool, opening: bool) -> None:
+        """With `opening`, the most telling cases of the sweep come first."""
         self._source, self._solver = source, solver
         self._strategies = Bandit[Callable[[], Iterator[Choice]]](source.rng, least=0.12)
         self._strategies.add(self._fresh)
@@ -47,9 +55,17 @@ class Schedule:
             self._strategies.add(self._solved)
         if self._aims.arms:
             self._strategies.add(self._aimed)
+        self._opening = SweepOrder(source, sweep_order.opening(source) if free and opening else ())
+        self._rest = SweepOrder(source, sweep_order.shuffled(source))
+        if free:
+            self._strategies.add(self._swept)
+        self._departures = Departures(source, [arm.option for arm in self._aims.arms])
 
     def __iter__(self) -> Iterator[Choice]:
+        unranked = (Bandit[None](self._source.rng).add(None),)
         while True:
+            for listed, count in ((self._opening, _OPENING), (self._departures, _DEPARTURES)):
+                yield from (_choice(unranked, listed.next) for _ in range(count) if listed.has_work)
             strategy = self._strategies.choose()
             for credit, make in islice(strategy.option(), _BURST):
                 yield Choice((strategy, *credit), make)
@@ -92,6 +108,9 @@ class Schedule:
                 yield _choice((arm,), mutate.cross, source, parent, donor)
             else:
                 yield _choice((arm,), mutate.mutant, source, parent)
+
+    def _swept(self) -> Iterator[Choice]:
+        return repeat(_choice((), self._rest.next))
 
     def _solved(self) -> Iterator[Choice]:
         while self._solver.has_work:

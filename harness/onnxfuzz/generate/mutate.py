@@ -102,6 +102,14 @@ def in_focus(source: Source, case: Case) -> bool:
     return not wanted or any(NAMES[dtype] in wanted for dtype in data_dtypes(Editor.of(case)))
 
 
+def as_made(source: Source, make: Callable[[], Example | None]) -> Proposal | None:
+    """The case that `make` gives, unchanged, if the campaign wants it."""
+    with _small_results():
+        made = make()
+        return Proposal(*made) if made and _is_wanted(source, made) else None
+    return None
+
+
 def _attempt(source: Source, make: Callable[[], Example | Proposal | None]) -> Proposal | None:
     with _small_results():
         return _proposal(source, make())
@@ -115,10 +123,14 @@ def _small_results() -> Iterator[None]:
         yield
 
 
+def _is_wanted(source: Source, made: Example | Proposal) -> bool:
+    if not made.case.graph.nodes or not in_focus(source, made.case):
+        return False
+    return not covering(source.support.limits, *made) or source.rng.random() <= _LACKED_SHARE
+
+
 def _proposal(source: Source, made: Example | Proposal | None) -> Proposal | None:
-    if made is None or not made.case.graph.nodes or not in_focus(source, made.case):
-        return None
-    if covering(source.support.limits, *made) and source.rng.random() > _LACKED_SHARE:
+    if made is None or not _is_wanted(source, made):
         return None
     if not source.regions and source.rng.random() < _ILLEGAL_SHARE:
         broken = break_one(source, Editor.of(made.case).seal())

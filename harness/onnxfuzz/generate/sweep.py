@@ -6,6 +6,7 @@ made of the case's label. So a case is the same in every run, whichever other ca
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 from zlib import crc32
@@ -122,18 +123,22 @@ class Sweep:
 
     def __init__(self, support: Support, ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> None:
         """`support` gives the opsets and the vendors' operators. What it does not claim is swept last."""
-        self.support = support
-        every = [strand for op in ops or operators(support) for strand in strands(op, support.opsets)]
-        self.cells: dict[tuple[str, str], list[Strand]] = {}
-        """By operator and dtype."""
-        for strand in every:
-            if not dtypes or strand.dtype in dtypes:
-                self.cells.setdefault((strand.op, strand.dtype), []).append(strand)
+        self.support, self._ops, self._dtypes = support, ops, dtypes
         self.dropped: set[Strand] = set()
         """Add a strand to get no more of its cases, as when the engine has turned out to lack it."""
         self._source = Source(0, (), EVERYTHING)
         self._source.values = RepeatableValues(self._source.rng)
         self._covers: dict[tuple[str, int, str], list[tuple[int, frozenset[str]]]] = {}
+
+    @cached_property
+    def cells(self) -> dict[tuple[str, str], list[Strand]]:
+        """The strands, by operator and dtype."""
+        cells: dict[tuple[str, str], list[Strand]] = {}
+        for op in self._ops or operators(self.support):
+            for strand in strands(op, self.support.opsets):
+                if not self._dtypes or strand.dtype in self._dtypes:
+                    cells.setdefault((strand.op, strand.dtype), []).append(strand)
+        return cells
 
     def claims(self, strand: Strand) -> bool:
         return strand.opset in self.support.opsets and self.support.allows(strand.op, strand.dtype)
@@ -143,9 +148,9 @@ class Sweep:
         cells = sorted(self.cells.values(), key=lambda cell: (not self.claims(cell[0]), order[cell[0].dtype]))
         return _in_turns(_in_turns(map(self.cases, cell)) for cell in cells)
 
-    def cases(self, strand: Strand) -> Iterator[SweepCase]:
+    def cases(self, strand: Strand, variations: Iterable[Variation] = Variation) -> Iterator[SweepCase]:
         """A variation that the operator cannot have, such as NaN in integers, is left out."""
-        for variation in Variation:
+        for variation in variations:
             if strand in self.dropped:
                 return
             if variation is Variation.ATTRIBUTES:

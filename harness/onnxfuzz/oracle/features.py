@@ -1,16 +1,23 @@
-"""Feature coverage: which combinations of operator, dtype, attribute, shape class and source were judged."""
+"""Feature coverage: which combinations of operator, dtype, attribute, shape, value and source were judged."""
 
 from collections import Counter
 from itertools import combinations
-from math import prod
+from math import inf, isnan, prod
 from typing import NamedTuple
 
-from onnxfuzz.case.model import Case, Node, Shape
-from onnxfuzz.kernels.dtypes import NAMES
+import numpy as np
+
+from onnxfuzz.case.model import Array, Case, Node, Shape
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.dtypes import FORMATS, LIMITS, NAMES
 from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.ops.traits import attribute_traits, main_name, operand_traits
 
 SOURCES = ("fed", "constant", "computed")
+_EXTREME = {dtype: float(fmt.largest) ** 0.5 for dtype, fmt in FORMATS.items()} | {
+    dtype: high / 2 for dtype, (_, high) in LIMITS.items()
+}
+"""Past this magnitude, a product of two floats or a sum of two integers overflows."""
 
 
 class Use(NamedTuple):
@@ -23,6 +30,8 @@ class Use(NamedTuple):
     shapes: tuple[str, ...]
     sources: tuple[str, ...]
     hazards: tuple[str, ...]
+    values: tuple[str, ...]
+    """The class of values in each of its first two operands."""
 
     def features(self) -> set[str]:
         """As "OP|dtype|aspect|value"."""
@@ -31,6 +40,7 @@ class Use(NamedTuple):
             "shape": self.shapes,
             "source": self.sources,
             "hazard": self.hazards,
+            "values": self.values,
         }
         return {
             f"{self.op}|{self.dtype}|{aspect}|{value}"
@@ -50,6 +60,21 @@ def shape_class(shape: Shape) -> str:
     if size > 4096:
         return "large"
     return "short" if size < 8 else "vector and tail" if size % 8 else "vector multiple"
+
+
+def value_class(x: Array | Bounds) -> str:
+    """The harshest kind of value that a tensor holds. Bounds count only with what is certain in them."""
+    lo, hi = (x.lo, x.hi) if isinstance(x, Bounds) else (x, x)
+    if (extreme := _EXTREME.get(x.dtype)) is None or not x.size:
+        return "ordinary"
+    top, bottom = float(np.maximum.reduce(lo, None)), float(np.minimum.reduce(hi, None))
+    if isnan(top):
+        return "NaN"
+    if top == inf or bottom == -inf:
+        return "infinity"
+    if top > extreme or bottom < -extreme:
+        return "extreme"
+    return "zeros" if top == bottom == 0 and lo is hi else "ordinary"
 
 
 def uses(case: Case, expected: Expected) -> list[Use]:
@@ -73,6 +98,7 @@ def uses(case: Case, expected: Expected) -> list[Use]:
                 [SOURCES[1 if name in graph.constants else 0 if name in leaves else 2] for name in names[:3]]
             ),
             tuple([hazard for at, hazard in expected.hazards if at is node]),
+            tuple([value_class(operand) for operand in operands[:2]]),
         )
 
     return [use(node) for node in graph.nodes]
