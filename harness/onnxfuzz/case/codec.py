@@ -128,13 +128,13 @@ def _stored_feeds(model: onnx.ModelProto, graph: Graph) -> list[tuple[Array, ...
 
 
 def _feed_key(back: int, position: int) -> str:
-    """`back` counts runs back from the last."""
+    """Return the metadata key of a feed. `back` counts runs back from the last one."""
     return f"{METADATA_KEY}.feed.{back}.{position}"
 
 
 @lru_cache(maxsize=256)
 def _metadata(options: Options, version: int) -> bytes:
-    # A corpus names its files by their content, so a key that format 1 began without is left out when unset.
+    # A corpus names its files by their content, so options added after format 1 are left out when unset.
     fields = {key: value for key, value in options._asdict().items() if value or key in _FIRST_OPTIONS}
     return _entry(METADATA_KEY, json.dumps({"format": version, **fields}, separators=(",", ":")))
 

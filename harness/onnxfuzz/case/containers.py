@@ -111,7 +111,7 @@ def tensors_in(value: Array) -> Iterator[Array]:
 
 
 def to_python(value: Array) -> Any:
-    """As runtimes take it: an array, a list, a dict, or None for an optional that is empty."""
+    """Convert a value to what runtimes take: an array, a list, a dict, or None for an empty optional."""
     match kind_of(value.dtype):
         case "seq":
             return [to_python(part) for part in parts(value)]

@@ -10,7 +10,7 @@ from onnxfuzz.errors import BadInput, NewerFormat
 
 T = TypeVar("T")
 FINDING_FORMAT = 1
-"""Of `finding.json`. It is here because a test folder takes its run options from that file."""
+"""The format of `finding.json`. It is defined here because test folders take their options from that file."""
 _MAX_BYTES = 32 << 20
 
 
@@ -40,7 +40,7 @@ def document_text(version: int, content: dict[str, Any], indent: int | None = 1)
 
 
 def build(kind: type[T], value: Any, path: Path) -> T:
-    """`value` as the record or container `kind`. Keys that `kind` lacks are ignored."""
+    """Convert `value` to the record or container type `kind`. Keys that `kind` lacks are ignored."""
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:

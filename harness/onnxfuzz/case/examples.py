@@ -40,7 +40,7 @@ class _Maker:
         self.random = np.random.default_rng(0)
 
     def value(self, name: str, dtype: DType, shape: Shape) -> Array:
-        """`shape` is that of the innermost tensors."""
+        """Make up a value of any type. For a container, `shape` is that of the innermost tensors."""
         kind = containers.kind_of(dtype)
         if kind == "tensor":
             return np.asarray(self._elements(name, dtype, shape)).astype(dtype)
@@ -85,7 +85,7 @@ class _Maker:
         return np.asarray(random.integers(1, 2 if indexing else 8, shape, dtype=np.int8))
 
     def _length(self, name: str) -> int | None:
-        """The value of an input that tells a node how long its sequences are: they fill their tensors."""
+        """If an input gives a node's sequence lengths, return the length that fills the node's tensors."""
         for node, position in self._readers(name):
             if node.op == "GroupQueryAttention" and position in (5, 6):
                 return self.sizes.tokens - (position == 5)  # seqlens_k holds the last position.
@@ -94,7 +94,7 @@ class _Maker:
         return None
 
     def _table_rows(self, name: str) -> int:
-        """The size of the smallest constant table that an input picks rows of, as token ids do; else 0."""
+        """The row count of the smallest constant table that an input indexes, as token ids do, or 0."""
         names: list[str] = []
         for node, position in self._readers(name):
             if node.op.startswith("Gather") and node.op != "GatherND" and position == 1:
@@ -118,7 +118,9 @@ class _Maker:
         ]
 
     def _readers(self, name: str) -> Iterator[tuple[Node, int]]:
-        """The nodes that take an input's values, also once rearranged, each with the operand's position."""
+        """Yield each node that reads an input, directly or after a rearrangement, with the operand's
+        position.
+        """
         names = {name} - {""}
         for node in self.nodes:
             for position, operand in enumerate(node.inputs):

@@ -30,12 +30,12 @@ class Named(NamedTuple):
 
     @property
     def label(self) -> str:
-        """Its name, or else that of its file."""
+        """The tensor's name, or else the name of its file."""
         return self.name or self.path.stem
 
 
 def read_files(paths: Sequence[Path], ports: Sequence[Port]) -> list[Named]:
-    """The file of a sequence, an optional or a map does not say what it is: the port in its place does."""
+    """Read the tensors in several files. A container's file has no type, so the matching port supplies it."""
     return [
         named
         for position, path in enumerate(paths)
@@ -44,7 +44,7 @@ def read_files(paths: Sequence[Path], ports: Sequence[Port]) -> list[Named]:
 
 
 def read_tensors(path: Path, port: Port | None = None) -> list[Named]:
-    """From an `.npz`, an `.npy`, a serialised `TensorProto`, or the message of the container `port`."""
+    """Read an `.npz`, an `.npy`, a serialised `TensorProto`, or the message of the container `port`."""
     with naming(path):
         data = read_limited(path)
         try:
@@ -83,7 +83,7 @@ def _npz(data: bytes) -> list[tuple[str, Array]]:
 
 
 def _npy(handle: IO[bytes], what: str, size_so_far: int) -> Array:
-    """The header is checked first, as NumPy allocates whatever it declares."""
+    """Read one `.npy` array. Its header is checked first, as NumPy allocates whatever that declares."""
     formats = np.lib.format
     read_header = (
         formats.read_array_header_1_0

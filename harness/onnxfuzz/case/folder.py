@@ -1,6 +1,6 @@
 """ONNX's backend-test layout: `model.onnx` beside `test_data_set_N/input_N.pb` and `output_N.pb`.
 
-The inputs of the runs that come before it on the same session are in a data set's folders `earlier_N`.
+A data set's subfolders `earlier_N` hold the inputs of the runs that precede it on the same session.
 """
 
 import re
@@ -22,12 +22,12 @@ from onnxfuzz.case.protos import value_proto
 
 class Loaded(NamedTuple):
     label: str
-    """The path as the user gave it, with more where it holds several cases."""
+    """The path as the user gave it, followed by the data set's name if the path holds several cases."""
     case: Case
     given: tuple[Array, ...] | None = None
     """The outputs that the user expects."""
     made_up: bool = False
-    """No inputs were given, so the feeds are ours."""
+    """Whether we made up the feeds, because no inputs were given."""
     notes: tuple[str, ...] = ()
     """What was done to the user's inputs to make them fit the model."""
 
@@ -41,13 +41,13 @@ Reader = Callable[[], Loaded]
 """Reads one case of a model that may have several, so that a bad one does not stop the others."""
 
 USERS_OPTIONS = Options(threads=2, lossy=True)
-"""For a model that states none: it runs as its user would run it, under the runtime's defaults."""
+"""The options for a model that states none. They are the runtime's defaults, as its user would run it."""
 
 
 def write_folder(
     case: Case, path: Path, outputs: Sequence[Array] | None = None, *, external: bool = False
 ) -> None:
-    """With `external`, the external data of a user's model stays external."""
+    """Write a case as a test folder. With `external`, the external data of a user's model stays external."""
     data_set = path / "test_data_set_0"
     data_set.mkdir(parents=True, exist_ok=True)
     origin = case.graph.origin
@@ -77,7 +77,7 @@ def data_sets(folder: Path) -> list[Path]:
 
 
 def files_like(folder: Path, pattern: str) -> list[Path]:
-    """In natural order, whatever the case of their names, and without hidden ones."""
+    """Return the files that match `pattern` in natural order, ignoring letter case and hidden files."""
     found = (path for path in folder.glob("[!.]*") if fnmatchcase(path.name.lower(), pattern))
     return sorted(found, key=natural)
 

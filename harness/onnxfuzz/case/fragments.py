@@ -37,7 +37,7 @@ _VALUE_TYPE, _TYPE_TENSOR, _TYPE_SHAPE = b"\x12", b"\x0a", b"\x12"
 
 
 def is_raw(dtype: DType) -> bool:
-    """Whether an array's memory is its tensor's raw data. Not so for strings and packed types."""
+    """Whether an array's memory is also its tensor's raw data. It is not for strings and packed types."""
     return (dtype.isbuiltin == 1 and dtype.kind in "biuf") or dtype.name.startswith(("bfloat16", "float8"))
 
 
@@ -49,7 +49,7 @@ def tensor(name: str, value: Array) -> bytes:
 
 
 def model(graph: Graph, stored: Callable[[str, Array], bytes] = tensor) -> bytes:
-    """At the lowest IR version that the graph allows, so that old runtimes load it.
+    """Serialise a graph at the lowest IR version that it allows, so that old runtimes load it.
 
     `stored` gives the `TensorProto` of each constant of the outermost graph.
     """
@@ -66,7 +66,7 @@ def model(graph: Graph, stored: Callable[[str, Array], bytes] = tensor) -> bytes
 
 
 def initializers(named: Iterable[tuple[str, Array]]) -> bytes:
-    """What, appended to a model, adds these to its graph."""
+    """Return bytes that add these initializers to a model's graph when they are appended to the model."""
     return field(_MODEL_GRAPH, b"".join([field(_GRAPH_INITIALIZER, tensor(*item)) for item in named]))
 
 

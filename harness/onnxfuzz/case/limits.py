@@ -11,22 +11,22 @@ from onnxfuzz.case.model import Case
 from onnxfuzz.errors import BadInput
 
 MAX_BYTES = 256 << 20
-"""Of the inputs of one case, of a file of tensors, and of a model that is text."""
+"""The most bytes in the inputs of one case, in a file of tensors, or in a model that is text."""
 MAX_MODEL_BYTES = 4 << 30
-"""Of a model with its external data."""
+"""The most bytes in a model together with its external data."""
 MAX_MESSAGE_BYTES = 2 << 30
 """Protobuf's own limit."""
 MAX_ELEMENTS = 1 << 26
-"""Of one input or output. A weight is limited by its bytes."""
+"""The most elements in one input or output. A weight is limited only by its bytes."""
 MAX_RANK = 32
 MAX_NODES = 20_000
-"""With those of nested graphs, and with each call replaced by its function's body."""
+"""The most nodes, counting nested graphs and with each call replaced by its function's body."""
 MAX_TRIPS = 1 << 16
-"""Of one Loop or Scan."""
+"""The most iterations of one Loop or Scan."""
 MAX_NODE_RUNS = 1_000_000
-"""Of a model, where a node in a loop counts once for each trip."""
+"""The most node executions in a model, where a node in a loop counts once for each iteration."""
 _SMALL_NODES, _SMALL_ELEMENTS = 64, 1 << 22
-"""A model is small if its nodes, and those times the elements of its leaves, stay within these."""
+"""A small model has at most this many nodes, and at most this product of nodes and leaf elements."""
 
 
 def read_limited(path: Path) -> bytes:
@@ -89,7 +89,7 @@ def _operators(nodes: Iterable[onnx.NodeProto]) -> Iterator[tuple[str, str, str]
 
 
 def is_small(case: Case) -> bool:
-    """Whether bounds may flow through the whole model."""
+    """Whether the model is small enough for bounds to be propagated through all of it at once."""
     nodes = sum(1 for _ in case.graph.all_nodes())
     elements = sum(values.size for values in case.tensors().values())
     return nodes == 1 or (nodes <= _SMALL_NODES and nodes * elements <= _SMALL_ELEMENTS)

@@ -24,7 +24,7 @@ class FittedFeeds(NamedTuple):
 
 
 def spelt_as(label: str, names: Collection[str]) -> str | None:
-    """The one of `names` that is `label`, or that alone differs from it only in case."""
+    """Return the name that equals `label`, or else the only one that differs from it just in letter case."""
     if label in names:
         return label
     alike = [name for name in names if name.casefold() == label.casefold()]
@@ -43,7 +43,8 @@ def match(ports: Sequence[Port], tensors: Sequence[Named], side: str = "input") 
         return BadInput(f"{problem}: the model's {side}s are {names}, and the tensors given are {given}")
 
     for tensor in rest:
-        # A test folder may keep a tensor's name from before the export. With one port, nothing is swapped.
+        # A test folder may keep a tensor's name from before the export. With one port, it cannot be
+        # mismatched.
         if not (_NO_NAME.fullmatch(tensor.name) or (len(ports) == 1 and tensor.path.suffix == ".pb")):
             raise refuse(f"{tensor.path}: {tensor.name!r} is not an {side} of the model")
     for name, count in Counter(filter(None, found)).items():
@@ -74,7 +75,9 @@ def fitted(ports: Sequence[Port], tensors: Sequence[Named]) -> FittedFeeds:
 
 
 def _as_saved(value: Array, dtype: DType) -> Array:
-    """NumPy's files hold bfloat16 and the like as raw bytes, and text in a fixed width."""
+    """Undo NumPy's file encoding, which holds bfloat16 and the like as raw bytes, and text at a
+    fixed width.
+    """
     if (
         value.dtype.name.startswith("void")
         and value.dtype.itemsize == dtype.itemsize
@@ -87,7 +90,7 @@ def _as_saved(value: Array, dtype: DType) -> Array:
 
 
 def _converted(value: Array, dtype: DType, what: str) -> Array:
-    """Python's own numbers as `dtype`. A float may be rounded to a narrower float; all else must be exact."""
+    """Convert float64 or int64 values to `dtype`. A float may be rounded, and all else must be exact."""
     problem = f"{what} is {value.dtype}, but the model declares {dtype}"
     if value.dtype not in _PYTHONS_OWN or dtype.hasobject or dtype.kind == "c":
         raise BadInput(problem)
@@ -111,5 +114,5 @@ def _fits(shape: Shape, port: Port) -> bool:
 
 
 def _is_size(dimension: int | str | None) -> bool:
-    """Some exporters write -1 for a dimension that is free."""
+    """Whether a declared dimension is fixed. Some exporters write -1 for a dimension that is free."""
     return isinstance(dimension, int) and dimension >= 0

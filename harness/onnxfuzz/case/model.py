@@ -1,4 +1,4 @@
-"""The case: a graph, the tensors fed to it, and the options it runs under. None is changed in place."""
+"""A case is a graph, the tensors fed to it, and its run options. None of these is changed in place."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ class Node(NamedTuple):
     name: str = ""
     """What a user's model calls it."""
     overload: str = ""
-    """Which of the functions of one name it calls."""
+    """Selects among the model's functions that share a name."""
 
     @property
     def key(self) -> str:
@@ -88,9 +88,9 @@ class Port(NamedTuple):
     name: str
     dtype: DType
     shape: Declared
-    """Of a tensor. A model cannot declare the length of a container, so there it is ignored."""
+    """The shape of a tensor. It is ignored for a container, whose length a model cannot declare."""
     element_shape: Declared = None
-    """Of the tensors inside a container."""
+    """The shape of the tensors inside a container."""
 
 
 class Function(NamedTuple):
@@ -142,7 +142,9 @@ class Graph:
     outputs: tuple[Port, ...]
     opset: int
     foreign: bytes = b""
-    """A serialised partial model with what a user's file held besides: sparse initializers."""
+    """A serialised partial model with the parts of a user's file that we do not model: sparse
+    initializers.
+    """
     serialised: bytes | None = field(default=None, repr=False)
     """The ONNX model: a user's own bytes, or the cache of `codec.mapped_model_bytes`."""
     functions: tuple[Function, ...] = ()
@@ -164,7 +166,7 @@ class Graph:
         return next((f for f in self.functions if (f.name, f.domain, f.overload) == called), None)
 
     def all_nodes(self) -> Iterator[Node]:
-        """Its own, those of nested graphs, and those of its functions."""
+        """Yield the graph's own nodes, those of its nested graphs, and those of its functions."""
         yield from walk(self.nodes)
         for function in self.functions:
             yield from walk(function.nodes)
@@ -201,13 +203,16 @@ def reads(node: Node) -> list[str]:
 
 
 class Case(NamedTuple):
-    """`feeds` are in the order of `graph.inputs`."""
+    """A graph with its feeds and options. `feeds` are in the order of `graph.inputs`."""
 
     graph: Graph
     feeds: tuple[Array, ...]
     options: Options = Options()
     earlier: tuple[tuple[Array, ...], ...] = ()
-    """Feeds that the same session runs first, of other shapes where those are symbolic. None is judged."""
+    """Feeds that the same session runs first, with other sizes for symbolic dimensions.
+
+    They are not judged.
+    """
 
     def tensors(self) -> dict[str, Array]:
         """Every constant and feed, by name."""

@@ -33,12 +33,15 @@ _NEAR_MISSES = {
 class ModelFile(NamedTuple):
     proto: onnx.ModelProto
     data: bytes
-    """The binary model: a `weights.Skeleton` if any weight is mapped, and else has nothing external."""
+    """The binary model. It is a `weights.Skeleton` if any weight is mapped, and self-contained otherwise."""
     mapped: Mapping[str, Array] = MappingProxyType({})
     origin: Origin | None = None
 
     def graph(self, overridden: frozenset[str] = frozenset()) -> Graph:
-        """An input that has an initializer counts as a constant, unless it is in `overridden`."""
+        """Return the graph.
+
+        An input that has an initializer counts as a constant, unless it is `overridden`.
+        """
         defaults = {tensor.name for tensor in self.proto.graph.initializer}
         defaults.update(sparse.values.name for sparse in self.proto.graph.sparse_initializer)
         fed = {value.name for value in self.proto.graph.input} - (defaults - overridden)
@@ -61,7 +64,7 @@ class TfliteFile(NamedTuple):
 
 @contextmanager
 def naming(path: Path | str) -> Iterator[None]:
-    """Put the file's name in front of what goes wrong with it."""
+    """Prefix the file's name to any error that the block raises, and turn an OSError into `BadInput`."""
     try:
         yield
     except BadInput as error:
@@ -73,9 +76,10 @@ def naming(path: Path | str) -> Iterator[None]:
 
 
 def read_model(path: Path, *, lasting: bool = True) -> ModelFile | TfliteFile:
-    """The kind of file is told from its content, whatever its name.
+    """Read a model, telling its format from its content and not its name.
 
-    Large weights are mapped, unless their files are not `lasting` as long as the model is in use.
+    Large weights are memory-mapped, unless `lasting` is false because their files will go away while the
+    model is in use.
     """
     with naming(path):
         size = limits.checked_size(path, MAX_MODEL_BYTES)
@@ -154,7 +158,10 @@ def _entries(tensor: onnx.TensorProto) -> dict[str, str]:
 
 
 def _content(path: Path, size: int) -> tuple[bytes, dict[int, Extent]]:
-    """The file's bytes, less those of its large initializers if it is a large binary model."""
+    """Return the file's bytes.
+
+    For a large binary model, large initializers are left out and located instead.
+    """
     if size < weights.LARGE_FILE:
         return path.read_bytes(), {}
     with MappedFile.of(path) as file:
@@ -172,7 +179,9 @@ def _content(path: Path, size: int) -> tuple[bytes, dict[int, Extent]]:
 def _map_or_inline(
     proto: onnx.ModelProto, absent: list[tuple[onnx.TensorProto, Extent]], lasting: bool
 ) -> dict[str, Array]:
-    """Give tensors the bytes that the message lacks: by reference for a large initializer, else as a copy."""
+    """Supply the data of the `absent` tensors: map a large initializer, and copy any other into the
+    message.
+    """
     initializers = {tensor.name: tensor for tensor in proto.graph.initializer}
     files: dict[Path, MappedFile] = {}
     mapped, copied = {}, []
@@ -194,7 +203,7 @@ def _map_or_inline(
 
 
 def _raw_dtype(tensor: onnx.TensorProto, length: int) -> DType | None:
-    """The tensor's dtype, if `length` bytes are an array of it as they stand."""
+    """Return the tensor's dtype if `length` raw bytes can be viewed as its array, or else None."""
     if tensor.data_type not in onnx.helper.get_all_tensor_dtypes():
         return None
     dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type))
@@ -216,7 +225,7 @@ def _binary(data: bytes) -> onnx.ModelProto | None:
 
 
 def _text(data: bytes) -> onnx.ModelProto:
-    """ONNX's own syntax, protobuf's text format, or its JSON."""
+    """Parse a model in ONNX's text syntax, in protobuf's text format, or in protobuf's JSON."""
     _refuse_near_misses(data)
     try:
         text = decode_text(data)
@@ -243,7 +252,7 @@ def _text(data: bytes) -> onnx.ModelProto:
 
 
 def _check_nesting(text: str) -> None:
-    """ONNX's parser recurses without a limit, and would take this process with it."""
+    """Refuse deeply nested text. ONNX's parser recurses without a limit, and would crash this process."""
     depth = 0
     for bracket in re.findall(r'"(?:[^"\\]|\\.)*"|#.*|[(){}]', text):
         depth += (bracket in ("(", "{")) - (bracket in (")", "}"))
@@ -252,7 +261,7 @@ def _check_nesting(text: str) -> None:
 
 
 def check_structure(proto: onnx.ModelProto) -> None:
-    """Only what shows a damaged file. An invalid model is still a test: an engine must refuse it cleanly."""
+    """Refuse a damaged file. A merely invalid model is still a test, as an engine must refuse it cleanly."""
     graph = proto.graph
     if not proto.opset_import:
         raise BadInput("the model names no opset: it may be cut short")
@@ -270,7 +279,9 @@ def check_structure(proto: onnx.ModelProto) -> None:
 
 
 def _tensors(proto: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    """Wherever they are, since a runtime would follow an external reference in any of them."""
+    """Yield every tensor anywhere in the model, since a runtime follows an external reference in
+    any of them.
+    """
     pending = [proto]
     while pending:
         message = pending.pop()

@@ -21,7 +21,7 @@ class Origin(NamedTuple):
         return unstamped._replace(stamps=unstamped._stamps_now())
 
     def is_intact(self) -> bool:
-        """Whether the files are still the ones that were read. Those of an archive do not last."""
+        """Whether the files are still the ones that were read. Files unpacked from an archive get deleted."""
         return self._stamps_now() == self.stamps
 
     def _stamps_now(self) -> tuple[_Stamp, ...]:

@@ -51,7 +51,7 @@ def to_graph(model: onnx.ModelProto, fed: set[str], mapped: Mapping[str, Array] 
 
 
 def to_function(function: onnx.FunctionProto, opset: int) -> Function:
-    """`opset` is for a function that imports none."""
+    """Convert a function. `opset` is used if the function imports no standard opset."""
     opset, opsets = _opsets(function.opset_import, opset)
     attrs = dict.fromkeys(function.attribute) | {a.name: _to_attr(a, opset) for a in function.attribute_proto}
     return Function(
@@ -88,7 +88,10 @@ def to_port(value: onnx.ValueInfoProto) -> Port:
 
 
 def parse_value(data: bytes, dtype: DType) -> Array:
-    """A value as a test folder holds it. Its bytes do not say which message they are, so `dtype` must."""
+    """Parse a value from a test folder.
+
+    `dtype` is needed because the bytes do not name their message type.
+    """
     return _to_value(_MESSAGES[containers.kind_of(dtype)].FromString(data), dtype)
 
 
@@ -111,7 +114,7 @@ def value_proto(value: Array, name: str = "") -> Any:
 
 
 def type_proto(dtype: DType, shape: Declared) -> onnx.TypeProto:
-    """`shape` is that of the innermost tensors."""
+    """Return the `TypeProto` of a dtype. For a container, `shape` is that of the innermost tensors."""
     kind = containers.kind_of(dtype)
     if kind == "tensor":
         return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(dtype), shape)

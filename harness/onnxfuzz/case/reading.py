@@ -45,22 +45,25 @@ _FUZZER_FILE = re.compile(r"(crash|timeout|oom|leak|slow-unit)-.*|[0-9a-f]{16,64
 
 
 class CaseFile(NamedTuple):
-    """One file or test folder. Reading comes apart from finding, so that a bad one does not stop the rest."""
+    """One file or test folder.
+
+    It is read separately from being found, so a bad one does not stop the rest.
+    """
 
     path: Path
     label: str
     inputs: tuple[Path, ...] = ()
-    """Files of input tensors that were named after it."""
+    """The files of input tensors that followed it on the command line."""
     lasting: bool = True
-    """Its files stay where they are for as long as its cases are in use."""
+    """Whether its files stay in place for as long as its cases are in use."""
 
     def read(self) -> list[Loaded]:
-        """Raises `BadInput` for the first thing that is wrong."""
+        """Read every case, and raise `BadInput` for the first problem."""
         with naming(self.path):
             return [read() for read in self._readers()]
 
     def each(self, on_problem: Callable[[BadInput], None]) -> Iterator[Loaded]:
-        """A bad set of inputs goes to `on_problem`, and the model's other sets are still read."""
+        """Yield each case. A bad set of inputs goes to `on_problem`, and the other sets are still read."""
         readers: list[Reader] = []
         with self._reporting(on_problem):
             readers = self._readers()
@@ -104,7 +107,10 @@ class CaseFile(NamedTuple):
         return self._fed(model.graph(), partial(with_inputs, model))
 
     def _fed(self, graph: Graph, feed: Callable[[str, list[Named]], Loaded]) -> list[Reader]:
-        """Each `.npz` is a whole set of inputs, unless single tensors are given as well."""
+        """Return a reader for each set of inputs.
+
+        Each `.npz` is a set, unless single tensors are given too.
+        """
 
         def read(label: str, *paths: Path) -> Loaded:
             return feed(label, read_files(paths, graph.inputs))
@@ -121,12 +127,12 @@ def read_cases(path: Path | str, *inputs: Path | str) -> list[Loaded]:
 
 
 def find_sources(arguments: Sequence[Path | str]) -> list[CaseFile]:
-    """As `named_sources`, with each folder searched."""
+    """Like `named_sources`, but search each folder for models."""
     return [found for source in named_sources(arguments) for found in _within(source)]
 
 
 def named_sources(arguments: Sequence[Path | str]) -> list[CaseFile]:
-    """Files of tensors go with the model named before them, or with the only one."""
+    """Group the arguments by model. A file of tensors goes with the model before it, or with the only one."""
     named: list[CaseFile] = []
     leading: list[CaseFile] = []
     for argument in arguments:
@@ -155,7 +161,7 @@ def _within(source: CaseFile) -> list[CaseFile]:
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    """What may not be read is given too, so that reading it says so."""
+    """Yield the models and test folders under `folder`. An unreadable folder is yielded, to be reported."""
     unreadable = not os.access(folder, os.R_OK | os.X_OK)
     if unreadable or ((data_sets(folder) or (folder / "finding.json").exists()) and _model_of(folder)):
         yield folder
@@ -171,7 +177,10 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 
 def _is_model(path: Path) -> bool:
-    """Within a folder, that is: a file that the user names is read whatever it is called."""
+    """Whether a file found in a folder is a model.
+
+    A file that the user names is read whatever it is called.
+    """
     if path.suffix.lower() in _MODEL_SUFFIXES or _FUZZER_FILE.fullmatch(path.name):
         return True
     if not (path.is_file() and os.access(path, os.R_OK)):
@@ -201,7 +210,7 @@ def _model_of(folder: Path) -> Path | None:
 
 
 def _inputs_beside(model: Path, names: list[str]) -> tuple[Path, ...]:
-    """Files whose names say that they are this model's inputs. A guess might judge the wrong values."""
+    """Return the files beside a model whose names mark them as its inputs. A looser guess could be wrong."""
     folder = model.parent
     files = files_like(folder, "*.np[yz]")
     if not files or not names:

@@ -19,11 +19,17 @@ SYMBOL_SIZE = 2
 """The size given to a symbolic dimension. At 1, broadcasting would hide mistakes."""
 _TOKENS = 16
 _SPATIAL_SIZES = {3: 64, 4: 64, 5: 16}
-"""By rank, in a model with windows: a kernel must fit, also after several layers have halved the input."""
+"""The spatial size by rank, for a model with convolutions or pooling.
+
+A kernel must still fit after several layers have halved the input.
+"""
 _IMAGE_SIZE = 224
-"""For a model that cuts an image into patches: its position embeddings fit one size, usually this."""
+"""The size for a model that cuts an image into patches.
+
+Its position embeddings fit one size, usually this.
+"""
 _LARGEST_SHAPE_OPERAND = 64
-"""In elements. Shape inference is given only the shape of a larger constant."""
+"""Shape inference gets the values of constants up to this many elements, and only the shapes of others."""
 _BROADCASTING = frozenset(("Add", "Sub", "Mul", "Div"))
 _CACHES = {"GroupQueryAttention": (3, 4), "MultiHeadAttention": (6, 7), "Attention": (4, 5)}
 """The positions of the cached keys and values, whose axes are batch, heads, steps and head size."""
@@ -36,7 +42,7 @@ class Sizes:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._nodes = graph, list(graph.all_nodes())
         self.constants: dict[str, Array] = dict(graph.constants)
-        """Those of nested graphs and of Constant nodes too."""
+        """All constants, including those of nested graphs and of Constant nodes."""
         for node in self._nodes:
             for inner in node.graphs.values():
                 self.constants.update(inner.constants)
@@ -46,7 +52,7 @@ class Sizes:
         self._makers = {name: node for node in self._nodes for name in node.outputs if name}
         self._windows = any("Conv" in node.op or node.op.endswith("Pool") for node in self._nodes)
         self._chosen: dict[str | tuple[str, int], int] = {}
-        """By symbol, or by input and axis for a dimension that has no name."""
+        """The sizes chosen so far, by symbol, or by input and axis for a dimension that has no name."""
         self._caches = self._cache_axes()
         free = {name for name, shape in self._declared.items() if not all(isinstance(n, int) for n in shape)}
         for node in self._nodes:
@@ -56,15 +62,15 @@ class Sizes:
         for name, axis in self._caches.items():
             self._choose(name, axis, _TOKENS)
         self.past = next((self._size(name, axis) for name, axis in self._caches.items()), 0)
-        """How many earlier tokens the model is given the keys and values of."""
+        """The number of earlier tokens whose keys and values the model is given."""
         ids = [name for name, shape in self._declared.items() if "input_ids" in name and len(shape) == 2]
         ids += [node.inputs[0] for node in self._nodes if node.op == "GroupQueryAttention" and node.inputs]
         self.tokens = self.past + 1
-        """How many there are together with the new ones, of which there is one unless an input has more."""
+        """The number of earlier and new tokens together. There is one new token, unless an input has more."""
         self.tokens += next(filter(None, (self.steps(name, 1) for name in ids)), 1) - 1
 
     def shape(self, name: str) -> Shape:
-        """Of an input. For a container it is that of the innermost tensors."""
+        """Return the shape chosen for an input. For a container, it is that of the innermost tensors."""
         return tuple(self._size(name, axis) for axis in range(len(self._declared[name])))
 
     def steps(self, name: str, axis: int) -> int | None:
@@ -116,7 +122,7 @@ class Sizes:
         return self._symbol(size, usual) if size else usual
 
     def _symbol(self, text: str, usual: int) -> int:
-        """Exporters name sizes after what they count, and write sums such as "past_sequence_length + 1"."""
+        """Choose a size from a dimension's name, which may be a sum such as "past_sequence_length + 1"."""
         if "+" in text:
             return sum(self._symbol(term.strip(), usual) for term in text.split("+"))
         if re.fullmatch(r"[0-9]{1,9}", text):
@@ -162,7 +168,7 @@ class Sizes:
                     yield one, axis, None if size == 1 else size
 
     def _attention_demands(self, node: Node) -> Iterator[Demand]:
-        """With a cache, a batch of several sequences may be given only one new token."""
+        """Yield the sizes that an attention node with a cache needs. A batch may allow only one new token."""
         query, key, value, _, _, lengths, total = (*node.inputs, *[""] * 7)[:7]
         heads = _number(node, "num_heads") or _number(node, "q_num_heads")
         shared = _number(node, "kv_num_heads") or heads
@@ -225,13 +231,16 @@ class Sizes:
 
 
 def _declared(port: Port) -> tuple[int | str | None, ...]:
-    """Some exporters write -1 for a dimension that is free."""
+    """Return a port's declared shape, with None for a free dimension, which some exporters write as -1."""
     shape: Declared = port.element_shape if containers.is_container(port.dtype) else port.shape
     return (None,) if shape is None else tuple(None if isinstance(n, int) and n < 0 else n for n in shape)
 
 
 def _caches_of(node: Node) -> list[str]:
-    """The vendor's Attention has the standard one's name, but holds keys and values in one tensor."""
+    """Return a node's key and value caches.
+
+    The vendor's Attention is skipped, as it packs both in one tensor.
+    """
     positions = () if node.op == "Attention" and node.domain else _CACHES.get(node.op, ())
     return [node.inputs[i] for i in positions if i < len(node.inputs) and node.inputs[i]]
 

@@ -18,7 +18,7 @@ _KINDS = {code: kind for kind, code in OPCODES.items()}
 
 
 class _Foreign(Exception):
-    """The file holds something that our nodes would not say."""
+    """The file holds something that our nodes cannot express."""
 
 
 def read_tflite(data: bytes) -> Graph:
@@ -71,7 +71,7 @@ class _Reader:
         return self.graph.Tensors(index)
 
     def name(self, index: int) -> str:
-        """TFLite's names may be empty or repeated, and a node's may not."""
+        """Return a unique name for a tensor. TFLite's own names may be empty or repeated."""
         if index not in self.names:
             name = (self.tensor(index).Name() or b"").decode("utf-8", "replace") or f"tensor{index}"
             while name in self.taken:
@@ -158,7 +158,10 @@ class _Reader:
         return self.name(index)
 
     def options(self, operator: Any, name: str) -> Any:
-        """None if there are none. The operator then runs with zeros, not with the schema's defaults."""
+        """Return an operator's options, or None.
+
+        Without options it runs with zeros, not the schema's defaults.
+        """
         stored = operator.BuiltinOptions()
         if stored is None or operator.BuiltinOptionsType() != getattr(self.schema.BuiltinOptions, name):
             return None
@@ -214,5 +217,5 @@ class _Reader:
 
 
 def _list(vector: Any) -> list[int]:
-    """The schema gives 0 for a vector that is absent."""
+    """Convert a vector to a list. The schema's accessors return 0 for a vector that is absent."""
     return list(vector.tolist()) if isinstance(vector, np.ndarray) else []

@@ -13,9 +13,9 @@ _ALIGNMENT = 16
 
 class Piece(NamedTuple):
     data: bytes
-    """A multiple of the strictest alignment long, so that pieces can follow each other."""
+    """The bytes, padded to a multiple of the strictest alignment so that pieces can follow each other."""
     entry: int
-    """Where in it a reference points."""
+    """The offset in `data` at which a reference to the piece points."""
 
 
 Scalar = tuple[str, int | float]

@@ -21,7 +21,10 @@ MODEL = "TfliteModel"
 """A whole file that we cannot judge. Its attribute `model` holds the bytes."""
 
 FROM_ONNX = {"Div": ("float32", "int32"), "Mod": ("int8", "int16", "int32", "int64")}
-"""TFLite divides narrower integers as quantised ones, and has only the Mod with the divisor's sign."""
+"""The ONNX operators that TFLite can run, with their dtypes.
+
+TFLite divides narrower integers as quantised ones, and has only the Mod with the divisor's sign.
+"""
 QUANTISED = ("uint8", "int8", "int16")
 FUSED_LIMITS = {
     "NONE": (-math.inf, math.inf),
@@ -98,7 +101,7 @@ def in_use(op: str, inputs: Sequence[T | None]) -> dict[str, T]:
 
 
 class LstmState(NamedTuple):
-    """An LSTM's state is a variable tensor, which a file cannot give a value. Tensors go by index."""
+    """An LSTM's state. It is a variable tensor, to which a file cannot give a value. Tensors are indices."""
 
     variable: int
     initial: int
@@ -108,7 +111,7 @@ class LstmState(NamedTuple):
 
 
 class Notes(NamedTuple):
-    """What it takes to run one of our files, kept in its description."""
+    """What is needed to run a `.tflite` file that we wrote. It is kept in the file's description."""
 
     states: Sequence[LstmState] = ()
     ieee: Sequence[int] = ()
@@ -119,7 +122,7 @@ class Notes(NamedTuple):
 
 
 def read_notes(model: bytes) -> Notes:
-    """Our files have their description at the front. Other people's files give empty notes."""
+    """Read the notes from the description at the front of our files. Other files give empty notes."""
     found = re.search(rb"onnxfuzz 1 (\[[-\d\[\],]*\])\0", model[:4096])
     if found is None:
         return Notes()

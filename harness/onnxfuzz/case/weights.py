@@ -19,9 +19,9 @@ from onnxfuzz.case.model import Array, DType, Shape
 from onnxfuzz.errors import BadInput
 
 LARGE_FILE = 4 << 20
-"""A smaller file is copied, so it may be rewritten while its case is in use."""
+"""A file smaller than this is copied and not mapped, so it may be rewritten while its case is in use."""
 LARGE_TENSOR = 64 << 10
-"""A smaller tensor is copied: shape inference reads the values of no external one."""
+"""A tensor smaller than this is copied, because shape inference cannot read external values."""
 
 # Numbers of the fields that lead from a model to the bytes of an initializer.
 _MODEL_GRAPH, _GRAPH_INITIALIZER, _TENSOR_RAW_DATA = 7, 5, 9
@@ -30,14 +30,14 @@ _MAX_FIELDS = 1 << 20
 
 
 class Skeleton(bytes):
-    """See the module's docstring."""
+    """A serialised model whose large constants are external data. See the module's docstring."""
 
 
 class Extent(NamedTuple):
     """Where a tensor's bytes lie."""
 
     path: Path
-    """With no link in it."""
+    """The resolved path, with no symbolic link in it."""
     offset: int
     length: int
 
@@ -62,7 +62,9 @@ class MappedFile(mmap.mmap):
 
 
 def mapped_from(value: Array) -> Extent | None:
-    """None unless the array is a large, unbroken stretch of a mapped file."""
+    """Return where the array lies in its file, or None unless it is a large, contiguous part of a mapped
+    file.
+    """
     if value.nbytes < LARGE_TENSOR or not value.flags.c_contiguous:
         return None
     owner: object = value
@@ -116,9 +118,9 @@ def whole(data: bytes) -> bytes:
 
 
 def without_weights(file: MappedFile) -> tuple[bytes, dict[int, Extent]]:
-    """A binary model less the bytes of its large initializers, and where those lie, by their position.
+    """Return a binary model without its large initializers' data, and where that data lies, by initializer.
 
-    Protobuf's own parser would copy them all. Raises ValueError for a file that is no protobuf message.
+    Protobuf's own parser would copy it all. Raise ValueError for a file that is not a protobuf message.
     """
     extents: dict[int, Extent] = {}
     count = 0
@@ -149,7 +151,7 @@ def _copied(file: MappedFile, start: int, end: int) -> bytes:
 
 
 def _fields(file: MappedFile, at: int, end: int) -> Iterator[tuple[int, int, int, int]]:
-    """Each field that has a length: its number, and where it begins, where its content does, and its end."""
+    """Yield each length-delimited field as its number, its start, the start of its content, and its end."""
     for _ in range(_MAX_FIELDS):
         if at == end:
             return

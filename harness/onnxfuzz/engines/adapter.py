@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from onnxfuzz.engines.trades import Trades
 
 Runner = Callable[[Sequence[Array]], Sequence[Array]]
-"""A loaded model: feeds by position in, outputs by position out."""
+"""A loaded model. It takes the feeds in the order of the inputs, and returns the outputs in order."""
 
 
 DTYPES = frozenset(
@@ -47,14 +47,14 @@ class Unsupported(Exception):
 
 
 FILE = b"\1"
-"""Comes before a path, where `Adapter.load` is given a file. No protobuf message begins so."""
+"""The prefix that marks a path given to `Adapter.load`. No protobuf message starts with this byte."""
 
 
 START_VARIABLE = "ONNXFUZZ_START_SECONDS"
 
 
 def start_seconds() -> int:
-    """How long a runtime may take to start."""
+    """Return how many seconds a runtime may take to start."""
     given = os.environ.get(START_VARIABLE, "30")
     if not given.isdecimal():
         raise BadInput(f"{START_VARIABLE} must be a number of seconds, not {given!r}")
@@ -66,7 +66,7 @@ def path_or_bytes(model: bytes) -> str | bytes:
 
 
 def beside_script(case: Case) -> list[str]:
-    """A reproducer's line that makes `model` a path, if the runtime has to read external data itself."""
+    """Return a reproducer's line that makes `model` a path, if the runtime must read external data."""
     origin = case.graph.origin
     return (
         ['model = str(here / "model.onnx")  # with its external data'] if origin and origin.locations else []
@@ -74,7 +74,7 @@ def beside_script(case: Case) -> list[str]:
 
 
 def repeated(statements: str, case: Case) -> str:
-    """A reproducer's lines that run `feeds`: those in `earlier` first, then as often as the options say."""
+    """Return a reproducer's lines that run the `earlier` feeds, then run `feeds` `options.runs` times."""
     lines = []
     if case.earlier:
         lines += ["last = feeds", "for feeds in earlier:  # the same session runs these first", "    try:"]
@@ -92,10 +92,10 @@ def named_sizes(declared: Iterable[Sequence[Any] | None], feeds: Iterable[Any]) 
 
 @dataclass(frozen=True)
 class Support:
-    """What an engine claims, so that the generator spends little on the rest. It never decides a verdict."""
+    """What an engine claims to support. It guides the generator, and never decides a verdict."""
 
     ops: Mapping[str, frozenset[str]] | None = None
-    """An operator's key to the names of the dtypes of its first data operand. None claims all of ONNX."""
+    """Maps an operator's key to the dtype names of its first data operand. None claims all of ONNX."""
     opsets: range = range(13, 22)
     threads: bool = False
     optimiser: bool = False
@@ -106,17 +106,17 @@ class Support:
     functions: bool = False
     """Whether it runs the functions that a model defines."""
     slow_load: bool = False
-    """Loading compiles, so each model is given many more feeds."""
+    """Whether loading compiles the model. Each model is then given many more feeds."""
     dtypes: frozenset[str] = DTYPES
     """The dtypes of every operator, when `ops` is None."""
     intermediates: bool = True
-    """Whether its results are one computation's, so that each step can be judged from the one before."""
+    """Whether all outputs come from one computation, so that each node can be judged from the one before."""
     lossy: bool = False
-    """Whether its defaults hold rewrites that give up accuracy, which `Options.lossy` leaves on."""
+    """Whether its defaults include rewrites that lose accuracy, which `Options.lossy` leaves on."""
     settings: tuple[str, ...] = ()
-    """What `Options.settings` may hold without changing a result. Of two with one name, the last counts."""
+    """The values of `Options.settings` that must not change a result. If a name repeats, the last wins."""
     lossy_settings: tuple[str, ...] = ()
-    """Further ones, which give up accuracy by design."""
+    """The values of `Options.settings` that lose accuracy by design."""
     uses: tuple[str, ...] = ()
     """The ways of using a session, from `case/uses.py`, that `Options.settings` may hold too."""
     passes: tuple[str, ...] = ()
@@ -143,7 +143,7 @@ class Adapter(ABC):
     extra: ClassVar[str] = ""
     """The extra of onnxfuzz that installs the runtime."""
     model_file: ClassVar[str] = "model.onnx"
-    """The name that a finding gives to the result of `lower`."""
+    """The file name under which a finding stores the result of `lower`."""
     profiles: ClassVar[tuple[str, ...]] = ()
     """The names of the files in `profiles/` that hold the runtime's limits (docs/profiles.md)."""
     reads_files: ClassVar[bool] = False
@@ -151,11 +151,11 @@ class Adapter(ABC):
     timeout: ClassVar[float] = 5.0
     """The seconds that one load or one run may take."""
     cpuid_readers: ClassVar[tuple[str, ...]] = ()
-    """Globs, from a folder of `sys.path`, of the libraries that pick their kernels by `cpuid`."""
+    """Globs, relative to a folder of `sys.path`, of the libraries that pick their kernels by `cpuid`."""
     runs_on_arm: ClassVar[bool] = False
     """Whether `--cpu neon` and `--cpu sve` can run the aarch64 wheel of `distribution`."""
     warms_up: ClassVar[bool] = False
-    """Whether the parent runs a trivial model before it forks. Not for a runtime that starts threads then."""
+    """Whether the parent runs a trivial model before it forks. Keep it off if that would start threads."""
     falls_back: ClassVar[bool] = False
     """Whether it hands the nodes that it lacks to another implementation. `placement` then says which."""
 
@@ -163,7 +163,7 @@ class Adapter(ABC):
         self.argument = argument
         """What follows the colon in the engine's name."""
         self.asan = False
-        """Whether the worker runs under AddressSanitizer's runtime, from which memory pools hide overruns."""
+        """Whether the worker runs under AddressSanitizer. Memory pools would then hide overruns."""
         self.prepared = ""
         """What `prepare` returned."""
         self.accuracy: Sequence[Accuracy] = ()
@@ -171,23 +171,23 @@ class Adapter(ABC):
         self.enter: Callable[[str], None] = lambda phase: None
         """`load` calls this with "import" or "compile" to name the phase that a failure belongs to."""
         self.crashed_child: Callable[[], int] = lambda: 0
-        """In a worker: the signal with which a child has crashed, or 0. The first call starts to watch."""
+        """In a worker, returns the signal that crashed a child, or 0. The first call starts the watching."""
 
-    # In the fuzzer's process.
+    # These methods run in the fuzzer's process.
 
     def prepare(self) -> str:
-        """Work to do before the worker starts, such as compiling. It may raise `BadInput`."""
+        """Do any work that must precede the worker's start, such as compiling. It may raise `BadInput`."""
         return ""
 
     def close(self) -> None:  # noqa: B027
         """Remove what `prepare` made. The workers have ended."""
 
     def device(self) -> str:
-        """What the runtime computes on, if that is not plainly the processor. Called after `prepare`."""
+        """Name the device that the runtime computes on, unless it is the CPU. Called after `prepare`."""
         return ""
 
     def companions(self, release: str) -> list[str]:
-        """What to install beside a release of `distribution`, as requirements."""
+        """Return the pip requirements to install beside a release of `distribution`."""
         return ["numpy"]
 
     def environment(self) -> dict[str, str]:
@@ -195,12 +195,12 @@ class Adapter(ABC):
         return {}
 
     def lower(self, graph: Graph) -> bytes:
-        """The model in the runtime's own format."""
+        """Serialise the model in the runtime's own format."""
         from onnxfuzz.case.codec import model_bytes
 
         try:
             return model_bytes(graph)
-        except BadInput as error:  # It is too large for one message.
+        except BadInput as error:  # The model is too large for one protobuf message.
             raise Unsupported(str(error)) from None
 
     def as_default(self, options: Options) -> Options:
@@ -218,11 +218,11 @@ class Adapter(ABC):
         return ""
 
     def results(self, returned: Returned, case: Case) -> Outcome:
-        """The outcome, where what the worker gives is not yet the case's outputs."""
+        """Convert what the worker returned into the outcome, if it is not yet the case's outputs."""
         return returned
 
     def for_worker(self, graph: Graph) -> bytes:
-        """What `load` is given, if that can be less than the whole model."""
+        """Return the bytes to pass to `load`. An adapter may send less than the whole model."""
         return self.lower(graph)
 
     def model_file_for(self, graph: Graph, options: Options) -> Path | None:
@@ -230,7 +230,7 @@ class Adapter(ABC):
         return None
 
     def at_level(self, imports: str, options: Options) -> str:
-        """A reproducer's imports, after the lines that hide the instruction sets newer than `options.cpu`."""
+        """Prefix a reproducer's imports with lines that hide instruction sets newer than `options.cpu`."""
         from onnxfuzz.native import cpuid, hwcap
 
         if options.cpu in hwcap.KEPT:
@@ -239,21 +239,21 @@ class Adapter(ABC):
 
     @abstractmethod
     def reproducer(self, case: Case) -> tuple[str, str]:
-        """Source text for `repro.py`: its import lines, and the lines that run the case.
+        """Return source text for `repro.py`: its import lines, and the lines that run the case.
 
-        The latter find `model` (the bytes of `model_file`) and `feeds` (a dict of arrays, in the order of the
-        inputs), and leave a list of arrays in `outputs`. `repeated` finds a list of such dicts, `earlier`.
-        Any text from the case goes in through `repr`.
+        The latter can use `model` (the bytes of `model_file`) and `feeds` (a dict of arrays, in the order of
+        the inputs), and must leave a list of arrays in `outputs`. The lines from `repeated` also use
+        `earlier`, a list of such dicts. Any text from the case must go in through `repr`.
         """
 
-    # In the worker.
+    # These methods run in the worker.
 
     @abstractmethod
     def start(self) -> str:
         """Import the runtime and return its version. Runs once, in the parent that forks the workers."""
 
     def forked(self) -> None:  # noqa: B027
-        """Work that each new worker does before its first case, and that no case's time limit covers."""
+        """Prepare a newly forked worker for its first case. No case's time limit covers this."""
 
     def support(self) -> Support:
         return Support()
@@ -271,7 +271,7 @@ class Adapter(ABC):
         return None
 
     def watch_operands(self, log: memoryview | None) -> None:  # noqa: B027
-        """A runtime with `counters` logs its comparisons and divisions there, until it is given None."""
+        """Start logging comparisons and divisions to `log`, or stop if it is None. It needs `counters`."""
 
     @abstractmethod
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
@@ -286,7 +286,7 @@ class Adapter(ABC):
         raise Unsupported("the runtime does not say where its nodes run")
 
     def fired(self, model: bytes, options: Options, sizes: Mapping[str, int]) -> list[str]:
-        """Those of `optimisers` that report a change to this model, whose feeds have these `named_sizes`."""
+        """Return those of `optimisers` that report a change to this model. `sizes` are its `named_sizes`."""
         return []
 
     def optimisers(self) -> list[str]:

@@ -56,7 +56,7 @@ class _Runs(NamedTuple):
 
 
 class Engine:
-    """The constructor starts the workers' parent and returns at once. The first use waits for it."""
+    """A runtime in worker processes. The constructor starts them, and the first use waits for the start."""
 
     def __init__(
         self,
@@ -68,7 +68,7 @@ class Engine:
         baseline_of: str = "",
         emulates: Collection[str] = ARM_LEVELS,
     ) -> None:
-        """`baseline_of` names an engine whose user's profiles hold for this one too.
+        """If `baseline_of` names an engine, the user's profiles for that engine apply to this one too.
 
         A case whose level needs the Arm emulator is unsupported, unless that level is in `emulates`.
         """
@@ -84,7 +84,8 @@ class Engine:
         self.suspects: list[Case] = []
         """Cases that returned, but killed their worker when their model was freed to make room for the next.
 
-        After `refresh`, `run` frees the model before it answers, so there such a case dies itself.
+        After `refresh`, `run` frees the model before it answers, so the crash is attributed to the right
+        case.
         """
         adapter.asan = asan
         adapter.prepared = adapter.prepare()
@@ -144,7 +145,7 @@ class Engine:
         return (*cpuid.levels(), *hwcap.levels(), *self._emulated) if self.adapter.cpuid_readers else ()
 
     def require_cpu(self, level: str) -> None:
-        """Refuse a level that cannot be had, and install the emulator for one that needs it."""
+        """Raise `BadInput` if the level is not available, and install the emulator if the level needs it."""
         if emulated(level) and level not in self._emulated:
             try:
                 self.supervisor.python_at(level)
@@ -167,9 +168,9 @@ class Engine:
         return outcome
 
     def loadable(self, case: Case) -> Case:
-        """For comparing releases: the case as our own model, if the user's file is `unsupported` here.
+        """Return the case, re-serialised by us if this release calls the user's own file unsupported.
 
-        Ours is given an IR version that an old release accepts.
+        This is for comparing releases: our serialisation has an IR version that an old release accepts.
         """
         if case.graph.origin is None:
             return case
@@ -185,14 +186,17 @@ class Engine:
         stacks: Sequence[Array],
         earlier: tuple[tuple[Array, ...], ...] = (),
     ) -> Batch:
-        """One load and `count` runs. `stacks` holds, per input, all its feeds along a first axis."""
+        """Load the model once and run it `count` times.
+
+        `stacks` has each input's feeds along a first axis.
+        """
         return self._run(_Runs(graph, options, count, stacks, earlier))
 
     def watch(self, case: Case, blocks: Array | None = None) -> Batch:
-        """Load and run a case, and give the first few `operands` of integer divisions, even if it dies.
+        """Run a case and log the first few `operands` of its integer divisions, even if it dies.
 
-        With `blocks` these are the divisions there, and the comparisons that could lead to a block not yet
-        reached. Compiled kernels give all of both. It needs coverage.
+        With `blocks`, log the divisions in those blocks, and the comparisons that could lead to a block not
+        yet reached. Compiled kernels log all divisions and comparisons. The engine must have coverage on.
         """
         coverage = self.coverage
         sites = coverage.sites(blocks) if coverage is not None and self.supervisor.armed else None
@@ -201,9 +205,9 @@ class Engine:
         return batch
 
     def surviving(self, case: Case) -> frozenset[str] | None:
-        """The names of the tensors that the optimiser leaves in the graph. None if the engine cannot tell.
+        """Return the names of the tensors that survive optimisation, or None if the engine cannot tell.
 
-        Making only these further outputs keeps every fusion on.
+        Adding only these tensors as outputs does not prevent any fusion.
         """
         if type(self.adapter).save_optimised is Adapter.save_optimised:
             return None
@@ -216,7 +220,7 @@ class Engine:
         return frozenset(written.intersection(name for node in left.node for name in node.output))
 
     def placement(self, case: Case) -> Placement:
-        """Where the case's nodes run. It takes a load, unless the case is the last one asked about."""
+        """Return where the case's nodes run. This loads the model, unless it was the last one asked about."""
         if not self.adapter.falls_back:
             return ALL_ITS_OWN
         graph, last = case.graph, self._placed
@@ -227,7 +231,7 @@ class Engine:
         return last[2]
 
     def fired(self, case: Case) -> list[str]:
-        """The optimisers that report a change to the case's model. Logging reaches code of its own."""
+        """Return the optimisers that report a change to the case's model. The logging adds coverage."""
         reply = self._ask("fired", case, named_sizes((port.shape for port in case.graph.inputs), case.feeds))
         return reply[1] if reply[0] == "answer" else []
 
@@ -237,7 +241,7 @@ class Engine:
         self.supervisor.end_worker()
 
     def self_test(self) -> None:
-        """Prove that a crash is seen."""
+        """Crash a worker on purpose, and raise `HarnessError` if the crash is not seen."""
         supervisor = self.supervisor
         supervisor.ready()
         supervisor.have_worker()
@@ -272,7 +276,8 @@ class Engine:
         kind = reply[0]
         if kind in _NO_ANSWER:
             phase = process.status[STATUS_PHASE]
-            if had_worker and phase in (wire.IDLE, wire.RELEASE):  # It never began on this case.
+            # The worker failed before it began on this case, so run the case again.
+            if had_worker and phase in (wire.IDLE, wire.RELEASE):
                 if last is not None and phase == wire.RELEASE:
                     self.suspects[:] = map(last.case, range(last.number))
                 return self._run(runs, timeout, release, sites)
@@ -295,7 +300,7 @@ class Engine:
         return Batch(stacked, outcomes, *coverage.take_news(count))
 
     def _have_worker(self, options: Options) -> bool:
-        """See that a worker of the right level is there, and say whether it was before."""
+        """Make sure that there is a worker at the case's CPU level. Return whether it already existed."""
         supervisor, level = self.supervisor, options.cpu if self.adapter.cpuid_readers else ""
         if level != supervisor.level:
             if emulated(level):
@@ -368,7 +373,7 @@ class Engine:
 
 
 def small_case() -> Case:
-    """A division that any runtime can do."""
+    """Return a case of one Div, which any runtime can run."""
     feeds = np.array([6, 1], np.float32), np.array([2, 4], np.float32)
     a, b, y = (Port(name, feeds[0].dtype, (2,)) for name in "aby")
     return Case(Graph((Node("Div", ("a", "b"), ("y",), {}),), (a, b), {}, (y,), 13), feeds)

@@ -1,4 +1,4 @@
-"""onnxruntime, with its CPU provider. `ort_providers` puts another one before it."""
+"""onnxruntime with its CPU provider. `ort_providers` adds the other providers."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 CPU = "CPUExecutionProvider"
 _MAPPED = b"\0"
-"""Comes before a model that gives its weights as paths from the root. No protobuf message begins so."""
+"""The prefix that marks a model whose weights are paths from the root. No protobuf message starts so."""
 
 _LAYOUT_OPTIMISERS = ("NchwcTransformer", "NhwcTransformer")
 _SMALL_TYPE = re.compile(r"tensor\((bfloat16|float[48]e\w+|u?int[24])\)")
@@ -154,7 +154,7 @@ class OnnxRuntime(Adapter):
         )
 
     def optimisers(self) -> list[str]:
-        """With those that only a setting, or `lossy`, turns on."""
+        """Return all optimisers, including those that only a setting or `lossy` turns on."""
         everything = Options(lossy=True, settings=(*ort_settings.LOSSY, ort_settings.MATMUL_NBITS_FUSION))
         return [*ort_claims.REWRITE_RULES, *self._transformers(ort_claims.SMALL_MODEL, everything, {})]
 
@@ -204,7 +204,7 @@ class OnnxRuntime(Adapter):
         return self._runner(session._sess, inputs)
 
     def _with_fixed_dimensions(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
-        """A session for each set of sizes."""
+        """Return a runner that opens one session for each set of sizes that it is fed."""
         free = self._open(model, *self._configured(options._replace(optimise=False)))
         declared = {port.name: port.shape for port in free.inputs_meta}
 
@@ -220,7 +220,8 @@ class OnnxRuntime(Adapter):
     def _runner(self, session: Any, inputs: Sequence[str]) -> Runner:
         outputs = [(output.name, output.type) for output in session.outputs_meta]
         small = [name for name, kind in outputs if _SMALL_TYPE.fullmatch(kind)]
-        if small:  # As many as possible come from one run, since another may draw other random numbers.
+        # Fetch as many outputs as possible in one run, since another run may draw other random numbers.
+        if small:
             small = [name for name, kind in outputs if kind.startswith("tensor") and "string" not in kind]
         run, names = session.run, [name for name, _ in outputs]
         if any(not kind.startswith("tensor") for _, kind in outputs):
@@ -232,7 +233,10 @@ class OnnxRuntime(Adapter):
         )
 
     def save_optimised(self, model: bytes, options: Options, path: str) -> None:
-        """Without the changes of layout, which rename tensors and go on working when one is exposed."""
+        """Save the optimised model, with the layout optimisers off.
+
+        They rename tensors, and they still apply when a tensor is made an output.
+        """
         settings, disabled = self._configured(options)
         settings.optimized_model_filepath = path
         os.symlink(os.devnull, os.path.join(os.path.dirname(path), "weights"))
@@ -245,7 +249,10 @@ class OnnxRuntime(Adapter):
     def _run_small(
         self, session: Any, run: Any, feeds: dict[str, Any], names: list[str], small: list[str]
     ) -> list[Any]:
-        """Only `run` passes strings and sequences, and only `run_with_ort_values` returns small dtypes."""
+        """Run a model that has small dtypes, splitting its outputs between two APIs.
+
+        Only `run` passes strings and sequences, and only `run_with_ort_values` returns small dtypes.
+        """
         if not hasattr(self._core.OrtValue, "ortvalue_from_shape_and_onnx_type"):
             raise Unsupported("this release's Python API passes only NumPy's own dtypes")
         values = {name: ort_values.to_ort(self._ort, x) for name, x in feeds.items()}
@@ -264,11 +271,14 @@ class OnnxRuntime(Adapter):
         return [results[name] for name in names]
 
     def _open(self, model: bytes, settings: Any, disabled: set[str]) -> Any:
-        """The session under `InferenceSession`, which would cost time and fall back to the CPU on errors."""
+        """Open the native session directly.
+
+        The Python wrapper is slower, and falls back to the CPU on errors.
+        """
         if model.startswith(_MAPPED):
             settings.add_session_config_entry("session.model_external_initializers_file_folder_path", "/")
             folder = os.getcwd()
-            os.chdir("/")  # Older releases look here instead.
+            os.chdir("/")  # Older releases resolve the paths from the working folder.
             try:
                 return self._open(model[1:], settings, disabled)
             finally:
@@ -280,7 +290,7 @@ class OnnxRuntime(Adapter):
             newest = re.search(r"max supported IR version: (\d+)", str(error))
             if newest is None or is_file:
                 raise
-            # Of two values of a field the last one counts, and field 1 is the IR version.
+            # Lower the IR version by appending field 1 again, since protobuf keeps the last value.
             session = self._core.InferenceSession(
                 settings, model + bytes([0x08, int(newest[1])]), False, False
             )
@@ -313,6 +323,6 @@ class OnnxRuntime(Adapter):
 
 
 def _with_containers(run: Any, kinds: dict[str, str], names: list[str], *arguments: Any) -> list[Any]:
-    """The session knows the type of an output that the model does not declare."""
+    """Run the session and convert container outputs, using the session's types as the model may lack them."""
     results = zip(names, run(names, *arguments), strict=True)
     return [containers.from_python(value, containers.spelled(kinds[name])) for name, value in results]

@@ -31,11 +31,11 @@ _FIELDS = {
 """The settings that are fields of the JavaScript API's options. A name with a dot goes in `extra`."""
 _NOT_OFFERED = ("execution_order=PRIORITY_BASED", ort_settings.FIXED_DIMENSIONS, *USES)
 _NOT_PASSED = ("bfloat16", "float8", "float6", "float4", "int2", "uint2", "complex")
-"""The beginnings of the names of the dtypes that the JavaScript API has no tensors of."""
+"""Prefixes of the dtype names for which the JavaScript API has no tensors."""
 
 
 class OnnxRuntimeWeb(Exec):
-    """Its `argument` is the release after `==`."""
+    """The adapter for onnxruntime-web. Its `argument` is the release after `==`."""
 
     name = "onnxruntime-web"
     profiles = ("onnxruntime-web", "onnxruntime", "onnxruntime-kernels")
@@ -95,7 +95,7 @@ class OnnxRuntimeWeb(Exec):
 
 
 def session_options(options: Options) -> dict[str, Any]:
-    """The second argument of `InferenceSession.create`."""
+    """Return the second argument of `InferenceSession.create` for these options."""
     if missing := [setting for setting in options.settings if setting in _NOT_OFFERED]:
         raise Unsupported(f"onnxfuzz does not set the session option {missing[0]!r} in JavaScript")
     fields: dict[str, Any] = {}

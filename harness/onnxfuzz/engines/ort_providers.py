@@ -26,7 +26,7 @@ FULL_PRECISION = {
     "cuda": {"use_tf32": "0"},
     "openvino": {"load_config": '{"CPU": {"DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}}'},
 }
-"""By a word in a provider's name, the options that keep it from rounding float32 operands."""
+"""Maps a word in a provider's name to the options that stop it from rounding float32 operands."""
 _RECORD = "session.record_ep_graph_assignment_info"
 _COPIES = ("MemcpyFromHost", "MemcpyToHost")
 
@@ -78,7 +78,7 @@ class BuiltIn(OnnxRuntime):
         return version
 
     def _find(self) -> None:
-        """In the workers' parent: see that the provider is there, without starting it."""
+        """Check that the provider is available, without starting it. This runs in the workers' parent."""
         available = self._ort.get_available_providers()
         if self.provider not in available:
             raise EngineBroken(
@@ -100,7 +100,7 @@ class BuiltIn(OnnxRuntime):
     def forked(self) -> None:
         try:
             self._register()
-            # A provider may close its device with its last session, so this one stays.
+            # A provider may close its device with its last session, so this session is kept open.
             self._first = self._open(ort_claims.SMALL_MODEL, *self._configured(Options()))
         except EngineBroken:
             raise
@@ -108,7 +108,7 @@ class BuiltIn(OnnxRuntime):
             raise EngineBroken(f"{self.provider} did not start: {error}") from None
 
     def _register(self) -> None:
-        """In a worker: what comes before its first session."""
+        """Register the provider. This runs in each worker, before its first session."""
 
     def _kernel_providers(self) -> list[str]:
         return [self.provider]
@@ -122,14 +122,17 @@ class BuiltIn(OnnxRuntime):
         try:
             session.initialize_session(*self._listed(), disabled)
         except Exception:
-            if self._all_fell_back(session):  # Then it is a kernel of the CPU provider that refuses.
+            if self._all_fell_back(session):  # The error then comes from a kernel of the CPU provider.
                 raise Unsupported(ALL_ON_THE_CPU) from None
             raise
         if self.provider not in session.get_providers():
             raise EngineBroken(f"{self.provider} did not start, and onnxruntime would use the CPU instead")
 
     def _all_fell_back(self, session: Any) -> bool:
-        """Of a session that failed to load, perhaps before its nodes were handed out."""
+        """Whether a session that failed to load had given every node to the CPU.
+
+        False if none was assigned.
+        """
         with suppress(Exception):
             own, others = self._placed(session)
             return bool(others) and not own
@@ -165,7 +168,7 @@ class Plugin(BuiltIn):
         return self.argument
 
     def companions(self, release: str) -> list[str]:
-        """A module's name comes from the command line or a stored finding, so it is never installed."""
+        """Refuse to install the plugin, because its name comes from the command line or a stored finding."""
         raise BadInput(f"install {self.module} beside that release yourself, and name its Python with @")
 
     def session_source(self, arguments: str) -> list[str]:
@@ -182,10 +185,10 @@ class Plugin(BuiltIn):
     def _find(self) -> None:
         plugin = importlib.import_module(self.module)
         self.provider, self._library = plugin.get_ep_name(), plugin.get_library_path()
-        ctypes.CDLL(self._library)  # Breakpoints are set in the parent.
+        ctypes.CDLL(self._library)  # Load the library now, because breakpoints are set in the parent.
 
     def libraries(self) -> list[str]:
-        """The plugin's alone: a block of the CPU provider's is no progress here."""
+        """Take coverage from the plugin only. Reaching the CPU provider's code is no progress here."""
         return [self._library]
 
     def _register(self) -> None:
@@ -195,7 +198,7 @@ class Plugin(BuiltIn):
             raise EngineBroken(f"{self.provider} did not start: it finds no device on this machine")
 
     def _kernel_providers(self) -> list[str]:
-        """A plugin does not list its kernels."""
+        """Claim the CPU provider's kernels, because a plugin does not list its own."""
         return [CPU]
 
     def _configured(self, options: Options, sizes: Mapping[str, int] | None = None) -> tuple[Any, set[str]]:

@@ -56,7 +56,7 @@ _LOSSLESS = {
     NO_INT8_BLOCKS: "by default, MatMulNBits rounds its input to int8",
     NO_MERGING: "by default, two quantisations in a row are merged",
 }
-"""Its defaults trade the accuracy of quantised models for speed. These ask it not to."""
+"""onnxruntime's defaults trade the accuracy of quantised models for speed. These settings turn that off."""
 INEXACT_OPTIMISER = "WeightBiasQuantization"
 _QUANTISED = re.compile(r"[Qq]uantize|Integer|NBits|^Q[A-Z]")
 
@@ -79,7 +79,7 @@ class Setting(NamedTuple):
 
 
 def plainest(case: Case) -> Options:
-    """For a reproducer: the default rewrites stay on, if there is nothing quantised for them to lose."""
+    """Return the options for a reproducer. The default rewrites stay on if nothing is quantised."""
     quantised = any(_QUANTISED.search(op) for op in case.graph.ops)
     return case.options if quantised else case.options._replace(lossy=True)
 
@@ -100,5 +100,5 @@ def settings_of(options: Options) -> list[Setting]:
 
 
 def disabled_by(options: Options) -> list[str]:
-    """What to pass as `disabled_optimizers`."""
+    """Return the names to pass as `disabled_optimizers`."""
     return [*ort_claims.own_names(options.disabled), *([] if options.lossy else [INEXACT_OPTIMISER])]

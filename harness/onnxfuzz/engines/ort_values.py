@@ -26,7 +26,7 @@ SMALL_DTYPES = {
     "uint2": (25, 2),
     "int2": (26, 2),
 }
-"""By ml_dtypes' name: ONNX's number for the type, and its bits."""
+"""Maps the name in ml_dtypes to ONNX's number for the type and its width in bits."""
 
 
 def to_ort(ort: Any, x: Any) -> Any:
@@ -58,7 +58,7 @@ def from_ort(value: Any) -> Any:
 
 
 def source() -> str:
-    """The table and the two functions, for a script."""
+    """Return the source of `SMALL_DTYPES`, `to_ort` and `from_ort`, for a script."""
     functions = (inspect.getsource(f).replace(": Any", "").replace(" -> Any", "") for f in (to_ort, from_ort))
     table = "\n    ".join(textwrap.wrap(repr(SMALL_DTYPES), 100))
     return "\n".join([f"SMALL_DTYPES = {table}  # ONNX's number, and bits", "", *functions])

@@ -1,4 +1,4 @@
-"""Why a worker died, from its exit, the record that `traps.c` left, and its last words."""
+"""Working out why a worker died, from its exit status, the record that `traps.c` left, and its stderr."""
 
 import dataclasses
 import re
@@ -51,11 +51,14 @@ def signal_name(number: int) -> str:
 
 
 def examine(ending: int, phase: str, record: bytes, stderr: str) -> Crash:
-    """`ending` is the exit status, or minus the signal. `record` is all zeros if no handler ran."""
+    """Describe a worker's death as a `Crash`.
+
+    `ending` is the exit status, or minus the signal. `record` is all zeros if no signal handler ran.
+    """
     if any(record[:4]):
         crash = _from_record(record, phase)
     elif ending < 0:
-        # Only the signal is known, as of another program. So a bad access may be a security matter.
+        # Only the signal is known, as for an external program, so treat any bad access as a memory error.
         name = signal_name(-ending)
         division = "integer-division" if name == "SIGFPE" else ""
         crash = Crash(name, phase, division=division, memory_error=name in ("SIGSEGV", "SIGBUS"))
@@ -64,7 +67,7 @@ def examine(ending: int, phase: str, record: bytes, stderr: str) -> Crash:
     changes: dict[str, object] = {"stderr": _tail(stderr)}
     report = read_report(stderr, phase)
     if report is not None:
-        # Of a fault, a sanitizer knows the place in the source, and we know the cause.
+        # For a hardware fault, take the source location from the sanitizer and the cause from our record.
         ours = ("signal", "reason", "memory_error") if crash.instruction else ()
         changes |= {name: value for name, value in vars(report).items() if value and name not in ours}
     elif trap := _WASM_TRAP.search(stderr):
@@ -75,7 +78,10 @@ def examine(ending: int, phase: str, record: bytes, stderr: str) -> Crash:
 
 
 def _tail(stderr: str) -> str:
-    """Rust panics again when a panic cannot unwind, with a backtrace that would crowd that one out."""
+    """Return the end of stderr, or only the first panic if Rust panicked.
+
+    Rust panics again when a panic cannot unwind, and that backtrace would crowd out the first message.
+    """
     if panic := _PANIC.search(stderr):
         first = stderr[stderr.rfind("\n", 0, panic.start()) + 1 :]
         stderr = re.split(r"\n(?:note: run with|stack backtrace:|\s*thread .* panicked)", first)[0]
@@ -120,7 +126,7 @@ def _from_record(record: bytes, phase: str) -> Crash:
 
 
 def _from_trap(message: str) -> dict[str, object]:
-    """A trap of WebAssembly, in the terms of the same fault in native code where there is one."""
+    """Describe a WebAssembly trap in the terms of the same fault in native code, where there is one."""
     if re.search(r"(divide|remainder) by zero", message):
         return {"division": "zero-divisor"}
     if "divide result unrepresentable" in message:
@@ -153,7 +159,10 @@ def _from_last_words(stderr: str) -> dict[str, object]:
 
 
 def _place_in(stderr: str) -> Location | None:
-    """The place that the last words name. A warning that was logged before them names another."""
+    """Return the source location in a panic, assertion or uncaught exception.
+
+    Earlier warnings are ignored.
+    """
     if panic := _PANIC.search(stderr):
         file, _, line = panic[1].rpartition(":")
         return Location(shareable(file), int(line), "", PANIC)
@@ -164,7 +173,7 @@ def _place_in(stderr: str) -> Location | None:
 
 
 def normalise(message: str) -> str:
-    """A runtime's words without what varies between cases, builds and machines."""
+    """Return a runtime's message without the parts that vary between cases, builds and machines."""
     # A place in the source is often followed by the function's signature, whose template arguments vary.
     message = re.sub(r"\S+\.\w+:\d+ .*?::[\w~]+\([^()]*\)( const)?( \[with [^\]]*\])?", "", message)
     message = re.sub(r"\S*[/\\]\w\S*|\S+\.\w+:\d+\S*", "", message)
@@ -174,7 +183,7 @@ def normalise(message: str) -> str:
 
 
 def _disassemble(machine_code: bytes, offset: int) -> str:
-    """`machine_code` is all zeros if it could not be read, or is not x86-64 code."""
+    """Disassemble one instruction. `machine_code` is all zeros if it was unreadable or is not x86-64."""
     if not any(machine_code) or not x86_tools.installed(x86_tools.ICED):
         return ""
     from iced_x86 import Decoder, Formatter, FormatterSyntax

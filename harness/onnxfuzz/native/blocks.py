@@ -29,7 +29,7 @@ class Blocks(NamedTuple):
 
 
 def blocks_of(library: Path) -> Blocks:
-    """Raises `HarnessError` for a file that the method does not fit, or if there is no disassembler."""
+    """Return a library's blocks. Raise `HarnessError` for an unsuitable file or a missing disassembler."""
     x86_tools.require(x86_tools.ICED, "it")
     return Blocks(**elf.cached("blocks-2", library, lambda path: find_blocks(path)._asdict()))
 
@@ -39,7 +39,7 @@ def find_blocks(library: Path) -> Blocks:
     marks = _Marks(len(image))
     for start, end in functions:
         marks.decode(bytes(image[start:end]), start)
-    for _ in range(2):  # The second round finds what those of the first call.
+    for _ in range(2):  # The second round finds the routines that the first round's routines call.
         for start, end in _without_unwind_entry(image, functions, (marks.data | marks.called) - marks.read):
             marks.decode(bytes(image[start:end]), start)
             bisect.insort(functions, (start, end))
@@ -61,9 +61,10 @@ def find_blocks(library: Path) -> Blocks:
 def _without_unwind_entry(
     image: bytearray, functions: list[tuple[int, int]], entries: set[int]
 ) -> list[tuple[int, int]]:
-    """Vector kernels in assembly often have none. They lie between the others, and begin at `entries`.
+    """Find the routines that have no unwind entry, as vector kernels in assembly often do not.
 
-    Code also takes the address of a table, so what is there must decode, hold a loop, and end by returning.
+    They lie between the other functions, and begin at one of `entries`. An entry may also be the address of a
+    table, so a routine must decode, contain a loop, and end by returning.
     """
     found = []
     for entry, following in pairwise([*sorted(entries), len(image)]):
@@ -76,7 +77,7 @@ def _without_unwind_entry(
 
 
 def _routine_length(code: bytes) -> int:
-    """Up to the first return that nothing branches past. 0 unless that is a routine with a loop."""
+    """Return the length up to the first return that nothing branches past, or 0 if there is no loop."""
     from iced_x86 import Decoder, FlowControl
 
     furthest, loops = 0, False

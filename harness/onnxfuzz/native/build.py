@@ -36,7 +36,7 @@ _CHECKS = (
 )
 COMMON_FLAGS = ("-O1", "-gdwarf-4", "-fPIC", "-fno-inline", "-fno-omit-frame-pointer", "-UNDEBUG")
 SANITIZER_FLAGS = ("-fno-optimize-sibling-calls", "-Xclang", f"-fsanitize={_CHECKS}")
-"""zig's driver drops some of the checks without a word, so they go straight to the compiler."""
+"""zig's driver silently drops some of the checks, so they are passed straight to the compiler."""
 _FUZZING_FLAGS = (
     "-fsanitize-coverage=inline-8bit-counters,trace-cmp,trace-div",
     *("-Xclang", "-fsanitize-address-use-after-scope"),
@@ -52,7 +52,10 @@ class NoCompiler(HarnessError):
 
 
 def build(sources: Sequence[Path]) -> Path:
-    """The library of `sources`. It loads only into a process that has `sanitizer_runtime()` preloaded."""
+    """Build the library of `sources`.
+
+    It loads only into a process that has `sanitizer_runtime()` preloaded.
+    """
     compiler, flags = find_compiler(), user_flags()
     for source in sources:
         if source.suffix not in (".c", *_CXX_SUFFIXES):
@@ -122,7 +125,7 @@ def sanitizer_runtime() -> Path:
 
 
 def preloadable(library: Path) -> str:
-    """A name of `library` for LD_PRELOAD, which splits at spaces and colons and knows no quoting."""
+    """Return a path to `library` for LD_PRELOAD, which splits at spaces and colons and has no quoting."""
     if not re.search(r"[\s:]", str(library)):
         return str(library)
     link = cache_dir("native") / f"{hashlib.sha256(bytes(library)).hexdigest()[:12]}-{library.name}"
@@ -132,11 +135,11 @@ def preloadable(library: Path) -> str:
 
 
 def zig_commands(sources: Sequence[Path], home: str) -> tuple[list[str], list[str]]:
-    """How the zig in the folder `home` is told to compile these sources, and to link them.
+    """Return the arguments with which the zig in the folder `home` compiles these sources and links them.
 
-    Before its driver links, it spends a minute or more building its own support libraries. The sanitizer
-    runtime brings libc, libm, libgcc_s and libstdc++ with it, so the bare linker does, unless C++ has to be
-    compiled against zig's libc++.
+    zig's driver spends a minute or more building its own support libraries before it links. The sanitizer
+    runtime already loads libc, libm, libgcc_s and libstdc++, so the bare linker is enough, unless C++ has to
+    be compiled against zig's libc++.
     """
     bare = ["ld.lld", "--eh-frame-hdr"]
     if not any(source.suffix in _CXX_SUFFIXES for source in sources):
@@ -211,7 +214,7 @@ def _defined(path: Path) -> list[str]:
 
 
 def _line_table(library: Path) -> list[tuple[int, str, str]]:
-    """From each offset up to the next: the function, and "file:line" or "" for code without a source."""
+    """Return rows of (offset, function, "file:line"). Each holds up to the next, and "" means no source."""
     functions = sorted(
         (s["st_value"], s.name) for s in _symbols(library) if s["st_info"]["type"] == "STT_FUNC"
     )

@@ -22,7 +22,7 @@ SYMBOLS: dict[tuple[str, str], str] = {
     **{(DIV, name): f"onnxfuzz_quantised_div_{name}" for name in ("uint8", "int8", "int16")},
     ("LSTM", "float32"): "onnxfuzz_lstm_float32",
 }
-"""An operator and the dtype of its first operand, to the function."""
+"""Maps an operator and the dtype of its first operand to the C function's name."""
 
 # In the order of the header's enums.
 STATUSES = ("OK", "UNSUPPORTED", "INVALID", "ZERO_DIVISOR", "OVERFLOW", "NO_MEMORY")
@@ -91,7 +91,7 @@ class NativeCall(NamedTuple):
 def plan(
     nodes: Sequence[Node], given: Mapping[str, Spec], constants: Container[str]
 ) -> tuple[list[NativeCall], dict[str, Spec]]:
-    """The calls, and the dtype and shape of every tensor. Operands that do not fit raise ValueError."""
+    """Return the calls, and every tensor's dtype and shape. Raise ValueError for operands that do not fit."""
     specs = dict(given)
     calls = []
     for node in nodes:

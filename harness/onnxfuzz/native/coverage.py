@@ -16,12 +16,12 @@ NO_BLOCKS: Array = np.zeros(0, np.uint32)
 
 
 class Part(NamedTuple):
-    """A library, or else a set of inline counters or of Python lines."""
+    """One source of coverage: a library, a set of inline counters, or a set of Python lines."""
 
     name: str
     blocks: Blocks
     first: int
-    """The index of its first block among all."""
+    """The index of its first block in the numbering of all parts' blocks."""
     library: Path | None = None
 
     @property
@@ -55,7 +55,7 @@ class Coverage:
 
     @property
     def blocks(self) -> int:
-        """How many were reached so far, by the warm-up model too. The runtime's import does not count."""
+        """The number of blocks reached so far, including by the warm-up model but not by the import."""
         logged = self._hits.count[0]
         if logged != self._counted[0]:
             self._counted = logged, int(np.count_nonzero(self._hits.seen))
@@ -88,7 +88,7 @@ class Coverage:
         return np.flatnonzero(np.concatenate([part.blocks.kinds for part in self._parts]) & DIVISION)
 
     def owners(self, blocks: Array) -> list[str]:
-        """Per block, the kernel or optimiser that alone leads to it, or ""."""
+        """Return, for each block, the only kernel or optimiser that leads to it, or ""."""
         found = np.full(len(blocks), "", object)
         for part, library in self._libraries():
             own = (blocks >= part.span.start) & (blocks < part.span.stop)
@@ -96,7 +96,7 @@ class Coverage:
         return list(found)
 
     def describe(self, block: int) -> str:
-        """Such as "Expand, in libruntime.so+0x1f2e0"."""
+        """Describe a block in words such as "Expand, in libruntime.so+0x1f2e0"."""
         part = next(part for part in self._parts if block < part.span.stop)
         if part.library is None:
             return part.name
@@ -121,7 +121,7 @@ class Coverage:
         self._hits.fold(counters, run)
 
     def take_news(self, count: int) -> tuple[Sequence[int], Array]:
-        """Per run of the batch that has just ended, how many blocks it was the first to reach; and those."""
+        """Return how many new blocks each run of the last batch reached, and the indexes of those blocks."""
         logged = self._hits.count[0]
         if logged == self._taken:
             return (0,) * count, NO_BLOCKS

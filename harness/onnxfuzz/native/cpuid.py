@@ -42,7 +42,7 @@ _FLAGS = {"avx512": "avx512bw", "avx2": "avx2", "avx": "avx", "sse": "sse2"}
 
 @cache
 def levels() -> tuple[str, ...]:
-    """Those that this machine has, the newest first. None can be chosen without the disassembler."""
+    """Return the levels that this machine has, newest first. There are none without the disassembler."""
     if not x86_tools.installed(x86_tools.ICED):
         return ()
     flags = Path("/proc/cpuinfo").read_text().split()
@@ -50,7 +50,10 @@ def levels() -> tuple[str, ...]:
 
 
 def find_cpuid(path: str) -> list[int]:
-    """Offsets in the file. Decoding from well before one tells an instruction from an operand's bytes."""
+    """Return the file offsets of the `cpuid` instructions in a library.
+
+    Decoding from well before each match tells a real instruction from the bytes of an operand.
+    """
     from iced_x86 import Decoder  # pip install iced-x86
 
     code = Path(path).read_bytes()
@@ -59,7 +62,7 @@ def find_cpuid(path: str) -> list[int]:
 
 
 def mask_cpuid(path: str, offsets: Sequence[int], mask: Mask) -> Any:
-    """Returns the handler of SIGILL, which must be kept alive."""
+    """Trap the `cpuid` instructions at `offsets`. Return the SIGILL handler, which must be kept alive."""
     libc, sites, word = ctypes.CDLL(None), set(), ctypes.c_uint64
     ctypes.CDLL(path)
     for line in Path("/proc/self/maps").read_text().splitlines():

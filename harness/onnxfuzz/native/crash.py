@@ -28,7 +28,7 @@ class Crash:
     offset: int = 0
     instruction: str = ""
     source: str = ""
-    """"file.c:LINE", where a sanitizer or a panic names it."""
+    """"file.c:LINE", if a sanitizer or a panic names it."""
     backtrace: tuple[str, ...] = ()
     stderr: str = ""
     """The tail of standard error."""
@@ -37,4 +37,4 @@ class Crash:
     function: int = 0
     """Where the function that holds `offset` starts, in a runtime whose classes are named."""
     location: Location | None = None
-    """The most exact place in the source that the last words, the build or its classes give."""
+    """The most exact source location that stderr, the debug information or the class names give."""

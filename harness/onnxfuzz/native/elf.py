@@ -1,4 +1,4 @@
-"""Reading a stripped x86-64 library, and keeping what was learnt from it until its build changes."""
+"""Reading a stripped x86-64 library, and caching the results for each build."""
 
 import hashlib
 import io
@@ -26,7 +26,7 @@ class Image(NamedTuple):
     memory: bytearray
     """The library as it lies in memory, before relocation."""
     functions: list[tuple[int, int]]
-    """The start and end of each, sorted."""
+    """The start and end of each function, sorted."""
 
 
 @contextmanager
@@ -67,21 +67,21 @@ def code_of(library: Path) -> memoryview:
 
 
 def _functions(memory: bytearray, index: int) -> Iterator[tuple[int, int]]:
-    """pyelftools would interpret every unwind rule, which is slow."""
+    """Yield each function's start and end from the unwind index. pyelftools would be much slower at this."""
     (count,) = struct.unpack_from("<I", memory, index + 8)
     for start, entry in struct.iter_unpack("<ii", memory[index + 12 : index + 12 + 8 * count]):
         field = index + entry + 8
         relative, size = struct.unpack_from("<iI", memory, field)
-        if field + relative == index + start and size:  # Else the entry has an unusual encoding.
+        if field + relative == index + start and size:  # Otherwise the entry has an unusual encoding.
             yield index + start, index + start + size
 
 
 def cached(folder: str, library: Path, study: Callable[[Path], Mapping[str, Array]]) -> Mapping[str, Array]:
-    """What `study` gives, once per build. `folder` holds a version, which changes with the method."""
+    """Return `study(library)`, cached for each build. Change the version in `folder` when `study` changes."""
     try:
         path = cache_dir(folder) / f"{library.name}-{_build_key(library)}.npz"
         with locked(path.with_suffix(".lock")):
-            # The archive's checksums tell a damaged file, which is then made anew.
+            # The archive's checksums reveal a damaged file, which is then rebuilt.
             damage = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
             with suppress(*damage), path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
                 return dict(stored)

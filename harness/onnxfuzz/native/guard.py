@@ -6,7 +6,7 @@ import ctypes
 import mmap
 
 _GUARD = 1 << 20
-"""Wide enough that an access a whole row past the end still lands in it."""
+"""The guard is wide enough that an access a whole row past the end still lands in it."""
 _SMALLEST = 1 << 18
 _PROT_NONE = 0
 

@@ -22,7 +22,7 @@ _ELF_MACHINES = {"x86_64": 62, "aarch64": 183}
 
 
 def locate() -> str:
-    """The package's own build, or one made now if that is missing or stale. Raises `HarnessError`."""
+    """Return the library's path, compiling it if the package's is missing or stale. Raises `HarnessError`."""
     if platform.system() != "Linux" or platform.machine() not in _ELF_MACHINES:
         raise HarnessError(f"it needs x86-64 Linux, and this is {platform.machine()} {platform.system()}")
     digest = "v" + hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:16]
@@ -36,7 +36,7 @@ def locate() -> str:
 
 
 def _loads_here(library: bytes) -> bool:
-    """A clone or a cache may be shared with a machine of another architecture."""
+    """Whether the library is for this architecture. A clone or a cache may be shared with other machines."""
     return int.from_bytes(library[18:20], "little") == _ELF_MACHINES[platform.machine()]
 
 
@@ -64,7 +64,10 @@ def _compile(digest: str) -> str:
 
 class Handlers:
     def __init__(self, path: str, status: memoryview, masked: bool) -> None:
-        """`masked` says that SIGILL belongs to the handler that answers `cpuid`."""
+        """Install the handlers.
+
+        `masked` says that SIGILL already belongs to the handler that answers `cpuid`.
+        """
         self._library = ctypes.CDLL(path, mode=os.RTLD_NOW)
         self._status = ctypes.addressof(ctypes.c_char.from_buffer(status))
         self._alive: list[Any] = []

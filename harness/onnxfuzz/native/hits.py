@@ -33,7 +33,10 @@ class Hits:
         self.count[0] += 1
 
     def fold(self, counters: Array, run: int) -> None:
-        """Log each counter whose value is in a bucket that is new for it, and zero them. They come first."""
+        """Log each counter whose value is in a new bucket, and zero the counters.
+
+        They are the first blocks.
+        """
         seen, buckets = self.seen[: len(counters)], _BUCKETS.take(counters)
         counters.fill(0)
         (new,) = (buckets & ~seen).nonzero()

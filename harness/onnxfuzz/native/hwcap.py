@@ -14,14 +14,14 @@ import platform
 _HWCAP, _HWCAP2 = 16, 26
 _ASIMD, _SVE = 1 << 1, 1 << 22
 _BESIDE_SVE = sum(1 << bit for bit in (0, 9, 12, 13, 14, 15, 16))
-"""What a Neoverse V1 has of the second word. That includes I8MM and BF16, and neither SVE2 nor SME."""
+"""The bits of HWCAP2 that a Neoverse V1 has. They include I8MM and BF16, but not SVE2 or SME."""
 
 KEPT = {"sve": {_HWCAP2: _BESIDE_SVE}, "neon": {_HWCAP: ~_SVE, _HWCAP2: 0}}
-"""By level and word, the bits that stay."""
+"""The feature bits to keep, by level and by word."""
 
 
 def levels() -> tuple[str, ...]:
-    """Those that this machine has, the newest first."""
+    """Return the Arm levels that this machine has, the newest first."""
     if platform.machine() != "aarch64":
         return ()
     features = ctypes.CDLL(None).getauxval(_HWCAP)
@@ -29,7 +29,7 @@ def levels() -> tuple[str, ...]:
 
 
 def hide_features(kept: dict[int, int]) -> None:
-    """Change glibc's copy of each word, which is the one among its neighbours that `getauxval` follows."""
+    """Clear feature bits in glibc's copy of each word, found by testing which copy `getauxval` reads."""
     libc, word = ctypes.CDLL(None), ctypes.c_uint64
     libc.getauxval.restype = word
     for kind, bits in kept.items():

@@ -37,7 +37,10 @@ class Library:
         self._library.onnxfuzz_watch_operands(address, c_size_t(len(log or b"")))
 
     def call(self, call: NativeCall, values: dict[str, Array], specs: Mapping[str, Spec]) -> int:
-        """Add the outputs to `values` and return the status. An input that the kernel wrote to is changed."""
+        """Call a kernel, add its outputs to `values` and return its status.
+
+        Writes to an input are copied back.
+        """
         inputs: dict[str, tuple[int, bytes]] = {}
         outputs: dict[str, tuple[int, int]] = {}
         arguments = _Arguments(ctypes.addressof(call.params))

@@ -29,14 +29,14 @@ class Location:
     function: str = ""
     """Without its parameters and template arguments. It may also be a class, an operator or an optimiser."""
     known_from: str = ""
-    """One of this module's constants, worded to follow "from"."""
+    """Where the location came from: one of this module's constants, worded to follow "from"."""
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
         return " in ".join(filter(None, (place, self.function)))
 
     def words(self) -> str:
-        """For a report: "clip.h:23 in Clip::Compute (from the error message)"."""
+        """Word the location for a report, as in "clip.h:23 in Clip::Compute (from the error message)"."""
         if self.known_from not in _WHOLE_PARTS:
             return f"{self} (from {self.known_from})"
         part = {CLASSES: "the class", OPERATOR: "the code for", OPTIMISER: "the optimiser"}[self.known_from]
@@ -113,7 +113,7 @@ _GLUE = re.compile(r"^<|\.(pxi|pyx)$|/tvm[-_/]ffi/")
 
 
 def in_traceback(error: BaseException) -> Location | None:
-    """The innermost frame of the runtime, in the first of the errors that were raised from one another."""
+    """Return the runtime's innermost frame, from the original error of a chain of exceptions."""
     chain = [error]
     while (cause := chain[-1].__cause__) is not None and cause not in chain:
         chain.append(cause)

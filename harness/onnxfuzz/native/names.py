@@ -28,7 +28,7 @@ _ENTRY_SLOTS = {KERNEL: 2, RULE: 4, TRANSFORMER: 3}
 _KINDS = list(_ENTRY_SLOTS)
 _SHARED = ""
 _FELT_ELSEWHERE = ("heap corruption", "stack overflow")
-"""Where the process dies of these is chance."""
+"""With these faults, the place where the process dies says nothing about the cause."""
 _CALL, _JUMP, _RIP_RELATIVE = 0xE8, 0xE9, 0x05
 _LOADS = (0x8D, 0x8B, 0x7E, 0x6F, 0x10, 0x16, 0x28)
 """The last opcode byte of `lea`, and of the moves that read pointers."""
@@ -36,11 +36,11 @@ _LOADS = (0x8D, 0x8B, 0x7E, 0x6F, 0x10, 0x16, 0x28)
 
 class Names(NamedTuple):
     labels: Array
-    """The names of the classes, after "" for none."""
+    """The names of the classes. The first is "", which means no class."""
     starts: Array
-    """Of all functions, sorted, after a 0. A library with no such classes has only that."""
+    """The sorted start offsets of all functions, after a 0. A library with no such classes has only the 0."""
     owners: Array
-    """Per function, its label."""
+    """For each function, the index in `labels` of the class that owns it."""
     instances: Array
     """A row for each kernel or optimiser: its label, its kind, and the function that does its work."""
 
@@ -88,7 +88,7 @@ def find_names(library: Path) -> Names:
 
 
 def locate(crash: Crash, libraries: Iterable[Path]) -> Crash:
-    """With the function that faulted, the nearest kernel or optimiser on the stack, and the source line."""
+    """Add to a crash the faulting function, the nearest kernel or optimiser on the stack, and the line."""
     site, function, frames, places = "", 0, list[str](), []
     paths = {library.name: library for library in libraries}
     for frame in crash.backtrace:
@@ -122,7 +122,7 @@ def _owners(image: elf.Image, classes: list[Class]) -> dict[int, str]:
                 break  # Another array of functions lies right behind the table.
             holders[method].append(c)
     holders.pop(0, None)
-    # An inherited function is its base's. A constructor also sets up the tables of the class's bases.
+    # An inherited function belongs to the base class. A constructor also sets up its bases' tables.
     roots = {function: _most_derived(made) for function, made in makes.items()}
     roots |= {function: _common_base(having, classes) for function, having in holders.items()}
 
@@ -157,9 +157,10 @@ def _common_base(having: list[Class], classes: list[Class]) -> str:
 
 
 def references(image: elf.Image) -> tuple[dict[int, set[int]], dict[int, set[int]]]:
-    """Per function, those that it calls, jumps to or takes the address of; and the data that it uses.
+    """Return two maps: the functions that each function calls, jumps to or refers to, and the data it uses.
 
-    Decoding would take seconds. Bytes that only look like such an instruction seldom point at a function.
+    This scans for byte patterns, since decoding would take seconds. Bytes that only look like such an
+    instruction seldom point at a function.
     """
     starts, ends = np.array(image.functions).T
     first, memory = int(starts[0]), np.frombuffer(image.memory, np.uint8)

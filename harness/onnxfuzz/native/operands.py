@@ -22,7 +22,7 @@ _COUNT, _LOGGED = struct.Struct("<I4x"), struct.Struct("<IIQQ")
 _DIVIDES, _SIGNED = 1 << 8, 1 << 9
 """Flags of a site, above its width in bits."""
 _NONE, _LIBRARY = -1, 16
-"""In place of a register's number."""
+"""Special values that stand in place of a register's number."""
 _LONGEST_BLOCK = mmap.PAGESIZE
 
 
@@ -33,14 +33,14 @@ class Operands(NamedTuple):
     signed: bool
     bits: int
     left: int
-    """Of a division, the low half of the dividend; in compiled kernels, 0."""
+    """The left operand. For a division it is the low half of the dividend, or 0 in compiled kernels."""
     right: int
 
 
 def read_log(log: bytes) -> list[Operands]:
     found = []
     for site, form, *sides in _LOGGED.iter_unpack(log):
-        if bits := form & 0xFF:  # Or the worker died while it wrote this one.
+        if bits := form & 0xFF:  # An entry is blank if the worker died while writing it.
             sign = bool(form & _SIGNED) << bits - 1
             left, right = ((side % (1 << bits) ^ sign) - sign for side in sides)
             found.append(Operands(site, bool(form & _DIVIDES), bool(sign), bits, left, right))
@@ -48,7 +48,7 @@ def read_log(log: bytes) -> list[Operands]:
 
 
 def logged(memory: memoryview) -> bytes:
-    """The entries of the log, which is then empty."""
+    """Return the entries of the log, and empty it."""
     room = (len(memory) - _COUNT.size) // _LOGGED.size
     end = _COUNT.size + min(_COUNT.unpack_from(memory)[0], room) * _LOGGED.size
     entries = bytes(memory[_COUNT.size : end])
@@ -63,7 +63,10 @@ class _OperandSite(NamedTuple):
 
 
 class OperandSites:
-    """Those of one library. `number` is its place among the armed ones, and `first` its first block."""
+    """The instructions of one library whose operands can be logged.
+
+    `number` is the library's index among those with breakpoints, and `first` is the index of its first block.
+    """
 
     def __init__(self, library: Path, blocks: Blocks, number: int, first: int) -> None:
         self._library, self._blocks, self._number, self._first = library, blocks, number, first
@@ -127,7 +130,7 @@ class OperandSites:
 
 
 def _sides(step: Any) -> list[bytes]:
-    """A register tested against itself is compared with zero. A test of some bits is no comparison."""
+    """Describe a comparison's two operands. `test r, r` compares with zero, and other tests are skipped."""
     from iced_x86 import Mnemonic
 
     left, right = _operand(step, 0), _operand(step, 1)
@@ -144,7 +147,10 @@ def _size(step: Any) -> int:
 
 
 def _operand(step: Any, position: int) -> bytes:
-    """Base + index * scale + displacement, and how many bytes to read there, if any. Empty if it is rare."""
+    """Encode an operand as base + index * scale + displacement, and how many bytes to read there, if any.
+
+    Return b"" for a rare form that is not supported.
+    """
     from iced_x86 import OpKind, Register
 
     kind, numbers = step.op_kind(position), _register_numbers()
@@ -161,7 +167,7 @@ def _operand(step: Any, position: int) -> bytes:
 
 @cache
 def _register_numbers() -> dict[int, int]:
-    """As instructions number them. AH to DH are left out."""
+    """Map each register to its number in the instruction encoding. AH to DH are left out."""
     from iced_x86 import Register, RegisterExt
 
     general: list[Any] = [

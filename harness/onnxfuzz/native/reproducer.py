@@ -11,8 +11,9 @@ from typing import Any
 from onnxfuzz.native import build
 from onnxfuzz.native.calls import NativeCall, Spec
 
-# The library is preloaded into a program that does nothing, so nothing need be linked with a sanitizer. With
-# LD_PRELOAD left set, the sanitizer's symbolizer would run the case too. `t` is static so that it is no leak.
+# The library is preloaded into a program that does nothing, so nothing need be linked with a sanitizer. The
+# driver unsets LD_PRELOAD, or the sanitizer's symbolizer would run the case too. `t` is static so that it is
+# not reported as a leak.
 _SCRIPT = Template('''\
 tensors = [$tensors]
 driver = """#include <stdio.h>
@@ -43,7 +44,10 @@ _ZIG_HOME = "ZIG_HOME"
 
 
 def imports() -> str:
-    """What is missing must show here, and not further down, where an error may count as a refusal."""
+    """Return the script's imports.
+
+    A missing package must fail here, as a later error may count as a refusal.
+    """
     lines = [
         "import importlib.metadata, os, pathlib, subprocess, sys, tempfile",
         'asan = importlib.metadata.distribution("atheris").locate_file("asan_with_fuzzer.so")',
@@ -62,7 +66,7 @@ def script(
     runs: int,
     fill: int,
 ) -> str:
-    """The kernel is compiled where it lies, so that a fix shows."""
+    """Return the script's body. It compiles the kernel's source in place, so that it picks up a fix."""
     names, tensors = list(specs), []
     sizes = [math.prod(shape) * dtype.itemsize for dtype, shape in specs.values()]
     for (name, (dtype, shape)), size in zip(specs.items(), sizes, strict=True):
@@ -109,7 +113,7 @@ def _commands(sources: Sequence[Path]) -> list[str]:
 
 
 def _calls(calls: Sequence[NativeCall], pointers: Mapping[str, str], runs: int) -> str:
-    """C statements. They hold no text from the case, and neither backslashes nor quotes."""
+    """Return the C statements that call the kernels. They hold no text from the case, backslash or quote."""
     lines = []
     for call in calls:
         params = f"&({call.params.c_name}){_initialiser(call.params)}"

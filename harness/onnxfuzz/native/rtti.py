@@ -23,13 +23,13 @@ class Class(NamedTuple):
     """With its namespaces, and without template arguments."""
     ancestors: frozenset[str]
     table: int
-    """The address that its objects begin with, or 0 if the library makes none."""
+    """The vtable address that its objects begin with, or 0 if the library creates no such object."""
     methods: tuple[int, ...]
     """The virtual functions by slot. A pure one, or one of another library, is 0."""
 
 
 def classes_of(library: Path, image: elf.Image) -> list[Class]:
-    """One for each instance of a template."""
+    """Return the library's classes, with a separate entry for each instance of a template."""
     pointers, imported = _pointers(library)
     records = {at: kind for at, kind in imported.items() if kind in (_PLAIN, _ONE_BASE, _MANY_BASES)}
     names = {}
@@ -62,7 +62,7 @@ def classes_of(library: Path, image: elf.Image) -> list[Class]:
 
 
 def _pointers(library: Path) -> tuple[dict[int, int], dict[int, str]]:
-    """By address: the pointers into the library itself, and the symbols that others stand for."""
+    """Return two maps by address: pointers into the library itself, and the names of imported symbols."""
     with elf.opened(library) as file:
         section, table = file.get_section_by_name(".rela.dyn"), file.get_section_by_name(".dynsym")
         if section is None or table is None:

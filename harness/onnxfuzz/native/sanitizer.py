@@ -13,7 +13,10 @@ from onnxfuzz.native.crash import Crash
 from onnxfuzz.native.location import SANITIZER, Location, bare_function, shareable
 
 LINES_SUFFIX = ".lines.json"
-"""Beside a library that we built: `[[offset, function, "file:line"], ...]`, in place of a symbolizer."""
+"""The suffix of the line table that is stored beside a library we built, and used instead of a symbolizer.
+
+It holds `[[offset, function, "file:line"], ...]`.
+"""
 SYSTEM_SOURCE = re.compile(
     r"compiler-rt|/libcxx(abi)?/|/lib/(libc/)?include/|/include/c\+\+/|^/usr/include/|sysdeps/"
 )
@@ -109,7 +112,7 @@ def _division(message: str) -> str:
 
 
 def _first_stack(report: str) -> list[_Frame]:
-    """Where it happened. Later stacks tell where the memory was allocated or freed."""
+    """Return the stack of the error itself. Later stacks tell where the memory was allocated or freed."""
     frames: list[_Frame] = []
     for match in _FRAME.finditer(report):
         if frames and match[1] == "0":
@@ -145,11 +148,11 @@ def _line_table(library: str) -> tuple[list[int], list[tuple[str, str]]]:
 
 
 def _readable(report: str) -> str:
-    """The report with lines for offsets, and without the map of shadow memory."""
+    """Return the report with offsets replaced by source lines, and without the map of shadow memory."""
 
     def symbolised(match: re.Match[str]) -> str:
         frame = _frame(match[3])
-        if frame.module.startswith(("libffi", "[")):  # The way in from Python.
+        if frame.module.startswith(("libffi", "[")):  # These frames are only the call from Python.
             return ""
         return f"    #{match[1]} {frame}\n" if frame.source or frame.module else match[0]
 

@@ -23,7 +23,7 @@ _NAMESPACES = {"": "", "com.microsoft": "contrib::", "ai.onnx.ml": "ml::"}
 
 
 def file_of(library: Path, name: str) -> str:
-    """For a class, such as "contrib::FusedConv", or an operator's key. It is empty if it is not known."""
+    """Return the source file of a class, such as "contrib::FusedConv", or of an operator. "" if unknown."""
     files, (domain, _, op) = _files(library), name.rpartition(".")
     if domain not in _NAMESPACES:
         return ""

@@ -14,12 +14,12 @@ from onnxfuzz.native.rtti import demangled
 from onnxfuzz.native.sanitizer import SYSTEM_SOURCE
 
 _SECONDS = 60
-"""The debug information of a whole runtime takes gigabytes."""
+"""addr2line gets this long, because the debug information of a whole runtime takes gigabytes."""
 _SOURCE = re.compile(r"(.*?):(\d+|\?)(?: \(discriminator \d+\))?")
 _LIBRARY_FUNCTION = re.compile(
     r"(std|__gnu_cxx|Eigen|gsl|absl|core|alloc|onnxruntime::(concurrency|Tensor))::"
 )
-"""These fault on what their caller gave them."""
+"""Library functions that fault because of what their caller passed, so the caller is blamed."""
 
 
 class NativeFrame(NamedTuple):
@@ -30,14 +30,15 @@ class NativeFrame(NamedTuple):
 
 
 def place_of(frames: Iterable[NativeFrame]) -> Location | None:
-    """The innermost of a runtime's frames that is its own code."""
+    """Return the location of the innermost frame that is the runtime's own code."""
     for library, offset, exported in frames:
         if _sections(library) and (place := _place_at(library, offset)):
             return place
         if ".symtab" not in _sections(library):
             # A caller of stripped code would mislead, so the search ends here.
             name = bare_function(demangled(exported.encode()) if exported.startswith("_Z") else exported)
-            unfit = not name or name.startswith("_Z") or _LIBRARY_FUNCTION.match(name)  # Long names are cut.
+            # Long names are truncated in the record, and then do not demangle.
+            unfit = not name or name.startswith("_Z") or _LIBRARY_FUNCTION.match(name)
             return None if unfit else Location("", 0, name, SYMBOLS)
     return None
 
@@ -56,7 +57,7 @@ def _place_at(library: Path, offset: int) -> Location | None:
             continue
         if line:
             return Location(shareable(file), line, function, DEBUG_INFORMATION)
-        # Without a symbol table, addr2line names the nearest exported function, which is seldom the one.
+        # Without a symbol table, addr2line names the nearest exported function, which is usually wrong.
         if function and ".symtab" in _sections(library):
             return Location("", 0, function, SYMBOLS)
     return None

@@ -9,7 +9,7 @@ ATHERIS, ICED = "atheris", "iced-x86"
 
 
 def installed(package: str) -> bool:
-    """It is not imported, since importing atheris loads libFuzzer."""
+    """Whether a package is installed. It is not imported, since importing atheris loads libFuzzer."""
     return importlib.util.find_spec(package.replace("-", "_")) is not None
 
 
