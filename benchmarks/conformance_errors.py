@@ -25,7 +25,7 @@ PLANTED = [
     *("Transpose", "Concat", "Gather"),
 ]
 DTYPES = ("float32", "int32")
-"""The error is in the first. The second must stay as it was."""
+"""The error is planted in the first dtype. The cells of the second must not change."""
 
 Table = dict[tuple[str, str], str]
 
@@ -38,7 +38,7 @@ def _ops_in(nodes: Iterable[Node]) -> Iterator[str]:
 
 
 def hosts(ops: Sequence[str] = ()) -> dict[str, set[str]]:
-    """For each operator, those whose cases hold it."""
+    """Map each operator to the swept operators whose cases contain it."""
     found = defaultdict(set)
     for swept in Sweep(Support(), ops, DTYPES):
         for op in _ops_in(swept.example.case.graph.nodes):

@@ -24,7 +24,7 @@ def start_cost(coverage: bool) -> float:
 
 
 def run_all(engine: Engine, cases: list[Case]) -> float:
-    """Returns the CPU time of this process alone."""
+    """Run the cases, and return the CPU time of this process alone."""
     before = time.process_time()
     for case in cases * REPEATS:
         engine.run(case)

@@ -23,12 +23,14 @@ _ATTRIBUTES: dict[str, tuple[str, object]] = {
 class Edit(NamedTuple):
     model: onnx.ModelProto
     position: int
-    """Of the edited node. It is the same in both models."""
+    """The index of the edited node, which is the same in both models."""
     description: str
 
 
 def edits(model: onnx.ModelProto, kind: str, start: float, rng: np.random.Generator) -> Iterator[Edit]:
-    """An edit of each node that allows this kind, beginning at the share `start` of the graph's length."""
+    """Yield an edit of each node that allows this kind, from the share `start` of the graph's
+    length onward.
+    """
     count = len(model.graph.node)
     weights = {one.name for one in model.graph.initializer if one.data_type == one.FLOAT and one.dims}
     for position in np.roll(range(count), -int(start * count)).tolist():

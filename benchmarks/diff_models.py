@@ -43,7 +43,10 @@ def _run(model: onnx.ModelProto, feeds: Feeds) -> Any:
 
 
 def visible_edits(one: Subject, seed: int) -> Iterator[Edit]:
-    """One edit from each tenth of the graph onward. Plain onnxruntime tells which edits have an effect."""
+    """Yield one edit for each tenth of the graph.
+
+    A plain onnxruntime run shows which edits have an effect.
+    """
     model, feeds, rng = onnx.load(one.path), one.feeds, np.random.default_rng(seed)
     before, taken = _run(model, feeds), set()
     for number in range(_EDITS_PER_MODEL):

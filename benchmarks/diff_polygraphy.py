@@ -49,7 +49,9 @@ class Polygraphy:
         return f"{_maker(model, tensors[:1])}, exit {done.status}; {cost(done)}"
 
     def compare(self, one: Subject, second: Path, tolerance: float, marked: tuple[str, ...] = _ALL) -> str:
-        """It takes two commands: one saves the first model's tensors, and one compares the second's."""
+        """Compare two models in two commands: one saves the first's tensors, and one compares the
+        second's.
+        """
         saved = self._folder / "outputs.json"
         before = self._run(one.path, one.inputs, *marked, "--save-outputs", saved)
         metric = ("--compare", "snr", "--snr-threshold", -20 * math.log10(tolerance))
@@ -65,7 +67,7 @@ class Polygraphy:
 
 
 def _maker(model: Path, tensors: list[str] | tuple[str, ...]) -> str:
-    """Polygraphy names a tensor. This is the node that gives it."""
+    """Name the node that produces a tensor, since Polygraphy names only the tensor."""
     nodes = enumerate(onnx.load(model).graph.node)
     return next((f"{n.op_type} at {index}" for index, n in nodes if {*tensors} & {*n.output}), "no node")
 

@@ -1,4 +1,4 @@
-"""From an empty corpus, how soon each finding comes, and whether every seed gives it the same id."""
+"""Measure how soon an empty corpus leads to each finding, and whether every seed gives it the same id."""
 
 import argparse
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Models a second of the C example behind `exec:`, as a share of the same code behind `backend:`."""
+"""Measure the C example's models a second behind `exec:`, as a share of the same code behind `backend:`."""
 
 import argparse
 import os

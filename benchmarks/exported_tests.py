@@ -36,7 +36,7 @@ def right_engine(record: Record, engines: dict[str, Engine]) -> str | None:
 
 
 def outcome(record: Record, form: str, engine: str, folder: Path) -> tuple[str, str]:
-    """What came of the test, and the last words. A pytest file runs the same test when it is a script."""
+    """Export and run a test. Return its result and its error text. A pytest file also runs as a script."""
     arguments = [record.finding.id, "--format", form, "--engine", engine, "-o", folder / engine]
     arguments += ["--reports", REPORTS, "--json"]
     (row,) = json.loads(CliRunner().invoke(onnxfuzz, ["export", *map(str, arguments)]).stdout)

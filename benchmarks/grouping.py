@@ -1,4 +1,4 @@
-"""How well the rule of sameness puts failures down to their causes, from one case for each published bug.
+"""Measure how well the rule of sameness assigns failures to causes, given one case of each published bug.
 
 A variant should join its own bug and no other, and a bug's own case should belong to no other bug. The
 variants are those that format 1 gave ids of their own, in two halves by the last digit of that id.
@@ -28,7 +28,7 @@ FORMAT_1 = read_known(ROOT / "tests" / "format1" / "known.toml")
 
 
 def put_down_to(known: Index, failure: Experiment) -> list[str]:
-    """As a campaign decides: the first cause, and then those of what still fails without it."""
+    """The ids that a campaign would assign: the first cause, then those of what still fails without it."""
     ids: list[str] = []
     rest: Experiment | None = failure
     while rest and len(ids) < 4 and (found := known.find(rest)):

@@ -30,7 +30,7 @@ BLOCKS, KERNELS, OPTIMISERS = 165_000, 215, 64
 
 
 class Curve(NamedTuple):
-    """A campaign over its CPU-seconds, all processes counted."""
+    """The progress of a campaign against the CPU-seconds of all its processes."""
 
     cpu: list[float]
     blocks: list[int]
@@ -77,7 +77,10 @@ def race(seconds: float, seeds: range, plot: Path) -> bool:
 
 
 def only_under_sse(folder: Path) -> int:
-    """The corpus runs twice at the machine's own level first, since a few blocks come and go by chance."""
+    """Count the blocks that only `--cpu sse` reaches.
+
+    The corpus first runs twice at the machine's own level, since a few blocks come and go by chance.
+    """
     cases = [case for _, case in corpus.read(corpus.stored(folder), {})]
     with Engine("onnxruntime", coverage=True) as engine:
         assert engine.coverage is not None

@@ -1,4 +1,4 @@
-"""The cases of two jobs over those of one, and a long campaign's memory."""
+"""Measure how many more cases two jobs run than one, and a long campaign's memory."""
 
 import argparse
 from contextlib import suppress
@@ -23,7 +23,7 @@ def scaling(target: str, seconds: float) -> None:
 
 
 def memory(settings: Settings) -> None:
-    """The proportional set size of every process of the campaign, so that shared pages count once."""
+    """Print the campaign's memory over time, as proportional set size so that shared pages count once."""
     assert settings.seconds is not None
     samples: list[int] = []
 

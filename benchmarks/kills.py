@@ -19,7 +19,7 @@ import psutil
 from onnxfuzz.triage.store import Store
 
 _KILLS_PER_FOLDER = 2
-"""A campaign writes most while its folders are young, so they are begun anew this often."""
+"""A campaign writes most while its folders are nearly empty, so they are replaced after this many kills."""
 _PARTS = ("repro.py", "report.md")
 
 
@@ -46,7 +46,7 @@ def kill_one(folder: Path, options: list[str], seed: int, delay: float) -> int:
         time.sleep(delay)
         if campaign.poll() is not None:
             raise SystemExit(f"the campaign ended by itself, with status {campaign.returncode}")
-        # Its fuzzers, which do the writing, outlive it just long enough to finish. So mostly kill them too.
+        # Its fuzzers do the writing, and outlive it just long enough to finish. So usually kill them too.
         (os.kill if seed % 4 == 1 else os.killpg)(campaign.pid, signal.SIGKILL)
     patience = time.monotonic() + 10
     while (left := _processes(folder)) and time.monotonic() < patience:
@@ -64,7 +64,7 @@ def _grew(folder: Path, before: set[Path]) -> bool:
 
 
 def _processes(folder: Path) -> list[psutil.Process]:
-    """Those that descend from our campaign, by the mark in their environment."""
+    """Return the processes that descend from our campaign, found by a marker in their environment."""
     marked = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):

@@ -23,7 +23,7 @@ class Done(NamedTuple):
 
 
 def measure(command: Sequence[object], **variables: str) -> Done:
-    """Memory is the largest sum over all processes of their proportional shares."""
+    """Run a command and measure it. Memory is the peak sum of its processes' proportional set sizes."""
     started, peak, cpu = time.monotonic(), 0, {}
     with tempfile.TemporaryFile("w+") as output:
         process = psutil.Popen(
@@ -45,7 +45,10 @@ def measure(command: Sequence[object], **variables: str) -> Done:
 
 
 def onnxfuzz(*arguments: object, skewed: str = "") -> Done:
-    """The output is the command's JSON. `skewed` names an operator that the engine gets wrong."""
+    """Run onnxfuzz with `--json`, and parse its output.
+
+    `skewed` names an operator that the engine gets wrong.
+    """
     engine = ["--engine", "backend:skewed"] if skewed else []
     done = measure([sys.executable, "-m", "onnxfuzz", *arguments, "--json", *engine], SKEWED=skewed)
     return done._replace(output=json.loads(done.output))

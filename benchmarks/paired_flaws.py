@@ -32,7 +32,7 @@ class Call(NamedTuple):
     x: Sequence[Array]
     attrs: dict[str, Any]
     nested: bool = False
-    """It lies in a branch of an If."""
+    """Whether it lies in a branch of an If."""
 
 
 Trigger = Callable[[Call], Any]
@@ -145,7 +145,7 @@ def negative(call: Call) -> bool:
 
 
 def call(*shapes: tuple[int, ...], dtype: str = "float32", low: int = 1, **attrs: Any) -> Call:
-    """With operands that count up from `low`, and again after seven values."""
+    """Return a call whose operands count up from `low`, and start again after seven values."""
     operands = [(np.arange(np.prod(shape)) % 7 + low).reshape(shape).astype(dtype) for shape in shapes]
     return Call(operands, attrs)
 
@@ -344,7 +344,7 @@ BY_NAME = {pair.name: pair for pair in PAIRS}
 
 
 class Prepared:
-    """A model on a backend with these flaws in one operator. The last flaw strikes first."""
+    """A model on a backend with these flaws in one operator. The flaws are applied from last to first."""
 
     def __init__(self, op: str, flaws: Sequence[Flaw], model: onnx.ModelProto) -> None:
         self._op, self._flaws, self._graph = op, flaws, model.graph
@@ -374,7 +374,10 @@ class Prepared:
         return [values[port.name] for port in graph.output]
 
     def _correct(self, node: onnx.NodeProto, operands: dict[str, Array]) -> list[Array]:
-        """The reference's own errors are no part of the benchmark, so they count as unsupported."""
+        """Run a node on onnx.reference.
+
+        Its own errors are not part of the benchmark, and count as unsupported.
+        """
         try:
             evaluator = ReferenceEvaluator(node, opsets=self._opsets)
             return [np.array(y) for y in evaluator.run([*filter(None, node.output)], operands)]

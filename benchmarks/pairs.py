@@ -63,7 +63,7 @@ def plant(pair: Pair) -> None:
 
 
 def outcome(pair: Pair, way: str) -> str:
-    """Play one pair through the commands, in the `workshop`."""
+    """Run the commands for one pair, and return how it went. Call this inside `workshop`."""
     plant(pair)
     options = ["--engine", "backend:candidate", *["--baseline", "backend:accepted"] * (way == "baseline")]
     if way == "known":

@@ -38,7 +38,7 @@ DETECTED = 77
 
 class Result(NamedTuple):
     seconds: float | None
-    """None for a miss."""
+    """The CPU seconds to the first detection, or None for a miss."""
     remark: str = ""
 
 
@@ -65,7 +65,7 @@ def plant(bug: str, folder: Path) -> Path:
 
 
 def _cpu(processes: Iterable[psutil.Process]) -> float:
-    """Of these processes and the children that they have waited for."""
+    """Return the CPU seconds of these processes and of the children that they have waited for."""
     total = 0.0
     for process in processes:
         with suppress(psutil.Error):

@@ -39,7 +39,7 @@ class Bytes:
         return int(self.provider.ConsumeIntInRange(low, high))
 
     def tensor(self, shape: Shape, dtype: str) -> Array:
-        """Ones where the bytes run out: zeros would make most divisions undefined."""
+        """Fill a tensor from the bytes, then with ones, as zeros would make most divisions undefined."""
         values = np.ones(math.prod(shape), dtype)
         data = self.provider.ConsumeBytes(values.nbytes)
         values.view(np.uint8)[: len(data)] = np.frombuffer(data, np.uint8)

@@ -14,7 +14,7 @@ from onnxfuzz.triage.catalogue import records
 from onnxfuzz.triage.published import bugs_met
 
 _MORE_NODES = 20
-"""With these a model is too large to be looked up as a whole, so its nodes have to be matched."""
+"""This many extra nodes make a model too large to be looked up whole, so its nodes have to be matched."""
 
 
 def enlarged(case: Case) -> Case:

@@ -15,7 +15,7 @@ from skewed import float_tensors, typed
 _NO_ARITHMETIC = {"Constant", "If"}
 """A constant is no result of the runtime's, and the results of an If are those of its branch."""
 _DECODERS = {"whisper-decoder", "smollm-4-bit"}
-"""Each has a KV cache."""
+"""The models that have a KV cache."""
 
 
 def float_operators(path: Path, feeds: Path) -> list[str]:
@@ -32,7 +32,7 @@ def float_operators(path: Path, feeds: Path) -> list[str]:
 
 
 def without_inputs(path: Path, folder: Path) -> Path:
-    """A copy with no inputs beside it. Its caches leave every size free that an exporter may leave free."""
+    """Save a copy of the model with no inputs beside it, and with every cache size that can be symbolic."""
     model = onnx.load(path)
     if any(node.op_type == "GroupQueryAttention" for node in model.graph.node):
         names = {1: ["batch"], 2: ["batch", "steps"], 4: ["batch", "heads", "cached", "head_size"]}

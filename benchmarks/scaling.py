@@ -41,7 +41,7 @@ def division(number: int) -> Case:
 
 
 def fill(folder: Path, findings: int, entries: int) -> None:
-    """Copies of one made-up finding under other ids, all known, and distinct corpus entries."""
+    """Fill a folder with known copies of one made-up finding under other ids, and distinct corpus entries."""
     store, case = Store(folder / "reports"), division(7)
     quotient = case.feeds[0] // case.feeds[1]
     first = Finding("0" * 12, "mismatch", "onnxruntime", ("Div",), "Div: made up", "wrong value", (), "")

@@ -89,7 +89,10 @@ def _spoilt_text(values: Array, spoil: Spoil) -> Array | None:
 
 
 class SpoilingEngine(Engine):
-    """onnxruntime, with `spoil` in every result. The middle of our bounds stands in if it cannot run."""
+    """onnxruntime, with `spoil` applied to every result.
+
+    If it cannot run, the middle of our bounds is used.
+    """
 
     spoil: Spoil | None = None
 
@@ -114,14 +117,14 @@ class SpoilingEngine(Engine):
 class Counts:
     planted: Counter[Cell] = field(default_factory=Counter)
     missed: list[tuple[Cell, str, str]] = field(default_factory=list)
-    """Each with the spoil's name and a description of the case."""
+    """The errors that were missed, each with the spoil's name and a description of the case."""
     alarms: list[tuple[Cell, str]] = field(default_factory=list)
     """The unspoilt cases that are a mismatch."""
     unreached: list[Cell] = field(default_factory=list)
-    """Where the operator has small cases, but no real one was drawn that a spoil changes."""
+    """The cells whose operator has small cases, but no real-sized case that a spoil changes."""
 
     def caught(self, kind: str, size: str) -> tuple[int, int]:
-        """How many were caught, and of how many."""
+        """Return how many errors were caught, and how many were planted."""
         planted = sum(count for cell, count in self.planted.items() if cell[1:] == (kind, size))
         return planted - sum(cell[1:] == (kind, size) for cell, _, _ in self.missed), planted
 
@@ -141,7 +144,7 @@ def try_spoils(engine: SpoilingEngine, cell: Cell, example: Example, rng: Random
     if not isinstance(right, Returned):
         return False
     planted = []
-    # Any other value in its range is as right a result of a random operator.
+    # A random operator may return any value in its range, so only NaN is an error there.
     for name in ("nan",) if OPS[cell.op].random else SPOILS:
         for port in rng.sample(case.graph.outputs, len(case.graph.outputs)):
             engine.spoil = Spoil(name, cell.kind, port.name, rng.getrandbits(32))

@@ -23,7 +23,7 @@ REAL = 4096
 """The terms in a sum of real size, and the elements of a real tensor where there is no sum."""
 _EVERYTHING = Support(opsets=range(OLDEST_OPSET, NEWEST_OPSET + 1), dtypes=frozenset(BY_NAME))
 _MOST_ELEMENTS = {False: 1024, True: 40 * REAL}
-"""In one operand, at a small size and at a real one."""
+"""The most elements in one operand, at a small size and at a real one."""
 _ATTEMPTS = 600
 
 
@@ -66,7 +66,7 @@ def _contracted(use: Use) -> int:
 
 
 _TWO_LONG_SIZES = ("STFT", "ConvTranspose", "ConvTransposeWithDynamicPads")
-"""Their descriptions draw the summed size after another one that has to be long."""
+"""These operators draw another size that has to be long before they draw the summed one."""
 _POOLS = "AveragePool LpPool QLinearAveragePool"
 _TERMS: dict[str, Callable[[Use], int]] = {
     "ReduceSum ReduceMean ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum ReduceLogSumExp": _reduced,
@@ -182,7 +182,7 @@ class WellScaled(Builder):
 
 
 def _with_whole_window(call: Call) -> Call:
-    """The descriptions of the pools draw only short windows."""
+    """Widen a pool's window to the whole input, since the pools' descriptions draw only short windows."""
     assert call.inputs[0] is not None
     shape = call.inputs[0].shape
     kept = {name: value for name, value in call.attrs.items() if name in ("p", "channels_last")}

@@ -21,8 +21,11 @@ _FACTORS: dict[int, Any] = {
 
 
 def typed(model: onnx.ModelProto) -> onnx.ModelProto:
-    """The model with its results' types declared. ONNX cannot infer past an operator that it does not know,
-    so onnxruntime is asked for the types of the rest."""
+    """Return the model with its results' types declared.
+
+    ONNX cannot infer past an operator that it does not know, so onnxruntime is asked for the types of the
+    rest.
+    """
     model = onnx.shape_inference.infer_shapes(model)
     graph, outputs = model.graph, len(model.graph.output)
     known = {v.name for v in (*graph.value_info, *graph.output) if v.type.WhichOneof("value")}
@@ -41,7 +44,10 @@ def typed(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def float_tensors(graph: onnx.GraphProto) -> dict[str, int]:
-    """The types of its own float results in a `typed` model, by name. Two branches may use one name."""
+    """Return the types of one graph's float results, by name.
+
+    Each branch is separate, as names may repeat.
+    """
     declared = ((v.name, v.type.tensor_type.elem_type) for v in (*graph.value_info, *graph.output))
     return {name: code for name, code in declared if code in _FACTORS}
 

@@ -1,8 +1,8 @@
-"""Whether two results of one model agree, where neither has a tight bound: a user's and the engine's, say.
+"""Whether two results of one model agree, such as a user's and the engine's, when no tight bound exists.
 
 No error analysis is possible here. An element may differ by a share of the tensor's scale that leaves half of
-the dtype's digits. Where it differs by more, the model may just be ill-conditioned, so the engine runs it on
-operands that have moved by a few roundings, and whatever that does to the results is allowed too.
+the dtype's digits. If it differs by more, the model may just be ill-conditioned. So the engine runs it again
+on operands that are perturbed by a few roundings, and the spread of those results is allowed too.
 """
 
 from collections.abc import Sequence
@@ -25,12 +25,12 @@ from onnxfuzz.oracle.verdict import WHOLE, Verdict
 
 _JITTERS = range(4, 33)
 _JITTERED_BYTES = 1 << 20
-"""A model is run as often as its operands fit in this, within `_JITTERS`."""
+"""The number of perturbed runs is this budget divided by the operands' size, limited to `_JITTERS`."""
 _MARGIN = 4
 
 
 def agreement(engine: Engine, case: Case, reference: Sequence[Array], outcome: Returned) -> Verdict:
-    """`outcome` against `reference`: `ok`, `mismatch`, or `unchecked` if the model is too ill-conditioned."""
+    """Compare `outcome` with `reference`. The verdict is `unchecked` if the model is too ill-conditioned."""
     if identical(reference, outcome.outputs):
         return passed(WHOLE, outcome)
     bounds = tuple([_near(values, []) for values in reference])
@@ -47,14 +47,14 @@ def agreement(engine: Engine, case: Case, reference: Sequence[Array], outcome: R
 
 
 def draws_at_random(graph: Graph) -> bool:
-    """Whether two runs may differ altogether. Dropout does so only in training, its third input."""
+    """Whether the graph has a random operator. Dropout counts only if it is given `training_mode`."""
     nodes = list(graph.all_nodes())
     dropout = any(node.key == "Dropout" and any(node.inputs[2:]) for node in nodes)
     return dropout or any(node.key in OPS and OPS[node.key].random for node in nodes)
 
 
 def _jittered(engine: Engine, case: Case) -> list[list[Array]]:
-    """The results of the case itself, then of copies whose float operands have moved."""
+    """Return the results of the case itself, then of copies whose float operands are slightly perturbed."""
     graph, rng = case.graph, np.random.default_rng(0)
     fixed = steering(graph.nodes)
 
@@ -87,7 +87,7 @@ def _near(reference: Array, runs: list[Array]) -> Bounds:
         return Parts(centre.dtype, [_near(part, [other[i] for other in others]) for i, part in parts])
     alike = [run.astype(centre.lo.dtype) for run in runs if run.shape == reference.shape]
     if not centre.is_float:
-        # A few runs do not meet every element that rounding can tip, so one that moves stands for all.
+        # A few runs cannot find every integer that rounding may change, so if one changes, allow any to.
         moves = any(not np.array_equal(run, alike[0]) for run in alike)
         return Bounds.anything(reference.shape, reference.dtype) if moves else centre
     with np.errstate(all="ignore"):

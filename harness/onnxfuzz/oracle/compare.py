@@ -1,4 +1,4 @@
-"""An engine's outputs against their bounds."""
+"""Comparing an engine's outputs with their bounds."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from onnxfuzz.oracle.verdict import UNMEASURED, Deviation, Verdict, Worst
 
 
 def compare(expected: tuple[Bounds, ...], outcome: Returned) -> Verdict | None:
-    """The first mismatch, if there is one."""
+    """Return the first mismatch, or None if every output is inside its bounds."""
 
     def mismatch(symptom: str, detail: str, worst: Worst | None = None) -> Verdict:
         return Verdict("mismatch", detail, symptom, worst, outcome, expected)
@@ -67,7 +67,7 @@ def _type(dtype: DType) -> str:
 
 
 def outside(expected: Sequence[Bounds], outcome: Returned) -> list[Array]:
-    """Per output, the elements outside their bounds. Empty if a dtype or a shape is wrong."""
+    """A mask for each output of the elements outside their bounds, or [] for a wrong dtype or shape."""
     if [(x.dtype, x.shape) for x in expected] != [(y.dtype, y.shape) for y in outcome.outputs]:
         return []
     return [~x.contains(y) for x, y in zip(expected, outcome.outputs, strict=True)]
@@ -110,7 +110,11 @@ def _text(number: np.generic, bounds: Bounds) -> str:
 
 
 def _poisoned(wrong: Array) -> bool:
-    """A small element may hold the poison by chance. So all wrong bytes must, or most wrong 16-bit values."""
+    """Whether the wrong elements hold the poison byte, which means that they were never written.
+
+    A small element may match by chance. So all 8-bit elements must match, or most 16-bit ones, or any wider
+    one.
+    """
     poisoned = (np.ascontiguousarray(wrong).view(np.uint8).reshape(wrong.size, -1) == POISON).all(axis=1)
     if wrong.itemsize == 2:
         return bool(poisoned.mean() > 0.5)

@@ -9,7 +9,10 @@ from onnxfuzz.case.model import Array, Case, Graph, Port, reads
 
 class Region(NamedTuple):
     nodes: tuple[int, ...]
-    """Places in the graph, in order. The last node gives the results, and the others are hidden behind it."""
+    """The nodes' indices, in order.
+
+    The last node gives the results, and the others' results are not shown.
+    """
     operands: tuple[str, ...]
     """The inputs of the model and the results of other regions that it reads."""
     results: tuple[str, ...]
@@ -26,7 +29,9 @@ class Cutter:
         self._reads = [reads(node) for node in graph.nodes]
 
     def regions(self, shown: Collection[str], ends: Collection[str]) -> list[Region]:
-        """One region per node with a result in `shown`, as far as `ends` depend on it, in order."""
+        """Return, in order, one region for each node that has a result in `shown` and that `ends`
+        depend on.
+        """
         found: dict[int, Region] = {}
         waiting = [name for name in ends if name in self.makers]
         while waiting:
@@ -37,7 +42,10 @@ class Cutter:
         return [found[last] for last in sorted(found)]
 
     def region(self, last: int, shown: Collection[str], through: Collection[str] = ()) -> Region:
-        """The region that ends at a node. It goes on `through` those tensors although they are shown."""
+        """Return the region that ends at a node.
+
+        It extends back through the tensors in `through`, even if shown.
+        """
         inside, operands, waiting = {last}, set(), [last]
         while waiting:
             for name in self._reads[waiting.pop()]:
@@ -47,7 +55,7 @@ class Cutter:
                 elif maker not in inside:
                     inside.add(maker)
                     waiting.append(maker)
-        # A node that is inside for one of its results gives the others too.
+        # A node that is in the region for one of its results also supplies its other results.
         fed = [n for n in operands if n not in self.graph.constants and self.makers.get(n) not in inside]
         results = [name for name in self.graph.nodes[last].outputs if name in shown]
         return Region(tuple(sorted(inside)), tuple(sorted(fed)), tuple(results))
@@ -70,7 +78,7 @@ class Cutter:
 def windows(
     regions: Sequence[Region], bytes_of: Callable[[Collection[str]], int], most: int
 ) -> Iterator[list[Region]]:
-    """Runs of regions whose tensors fit in `most` bytes, so that memory does not grow with the model."""
+    """Group consecutive regions whose tensors fit in `most` bytes, so memory does not grow with the model."""
     window: list[Region] = []
     names: set[str] = set()
     size = 0

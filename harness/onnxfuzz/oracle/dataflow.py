@@ -31,7 +31,7 @@ class Coding(NamedTuple):
 
 
 def plain_op(node: Node) -> str:
-    """The operator that a quantised or fused one stands for."""
+    """Return the plain operator that a quantised or fused one stands for."""
     return _MARKS.sub("", node.op) or node.op
 
 
@@ -45,7 +45,7 @@ class Dataflow:
         self.makers = {name: i for i, node in enumerate(graph.nodes) for name in node.outputs if name}
         self.readers: dict[str, list[int]] = defaultdict(list)
         self.behind = {port.name: 0 for port in graph.inputs}
-        """For each tensor that depends on an input, the nodes that lead up to it, as the bits of a number."""
+        """For each tensor that depends on an input, a bit set of the nodes that lead up to it."""
         self.forms: list[str] = []
         """For each node, a digest of its operator, its attributes and its constant operands."""
         self._constants = dict(graph.constants)
@@ -112,7 +112,9 @@ class Dataflow:
             return np.asarray(values).astype(dtype, copy=False)
 
     def _codings(self) -> dict[str, Coding]:
-        """A quantised operator takes each tensor's scale and zero point right after that tensor."""
+        """Find each quantised tensor's scale and zero point, which an operator takes right after
+        that tensor.
+        """
         codings: dict[str, Coding] = {}
         for node in reversed(self.graph.nodes):
             if node.op in _KEEP_SCALE and node.outputs[0] in codings:

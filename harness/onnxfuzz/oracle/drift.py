@@ -13,9 +13,10 @@ from onnxfuzz.oracle.verdict import Deviation
 
 
 def drift(case: Case, outputs: Sequence[Array]) -> dict[str, Deviation]:
-    """Per output, by name. One that our kernels cannot compute is left out.
+    """Return each output's deviation, by name. An output that our kernels cannot compute is left out.
 
-    Our kernels run the whole model, and go on from the middle of each node's bounds so that these stay tight.
+    Our kernels run the whole model, and continue from the middle of each node's bounds so that these stay
+    tight.
     """
     graph = case.graph
     deep = [node for node in graph.nodes if node.key in STEPWISE or node.graphs or graph.function(node)]

@@ -30,14 +30,14 @@ __all__ = ["for_error", "for_lacked_feature", "for_values", "unjudged"]
 
 
 def unjudged(expected: Expected, outcome: Returned) -> str:
-    """Why there is nothing to compare the result with, or "" if there is."""
+    """Return why there is nothing to compare the result with, or "" if there is something."""
     if outcome.unknown or expected.outputs is not None:
         return outcome.unknown
     return f"an invalid case ran ({expected.invalid})" if expected.invalid else expected.unknown
 
 
 def for_lacked_feature(profile: Profile, case: Case, verdict: Verdict) -> Verdict:
-    """`unsupported` for a wrong result that a limit covers. Only the wrong region counts, if known."""
+    """Turn a mismatch into `unsupported` if a limit covers its wrong region, or else its whole case."""
     if verdict.kind != "mismatch" or (isinstance(verdict.outcome, Returned) and verdict.outcome.clobbered):
         return verdict
     limits = [limit for limit in profile.unsupported if limit.excuses == "results"]
@@ -48,17 +48,19 @@ def for_lacked_feature(profile: Profile, case: Case, verdict: Verdict) -> Verdic
 
 
 def for_error(refusal: Refusal) -> Verdict | None:
-    """`rejected` or `unsupported`, or None if the engine should have given a result."""
+    """Return `rejected` or `unsupported` for an excused error, or None if a result was due."""
     return next(filter(None, (excuse(refusal) for excuse in _FOR_ERRORS)), None)
 
 
 def _invalid(refusal: Refusal) -> Verdict | None:
-    """The case breaks the specification."""
+    """Excuse the error if the case breaks the specification."""
     return refusal.rejected if refusal.expected.invalid else None
 
 
 def _declared_limit(refusal: Refusal) -> Verdict | None:
-    """The engine says that it lacks something, and that is not just what its own optimiser wrote."""
+    """Excuse the error if the engine lacks a feature, unless only its own optimiser introduced that
+    feature.
+    """
     expected = refusal.expected
     holds = refusal.outcome.unsupported and (
         expected.undefined or expected.declined or not refusal.runs_as_written()
@@ -67,19 +69,22 @@ def _declared_limit(refusal: Refusal) -> Verdict | None:
 
 
 def _left_to_the_cpu(refusal: Refusal) -> Verdict | None:
-    """No node reached the provider, perhaps because the optimiser folded those that it has."""
+    """Excuse the error if no node reached the provider, perhaps because the optimiser folded them away."""
     outcome = refusal.outcome
     left = outcome.unsupported and outcome.message.endswith(ALL_ON_THE_CPU)
     return Verdict("unsupported", outcome.message, outcome=outcome) if left else None
 
 
 def _doubtful_form(refusal: Refusal) -> Verdict | None:
-    """One of our kernels cannot tell from the specification whether its node is legal."""
+    """Excuse the error if one of our kernels cannot tell from the specification whether its node is legal."""
     return refusal.rejected if refusal.expected.declined else None
 
 
 def _hazard(refusal: Refusal) -> Verdict | None:
-    """A node has no defined result, the runtime could see that when it refused, and the rest of it runs."""
+    """Excuse the error if a node has no defined result and the runtime could see that when it refused.
+
+    The rest of the model, without that node, must not give the same error.
+    """
     at_load = refusal.outcome.phase != "run"
     seen = [
         node
@@ -92,19 +97,22 @@ def _hazard(refusal: Refusal) -> Verdict | None:
 
 
 def _not_known_to_be_valid(refusal: Refusal) -> Verdict | None:
-    """Our kernels cannot work the case out, and neither ONNX's tools nor an unoptimised run vouch for it."""
+    """Excuse the error if our kernels cannot evaluate the case and nothing else shows that it is valid.
+
+    ONNX's own tools or a successful unoptimised run would show that.
+    """
     unknown = refusal.expected.unknown and not (refusal.onnx_accepts() or refusal.runs_as_written())
     return refusal.rejected if unknown else None
 
 
 def _invalid_under_a_reading(refusal: Refusal) -> Verdict | None:
-    """Another reading gives some result a shape that its reader cannot take."""
+    """Excuse the error if another reading gives some result a shape that its reader cannot take."""
     readings = refusal.outcome.phase == "run" and invalid_under(refusal.case, refusal.evaluator)
     return under(refusal.rejected, readings) if readings and not refusal.runs_as_written() else None
 
 
 def _declared_limit_in_other_words(refusal: Refusal) -> Verdict | None:
-    """Without the optimiser, the engine says that it lacks something that the case needs."""
+    """Excuse the error if, with the optimiser off, the engine says that it lacks a feature of the case."""
     plain = refusal.lacked_unoptimised()
     return Verdict("unsupported", plain.message, outcome=plain) if plain else None
 

@@ -20,11 +20,11 @@ from onnxfuzz.oracle.verdict import Culprit
 
 LOOPS = ("Loop", "Scan")
 _SHAPE_LIKE = 64
-"""A constant of more elements steers no shape, so inference needs only its type."""
+"""A constant with more elements cannot be a shape, so shape inference needs only its type."""
 _STEPS = re.compile(
     r"^(Floor|Ceil|Round|Sign|Mod|Hardmax|ThresholdedRelu|Shrink|Q[A-Z].*)$|Quant|NBits|Tree|MoE"
 )
-"""Operators that have a step although their results may be floats."""
+"""Matches the operators that are discontinuous although their results may be floats."""
 
 
 class NotExposed(Exception):
@@ -32,20 +32,20 @@ class NotExposed(Exception):
 
 
 class Exposer:
-    """A case whose inner tensors can be asked for."""
+    """Runs a case with its intermediate tensors as extra outputs."""
 
     def __init__(
         self, engine: Engine, case: Case, known: Mapping[str, Bounds], branches: bool = True
     ) -> None:
-        """`known` saves inferring the types of those results. Raises `NotExposed`, as `show` does.
+        """Prepare the case. Results in `known` need no type inference. Raises `NotExposed`, as `show` does.
 
-        Without `branches`, each If stays a node, so that the graph holds for other feeds too.
+        Without `branches`, each If stays a node, so that the graph is valid for other feeds too.
         """
         if not engine.support.intermediates:
             raise NotExposed("the engine has no intermediate tensors")
         self.engine, self.case = engine, case
         self.origins = list(range(len(case.graph.nodes)))
-        """Per node of `case`, the place in the user's graph of the node that it came from."""
+        """For each node of `case`, the index in the user's graph of the node that it came from."""
         self.outputs: list[Array] = []
         """The model's own outputs, in the last run."""
         self._known = known
@@ -53,7 +53,7 @@ class Exposer:
         self._flatten(branches)
 
     def showable(self, fused: bool) -> set[str]:
-        """The results worth showing. With `fused`, only those that the optimiser leaves, so it stays on."""
+        """Return the results worth showing. With `fused`, leave out those that would prevent a fusion."""
         graph = self.case.graph
         names = {name for node in graph.nodes if node.key != "Constant" for name in node.outputs if name}
         around = {
@@ -66,7 +66,7 @@ class Exposer:
         return names.union(port.name for port in graph.outputs)
 
     def is_smooth(self, places: Iterable[int]) -> bool:
-        """Whether none of these nodes can turn a rounding error into a whole step."""
+        """Whether all these nodes are continuous, so that none can turn a rounding error into a jump."""
         leaves = self.case.tensors()
         for node in map(self.case.graph.nodes.__getitem__, places):
             operands = [leaves[name].dtype if name in leaves else self.dtype(name) for name in reads(node)]
@@ -78,7 +78,7 @@ class Exposer:
         return True
 
     def _flatten(self, branches: bool) -> None:
-        """Put functions' bodies and the branches that run in their nodes' places, and name every Y."""
+        """Inline the functions and the branches that run, and name the output Y of every recurrent node."""
         while True:
             graph = self.case.graph
             places = [
@@ -105,7 +105,7 @@ class Exposer:
             self._types = None
 
     def show(self, names: Iterable[str]) -> dict[str, Array]:
-        """These tensors, all from one run."""
+        """Return the values of these tensors, all from one run."""
         graph, leaves = self.case.graph, self.case.tensors()
         own = [port.name for port in graph.outputs]
         wanted = list(dict.fromkeys(names))
@@ -122,7 +122,7 @@ class Exposer:
         return values | {port.name: x for port, x in zip(exposed.outputs, outcome.outputs, strict=True)}
 
     def culprit(self, index: int) -> Culprit:
-        """A node of `case`, as its user knows it."""
+        """Describe a node of `case` by its place in the user's graph."""
         node = self.case.graph.nodes[index]
         return Culprit(node.name, node.op, self.origins[index])
 
@@ -130,7 +130,7 @@ class Exposer:
         return self._known[name].dtype if name in self._known else self._inferred()[0].get(name, UNTYPED)
 
     def bytes_of(self, names: Collection[str]) -> int:
-        """An estimate."""
+        """Estimate the total size of these tensors in bytes."""
         known = self._known
         return sum(known[n].size * 4 if n in known else self._inferred()[1].get(n, 0) for n in names)
 
@@ -140,7 +140,7 @@ class Exposer:
 
 
 class Recorded(Exposer):
-    """A case whose inner tensors are already at hand, as those of one trip through a loop are."""
+    """An `Exposer` over tensors that were already recorded, such as those of one trip through a loop."""
 
     def __init__(
         self, engine: Engine, case: Case, values: Mapping[str, Array], origins: Sequence[int]
@@ -164,7 +164,9 @@ def is_finite(values: Array) -> bool:
 
 
 def without_weights(case: Case) -> bytes:
-    """The model as ONNX's checker and inference need it: with the feeds' shapes, and large constants fed."""
+    """Serialise the model for ONNX's checker and inference, with exact shapes and large constants
+    as inputs.
+    """
     graph = case.graph
     small = {name: x for name, x in case.tensors().items() if x.size <= _SHAPE_LIKE and x.dtype.kind != "O"}
     ports = {port.name: port for port in graph.inputs}
@@ -177,7 +179,10 @@ def without_weights(case: Case) -> bytes:
 
 
 def _infer(case: Case) -> tuple[dict[str, DType], dict[str, int]]:
-    """Each result's dtype and bytes. One of unknown shape is taken to be as large as its largest operand."""
+    """Infer each result's dtype and bytes.
+
+    A result of unknown shape counts as large as its largest operand.
+    """
     try:
         inferred = onnx.shape_inference.infer_shapes(without_weights(case), data_prop=True).graph
         ports = [codec.to_port(value) for value in (*inferred.value_info, *inferred.output)]

@@ -13,7 +13,10 @@ _ON_THE_CPU = "; that node ran on the CPU provider"
 
 
 def without_fallback(engine: Engine, case: Case, verdict: Verdict, ledger: Ledger | None = None) -> Verdict:
-    """The verdict, with such nodes counted as not judged. So are they in the ledger. A failure stays one."""
+    """Count the nodes that fell back as not judged, in the verdict and the ledger.
+
+    A failure stays a failure.
+    """
     untested = sorted(engine.placement(case).untested) if verdict.judged else []
     if not untested:
         return verdict
@@ -23,7 +26,7 @@ def without_fallback(engine: Engine, case: Case, verdict: Verdict, ledger: Ledge
         ledger.shares |= {index: NOTHING for index in ledger.shares if ledger.origins[index] in lost}
         share = tightness.mean(list(ledger.shares.values()))
     else:
-        # Which nodes were tight is not known, so these are taken to have been.
+        # It is not known which nodes had tight bounds, so assume that these did and subtract them in full.
         count = sum(node.key != "Constant" for node in nodes)
         share = Share(max(verdict.judged - len(untested) / count, 0), verdict.share.defined)
     if verdict.is_finding:

@@ -25,7 +25,7 @@ class Use(NamedTuple):
 
     op: str
     dtype: str
-    """That of the operand which the schema gives a choice of types, or "none" if it is not known."""
+    """The dtype of the operand for which the schema allows several types, or "none" if it is not known."""
     attributes: tuple[str, ...]
     shapes: tuple[str, ...]
     sources: tuple[str, ...]
@@ -34,7 +34,7 @@ class Use(NamedTuple):
     """The class of values in each of its first two operands."""
 
     def features(self) -> set[str]:
-        """As "OP|dtype|aspect|value"."""
+        """Return the features of this use, each as "OP|dtype|aspect|value"."""
         aspects = {
             "attribute": self.attributes or ("defaults",),
             "shape": self.shapes,
@@ -49,7 +49,10 @@ class Use(NamedTuple):
         }
 
     def pairs(self) -> set[tuple[str, ...]]:
-        """Flaws hide in combinations, so a new pair is worth keeping a case for. Pairs are not tabled."""
+        """Return pairs of traits.
+
+        Flaws hide in combinations, so a new pair keeps a case, but is not reported.
+        """
         return {(self.op, *pair) for pair in combinations(sorted({*self.attributes, *self.shapes[:1]}), 2)}
 
 
@@ -78,7 +81,7 @@ def value_class(x: Array | Bounds) -> str:
 
 
 def uses(case: Case, expected: Expected) -> list[Use]:
-    """`expected` may be that of a batch: shapes are those of the case's own leaves where they differ."""
+    """Describe how each node is used. `expected` may be of a batch, so leaves take the case's own shapes."""
     graph, leaves = case.graph, case.tensors()
 
     def use(node: Node) -> Use:

@@ -13,7 +13,7 @@ from onnxfuzz.oracle.verdict import Verdict
 
 
 def with_given(engine: Engine, case: Case, verdict: Verdict, given: Sequence[Array]) -> Verdict:
-    """`verdict`, which is that of our kernels, with the given outputs taken into account."""
+    """Return `verdict`, which is that of our kernels, with the user's given outputs taken into account."""
     outcome = verdict.outcome
     if isinstance(outcome, Refused) and verdict.kind == "rejected" and not outcome.unsupported:
         detail = f"at {outcome.phase}, although outputs are expected: {outcome.message}"

@@ -1,7 +1,7 @@
-"""The verdict on a case. Campaigns, `check`, triage and the minimiser all ask here.
+"""Deciding the verdict on a case, for campaigns, `check`, triage and the minimiser alike.
 
-`assess` is the one policy. `examine` runs the case for it, and `judge_batch` spares it the runs that are
-plainly inside tight bounds. What it may excuse is listed in `excuses.py`.
+`assess` holds the whole policy. `examine` runs the case and calls it, and `judge_batch` calls it only for the
+runs that are not plainly inside tight bounds. What it may excuse is listed in `excuses.py`.
 """
 
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ __all__ = ["HANG_FACTOR", "assess", "examine", "judge", "judge_batch"]
 HANG_FACTOR = 3
 """A case that times out is run again with this many times the limit."""
 _UNDEFINED_LOOKS = 2
-"""Of a batch's runs that are refused and have an undefined result, only this many are judged and counted."""
+"""Only this many of a batch's refused runs with an undefined result are judged and counted."""
 _OK = passed(WHOLE)
 
 
@@ -87,9 +87,10 @@ def assess(
     progress: Progress | None = None,
     ledger: Ledger | None = None,
 ) -> Verdict:
-    """The verdict on a run. `expected` has the bounds that flow from the inputs, if they are worth having.
+    """Return the verdict on a run. `expected` has the bounds propagated from the inputs, if there are any.
 
-    The regions are judged where those bounds leave the verdict open, or if `every_node` asks for it.
+    The model is also judged region by region if those bounds leave the verdict open, or if `every_node` is
+    set.
     """
     outcome = _answer(engine, case, outcome)
 
@@ -125,7 +126,10 @@ def assess(
 def judge_batch(
     engine: Engine, rows: Rows, batch: Batch, precedents: Precedents | None = None
 ) -> list[tuple[int, Verdict]]:
-    """The verdict on each run, by row. A failure in one row does not spare the rows after it."""
+    """Return the verdict on each run with its row.
+
+    A failure in one row does not stop later rows being judged.
+    """
     # Where a provider may leave nodes to the CPU, what a pass proves differs from model to model.
     precedents = Precedents() if precedents is None or engine.adapter.falls_back else precedents
     judged: list[tuple[int, Verdict]] = []
@@ -148,7 +152,7 @@ def judge_batch(
 def _together(
     rows: Rows, together: Expected, batch: Batch, precedents: Precedents
 ) -> tuple[list[tuple[int, Verdict]], list[int]]:
-    """The rows that plainly pass, and those that get a closer look."""
+    """Return the verdicts of the rows that plainly pass, and the rows that must be judged one by one."""
     assert together.outputs is not None
     bounds, returned, stacked = together.outputs, list(range(rows.count)), batch.stacked
     if stacked is None:
@@ -192,9 +196,10 @@ def _rows_inside(bounds: tuple[Bounds, ...], stacked: list[Array], count: int) -
 
 
 def _answer(engine: Engine, case: Case, outcome: Outcome) -> Outcome:
-    """A case that timed out runs again with a longer limit, to tell a slow case from a hang.
+    """Run a case that timed out again with a longer limit, to tell a slow case from a hang.
 
-    Near the deadline the limit leaves one timeout to store the finding, but is never below the usual one.
+    Near the deadline the limit shrinks to leave one timeout for storing the finding, but never below the
+    usual limit.
     """
     if not isinstance(outcome, TimedOut):
         return outcome
@@ -214,7 +219,7 @@ def _is_deep(case: Case) -> bool:
 
 
 def _combined(case: Case, direct: Verdict, regional: Verdict) -> Verdict:
-    """The verdict by flowing bounds, `direct`, with what the regions add to it."""
+    """Combine `direct`, the verdict from bounds propagated through the model, with the verdict by regions."""
     if direct.trade and regional.kind == "ok":
         return replace(regional, outcome=direct.outcome, expected=direct.expected)
     if direct.is_finding and not (direct.trade and regional.node):
@@ -226,14 +231,14 @@ def _combined(case: Case, direct: Verdict, regional: Verdict) -> Verdict:
             direct, detail=detail, node=regional.node, region=regional.region, share=regional.share
         )
     if regional.is_finding:
-        # Tight flowing bounds have the last word on the outputs, unless some node is wrong as well.
+        # If the outputs are inside tight propagated bounds, they pass unless a particular node is wrong.
         return regional if regional.node or direct.kind != "ok" else direct
     best = direct if direct.kind == "ok" and direct.share >= regional.share else regional
     return replace(best, outcome=direct.outcome, expected=direct.expected)
 
 
 def _special_needed(engine: Engine, case: Case, expected: Expected, given: Sequence[Array] | None) -> str:
-    """The special values without which the case passes, or else ""."""
+    """Name the special values without which the case passes, or return "" if it needs none."""
     present = specials_among(expected.values.values())
     if not present or given:
         return ""

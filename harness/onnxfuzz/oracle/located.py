@@ -12,7 +12,7 @@ from onnxfuzz.oracle.verdict import Verdict
 
 
 def location_of(verdict: Verdict) -> Location | None:
-    """It is None for a wrong result or a hang, and for an error or a crash that names no place."""
+    """Return the source location of an error or a crash. It is None for a wrong result or a hang."""
     outcome = verdict.outcome
     if isinstance(outcome, Refused):
         return in_message(outcome.message) or outcome.raised_at

@@ -1,7 +1,7 @@
 """Following NaN and infinity through a model, from the node that makes them to where they end.
 
-Models use infinity on purpose, as in an attention mask that Softmax absorbs. So a value does harm only if it
-reaches an output, or if a node turns it into a finite number that is no limit of the right one.
+Models use infinity on purpose, as in an attention mask that Softmax absorbs. So such a value does harm only
+if it reaches an output, or if a node turns it into a meaningless finite number.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ from onnxfuzz.oracle.exposing import Exposer, NotExposed
 from onnxfuzz.oracle.verdict import Culprit
 
 FINITE, INFINITY, NAN = range(3)
-"""The worst that a tensor holds."""
+"""The worst kind of value that a tensor holds, in increasing order."""
 _LITERALS = ("Constant", "ConstantOfShape")
 _OF_SHAPE = ("Shape", "Size")
 _WEIGHTED = ("MatMul", "Gemm", "Conv", "ConvTranspose")
@@ -59,7 +59,7 @@ class NotFinite:
     detail: str
     """The first such element, and the operands that gave it."""
     harm: str = ""
-    """What the value goes on to spoil, as a predicate. It is "" if the model absorbs the value."""
+    """The harm that the value does, such as "reaches the output 'y'". It is "" if the model absorbs it."""
 
     def __str__(self) -> str:
         return f"{self.node} makes {self.what}, which {self.harm or 'does no harm'}: {self.detail}"
@@ -74,7 +74,10 @@ def worst_in(values: Array) -> int:
 
 
 class Trail:
-    """Is shown each region in order. Nodes are known by their places in the exposer's graph."""
+    """Tracks NaN and infinity as `follow` is given each region in order.
+
+    Nodes are identified by their indices in the exposer's graph.
+    """
 
     def __init__(self, engine: Engine, exposer: Exposer, cutter: Cutter) -> None:
         self.engine, self.exposer, self.cutter = engine, exposer, cutter
@@ -89,7 +92,7 @@ class Trail:
         """Per node, the makers of the NaN and infinity in its operands."""
 
     def first(self) -> NotFinite | None:
-        """The first maker that does harm, or else the first of all."""
+        """Return the first node whose NaN or infinity does harm, or else the first that makes any."""
         in_order = [maker for _, maker in sorted(self.makers.items())]
         return min(in_order, key=lambda maker: not maker.harm, default=None)
 
@@ -101,7 +104,7 @@ class Trail:
         worst = [worst_in(values[name]) for name in region.results]
         if not any(worst) and self.carried.keys().isdisjoint(region.operands):
             return
-        # Looking inside costs a run, and NaN that only passes through is not worth one.
+        # Looking inside a fused region costs a run, so skip it if NaN only passes through.
         passes = NAN in worst and any(
             worst_in(values[n]) == NAN for n in region.operands if n in self.carried
         )
@@ -125,7 +128,10 @@ class Trail:
             return None
 
     def _step(self, places: Sequence[int], values: Mapping[str, Array]) -> None:
-        """One node, or several that make the value only as one kernel. The last stands for them then."""
+        """Track one node, or a group that makes the value only when fused.
+
+        The last node stands for the group.
+        """
         index, nodes = places[-1], [self.graph.nodes[i] for i in places]
         node = nodes[-1]
         if node.key in _LITERALS:
@@ -151,13 +157,16 @@ class Trail:
             self.carried.update({name: makers for name, level in results.items() if level})
         for maker in () if worst else makers:
             made = self.makers[maker]
-            # The reciprocal of an exponential that overflows is zero by rights, as in a sigmoid.
+            # The reciprocal of an exponential that overflows is correctly zero, as in a sigmoid.
             divides = node.op in _DIVIDING and made.node.op != "Exp"
             if divides or (node.op in _DECIDING and made.what == "NaN"):
                 self._harms(maker, f"{self.exposer.culprit(index)} turns into a meaningless number")
 
     def _excuse(self, op: str, name: str, values: Array) -> int:
-        """The worst that a node may merely pass on from this operand. A broken weight excuses nothing."""
+        """Return the worst kind of value that a node may pass on from this operand without being blamed.
+
+        A NaN constant or an infinite weight is no excuse.
+        """
         worst = worst_in(values)
         if name in self.literals and (worst == NAN or op in _WEIGHTED):
             return FINITE

@@ -1,4 +1,4 @@
-"""What one outcome shows when it is laid beside the bounds."""
+"""Judging one outcome against one set of bounds."""
 
 from collections.abc import Container
 from dataclasses import replace
@@ -29,7 +29,10 @@ def judge(
     evaluator: Evaluator = evaluate,
     engine: Engine | None = None,
 ) -> Verdict:
-    """`evaluator` gives `expected` again, under other readings. `engine` is the one that gave the outcome."""
+    """Return the verdict on an outcome that `engine` gave.
+
+    `evaluator` recomputes `expected` when other readings of the specification are tried.
+    """
     if isinstance(outcome, Died):
         return _death(outcome, expected)
     if isinstance(outcome, TimedOut):
@@ -54,9 +57,10 @@ def judge(
 def judge_part(
     engine: Engine, part: Case, outcome: Outcome, inexact: Container[str] | None = None
 ) -> Verdict:
-    """`judge` for a region. If it ends in a recurrent node, each step starts from the engine's last one.
+    """Like `judge`, but for a region. In a recurrent node, each step starts from the engine's previous one.
 
-    The operands named in `inexact`, and then the engine's steps too, count as rounded from wider values.
+    If `inexact` is given, the operands that it names and the engine's steps count as rounded from wider
+    values.
     """
 
     def settle(name: str, x: Bounds) -> Bounds:
@@ -75,7 +79,7 @@ def judge_part(
     verdict = judge(part, evaluator(part), outcome, evaluator, engine)
     if verdict.worst is None or verdict.worst.output or verdict.expected is None:
         return verdict
-    # What follows the first wrong step was bounded from a wrong state, and says nothing about the right one.
+    # Steps after the first wrong one were bounded from a wrong state, so leave them out of the report.
     step, later = first_wrong_step(last.attrs, ~verdict.expected[0].contains(outcome.outputs[0]))
     bounds = [Bounds.anything(x.shape, x.dtype) for x in verdict.expected[1:]]
     first = compare((verdict.expected[0].undefined_where(later), *bounds), outcome) or verdict
@@ -83,7 +87,7 @@ def judge_part(
 
 
 def _unrounded(x: Bounds) -> Bounds:
-    """All the numbers that round to these."""
+    """Widen the bounds to include every number that rounds to a value in them."""
     fmt = FORMATS.get(x.dtype)
     if fmt is None:
         return x

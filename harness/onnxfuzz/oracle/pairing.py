@@ -20,13 +20,13 @@ from onnxfuzz.oracle.dataflow import Dataflow, plain_op
 from onnxfuzz.oracle.exposing import Exposer
 
 WINDOW_BYTES = 32 << 20
-"""Of the tensors that one run of one model shows."""
+"""The most bytes of tensors that one run of one model shows."""
 _SAMPLE, _MOST_CANDIDATES, _HUGE = 512, 64, 1e30
-# Evidence is counted in bits. Values give one bit each time that their distance halves.
+# Evidence is counted in bits. The values give one bit for each halving of their distance.
 _SAME_OP, _SAME_OPERANDS, _SAME_USERS, _SAME_NAME, _SAME_FORM = 1.0, 1.0, 2.0, 1.5, 1.5
 _PER_NODE_SKIPPED, _ENOUGH, _VALUES_AGAIN = 0.1, 2.9, 2.0
 _CLAMPS = ("Relu", "Clip")
-"""A quantiser's range may do the work of these, which are then left out."""
+"""A quantiser's range may do the work of these operators, which a tool then leaves out."""
 _NAMES_KEPT = 0.75
 """Names are trusted once this share of the matched tensors has kept theirs."""
 
@@ -68,7 +68,7 @@ class Sketched:
 
 
 def pair_tensors(first: Sketched, second: Sketched, ports: Mapping[str, str]) -> dict[str, str]:
-    """For each tensor of the second model that has one, its counterpart in the first, in the graph's order.
+    """Map the second model's tensors to their counterparts in the first, in the graph's order.
 
     `ports` gives the counterparts of the second model's inputs and outputs.
     """
@@ -81,7 +81,7 @@ def _places(size: int) -> Array:
 
 
 def _distance(a: Sketch, b: Sketch) -> float:
-    """From 0 for equal samples to 1 for unrelated ones. Each element counts alike, however large it is."""
+    """Return a distance from 0 for equal samples to 1 for unrelated ones. Large elements weigh no more."""
     if a.shape != b.shape or a.sample.size != b.sample.size or not a.sample.size:
         return 1.0
     if not a.real:
@@ -105,7 +105,7 @@ class _Pairing:
             x for x, sketch in first.sketches.items() if sketch.real and not first.flow.is_converted(x)
         ]
         self.computing = sum({1 << first.flow.makers[x] for x in results if x in first.flow.makers})
-        """As bits, the first model's nodes that compute real numbers, and do not just convert them."""
+        """A bit set of the first model's nodes that compute real numbers, and do not just convert them."""
         self.by_form: dict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
         for index, form in enumerate(first.flow.forms):
             self.by_form[form, self._sources(index)].append(index)
@@ -115,7 +115,7 @@ class _Pairing:
                     self._match(name, index, position)
 
     def _is_passing(self, name: str) -> bool:
-        """Whether it is the integers between a quantiser and its dequantiser, which count as one step."""
+        """Whether a tensor lies between a quantiser and its dequantiser, which together count as one step."""
         flow, nodes = self.second.flow, self.second.nodes
         readers = {nodes[index].op for index in flow.readers[name]}
         return nodes[flow.makers[name]].op == "QuantizeLinear" and readers == {"DequantizeLinear"}
@@ -124,7 +124,7 @@ class _Pairing:
         return tuple(map(self.first.flow.source, self.first.flow.operands(index)))
 
     def _counterpart(self, name: str) -> str | None:
-        """That of a tensor, or else of the one that it was converted from."""
+        """Return the counterpart of a tensor, or else that of the tensor that it was converted from."""
         flow = self.second.flow
         while name not in self.pairs and flow.is_converted(name):
             name = self.second.nodes[flow.makers[name]].inputs[0]
@@ -141,7 +141,7 @@ class _Pairing:
             return
         owner = self.owners.get(found)
         if owner is not None and owner not in self.settled and not flow.is_converted(name):
-            # The earlier tensor was only a part of the way, as a MatMul is of a Gemm.
+            # The earlier match was only a partial result, as a MatMul is part of a Gemm.
             for other in [other for other, theirs in self.pairs.items() if theirs == found]:
                 del self.pairs[other]
             owner = None
@@ -181,9 +181,10 @@ class _Pairing:
             skipped = max((first.flow.behind[other] & self.computing & ~passed).bit_count() - 1, 0)
             nearness = -math.log2(distance + 1e-7)
             evidence = nearness - _PER_NODE_SKIPPED * skipped
-            # Layers repeat, so a likeness says the less, the further on the candidate lies.
+            # Layers repeat, so a structural likeness counts for less the further on the candidate lies.
             evidence += self._likeness(name, index, other, sources) / (1 + skipped / 4)
-            # Once one has enough evidence, values decide most: a Conv keeps its name when more is folded in.
+            # Once a candidate has enough evidence, values weigh most: a Conv keeps its name when more is
+            # fused in.
             rival = most > -math.inf and evidence > nearness
             if (evidence > _ENOUGH or rival) and evidence + _VALUES_AGAIN * nearness > most:
                 best, most = other, evidence + _VALUES_AGAIN * nearness
@@ -199,7 +200,9 @@ class _Pairing:
         return kept > _NAMES_KEPT * len(self.pairs) and self._likeness(name, index, name, ()) > 0
 
     def _candidates(self, name: str, starts: list[str], sources: tuple[str, ...]) -> Iterator[str]:
-        """The first model's tensors of the same kind that come from the latest of `starts`, in order."""
+        """Yield, in order, the first model's tensors of the same kind that depend on the latest of
+        `starts`.
+        """
         flow, ours = self.first.flow, self.second.sketches[name]
         latest = max((flow.makers.get(start, -1) for start in starts), default=-1)
         for other, behind in flow.behind.items():
@@ -223,7 +226,7 @@ class _Pairing:
         return distance < _distance(self.first.sketches[other], self.second.sketches[owner]) / 2
 
     def _likeness(self, name: str, index: int, other: str, sources: tuple[str, ...]) -> float:
-        """The evidence that the two graphs give, without the values."""
+        """Return the evidence for a match from the two graphs' structure, without the values."""
         first, second = self.first, self.second
         our_users, their_users = second.flow.users(name), first.flow.users(other)
         quantised = any(second.nodes[i].op == "QuantizeLinear" for i in second.flow.readers[name])
@@ -241,7 +244,7 @@ class _Pairing:
         if form == second.flow.forms[index]:
             evidence += _SAME_FORM
         elif any(form == second.flow.forms[user] for user in our_users):
-            return -math.inf  # It belongs to the next node, and this one was inserted before that.
+            return -math.inf  # The candidate matches the next node, and this node was inserted before that.
         evidence += _SAME_OP * (plain_op(ours) == plain_op(theirs))
         evidence += _SAME_OPERANDS * (sorted(self._sources(maker)) == sorted(sources))
         return evidence + _SAME_NAME * (name == other or bool(ours.name and ours.name == theirs.name))

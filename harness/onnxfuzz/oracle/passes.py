@@ -13,7 +13,7 @@ UNDEFINED = "every element is undefined"
 
 
 def passed(share: Share, outcome: Outcome | None = None, bounds: tuple[Bounds, ...] | None = None) -> Verdict:
-    """The verdict on a result with nothing wrong: `ok` only if that proves something."""
+    """Return the verdict on a result inside its bounds. It is `ok` only if enough bounds are tight."""
     kind, detail = ("ok", "") if share.enough else ("unchecked", LOOSE if share.defined else UNDEFINED)
     return Verdict(kind, detail, outcome=outcome, expected=bounds, share=share)
 

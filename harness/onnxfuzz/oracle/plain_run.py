@@ -1,4 +1,4 @@
-"""Whether the run that shows a model's intermediate tensors speaks for the plain run that its user gets.
+"""Checking that the run which shows a model's intermediate tensors agrees with the user's plain run.
 
 The two reuse buffers differently, and the first may lack a fusion.
 """
@@ -29,13 +29,13 @@ class PlainRun:
         """The tensors of the exposed runs that held NaN or infinity."""
 
     def note(self, shown: Mapping[str, Array]) -> None:
-        """Take in the exposer's latest run, which showed these tensors."""
+        """Record the exposer's latest run, which showed these tensors."""
         if not identical(self.exposer.outputs, self.plain.outputs):
             self.other_outputs = self.exposer.outputs
         self.not_finite.update(name for name, values in shown.items() if not is_finite(values))
 
     def disagreement(self) -> Verdict | None:
-        """None if the plain run agrees with the exposed runs."""
+        """Return a verdict if the plain run disagrees with the exposed runs, or else None."""
         if self.other_outputs is None:
             return None
         ends = [port.name for port in self.case.graph.outputs]
@@ -54,7 +54,7 @@ class PlainRun:
         return Verdict("unchecked", why, outcome=self.plain)
 
     def _agreement_of(self, compared: Sequence[bool]) -> Verdict:
-        """The plain run against the exposed one, in those outputs alone."""
+        """Compare the plain run with the exposed one, in the outputs for which `compared` is true."""
         assert self.other_outputs is not None
         pairs = zip(self.other_outputs, self.plain.outputs, compared, strict=True)
         reference = [exposed if wanted else plain for exposed, plain, wanted in pairs]
@@ -69,11 +69,13 @@ class PlainRun:
         return draws_at_random(edited(graph, nodes=nodes, functions=functions_used(nodes, graph)))
 
     def _is_steady(self, name: str, values: Array, behind: Sequence[int]) -> bool:
-        """Whether rounding can move an output only a little: no step, overflow or hazard leads up to it."""
+        """Whether rounding can move an output only a little, as no jump, overflow or hazard leads
+        up to it.
+        """
         bounds = self.known.get(name)
         if bounds is not None and bounds.dtype in LIMITS and bounds.undefined.any():
             return False
-        # A fused kernel may overflow elsewhere than its nodes do. Whether it may is for its bounds to say.
+        # A fused kernel may overflow in other places than its nodes do, and only its bounds can judge that.
         nodes = [self.cutter.graph.nodes[index] for index in behind]
         tensors = {name for node in nodes for name in (*reads(node), *node.outputs)}
         return is_finite(values) and self.not_finite.isdisjoint(tensors) and self.exposer.is_smooth(behind)

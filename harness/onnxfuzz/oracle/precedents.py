@@ -1,6 +1,6 @@
-"""What the judge has worked out lately from bounds that several models share.
+"""A cache of what the judge has recently worked out from bounds that several models share.
 
-A variant of a model changes its constants or options, and keeps the very objects that bound its outputs.
+A variant of a model changes its constants or options, and keeps the same `Bounds` objects for its outputs.
 """
 
 from collections import deque
@@ -15,12 +15,12 @@ from onnxfuzz.oracle.verdict import Share, Verdict
 
 _LEAST_ELEMENTS = 4096
 _MOST_ELEMENTS = 256 * _LEAST_ELEMENTS
-"""Room for 256 small cases, or fewer large ones. A variant follows its original more closely than that."""
+"""Room for 256 small cases, or fewer large ones. A variant always follows its original sooner than that."""
 _Value = TypeVar("_Value")
 
 
 class _Recent(Generic[_Value]):
-    """Values by the identity of some bounds. The oldest are dropped, so that memory stays flat."""
+    """A cache keyed by the identity of some bounds. The oldest entries are dropped, to keep memory flat."""
 
     def __init__(self) -> None:
         self.values: dict[tuple[Bounds, ...], _Value] = {}

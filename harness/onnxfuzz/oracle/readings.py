@@ -24,9 +24,9 @@ Evaluator = Callable[[Case], Expected]
 def explained(
     adapter: Adapter | None, case: Case, outcome: Returned, evaluator: Evaluator, mismatch: Verdict
 ) -> Verdict:
-    """The verdict on a result that is a `mismatch` under the usual readings."""
+    """Try other readings and trades on a `mismatch`. Return a pass if they explain it, or else a mismatch."""
     assert mismatch.expected is not None
-    # A trade may span the edge of a function.
+    # Inline the functions, because a trade may involve nodes inside and outside one.
     case = case._replace(graph=without_calls(case.graph))
     trades = trades_of(adapter, case)
     found = _search(case, outcome, evaluator, mismatch.expected, trades)
@@ -40,13 +40,13 @@ def explained(
         exact = evaluator(case)
     if exact.outputs is None:
         return mismatch
-    # A trade passes only close to the exact bounds, so it is these that say how much a pass proves.
+    # A trade passes only close to the exact bounds, so those decide how much the pass proves.
     passed = replace(inside(exact, outcome), expected=expected.outputs)
     return too_lossy(made, exact.outputs, outcome, mismatch) or under(passed, readings)
 
 
 def invalid_under(case: Case, evaluator: Evaluator) -> frozenset[str]:
-    """A reading that gives some result another shape, which its reader then cannot take."""
+    """A reading under which the case is invalid, because a result gets a shape its reader cannot take."""
     if len(case.graph.nodes) < 2:
         return frozenset()
     with reading(frozenset()) as forks:
@@ -61,12 +61,12 @@ def invalid_under(case: Case, evaluator: Evaluator) -> frozenset[str]:
 def _search(
     case: Case, outcome: Returned, evaluator: Evaluator, usual: Sequence[Bounds], trades: Trades
 ) -> tuple[frozenset[str], Expected] | None:
-    """The readings and trades that explain the outcome, and the bounds under them.
+    """Return the readings and trades that explain the outcome, and the bounds under them.
 
-    It tries those at the forks that the kernels meet, and every combination of those that matter. The fewer
-    trades a combination has, the earlier it is tried, and a trade that the engine is known to make comes
-    before the one that any engine may make. An engine may take one reading in its vector loop and another in
-    the tail, so each element has the choice.
+    It tries the alternatives at each fork that the kernels meet, and every combination of those that matter.
+    Combinations with fewer trades come first, and a trade that the engine is known to make comes before the
+    one that any engine may make. An engine may take one reading in its vector loop and another in the tail,
+    so each element may follow a different reading.
     """
     possible = {trade.name for trade in trades.possible}
 
@@ -83,7 +83,7 @@ def _search(
             expected = evaluator(case)
         if expected.outputs is None:
             continue
-        # A trade that changes nothing alone may prepare the ground for another.
+        # Drop a reading that changes nothing alone. Keep such a trade, since it may enable another.
         alone = len(alternatives) == 1 and not is_trade(min(alternatives))
         if alone and all(map(_same, expected.outputs, usual)):
             idle |= alternatives

@@ -13,7 +13,7 @@ from onnxfuzz.kernels.dtypes import INT64
 from onnxfuzz.ops.nesting import edited
 
 _MOST_BYTES = 256 << 20
-"""Of the tensors of all trips together."""
+"""The most bytes in the tensors of all trips together."""
 _PER_SCAN_OUTPUT = ("scan_output_axes", "scan_output_directions")
 
 

@@ -24,7 +24,7 @@ _SHAPE_ONLY = frozenset({"Shape", "Size"})
 @dataclass
 class Refusal:
     engine: Engine | None
-    """Without one, no experiment is made, and each of them answers "no"."""
+    """Without an engine, no experiment is run, and each one answers "no"."""
     case: Case
     expected: Expected
     outcome: Refused
@@ -35,8 +35,11 @@ class Refusal:
         return Verdict("rejected", self.outcome.message, outcome=self.outcome)
 
     def onnx_accepts(self) -> bool:
-        """Whether ONNX's checker, which must know each operator, passes the case. A run may also fail on its
-        operands' values, so then ONNX's own evaluator must get through."""
+        """Whether ONNX's own tools accept the case.
+
+        The checker must know every operator and pass the model. An error at run time may be due to the
+        operands' values, so then ONNX's reference evaluator must run it too.
+        """
         case, graph = self.case, self.case.graph
         if not all(graph.function(node) or onnx.defs.has(node.op, node.domain) for node in graph.all_nodes()):
             return False
@@ -56,7 +59,10 @@ class Refusal:
         return plain if isinstance(plain, Refused) and plain.unsupported else None
 
     def runs_as_written(self) -> bool:
-        """Unoptimised, and with every result an output: a runtime may drop the node that it lacks even so."""
+        """Whether the engine supports the model with the optimiser off and with every result an output.
+
+        The outputs are needed because even an unoptimised run may drop the node that the runtime lacks.
+        """
         graph = self.case.graph
         if len(graph.nodes) < 2 or not isinstance(self._unoptimised, Returned):
             return False
@@ -84,7 +90,7 @@ class Refusal:
         fed = _downstream(graph.nodes, [port.name for port in graph.inputs], _SHAPE_ONLY)
         steering = [node.inputs[i : i + 1] for i in OPS[node.key].structural] if node.key in OPS else []
         numbers = [n for n in reads(node) if n in fed and n in values and not values[n].dtype.hasobject]
-        # Ones may be no legal axes or sizes, so the second try keeps those.
+        # Ones may not be legal axes or sizes, so the second try leaves those operands unchanged.
         for replaced in (numbers, [name for name in numbers if (name,) not in steering]):
             scope = Expected(graph.opset, graph)
             scope.values = dict(values)
@@ -121,7 +127,7 @@ class Refusal:
 
     @cached_property
     def _values(self) -> Mapping[str, Bounds]:
-        """The evaluation of a large model keeps only its outputs."""
+        """The bounds of every tensor. They are recomputed for a large model, which kept only its outputs."""
         values = self.expected.values
         kept = all(name in values for name in self.case.tensors())
         return values if kept else evaluate(self.case).values

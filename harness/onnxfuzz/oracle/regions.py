@@ -25,23 +25,23 @@ from onnxfuzz.oracle.trips import by_trips
 from onnxfuzz.oracle.verdict import WHOLE, Share, Verdict, WrongNode
 
 Progress = Callable[[int, int], None]
-"""Told how many regions are done, and how many there are."""
+"""A callback that is given how many regions are done, and how many there are."""
 
 _WINDOW_BYTES = 48 << 20
-"""Of the tensors that one run shows. A model with more weights than this shows as much as those."""
+"""The most bytes of tensors that one run shows, or the size of the model's weights if that is larger."""
 _NAMED = 3
 """How many loose nodes are named for each reason."""
 
 
 @dataclass
 class Ledger:
-    """Receives all that the regions show. Without one, the judge stops at the first wrong node."""
+    """Collects the results of every region. Without a ledger, the judge stops at the first wrong node."""
 
     wrong: list[WrongNode] = field(default_factory=list)
     shares: dict[int, Share] = field(default_factory=dict)
-    """Per node of the graph that was walked, which has branches and functions in their nodes' places."""
+    """The share of each node of the graph that was walked, in which branches and functions are inlined."""
     origins: Sequence[int] = ()
-    """Per node of that graph, its place in the user's."""
+    """For each node of that graph, its index in the user's graph."""
     trail: Trail | None = None
 
 
@@ -53,7 +53,7 @@ def by_regions(
     progress: Progress | None = None,
     ledger: Ledger | None = None,
 ) -> Verdict:
-    """The verdict on `plain`, which is the engine's result for the case. Raises `NotExposed`."""
+    """Judge `plain`, the engine's result for the case, region by region. Raises `NotExposed`."""
     walker = _Walker(engine, case, plain, known, progress, thorough=ledger is not None)
     with regions_of(walker.case):
         return walker.verdict() if ledger is None else walker.verdict_into(ledger)
@@ -88,7 +88,7 @@ class _Wrong(NamedTuple):
     """A region outside its bounds."""
 
     nodes: Sequence[int]
-    """Its operators: one, or those that go wrong only when they are fused."""
+    """The wrong node, or the nodes that go wrong only when they are fused."""
     verdict: Verdict
     part: Case | None
     """The region as a model of its own, if that fails too."""
@@ -112,7 +112,7 @@ class _Walker:
         self.ends = [port.name for port in case.graph.outputs]
         self.cutter = Cutter(self.case.graph)
         self.verdicts: dict[int, Verdict] = {}
-        """Per node, that of the tightest region that it is in."""
+        """For each node, the verdict of the tightest region that it is in."""
         self.bounded: set[int] = set()
         """The nodes whose results had bounds, whether or not those were tight."""
         self.values: dict[str, Array] = {}
@@ -141,7 +141,10 @@ class _Walker:
         return self._concluded(found)
 
     def _concluded(self, found: Sequence[_Wrong]) -> Verdict:
-        """A trade that loses too much counts only if nothing else is wrong, so that it hides no bug."""
+        """Return the overall verdict.
+
+        A lossy trade is reported only if nothing else is wrong, to hide no bug.
+        """
         if found:
             return self._failure(min(found, key=lambda wrong: bool(wrong.verdict.trade)))
         verdict = self._summary(tightness.mean([verdict.share for verdict in self.verdicts.values()]))
@@ -152,7 +155,7 @@ class _Walker:
         return [i for i in region.nodes if self.nodes[i].key != "Constant"] or list(region.nodes)
 
     def _wrong(self, fused: bool) -> list[_Wrong]:
-        """The wrong regions in order. Unless `thorough`, they end with the first that no trade explains."""
+        """Return the wrong regions in order. Unless `thorough`, stop at the first that no trade explains."""
         shown, found = self.exposer.showable(fused), list[_Wrong]()
         regions = self.cutter.regions(shown, self.ends)
         try:
@@ -175,7 +178,7 @@ class _Walker:
         return found
 
     def _fetched(self, regions: Sequence[Region]) -> Iterator[Region]:
-        """Each region, while its tensors are in `values`."""
+        """Yield each region, having first fetched its tensors into `values`."""
         for window in windows(regions, self.exposer.bytes_of, _window_bytes(self.case)):
             self._fetch([name for region in window for name in region.tensors])
             yield from window
@@ -191,7 +194,8 @@ class _Walker:
                 self.bounded.update(region.nodes)
             found = self._split(region, verdict) if fused and self._hides_nodes(region, verdict) else []
         if found and self.thorough:
-            # These nodes were judged. No later region is bounded through them, or it would seem wrong too.
+            # These nodes count as judged. No later region is bounded through them, or it would seem wrong
+            # too.
             self.verdicts.update(dict.fromkeys(region.nodes, passed(WHOLE)))
             if not all(wrong.verdict.trade for wrong in found):
                 self.bounded.difference_update(region.nodes)
@@ -221,13 +225,16 @@ class _Walker:
         return inner, [one._replace(nodes=list(dict.fromkeys(places[i] for i in one.nodes))) for one in found]
 
     def _split(self, region: Region, loose: Verdict) -> list[_Wrong]:
-        """A loose region is as well judged as its nodes are, if they give what the fused kernel gave."""
+        """Judge a loose fused region node by node.
+
+        That counts if the nodes give what the fused kernel gave.
+        """
         inner, found = self._node_by_node(region)
         if inner is None or found:
             return found
         agreed = inner.plain_run.disagreement()
         if agreed is None:
-            # A branch has several nodes in the place of one, which is as well judged as the loosest.
+            # An If is replaced by its branch's nodes, and gets the verdict of the loosest.
             loosest_last = sorted(inner.verdicts.items(), key=lambda item: item[1].share, reverse=True)
             for origin, verdict in {inner.exposer.origins[i]: one for i, one in loosest_last}.items():
                 self._note(region.nodes[origin], verdict)
@@ -242,7 +249,7 @@ class _Walker:
             self.plain_run.note({name: self.values[name] for name in names})
 
     def _judge_loop(self, part: Case, outcome: Returned) -> Verdict:
-        """Trip by trip, or by the bounds that flow through all trips where that proves more."""
+        """Judge a loop trip by trip, or by bounds propagated through all trips where that proves more."""
         stepwise = by_trips(self.engine, part, outcome, _judge_trip)
         if stepwise is not None and (stepwise.is_finding or stepwise.kind == "ok"):
             return stepwise
@@ -262,7 +269,7 @@ class _Walker:
             computed or self.nodes[region.nodes[-1]].key in STEPWISE
         ):
             return verdict
-        # No earlier node explains a region that is also wrong as a model of its own.
+        # If the region is also wrong as a model of its own, no earlier node can explain the error.
         part = self._cut_out(region)[0]
         alone = judge_part(self.engine, part, self.engine.run(part), inexact=())
         if alone.kind == "mismatch" and not alone.trade:
@@ -291,7 +298,10 @@ class _Walker:
         return judge_part(self.engine, *self._cut_out(wider), inexact=self.cutter.makers)
 
     def _has_bounds(self, name: str) -> bool:
-        """Loose bounds count too, since the engine may have used any value in them."""
+        """Whether the node that makes a tensor had bounds.
+
+        Loose ones count, as the engine may use any value in them.
+        """
         maker = self.cutter.makers[name]
         return maker in self.bounded and self.nodes[maker].key not in (*STEPWISE, *LOOPS)
 
@@ -300,7 +310,10 @@ class _Walker:
         return part, Returned([self.values[name] for name in region.results])
 
     def _against_optimiser_off(self, region: Region) -> Verdict | None:
-        """The mismatch, if any, of a fused region that our kernels cannot bound. Agreement proves nothing."""
+        """Compare a fused region that our kernels cannot bound with an unoptimised run of it.
+
+        Return the mismatch, or None if they agree, since agreement proves nothing.
+        """
         part, outcome = self._cut_out(region)
         optimised = part.options.optimise and self.engine.support.optimiser
         if not optimised or len(self._operators(region)) < 2 or not self.exposer.is_smooth(region.nodes):
@@ -317,7 +330,7 @@ class _Walker:
         )
 
     def _narrowed(self, region: Region, verdict: Verdict) -> list[_Wrong]:
-        """Run a wrong region on its own, and then node by node."""
+        """Narrow down a wrong region, by running it node by node and as a model of its own."""
         part, operators = self._cut_out(region)[0], self._operators(region)
         if verdict.region is not None or self._is_whole(region):
             return [_Wrong(operators, verdict, verdict.region)]

@@ -1,9 +1,9 @@
-"""Judging what a graph tool made of a model, region by region against the original, by our kernels alone.
+"""Judging a graph tool's rewrite against the original model, region by region, by our kernels alone.
 
-A region ends at a pair of matched tensors. Where the two models' bounds overlap, both go on from one value,
-so errors never pile up. A match is only a guess, since a tool may move a scale from one node to the next. So
-where the bounds do not overlap, each model goes on from its own value, and the difference counts only if it
-reaches an output.
+A region ends at a pair of matched tensors. Where the two models' bounds overlap, both continue from one
+value, so errors never pile up. A match is only a guess, since a tool may move a scale from one node to the
+next. So where the bounds do not overlap, each model continues from its own value, and the difference counts
+only if it reaches an output.
 """
 
 from collections.abc import Iterator, Sequence
@@ -57,7 +57,9 @@ class _SketchedByKernels(Sketched):
 
 
 def _pairs(case: Case, new: Case) -> list[tuple[str, str]]:
-    """The original's tensors with their counterparts, in the original's order. The outputs are among them."""
+    """Pair the original's tensors, including its outputs, with their counterparts, in the
+    original's order.
+    """
     ends = [(old.name, port.name) for old, port in zip(case.graph.outputs, new.graph.outputs, strict=True)]
     ports = {port.name: port.name for port in new.graph.inputs} | {theirs: ours for ours, theirs in ends}
     first, second = _SketchedByKernels(case), _SketchedByKernels(new)
@@ -66,7 +68,7 @@ def _pairs(case: Case, new: Case) -> list[tuple[str, str]]:
         a, b = first.sketches.get(ours), second.sketches.get(theirs)
         if a and b and a.dtype == b.dtype and theirs not in ports and ours not in ports.values():
             inner.setdefault(ours, theirs)
-    # After an operator that has no kernel there are no values to compare, so only the names are left.
+    # After an operator that has no kernel there are no values to compare, so match by name.
     for name in second.flow.behind.keys() - second.sketches.keys():
         if name in first.sketches and name not in ports and name not in ports.values():
             inner.setdefault(name, name)
@@ -91,7 +93,7 @@ class _Side:
         self._kept = {*self.values, *(port.name for port in case.graph.outputs)}
 
     def part(self, step: int) -> Case | None:
-        """None if our kernels could not work out one of its operands."""
+        """Return a region as a case, or None if our kernels could not compute one of its operands."""
         region, constants = self.regions[step], self.case.graph.constants
         if not self.values.keys() >= set(region.operands):
             return None
@@ -114,7 +116,7 @@ class _Side:
 
 class _Difference(NamedTuple):
     step: int
-    """The first region at which the two models part."""
+    """The first region at which the two models diverge."""
     verdict: Verdict
 
 
@@ -131,9 +133,11 @@ class _Comparison:
         self.guessed: set[str] = set()
         """The matched tensors whose value was picked from bounds that were not all tight."""
         self.borrowed: set[str] = set()
-        """Those whose value only one model gave, so that nothing shows that they are rightly matched."""
+        """The tensors whose value only one model gave, so that nothing shows that they are
+        correctly matched.
+        """
         self.lost: _Difference | None = None
-        """One that led to a region which could not show whether it was still there."""
+        """A difference that reached a region which could not be judged, so it may or may not have gone."""
 
     def verdict(self, progress: Progress | None) -> Verdict:
         for step in range(len(self.pairs)):
@@ -204,7 +208,10 @@ class _Comparison:
         return None
 
     def _overlap(self, step: int, part: Case, expected: Expected, found: Returned, *, exact: bool) -> Verdict:
-        """The bounds decide alone only if both regions start from the very same values."""
+        """Judge whether two regions agree.
+
+        The bounds get extra room unless both start from the same values.
+        """
         verdict = judge(part, expected, found)
         ours = {self.counterparts.get(name, name) for name in self.old.regions[step].operands}
         unshared = ours.symmetric_difference(self.new.regions[step].operands)
@@ -221,7 +228,7 @@ class _Comparison:
         return (self.differences[key] for key in keys if key in self.differences)
 
     def _node(self, step: int) -> Culprit | None:
-        """The last node of the original's region whose operator the tool has taken away, or else its last."""
+        """The last node of the original's region that the tool removed, or else the region's last node."""
         nodes, places = self.case.graph.nodes, self.old.regions[step].nodes
         if not places:
             return None
@@ -230,7 +237,9 @@ class _Comparison:
         return Culprit(nodes[index].name, nodes[index].op, index)
 
     def _place(self, step: int) -> str:
-        """The original's node, with what its region was and became if those differ."""
+        """Name the original's node, with the region's operators before and after the rewrite if
+        they differ.
+        """
         old, new = (
             "+".join(
                 node.op

@@ -12,7 +12,10 @@ SPECIALS = ("NaN", "infinity", "subnormal")
 
 
 def special_masks(x: Bounds) -> dict[str, Array]:
-    """Where a float tensor is surely each kind of special value. A result that overflows is an infinity."""
+    """Return a mask for each kind of special value, of where it is certain.
+
+    An overflow counts as infinity.
+    """
     fmt = FORMATS[x.dtype]
     with np.errstate(all="ignore"):
         least = np.where((x.lo > 0) | (x.hi < 0), np.minimum(np.abs(x.lo), np.abs(x.hi)), 0)
@@ -29,7 +32,7 @@ def specials_among(values: Iterable[Bounds]) -> list[str]:
 
 
 def without(values: Array, kinds: Iterable[str]) -> Array:
-    """The tensor with 1 in place of those special values; the tensor itself if it has none."""
+    """Replace those kinds of special value with 1. Return the tensor itself if it has none."""
     if values.dtype not in FORMATS:
         return values
     masks = special_masks(Bounds.exactly(values))

@@ -1,4 +1,4 @@
-"""All that the judge can say of a user's model. Campaigns and triage need less, and ask `examine`."""
+"""A full report on a user's model. Campaigns and triage need less, and call `examine`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -49,7 +49,7 @@ def survey(
         verdict = replace(verdict, share=tightness.mean(list(shares.values()) or [NOTHING]))
         if not verdict.is_finding:
             verdict = replace(verdict, kind="unchecked", detail=spoiled)
-    # A branch or a function is as well judged as the loosest of its nodes.
+    # A branch or a function counts as judged only as well as the loosest of its nodes.
     loosest_last = sorted(shares.items(), key=lambda item: item[1], reverse=True)
     judged = {ledger.origins[index]: share.tight for index, share in loosest_last}
     return Survey(verdict, tuple(wrong), judged, first, spoiled)
@@ -63,7 +63,7 @@ def moved(case: Case, verdict: Verdict) -> dict[str, Deviation]:
 
 
 def _untraced(case: Case, verdict: Verdict) -> str:
-    """Words for an output that holds NaN which no node was seen to make, and which the user did not feed."""
+    """Describe an output with NaN that the user did not feed and no node was seen to make, or return ""."""
     if not isinstance(verdict.outcome, Returned) or max(map(worst_in, case.feeds), default=FINITE) == NAN:
         return ""
     for port, values in zip(case.graph.outputs, verdict.outcome.outputs, strict=False):

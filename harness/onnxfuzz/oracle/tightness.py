@@ -25,10 +25,10 @@ def share_of(results: Sequence[Bounds], hazards: bool) -> Share:
 
 
 def shares_by_row(results: Sequence[Bounds], rows: int, hazards: bool) -> list[Share]:
-    """For results whose first axis holds `rows` cases.
+    """Return one share for each case, given results whose first axis holds `rows` cases.
 
-    Only under a hazard has the specification left an element open. Otherwise one that accepts any value is a
-    bound that grew without limit, and counts against the share.
+    An element counts as undefined only if the case has a hazard. Otherwise a bound that accepts any value has
+    grown without limit, and counts as loose.
     """
     filled = [x for result in results for x in tensors_in(result) if x.size]
     wide = [x for x in filled if x.lo is not x.hi]
@@ -47,13 +47,13 @@ def _tight(x: Bounds, rows: int) -> Array:
     fmt = FORMATS.get(x.dtype)
     tight: Array
     if fmt is None:
-        # An integer may be off by one, as after rounding. A truth value has no such room.
+        # An integer may be off by one, as after rounding. A boolean must be exact.
         tight = lo == hi
         return np.asarray(tight | ((lo < hi) & (lo + 1 == hi)) if x.dtype.kind in "iu" else tight)
     with np.errstate(all="ignore"):
         if not x.finite:
             lo, hi = _finite(lo, fmt.largest), _finite(hi, fmt.largest)
-        # The least magnitude in each interval, so that loose bounds do not raise their own yardstick.
+        # Use the least magnitude in each interval, so that loose bounds do not raise their own threshold.
         least = np.maximum(np.maximum(lo, -hi), 0)
         if not x.finite:
             least[least == fmt.largest] = 0
@@ -70,6 +70,6 @@ def _finite(end: Array, largest: float) -> Array:
 
 @cache
 def _underflow(dtype: np.dtype[np.generic]) -> float:
-    """A width that only the allowance for underflow gives, around a result of zero."""
+    """Return the width that the allowance for underflow alone gives to a result of zero."""
     fmt = FORMATS[dtype]
     return float(fmt.smallest_normal * 2 if dtype.itemsize == 2 else np.sqrt(fmt.smallest_normal))

@@ -1,4 +1,4 @@
-"""When a result that a trade of accuracy for speed explains may pass. See docs/trades.md."""
+"""Deciding whether a result that is explained by a trade of accuracy for speed passes (docs/trades.md)."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -30,7 +30,7 @@ _model: ContextVar[Case | None] = ContextVar("model", default=None)
 
 @contextmanager
 def regions_of(model: Case) -> Iterator[None]:
-    """The cases that are judged inside the block are cut out of `model`.
+    """Declare that the cases judged inside the block are regions of `model`.
 
     A runtime decides on a rewrite by the whole graph, including the nodes that come after a region.
     """
@@ -50,7 +50,7 @@ def trades_of(adapter: Adapter | None, case: Case) -> Trades:
 def too_lossy(
     made: Sequence[Trade], exact: Sequence[Bounds], outcome: Returned, mismatch: Verdict
 ) -> Verdict | None:
-    """The mismatch, unless the trades that were `made` keep within the limit of the `exact` outputs."""
+    """The mismatch, or None if the trades that were `made` stay within the limit of the `exact` outputs."""
     pairs = [pair for whole in zip(exact, outcome.outputs, strict=True) for pair in tensor_pairs(*whole)]
     loss = max((_loss(bounds, actual) for _, bounds, actual in pairs), default=0.0)
     refused = any(trade.consent is Consent.REFUSED for trade in made)

@@ -1,7 +1,7 @@
 """Judging a Loop or a Scan trip by trip, each trip from the engine's own carried values.
 
-Our kernel drives the loop, so trip counts, conditions, axes and directions follow the specification.
-Where it would evaluate the body, it is handed what the engine got on that trip, once that has been judged.
+Our kernel drives the loop, so trip counts, conditions, axes and directions follow the specification. Instead
+of evaluating the body, it is given the engine's results for that trip, once those have been judged.
 """
 
 from collections.abc import Callable, Sequence
@@ -32,9 +32,9 @@ JudgeTrip = Callable[[Recorded], Verdict]
 
 
 def by_trips(engine: Engine, part: Case, outcome: Returned, judge_trip: JudgeTrip) -> Verdict | None:
-    """The verdict on a region that holds one Loop or Scan, last, and otherwise only Constant nodes.
+    """Judge a region that ends in one Loop or Scan and otherwise holds only Constant nodes.
 
-    None if there was no trip, or if the trips cannot be followed.
+    Return None if there was no trip, or if the trips cannot be followed.
     """
     try:
         with np.errstate(all="ignore"):
@@ -53,7 +53,7 @@ class _WrongTrip(Exception):
 
 
 class _Trips:
-    """The body as the kernel calls it: see `kernels.control.Body`."""
+    """Stands in for the loop's body when our kernel calls it. See `kernels.control.Body`."""
 
     def __init__(self, engine: Engine, part: Case, judge_trip: JudgeTrip) -> None:
         self.engine, self.judge_trip = engine, judge_trip
@@ -65,13 +65,13 @@ class _Trips:
         self.leaves = self.part.tensors()
         self.verdicts: list[Verdict] = []
         self.exposer: Exposer | None = None
-        """Of the body as a model of its own, for the first trip."""
+        """The exposer of the body as a model of its own, made on the first trip."""
         self.shown: list[str] = []
         self.recording: Recording | None = None
         self._loaded: Graph | None = None
 
     def drive(self) -> tuple[Bounds, ...]:
-        """What the loop must give if its trips gave what the engine says."""
+        """Return the outputs that the loop must give, assuming the engine's results for each trip."""
         node, graph = self.node, self.part.graph
         context: dict[str, Any] = {"body": self, "outputs": len(node.outputs)}
         if node.key == "Scan":
@@ -113,7 +113,7 @@ class _Trips:
         return [Bounds.exactly(values[port.name]) for port in graph.outputs]
 
     def _as_model(self, inputs: Sequence[Bounds]) -> Case:
-        """The body on these inputs. What it reads from outside stays fed or constant."""
+        """Return the body as a case with these inputs. What it reads from outside stays fed or constant."""
         body, outer = self.graph, self.part.graph
         if len(inputs) != len(body.inputs):
             raise InvalidOperands("the body has another number of inputs")
@@ -129,7 +129,10 @@ class _Trips:
         return Case(graph, tuple(feeds.values()), self.part.options)
 
     def _replayed(self, case: Case) -> dict[str, Array]:
-        """The tensors of a trip that the engine makes outside the loop. Like trips share one load."""
+        """Run one trip outside the loop, and return its tensors.
+
+        Trips with the same shapes share one load.
+        """
         assert self.exposer is not None
         if self._loaded is None or self._loaded.inputs != case.graph.inputs:
             own = {port.name: port for port in case.graph.outputs}
@@ -146,7 +149,7 @@ class _Trips:
         return _WrongTrip(Verdict("mismatch", detail, "wrong value"))
 
     def verdict(self, results: tuple[Bounds, ...], outcome: Returned) -> Verdict:
-        """No trip showed a bug. It remains to see that the loop's outputs are those of its trips."""
+        """Check that the loop's outputs are those of its trips. Call this once no trip has shown a bug."""
         assert self.exposer is not None
         if self.recording is not None and (wrong := compare(results, Returned(self.recording.outputs))):
             detail = f"every trip is right, but the outputs are not those of the trips: {wrong.detail}"
@@ -163,7 +166,7 @@ class _Trips:
         return under(verdict, frozenset(name for one in self.verdicts for name in one.readings))
 
     def _unlike_plain_run(self, judged: Sequence[Array], outcome: Returned) -> Verdict | None:
-        """None if the loop's results are near enough to those of the trips that were judged."""
+        """A verdict if the plain run's results are too far from those of the judged trips, or else None."""
         assert self.exposer is not None
         if draws_at_random(self.part.graph):
             return None
@@ -188,7 +191,7 @@ def _values(x: Bounds) -> Array:
 
 
 def _as_declared(port: Port, values: Array) -> Array:
-    """A body may take as an optional what it is handed as a plain value."""
+    """Wrap a plain value in an optional, if the body declares that input as an optional."""
     return container(port.dtype, [values]) if port.dtype == optional_of(values.dtype) else values
 
 
@@ -208,7 +211,7 @@ def _without_constant_nodes(part: Case) -> Case:
 
 
 def _with_own_outputs(body: Graph) -> Graph:
-    """The body with a result of its own for each output, as a model needs."""
+    """Add Identity nodes to the body so that each output is a distinct node result, as a model needs."""
     nodes, outputs = list(body.nodes), []
     free = {name for node in nodes if node.key != "Constant" for name in node.outputs}
     for position, port in enumerate(body.outputs):

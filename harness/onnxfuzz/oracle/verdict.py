@@ -20,7 +20,7 @@ ENOUGH = 0.9
 class Share(NamedTuple):
     tight: float
     defined: float = 1.0
-    """The share of elements that have a right value at all."""
+    """The share of elements whose value the specification defines."""
 
     @property
     def enough(self) -> bool:
@@ -44,7 +44,10 @@ class Worst:
 
     @property
     def widths(self) -> float:
-        """How far it lies outside its bound, in widths of that bound. Infinite if that has no measure."""
+        """How far the element lies outside its bound, in widths of that bound.
+
+        Infinite if that is not measurable.
+        """
         try:
             actual, low, high = float(self.actual), float(self.low), float(self.high)
             widths = max(low - actual, actual - high) / (high - low)
@@ -67,7 +70,10 @@ class Culprit:
     name: str
     op: str
     index: int
-    """Its place in the main graph. For a node in a branch or a function, that of the node that holds it."""
+    """Its index in the main graph.
+
+    A node in a branch or a function has the index of the node that holds it.
+    """
 
     def __str__(self) -> str:
         return f"node {self.index} ({self.op}{f' {self.name!r}' if self.name else ''})"
@@ -78,7 +84,7 @@ class Deviation(NamedTuple):
 
     absolute: float
     relative: float
-    """As a share of the right tensor's mean magnitude."""
+    """The same distance as a share of the correct tensor's mean magnitude."""
 
     def __str__(self) -> str:
         if math.isinf(self.absolute):
@@ -88,7 +94,7 @@ class Deviation(NamedTuple):
 
 
 UNMEASURED = Deviation(math.inf, math.inf)
-"""Of a wrong shape, type or string, and of NaN or infinity in the place of a number."""
+"""The deviation of a wrong shape, type or string, and of NaN or infinity in place of a number."""
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ class _Scope:
         self.known = Expected(model.opset, model)
 
     def runs(self) -> int:
-        """How many nodes run at least."""
+        """Return a lower bound on how many nodes run."""
         return sum(1 + self._runs_inside(node) for node in self.nodes)
 
     def value(self, name: str) -> Bounds | None:
@@ -109,7 +109,7 @@ class _Scope:
     def _scan_trips(self, node: Node) -> int:
         axes = node.attrs.get("scan_input_axes", (int(self.model.opset < 9),))
         last = self.value(node.inputs[-1]) if node.inputs else None
-        with suppress(IndexError, TypeError):  # The node is invalid, which is for the engine to say.
+        with suppress(IndexError, TypeError):  # The node is invalid, and the engine will report that.
             return last.shape[axes[-1]] if last else 0
         return 0
 
