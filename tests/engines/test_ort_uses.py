@@ -1,4 +1,4 @@
-"""Ways of using a session: campaigns draw each, a right runtime passes each, and a fault in one is reported."""
+"""Uses of a session: campaigns draw each, a right runtime passes each, and a fault in one is reported."""
 
 import os
 import shutil
@@ -18,8 +18,11 @@ from onnxfuzz.engines.ort_settings import FIXED_DIMENSIONS
 from onnxfuzz.generate import mutate
 from onnxfuzz.generate.source import Source
 from onnxfuzz.oracle.judge import examine
+from onnxfuzz.report.export.subject import NotExportable, subject_of
 from onnxfuzz.report.publish import publish
-from onnxfuzz.triage.cause import Kind
+from onnxfuzz.triage.experiment import Experiment
+from onnxfuzz.triage.index import Known, belongs
+from onnxfuzz.triage.probe import Probe
 from onnxfuzz.triage.store import Store
 from support.examples import example
 from support.investigation import investigate
@@ -59,7 +62,8 @@ def reproduced(engine, case):
 
 def test_campaigns_draw_every_use_and_disable_single_optimisers(engine):
     source = Source(0, ["Add", "Relu"], engine.support, max_nodes=2)
-    drawn = [mutate.fresh(source).case.options for _ in range(800)]
+    with np.errstate(all="ignore"):
+        drawn = [mutate.fresh(source).case.options for _ in range(1500)]
     assert {setting for options in drawn for setting in options.settings} >= USES.keys()
     disabled = {options.disabled for options in drawn if options.disabled}
     assert len(disabled) > 20 and all(name in engine.optimisers for (name,) in disabled)
@@ -83,7 +87,9 @@ def test_an_engine_that_does_not_offer_them_gets_none():
 def test_a_use_is_stored_and_changes_no_result(engine, settings):
     case = codec.decode(codec.encode(difference(*settings)))
     assert case.options.settings == settings
-    assert engine.run(case).outputs[0].tolist() == reproduced(engine, case)[0].tolist() == [[-2, -3], [-3, -1]]
+    assert (
+        engine.run(case).outputs[0].tolist() == reproduced(engine, case)[0].tolist() == [[-2, -3], [-3, -1]]
+    )
 
 
 def test_an_error_reads_the_same_when_the_model_is_in_a_file(engine):
@@ -108,5 +114,30 @@ def test_a_fault_that_needs_a_use_is_reported_with_a_script_that_shows_it(faulty
     assert stored.finding.repro_fails
     if not stored.finding.flaky:
         assert USES[use][0] in (stored.path / "report.md").read_text()
+    with pytest.raises(NotExportable, match=use):
+        subject_of(stored).require_plain_run("an ONNX test folder")
     sound = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     assert subprocess.run([sys.executable, "-B", stored.path / "repro.py"], env=sound).returncode == 0
+
+
+def test_one_error_of_a_use_is_one_finding_whatever_the_operator(faulty):
+    (evidence,) = investigate(faulty, difference(uses.RELOAD_ORT), seconds=60)
+    known = Known(evidence.finding, evidence.finding.cause)
+
+    def is_known(other):
+        return belongs(Experiment(Probe(faulty, other.case), other), known)
+
+    assert is_known(
+        example([("Softmax", ("x",), ("y",))], {"x": np.float32([1])}, settings=(uses.RELOAD_ORT,))
+    )
+    assert not is_known(
+        example([("Sub", ("x", "x"), ("y",))], {"x": np.float32([1])}, settings=(uses.RELOAD_ONNX,))
+    )
+
+
+def test_a_fault_that_needs_a_disabled_optimiser_is_reported_with_a_script_that_shows_it(faulty, tmp_path):
+    case = difference()._replace(options=Options(disabled=("ConstantFolding",)))
+    (evidence,) = investigate(faulty, case, seconds=60)
+    stored = publish(Store(tmp_path), evidence, faulty)
+    assert stored.finding.repro_fails
+    assert "the optimiser ConstantFolding is disabled" in (stored.path / "report.md").read_text()

@@ -1,4 +1,4 @@
-"""Faults in onnxruntime's Python API, each of which shows only when a session is used in one way.
+"""Faults in onnxruntime's sessions, each of which shows only when a session is used in one way.
 
 A test copies this file to `sitecustomize.py` on PYTHONPATH, so that workers and reproducers both have them.
 """
@@ -7,13 +7,18 @@ import time
 
 import numpy as np
 import onnx
-import onnxruntime
+from onnxruntime.capi import _pybind_state as core
 
 
-class FaultySession(onnxruntime.InferenceSession):
-    def __init__(self, model, *arguments, **keywords):
-        super().__init__(_misread(model) if isinstance(model, str) else model, *arguments, **keywords)
+class FaultySession(core.InferenceSession):
+    def __init__(self, options, model, is_file, *arguments):
+        model = _misread(model) if is_file else model
+        super().__init__(options, model, isinstance(model, str), *arguments)
         self.scratch, self.results = {}, None
+
+    def initialize_session(self, providers, settings, disabled):
+        self.skew = "ConstantFolding" in disabled
+        super().initialize_session(providers, settings, disabled)
 
     def run(self, names, feeds, *arguments):
         # All threads share one copy of the feeds, which is made without a look at their strides.
@@ -26,7 +31,7 @@ class FaultySession(onnxruntime.InferenceSession):
             for kept, output in zip(self.results[1], outputs, strict=True):
                 np.copyto(kept, output)
         self.results = (owners[0], outputs) if owners else None
-        return outputs
+        return [y + 1 for y in outputs] if self.skew else outputs
 
     def run_with_iobinding(self, binding, *arguments):
         super().run_with_iobinding(binding, *arguments)
@@ -48,4 +53,4 @@ def _misread(path):
     return model.SerializeToString()
 
 
-onnxruntime.InferenceSession = FaultySession
+core.InferenceSession = FaultySession

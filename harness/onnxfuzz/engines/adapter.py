@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from onnxfuzz.case.model import Array, Case, Graph, Options
 from onnxfuzz.engines.outcome import Outcome, Returned
 from onnxfuzz.errors import BadInput, HarnessError
@@ -59,6 +61,12 @@ def start_seconds() -> int:
     if not given.isdecimal():
         raise BadInput(f"{START_VARIABLE} must be a number of seconds, not {given!r}")
     return int(given)
+
+
+def as_tensor(output: object) -> Array:
+    if output is None or isinstance(output, (list, tuple, dict)):
+        raise TypeError(f"an output is {'None' if output is None else type(output).__name__}, not a tensor")
+    return np.asarray(output)
 
 
 def path_or_bytes(model: bytes) -> str | bytes:

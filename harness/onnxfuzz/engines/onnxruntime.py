@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from onnxfuzz.case import containers
 from onnxfuzz.case.model import Case, Graph, Options
+from onnxfuzz.case.uses import uses_among
 from onnxfuzz.engines import ort_claims, ort_settings, ort_values
 from onnxfuzz.engines.adapter import (
     FILE,
@@ -25,7 +26,8 @@ from onnxfuzz.engines.adapter import (
     path_or_bytes,
     repeated,
 )
-from onnxfuzz.engines.ort_uses import OFFERED, Usage, is_numeric, without_path
+from onnxfuzz.engines.ort_use_steps import load_saved
+from onnxfuzz.engines.ort_uses import OFFERED, PublicSession, Usage, is_numeric, without_path
 
 if TYPE_CHECKING:
     from onnxfuzz.engines.trades import Trades
@@ -52,6 +54,7 @@ class OnnxRuntime(Adapter):
     def close(self) -> None:
         if self._scratch:
             self._scratch.cleanup()
+            self._scratch = None
 
     def companions(self, release: str) -> list[str]:
         built_for_numpy_1 = tuple(map(int, re.findall(r"\d+", release)[:2])) < (1, 19)
@@ -64,9 +67,10 @@ class OnnxRuntime(Adapter):
         return _MAPPED + model if isinstance(model, weights.Skeleton) else model
 
     def model_file_for(self, graph: Graph, options: Options) -> Path | None:
+        self.close()  # A folder lasts only as long as its model, so that a kill seldom leaves one behind.
         if not options.settings or not (usage := Usage.of(options)).needs_file:
             return None
-        self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="onnxfuzz-")
+        self._scratch = tempfile.TemporaryDirectory(prefix="onnxfuzz-")
         return usage.write(self.lower(graph), graph, Path(self._scratch.name))
 
     def as_default(self, options: Options) -> Options:
@@ -182,26 +186,23 @@ class OnnxRuntime(Adapter):
     def _loaded(
         self, model: bytes, inputs: Sequence[str], options: Options, sizes: Mapping[str, int] | None = None
     ) -> Runner:
-        """With session options of its own. A use goes through the public API, as its reproducer does."""
-        settings, disabled = self._configured(options, sizes)
-        if not any(usage := Usage.of(options)):
-            return self._runner(self._open(model, settings, disabled), inputs)
-        if not self.uses or model.startswith(_MAPPED):
-            raise Unsupported(
-                "onnxfuzz uses a session in this way only on the CPU provider, with a small model"
+        """Load the model with session options of its own, and in the way that the case uses a session."""
+        if uses_among(options.settings) and not self.uses:
+            raise Unsupported("onnxfuzz uses a session in this way only with the CPU provider")
+        usage, (settings, disabled) = Usage.of(options), self._configured(options, sizes)
+        if usage.suffix:
+            session = load_saved(
+                lambda path: self._open(FILE + os.fsencode(path), settings, disabled),
+                path_or_bytes(model),
+                settings,
+                usage.suffix,
             )
-        load = partial(
-            self._ort.InferenceSession,
-            sess_options=settings,
-            providers=[CPU],
-            disabled_optimizers=disabled,
-            enable_fallback=False,
-        )
-        session = usage.session(load, path_or_bytes(model), settings)
-        ports = (*session.get_inputs(), *session.get_outputs())
-        if (call := usage.call) and is_numeric(port.type for port in ports):
-            return lambda feeds: call(session, dict(zip(inputs, feeds, strict=True)))
-        return self._runner(session._sess, inputs)
+        else:
+            session = self._open(model, settings, disabled)
+        if (call := usage.call) and is_numeric(p.type for p in (*session.inputs_meta, *session.outputs_meta)):
+            public = PublicSession(self._ort, session)
+            return lambda feeds: call(public, dict(zip(inputs, feeds, strict=True)))
+        return self._runner(session, inputs)
 
     def _with_fixed_dimensions(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
         """Return a runner that opens one session for each set of sizes that it is fed."""

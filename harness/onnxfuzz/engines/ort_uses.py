@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from onnxfuzz.case import uses
 from onnxfuzz.case.model import DType, Graph, Options
 from onnxfuzz.engines import ort_use_steps as steps
+from onnxfuzz.engines.adapter import as_tensor
 
 _NUMERIC = re.compile(r"tensor\((bool|float|float16|double|u?int(8|16|32|64))\)")
 
@@ -73,12 +74,8 @@ class Usage(NamedTuple):
     def needs_file(self) -> bool:
         return bool(self.weights or self.suffix)
 
-    # In the fuzzer's process.
-
     def write(self, model: bytes, graph: Graph, folder: Path) -> Path:
-        """Write the model into a folder of our own, in place of the last one."""
-        for old in folder.iterdir():
-            old.unlink()
+        """Write the model into an empty folder, with its weights held as the case says."""
         path = folder / "model.onnx"
         path.write_bytes(model)
         if self.weights:
@@ -115,10 +112,29 @@ class Usage(NamedTuple):
         helper = _source(steps.other_feeds) if "other_feeds" in self.call.__code__.co_names else []
         return [*helper, *_source(self.call)], f"outputs = {self.call.__name__}(session, feeds)"
 
-    # In the worker.
 
-    def session(self, load: Callable[[Any], Any], model: str | bytes, options: Any) -> Any:
-        return steps.load_saved(load, model, options, self.suffix) if self.suffix else load(model)
+class PublicSession:
+    """What the steps need of `InferenceSession`, around the inner session that a worker opens.
+
+    The real class makes further calls, so some models would fail in other words only because of a use.
+    """
+
+    def __init__(self, ort: Any, inner: Any) -> None:
+        self._ort, self._sess, self._outputs = ort, inner, inner.outputs_meta
+        self.get_providers = inner.get_providers  # `IOBinding` reads this and `_sess`.
+
+    def get_outputs(self) -> Any:
+        return self._outputs
+
+    def run(self, names: None, feeds: dict[str, Any]) -> Any:
+        outputs = self._sess.run([port.name for port in self._outputs], feeds, None)
+        return [as_tensor(output) for output in outputs]
+
+    def io_binding(self) -> Any:
+        return self._ort.IOBinding(self)
+
+    def run_with_iobinding(self, binding: Any) -> None:
+        self._sess.run_with_iobinding(binding._iobinding, None)
 
 
 @contextmanager

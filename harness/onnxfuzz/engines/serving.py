@@ -12,7 +12,7 @@ import numpy as np
 from onnxfuzz.case import containers
 from onnxfuzz.case.model import Array, Options
 from onnxfuzz.engines import builds, wire
-from onnxfuzz.engines.adapter import Adapter, EngineBroken, Runner, Unsupported
+from onnxfuzz.engines.adapter import Adapter, EngineBroken, Runner, Unsupported, as_tensor
 from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Channel, Message, Packed, Request
 from onnxfuzz.native.guard import Guarded
 from onnxfuzz.native.location import in_traceback
@@ -121,7 +121,7 @@ class Server:
                 if repeats > 1:
                     for _ in range(repeats - 1):
                         runner(feeds)
-                results.append([pack(o if type(o) is np.ndarray else _tensor(o)) for o in runner(feeds)])
+                results.append([pack(o if type(o) is np.ndarray else as_tensor(o)) for o in runner(feeds)])
             except BaseException as error:  # A Rust panic is no Exception.
                 results.append(self._refusal(error))
                 clean = False
@@ -168,12 +168,6 @@ def _own(feed: Array) -> Array:
     if not containers.is_container(feed.dtype):
         return feed
     return containers.container(feed.dtype, [_own(part.copy()) for part in containers.parts(feed)])
-
-
-def _tensor(output: object) -> Array:
-    if output is None or isinstance(output, (list, tuple, dict)):
-        raise TypeError(f"an output is {'None' if output is None else type(output).__name__}, not a tensor")
-    return np.asarray(output)
 
 
 def _stack(results: list[list[Packed]]) -> list[Packed] | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from onnxfuzz.case.uses import USES
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.kernels.dtypes import BY_NAME, NAMES
 from onnxfuzz.ops.description import Op
@@ -50,7 +51,9 @@ def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
     flaky = failure.bench.tries > 1
     for condition in _candidates(facts, named):
         after = failure.without(exactly(condition))
-        if after is None:
+        if after is None and condition.name in USES:  # Without it, the engine gets as far as what it lacks.
+            needed.append(condition)
+        elif after is None:
             fixed += [condition] if condition.kind in (*_UNUSUAL, Kind.DTYPE) else []
         elif flaky:
             # One pass of a flaky failure may be luck, so the edited case must pass many times.

@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from onnxfuzz.case.processors import emulated, on_arm
+from onnxfuzz.case.uses import USES
 from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.oracle.located import location_of
@@ -48,6 +49,8 @@ def belongs(failure: Experiment, known: Known) -> bool:
         return False
     if failure.verdict.trade or cause.trade:  # The judge has named the cause of such a failure already.
         return failure.verdict.trade == cause.trade
+    if _is_error_of_use(failure, known):
+        return True
     match, whole = _match(failure, cause), failure.with_initialiser()
     # Values are tested later, when the kernel's node is alone and its computed operands have become leaves.
     later = (Kind.VALUE,) if cause.site.is_one_kernel else ()
@@ -59,6 +62,22 @@ def belongs(failure: Experiment, known: Known) -> bool:
     if not cause.needs_arm and subject.needs_arm:
         return False
     return _cure_ends(subject, match) and _controls_fail(subject, known, match)
+
+
+def _is_error_of_use(failure: Experiment, known: Known) -> bool:
+    """Whether the failure is the cause's error, in the same words, and needs the same use of a session.
+
+    The code that reads external data, saves a model or binds an input serves all operators alike.
+    """
+    cause = known.cause
+    uses = [exactly(condition) for condition in cause.trigger if condition.name in USES]
+    if not (uses and cause.symptom == "error" and cause.site.message and not cause.site.passes):
+        return False
+    if not (_same_manner(failure, cause) and _fails_alike(failure, known)):
+        return False
+    if not all(find(failure.facts) for find in uses):
+        return False
+    return all(after is None or after.manner != failure.manner for after in map(failure.without, uses))
 
 
 def _same_processor(failure: Experiment, cause: Cause) -> bool:

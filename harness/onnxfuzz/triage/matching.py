@@ -5,7 +5,6 @@ from functools import cache
 from typing import NamedTuple
 
 from onnxfuzz.case.model import walk
-from onnxfuzz.case.uses import USES
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import NEWEST_OPSET, signature
 from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind
@@ -101,7 +100,7 @@ class Match(NamedTuple):
         # A vendor may have an operator of its own under a standard one's name.
         if own.rpartition(".")[2] == op.rpartition(".")[2] or own in site.sharers or ANY in site.sharers:
             return True
-        if self.said and (cure := self.cause.cure) and (cure.kind == Kind.SYMBOLIC or cure.name in USES):
+        if self.said and self.cause.cure is not None and self.cause.cure.kind == Kind.SYMBOLIC:
             # The same error about a symbolic dimension comes from code that belongs to no operator.
             return True
         if site.passes and own in site.ops and elementwise(op) and elementwise(own):
