@@ -1,4 +1,4 @@
-"""How exactly findings point at the source: the cases of published bugs, each run once on its engine.
+"""Measure how exactly findings point at the source, by running each published bug's case once.
 
 python benchmarks/source_lines.py [--sample 30] [--seed 0]
 """
@@ -22,7 +22,7 @@ REPORTS = Path(__file__).parents[1] / "reports"
 
 
 def located(records: Sequence[catalogue.Record]) -> Iterator[tuple[catalogue.Record, Location | None]]:
-    """Those of the records whose engine is installed and whose case still fails."""
+    """Yield each record whose engine is installed and whose case still fails, with the failure's location."""
     ordered = sorted(records, key=lambda record: record.finding.engine)
     for name, group in groupby(ordered, lambda record: record.finding.engine):
         try:

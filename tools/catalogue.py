@@ -265,7 +265,9 @@ def review(name: str, place: int, source: str, seen: str, tracker: str, threads:
 @click.argument("engine")
 @click.argument("older", nargs=-1, required=True)
 def releases(engine: str, older: tuple[str, ...]) -> None:
-    """Run each of the engine's bugs that has been tried on one release alone on these older ones."""
+    """Try these older releases on each of the engine's bugs that has so far been tried on only one
+    release.
+    """
     untried = [r for r in catalogue.records(engine) if r.releases in ("", r.finding.version)]
     oldest: dict[str, str] = {}
     for release in sorted(older, key=Version, reverse=True):
@@ -315,11 +317,11 @@ class _Published:
             elif isinstance(failure.bench, Probe) and not failure.bench.hanging:
                 failure.bench.confirm(
                     failure.example, failure.verdict
-                )  # It finds out if the failure is flaky.
+                )  # This finds out whether the failure is flaky.
         return self._failures[path]
 
     def derived_again(self, record: Record) -> Finding:
-        """With the cause of its case, and that of each variant which belongs to none before it."""
+        """The finding with the cause of its case, plus that of each variant that no earlier cause covers."""
         if (failure := self.failure(record.case_path(REPORTS))) is None:
             return record.finding
         cause = derived(failure)
@@ -334,9 +336,9 @@ class _Published:
         return finding
 
     def with_variant(self, finding: Finding, variant: Experiment) -> Finding:
-        """A variant's cause is left out if it is too wide to tell bugs apart, since it would hide new ones.
+        """Add a variant's cause, unless it is too wide to tell bugs apart and so would hide new ones.
 
-        It is too wide if it has neither a cure nor an error message, or if it takes in another bug's case.
+        It is too wide if it has neither a cure nor an error message, or if another bug's case belongs to it.
         """
         cause = derived(variant)
         near = (

@@ -23,10 +23,10 @@ class Style(Enum):
     LARGE = auto()
     EMPTY = auto()
     ODD = auto()
-    """With extreme values, and for a template, near misses."""
+    """The case has extreme values and, for a template, near misses."""
     ILLEGAL = auto()
     FOLLOWED = auto()
-    """By another operator or template."""
+    """The aim is followed by another operator or template."""
 
 
 def aims(source: Source) -> list[Aim]:
@@ -44,12 +44,15 @@ def dtypes(source: Source, aim: Aim) -> list[DType]:
 
 
 def copies(aim: Aim, style: Style) -> int:
-    """How many uses go into one graph. An engine stops at the first illegal one."""
+    """Return how many uses go into one graph.
+
+    It is 1 if they are illegal, as an engine stops at the first.
+    """
     return 1 if style is Style.ILLEGAL else 4 if isinstance(aim, str) else max(4 // max(aim.nodes - 1, 1), 1)
 
 
 def aimed_graph(source: Source, aim: Aim, dtypes: Sequence[DType], style: Style) -> Example | None:
-    """One use of the aim for each dtype, side by side: loading a model costs as much as several nodes."""
+    """Build a graph with one use of the aim for each dtype, since a load costs as much as several nodes."""
     rng = source.rng
     drawn = (rng.choice(source.opsets) for _ in range(2 * len(source.opsets)))
     opset = next((opset for opset in drawn if dtypes[0] in _dtypes(source, aim, opset)), None)
@@ -58,7 +61,7 @@ def aimed_graph(source: Source, aim: Aim, dtypes: Sequence[DType], style: Style)
     g = GrowingBuilder(source, Editor(opset, source.options()))
     g.empty = 0.25 if style is Style.EMPTY else 0
     if isinstance(aim, str) and style is not Style.FOLLOWED and rng.random() < 0.5:
-        # The optimiser takes most of a load, and has little to do with nodes that do not meet.
+        # The optimiser takes most of a load's time, and has little to do for unconnected nodes.
         g.editor.options = g.editor.options._replace(optimise=not source.support.optimiser, disabled=())
     if style is Style.LARGE:
         g.elements = rng.choice((300, 1100, 5000))

@@ -1,4 +1,4 @@
-"""Operands that steer, such as shapes and axes, as the results of other nodes. Exporters write many so."""
+"""Computing operands such as shapes and axes with other nodes, as exporters often do."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from onnxfuzz.case.model import Array
 from onnxfuzz.kernels.dtypes import FLOAT64, INT32
 
 Way = Callable[[Array], tuple[Sequence[Array], dict[str, Any]]]
-"""For the values that are wanted, the operands and attributes of a call that gives them."""
+"""Takes the wanted values, and returns the operands and attributes of a call that produces them."""
 
 
 def _cast(values: Array) -> tuple[Sequence[Array], dict[str, Any]]:
@@ -37,4 +37,4 @@ WAYS: dict[str, Way] = {
     "Mul": lambda x: ([x, np.ones((), x.dtype)], {}),
     "Neg": lambda x: ([np.asarray(-x)], {}),
 }
-"""Some do not work for every tensor, so the caller compares the result."""
+"""Some of these ways do not work for every tensor, so the caller checks the result."""

@@ -20,13 +20,13 @@ _REFERABLE = ("INT", "INTS", "FLOAT", "FLOATS", "STRING")
 
 
 class _Run(NamedTuple):
-    """Neighbouring nodes of a case."""
+    """Consecutive nodes of a case."""
 
     place: slice
     nodes: list[Node]
     operands: list[str]
     results: list[str]
-    """Those that something else needs."""
+    """The results that a later node or the graph's outputs need."""
 
 
 def _some_nodes(rng: Random, editor: Editor) -> _Run:
@@ -41,11 +41,11 @@ def _some_nodes(rng: Random, editor: Editor) -> _Run:
 
 
 def outline(rng: Random, editor: Editor) -> bool:
-    """Some nodes become a function, and a call of it. False if they cannot."""
+    """Move some nodes into a new function, and call it. Return False if that is not possible."""
     run, steers = _some_nodes(rng, editor), steering(editor.nodes)
     constant = [n for n in run.operands if n in editor.tensors and n not in editor.fed and editor.opset >= 9]
     inside = [name for name in constant if editor.tensors[name].dtype in NAMES and rng.random() < 0.5]
-    # Only the first operand of a call is taken for data.
+    # Put data first, because `steering` treats only a call's first operand as data.
     operands = sorted([name for name in run.operands if name not in inside], key=steers.__contains__)
     if not run.results or not operands or operands[0] in steers:
         return False
@@ -54,7 +54,7 @@ def outline(rng: Random, editor: Editor) -> bool:
     omitted: list[str] = []
     nodes = [Node("Constant", (), (name,), {"value": editor.tensors[name]}) for name in inside]
     nodes += [_parameterised(rng, editor, node, given, defaults, omitted) for node in run.nodes]
-    # The caller's names, but for other things: a runtime that inlines must keep them apart.
+    # Reuse the caller's names for other tensors, which a runtime that inlines must keep apart.
     own = sorted({*names_in(nodes), *operands} - {""})
     names = dict(zip(own, rng.sample(own, len(own)) if rng.random() < 0.5 else own, strict=True))
     function = Function(
@@ -84,7 +84,9 @@ def _parameterised(
     defaults: dict[str, Any],
     omitted: list[str],
 ) -> Node:
-    """The node with some attributes taken from the call or a default, and an operand that the call omits."""
+    """Make some of the node's attributes parameters of the function, and perhaps add an operand the call
+    omits.
+    """
     sig = signature(OPS[node.key], editor.opset) if node.key in OPS else None
     attrs = dict(node.attrs)
     for name, kind in sig.kinds.items() if sig else ():
@@ -103,7 +105,10 @@ def _parameterised(
 
 
 def enclose(rng: Random, editor: Editor, expected: Expected, op: str) -> bool:
-    """Some nodes become both branches of an If, or the body of a Loop. False if they cannot."""
+    """Move some nodes into both branches of an If, or the body of a Loop.
+
+    Return False if that is not possible.
+    """
     run = _some_nodes(rng, editor)
     results = [expected.values.get(name) for name in run.results]
     values = [x for x in results if x is not None and x.dtype in NAMES]
@@ -142,7 +147,7 @@ def nested_graphs(nodes: Sequence[Node]) -> list[tuple[int, str]]:
 
 
 def opened(editor: Editor, index: int, attribute: str) -> Editor | None:
-    """A nested graph as an editor, fed with what its first pass gets. None if our kernels never get there."""
+    """Return a nested graph as an editor, fed as in its first pass. None if our kernels never run it."""
     return next(passes_through(editor, index, attribute), None)
 
 
@@ -165,7 +170,7 @@ def _fed(editor: Editor, graph: Graph, scope: Expected) -> Editor:
     for port in graph.outputs:
         name = port.name
         if name in inner.tensors or name in inner.outputs:
-            # An editor's outputs are distinct results.
+            # An editor's outputs must be distinct node results.
             name = inner.name("t")
             inner.nodes.append(Node("Identity", (port.name,), (name,), {}))
         inner.outputs.append(name)
@@ -174,9 +179,10 @@ def _fed(editor: Editor, graph: Graph, scope: Expected) -> Editor:
 
 
 def put_back(editor: Editor, index: int, attribute: str, before: Sequence[str], inner: Editor) -> bool:
-    """Let an edit of what `opened` gave, whose outputs were `before`, be that graph. False if it cannot be.
+    """Replace a nested graph by `inner`, an edit of what `opened` gave. Return False if it does not fit.
 
-    What the graph gets from outside stays as it is, and new leaves are its constants.
+    `before` are the outputs that `opened` gave. What the graph reads from outside stays as it is, and new
+    leaves become its constants.
     """
     node = editor.nodes[index]
     graph = node.graphs[attribute]
@@ -198,7 +204,7 @@ def put_back(editor: Editor, index: int, attribute: str, before: Sequence[str], 
     graph = edited(graph, nodes=tuple(inner.nodes), constants=constants, outputs=tuple(ports))
     editor.nodes[index] = node._replace(attrs={**node.attrs, attribute: graph})
     editor.functions = tuple({f.key: f for f in (*editor.functions, *inner.functions)}.values())
-    # An edit inside knows nothing of the names around it.
+    # The edit did not know the names of the outer graph, so rename any that clash.
     outside = names_in(editor.nodes[:index] + editor.nodes[index + 1 :]) | {*editor.tensors, *node.outputs}
     editor.taken = editor.taken | names_in(editor.nodes)
     clashes = sorted((names_in(graph.nodes) | constants.keys()) & outside - {""})

@@ -12,13 +12,13 @@ from onnxfuzz.kernels.dtypes import FLOAT16, FLOAT32
 
 _QUANTISED = re.compile("Quantize|Integer|Bits|Bnb4|^Q[A-Z]")
 _KEPT = 0.1
-"""The share of the other cases that run as they are. Making one costs little beside an emulated run."""
+"""The share of unfavoured cases that run anyway. Discarding one costs little beside an emulated run."""
 _HALVED = 0.3
-"""The share of the rest that run in float16, if they are valid so."""
+"""The share of the remaining cases that are converted to float16, if they are valid in it."""
 
 
 def steers(source: Source) -> bool:
-    """A campaign that was told what to test, or that has one operator, is left as it is."""
+    """Whether to steer this campaign. One that was told what to test, or has one operator, is left alone."""
     told = source.focus or source.wanted_dtypes or source.regions
     return on_arm(source.cpus[0]) and source.max_nodes > 1 and not told
 
@@ -32,7 +32,7 @@ def is_favoured(case: Case) -> bool:
 
 
 def steered(source: Source, proposal: Proposal) -> Proposal | None:
-    """The proposal, its counterpart in float16, or nothing."""
+    """Return the proposal, its counterpart in float16, or None to discard it."""
     if not steers(source) or is_favoured(proposal.case) or source.rng.random() < _KEPT:
         return proposal
     if source.rng.random() > _HALVED or proposal.case.earlier:

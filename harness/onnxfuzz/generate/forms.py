@@ -1,4 +1,4 @@
-"""What stays the same when a case only gets other sizes and values."""
+"""The form of a case: what stays the same when it only gets other sizes and values."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -9,7 +9,7 @@ from onnxfuzz.case.model import Case, Graph, Node
 
 
 def form_of(case: Case) -> Hashable:
-    """Its opset, and its nodes' operators and attributes, and the dtypes of its inputs and constants."""
+    """Return the case's opset, its operators with their attributes, and the dtypes of its leaves."""
     leaves = case.tensors()
     dtypes = (leaves[n].dtype if n in leaves else bool(n) for node in case.graph.nodes for n in node.inputs)
     return case.graph.opset, tuple(map(_call, case.graph.all_nodes())), tuple(map(str, dtypes))
@@ -20,7 +20,10 @@ def _call(node: Node) -> Hashable:
 
 
 def _setting(value: Any) -> Hashable:
-    """A tensor is data, so only its dtype counts. The nodes of a nested graph are listed with all others."""
+    """Return what counts of an attribute: only the dtype of a tensor, and nothing of a nested graph.
+
+    The nodes of a nested graph are listed with all the others.
+    """
     if isinstance(value, np.ndarray):
         return str(value.dtype)
     return None if isinstance(value, Graph) else repr(value)

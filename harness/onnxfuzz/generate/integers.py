@@ -10,9 +10,9 @@ from onnxfuzz.generate.resize import companions, labelled, refit, resize_alike, 
 from onnxfuzz.kernels.errors import CannotJudge, affordable
 
 _ELEMENTS = 6
-"""Of one operand or attribute, only the first few count."""
+"""Only this many leading elements of an operand or attribute are used."""
 _LARGEST_STEERING = 70_000
-"""A runtime may allocate as much as an attribute or a shape says."""
+"""The largest value for an attribute or a shape, since a runtime may allocate that much."""
 
 
 class Size(NamedTuple):
@@ -70,7 +70,10 @@ class IntegerElement(NamedTuple):
 
 
 Integer = Size | Attribute | IntegerElement
-"""Its `put` raises `CannotJudge` for a value that it cannot have, or that would make the case too large."""
+"""An integer that can be set.
+
+`put` raises `CannotJudge` if the value is impossible or makes the case too large.
+"""
 
 
 def integers(editor: Editor) -> list[Integer]:

@@ -25,7 +25,7 @@ LENGTHS = tuple(n + step for n in (256, 384, 512, 1024, 2048, 4096, 4096) for st
 _OPERATORS, _DIMENSIONS = 12, 3
 """How many operators are tried for one case, and how many dimensions of each."""
 _MOST_ELEMENTS = 1 << 18
-"""Of one operand."""
+"""The most elements in one operand."""
 
 
 class _SumBuilder(Builder):
@@ -44,7 +44,7 @@ class _SumBuilder(Builder):
 
 
 def long_sum(source: Source) -> Example | None:
-    """None if none of the operators that were tried has a sum."""
+    """Return a case with a long sum, or None if none of the operators that were tried has a sum."""
     for _ in range(_OPERATORS):
         try:
             if example := with_long_sum(source, source.rng.choice(source.focus or source.ops)):
@@ -106,7 +106,10 @@ def _widen(site: _SumBuilder, summed: Axes, length: int) -> None:
 
 
 def _dimension(site: _SumBuilder) -> tuple[int, Axes]:
-    """A size, and in each operand at most one axis that has it. Steps in time are left as they are."""
+    """Pick a size, and at most one axis of each operand that has it.
+
+    The axis of time steps is never picked.
+    """
     editor, node = site.editor, site.editor.nodes[0]
     data = {name: x for name, x in editor.tensors.items() if name in site.free or x.dtype != np.int64}
     size, axes = one_dimension(site.source, data)
@@ -134,7 +137,7 @@ def _results(editor: Editor, leaves: Mapping[str, Array]) -> list[Bounds] | None
 
 
 def _changed(before: Bounds, after: Bounds) -> bool:
-    """Whether some element that both results have is certainly another number in each."""
+    """Whether some element that both results have is certainly different in the two."""
     if before.ndim != after.ndim or not (before.dtype in FORMATS or before.dtype in LIMITS):
         return False
     shared = tuple(slice(min(sizes)) for sizes in zip(before.shape, after.shape, strict=True))

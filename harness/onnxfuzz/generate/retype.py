@@ -1,4 +1,4 @@
-"""Moving a case to another dtype, with each boundary value becoming its counterpart."""
+"""Converting a case to another dtype, so that each boundary value becomes the new dtype's counterpart."""
 
 import numpy as np
 
@@ -20,7 +20,7 @@ def data_dtypes(editor: Editor) -> list[DType]:
 
 
 def retype(editor: Editor, old: DType, new: DType) -> None:
-    """Only numbers have counterparts in another dtype, so anything else stays as it is."""
+    """Convert the data of dtype `old` to `new`. Nothing changes unless both are numeric."""
     if not all(dtype in LIMITS or dtype in FORMATS for dtype in (old, new)):
         return
     steers = steering(editor.nodes)

@@ -15,13 +15,15 @@ from onnxfuzz.ops.registry import OPS
 
 _ATTEMPTS = 4
 _LARGE = (1 << 14, 1 << 15, 1 << 16, 1 << 17)
-"""In elements. Runtimes begin to split work between these, the later the cheaper an operator is."""
+"""Element counts around which runtimes begin to split work. A cheaper operator needs more elements."""
 
 Axes = dict[str, list[int]]
 
 
 def run_before(source: Source, editor: Editor) -> bool:
-    """The session first runs on other feeds: other data, one dimension of another size, other conditions."""
+    """Add an earlier run of the session, with other data, one dimension of another size, or other
+    conditions.
+    """
     rng, steers = source.rng, steering(editor.nodes)
     fed = {name: x for name, x in editor.tensors.items() if name in editor.fed and x.dtype in NAMES}
     for _ in range(_ATTEMPTS if fed and len(editor.earlier) < 3 else 0):
@@ -39,7 +41,7 @@ def run_before(source: Source, editor: Editor) -> bool:
 
 
 def enlarge(source: Source, editor: Editor) -> bool:
-    """Several threads, and one dimension so large that a runtime splits the work. Indices then repeat."""
+    """Use several threads, and make one dimension so large that a runtime splits the work. Indices repeat."""
     rng, steers = source.rng, steering(editor.nodes)
     leaves = {name: x for name, x in editor.tensors.items() if x.size and x.dtype in NAMES}
     for _ in range(_ATTEMPTS if source.support.threads and not _stepwise(editor) else 0):
@@ -49,7 +51,7 @@ def enlarge(source: Source, editor: Editor) -> bool:
         if not axes or not _valid(editor, _stretched(source, grown, axes, old * 2 + 1, steers, "unit")):
             continue
         new = max(rng.choice(_LARGE) * old // max(x.size for x in grown.values()), old) + rng.randrange(9)
-        # Terms of one sign, or few digits, so that a long sum shows a lost one.
+        # Use terms of one sign or of few digits, so that a lost term shows in a long sum.
         editor.tensors |= _stretched(
             source, grown, axes, new, steers, rng.choice(("unit", "positive", "whole"))
         )
@@ -66,7 +68,10 @@ def _stepwise(editor: Editor) -> bool:
 
 
 def one_dimension(source: Source, leaves: dict[str, Array]) -> tuple[int, Axes]:
-    """A size, and most of the axes that have it: the kernels tell whether those belong together."""
+    """Pick a size and most of the axes that have it.
+
+    The caller's kernels check whether those belong together.
+    """
     rng = source.rng
     size = rng.choice([n for x in leaves.values() for n in x.shape] or [1])
     share = rng.choice((1, 1, 0.6))
@@ -80,7 +85,7 @@ def one_dimension(source: Source, leaves: dict[str, Array]) -> tuple[int, Axes]:
 def _stretched(
     source: Source, leaves: dict[str, Array], axes: Axes, size: int, steers: set[str], style: str
 ) -> dict[str, Array]:
-    """The leaves with `axes` of this size. Data is drawn anew, and what steers is repeated."""
+    """Return the leaves with `axes` at this size. Data is drawn anew, and steering operands are repeated."""
     result = {}
     for name, values in leaves.items():
         shape = tuple(size if axis in axes.get(name, ()) else n for axis, n in enumerate(values.shape))

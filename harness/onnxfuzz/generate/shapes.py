@@ -13,7 +13,7 @@ _RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 6)
 
 
 def size(rng: Random, most: int = 1024, least: int = 0, empty: float = 0.015) -> int:
-    """Usually small; else 0, next to a vector width or blocking threshold, or anything between."""
+    """Draw a size: usually small, else 0, next to a vector width or blocking threshold, or in between."""
     roll = rng.random()
     if roll < empty:
         return least

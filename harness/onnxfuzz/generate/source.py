@@ -14,7 +14,7 @@ from onnxfuzz.ops.schema import NEWEST_OPSET, signature
 
 _COMMON_OPSET = 13
 _USUAL_PER_RARE = 6
-"""About how many draws are of a dtype with arithmetic, for each of a string, a small type or a container."""
+"""About how many draws are of a numeric dtype, for each draw of a string, a small type or a container."""
 _ONE_PASS_OFF = 0.1
 _USED = 0.06
 """The share of graphs whose session is used in another way. Each costs a few plain ones."""
@@ -39,10 +39,10 @@ class Source:
         self.max_nodes = min(max_nodes, support.max_nodes)
         self.wanted_dtypes = frozenset(dtypes)
         self.cpus: Sequence[str] = ("",)
-        """The instruction sets to take turns, as `Options.cpu` names them. New cases get the first."""
+        """The instruction sets that take turns, as `Options.cpu` names them. New cases get the first."""
         usable = [opset for opset in support.opsets if OLDEST_OPSET <= opset <= NEWEST_OPSET]
         self.opsets = [opset for opset in usable for _ in range(1 if opset < _COMMON_OPSET else 3)]
-        """To draw from, the common ones repeated. The newest comes last."""
+        """The opsets to draw from, with the common ones repeated. The newest comes last."""
         self._dtypes: dict[tuple[str, int], list[DType]] = {}
         self.ops = [name for name in ops if any(self.dtypes(name, opset) for opset in reversed(usable))]
         """The operators that the engine has, in a wanted dtype."""
@@ -50,7 +50,10 @@ class Source:
         self.focus = [name for name in focus if name in self.ops]
 
     def keep_to(self, regions: Sequence[Case]) -> None:
-        """If there are any, make every case one of these, at other sizes and values."""
+        """Restrict every case to one of these regions, at other sizes and values.
+
+        No regions means no restriction.
+        """
         self.regions, self.forms = regions, frozenset(map(form_of, regions))
 
     def __contains__(self, op: str) -> bool:
@@ -76,7 +79,7 @@ class Source:
         return [d for d in dtypes if self.support.allows(op, NAMES[d]) and (not wanted or NAMES[d] in wanted)]
 
     def newest_dtypes(self, op: str) -> list[DType]:
-        """Those of the newest opset that has the operator, once each."""
+        """Return the dtypes of the newest opset that has the operator, once each."""
         found = (self.dtypes(op, opset) for opset in reversed(self.opsets))
         return list(dict.fromkeys(next(filter(None, found), ())))
 
@@ -88,7 +91,10 @@ class Source:
                 dtypes[:] = kept
 
     def on_wanted_cpu(self, case: Case) -> Case:
-        """A stored case may come from a campaign under other instruction sets, or on another machine."""
+        """Move a case to this campaign's instruction set, unless it is already on one of those wanted.
+
+        A stored case may come from a campaign under other instruction sets, or on another machine.
+        """
         return case if case.options.cpu in self.cpus else self.on_current_cpu(case)
 
     def on_current_cpu(self, case: Case) -> Case:

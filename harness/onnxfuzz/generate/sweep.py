@@ -1,6 +1,6 @@
 """The sweep: every operator, dtype and opset version, each with every variation (docs/conformance.md).
 
-Nothing here knows a single operator. Each case is drawn by its operator's description, from a seed that is
+No code here is specific to an operator. Each case is drawn by its operator's description, from a seed that is
 made of the case's label. So a case is the same in every run, whichever other cases the run has.
 """
 
@@ -35,11 +35,11 @@ _PLAIN_DRAWS = 4
 _DRY_DRAWS = 60
 """The search for attribute values ends after this many draws in a row have shown no new one."""
 _MOST_QUANTITIES = 3
-"""Of an attribute that holds a real number or a list, this many values are tried."""
+"""How many values are tried of an attribute that holds a real number or a list."""
 _MOST_INTEGERS = 8
-"""And of one that holds an integer, which is enough for every axis of a rank of 4 from both ends."""
+"""How many values are tried of an integer attribute. That covers every axis of rank 4 from both ends."""
 _MOST_CHOICES = 32
-"""And of a word or a type, which is all of them."""
+"""How many values are tried of an attribute that holds a word or a type. That covers all of them."""
 
 
 class Strand(NamedTuple):
@@ -76,7 +76,7 @@ class SweepCase(NamedTuple):
 
 
 def operators(support: Support) -> list[str]:
-    """All of the standard, and those of other domains that the engine claims."""
+    """Return all standard operators, and those of other domains that the engine claims."""
     return sorted(key for key, op in OPS.items() if op.standard or key in (support.ops or ()))
 
 
@@ -122,7 +122,10 @@ class Sweep:
     """An iterable of labelled cases, breadth first: every cell has a case before any cell has a second."""
 
     def __init__(self, support: Support, ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> None:
-        """`support` gives the opsets and the vendors' operators. What it does not claim is swept last."""
+        """`support` gives the opsets and the vendors' operators.
+
+        Cells that it does not claim are swept last.
+        """
         self.support, self._ops, self._dtypes = support, ops, dtypes
         self.dropped: set[Strand] = set()
         """Add a strand to get no more of its cases, as when the engine has turned out to lack it."""
@@ -149,7 +152,7 @@ class Sweep:
         return _in_turns(_in_turns(map(self.cases, cell)) for cell in cells)
 
     def cases(self, strand: Strand, variations: Iterable[Variation] = Variation) -> Iterator[SweepCase]:
-        """A variation that the operator cannot have, such as NaN in integers, is left out."""
+        """Yield a strand's cases, leaving out variations that it cannot have, such as NaN in integers."""
         for variation in variations:
             if strand in self.dropped:
                 return
@@ -233,7 +236,7 @@ class Sweep:
         return drawn[0].wire(strand.op, *drawn[1]) if drawn else None
 
     def _draw(self, strand: Strand, variation: Variation, seed: int) -> tuple[SweepBuilder, Call] | None:
-        # Attribute values are searched for once for several types, which must then get the same draws.
+        # The search for attribute values is shared by several dtypes, so they must get the same draws.
         dtype = "" if variation is Variation.ATTRIBUTES else strand.dtype
         self._source.rng.seed(crc32(f"{strand.op} {dtype} {strand.opset} {variation} {seed}".encode()))
         bold = variation is Variation.LARGE and seed >= _ATTEMPTS // 3
@@ -251,7 +254,7 @@ class Sweep:
 
 
 def _in_turns(iterators: Iterable[Iterator[SweepCase]]) -> Iterator[SweepCase]:
-    """One case of each in turn. A case is made only when it is asked for."""
+    """Yield one case from each iterator in turn. A case is made only when it is asked for."""
     left = list(iterators)
     while left:
         turn, left = left, []
@@ -274,7 +277,7 @@ def _has_options(strand: Strand) -> bool:
 
 
 def _choices(node: Node, opset: int) -> dict[str, int]:
-    """What a node chooses, as "name=value", each with the number of that name's values that are tried."""
+    """Map each of a node's choices, as "name=value", to how many values of that name are tried."""
     found = dict.fromkeys(operand_traits(node, opset), 1)
     found |= {f"output {place}": 1 for place, name in enumerate(node.outputs) if place and name}
     for name, value in node.attrs.items():
@@ -293,7 +296,7 @@ def _choices(node: Node, opset: int) -> dict[str, int]:
 
 
 def _sealed(strand: Strand, builder: SweepBuilder, call: Call) -> Example | None:
-    """None if our kernel cannot judge the call, or if the description has drawn data of another dtype."""
+    """Finish the case. Return None if our kernel cannot judge it, or if its data is of another dtype."""
     try:
         with np.errstate(all="ignore"), results_within(32 * LARGE):
             builder.add(strand.op, *call)

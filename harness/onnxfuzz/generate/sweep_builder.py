@@ -26,7 +26,7 @@ class Variation(StrEnum):
     NOT_FINITE = "NaN and infinity"
     EXTREME = "extreme"
     EXTREME_AND_ZERO = "extreme with zeros and subnormals"
-    """A case of its own, because one zero divisor has a whole case refused."""
+    """This is separate from `EXTREME`, because one zero divisor makes a runtime refuse the whole case."""
     EMPTY = "empty"
     LARGE = "large"
     ATTRIBUTES = "attributes"
@@ -94,7 +94,7 @@ class SweepBuilder(Builder):
         return self.leaf(values, True)
 
     def _with_not_finite(self, values: Array) -> Array:
-        """Three elements change, so that most results still have a number to compare."""
+        """Change only three elements to NaN and the infinities, so that most results are still numbers."""
         specials = np.array([np.nan, np.inf, -np.inf]).astype(values.dtype)
         specials = specials[~np.isfinite(specials)]  # Some small types have no infinity, or no NaN either.
         self.varied |= 0 < len(specials) <= values.size

@@ -14,7 +14,7 @@ from onnxfuzz.generate.sweep_builder import Variation
 from onnxfuzz.kernels.dtypes import FLOAT32
 
 Part = tuple[Strand, Variation]
-"""It holds one case at most, except that the variation of attributes holds several."""
+"""A part holds at most one case, except that the variation of attributes holds several."""
 
 _MAIN = (Variation.NOT_FINITE, Variation.EMPTY, Variation.EXTREME, Variation.ATTRIBUTES)
 

@@ -1,1 +1,1 @@
-"""The shapes of graph that optimisers look for, as templates that vary and nearly miss."""
+"""Templates of the subgraphs that optimisers look for, with variations and near misses."""

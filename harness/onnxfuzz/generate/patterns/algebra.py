@@ -32,7 +32,7 @@ def reciprocal_times(g: GraphBuilder) -> Value:
 
 @pattern("Add", weight=3)
 def neutral_constant(g: GraphBuilder) -> Value:
-    """x + 0, x * 1 and their kin, or x * 0, between two nodes."""
+    """An identity such as x + 0 or x * 1, or else x * 0, between two nodes."""
     x = maybe(g, 0.4, ("Neg", "Abs"), g.data())
     op = one_of(g, tuple(_NEUTRAL), x.dtype)
     operands = [x, number(g, _NEUTRAL[op] if g.rng.random() < 0.9 else 1 - _NEUTRAL[op], x)]

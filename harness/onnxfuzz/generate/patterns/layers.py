@@ -36,7 +36,7 @@ def _trailing_axes(g: GraphBuilder, x: Value) -> list[int]:
 
 
 def _widened(g: GraphBuilder, x: Value) -> Value:
-    """Mixed precision: at times, the work is done in another float type."""
+    """Sometimes cast `x` to another float type, as mixed precision does."""
     other = g.rng.choice((FLOAT16, FLOAT64)) if x.dtype == FLOAT32 else FLOAT32
     wanted = g.rng.random() < (0.06 if x.dtype == FLOAT32 else 0.4)
     return cast(g, x, other) if wanted and g.allows("Cast", x.dtype) and g.allows("Cast", other) else x

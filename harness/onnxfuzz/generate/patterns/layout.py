@@ -94,7 +94,7 @@ def shuffle(g: GraphBuilder) -> Value:
 
 
 def _dimension(g: GraphBuilder, shape: Value, axis: int) -> Value:
-    """One size out of a shape, as a vector, in each of the ways that exporters have."""
+    """Take one size out of a shape, as a vector, in any of the ways that exporters use."""
     roll = g.rng.random()
     if roll < 0.6:
         return with_axes(g, "Unsqueeze", call(g, "Gather", shape, g.literal(axis)), [0])
@@ -158,7 +158,7 @@ def _slice(g: GraphBuilder, x: Value, axis: int, start: int, end: int) -> Value:
 
 @pattern("Gather Slice", nodes=4, weight=3)
 def pieces(g: GraphBuilder) -> Value:
-    """Gathers and slices that together take a whole axis, as one Split would."""
+    """Gathers and slices that together cover a whole axis, as one Split would."""
     rng = g.rng
     x = maybe(g, 0.5, ("Reshape", "Neg"), g.data(1, 4))
     x = x if x.shape and all(x.shape) else g.operand((rng.randint(2, 4), g.size(8, 1)))

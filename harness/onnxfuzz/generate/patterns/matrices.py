@@ -43,7 +43,7 @@ def _transposed(g: GraphBuilder, shape: tuple[int, ...], perm: list[int]) -> Val
 
 
 def _matrix_order(g: GraphBuilder, rank: int) -> list[int]:
-    """Swaps the matrix axes, moves the first axis behind the batch, or both."""
+    """Return a permutation that swaps the matrix axes, moves the first axis behind the batch, or both."""
     if rank < 2 or g.misses():
         return permutation(g, rank)
     axes = list(range(rank))

@@ -71,7 +71,10 @@ def _grid(
     symmetric: bool = False,
     block: int = 0,
 ) -> Grid:
-    """With an `axis` of `shape`, a scale for each of its indices, or for each `block` of them."""
+    """Draw a grid.
+
+    With an `axis` of `shape`, it has a scale for each index, or for each `block` of indices.
+    """
     rng, (low, high) = g.rng, LIMITS[dtype]
     middle = (low + high + 1) // 2
     axis = axis if g.opset >= 13 else None
@@ -92,7 +95,7 @@ def _grid(
 
 
 def _for(g: GraphBuilder, x: Value, grid: Grid) -> Grid:
-    """In a near miss, a tensor that is usually quantised as a whole has a scale for each index of an axis."""
+    """Return the grid for `x`. In a near miss, a per-tensor grid is replaced by a per-axis one."""
     if grid.attrs or len(x.shape) < 2 or not g.misses():
         return grid
     g.dtype = grid.scale.dtype
@@ -122,7 +125,10 @@ def _stored(g: GraphBuilder, shape: Shape, grid: Grid, fed: bool = True) -> Valu
 
 
 def _entry(g: GraphBuilder, x: Value, grid: Grid) -> Value:
-    """`x` on the grid; a new tensor may as well arrive quantised."""
+    """Quantise and dequantise `x`.
+
+    If it is a leaf, it may instead be replaced by a stored quantised tensor.
+    """
     grid = _for(g, x, grid)
     if x.name in g.editor.tensors and g.rng.random() < 0.6:
         return _stored(g, x.shape, grid)
@@ -168,7 +174,10 @@ def quantised_pair(g: GraphBuilder) -> Value:
 
 
 def _weights(g: GraphBuilder, shape: Shape, axis: int) -> tuple[Value, Grid | None]:
-    """Now and then, a quantiser leaves them floats."""
+    """Return dequantised weights and their grid.
+
+    Sometimes they stay floats, as a quantiser may leave them.
+    """
     if g.rng.random() < 0.12:
         return weight(g, shape), None
     per_channel = axis if g.rng.random() < 0.3 else None
@@ -177,7 +186,7 @@ def _weights(g: GraphBuilder, shape: Shape, axis: int) -> tuple[Value, Grid | No
 
 
 def _bias(g: GraphBuilder, size: int, data: Grid, weights: Grid | None) -> Value | None:
-    """In int32, on the grid of the products that it is added to, or else in floats."""
+    """Return no bias, a float bias, or an int32 bias on the grid of the products that it is added to."""
     roll = g.rng.random()
     if roll < 0.4 and g.opset >= 11:
         return None
@@ -236,7 +245,9 @@ def requantised(g: GraphBuilder) -> Value:
 
 @pattern("QuantizeLinear", also="DequantizeLinear", nodes=4, floats=True)
 def one_sided(g: GraphBuilder) -> Value:
-    """Data that is moved after it is dequantised or before it is quantised, where the pair may be pushed."""
+    """Data that is moved after it is dequantised or before it is quantised, so that the pair may be pushed
+    past.
+    """
     x, before = g.data(1), g.rng.random() < 0.5
     grid = _grid(g, _storage(g), x.shape, axis_of(g, x) if before and g.rng.random() < 0.3 else None)
     y = _entry(g, x, grid) if before else x
@@ -252,7 +263,7 @@ def rescaled_integer_product(g: GraphBuilder) -> Value:
     a = g.operand((*(g.size(4) for _ in range(rng.randint(1, 2))), g.size(20)), rng.choice((UINT8, INT8)))
     y = cast(g, drawn(g, "MatMulInteger", a), real)
     scales = [g.operand((), real, "positive"), g.operand(rng.choice(((), y.shape[-1:])), real, "positive")]
-    # With constant scales alone, their product is folded first.
+    # Feed one scale, because the product of two constant scales would be folded first.
     if rng.random() < 0.8 and scales[0].name in g.editor.tensors:
         g.editor.fed.add(scales[0].name)
     y = call(g, "Mul", y, call(g, "Mul", *scales))
@@ -277,7 +288,7 @@ def dynamic_product(g: GraphBuilder) -> Value:
 
 @pattern("QuantizeLinear MatMul Gemm Add", also="DequantizeLinear", nodes=3, weight=3, floats=True, since=21)
 def low_bit_product(g: GraphBuilder) -> Value:
-    """Floats times weights in quantised blocks, which lie along the columns or in rows of their own."""
+    """Floats times block-quantised weights. The blocks lie along the columns, or in rows of their own."""
     rng, block, columns = g.rng, g.rng.choice((16, 16, 32, 64, 4)), g.size(9, 1)
     dtypes = [dtype for dtype in (UINT4, UINT4, INT4, INT8, UINT8) if g.allows("DequantizeLinear", dtype)]
     if not dtypes:

@@ -21,7 +21,7 @@ _WITH_AN_AXIS = ("Slice", "Slice", "Transpose", "Pad", "Concat", "Gather", "Tile
 
 
 def no_op(g: GraphBuilder, x: Value) -> Value:
-    """A node whose result is `x` again; in a near miss, nearly so."""
+    """Add a node that returns `x` unchanged or, in a near miss, almost unchanged."""
     rng, rank = g.rng, len(x.shape)
     match op := one_of(g, _ANY_RANK + _WITH_AN_AXIS if rank else _ANY_RANK, x.dtype):
         case "Cast":

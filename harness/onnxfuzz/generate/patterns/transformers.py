@@ -62,7 +62,7 @@ def _tokens(g: GraphBuilder, values: Array) -> Value:
     floats=True,
 )
 def self_attention(g: GraphBuilder) -> Value:
-    """BERT's, from one normalisation to the residual connection, with a mask for padding."""
+    """BERT's self-attention, from one normalisation to the residual connection, with a mask for padding."""
     rng = g.rng
     heads, size = rng.randint(1, 3), rng.randint(1, 5)
     batch, steps = rng.randint(1, 2), rng.randint(1, 5)
