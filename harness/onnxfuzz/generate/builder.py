@@ -16,6 +16,7 @@ from onnxfuzz.kernels.dtypes import FLOAT32, INT64
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, NoKernel, TooLarge
 from onnxfuzz.ops.description import Role, Value
 from onnxfuzz.ops.drawing import typed
+from onnxfuzz.ops.memo import Memo
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.versions import (
     NEGATIVE_AXES_SINCE,
@@ -43,6 +44,7 @@ class Builder:
         self.source = source
         self.editor = editor or Editor(rng.choice(source.opsets), source.options())
         self.opset = self.editor.opset
+        self.editor.memo = self.editor.memo or Memo()
         self.expected = self.editor.evaluate()
         self.dtype: DType = FLOAT32
         self.focus: Value | None = None

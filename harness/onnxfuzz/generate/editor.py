@@ -13,6 +13,7 @@ from onnxfuzz.case.model import reads as reads
 from onnxfuzz.kernels.errors import affordable, results_within
 from onnxfuzz.ops.bodies import inferred
 from onnxfuzz.ops.evaluate import MISDECLARED, Expected, check_schema
+from onnxfuzz.ops.memo import Memo
 from onnxfuzz.ops.nesting import edited, functions_used, names_in, reading_from, with_graphs
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import signature
@@ -49,12 +50,15 @@ class Editor:
         self.foreign = b""
         self.taken: set[str] = set()
         """Names that are in use elsewhere, such as in nested graphs."""
+        self.memo: Memo | None = None
+        """With one, only the nodes downstream of an edit are evaluated again."""
         self._count = 0
 
     @staticmethod
-    def of(case: Case) -> Editor:
+    def of(case: Case, memo: Memo | None = None) -> Editor:
         graph = case.graph
         editor = Editor(graph.opset, case.options)
+        editor.memo = memo
         editor.nodes = list(graph.nodes)
         editor.tensors = case.tensors()
         for port, feed in zip(graph.inputs, case.feeds, strict=True):
@@ -99,7 +103,7 @@ class Editor:
 
     def evaluate(self, feeds: Mapping[str, Array] | None = None, *, scopes: bool = False) -> Expected:
         """Run our kernels, with `feeds` in place of those leaves. The caller turns NumPy's warnings off."""
-        expected = Expected(self.opset, self.model())
+        expected = Expected(self.opset, self.model(), self.memo)
         expected.scopes = {} if scopes else None
         for name, values in (self.tensors | dict(feeds) if feeds else self.tensors).items():
             expected.give(name, values)

@@ -62,7 +62,7 @@ def _reading(node: Node, names: Mapping[int, str]) -> Node:
 
 
 def _changed(rng: Random, example: Example, position: int, change: Change) -> Example | None:
-    editor = Editor.of(example.case._replace(earlier=()))
+    editor = Editor.of(example.case._replace(earlier=()), example.expected.memo)
     # Tensors of their own, so that other readers of the old ones stay legal.
     names = {at: editor.name("x") for at in change.operands}
     editor.tensors.update({name: change.operands[at] for at, name in names.items()})

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
+from functools import lru_cache
 from typing import NamedTuple
 
-from onnxfuzz.case.model import Case, DType
+from onnxfuzz.case.model import Case, DType, Graph
 from onnxfuzz.engines.lacking import covering
 from onnxfuzz.generate import tweaks
 from onnxfuzz.generate.aims import Aim, Style, aimed_graph
@@ -24,6 +25,7 @@ from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, results_within
 from onnxfuzz.ops.description import STEPS
 from onnxfuzz.ops.evaluate import Expected
+from onnxfuzz.ops.memo import Memo
 from onnxfuzz.ops.registry import OPS
 
 LARGEST_RESULT = 1 << 18
@@ -65,7 +67,7 @@ def cross(source: Source, parent: Case, other: Case) -> Proposal:
     def make() -> Example | Proposal | None:
         if source.regions:
             return None
-        editor = Editor.of(parent)
+        editor = _editing(parent)
         if source.max_nodes > 1 and source.rng.random() < 0.8:
             return splice(source, editor, Editor.of(other))
         if not tweaks.borrow(source, editor, Editor.of(other)):
@@ -77,7 +79,7 @@ def cross(source: Source, parent: Case, other: Case) -> Proposal:
 
 def changed(source: Source, case: Case, changes: Mapping[Integer, int]) -> Proposal | None:
     """The case with these integers set, whether or not it is valid then."""
-    editor = Editor.of(case)
+    editor = _editing(case)
     with _small_results():
         for integer, value in changes.items():
             integer.put(editor, value)
@@ -110,6 +112,16 @@ def as_made(source: Source, make: Callable[[], Example | None]) -> Proposal | No
     return None
 
 
+def _editing(parent: Case) -> Editor:
+    """Mutants of one parent come in a row, and each is evaluated only downstream of its change."""
+    return Editor.of(parent, _memo_of(parent.graph))
+
+
+@lru_cache(maxsize=1)
+def _memo_of(graph: Graph) -> Memo:
+    return Memo()
+
+
 def _attempt(source: Source, make: Callable[[], Example | Proposal | None]) -> Proposal | None:
     with _small_results():
         return _proposal(source, make())
@@ -133,7 +145,7 @@ def _proposal(source: Source, made: Example | Proposal | None) -> Proposal | Non
     if made is None or not _is_wanted(source, made):
         return None
     if not source.regions and source.rng.random() < _ILLEGAL_SHARE:
-        broken = break_one(source, Editor.of(made.case).seal())
+        broken = break_one(source, Editor.of(made.case, made.expected and made.expected.memo).seal())
         return Proposal(*(broken or made))
     return Proposal(*made)
 
@@ -161,7 +173,7 @@ def _fresh(source: Source) -> Example | Proposal | None:
 
 def _resized(source: Source, parent: Case) -> Example | None:
     """The same nodes at other sizes, on other values or under other options."""
-    rng, editor = source.rng, Editor.of(parent)
+    rng, editor = source.rng, _editing(parent)
     applied = [tweak(source, editor) for tweak in rng.choices(tweaks.KEEPING_FORM, k=rng.randint(1, 4))]
     return _valid(editor.seal()) if any(applied) else None
 
@@ -169,7 +181,7 @@ def _resized(source: Source, parent: Case) -> Example | None:
 def _mutant(source: Source, parent: Case) -> Example | Proposal | None:
     if source.regions:
         return _resized(source, parent)
-    rng, editor = source.rng, Editor.of(parent)
+    rng, editor = source.rng, _editing(parent)
     if source.max_nodes > 1 and rng.random() < 0.5:
         return rng.choice(GRAPH_MUTATORS)(source, editor)
     if len(editor.tensors) > 2 and len(editor.nodes) == 1 and rng.random() < 0.8:

@@ -30,6 +30,7 @@ from onnxfuzz.kernels.readings import Step, amended, chosen, trying_readings
 from onnxfuzz.kernels.sequence import following
 from onnxfuzz.ops.bodies import body_opset, expansion
 from onnxfuzz.ops.description import Op, function_body
+from onnxfuzz.ops.memo import Memo
 from onnxfuzz.ops.nesting import called
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.regrouping import REGROUPABLE, has_neighbour, regrouped
@@ -57,6 +58,7 @@ class Expected:
         "invalid",
         "live",
         "makers",
+        "memo",
         "model",
         "opset",
         "outputs",
@@ -66,8 +68,9 @@ class Expected:
         "values",
     )
 
-    def __init__(self, opset: int, model: Graph | None = None) -> None:
-        """`model` lends its functions, and its versions of other domains."""
+    def __init__(self, opset: int, model: Graph | None = None, memo: Memo | None = None) -> None:
+        """`model` lends its functions, and its versions of other domains. `memo` spares repeated calls."""
+        self.memo = memo
         self.opset = opset
         self.model = model
         self.depth = 0
@@ -97,7 +100,7 @@ class Expected:
 
     def give(self, name: str, values: Array) -> None:
         try:
-            self.values[name] = Bounds.exactly(values)
+            self.values[name] = self.memo.leaf(values) if self.memo else Bounds.exactly(values)
         except CannotJudge as error:
             self.unknown = str(error)
 
@@ -166,7 +169,26 @@ class Expected:
                 hazards.append(UNNAMED_OUTPUT)
         if opset < NEGATIVE_AXES_SINCE and has_negative_axis(attrs):
             hazards.append(EARLY_NEGATIVE_AXIS)
-        if moves := moved(key, opset):
+        if self.memo is None or op is None or trying_readings() or not node.attrs.keys().isdisjoint(context):
+            return self._computed(op, node, inputs, context, hazards)  # A graph reads more than its operands.
+        typed = not _TYPING.isdisjoint(attrs)
+        by_opset = typed or op.kernel is function_body or "opset" in context or moved(key, opset)
+        stated = self._context("version", node, hazards) if "version" in context else None
+        form = opset if by_opset else None, stated, *map(bool, node.outputs)
+        work = partial(self._computed, op, node, inputs, context, hazards)
+        return self.memo.call(node, inputs, form, hazards, work)
+
+    def _computed(
+        self,
+        op: Op | None,
+        node: Node,
+        inputs: Sequence[Bounds | None],
+        context: Sequence[str],
+        hazards: list[str],
+    ) -> Sequence[Any]:
+        """Call the kernel, or evaluate the function body, of a node that keeps to its schema."""
+        opset, attrs = self.opset, node.attrs
+        if moves := moved(node.key, opset):
             inputs, attrs = newest_form(moves, inputs, attrs)
         if op is None or op.kernel is function_body:
             results = self._through_body(node, inputs, attrs, hazards if op is None or not op.hazards else [])

@@ -73,7 +73,8 @@ def attribute_for(move: Moved, values: Array) -> Any:
 
 
 def has_negative_axis(attrs: Attrs) -> bool:
-    return bool(np.min(attrs.get("axes", attrs.get("axis", 0)), initial=0) < 0)
+    axes = attrs.get("axes", attrs.get("axis", 0))
+    return axes < 0 if type(axes) is int else bool(np.min(axes, initial=0) < 0)
 
 
 def from_the_front(attrs: Attrs, rank: int) -> dict[str, Any]:
