@@ -20,6 +20,7 @@ from onnxfuzz.campaign.schedule import Credit, Schedule
 from onnxfuzz.campaign.settings import Settings, Tally
 from onnxfuzz.campaign.solver import Solver, WatchedCase
 from onnxfuzz.campaign.stopwatch import Stopwatch
+from onnxfuzz.campaign.varying import feeds_for, variants_for
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.case.processors import emulated
@@ -27,10 +28,8 @@ from onnxfuzz.engines.engine import Batch, Engine
 from onnxfuzz.engines.outcome import TimedOut
 from onnxfuzz.errors import BadInput, OutOfTime
 from onnxfuzz.generate import favour, mutate
-from onnxfuzz.generate.feeds import Feeds, alone, more_feeds
+from onnxfuzz.generate.feeds import Feeds, alone
 from onnxfuzz.generate.source import Source
-from onnxfuzz.generate.variants import variants
-from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.triage.baseline import Baseline
 
 _QUEUE = 64
@@ -178,7 +177,7 @@ class Fuzzer:
             if proposal and not probe:
                 proposal = favour.steered(self.source, proposal)
             if proposal and self._is_new(proposal.case):
-                feeds = self._feeds(*proposal, 1 if probe else room)
+                feeds = feeds_for(self.source, *proposal, 1 if probe else room)
                 queued = _Queued(feeds, credit, None, probe, len(self._branches) > branches)
         finally:  # A choice that gives nothing, or an exception, must not keep its promise.
             seconds = self._watch.lap(ran=False)
@@ -187,19 +186,6 @@ class Fuzzer:
             else:
                 self._reward(credit, 0, seconds)
         return queued
-
-    def _feeds(self, case: Case, expected: Expected | None, room: int) -> Feeds:
-        if expected is not None and expected.outputs is None:
-            feeds = alone(case, expected)
-        else:
-            # Feeds that must be judged one by one cost nearly as much as new models, unless loading is slow.
-            apart = 3 if self.source.max_nodes == 1 or self.source.rng.random() < 0.15 else 1
-            most, most_apart = (48, 12) if self.engine.support.slow_load else (8, apart)
-            feeds = more_feeds(self.source, case, min(most, room), most_apart, expected)
-        # The kernels run now, so that their branches are this case's.
-        for row in () if feeds.together else range(feeds.count):
-            feeds.example(row)
-        return feeds
 
     def _run(self, until: float) -> list[tuple[_Queued, Batch]]:
         """Up to the first case that kills or hangs the worker, which must be looked into first."""
@@ -243,15 +229,8 @@ class Fuzzer:
             corpus.put(Path(settings.sample), codec.encode(feeds.case))
         if queued.credit and result.passed:  # The variants of a failure would only show it again.
             self._branches.count(feeds.case)
-            if self._worth_varying(gain):
-                new = [variant for variant in variants(self.source, feeds) if self._is_new(variant.case)]
-                self._queue.extend(map(_Queued, new))
-
-    def _worth_varying(self, gain: float) -> bool:
-        """Among many operators, a variant seldom reaches anything unless its original reached much."""
-        if self.engine.support.slow_load:
-            return False
-        return self.source.max_nodes == 1 or not self.settings.guided or gain > 5
+            variants = variants_for(self.source, feeds, gain)
+            self._queue.extend([_Queued(variant) for variant in variants if self._is_new(variant.case)])
 
     def _first_to_reach(self, entry: Path, blocks: Array) -> None:
         if len(blocks):

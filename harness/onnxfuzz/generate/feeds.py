@@ -10,6 +10,7 @@ import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Node
 from onnxfuzz.generate.editor import Example, steering
+from onnxfuzz.generate.rows import bounds_of_rows, cheap_to_vary
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.values import HARSH, ORDINARY
 from onnxfuzz.kernels.bounds import Bounds
@@ -59,13 +60,13 @@ def more_feeds(
 
     `expected` is that of `case`, if it is known.
     """
-    group = _more_feeds(source, case, most, most_apart)
+    group = _more_feeds(source, case, most, most_apart, expected)
     if expected is not None:
         group.evaluated[0] = expected
     return group
 
 
-def _more_feeds(source: Source, case: Case, most: int, most_apart: int) -> Feeds:
+def _more_feeds(source: Source, case: Case, most: int, most_apart: int, expected: Expected | None) -> Feeds:
     graph = case.graph
     shapes = [port.shape for port in graph.outputs]
     declared = all(shape is not None and None not in shape for shape in shapes)
@@ -82,6 +83,8 @@ def _more_feeds(source: Source, case: Case, most: int, most_apart: int) -> Feeds
             return _elementwise(source, case, count, free)
         if count > 1 and len(kinds) == 1 and callable(kinds[0]):
             return _along_batch(source, case, min(count, max(most // 2, most_apart)), free, graph.nodes[0])
+    if most > most_apart == 1 and source.max_nodes > 1 and expected is not None and any(free):
+        return _downstream(source, Example(case, expected), most, free)
     count = min(most, most_apart)
     return _apart(source, case, count, free, 0.15) if count > 1 and any(free) else alone(case)
 
@@ -140,6 +143,21 @@ def _elementwise(source: Source, case: Case, count: int, free: list[bool]) -> Fe
         ]
     )
     return group._replace(together=together)
+
+
+def _downstream(source: Source, example: Example, most: int, free: list[bool]) -> Feeds:
+    """Other feeds for those inputs of any graph that have little work downstream of them."""
+    case, ports = example.case, example.case.graph.inputs
+    names = [port.name for port, redrawn in zip(ports, free, strict=True) if redrawn]
+    varied, count = cheap_to_vary(example, source.rng.sample(names, len(names)), most)
+    if count < 2:
+        return alone(case)
+    group = _apart(source, case, count, [port.name in varied for port in ports], 0.15)
+    stacks = {
+        port.name: stack for port, stack in zip(ports, group.stacks, strict=True) if port.name in varied
+    }
+    together = bounds_of_rows(example, stacks, group.count) if group.count > 1 else None
+    return alone(case) if together is None else group._replace(together=together)
 
 
 def _along_batch(source: Source, case: Case, count: int, free: list[bool], node: Node) -> Feeds:

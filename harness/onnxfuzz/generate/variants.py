@@ -11,17 +11,20 @@ import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Port
 from onnxfuzz.generate.feeds import Feeds, alone
+from onnxfuzz.generate.graph_variants import graph_variant
 from onnxfuzz.generate.source import Source
 
 _SHARE = 0.4
 """The share of graphs that get a variant. A lone node whose feeds are bounded together always gets two."""
 
 
-def variants(source: Source, group: Feeds) -> list[Feeds]:
-    """For feeds that have all been judged."""
+def variants(source: Source, group: Feeds, of_graph: int = 1) -> list[Feeds]:
+    """For feeds that have all been judged. Where a target has graphs of many nodes, it gives `of_graph`."""
     if group.case.earlier:
         return []
-    if group.together is not None and group.count > 1 and len(group.case.graph.nodes) == 1:
+    if source.max_nodes > 1 and not source.regions:
+        return [graph_variant(source, group) for _ in range(of_graph)]
+    if source.max_nodes == 1 and group.together is not None and group.count > 1:
         return [_recast(source, group), _merged(source, group)]
     return [_recast(source, group)] if source.rng.random() < _SHARE else []
 

@@ -1,0 +1,49 @@
+"""How many feeds a model gets, and how many variants follow it."""
+
+from onnxfuzz.case.model import Case
+from onnxfuzz.generate.feeds import Feeds, alone, more_feeds
+from onnxfuzz.generate.source import Source
+from onnxfuzz.generate.variants import variants
+from onnxfuzz.ops.evaluate import Expected
+from onnxfuzz.oracle import tightness
+
+_SMALL = 6000
+"""The most elements, over all its tensors, that a graph may hold and still be cheap to vary."""
+_PROMISING = 5
+"""A graph that gained this much is varied whatever that costs."""
+_VARIANTS = (0, 1, 1, 2)
+"""A graph that is cheap to vary gets one of these numbers of variants besides."""
+
+
+def feeds_for(source: Source, case: Case, expected: Expected | None, room: int) -> Feeds:
+    """At most `room` feeds for a new model, with their bounds."""
+    if expected is not None and expected.outputs is None:
+        return alone(case, expected)
+    lone = source.max_nodes == 1
+    # Feeds that must be judged one by one cost nearly as much as new models, unless loading is slow.
+    apart = 3 if lone or source.rng.random() < 0.15 else 1
+    most, most_apart = (48, 12) if source.support.slow_load else (8 if lone else 12, apart)
+    feeds = more_feeds(source, case, min(most, room), most_apart, expected)
+    # The kernels run now, so that their branches are credited to this case.
+    for row in () if feeds.together else range(feeds.count):
+        feeds.example(row)
+    return feeds
+
+
+def variants_for(source: Source, feeds: Feeds, gain: float) -> list[Feeds]:
+    """The variants of a model that passed, and that gained this much coverage."""
+    if source.support.slow_load:
+        return []
+    if source.max_nodes == 1:
+        return variants(source, feeds)
+    expected = feeds.example(0).expected
+    if expected.outputs is None:
+        return []
+    count = (gain > _PROMISING) + (source.rng.choice(_VARIANTS) if _is_cheap(expected) else 0)
+    return variants(source, feeds, count) if count else []
+
+
+def _is_cheap(expected: Expected) -> bool:
+    """Loose bounds would have each variant judged region by region, which costs more than a new model."""
+    small = sum([x.size for x in expected.values.values()]) <= _SMALL
+    return small and tightness.share_of(expected.outputs or (), expected.undefined).enough
