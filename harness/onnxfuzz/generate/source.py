@@ -44,6 +44,7 @@ class Source:
         self.opsets = [opset for opset in usable for _ in range(1 if opset < _COMMON_OPSET else 3)]
         """The opsets to draw from, with the common ones repeated. The newest comes last."""
         self._dtypes: dict[tuple[str, int], list[DType]] = {}
+        self._avoided: set[tuple[str, str]] = set()
         self.ops = [name for name in ops if any(self.dtypes(name, opset) for opset in reversed(usable))]
         """The operators that the engine has, in a wanted dtype."""
         self._usable = frozenset(self.ops)
@@ -85,9 +86,12 @@ class Source:
 
     def avoid(self, op: str, dtype: str) -> None:
         """Stop drawing a dtype that the engine turned out to lack, as long as anything else is left."""
-        for (name, _), dtypes in self._dtypes.items():
+        if (op, dtype) in self._avoided or op not in OPS:
+            return
+        self._avoided.add((op, dtype))
+        for dtypes in [self.dtypes(op, opset) for opset in set(self.opsets)]:
             kept = [d for d in dtypes if NAMES[d] != dtype]
-            if name == op and (kept or (len(self.ops) > 1 and op not in self.focus and self.max_nodes > 1)):
+            if kept or (len(self.ops) > 1 and op not in self.focus and self.max_nodes > 1):
                 dtypes[:] = kept
 
     def on_wanted_cpu(self, case: Case) -> Case:
