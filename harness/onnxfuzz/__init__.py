@@ -1,6 +1,6 @@
 """A coverage-guided differential fuzzer for inference kernels.
 
-Workers under other interpreters import this file, and so does `onnxfuzz --help`: it imports nothing heavy.
+This file imports nothing heavy, because workers under other interpreters and `onnxfuzz --help` import it.
 """
 
 import importlib

@@ -1,4 +1,4 @@
-"""The process of the `onnxfuzz` command."""
+"""The entry point of the `onnxfuzz` command."""
 
 import os
 import signal
@@ -7,7 +7,11 @@ from types import FrameType
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    """A library that is cut short in its import fails in its own words, with a traceback, or goes on."""
+    """Handle an interrupt.
+
+    During an import, exit at once, because the library could otherwise print a confusing traceback or ignore
+    the interrupt.
+    """
     while frame is not None:
         if frame.f_code.co_filename == "<frozen importlib._bootstrap>":
             os.write(sys.stderr.fileno(), b"onnxfuzz: interrupted\n")

@@ -40,7 +40,7 @@ class Result:
     errors: list[Deviation]
     """The size of the error of each of `nodes`."""
     not_finite: Culprit | None
-    """The first node that made NaN or infinity. One whose values do harm goes before one whose do not."""
+    """The first node that made NaN or infinity. A node whose values spoil the result is preferred."""
     moved: dict[str, Deviation]
     """For a mismatch, how far each output lies from what correct kernels give."""
     published: list[PublishedBug]

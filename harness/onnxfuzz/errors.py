@@ -2,7 +2,7 @@
 
 
 class OnnxfuzzError(Exception):
-    """The message is meant for the user as it stands: it names the cause and any file concerned."""
+    """An error whose message is shown to the user unchanged. It names the cause and any file concerned."""
 
 
 class BadInput(OnnxfuzzError):
@@ -18,7 +18,7 @@ class HarnessError(OnnxfuzzError):
 
 
 class OutOfTime(OnnxfuzzError):
-    """The deadline ended a wait for an engine. That says nothing about the case that it was running."""
+    """The deadline passed while waiting for an engine. This says nothing about the case that was running."""
 
     def __str__(self) -> str:
         return "the time was up before the engine answered; give it more with --time"

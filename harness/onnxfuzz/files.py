@@ -1,4 +1,4 @@
-"""Writing files so that a kill or a full disk leaves the old content whole, and where caches live."""
+"""Atomic writes, which survive a kill or a full disk, and file locks and the cache folder."""
 
 import fcntl
 import os
@@ -18,7 +18,8 @@ def write_atomic(path: Path, content: bytes | str) -> None:
     except BaseException as error:
         with suppress(OSError):
             scratch.unlink()
-        if isinstance(error, OSError):  # A full disk names no file, and any other error the scratch file.
+        # Name the target. The error for a full disk names no file, and other errors name the scratch file.
+        if isinstance(error, OSError):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
 

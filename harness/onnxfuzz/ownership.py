@@ -1,7 +1,7 @@
-"""Telling the files that onnxfuzz wrote from a user's, which it must never replace or delete.
+"""Tells the files that onnxfuzz wrote from a user's files, which it must never replace or delete.
 
-A file is ours if it is a regular file that has both a name that we give and the mark that we put in files of
-that name. Every release has written these marks, so folders of earlier releases need no migration.
+A file is ours if it is a regular file, has a name that we use, and starts with the mark that we put in files
+of that name. Every release has written these marks, so folders of earlier releases need no migration.
 """
 
 import hashlib
@@ -12,7 +12,7 @@ from pathlib import Path
 from onnxfuzz.errors import BadInput
 
 RECORD_NAME = re.compile(r"\d{8}T\d{12}-[0-9a-f]{6}\.json")
-"""Of a record under `runs/` or `nights/`: the time, and a random suffix."""
+"""The name of a record under `runs/` or `nights/`: the time, and a random suffix."""
 _CASE_NAME = re.compile(r"[0-9a-f]{40}(\.onnx)?")
 _CASE_MARK = re.compile(rb'onnxfuzz\x12.{1,3}\{"format":', re.DOTALL)
 _MARKS = {
@@ -23,10 +23,10 @@ _MARKS = {
     r"junit\.xml": rb'<\?xml [^>]*>\s*<testsuites[^>]*>\s*<testsuite name="onnxfuzz" ',
     r"onnxfuzz\.sarif": rb'.*"driver": \{\s*"name": "onnxfuzz",',
     r"README\.md": rb"# Bugs found upstream\n\nEach link leads to a report ",
-    # The `--output` of `report` and of `diff` gives a page any name.
+    # A page can have any name, through the `--output` option of `report` and `diff`.
     r".*": rb"\s*<!doctype html>.*script-src 'sha256-[^>]*>\s*<title>onnxfuzz (report|diff)</title>",
 }
-"""By a file's name, how its content starts."""
+"""Maps a pattern of file names to a pattern for the start of their content."""
 _HEAD_BYTES = 1024
 
 
@@ -62,7 +62,7 @@ def require_ours(*paths: Path) -> None:
 
 
 def require_folders(*paths: Path) -> None:
-    """Raise `BadInput` if something else stands where we need a folder. A link to a folder will do."""
+    """Raise `BadInput` if a path that must be a folder is something else. A link to a folder is accepted."""
     for path in paths:
         if os.path.lexists(path) and not path.is_dir():
             raise in_the_way(path)

@@ -1,4 +1,4 @@
-"""`onnxfuzz accept`."""
+"""The `accept` command, which makes the installed build the baseline."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from onnxfuzz.cli.options import engine_option, reports_option
 def accept_command(engines: tuple[str, ...], reports: Path) -> None:
     """Make the installed build the baseline in known.toml.
 
-    From then on, the bugs of that build are inherited, and only a build that does worse fails a run.
+    From then on, the bugs of that build count as inherited. A run fails only for a bug that it does not have.
     """
     from onnxfuzz.triage.baseline import accept
 

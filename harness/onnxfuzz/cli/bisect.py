@@ -24,10 +24,10 @@ _FLAKY_TRIES = 30
 @reports_option
 @json_option
 def bisect_command(subject: str, spec: str | None, asan: bool, reports: Path, as_json: bool) -> None:
-    """Find the releases in which a bug came and went.
+    """Find the releases that introduced and fixed a bug.
 
-    Takes a finding's id or the path of one case. Each release that is tried is downloaded once, into an
-    environment of its own in the cache folder.
+    Takes a finding's id or the path of one case. Each release that is tried is downloaded once, into its own
+    environment in the cache folder.
     """
     from dataclasses import asdict
 

@@ -1,4 +1,4 @@
-"""`onnxfuzz check`."""
+"""The `check` command, which judges the user's models node by node."""
 
 from __future__ import annotations
 
@@ -42,14 +42,13 @@ def check_command(
 ) -> None:
     """Judge given models node by node, and store nothing.
 
-    A PATH is a backend-test folder, a model (ONNX, ONNX text or .tflite), a crash file, or a folder or zip
-    of those. Name .npz or .npy inputs after their model; without any, inputs are made up.
+    A PATH is a backend-test folder, a model (ONNX, ONNX text or .tflite), a crash file, or a folder or zip of
+    those. Put .npz or .npy input files after the model that they belong to. Without any, inputs are made up.
 
-    It lists every wrong node with the size of its error, and names the first node that makes NaN or
-    infinity.
+    It lists every wrong node with the size of its error, and names the first node that makes NaN or infinity.
 
-    Exits 1 if any case fails, and otherwise 2 if a file could not be used, NaN or infinity spoils a result,
-    or a PATH has no case that is ok or inherited.
+    Exits 1 if any case fails. Otherwise it exits 2 if a file could not be used, NaN or infinity spoils a
+    result, or a PATH has no case that is ok or inherited.
     """
     from onnxfuzz.case.processors import emulated
     from onnxfuzz.case.reading import named_sources
@@ -121,7 +120,11 @@ def check_command(
 
 
 def _against(old: Baseline, case: Case, loaded: Loaded, ours: Survey) -> tuple[Verdict, Survey]:
-    """The engine's verdict in the light of its baseline, and the baseline's own survey."""
+    """Run the case on the baseline too.
+
+    Return the engine's verdict, which becomes `inherited` if the baseline fails in the same way, and the
+    baseline's survey.
+    """
     from onnxfuzz.oracle.survey import survey
     from onnxfuzz.triage.stored import INHERITED
 
@@ -149,7 +152,7 @@ def _is_engines_doing(surveyed: Survey) -> bool:
 
 
 def _fields(loaded: Loaded, surveyed: Survey, verdict: Verdict) -> dict[str, Any]:
-    """What a row of the JSON says of one engine."""
+    """Return the keys of a JSON row that describe one engine's result."""
     return {
         "verdict": verdict.kind,
         "detail": loaded.qualified(verdict.detail),
@@ -162,7 +165,7 @@ def _fields(loaded: Loaded, surveyed: Survey, verdict: Verdict) -> dict[str, Any
 
 
 def _measured(error: Deviation) -> dict[str, float | None]:
-    """JSON has no infinity."""
+    """Convert an error to JSON. An infinite size becomes null, because JSON has no infinity."""
     return {key: size if math.isfinite(size) else None for key, size in error._asdict().items()}
 
 
@@ -175,6 +178,6 @@ def _baseline_line(old: Baseline, theirs: Survey) -> str:
 def _in_words(verdict: Verdict, detail: str) -> str:
     if verdict.kind not in ("ok", "unchecked"):
         return detail
-    # Rounded down, so that only all of it reads as 100%.
+    # The share is rounded down, so that 100% means every element.
     judged = f"{int(verdict.judged * 100 + 1e-9)}% judged"
     return f"{judged}{' ' if detail.startswith('(') else '; ' if detail else ''}{detail}"

@@ -1,4 +1,4 @@
-"""`onnxfuzz ci`."""
+"""The `ci` command, which runs a whole night of fuzzing and writes its reports."""
 
 from __future__ import annotations
 

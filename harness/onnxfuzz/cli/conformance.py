@@ -1,4 +1,4 @@
-"""`onnxfuzz conformance`."""
+"""The `conformance` command, which shows the operators and dtypes that an engine gets right."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def conformance_command(
     paths = {spec: table_path(reports, slug(spec)) for spec in engines}
     runs, tables, interrupted = [], [], Event()
     with ExitStack() as stack:
-        # Every engine is started first, so that a mistake in the last name costs no sweep.
+        # Start every engine first, so that a mistyped engine name is reported before any sweep runs.
         for engine in [stack.enter_context(Engine(spec)) for spec in paths]:
             sweep = Sweep(engine.support, operator_keys(ops), dtypes)
             if not sweep.cells:
@@ -68,7 +68,8 @@ def conformance_command(
             engine.self_test()
             old = stack.enter_context(baseline_of(engine, baseline, reports))
             runs.append(ConformanceRun(engine, sweep, reports, old))
-        # Thousands of generators stay alive for the whole sweep, and each collection would walk them all.
+        # Collect garbage less often. Thousands of generators stay alive for the whole sweep, and each
+        # collection would walk them all.
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(50_000)
         with on_signals(lambda *_: interrupted.set()):

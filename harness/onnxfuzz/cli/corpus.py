@@ -1,4 +1,4 @@
-"""`onnxfuzz corpus`."""
+"""The `corpus` commands: add, prune, merge and export."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def corpus_command() -> None:
 @corpus_option
 @json_option
 def add(paths: tuple[str, ...], corpus: Path, as_json: bool) -> None:
-    """Add models as seeds, with new names and values. A path is anything that `check` takes."""
+    """Add models as seeds, with their names and values replaced. A PATH is anything that `check` takes."""
     from onnxfuzz.campaign.corpus import MAX_CASE_BYTES, put
     from onnxfuzz.campaign.targets import target_of
     from onnxfuzz.case.codec import encode
@@ -36,7 +36,8 @@ def add(paths: tuple[str, ...], corpus: Path, as_json: bool) -> None:
     for loaded in each_case(paths, tally.problem):
         case = loaded.case if isinstance(loaded, Generated) else disguised(loaded.case)
         graph = case.graph
-        # The user's own bytes may declare inputs with initializers, which a stored case takes for its feeds.
+        # Serialise the graph again. The user's file may give inputs initializers, and a stored case would
+        # read those as its feeds.
         graph.serialised = None
         data = encode(case)
         if len(data) > MAX_CASE_BYTES:
@@ -57,7 +58,7 @@ def add(paths: tuple[str, ...], corpus: Path, as_json: bool) -> None:
 @corpus_option
 @json_option
 def prune(engines: tuple[str, ...], corpus: Path, as_json: bool) -> None:
-    """Remove the entries that add no coverage. Seeds stay."""
+    """Remove the entries that add no coverage. Seeds are kept."""
     from onnxfuzz.campaign import replay
 
     result = replay.prune(corpus, engines)

@@ -1,4 +1,4 @@
-"""`onnxfuzz coverage`."""
+"""The `coverage` command, which shows what the corpus reaches in an engine."""
 
 from __future__ import annotations
 
@@ -95,7 +95,7 @@ def _show(census: Census, account: EngineAccount, everything: bool) -> None:
 def _named(
     census: Census, account: EngineAccount, everything: bool
 ) -> Iterator[tuple[str, dict[str, list[str]]]]:
-    """For each kind of named code: a heading, and lists of names by what became of them."""
+    """For each kind of named code, yield a heading and the names that were reached and missed."""
     for kind, verb, parts in (
         ("kernels", "entered", census.kernels),
         ("optimisers", "fired", census.optimisers),
@@ -128,7 +128,10 @@ def _named(
 
 
 def _operators(account: EngineAccount, everything: bool) -> Iterator[str]:
-    """A line for each operator. Without `everything`, it names only the cells with a gap or a flaw."""
+    """Yield a line for each operator.
+
+    Without `everything`, only wrong, undecided and untested cells are named.
+    """
     from onnxfuzz.report.matrix import MEANINGS, dtype_order, operator_order
 
     for op in operator_order(account.operators):

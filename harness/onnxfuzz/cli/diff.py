@@ -1,4 +1,4 @@
-"""`onnxfuzz diff`."""
+"""The `diff` command, which compares two models or two engines."""
 
 from __future__ import annotations
 
@@ -42,7 +42,8 @@ def diff_command(
     output: Path | None,
     as_json: bool,
 ) -> None:
-    """Compare two models, or one model on two engines, and say where they part and who is to blame.
+    """Compare two models, or one model on two engines. Shows where the results first differ, and whether the
+    model or the engine causes it.
 
     INPUTS are .npz or .npy files, read as `check` reads them. With one model, name a --baseline, or give
     --engine or --cpu twice.

@@ -16,21 +16,21 @@ _LINE = "{engine:<18} {state:<8} {version:<13} {detail}"
 @cpu_option
 @json_option
 def doctor_command(specs: tuple[str, ...], cpus: tuple[str, ...], as_json: bool) -> None:
-    """List the engines, and prove that each installed one works.
+    """List the engines, and test each installed one.
 
-    Each runs a small model, has its worker crash on purpose, and has its coverage set up, which takes some
-    seconds the first time. Exits 2 if one is broken, or was named and is not installed, or if a library is in
-    a release that onnxfuzz cannot use.
+    For each engine, it runs a small model, crashes the worker on purpose to see that the crash is noticed,
+    and sets up coverage. That takes some seconds the first time. Exits 2 if an engine is broken, if one that
+    you named is not installed, or if an installed library has a version that onnxfuzz cannot use.
 
-    With --cpu it checks onnxruntime, or the named engines, at that level. For neon and sve on x86, it
-    first sets the Arm emulator up.
+    With --cpu it checks onnxruntime, or the named engines, at that level. For neon and sve on x86, it first
+    installs the Arm emulator.
     """
     from onnxfuzz.case.text import printable
 
     if cpus:
         specs = specs or ("onnxruntime",)
     if unfit := list(_unfit_libraries(specs)):
-        # Whatever came next could fail in a way that hides the reason.
+        # Stop here: starting an engine with such a library could fail with a misleading error.
         rows = [
             {"engine": name, "state": "broken", "version": version, "detail": detail, "coverage": False}
             for name, version, detail in unfit
@@ -64,13 +64,14 @@ def doctor_command(specs: tuple[str, ...], cpus: tuple[str, ...], as_json: bool)
 
 
 def _unfit_libraries(specs: tuple[str, ...]) -> Iterator[tuple[str, str, str]]:
-    """The name, release and remedy of each that is installed, but not as onnxfuzz requires."""
+    """Yield the name, version and remedy of each installed library whose version onnxfuzz cannot use."""
     from importlib import metadata
 
     from packaging.requirements import Requirement
 
     for own in list(metadata.distributions(name="onnxfuzz"))[:1]:
-        # An engine's extra has its name, and matters only if the engine runs in this interpreter.
+        # Each engine's extra is named after the engine. It matters only if the engine runs in this
+        # interpreter.
         extras = ["", *(specs or own.metadata.get_all("Provides-Extra") or ())]
         for wanted in map(Requirement, own.requires or ()):
             applies = not wanted.marker or any(wanted.marker.evaluate({"extra": extra}) for extra in extras)

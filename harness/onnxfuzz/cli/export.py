@@ -58,7 +58,7 @@ def export_command(
 
     write = {"onnx": write_onnx, "pytest": write_pytest, "gtest": write_gtest}[form]
     store, rows = Store(reports), []
-    # All are looked up first, so that a wrong one leaves the folder as it was.
+    # Look up all the ids first, so that a mistyped one leaves the folder unchanged.
     findings = {stored.finding.id: stored for stored in (named(store, prefix) for prefix in prefixes)}
     for name, stored in findings.items():
         try:

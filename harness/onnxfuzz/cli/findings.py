@@ -52,7 +52,7 @@ def list_command(states: tuple[str, ...], reports: Path, as_json: bool) -> None:
 @reports_option
 @json_option
 def show_command(prefix: str, reports: Path, as_json: bool) -> None:
-    """Show one finding. Any unique start of its id will do."""
+    """Show one finding. ID may be any unique prefix of its id."""
     from dataclasses import asdict
 
     from onnxfuzz.report.listing import case_text
@@ -122,8 +122,8 @@ def mark_command(
 ) -> None:
     """Set the state of findings in known.toml.
 
-    A known or wontfix finding does not fail a run. A fixed one that comes back does, as regressed. A
-    memory error is listed by its id alone, without its title.
+    A known or wontfix finding does not fail a run. A fixed finding that fails again becomes regressed, and
+    fails the run. A memory error is listed by its id alone, without its title.
     """
     from onnxfuzz.case.text import printable
     from onnxfuzz.report.describe import title
@@ -134,13 +134,14 @@ def mark_command(
     if not prefixes and not all_new:
         raise click.UsageError("name a finding, or give --all-new")
     store = Store(reports)
-    # All are looked up first, so that a wrong one leaves the file as it was.
+    # Look up all the ids first, so that a mistyped one leaves the file unchanged.
     names = [store.resolve(prefix) for prefix in prefixes]
     names += [stored.finding.id for stored in store.all() if stored.state == "new"] if all_new else []
     rows = []
     for name in dict.fromkeys(names):
         stored, texts = store.find(name), {"issue": issue, "note": note}
-        if stored is not None and not is_withheld(stored):  # known.toml is committed.
+        # known.toml is committed, so it must not hold the title of a memory error.
+        if stored is not None and not is_withheld(stored):
             finding = stored.finding
             texts["title"] = title(finding, stored.record)
             texts["engine"] = finding.engine

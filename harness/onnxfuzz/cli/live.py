@@ -1,4 +1,4 @@
-"""A running campaign on standard error: a live display on a terminal, and plain lines elsewhere."""
+"""Shows a campaign's progress on standard error: a live display on a terminal, and plain lines elsewhere."""
 
 import sys
 from typing import Self
@@ -40,7 +40,7 @@ def verdicts(summary: Summary) -> str:
 
 
 class Progress:
-    """Call it with each new summary."""
+    """The progress display. Call it with each new summary of the campaign."""
 
     def __init__(self, settings: Settings, disclose: bool = True) -> None:
         self._settings, self._disclose = settings, disclose

@@ -11,7 +11,7 @@ from onnxfuzz.cli.profile_option import add_profile_option
 from onnxfuzz.errors import OnnxfuzzError
 from onnxfuzz.report.streams import guarded_output
 
-# Command name to the module of this package that defines it, as NAME_command.
+# Maps each command's name to the module of this package that defines it as NAME_command.
 _COMMANDS = {
     "run": "run",
     "check": "check",
@@ -55,7 +55,9 @@ class _Commands(click.Group):
             return super().main(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
-        """Exit code 1 means "found a bug", so no failure of our own may end with it."""
+        """Run the command, and exit 2 if onnxfuzz itself fails, because exit code 1 means that a bug was
+        found.
+        """
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):

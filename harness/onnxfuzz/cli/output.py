@@ -1,4 +1,4 @@
-"""What commands print besides their results. With `--json`, standard output holds the one document alone."""
+"""Warnings, JSON output and exit codes. With `--json`, standard output holds only the JSON document."""
 
 from __future__ import annotations
 
@@ -23,14 +23,17 @@ def warn(message: object, keep: str = "") -> None:
 
 
 def warn_of_problems(store: Store) -> bool:
-    """Name what the store could not read. True if any of it is from a newer release."""
+    """Warn about each file that the store could not read. Return True if any is from a newer release."""
     for problem in store.problems.values():
         warn(problem)
     return any(isinstance(problem, NewerFormat) for problem in store.problems.values())
 
 
 class FileOutcomes:
-    """How a command over many files went. A bad file is reported at once, and the rest go on."""
+    """Collects the outcomes of a command that reads many files, and gives its exit code.
+
+    A bad file is reported at once, and the command goes on with the others.
+    """
 
     def __init__(self) -> None:
         self.tested = self.bad = 0

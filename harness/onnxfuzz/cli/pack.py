@@ -1,4 +1,4 @@
-"""The `pack` and `unpack` commands, with which a CI job carries a night's results off its runner."""
+"""The `pack` and `unpack` commands, which a CI job uses to save and restore a night's results."""
 
 import os
 from pathlib import Path
@@ -35,7 +35,7 @@ def pack_command(folder: Path, disclose: bool, corpus: Path, reports: Path) -> N
 def unpack_command(folder: Path, corpus: Path, reports: Path) -> None:
     """Restore the corpus and the findings from a pack.
 
-    ONNXFUZZ_PASSPHRASE opens the encrypted part. A file that exists is left as it is.
+    ONNXFUZZ_PASSPHRASE decrypts the encrypted part. Existing files are not overwritten.
     """
     from onnxfuzz.report.pack import PASSPHRASE, unpack
 

@@ -19,8 +19,8 @@ from onnxfuzz.cli.options import DURATION
 def profile_command(spec: str, output: Path, seconds: float | None, ops: tuple[str, ...]) -> None:
     """Draft a profile of what an engine lacks, for you to review.
 
-    It tries every operator, dtype and opset version, and writes down what the engine never ran and what its
-    errors say that it lacks. With --profile, it drafts only what that file does not declare yet.
+    It tries every operator, dtype and opset version. The draft lists what the engine never ran, and what its
+    error messages call unsupported. With --profile, it drafts only what that file does not declare yet.
     """
     from onnxfuzz.campaign.drafting import Draft, trials_of
     from onnxfuzz.campaign.sweeping import verdicts

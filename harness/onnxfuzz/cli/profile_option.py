@@ -1,4 +1,4 @@
-"""`--profile`, which every command gets that takes `--engine`."""
+"""The `--profile` option, which is added to every command that takes `--engine`."""
 
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -11,7 +11,7 @@ _HELP = "A file that says what the engine lacks, or `none`; repeat for several."
 
 
 def add_profile_option(command: click.Command) -> None:
-    """A command that declares `--profile` itself keeps its own meaning of it."""
+    """Add `--profile` to a command that takes `--engine`, unless the command declares that option itself."""
     for inner in command.commands.values() if isinstance(command, click.Group) else ():
         add_profile_option(inner)
     options = {name: option for option in command.params for name in option.opts}

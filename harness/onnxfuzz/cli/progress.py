@@ -1,4 +1,4 @@
-"""How far some long work has got."""
+"""A one-line progress display for slow commands."""
 
 from __future__ import annotations
 
@@ -16,12 +16,15 @@ if TYPE_CHECKING:
     from onnxfuzz.oracle.regions import Progress
 
 _QUIET_SECONDS = 3.0
-"""Progress is shown once the work has taken this long, and as often after that."""
+"""Progress is first shown after this many seconds, and is then written to a log at the same interval."""
 
 
 @contextmanager
 def shown_line(label: str) -> Iterator[Callable[[str], None]]:
-    """On standard error: one line that a terminal rewrites, and a log gets now and then."""
+    """Yield a function that shows progress on standard error.
+
+    A terminal gets one line that is rewritten in place, and a log gets a new line at intervals.
+    """
     due, in_place = time.monotonic() + _QUIET_SECONDS, sys.stderr.isatty()
     erase = "\r\x1b[K" if in_place else ""
 
@@ -39,6 +42,6 @@ def shown_line(label: str) -> Iterator[Callable[[str], None]]:
 
 @contextmanager
 def shown_progress(label: str) -> Iterator[Progress]:
-    """The line for the judging of a model."""
+    """Yield a callback that shows how far the judging of a model has got."""
     with shown_line(label) as show:
         yield lambda done, total: show(f"region {done} of {total}")

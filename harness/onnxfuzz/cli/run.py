@@ -1,4 +1,4 @@
-"""`onnxfuzz run`."""
+"""The `run` command, and the campaign options that it shares with `ci`."""
 
 from __future__ import annotations
 
@@ -51,7 +51,9 @@ _OPTIONS = (
 
 
 def campaign_options(command: F) -> F:
-    """The command gets `as_json`, `cluster`, and the keywords of `settings_from`."""
+    """Add the campaign options to a command, which receives `as_json`, `cluster` and the keywords of
+    `settings_from`.
+    """
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
@@ -69,7 +71,7 @@ def settings_from(seconds: float | None, runs: int | None, seed: int | None, **o
 
 
 def fuzz(settings: Settings, cluster: str | None, disclose: bool = True) -> Summary:
-    """Run the campaign and show its progress, which names a memory error only with `disclose`."""
+    """Run the campaign and show its progress. Memory errors are described only if `disclose` is set."""
     from onnxfuzz.campaign.campaign import run_campaign
     from onnxfuzz.cli.live import Progress
 
@@ -97,7 +99,10 @@ def fuzz(settings: Settings, cluster: str | None, disclose: bool = True) -> Summ
 
 
 def _set_up_emulator(settings: Settings) -> None:
-    """Before the display and the clock start, since what a fuzzer prints goes to its log."""
+    """Install the Arm emulator if it is needed, before the display and the clock start.
+
+    A fuzzing process could do it later, but its messages go to a log that the user does not see.
+    """
     from onnxfuzz.case.processors import emulated
     from onnxfuzz.engines.engine import Engine
 
@@ -150,7 +155,7 @@ def summary_text(summary: Summary, settings: Settings, findings: list[Stored]) -
 
 
 def _outcome(settings: Settings, summary: Summary, before: set[str]) -> tuple[list[Stored], list[str]]:
-    """The findings that the campaign met, and the titles of the bugs of `--baseline` that are gone."""
+    """Return the findings that the campaign met, and the titles of the bugs fixed since `--baseline`."""
     from onnxfuzz.report.terminal import title_text
     from onnxfuzz.triage import baseline
     from onnxfuzz.triage.store import Store
@@ -159,7 +164,7 @@ def _outcome(settings: Settings, summary: Summary, before: set[str]) -> tuple[li
     store = Store(settings.reports)
     met = [stored for stored in store.all() if stored.finding.id in summary.finding_ids]
     findings, mended = baseline.within_focus(marked_unseen(met, before), settings.ops), list[Stored]()
-    # Finding what was mended takes a while, so `run` does it only when it is asked to compare.
+    # Looking for fixed bugs is slow, so `run` does it only when `--baseline` is given.
     compares = bool(settings.baseline) and not summary.interrupted
     specs = summary.engines if compares or any(one.failing for one in met) else ()
     with baseline.baselines_of(specs, settings.baseline, settings.reports, settings.asan) as olds:

@@ -1,4 +1,4 @@
-"""`onnxfuzz triage` and `onnxfuzz minimize`."""
+"""The `triage` and `minimize` commands, which turn failing cases into minimal findings."""
 
 from __future__ import annotations
 
@@ -114,7 +114,8 @@ def minimize_command(
 ) -> None:
     """Shrink a finding's case further, and rewrite its reports.
 
-    A finding whose minimiser was stopped early may turn out to be another one, or get a new id.
+    If minimising was stopped early before, the finding may turn out to be a duplicate of another, or get a
+    new id.
     """
     from dataclasses import replace
 
@@ -153,12 +154,15 @@ def minimize_command(
 
 
 def _triage(pipeline: Pipeline, loaded: Loaded, seconds: float) -> tuple[str, str]:
-    """The verdict, and a line about it. Without a finding, that tells a pass from a case that never ran."""
+    """Triage one case, and return its verdict with a line of explanation.
+
+    If there is no finding, the line says whether the case passed or never ran.
+    """
     from onnxfuzz.privacy.door import Door
     from onnxfuzz.report.terminal import verdict_line
     from onnxfuzz.triage.probe import after
 
-    # Writing a report, and trying its script, takes the rest.
+    # Minimising gets only a share of the time. The rest is for writing the report and trying its script.
     door = Door(pipeline, loaded, after(seconds * _MINIMISING))
     findings = [pipeline.keep(evidence).finding for evidence in door.evidence()]
     if findings:

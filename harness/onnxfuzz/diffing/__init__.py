@@ -1,1 +1,4 @@
-"""Comparing two models, or two engines, tensor by tensor. The name `onnxfuzz.diff` is the function."""
+"""Compares two models, or two engines, tensor by tensor.
+
+It is not named `diff`, which is a public function.
+"""

@@ -1,4 +1,4 @@
-"""Who is to blame for a difference: the models, by what their steps add, or an engine, by the judge."""
+"""Decides what causes a difference: the models, by the error of each step, or an engine, by the judge."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from onnxfuzz.oracle.survey import survey
 from onnxfuzz.oracle.verdict import Culprit, WrongNode
 
 _SHARE_OF_LARGEST = 0.1
-"""A loss from types counts from this share of the largest error that any step adds."""
+"""A loss of precision is reported if it is at least this share of the largest error that any step adds."""
 _NAMED = 4
 _SLIGHT = 1e-4
 """A kernel whose relative error is below this has only lost its last digits."""
@@ -31,13 +31,16 @@ class Fault(NamedTuple):
     node: Culprit | None
     detail: str
     error: float
-    """Relative to the result's mean magnitude."""
+    """The size of the error, relative to the result's mean magnitude."""
     places: frozenset[int] = frozenset()
-    """Those of the nodes that its kernel stands for."""
+    """The indices of the nodes that the wrong kernel stands for."""
 
     @classmethod
     def of(cls, wrong: WrongNode) -> "Fault":
-        """A fused kernel is named after its operator, and not after the quantiser that ends it."""
+        """Describe a wrong node.
+
+        A fused kernel is named after its operator, not after its final quantiser.
+        """
         nodes = [*wrong.fused, wrong.node]
         operators = [node for node in nodes if node.op not in CONVERSIONS]
         node = operators[-1] if operators and wrong.node.op in CONVERSIONS else wrong.node
@@ -50,7 +53,7 @@ class Judged(NamedTuple):
     side: Side
     faults: list[Fault]
     unjudged: str
-    """Why the judge cannot vouch for the other nodes, or ""."""
+    """Why the other nodes could not be fully judged, or "" if they were."""
 
     @property
     def places(self) -> set[int]:
@@ -58,7 +61,7 @@ class Judged(NamedTuple):
 
 
 def _before_all_is_nan(case: Case, shown: Sketched) -> Case:
-    """The model without the nodes that only pass NaN on, which are slow to judge and prove nothing."""
+    """Cut off the nodes that only pass NaN on, since they are slow to judge and prove nothing."""
     flow, sketches, graph = shown.flow, shown.sketches, case.graph
     lost = {name for name, sketch in sketches.items() if sketch.all_nan}
     if shown.nodes is not graph.nodes or lost.isdisjoint(port.name for port in graph.outputs):
@@ -93,7 +96,7 @@ def judged(side: Side, shown: Sketched | None, progress: Progress | None) -> Jud
 
 
 def reasons(first: Judged, second: Judged, steps: Sequence[TraceStep]) -> list[Reason]:
-    """Why outputs that differ do so, with the weightiest reason first."""
+    """Explain why the outputs differ, with the most important reason first."""
     ranked = [*_of_models(second.side.label, steps), *_of_engines(first, second, steps)]
     if all(rank == _ASIDE for rank, _, _ in ranked):
         ranked.append((_GRADUAL, 0, _of_neither(first, second, steps)))
@@ -122,7 +125,7 @@ def _of_models(label: str, steps: Sequence[TraceStep]) -> list[tuple[int, int, R
         i for i, step in enumerate(steps) if step.retyped and step.inherent > largest * _SHARE_OF_LARGEST
     ]
     if lossy:
-        # An overflow outweighs any rounding before it.
+        # An overflow matters more than any rounding before it.
         at = next((i for i in lossy if math.isinf(steps[i].inherent)), lossy[0])
         step, worst = steps[at], max((steps[i] for i in lossy), key=lambda step: step.inherent)
         what = "Quantising" if step.retyped == QUANTISED else f"The model's type, {step.retyped},"
@@ -151,7 +154,10 @@ def _share_engine(first: Judged, second: Judged) -> bool:
 
 
 def _is_alike(step: TraceStep, error: float, other: float, first: Judged, second: Judged) -> bool:
-    """Whether two wrong kernels at the same node err in the same way. A step alone may lack their fusions."""
+    """Whether both sides' wrong kernels at one node make the same error.
+
+    The step's own error is not enough to tell, because a step that is run alone may not be fused.
+    """
     return _share_engine(first, second) or (
         step.tensor.added <= step.noise and math.isclose(error, other, rel_tol=0.1)
     )
@@ -183,7 +189,9 @@ def _of_engines(first: Judged, second: Judged, steps: Sequence[TraceStep]) -> li
 
 
 def _of_neither(first: Judged, second: Judged, steps: Sequence[TraceStep]) -> Reason:
-    """No step and no kernel stands out, so a small difference has grown, or the judge could not see."""
+    """Give the reason when no step or kernel stands out: a small difference grew, or the judge could not
+    tell.
+    """
     largest = max((step.tensor.added for step in steps), default=0.0)
     parting = [step for step in steps if step.tensor.added > step.noise]
     parting = parting or [step for step in steps if 0 < step.tensor.added >= largest / 2]

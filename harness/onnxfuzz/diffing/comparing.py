@@ -1,4 +1,4 @@
-"""A whole comparison: the outputs, then the engines' verdicts if those differ, then the tensors between."""
+"""Runs a comparison: the outputs, then the judge on both sides if they differ, then the inner tensors."""
 
 from onnxfuzz.diffing.blame import judged, reasons
 from onnxfuzz.diffing.measure import gap
@@ -66,7 +66,11 @@ def _outputs(first: Side, second: Side, ends: dict[str, str], tolerance: float) 
 
 
 def _shown(side: Side, as_written: bool) -> Sketched:
-    """Two models are traced as they are written. What the optimiser does to them is for the judge to see."""
+    """Expose a side's inner tensors.
+
+    With `as_written`, which is for comparing two models, the optimiser is off; the judge checks the optimiser
+    separately.
+    """
     case = side.case
     if as_written and side.engine.support.optimiser:
         case = case._replace(options=case.options._replace(optimise=False))

@@ -19,7 +19,7 @@ class Gap(NamedTuple):
     largest: float = 0.0
     note: str = ""
     discrete: bool = False
-    """The elements are ids, flags or text, so `error` is the share of them that differ."""
+    """Whether the elements are ids, flags or text. If so, `error` is the share of them that differ."""
 
 
 def gap(first: Array, second: Array, *, masks: bool = False) -> Gap:

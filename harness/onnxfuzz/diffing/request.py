@@ -1,4 +1,4 @@
-"""From what a user names, models and engines, to the two sides."""
+"""Turns the models and engines that a user names into the two sides of a comparison."""
 
 import math
 import os
@@ -37,9 +37,9 @@ def compare_cases(
     tolerance: float,
     progress: Progress | None = None,
 ) -> Comparison:
-    """Of `engines` and of `cpus`, the first is the first side's and the last the second's.
+    """Compare the two sides on each set of inputs, and return the comparison whose outputs differ most.
 
-    Of several sets of inputs, the one whose outputs differ most counts.
+    The first side uses the first of `engines` and of `cpus`, and the second side uses the last of each.
     """
     if not 0 <= tolerance < math.inf:
         raise BadInput(f"the tolerance must be a finite number that is not negative, and is {tolerance}")

@@ -1,4 +1,4 @@
-"""What `diff` found. An error is relative to the first side, and is infinite where it has no measure."""
+"""The result of `diff`. Errors are relative to the first side, and infinite where they cannot be measured."""
 
 import json
 import sys
@@ -16,7 +16,7 @@ class OutputError:
     """The largest absolute difference of an element."""
     differs: bool
     note: str = ""
-    """What a number cannot say: that the shapes differ, or that one side has NaN."""
+    """A difference that is not a number, such as different shapes, or NaN on one side."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class TensorError:
     counterpart: str
     """Its name on the first side."""
     node: Culprit
-    """The node of the second side that answers for it."""
+    """The node of the second side to which this tensor's error is attributed."""
     error: float
-    """How far apart the two are, with all the error that came before them."""
+    """How far apart the two tensors are, including the error from all earlier nodes."""
     added: float
     """How far apart they are when both are computed from the first side's operands."""
     note: str = ""
@@ -54,9 +54,9 @@ class Comparison:
     differs: bool
     outputs: tuple[OutputError, ...]
     tensors: tuple[TensorError, ...]
-    """In the order of the second side's graph."""
+    """The matched tensors, in the order of the second side's graph."""
     node: Culprit | None
-    """Where the two first part."""
+    """The node at which the two sides first differ."""
     blame: str | None
     reasons: tuple[Reason, ...]
     """The first one gives `node` and `blame`."""
@@ -75,7 +75,10 @@ class Comparison:
         return sorted((x for x in self.tensors if x.added > 0), key=lambda x: -x.added)[:count]
 
     def document(self) -> dict[str, Any]:
-        """For `--json`. JSON has no infinity, so such an error is written as the largest float."""
+        """Return the result for `--json`.
+
+        JSON has no infinity, so an infinite error becomes the largest float.
+        """
         document: dict[str, Any] = json.loads(
             json.dumps(asdict(self)), parse_constant=lambda _: sys.float_info.max
         )

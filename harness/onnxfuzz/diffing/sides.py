@@ -24,7 +24,7 @@ class Side(NamedTuple):
         return f"{self.name} [{self.engine.spec}{f', {cpu}' if cpu else ''}]"
 
     def outputs(self) -> dict[str, Array]:
-        """Raises `BadInput` if the engine gives none, since nothing can then be compared."""
+        """Run this side and return its outputs. Raises `BadInput` if the engine gives none."""
         ports, outcome = self.case.graph.outputs, self.engine.run(self.case)
         if isinstance(outcome, Returned) and len(outcome.outputs) == len(ports):
             return {port.name: x for port, x in zip(ports, outcome.outputs, strict=True)}
@@ -33,7 +33,7 @@ class Side(NamedTuple):
 
 
 def corresponding(first: Sequence[Port], second: Sequence[Port], what: str) -> dict[str, str]:
-    """For each of the second model's ports, the first's: by name, and in order where the names differ."""
+    """Map each port of the second model to one of the first: by name, or in order where the names differ."""
     theirs, ours = [port.name for port in first], [port.name for port in second]
     left, right = [name for name in theirs if name not in ours], [name for name in ours if name not in theirs]
     if len(left) != len(right):
@@ -42,7 +42,9 @@ def corresponding(first: Sequence[Port], second: Sequence[Port], what: str) -> d
 
 
 def fed_alike(first: Case, graph: Graph) -> tuple[Case, list[str]]:
-    """Another graph with the same inputs, converted to its types, and notes on what was done to them."""
+    """Return a case of `graph` with the first case's feeds converted to its dtypes, and notes on the
+    conversions.
+    """
     names, given = corresponding(first.graph.inputs, graph.inputs, "input"), first.tensors()
     feeds, notes = [], []
     for port in graph.inputs:
@@ -62,7 +64,10 @@ def fed_alike(first: Case, graph: Graph) -> tuple[Case, list[str]]:
 
 
 def _converted(values: Array, port: Port) -> Array:
-    """Floats are rounded, and may overflow as they would for the model's user. Integers must stay exact."""
+    """Convert a feed.
+
+    Floats are rounded and may overflow, as they would in real use. Integers must stay exact.
+    """
     if any(values.dtype in kind and port.dtype in kind for kind in (FORMATS, LIMITS)):
         with np.errstate(all="ignore"):
             result = values.astype(port.dtype)

@@ -27,9 +27,11 @@ from onnxfuzz.oracle.verdict import Culprit
 
 QUANTISED = "quantised"
 _ROUNDINGS, _LEAST_NOISE = 10, 1e-4
-"""A step's own rounding is taken to be this many units of its narrowest type, and never less than that."""
+"""A step's rounding error is estimated as `_ROUNDINGS` units of its narrowest dtype, and at least
+`_LEAST_NOISE`.
+"""
 Places = tuple[Collection[int], Collection[int]]
-"""Places of nodes in the first user's graph and in the second's."""
+"""The indices of some nodes in the first model's graph, and in the second's."""
 
 
 class TraceStep(NamedTuple):
@@ -38,13 +40,13 @@ class TraceStep(NamedTuple):
     same: bool
     """Whether both models have the same nodes here, with the same attributes and constants."""
     inherent: float
-    """What the step adds by the models' own difference, without what a wrong kernel adds."""
+    """The error that the step adds because the models differ, not counting what a wrong kernel adds."""
     retyped: str
-    """The types that only one model has here, in words, unless those cannot explain the error."""
+    """The dtypes that only one model has here, in words. Empty if they cannot explain the error."""
     noise: float
     """The error that rounding alone is expected to add."""
     operators: tuple[list[str], list[str]]
-    """Those of each model, without casts and quantisers."""
+    """The step's operators in each model, without casts and quantisers."""
 
 
 class _StepPart(NamedTuple):
@@ -60,7 +62,7 @@ class _StepPart(NamedTuple):
 
     @property
     def varying(self) -> list[int]:
-        """Its nodes, without those that only prepare constants."""
+        """The indices of this part's nodes, without those that only prepare constants."""
         return [i for i in self.region.nodes if self.model.flow.operands(i)] or list(self.region.nodes[-1:])
 
     @property
@@ -133,7 +135,10 @@ class Tracer:
             yield self._step(a, b, theirs, ours[b.region.results[0]])
 
     def _theirs(self, region: Region) -> _StepPart:
-        """The first model's part is empty where the second only converts a tensor."""
+        """Find the first model's part of a step.
+
+        It is empty if the second model only converts a tensor there.
+        """
         name, maker = self.pairs[region.results[0]], self.first.flow.makers.get(self.pairs[region.results[0]])
         if maker is None or name in map(self.pairs.get, region.operands):
             return _StepPart(self.first, self.cutters[0], Region((), (name,), (name,)))
@@ -152,7 +157,7 @@ class Tracer:
             alone = b.by_engine(part)
             if alone is not None:
                 added = gap(self._due(a, b, part, reference), alone, masks=True).error
-            # An operand that does not fit its type has gone wrong before this step.
+            # If an operand overflows its dtype, the error arose before this step.
             if alone is None or (math.isinf(added) and math.isinf(before) and self._overflows(b, theirs)):
                 added = apart.error - before if apart.error > before else 0.0
         inherent = 0.0 if same else added
@@ -170,13 +175,17 @@ class Tracer:
         return TraceStep(tensor, (a.places, b.places), same, inherent, retyped, noise, operators)
 
     def _due(self, a: _StepPart, b: _StepPart, part: Case, reference: Array) -> Array:
-        """What a step should give. One that only converts does not answer for how its operand was rounded."""
+        """Return the result that a step should give.
+
+        For a step that only converts, that is its own operand, so that the rounding of the operand is not
+        counted against it.
+        """
         if a.region.nodes or len(part.feeds) != 1:
             return reference
         return b.model.flow.decoded(b.region.operands[0], part.feeds[0])
 
     def _operand(self, name: str, theirs: Mapping[str, Array]) -> Array:
-        """The first model's tensor, in the form that the second one takes."""
+        """Return the first model's tensor, converted to the form that the second model takes."""
         other = self.pairs[name]
         values = theirs[other]
         if name not in self.second.sketches:
@@ -211,7 +220,9 @@ class Tracer:
     def _differs_as_typed(
         self, a: _StepPart, b: _StepPart, theirs: Mapping[str, Array], result: Array
     ) -> bool:
-        """Whether the types do not explain an error: given the second's, the first's nodes still differ."""
+        """Whether the first model's nodes still give another result when they are run in the second model's
+        dtype. If so, the dtypes do not explain the error.
+        """
         if QUANTISED in a.types | b.types:
             return _is_other_operator(a.operators, b.operators)
         if len(b.dtypes) != 1 or not a.region.nodes:
@@ -223,7 +234,9 @@ class Tracer:
         return typed is not None and gap(typed, result, masks=True).error > _ROUNDINGS * FORMATS[dtype].unit
 
     def _answering(self, a: _StepPart, b: _StepPart) -> Culprit:
-        """Of a step's nodes, the quantised form of the other model's, or else the first that it lacks."""
+        """Choose the node of a step to blame: the quantised form of the first model's node, or else the first
+        node that the first model lacks.
+        """
         nodes, candidates = self.second.nodes, b.varying
         if operators := [index for index in candidates if nodes[index].op not in CONVERSIONS]:
             by_op = _lacking(
@@ -239,7 +252,7 @@ class Tracer:
 
 
 def _lacking(nodes: list[int], key: Callable[[int], str], others: Iterable[str]) -> list[int]:
-    """The nodes that are left when each of `others` has cancelled one."""
+    """Return the nodes that are left after removing one node for each key in `others`."""
     left, lacking = Counter(others), []
     for index in nodes:
         left[key(index)] -= 1
@@ -249,7 +262,7 @@ def _lacking(nodes: list[int], key: Callable[[int], str], others: Iterable[str])
 
 
 def _is_other_operator(theirs: list[Node], ours: list[Node]) -> bool:
-    """Whether one node stands for another although more than quantising has changed."""
+    """Whether one node replaces another that differs from it by more than quantisation."""
     if len(theirs) != 1 or len(ours) != 1:
         return False
     a, b = theirs[0], ours[0]

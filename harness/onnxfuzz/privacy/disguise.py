@@ -1,7 +1,7 @@
-"""A case like a user's, without its names, metadata, weights or inputs.
+"""Makes a disguise: a case like a user's, without its names, metadata, weights or inputs.
 
-The case is rebuilt from its parts, so whatever is not named here is left behind. Operators, shapes, settings
-such as `axis` or `epsilon`, and small operands that steer an operator stay as they are.
+The case is rebuilt from its parts, so anything that this module does not copy is left out. Operators, shapes,
+settings such as `axis` or `epsilon`, and small operands that control an operator are kept.
 """
 
 import hashlib
@@ -34,19 +34,25 @@ _STEERING = _words(
 )
 """Of the operands that `Op.structural` lists, those that hold sizes or settings rather than data."""
 _FREE = _words("B boxes data scores zero_points")
-"""Of those operands, the ones that may take any value."""
+"""The structural operands that may take any value."""
 _MOST_STEERING = 32
 _SHAPE_ARITHMETIC = _words(
     "Add Cast Ceil Concat Div Equal Floor Gather Identity Max Min Mod Mul Neg Reshape Slice Squeeze Sub "
     "Transpose Unsqueeze Where"
 )
 _SETTINGS = _words("activation_alpha activation_beta activations kernel_params nodes_modes scales")
-"""The lists of floats or strings, and the tensors, that are settings. All others are learnt data."""
+"""The attributes that are settings, among lists of floats or strings and tensors.
+
+The others are learnt data.
+"""
 _DATA = _words(
     "default_float default_int64 default_string delimiter imputed_value_int64s pattern replaced_value_float "
     "replaced_value_int64 threshold value_float value_int value_ints value_string values_int64s"
 )
-"""The single values and lists of integers that are data. All others are settings or structure."""
+"""The attributes that are data, among single values and lists of integers.
+
+The others are settings or structure.
+"""
 _LABELS = _words(
     "cats_int64s classlabels_int64s classlabels_ints int64_vocabulary keys_int64s keys_tensor pool_int64s"
 )
@@ -54,7 +60,7 @@ _NUMPY_TYPES: dict[type, Any] = {int: np.int64, float: np.float32, str: object}
 
 
 def disguised(case: Case, draw: int = 0) -> Case:
-    """The same case gives the same disguise, and another one for each `draw`."""
+    """Return a disguise of the case. It is deterministic, and each value of `draw` gives a different one."""
     return _Disguise(case, draw).case()
 
 
@@ -152,7 +158,9 @@ class _Disguise:
         return Node(op, self._all(node.inputs), self._all(node.outputs), attrs, domain, overload=overload)
 
     def _use(self, function: Function, name: str) -> str:
-        """The operator's attribute that a function passes its own to. Empty if there is none."""
+        """Return the operator attribute to which a function passes its attribute `name`, or "" if there is
+        none.
+        """
         for node in walk(function.nodes):
             for key, value in node.attrs.items():
                 if isinstance(value, Reference) and value.name == name:
@@ -210,7 +218,7 @@ class _Disguise:
         return (direct | sources.difference(fed)) - {""}
 
     def _structural(self, node: Node) -> list[tuple[str, str]]:
-        """Each operand that cannot be redrawn freely, with the specification's name for it."""
+        """List the operands that cannot be redrawn freely, each with its name in the specification."""
         op = OPS.get(node.key)
         sig = signature(op, self._model.opset) if op else None
         if op is None or sig is None:
@@ -220,7 +228,7 @@ class _Disguise:
 
 
 def _is_small(value: Any) -> bool:
-    """Whether it is a few numbers, as a shape is."""
+    """Whether the value has only a few elements, as a shape does."""
     if not isinstance(value, np.ndarray | int | float | tuple) or isinstance(value, Opaque):
         return False
     values = np.asarray(value)

@@ -1,6 +1,6 @@
-"""The door through which a user's model enters triage.
+"""The entry point through which a user's model reaches triage.
 
-Each failure is investigated in disguise, so nothing behind this door sees the user's names or values. If no
+Each failure is investigated on a disguise, so the rest of triage never sees the user's names or values. If no
 disguise fails, the finding is private: its case goes to `reports/private/ID`, which git ignores, and
 `reports/findings/ID` gets a disguised case and a few facts.
 """
@@ -41,11 +41,17 @@ class Door:
 
     @property
     def verdict(self) -> Verdict | None:
-        """On the case as it came, once that has been judged. It may quote the user's names and values."""
+        """The verdict on the original case, once it has been judged.
+
+        It may quote the user's names and values.
+        """
         return self._probe.first_verdict
 
     def evidence(self) -> Iterator[Evidence]:
-        """One piece for each cause. Pass each to the pipeline's `keep` before asking for the next."""
+        """Yield the evidence for each cause.
+
+        Pass each to the pipeline's `keep` before asking for the next.
+        """
         seen: set[str] = set()
         for start in starting_points(self._probe):
             judged = self.verdict if start.case is self._loaded.case else None
@@ -58,7 +64,7 @@ class Door:
                     seen.add(evidence.finding.id)
                     yield evidence
             if any(map(self._pipeline.fails_run, seen)):
-                return  # That is reason enough to look no further into a large model.
+                return  # The run fails already, so do not search the rest of a large model.
 
     def _causes(self, probe: Probe, start: Example, verdict: Verdict | None) -> Iterator[Evidence]:
         hang = verdict if verdict and verdict.kind == "hang" else None
@@ -67,7 +73,8 @@ class Door:
     def _without_secrets(self, real: Example, verdict: Verdict) -> Iterator[Evidence]:
         pipeline = self._pipeline
         if verdict.trade and (known := pipeline.explain(Experiment(self._probe, real, verdict)).causes):
-            yield pipeline.memory.evidence_of(known[0].finding)  # Its case holds nothing of the user's.
+            # The known finding's case holds nothing of the user's.
+            yield pipeline.memory.evidence_of(known[0].finding)
             return
         found = []
         for evidence in (
@@ -77,7 +84,7 @@ class Door:
             yield evidence
         if found and not self._has_more(real, verdict, found):
             return
-        # The minimiser may take away all that a disguise would have spoilt.
+        # Minimise the real case. Once it is smaller, a disguise of it may fail too.
         hang = verdict if verdict.kind == "hang" else None
         for evidence in pipeline.causes(self._probe, real, hang, thorough=True):
             if evidence.finding.id in {one.finding.id for one in found}:
@@ -88,7 +95,10 @@ class Door:
             yield from public or [_private(evidence, evidence.finding.id in pipeline.memory.index.findings)]
 
     def _in_disguise(self, real: Case, symptom: str, trade: str) -> Iterator[Evidence]:
-        """Of the first disguise that fails as the real case does. A trade's loss is not like a bug."""
+        """Triage the first disguise that fails as the real case does.
+
+        A loss to a trade does not count as the same failure as a bug.
+        """
         for draw in range(_DRAWS):
             if draw and self._probe.stop():
                 return
@@ -118,14 +128,21 @@ def _example(case: Case) -> Example:
 
 
 def _private(evidence: Evidence, known: bool) -> Evidence:
-    """A new cause gets an id that no shareable finding has, as the two could not be compared."""
+    """Mark the evidence as private.
+
+    A new cause gets an id that no shareable finding has, because a private finding cannot be compared with
+    those.
+    """
     finding = evidence.finding
     name = hashlib.sha256(repr(("private", finding.id, finding.cause)).encode()).hexdigest()[:12]
     return replace(evidence, finding=replace(finding, id=finding.id if known else name, private=True))
 
 
 def shareable(evidence: Evidence) -> Evidence:
-    """What anyone may know of a private finding. A field that is not listed here is left out."""
+    """Return the part of a private finding that may be shared.
+
+    Any field that is not listed here is left out.
+    """
     real, case = evidence.finding, disguised(evidence.case)
     crash = real.crash and Crash(
         real.crash.signal, real.crash.phase, real.crash.code, memory_error=real.crash.memory_error

@@ -1,4 +1,4 @@
-"""New values in the place of a user's: of the same type, shape and range, and otherwise unrelated."""
+"""Replaces a user's values with unrelated ones of the same type, shape and range."""
 
 import hashlib
 import math
@@ -15,9 +15,9 @@ _COMMON = np.array([2, 3, 4, 6, 127, 128, 255, *_FORMULAS, *(10.0**n for n in (-
 
 
 class Redrawer:
-    """Equal tensors get equal new values, and equal strings equal new strings.
+    """Draws the replacement values. Equal tensors, and equal strings, get equal replacements.
 
-    The draws depend on `secret`, so nobody can test a guess at a value by repeating them.
+    The draws depend on `secret`, so nobody can confirm a guess at an original value by repeating them.
     """
 
     def __init__(self, secret: bytes) -> None:
@@ -51,7 +51,7 @@ class Redrawer:
         return flat.astype(dtype, copy=False).reshape(values.shape)
 
     def labels(self, values: Array) -> Array:
-        """Keys or class labels, which stay distinct. Those that only count up from 0 are kept."""
+        """Replace keys or class labels, and keep them distinct. Those that only count up from 0 are kept."""
         if values.dtype not in LIMITS:
             return self.tensor(values)
         distinct, places = np.unique(values, return_inverse=True)
@@ -83,7 +83,7 @@ def _is_special(flat: Array) -> Array:
 def _in_same_octave(flat: Array, rng: np.random.Generator, indices: bool) -> Array:
     wide = flat.astype(np.float64)
     fraction, exponent = np.frexp(wide)
-    # Stop short of the next power of two, to which a narrow float would round, or overflow.
+    # Stay below the next power of two, because a narrow float could round up to it or overflow.
     top = np.abs(fraction) if indices else 0.998
     new = np.ldexp(np.copysign(0.5 + (top - 0.5) * rng.random(flat.size), fraction), exponent)
     if flat.dtype in LIMITS or flat.dtype in SMALL_INTEGERS:

@@ -40,7 +40,7 @@ def render(record: Record, reports: Path) -> Path:
 
 
 def render_all(reports: Path) -> None:
-    """Write every report and the index, and remove the indexed reports of bugs that have no record now."""
+    """Write every report and the index, and remove the indexed reports of bugs whose record is gone."""
     readme = reports / "upstream" / "README.md"
     require_ours(readme)
     indexed = readme.read_text("utf-8") if readme.exists() else ""

@@ -42,7 +42,7 @@ class Section(Enum):
 
 
 class Effect(Enum):
-    """What a user gets, the worst first. A wrong result leads because nothing tells the user of it."""
+    """The effect of a bug on a user, the worst first. A wrong result is the worst, because it is silent."""
 
     WRONG = "Wrong result"
     CRASH = "Crash or hang"
@@ -65,7 +65,10 @@ def effect(record: Record) -> Effect:
 
 
 def ranked(records: Iterable[Record]) -> list[Record]:
-    """The most harmful first. Among equals, a bug that needs fewer conditions is met by more models."""
+    """Sort the most harmful bugs first.
+
+    A tie goes to the bug with fewer conditions, since more models meet it.
+    """
 
     def order(record: Record) -> tuple[object, ...]:
         finding, rank = record.finding, _rank(record)
@@ -161,7 +164,7 @@ def _thread(address: str) -> str:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """The cells are Markdown already, so only their bars are escaped."""
+    """Return a Markdown table. The cells are Markdown already, so only `|` is escaped in them."""
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
 

@@ -22,7 +22,7 @@ PLOT_WIDTH, PLOT_HEIGHT = 300, 96
 def draw_chart(
     title: str, latest: float, series: Sequence[tuple[float, float]], ends: tuple[str, str]
 ) -> Chart | None:
-    """None where there is no line to draw."""
+    """Lay out a chart. Return None if there is no line to draw."""
     series = [(x, y) for x, y in series if math.isfinite(x) and math.isfinite(y)]
     if len(series) < 2 or (peak := max(y for _, y in series)) <= 0 or series[-1][0] <= series[0][0]:
         return None

@@ -7,7 +7,10 @@ from onnxfuzz.oracle.verdict import Deviation, WrongNode
 
 
 def survey_lines(surveyed: Survey, moved: Mapping[str, Deviation]) -> Iterator[str]:
-    """The lines hold text from the model, so the caller makes them printable."""
+    """Yield the lines under a verdict.
+
+    They hold text from the model, so the caller must make them printable.
+    """
     if surveyed.verdict.is_finding and surveyed.spoiled:
         yield surveyed.spoiled
     if surveyed.not_finite and not surveyed.not_finite.harm:

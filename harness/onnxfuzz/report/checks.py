@@ -1,4 +1,4 @@
-"""The assertions of a script: they fail on what the engine returned, and pass on any allowed result."""
+"""The assertions of a reproducer. They fail on what the engine returned, and pass on any allowed result."""
 
 from collections.abc import Sequence
 
@@ -13,11 +13,14 @@ from onnxfuzz.report.values import narrowed, plain
 
 _MAX_ELEMENTS = 48
 _SAMPLE = 8
-"""Of a larger output, a script checks this many elements: the first wrong ones."""
+"""A script checks at most this many elements of an output, starting with the first wrong ones."""
 
 
 def checks(expected: Sequence[Bounds], actual: Sequence[Array] | None, every: bool) -> list[str]:
-    """Of the first wrong output, so that the script stays short; else of the first, or of `every` one."""
+    """Return the assertions for the first wrong output only, so that the script stays short.
+
+    If no output is wrong, they check the first output, or all of them if `every` is set.
+    """
     if actual is not None and len(actual) != len(expected):
         return [f'assert len(outputs) == {len(expected)}, f"got {{len(outputs)}} outputs"']
     return _of_several("outputs", expected, actual, every)
@@ -111,7 +114,9 @@ def _of_elements(low: Array, high: Array, actual: Array | None) -> list[str]:
 
 
 def _as_tolerance(low: Array, high: Array, actual: Array | None) -> list[str]:
-    """The usual `assert_allclose`, if one tolerance allows all that the bounds do and still shows the bug."""
+    """Return a call of `assert_allclose`, if one tolerance accepts every allowed result and still shows the
+    bug. Otherwise return no lines.
+    """
     low, high = low.astype(np.float64), high.astype(np.float64)
     exact = (low == high) | (np.isnan(low) & np.isnan(high))
     with np.errstate(all="ignore"):

@@ -23,7 +23,7 @@ class Cell:
     dtype: str
     result: Conformity
     opsets: tuple[int, ...] = ()
-    """Those at which a case was judged. Each stands for one version of the operator."""
+    """The opsets at which a case was judged. Each stands for one version of the operator."""
     cases: int = 0
     """The cases that were judged here, as right or as wrong."""
     findings: tuple[str, ...] = ()
@@ -34,12 +34,12 @@ class Cell:
 @dataclass(frozen=True)
 class ConformanceTable:
     engine: str
-    """As `--engine` gave it."""
+    """The engine as it was given to `--engine`."""
     version: str
     started: str
     seconds: float
     complete: bool
-    """Whether the sweep came to its end, and every failure was looked into."""
+    """Whether the sweep finished and every failure was triaged."""
     cells: list[Cell] = field(default_factory=list)
 
     def counts(self) -> Counter[Conformity]:
@@ -47,7 +47,7 @@ class ConformanceTable:
 
 
 def table_path(reports: Path, name: str) -> Path:
-    """Where the table of the engine with this file name goes. Raises `BadInput` if a user's file is there."""
+    """Return the path of an engine's table. Raises `BadInput` if a user's file is at that path."""
     path = reports / "conformance" / f"{name}.json"
     require_folders(reports, path.parent)
     require_ours(path)
@@ -55,7 +55,10 @@ def table_path(reports: Path, name: str) -> Path:
 
 
 def write_table(path: Path, table: ConformanceTable) -> None:
-    """A sweep of some operators or dtypes keeps the other cells, if they are of the same release."""
+    """Store a table.
+
+    After a partial sweep, the other stored cells are kept if they are of the same release.
+    """
     require_ours(path)
     if path.exists() and (old := _read(path)).version == table.version and old.engine == table.engine:
         cells = {(cell.op, cell.dtype): cell for cell in (*old.cells, *table.cells)}
@@ -65,7 +68,7 @@ def write_table(path: Path, table: ConformanceTable) -> None:
 
 
 def read_tables(reports: Path, problems: dict[Path, BadInput]) -> list[ConformanceTable]:
-    """The stored table of each engine. A file that cannot be read goes into `problems`."""
+    """Return the stored table of each engine. A file that cannot be read is added to `problems`."""
     tables = []
     for path in filter(is_ours, sorted(reports.glob("conformance/*.json"))):
         try:

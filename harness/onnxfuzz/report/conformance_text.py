@@ -28,7 +28,7 @@ def _lines(tables: Sequence[ConformanceTable], hidden: Container[str] = ()) -> l
     by_engine = [{(cell.op, cell.dtype): cell for cell in table.cells} for table in tables]
     lines: dict[tuple[object, ...], _TableLine] = {}
     for op, dtype in dict.fromkeys(key for cells in by_engine for key in cells):
-        # A cell is missing where the operator is another vendor's.
+        # An engine has no cell for an operator of another vendor.
         row = [cells.get((op, dtype)) or Cell(op, dtype, "unsupported") for cells in by_engine]
         results = tuple((c.result, tuple(name for name in c.findings if name not in hidden)) for c in row)
         lines.setdefault((op, results), _TableLine(op, [], results)).dtypes.append(dtype)
@@ -57,7 +57,7 @@ def cells_json(tables: Sequence[ConformanceTable]) -> list[dict[str, Any]]:
 
 
 def tables_text(tables: Sequence[ConformanceTable]) -> str:
-    """The summary comes last, where it stays on the screen."""
+    """Format the tables for a terminal. The summary comes last, so that it stays on the screen."""
     rows = [["OPERATOR", "DTYPES", *(printable(table.engine) for table in tables)]]
     for op, dtypes, results in _lines(tables):
         columns = [[op], wrap(" ".join(dtypes), _DTYPES_WIDTH)]
@@ -80,7 +80,7 @@ def _aligned(rows: Sequence[Sequence[str]]) -> str:
 
 
 def tables_markdown(tables: Sequence[ConformanceTable], findings: Sequence[Stored]) -> str:
-    """It gets pasted in public, so a cell with a memory error is only said to be wrong."""
+    """Format the tables as Markdown. It may be published, so a cell with a memory error only says `wrong`."""
     public = [stored for stored in findings if not is_withheld(stored)]
     named = {name for table in tables for cell in table.cells for name in cell.findings}
     lines = _lines(tables, named - {stored.finding.id for stored in public})

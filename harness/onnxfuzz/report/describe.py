@@ -1,6 +1,7 @@
-"""A finding in words, for every kind of report. The text is raw: each report escapes it in its own way.
+"""The sentences that describe a finding, shared by every kind of report.
 
-`onnxfuzz list` uses this, so nothing here imports NumPy.
+The text is not escaped here, because each kind of report has its own escaping. `onnxfuzz list` uses this
+module and must start quickly, so it does not import NumPy.
 """
 
 import math
@@ -40,14 +41,14 @@ _VERDICTS = {
     "unsupported": "does not support it",
     "unchecked": "runs it",
 }
-# A node's name looks like a path too, but has no such ending.
+# Matches the folders of a file path. The file extension is required, because node names look like paths too.
 _FOLDERS = re.compile(
     r"(?<![\w/.:-])/(?:[^\s/\"':]+/)+(?=(?:[\w.+-]+\.(?:[ch]|cc|[ch]pp|cxx|inl|py|rs|so|onnx)|python[\d.]*)\b)"
 )
 
 
 class Account(NamedTuple):
-    """What a report says first. A part that is not known is empty."""
+    """The opening statements of a report. A part that is not known is empty."""
 
     title: str
     opening: str
@@ -61,7 +62,10 @@ class Account(NamedTuple):
 
 
 def account(finding: Finding, record: Record | None, defined: bool, outputs: Sequence[str] = ()) -> Account:
-    """`defined` says that the case has a defined result, and `outputs` are the names of the graph's."""
+    """Describe a finding.
+
+    `defined` says whether the case has a defined result, and `outputs` are the names of the graph's outputs.
+    """
     worst = finding.worst
     name = "" if worst is None else _element_name(worst, outputs)
     if record and record.releases not in ("", finding.version):
@@ -82,12 +86,13 @@ def account(finding: Finding, record: Record | None, defined: bool, outputs: Seq
 
 
 def title(finding: Finding, record: Record | None = None) -> str:
-    """The published one, or else one from the cause: "Div dies of SIGFPE when it meets MIN / -1"."""
+    """Return the title of the published bug, or else build one from the finding's cause."""
     if record or finding.cause is None:
         return record.title if record else finding.title
     site, claims = finding.cause.site, _conditions(finding)
     if finding.kind == "mismatch":
-        # A constant is often folded by other code, which says nothing of why the value is wrong.
+        # Leave out that an operand is fed. Constants are often folded by other code, so that condition does
+        # not explain a wrong value.
         claims = [claim for claim in claims if claim.kind != Kind.FED]
     general = [claim.clause for claim in claims if claim.general]
     clauses = (general or [claim.clause for claim in claims])[:2]
@@ -182,7 +187,7 @@ def _expected(finding: Finding, name: str, defined: bool) -> str:
 
 
 def allowed(low: str, high: str) -> str:
-    """A range as people say it: "0", "0.7310586 ± 2e-07" or "between 1 and 5"."""
+    """Format a range of allowed values, as in "0", "0.7310586 ± 2e-07" or "between 1 and 5"."""
     if low == high:
         return low
     try:
@@ -208,7 +213,7 @@ def roundest(low: float, high: float) -> float:
 
 
 def rounded_up(error: float) -> float:
-    """To one digit."""
+    """Round an error up to one significant digit."""
     digit, exponent = f"{error:.0e}".split("e")
     return float(f"{int(digit) + (float(f'{error:.0e}') < error)}e{exponent}")
 
@@ -218,12 +223,12 @@ def number(value: float) -> str:
 
 
 def _rule(finding: Finding, defined: bool) -> str:
-    """A valid model that does not run breaks no formula."""
+    """Return the specification's rule to quote. It is left out when a valid model merely fails to run."""
     return finding.rule if finding.kind == "mismatch" or not defined else ""
 
 
 def workaround_of(finding: Finding) -> str:
-    """Each way was tried on the minimal case, which then passed."""
+    """Describe the workarounds. Each was tried on the minimal case, and made it pass."""
     ways = [claim.workaround for claim in finding.claims if claim.kind == OPTIMISER]
     if not ways and finding.matters.get("optimiser off") == "passes":
         ways.append("turn graph optimisation off")
@@ -242,7 +247,7 @@ def optimisers(finding: Finding) -> list[str]:
 
 
 def runtime_name(engine: str) -> str:
-    """A graph tool goes by its module."""
+    """Return the runtime's name for a report. A graph tool is named after its module."""
     if engine.startswith("rewrite:"):
         return engine.split(":")[1]
     return "onnx.reference" if engine == "reference" else engine
@@ -311,7 +316,7 @@ def anatomy(finding: Finding) -> Rows:
 
 
 def privacy(finding: Finding) -> str:
-    """Where the case of a private finding is. Empty for any other finding."""
+    """Say where the case of a private finding is kept. Return "" for any other finding."""
     return finding.private * (
         "It failed only with a private model's own values or names. The failing case, its reproducer and "
         f"the full report are in `private/{finding.id}` of the reports folder, which is not to be shared."
@@ -327,7 +332,7 @@ def script_status(finding: Finding) -> str:
 
 
 def without_paths(text: str) -> str:
-    """Files by their names alone, as the folders above them are nobody else's business."""
+    """Remove the folders from file paths in the text, so that a report reveals nothing about this machine."""
     text = _FOLDERS.sub("", text)
     for folder, short in ((Path.cwd(), "."), (Path.home(), "~")):
         if folder.name:

@@ -1,4 +1,4 @@
-"""What `diff` found, as one page that needs no network. It holds the names in a user's model."""
+"""The result of `diff` as one self-contained HTML page. The page holds names from the user's model."""
 
 import math
 import os
@@ -15,12 +15,12 @@ _IGNORE_ALL = b"*\n"
 
 
 def write_diff_page(result: Comparison, reports: Path, path: Path | None = None) -> Path:
-    """By default the page goes under `private/` in `reports`, which git and `pack` leave out."""
+    """Write the page. By default it goes under `private/` in `reports`, which git and `pack` leave out."""
     return save_page(path or _private_page(reports), render_diff_page(result), chosen=bool(path))
 
 
 def _private_page(reports: Path) -> Path:
-    """The folder ignores itself before the page is in it, so it is safe in any repository."""
+    """Return the page's default path. Its folder gets a .gitignore first, so the page cannot be committed."""
     folder = reports / "private" / "diff"
     page, rules = folder / "index.html", folder / ".gitignore"
     require_folders(reports, folder.parent, folder)
@@ -36,7 +36,7 @@ def _private_page(reports: Path) -> Path:
 def render_diff_page(result: Comparison) -> str:
     tensors = result.tensors
     positions = {tensor.name: position for position, tensor in enumerate(tensors)}
-    # A node may answer for several tensors. The two part at the one where it adds the most.
+    # A node may have several matched tensors. Mark the one to which it adds the most error.
     of_node = sorted((one for one in tensors if one.node == result.node), key=lambda one: -one.added)
     return render(
         "diff",

@@ -28,7 +28,7 @@ _CHARACTER, _LINE, _PADDING, _GAP, _STEP = 6.8, 15, 10, 14, 34
 @dataclass
 class Box:
     kind: str
-    """"input", "constant", "node", "output", or "outer" for a value from the scope around a nested graph."""
+    """One of "input", "constant", "node", "output", and "outer" (a value from the enclosing graph)."""
     lines: list[str]
     tip: str
     layer: int
@@ -55,7 +55,7 @@ class Picture(NamedTuple):
 
 
 def draw_case(case: Case) -> list[Picture]:
-    """The graph, then those nested in it, then its functions. A large graph is left out."""
+    """Draw the main graph, its nested graphs and its functions, in that order. Large graphs are skipped."""
 
     def pictures(title: str, graph: Graph, feeds: Mapping[str, Array]) -> Iterator[Picture]:
         if len(graph.nodes) <= _MAX_NODES:
@@ -77,7 +77,7 @@ def draw_case(case: Case) -> list[Picture]:
 
 
 def _draw(title: str, graph: Graph, tensors: Mapping[str, Array]) -> Picture:
-    """In layers from the top down, with each tensor just above its first reader."""
+    """Lay out a graph in layers from the top down, with each tensor just above its first reader."""
     boxes: list[Box] = []
     makers: dict[str, Box] = {}
     ports = {port.name: port for port in graph.inputs}
@@ -139,7 +139,7 @@ def _place(boxes: list[Box]) -> tuple[float, float]:
 def _edge(source: Box, target: Box, slot: int) -> str:
     x0, y0 = source.x + source.width / 2, source.y + source.height
     x1, y1 = target.x + target.width * (slot + 1) / (len(target.sources) + 1), target.y - 1
-    # An edge that skips a layer swings out, or it would run behind the boxes between.
+    # An edge that skips a layer curves outwards, so that it does not run behind the boxes in between.
     swing = (
         0 if target.layer - source.layer == 1 else math.copysign(60, x0 + x1 - 2 * target.x - target.width)
     )

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 _MOST_DECADES = 12
 _MOST_TICKS = 6
 _MARGIN = 11.0
-"""The height of each of the two bands off the scale: zero below it, and what is not finite above."""
+"""The height of the two bands outside the scale: the lower is for zero, the upper for errors that are not
+finite.
+"""
 
 
 class ErrorScale:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def git(*arguments: str, folder: Path | None = None) -> str:
-    """What it prints; empty if it fails, or is not installed."""
+    """Run git and return its output, or "" if it fails or is not installed."""
     try:
         done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""What earlier campaigns did: one small file each under `runs/`, of which only the latest are kept."""
+"""The records of earlier campaigns. Each is a small file under `runs/`, and only the latest are kept."""
 
 import uuid
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class Point(TypedDict):
-    """Totals so far."""
+    """A campaign's totals at one moment of its timeline."""
 
     seconds: float
     cases: int
@@ -28,12 +28,12 @@ class Point(TypedDict):
 
 @dataclass
 class OperatorCounts:
-    """What became of a campaign's cases of one operator on one dtype."""
+    """The outcomes of a campaign's cases for one operator and dtype."""
 
     cases: int = 0
     """The cases that held such a node, and that the engine did not refuse as unsupported."""
     passed: bool = False
-    """Whether any of them was judged to be right. Failures are not counted: the findings tell of them."""
+    """Whether any of those cases was judged to be right. Failures are recorded as findings, not here."""
     refused: bool = False
     """Whether the engine refused such a node, alone in its model, as unsupported."""
 
@@ -54,23 +54,23 @@ class EngineRun:
 
     timeline: list[Point] = field(default_factory=list)
     features: dict[str, int] = field(default_factory=dict)
-    """Cases run, by "OP|dtype|aspect|value". A record that has `trials` does not store them."""
+    """The number of cases run, by "OP|dtype|aspect|value". It is not stored in a record that has `trials`."""
     supported: dict[str, list[str]] = field(default_factory=dict)
     """By operator, the dtypes that we can generate and the engine claims: what there is to test."""
     code: dict[str, dict[str, list[int]]] = field(default_factory=dict)
     """By "kernels", "optimisers" or "divisions", then by name: [parts reached, parts in all]."""
     trials: dict[str, OperatorCounts] = field(default_factory=dict)
-    """By "OP|dtype"."""
+    """The counts for each "OP|dtype"."""
 
 
 @dataclass
 class Run:
     started: str
-    """A `timestamp`."""
+    """When the campaign started, as `timestamp` formats it."""
     seconds: float = 0
     targets: tuple[str, ...] = ()
     engines: dict[str, str] = field(default_factory=dict)
-    """Name to version."""
+    """Each engine's version, by its name."""
     cases: int = 0
     models: int = 0
     cpu_seconds: float = 0
@@ -84,7 +84,11 @@ class Run:
     by_engine: dict[str, EngineRun] = field(default_factory=dict)
 
     def parts(self) -> dict[str, EngineRun]:
-        """By engine. The first release stored only the sums, which then stand under all the names at once."""
+        """Return each engine's part of the campaign.
+
+        Records of the first release hold only the sums over all engines, so they give one part under the
+        joined names.
+        """
         return self.by_engine or {" + ".join(self.engines): EngineRun(self.timeline, self.features)}
 
 
@@ -97,7 +101,10 @@ def record_run(reports: Path, run: Run) -> Path:
 
 
 def public_record(path: Path) -> str:
-    """A record without the cells in which nothing passed, as one of them may be where a memory error is."""
+    """Return a record that may be published.
+
+    Cells in which no case passed are removed, because they could reveal where a memory error is.
+    """
     run = build(Run, read_document(path, FORMAT), path)
     for part in run.by_engine.values():
         part.trials = {key: one for key, one in part.trials.items() if one.passed or not one.cases}
@@ -121,12 +128,15 @@ def _thinned(timeline: list[Point]) -> list[Point]:
 
 
 def read_runs(reports: Path, problems: dict[Path, BadInput] | None = None) -> list[Run]:
-    """The oldest first."""
+    """Read the records of all campaigns, the oldest first."""
     return read_all(reports / "runs", Run, problems)
 
 
 def append(folder: Path, content: dict[str, Any]) -> Path:
-    """Names sort by time, and never collide, so folders from several machines can be poured together."""
+    """Write a new record.
+
+    Its name sorts by time and is unique, so folders from several machines can be merged.
+    """
     path = folder / f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:6]}.json"
     write_atomic(path, document_text(FORMAT, content, indent=None))
     trim(folder)

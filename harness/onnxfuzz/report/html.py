@@ -19,16 +19,17 @@ from onnxfuzz.triage.related import Relations
 from onnxfuzz.triage.store import FAILING, Store, Stored
 
 _STATES = ("regressed", "new", "inherited", "known", "wontfix", "fixed", "closed")
-"""The most urgent first."""
+"""The states of findings, the most urgent first."""
 _ROWS = 12
 
 
 def write_page(
     store: Store, path: Path | None = None, night: Night | None = None, public: bool = False
 ) -> Path:
-    """What is inherited comes from `night`, or else from the last night on record.
+    """Write the page, and return its path.
 
-    A `public` store is one from which any memory errors were left out, and its table says so.
+    `night` says which findings are inherited, and defaults to the last recorded night. `public` means that
+    memory errors were left out of the store, which the conformance table then says.
     """
     return save_page(
         path or store.reports / "index.html", render_page(store, night, public), chosen=bool(path)

@@ -45,7 +45,8 @@ class Jobs:
             compare=self._compare,
         )
 
-    # Each of these gives shell commands. `builds` is a shell variable that names a scratch folder.
+    # Each of the following methods returns shell commands. `builds` is a shell variable that names a scratch
+    # folder.
 
     def _night(self, builds: str) -> str:
         command, engine = 'onnxfuzz ci --time 30m --jobs "$(nproc)"', self.engine
@@ -68,7 +69,8 @@ class Jobs:
         if self.engine.family == "native" and self.engine.argument:
             return f"{command}  --baseline native:{self._base_file(builds, self.engine.argument)}"
         if self.engine.family == "exec":
-            # onnxfuzz splits the command as a shell does, so the folder is in quotes of its own.
+            # Quote twice: once for the job's shell, and once because onnxfuzz splits the command as a shell
+            # does.
             within = shlex.quote(shlex.quote(f"/{self.folder}") + f" {self.engine.argument}")
             return f"{command}  --baseline \"exec:env -C '{builds}/checkout'\"{within}"
         return (
@@ -95,6 +97,6 @@ def _head(engine: Spec, builds: str) -> str:
 
 
 def _scalar(text: str) -> str:
-    """For YAML: as it is where that is safe, or else quoted."""
+    """Return the text as a YAML scalar, quoted only where that is needed."""
     plain = re.fullmatch(r"""[A-Za-z](?:[\w ./@+=%'"$()-]|:(?=\S))*""", text)
     return text if plain else json.dumps(text, ensure_ascii=False)

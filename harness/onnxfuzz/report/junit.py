@@ -10,7 +10,7 @@ from onnxfuzz.triage.store import Stored
 
 
 def junit(night: Night, findings: Sequence[Stored], fail_on: str, disclose: bool = False) -> str:
-    """It holds a failure or an error exactly when the night's exit code is not 0."""
+    """Return the night as JUnit XML. It has a failure or an error exactly when the exit code is not 0."""
     suite = xml.Element(
         "testsuite", name="onnxfuzz", timestamp=night.started[:19], time=f"{night.seconds:.1f}"
     )
@@ -25,7 +25,7 @@ def junit(night: Night, findings: Sequence[Stored], fail_on: str, disclose: bool
         message = f"{stored.state}: {detail}\n{stored.path}"
         _test(suite, finding.engine, f"{finding.id} {title}", outcome, message)
     for replay in night.regressions:
-        # What a failing case comes down to is a test of its own, above.
+        # The findings behind a failing regression case have their own tests, above.
         why = f"fails as {', '.join(replay.causes)}" if replay.causes else replay.verdict or "no time"
         passed = not replay.causes and replay.verdict in ("ok", "rejected", "unchecked")
         _test(suite, f"regressions.{replay.engine}", replay.name, "" if passed else "skipped", why)
@@ -40,7 +40,7 @@ def junit(night: Night, findings: Sequence[Stored], fail_on: str, disclose: bool
 
 
 def _test(suite: xml.Element, group: str, name: str, outcome: str = "", message: str = "") -> None:
-    """XML cannot hold control characters even escaped, so they are spelled out."""
+    """Add a test case. XML cannot hold control characters, even escaped, so they are spelled out."""
     test = xml.SubElement(suite, "testcase", classname=printable(f"onnxfuzz.{group}"), name=printable(name))
     if outcome:
         said = printable(without_paths(message), keep="\n")

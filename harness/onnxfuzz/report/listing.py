@@ -21,7 +21,7 @@ def dtype_text(dtype: DType) -> str:
 
 
 def type_text(value: Array) -> str:
-    """Such as "float32[2, 3]" or "seq(tensor(float))"."""
+    """Describe a value's type, as in "float32[2, 3]" or "seq(tensor(float))"."""
     return dtype_text(value.dtype) + ("" if containers.is_container(value.dtype) else str(list(value.shape)))
 
 
@@ -63,7 +63,7 @@ def node_text(node: Node) -> str:
 
 
 def case_text(case: Case, options: bool = True) -> str:
-    """Safe to print. `options` adds how the case is run."""
+    """Return the case as printable text. With `options`, it also says how the case is run."""
     lines = _case(case)
     shown = [shortened(printable(line), 240) for line in islice(lines, _MAX_LINES)]
     if left := sum(1 for _ in lines):

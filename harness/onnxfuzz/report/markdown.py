@@ -18,7 +18,7 @@ _FRAMES = 12
 
 
 class _Parts(NamedTuple):
-    """Each is a list of paragraphs."""
+    """The sections of a report. Each is a list of paragraphs."""
 
     problem: list[str]
     expected: list[str]
@@ -47,7 +47,10 @@ def bug_report(evidence: Evidence, script: str, record: Record | None = None) ->
 
 
 def private_report(evidence: Evidence) -> str:
-    """The report that may be shared of a private finding. `evidence` is from `privacy.shareable`."""
+    """Return the shareable report of a private finding.
+
+    `evidence` must come from `privacy.door.shareable`.
+    """
     finding = evidence.finding
     paragraphs = [f"# {inline(finding.title)}"]
     if finding.memory_error:
@@ -115,7 +118,7 @@ def _problem(evidence: Evidence, account: describe.Account) -> list[str]:
 
 
 def _values(evidence: Evidence) -> list[str]:
-    """Of the first output that is wrong."""
+    """Show the expected and actual values of the first wrong output."""
     for tensor in values.compared(evidence):
         shown = values.table(tensor, _ROWS)
         name = "The output" if shown.name == "output" else f"Output {inline(shown.name)}"

@@ -1,18 +1,18 @@
-"""Putting any text into Markdown so that it stays text: no markup, link, image or mention comes of it."""
+"""Escapes any text for Markdown, so that it cannot become markup, a link, an image or a mention."""
 
 import re
 from collections.abc import Iterable, Sequence
 
 from onnxfuzz.case.text import printable, shortened
 
-# GitHub acts on these even when they are escaped, but not inside code.
+# GitHub turns these into links or mentions even when they are escaped, so they are put in code spans.
 _LIVE = re.compile(r"@\w|://|www\.|#\d|<[\w/!?]|`")
 _MARKUP = re.compile(r"[\\*<&~$]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])|^[-+](?!\d)|^[#>=\[]")
 
 
 def inline(text: object) -> str:
     plain = shortened(printable(text), 2000).strip()
-    # A single word in backticks stays code, as the operators' rules mean it to.
+    # A single word in backticks stays a code span, because the operators' rules use that markup.
     pieces = re.split(r"((?<!`)`\w+`(?!`))", plain)
     if any(map(_LIVE.search, pieces[::2])):
         ticks = _ticks(plain, 1)
@@ -22,7 +22,7 @@ def inline(text: object) -> str:
 
 
 def link(url: str) -> str:
-    """Anything but a plain web address stays text."""
+    """Return a link for a plain web address, and escaped text for anything else."""
     return f"<{url}>" if re.fullmatch(r"https://[\w./#%?=&-]+", url) else inline(url)
 
 

@@ -1,4 +1,5 @@
-"""One account of every operator and dtype on each engine, from the sweep, the campaigns and the findings.
+"""The state of every operator and dtype on each engine, joined from the sweep, the campaigns and the
+findings.
 
 The page and `onnxfuzz coverage` both show it.
 """
@@ -31,7 +32,7 @@ MEANINGS = {
     "untested": "no case has run",
     "unsupported": "the engine does not have it",
 }
-"""The results of a cell. "undecided" keeps a cell whose cases prove nothing from being called untested."""
+"""The possible results of a cell. "undecided" means that cases ran but proved nothing, unlike "untested"."""
 Place = tuple[str, str]
 """An operator's key and a dtype's name."""
 
@@ -45,10 +46,10 @@ class Standing:
     failed: bool = False
     """The sweep saw a failure that no stored finding accounts for."""
     touched: bool = False
-    """It is part of a finding's case, whether or not the flaw lies here."""
+    """Whether a finding's case has this operator and dtype, even if the bug lies elsewhere."""
     lacked: bool = False
     findings: list[str] = field(default_factory=list)
-    """The ids of the open ones."""
+    """The ids of the open findings in this cell."""
     opsets: tuple[int, ...] = ()
     note: str = ""
 
@@ -75,7 +76,10 @@ class EngineAccount:
     """The operators that have passed in a campaign on this release."""
 
     def at(self, op: str, dtype: str) -> Standing:
-        """The cell, made if need be. What is counted under a model's own function is dropped."""
+        """Return the cell, and create it if needed.
+
+        Counts for a function that a model defines are discarded.
+        """
         if not (is_operator(op) and dtype in BY_NAME):
             return Standing()
         return self.operators.setdefault(op, {}).setdefault(dtype, Standing())
@@ -87,7 +91,7 @@ class EngineAccount:
         return {cell.result for cell in self.operators.get(op, {}).values()}
 
     def why_unreached(self, kernel: str) -> str:
-        """How the operator of this name can be right although no campaign has entered its kernel."""
+        """Explain how an operator can have passed although no campaign entered its kernel."""
         op = kernel.replace("contrib::", "com.microsoft.").replace("ml::", "ai.onnx.ml.")
         for name in (op, op.removesuffix("Op")):
             if name in self.fuzzed:
@@ -98,7 +102,7 @@ class EngineAccount:
 
 
 def engine_accounts(store: Store, runs: Sequence[Run], findings: Sequence[Stored]) -> list[EngineAccount]:
-    """One for each engine that the reports folder knows, in the order of their names."""
+    """Return an account of each engine that the reports folder mentions, sorted by name."""
     tables = {table.engine: table for table in read_tables(store.reports, store.problems)}
     specs = {*tables, *(spec for run in runs for spec in run.parts() if spec)}
     accounts = [_account(spec, runs, tables.get(spec), findings) for spec in specs]
@@ -123,12 +127,12 @@ def engine_accounts(store: Store, runs: Sequence[Run], findings: Sequence[Stored
 
 
 def dtype_order(dtypes: Iterable[str]) -> list[str]:
-    """The common ones first."""
+    """Sort dtypes with the common ones first."""
     return sorted(set(dtypes), key=list(BY_NAME).index)
 
 
 def operator_order(ops: Iterable[str]) -> list[str]:
-    """The standard operators first."""
+    """Sort operators with the standard ones first."""
     return sorted(set(ops), key=lambda op: op.rpartition(".")[::2])
 
 
@@ -140,7 +144,7 @@ def is_operator(key: str) -> bool:
 
 @cache
 def _legal_dtypes(op: str) -> tuple[str, ...]:
-    """Those of the newest version of the operator."""
+    """Return the dtypes that the newest version of the operator allows."""
     versions = (signature(OPS[op], opset) for opset in range(NEWEST_OPSET, 0, -1)) if op in OPS else ()
     newest = next(filter(None, versions), None)
     return tuple(dict.fromkeys(NAMES[d] for d in (*newest.dtypes, *newest.main.rare))) if newest else ()
@@ -173,7 +177,7 @@ def _account(
 
 
 def _add_campaign(account: EngineAccount, part: EngineRun, current: bool) -> None:
-    """What passed on another release says nothing of this one."""
+    """Add a campaign's counts. A case counts as passed only if it ran on the current release."""
     for key, trial in part.trials.items():
         op, _, dtype = key.partition("|")
         cell = account.at(op, dtype)
@@ -207,10 +211,10 @@ def _add_swept(account: EngineAccount, swept: Cell, states: dict[str, Stored], c
 
 
 def _places(stored: Stored) -> Iterator[tuple[Place, bool]]:
-    """The cells of a finding's case, each with whether the flaw lies there."""
+    """Yield each cell that a finding's case uses, and whether the bug lies in that cell."""
     finding, case = stored.finding, stored.case()
     used = [(use.op, use.dtype) for use in uses(case, evaluate(case))]
-    # The types inside a nested graph or a function are not traced, so such a node takes those around it.
+    # Dtypes inside a nested graph or a function are not known, so such nodes get those of the main graph.
     around = [*(dtype for _, dtype in used), *finding.dtypes]
     placed = {op for op, dtype in used if dtype in BY_NAME}
     for op in dict.fromkeys(node.key for node in case.graph.all_nodes() if node.key not in placed):
@@ -219,7 +223,7 @@ def _places(stored: Stored) -> Iterator[tuple[Place, bool]]:
     site = finding.cause.site if finding.cause else None
     blamed = {*site.ops, *site.inner} if site else set()
     blamed = {op for op, _ in used if op in blamed and is_operator(op)} or {op for op, _ in used}
-    # Triage tries the other dtypes only where a case has data of just one.
+    # Triage tries other dtypes only if all the case's data has one dtype.
     data = [NAMES[dtype] for dtype in data_dtypes(Editor.of(case))]
     for op, dtype in used:
         yield (op, dtype), op in blamed

@@ -1,4 +1,4 @@
-"""A model as the calls of `onnx.helper` that build it."""
+"""Writes a model as Python source: the calls of `onnx.helper` that build it."""
 
 import keyword
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,7 @@ def with_attributes(node, *attributes):
 
 
 def model_source(graph: Graph) -> list[str]:
-    """Lines that leave the serialised model in `model`."""
+    """Return the lines that build the model and assign its serialised form to `model`."""
     if graph.foreign or sum(1 for _ in graph.all_nodes()) > _MAX_NODES:
         raise TooLargeToInline
     writer = _SourceWriter()
@@ -50,7 +50,7 @@ def model_source(graph: Graph) -> list[str]:
 
 
 class _SourceWriter:
-    """A nested graph or a function gets a variable of its own, before what refers to it."""
+    """Writes the source. Each nested graph and function is assigned to a variable before it is used."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []

@@ -1,4 +1,6 @@
-"""The record of a night, under `nights/`, and its summary in Markdown beside the night before."""
+"""The record of a night, stored under `nights/`, and its Markdown summary, which compares it with the night
+before.
+"""
 
 import uuid
 from collections.abc import Iterable, Sequence
@@ -14,7 +16,7 @@ from onnxfuzz.triage.stored import CLOSED, INHERITED, marked_unseen, news_first
 _MAX_ROWS = 100
 DISCOVERED = "Inherited and never seen before"
 SETTLED = ("Inherited", "Outside the focus", "Known", "Fixed earlier", "Closed earlier")
-"""The `groups` that nobody need look at."""
+"""The `groups` of findings that need no attention."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,11 @@ class ReplayResult:
     name: str
     engine: str
     verdict: str
-    """"" when there was no time to see it through."""
+    """The verdict, or "" if the time ran out first."""
     causes: tuple[str, ...] = ()
-    """The ids of the findings that it comes down to."""
+    """The ids of the findings that explain its failure."""
     key: str = ""
-    """A digest of the case, the releases and the symptom. While it is the same, so are `causes`."""
+    """A digest of the case, the releases and the symptom. `causes` can be reused while it does not change."""
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Night:
     started: str
     seconds: float = 0
     engines: dict[str, str] = field(default_factory=dict)
-    """Versions, by the engines as they were asked for."""
+    """Each engine's version, by the engine as it was given on the command line."""
     names: list[str] = field(default_factory=list)
     """The engines as findings name them."""
     cases: int = 0
@@ -45,16 +47,19 @@ class Night:
     verdicts: dict[str, int] = field(default_factory=dict)
     blocks: dict[str, int] = field(default_factory=dict)
     dropped: int = 0
-    """How many failures found the campaign's queue full."""
+    """How many failures were dropped because the campaign's queue was full."""
     failed: list[str] = field(default_factory=list)
     """The ids of the findings that failed tonight."""
     passed: list[str] = field(default_factory=list)
-    """The ids of those whose cases passed, and that did not turn up otherwise."""
+    """The ids of the findings whose cases passed, and that did not fail in any other case tonight."""
     before: dict[str, str] = field(default_factory=dict)
     """The state of each finding as the night began."""
     regressions: list[ReplayResult] = field(default_factory=list)
     pruned: list[str] = field(default_factory=list)
-    """The entries that it began with and removed, as paths within the corpus, for a merge to remove too."""
+    """The corpus entries that existed at the start and were pruned, as relative paths.
+
+    A merge removes them too.
+    """
     notes: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """Why the night does not count: an engine that could not start, or nothing tested."""
@@ -67,21 +72,21 @@ class Night:
     remarks: dict[str, str] = field(default_factory=dict)
     """By id, what the baseline does with the case of each finding that it does not have."""
     mended: list[str] = field(default_factory=list)
-    """The titles of what fails on the baseline, and passes now."""
+    """The titles of the bugs that the baseline has and the engine does not."""
     aside: list[str] = field(default_factory=list)
-    """The ids of new findings that need none of the operators asked for, and so fail nothing."""
+    """The ids of new findings that need none of the operators of `--op`, and so do not fail the night."""
     closed: dict[str, str] = field(default_factory=dict)
     """The `Stored.reason` of each finding whose case no longer shows it, and did not pass either."""
 
     def record_failures(self, *ids: str) -> None:
-        """A finding that has failed at any time tonight has neither passed nor been closed."""
+        """Record findings as failed, and remove them from those that passed or were closed tonight."""
         self.failed = list(dict.fromkeys([*self.failed, *ids]))
         self.passed = [name for name in self.passed if name not in self.failed]
         self.closed = {name: reason for name, reason in self.closed.items() if name not in self.failed}
 
 
 def as_on(night: Night, findings: Iterable[Stored]) -> list[Stored]:
-    """The findings with what the night has learnt from the baseline and the focus, the news first."""
+    """Mark the findings that the night found inherited or outside its focus, and sort the new ones first."""
     return news_first(
         replace(
             one,
@@ -94,7 +99,10 @@ def as_on(night: Night, findings: Iterable[Stored]) -> list[Stored]:
 
 
 def public_words(stored: Stored, disclose: bool) -> tuple[str, str]:
-    """A finding's title and detail, for where anyone may read them."""
+    """Return a title and a detail that may be published.
+
+    Memory errors are withheld unless `disclose` is set.
+    """
     finding = stored.finding
     if is_withheld(stored) and not disclose:
         return describe.WITHHELD, f"Run `onnxfuzz show {finding.id}` on the night's reports to see them."
@@ -103,7 +111,7 @@ def public_words(stored: Stored, disclose: bool) -> tuple[str, str]:
 
 
 def fails_night(stored: Stored, fail_on: str) -> bool:
-    """`fail_on` is the least severity that counts, or "never"."""
+    """Whether the finding fails the night. `fail_on` is the lowest severity that counts, or "never"."""
     counted = SEVERITIES[SEVERITIES.index(fail_on) :] if fail_on in SEVERITIES else ()
     return stored.fails and stored.finding.severity in counted
 
@@ -113,7 +121,7 @@ def exit_code(night: Night, findings: Sequence[Stored], fail_on: str) -> int:
 
 
 def groups(night: Night, findings: Sequence[Stored]) -> dict[str, list[Stored]]:
-    """The findings by what the night has to say of them, the most pressing first."""
+    """Group the findings under the headings of the summary, the most urgent first."""
 
     def heading(stored: Stored) -> str:
         before = night.before.get(stored.finding.id)
@@ -197,7 +205,7 @@ def _row(night: Night, stored: Stored, disclose: bool) -> list[str]:
 
 
 def _comparison(night: Night, earlier: Sequence[Night]) -> str:
-    """Beside the last night that tested any of the same engines."""
+    """Compare the night with the last one that tested any of the same engines."""
     last = next(
         (one for one in reversed(earlier) if one.cases and one.engines.keys() & night.engines.keys()), None
     )

@@ -12,15 +12,17 @@ from onnxfuzz.report.git import git
 
 class InstallOrigin(NamedTuple):
     url: str
-    """As pip takes it."""
+    """The address to give to `pip install`."""
     path: Path | None = None
     """The wheel, archive or folder, if the URL names one on this machine."""
     needed_login: bool = False
-    """It came over SSH or with credentials, and `url` has neither."""
+    """Whether it was installed over SSH or with credentials. `url` uses neither."""
 
 
 def origin() -> InstallOrigin | None:
-    """None for a copy that was installed by name, of which pip keeps no address."""
+    """Return where onnxfuzz came from, or None if it was installed by name, since pip then records no
+    address.
+    """
     texts = (dist.read_text("direct_url.json") for dist in metadata.distributions(name="onnxfuzz"))
     text = next(filter(None, texts), None)
     if text is None:
@@ -39,12 +41,15 @@ def origin() -> InstallOrigin | None:
 
 
 def holds_credentials(source: str) -> bool:
-    """Whether a URL in it has a password or a token spelled out. A `$` refers to a secret kept elsewhere."""
+    """Whether a URL in `source` has a literal password or token. A `$` refers to a secret kept elsewhere."""
     return bool(re.search(r"https?://[^/\s$]+@|://[^/\s:]*:[^/\s$]+@", source))
 
 
 def _remote_with(clone: Path, revision: str) -> str:
-    """A runner cannot reach a clone on this machine, but it can reach the same commit on its remote."""
+    """Return the clone's remote if it has the revision.
+
+    A CI runner can reach that, but not the local clone.
+    """
     remote = git("remote", "get-url", "origin", folder=clone)
     is_root = git("rev-parse", "--show-prefix", folder=clone) == ""
     if not (is_root and git("branch", "--remotes", "--contains", revision, "origin/*", folder=clone)):
@@ -55,7 +60,10 @@ def _remote_with(clone: Path, revision: str) -> str:
 
 
 def _anonymous(url: str) -> str:
-    """A runner has no SSH key, and a job is committed, so it gets HTTPS and no user, password or query."""
+    """Convert a URL to HTTPS without user, password or query.
+
+    A runner has no SSH key, and the job is committed.
+    """
     parts = urlsplit(url)._replace(query="")
     if parts.scheme.endswith("ssh"):
         host = re.sub(r"^(alt)?ssh\.(?=git(hub|lab)\.com$)", "", parts.hostname or "")

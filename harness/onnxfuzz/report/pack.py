@@ -1,7 +1,7 @@
-"""What may leave a CI runner. A job caches and uploads a pack, and nothing else.
+"""Packs, which are the only files that a CI job caches and uploads.
 
-A pack is a folder. `reports/` in it is for people to read, and an archive beside that holds the whole state
-for the next night. Only what is listed here goes in, so `reports/private/` and crash files never do.
+A pack is a folder. Its `reports/` is for people to read, and an archive beside that holds the whole state for
+the next night. Only the files listed in this module go in, so `reports/private/` and crash files never do.
 """
 
 import os
@@ -26,7 +26,7 @@ from onnxfuzz.triage.store import Store
 FORMAT = 1
 PASSPHRASE = "ONNXFUZZ_PASSPHRASE"
 _RECORDS = ("nights", "runs", "sightings.json")
-"""These name a finding only by its id."""
+"""These files name a finding only by its id, so they do not describe a memory error."""
 STATE = ("findings", "pending", "unconfirmed", *_RECORDS)
 """What one night leaves in the reports folder for the next."""
 RENDERED = ("junit.xml", "onnxfuzz.sarif", "summary.md")
@@ -34,9 +34,9 @@ _MANIFEST, _CLEAR, _ENCRYPTED = "pack.json", "state.tgz", "state.tgz.gpg"
 
 
 def pack(folder: Path, corpus: Path, reports: Path, passphrase: str, disclose: bool) -> list[str]:
-    """Write `folder` whole or not at all. Returns what the user should know.
+    """Write the pack to `folder`, completely or not at all, and return notes for the user.
 
-    Without `disclose`, nothing that could show a memory error is in clear.
+    Without `disclose`, nothing that could show a memory error is left unencrypted.
     """
     if folder.exists() and any(folder.iterdir()):
         raise BadInput(f"{folder} is not empty: name a new folder for the pack")
@@ -47,7 +47,7 @@ def pack(folder: Path, corpus: Path, reports: Path, passphrase: str, disclose: b
         write_atomic(built / _MANIFEST, document_text(FORMAT, {}))
         for path in _readable(store, disclose):
             hints = not disclose and path.parent == reports / "runs"
-            with suppress(BadInput):  # A damaged record cannot be cleaned, so it stays behind.
+            with suppress(BadInput):  # A damaged record cannot be made safe to publish, so it is left out.
                 content = public_record(path) if hints else path.read_bytes()
                 write_atomic(built / "reports" / path.relative_to(reports), content)
         if store.known_path.is_file():
@@ -73,7 +73,7 @@ def pack(folder: Path, corpus: Path, reports: Path, passphrase: str, disclose: b
 
 
 def unpack(folder: Path, corpus: Path, reports: Path, passphrase: str) -> list[str]:
-    """Restore a pack's state, leaving every file that exists. Returns what the user should know."""
+    """Restore a pack's state without overwriting any file, and return notes for the user."""
     if not folder.exists():
         return [f"There is no pack at {folder}, so nothing was restored."]
     read_document(folder / _MANIFEST, FORMAT)
@@ -82,7 +82,7 @@ def unpack(folder: Path, corpus: Path, reports: Path, passphrase: str) -> list[s
         archive = folder / _CLEAR
         if (folder / _ENCRYPTED).exists():
             opened = Path(scratch, _CLEAR)
-            # After a change of passphrase this must not be an error, or no night would ever run again.
+            # Only warn. If a changed passphrase were an error, the cached pack would stop every later night.
             if problem := _gpg(folder / _ENCRYPTED, opened, passphrase, "--decrypt"):
                 notes.append(
                     f"{PASSPHRASE} does not open {folder / _ENCRYPTED}, so the corpus, the pending cases "
@@ -107,13 +107,19 @@ def _readable(store: Store, disclose: bool) -> Iterator[Path]:
 
 
 def _in_reports(reports: Path, names: Iterable[str]) -> Iterator[Path]:
-    """Without the files that people added to a finding's folder, which may be their own models."""
+    """Yield the files to pack.
+
+    Files that users added to a finding's folder are skipped, as they may be private.
+    """
     theirs = {folder / name for folder in reports.glob("findings/*/") for name in added(folder)}
     return (path for path in _files(reports, names) if path not in theirs)
 
 
 def _files(root: Path, names: Iterable[str]) -> Iterator[Path]:
-    """The files at or below each name. No link is followed, as it could lead to what must stay."""
+    """Yield the files at or below each name.
+
+    Links are not followed, since they could lead to private files.
+    """
     for name in names:
         path = root / name
         if path.is_symlink() or name.endswith((".tmp", ".lock")):
@@ -147,7 +153,10 @@ def _in_clear(folder: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def _destination(name: str, corpus: Path, reports: Path) -> Path | None:
-    """None for anything but state. In particular, `known.toml` comes from the repository alone."""
+    """Return where an archive member is restored, or None if it is not part of the state.
+
+    In particular, `known.toml` is never restored, because it comes from the repository.
+    """
     match PurePosixPath(name).parts:
         case parts if ".." in parts:
             return None
@@ -159,7 +168,7 @@ def _destination(name: str, corpus: Path, reports: Path) -> Path | None:
 
 
 def _gpg(source: Path, target: Path, passphrase: str, *options: str) -> str:
-    """Returns what went wrong, if anything. The passphrase stays off the command line."""
+    """Run gpg, and return its error message if it fails. The passphrase is not put on the command line."""
     if shutil.which("gpg") is None:
         raise HarnessError("an encrypted pack needs gpg, which is not installed")
     with tempfile.TemporaryDirectory() as home:

@@ -18,7 +18,7 @@ from onnxfuzz.triage.known import WITH_CATALOGUE, Accepted, add_profile, read_de
 from onnxfuzz.triage.profile_choice import chosen_profiles, standing_profile
 
 _SHARED = (".gitignore", "known.toml", "upstream")
-"""What git may see of the reports folder."""
+"""The parts of the reports folder that git does not ignore."""
 _SPARE_OTHER_JOBS = (
     "A schedule runs your other jobs too. To stop that, give each of them `except: [schedules]`, or if it "
     """has `rules`, the first rule `{if: '$CI_PIPELINE_SOURCE == "schedule"', when: never}`. """
@@ -33,7 +33,7 @@ _MERGE_REQUESTS = (
 def set_up(
     ci: str | None, source: str | None, spec: str = "", baseline: str = "", profiles: Sequence[Path] = ()
 ) -> Iterator[str]:
-    """In the working folder. Yields a line for each thing done, or left for the user to do."""
+    """Set up the working folder. Yields a line for each step that was done or is left for the user."""
     if source is not None and holds_credentials(source):
         raise BadInput("--source holds a password or a token, and the job is committed: use a CI secret")
     engine = _engine(spec) if spec else None
@@ -77,7 +77,10 @@ def _engine(spec: str) -> registry.Spec:
 
 
 def _baseline(known: Path, spec: str, baseline: str, fresh: bool) -> Iterator[str]:
-    """A `known.toml` that was there already gets a baseline only on request, and never another one."""
+    """Set the baseline.
+
+    An existing `known.toml` gets one only on request, and its baseline is never replaced.
+    """
     name = registry.parse(spec).name
     if accepted := read_decisions(known).baselines.get(name):
         yield f"The baseline of {name} stays {accepted.engine}."
@@ -96,7 +99,11 @@ def _baseline(known: Path, spec: str, baseline: str, fresh: bool) -> Iterator[st
 
 
 def _reports_rules() -> str:
-    """An allow-list, so that nothing a run writes is committed. What the user tracks there stays visible."""
+    """Return the .gitignore of the reports folder.
+
+    It is an allow-list, so nothing that a run writes is committed. Files that the user already tracks stay
+    visible.
+    """
     tracked = {name.split("/")[1] for name in git("ls-files", "-z", "reports/").split("\0") if "/" in name}
     theirs = sorted(tracked - {*_SHARED, *STATE, *RENDERED, "index.html", "private"})
     names = (re.sub(r"[][*?\\ ]", r"\\\g<0>", name) for name in (*_SHARED, *theirs))
@@ -105,7 +112,7 @@ def _reports_rules() -> str:
 
 
 def _job(ci: str | None, source: str | None, engine: registry.Spec | None) -> Iterator[str]:
-    """A CI service looks for it at the repository's root, which may be above the working folder."""
+    """Write the CI job at the repository's root, which may be above the working folder."""
     root, folder = Path(git("rev-parse", "--show-cdup")), git("rev-parse", "--show-prefix")
     pipeline = root / ".gitlab-ci.yml"
     if ci is None:
@@ -148,7 +155,7 @@ def _job(ci: str | None, source: str | None, engine: registry.Spec | None) -> It
 
 
 def _source(root: Path) -> tuple[str, list[str]]:
-    """What the job gives to pip, and what the user should know of that."""
+    """Return the source that the job gives to `pip install`, and notes about it for the user."""
     found = origin()
     if found is None:
         raise BadInput("no job was written: pip did not record where this copy came from, so give --source")

@@ -23,7 +23,10 @@ from onnxfuzz.triage.store import Store, Stored, finding_text
 
 
 def publish(store: Store, evidence: Evidence, engine: Engine, *, replace: bool = False) -> Stored:
-    """Store a finding that has just failed. One of the same id stays, unless only this one is minimal."""
+    """Store a finding that has just failed.
+
+    A stored finding with the same id is kept, unless only the new one is minimal.
+    """
     finding = evidence.finding
     evidence = _amended(
         evidence,
@@ -34,7 +37,7 @@ def publish(store: Store, evidence: Evidence, engine: Engine, *, replace: bool =
         store.add(finding, lambda folder: _write(folder, evidence, engine), replace=replace)
         return store.seen(finding.id)
     own = private_folder(store.reports, finding.id)
-    # The finding may have come from another machine, without its case.
+    # A finding that came from another machine may lack its private case.
     if replace or store.wants(finding) or not (own / "finding.json").exists():
         _write_private(own, evidence, engine)
     store.add(finding, lambda folder: _write_shareable(folder, shareable(evidence)), replace=replace)
@@ -42,7 +45,7 @@ def publish(store: Store, evidence: Evidence, engine: Engine, *, replace: bool =
 
 
 def _write_private(folder: Path, evidence: Evidence, engine: Engine) -> None:
-    """The folder ignores itself before anything is in it, so it is safe in any repository."""
+    """Write a private finding's files. The folder gets a .gitignore first, so they cannot be committed."""
     if folder.is_dir():
         contents.clear(folder)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -61,7 +64,8 @@ def _write(folder: Path, evidence: Evidence, engine: Engine) -> None:
     write_folder(case, folder, evidence.given, external=adapter.reads_files)
     if adapter.model_file != "model.onnx":
         (folder / adapter.model_file).write_bytes(adapter.lower(case.graph))
-    # An encoded case counts as generated wherever it is read again, so a private one is never encoded.
+    # Never encode a private case: whoever reads an encoded case takes it for a generated one, which may be
+    # shared.
     if not evidence.finding.private:
         (folder / "original.onnx").write_bytes(codec.encode(evidence.original))
         if evidence.passing is not None:
@@ -82,7 +86,9 @@ def _write_finding(folder: Path, evidence: Evidence) -> None:
 
 
 def tried(evidence: Evidence, engine: Engine, folder: Path) -> Evidence:
-    """With the needs of the first script that fails when run in `folder`, or else those of the closest."""
+    """Try each variant of the reproducer in `folder`, and record in the evidence what the first failing one
+    needs. If none fails, record the variant that is closest to how the case was found.
+    """
     spec = registry.parse(engine.spec)
     env = environments.variables(spec, engine.adapter) if evidence.finding.asan else {}
     # A `backend:` module may be found through the working folder or a relative entry. For a pinned release,

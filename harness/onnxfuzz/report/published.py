@@ -23,7 +23,10 @@ class PublishedBug:
     """Whether the node failed on the operands that it has in the model, or only on other values."""
 
     def lines(self) -> list[str]:
-        """They hold text from the model, so the caller makes them printable."""
+        """Return the lines to print.
+
+        They hold text from the model, so the caller must make them printable.
+        """
         shown = "with your values" if self.values == "own" else "with other values, but not with yours"
         lines = [f"Published bug {self.name}: {self.title}", f"  It shows at {self.node} {shown}."]
         lines += [f"  Workaround: {self.workaround}"] if self.workaround else []
@@ -37,7 +40,7 @@ def published_bugs(engine: Engine, case: Case, surveyed: Survey) -> list[Publish
 
 def _described(met: Met) -> PublishedBug:
     record, node, own_values = met
-    if record.private:  # Its name, title and workaround would each say what sets it off.
+    if record.private:  # The name, title and workaround of a private bug would each reveal its trigger.
         return PublishedBug(record.finding.id, WITHHELD, "", node, "", "own")
     workaround = workaround_of(record.finding)
     return PublishedBug(

@@ -10,18 +10,23 @@ from onnxfuzz.report.describe import duration
 from onnxfuzz.report.history import EngineRun, Point, Run
 
 _RATE_POINTS = 24
-"""Cases are counted in batches, so a rate over a shorter stretch only shows those."""
+"""The most points in a chart of speed.
+
+Cases are counted in batches, so shorter intervals would only show noise.
+"""
 
 
 class Code(NamedTuple):
-    """Kernels, optimisers or division sites: by name, the parts reached and the parts in all."""
+    """For each kernel, optimiser or division site, the number of parts reached and the total."""
 
     heading: str
     parts: dict[str, tuple[int, int]]
 
     @property
     def is_subset(self) -> bool:
-        """Such as the divisions that trap, where the others are not something that was missed."""
+        """Whether this group is a selection, such as the divisions that trap, so that the rest were not
+        missed.
+        """
         return self.heading not in ("kernels", "optimisers", "divisions")
 
     @property
@@ -38,7 +43,7 @@ class EngineReach(NamedTuple):
 
 
 def reaches(runs: Sequence[Run]) -> list[EngineReach]:
-    """One for each engine, that of the latest campaign first."""
+    """Return the coverage of each engine, starting with the engine of the latest campaign."""
     names = dict.fromkeys(name for run in reversed(runs) for name in run.parts())
     return [_reach(name, [(run, run.parts()[name]) for run in runs if name in run.parts()]) for name in names]
 
@@ -50,7 +55,7 @@ def _reach(engine: str, own: list[tuple[Run, EngineRun]]) -> EngineReach:
         version,
         _latest_charts(own[-1][1].timeline),
         _history_charts(own),
-        # Another release has other code.
+        # Coverage of another release is of different code, so it is left out.
         _code([part for run, part in own if run.engines.get(engine, "") == version]),
     )
 

@@ -32,12 +32,12 @@ from onnxfuzz.triage.evidence import Evidence
 
 # What a script may need in order to fail, as `Finding.repro_needs` holds it.
 OPTIONS = "options"
-"""The session options under which the case was found, in place of the runtime's defaults."""
+"""The script needs the session options under which the case was found, not the runtime's defaults."""
 GUARD = "guard"
 POISON = "poison"
 FILES = "files"
 EVERY_OUTPUT = "every output"
-"""A run that leaves a later output out raises no error of its own, so the script must look at each."""
+"""The script must look at every output, because a run that omits a later output raises no error itself."""
 
 FLAKY_TRIES = 50
 MEMORY_GIB = 2
@@ -58,7 +58,7 @@ feeds |= {name: at_page_end(x) for name, x in feeds.items() if getattr(x, "dtype
 
 
 def ways(evidence: Evidence, adapter: Adapter) -> list[tuple[str, ...]]:
-    """The needs to try: none first, then those that come closer to how the case was run when it failed."""
+    """List the sets of needs to try: none first, then those closer to how the failing case was run."""
     finding, case = evidence.finding, evidence.case
     aids = [(), *[(GUARD,)] * finding.memory_error, *[(POISON,)] * (finding.kind != "hang")]
     aids += [(EVERY_OUTPUT,)] * (finding.kind == "error" and len(case.graph.outputs) > 1)
@@ -68,7 +68,7 @@ def ways(evidence: Evidence, adapter: Adapter) -> list[tuple[str, ...]]:
 
 
 def script(evidence: Evidence, adapter: Adapter, timeout: float, record: Record | None = None) -> str:
-    """With what the finding says that it needs."""
+    """Return the source of `repro.py`, with the needs that the finding records."""
     if OPTIONS not in evidence.finding.repro_needs:
         evidence = under_defaults(evidence, adapter)
     title = describe.title(evidence.finding, record)
@@ -84,7 +84,10 @@ def needs_files(script: str) -> bool:
 
 
 def under_defaults(evidence: Evidence, adapter: Adapter) -> Evidence:
-    """The defaults may give up accuracy by design, and then a right result has wider bounds."""
+    """Switch the case to the runtime's default options.
+
+    If those trade accuracy for speed, widen the bounds.
+    """
     case = evidence.case._replace(options=adapter.as_default(evidence.case.options))
     if evidence.expected is not None and case.options.lossy != evidence.case.options.lossy:
         tight, loose = evaluate(evidence.case).outputs, evaluate(case).outputs

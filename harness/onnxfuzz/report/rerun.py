@@ -1,4 +1,4 @@
-"""Running a `repro.py` of our own making in a fresh process, to see that it fails as the bug does."""
+"""Runs a `repro.py` that we generated in a fresh process, to check that it fails as the bug does."""
 
 import os
 import re
@@ -13,8 +13,8 @@ from onnxfuzz.engines import deadline
 from onnxfuzz.files import cache_dir
 from onnxfuzz.triage.finding import Finding
 
-# Sets the limits, then becomes the script: no core file, and no life beyond ours (PR_SET_PDEATHSIG).
-# A script builds its model with onnx, which the environment of a pinned release lacks, so ours comes last.
+# The launcher turns off core files, asks to be killed when we exit (PR_SET_PDEATHSIG), and runs the script.
+# A script needs onnx, which the environment of a pinned release lacks, so ours is added last to its path.
 _LAUNCHER = f"""\
 import ctypes, resource, runpy, sys
 if sys.version_info[:2] == {sys.version_info[:2]}:
@@ -28,8 +28,11 @@ _START_SECONDS = 60
 
 
 def fails(folder: Path, python: str, finding: Finding, timeout: float, env: Mapping[str, str]) -> bool | None:
-    """None when the script could not tell: it lacks a package, failed in another way, or ran out of time."""
-    # Compiling NumPy and onnx takes longer than the rest, so their bytecode is kept, in our own cache.
+    """Whether the script fails as the finding describes.
+
+    Return None if that cannot be told: the script lacks a package, failed in another way, or ran out of time.
+    """
+    # Compiling NumPy and onnx takes longer than the script itself, so their bytecode is kept in our cache.
     bytecode = {"PYTHONPYCACHEPREFIX": str(cache_dir("bytecode").absolute()), "PYTHONDONTWRITEBYTECODE": ""}
     try:
         done = subprocess.run(

@@ -55,7 +55,10 @@ _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "no
 def sarif(
     night: Night, findings: Sequence[Stored], known: Path = Path("reports/known.toml"), disclose: bool = False
 ) -> str:
-    """Fixed findings are left out, which is how an alert is closed."""
+    """Return the night as SARIF.
+
+    Fixed findings are left out, which makes code scanning close their alerts.
+    """
     rules = [
         {
             "id": kind,
@@ -77,7 +80,10 @@ def sarif(
 
 
 class _Places:
-    """Code scanning shows an alert only at a file of the repository, and a finding's folder is none."""
+    """Chooses where alerts point.
+
+    Code scanning needs a file that git tracks, and a finding's files are not tracked.
+    """
 
     def __init__(self, known: Path) -> None:
         self._tracked = _git_files(":/")
@@ -85,7 +91,9 @@ class _Places:
         self._usual = own[0] if own else known.name
 
     def of(self, name: str, line: int) -> dict[str, Any]:
-        """The place that failed if the repository has it, or else known.toml, where an alert is settled."""
+        """Return the failing line if the repository has its file, or else known.toml, where findings are
+        marked.
+        """
         matches = [path for path in self._tracked if name and f"/{name}".endswith(f"/{path}")]
         matches = matches or [path for path in self._tracked if name and path.endswith(f"/{name}")]
         path, start = (matches[0], line) if len(matches) == 1 else (self._usual, 1)
@@ -93,7 +101,10 @@ class _Places:
 
 
 def _git_files(pattern: str) -> list[str]:
-    """Tracked files, from the repository's root. None outside a repository."""
+    """Return the matching tracked files, relative to the repository's root.
+
+    There are none outside a repository.
+    """
     return git("ls-files", "-z", "--full-name", pattern).split("\0")[:-1]
 
 
@@ -122,11 +133,14 @@ def _result(stored: Stored, places: _Places, disclose: bool) -> dict[str, Any]:
 
 
 def _location(finding: Finding) -> Location | None:
-    """A crash that an earlier release stored has its place only as text."""
+    """Return a finding's place in the source.
+
+    For a crash stored by an earlier release, it is parsed from text.
+    """
     return finding.location or (in_message(finding.crash.source) if finding.crash else None)
 
 
 def _message(text: str) -> dict[str, str]:
-    """In SARIF's messages, brackets make links and braces make placeholders."""
+    """Escape a SARIF message, in which brackets would make links and braces would make placeholders."""
     escaped = re.sub(r"[\[\]\\]", r"\\\g<0>", shortened(printable(text), 1000))
     return {"text": escaped.replace("{", "{{").replace("}", "}}")}

@@ -1,4 +1,4 @@
-"""Values as Python source that rebuilds them bit for bit. Any text goes in through `ascii`."""
+"""Writes values as Python source that rebuilds them bit for bit. All text is escaped with `ascii`."""
 
 import base64
 import math
@@ -19,11 +19,11 @@ STRING_LITERAL = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 
 
 class TooLargeToInline(Exception):
-    """It cannot be written out in a script that fits a bug report, so the script must read it from a file."""
+    """A value or model is too large to paste into a bug report, so the script must read a file."""
 
 
 def value_source(value: Array) -> str:
-    """As runtimes take it: an array, a list, a dict, or None for an optional that is empty."""
+    """Write a value as runtimes take it: an array, a list, a dict, or None for an empty optional."""
     match containers.kind_of(value.dtype):
         case "seq":
             return f"[{', '.join(map(value_source, containers.parts(value)))}]"
@@ -73,7 +73,7 @@ def dtype_source(dtype: DType) -> str:
 
 
 def element_source(one: Array) -> str:
-    """`one` has a single element. The shortest spelling that comes back as the same bits."""
+    """Return the shortest source for the single element of `one` that gives back the same bits."""
     if one.dtype.hasobject:
         return text(one[0]) if isinstance(one[0], str) else ascii(one[0])
     if one.dtype.kind in "biu" or "int" in one.dtype.name:
@@ -117,7 +117,7 @@ def assignment(name: str, expression: str) -> list[str]:
 
 
 def collection(opening: str, items: list[str], closing: str) -> str:
-    """On one line where that is short, else an item to a line."""
+    """Join items on one line if that is short enough, or else put each on its own line."""
     line = opening + ", ".join(items) + closing
     return (
         line if len(line) <= _WIDTH - 12 else opening + "".join(f"\n    {x}," for x in items) + f"\n{closing}"

@@ -1,7 +1,7 @@
-"""Standard output and error, on which no text can give an order to the CI service that reads them.
+"""Wraps standard output and error so that printed text cannot issue commands to a CI service.
 
 GitHub obeys a line that starts with `::`, and `##[name]` anywhere in a line. Azure and TeamCity have forms
-like the latter. One character of each is spelled as an escape, which leaves a JSON document's value as it is.
+like the latter. One character of each is written as an escape, which does not change a JSON document's value.
 """
 
 import re
@@ -18,7 +18,7 @@ class _Guarded:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self._tail = ""
-        """The end of what was written, as far as the next write could make a command of it."""
+        """The end of the text written so far, kept in case the next write completes a command."""
 
     def write(self, text: str) -> int:
         whole = _COMMAND.sub(lambda m: f"{m[1] or m[2]}\\u{ord(m[0][-1]):04x}", self._tail + text)

@@ -19,7 +19,7 @@ _TEMPLATES = Path(__file__).with_name("page")
 
 
 def render(name: str, **values: object) -> str:
-    """The page `name`.j2, holding `name`.js and `name`.css. Every page also has the styles of page.css."""
+    """Render the template `name`.j2, with `name`.js, `name`.css and the shared page.css embedded."""
     style = "".join((_TEMPLATES / f"{one}.css").read_text("utf-8") for one in dict.fromkeys(("page", name)))
     script = (_TEMPLATES / f"{name}.js").read_text("utf-8")
     environment = jinja2.Environment(
@@ -44,7 +44,10 @@ def render(name: str, **values: object) -> str:
 
 
 def save_page(path: Path, page: str, chosen: bool) -> Path:
-    """A path that the user has `chosen` may be an empty file made to receive the page, as `mktemp` makes."""
+    """Write a page.
+
+    If the user has `chosen` the path, it may be an existing empty file, such as `mktemp` makes.
+    """
     if not (chosen and path.is_file() and not path.is_symlink() and not path.stat().st_size):
         require_ours(path)
     write_atomic(path, page)

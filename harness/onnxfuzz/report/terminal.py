@@ -14,7 +14,7 @@ _STATE_COLOURS = {"new": "red", "regressed": "red", "fixed": "green"}
 
 
 def findings_table(findings: Sequence[Stored], disclose: bool = True) -> str:
-    """Without `disclose`, it does not say what a memory error is."""
+    """Format findings as a table. Memory errors are described only if `disclose` is set."""
     header = ("ID", "STATE", "SEVERITY", "ENGINE", "TITLE")
     rows = [
         (s.finding.id, s.state, s.finding.severity, printable(s.finding.engine), title_text(s, disclose))
@@ -81,7 +81,9 @@ def dropped_line(count: int) -> str:
 
 
 def is_withheld(stored: Stored) -> bool:
-    """Whether it is a memory error, by its own symptom or as the published bug that it is."""
+    """Whether the finding is a memory error, judging by its own symptom or by the published bug that it
+    matches.
+    """
     record = stored.record
     return stored.finding.memory_error or (record is not None and record.private)
 

@@ -1,7 +1,7 @@
-"""Expected and actual outputs side by side, and `values.npz` in a finding's folder, which keeps them.
+"""Compares expected with actual outputs, and stores both in a finding's `values.npz`.
 
-Per tensor N it has `low_N` and `high_N` (the bounds) and `actual_N`. The tensors are the outputs in order,
-with those inside a sequence, an optional or a map in its stead; `name_N` says which is which.
+For each tensor N, that file has `low_N` and `high_N` (the bounds) and `actual_N`. The tensors are the outputs
+in order. A sequence, an optional or a map is replaced by the tensors inside it, and `name_N` identifies each.
 """
 
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ NAME = "values.npz"
 
 
 class Compared(NamedTuple):
-    """One tensor, in types that NumPy knows by itself. Either side may be missing."""
+    """The expected and actual values of one tensor, in NumPy's built-in dtypes. Either may be missing."""
 
     name: str
     low: Array | None
@@ -33,7 +33,9 @@ class Compared(NamedTuple):
     actual_dtype: str
 
     def wrong(self) -> Array | None:
-        """Which elements are outside their bounds; None when the two sides cannot be laid over each other."""
+        """A mask of the elements outside their bounds, or None if the two sides cannot be compared element by
+        element.
+        """
         low, high, actual = self.low, self.high, self.actual
         if low is None or high is None or actual is None:
             return None
@@ -55,14 +57,17 @@ class Table(NamedTuple):
     name: str
     expected: str
     actual: str
-    """Dtype and shape, as is `expected`."""
+    """The dtype and shape of the actual value. `expected` has the same form."""
     wrong: int
     size: int
     elements: list[ShownElement]
 
 
 def narrowed(bounds: Bounds) -> tuple[Array, Array]:
-    """The least and the greatest allowed value in the output's own dtype: the same test in fewer digits."""
+    """Round the bounds inwards to the output's dtype.
+
+    They accept the same values, and print with fewer digits.
+    """
     if not bounds.is_float:
         return np.asarray(bounds.lo, bounds.dtype), np.asarray(bounds.hi, bounds.dtype)
     # The smallest floats cannot hold an infinity, which stands for "no limit".
@@ -76,7 +81,7 @@ def narrowed(bounds: Bounds) -> tuple[Array, Array]:
 
 
 def plain(value: Array) -> Array:
-    """The same elements in a type that NumPy knows by itself. A container gives the types of its parts."""
+    """Convert a value to one of NumPy's built-in dtypes. For a container, return the types of its parts."""
     if containers.is_container(value.dtype):
         return np.array([dtype_text(part.dtype) for part in containers.parts(value)], str)
     if value.dtype.hasobject:
@@ -94,7 +99,7 @@ def compared(evidence: Evidence) -> Iterator[Compared]:
 
 
 def _compared(name: str, bounds: Bounds | None, actual: Array | None) -> Iterator[Compared]:
-    """A container of the wrong type or length comes as a whole first, and then part by part all the same."""
+    """Compare one output. A container of the wrong type or length is yielded whole, and then part by part."""
     expected_parts = bounds.parts if isinstance(bounds, Parts) else None
     actual_parts = (
         containers.parts(actual) if actual is not None and containers.is_container(actual.dtype) else None
@@ -136,7 +141,7 @@ def read_values(folder: Path) -> list[Compared]:
 
 
 def table(tensor: Compared, rows: int) -> Table:
-    """At most `rows` elements: the first wrong ones, and their neighbours."""
+    """Tabulate at most `rows` elements: the first wrong ones, and their neighbours."""
     low, high, actual, wrong = tensor.low, tensor.high, tensor.actual, tensor.wrong()
     size = max(side.size for side in (low, actual) if side is not None)
     positions = list(range(min(size, rows)))

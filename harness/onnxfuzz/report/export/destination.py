@@ -1,7 +1,7 @@
 """The folder that tests are exported to.
 
-A test is there to be edited, and is then the user's. So the folder's manifest has the SHA-256 of each file
-that we wrote, and a file is replaced or deleted only while it still has that content.
+Users may edit an exported test, and their edits must not be lost. So the folder's manifest has the SHA-256 of
+each file that we wrote, and a file is replaced or deleted only while it still has that content.
 """
 
 import hashlib
@@ -17,11 +17,12 @@ from onnxfuzz.ownership import in_the_way, require_folders
 FORMAT = 1
 MANIFEST = ".onnxfuzz-export.json"
 _Manifest = dict[str, dict[str, str]]
-"""By a test's key, the digest of each of its files."""
+"""Maps each test's key to the digest of each of its files."""
 
 
 def deliver(folder: Path, key: str, write: Callable[[Path], list[str]]) -> tuple[Path, list[str]]:
-    """Have `write` fill a scratch folder, and move its files into `folder` unless one is in the way.
+    """Let `write` fill a scratch folder, then move its files into `folder` unless that would replace a user's
+    file.
 
     Returns the test's path and the notes that `write` gave.
     """
@@ -48,7 +49,7 @@ def deliver(folder: Path, key: str, write: Callable[[Path], list[str]]) -> tuple
 
 
 def private_part(folder: Path) -> Path:
-    """A subfolder that ignores itself before anything is in it, so it is safe in any repository."""
+    """Return the subfolder for private tests. It gets a .gitignore first, so they cannot be committed."""
     own = folder / "private"
     require_folders(folder, own)
     ignore = own / ".gitignore"
@@ -81,7 +82,7 @@ def _require_free(folder: Path, name: str, digests: set[str]) -> None:
 
 
 def _digest(path: Path) -> str:
-    """Empty for anything but a regular file."""
+    """Return a file's digest, or "" if the path is not a regular file."""
     if path.is_symlink() or not path.is_file():
         return ""
     with path.open("rb") as file:

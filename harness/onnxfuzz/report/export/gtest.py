@@ -123,7 +123,7 @@ def _only_node(subject: Subject) -> Node:
 
 
 def _placeholders(subject: Subject) -> list[Array]:
-    """`OpTester` declares each output from a value, although this test does not look at the result."""
+    """Make placeholder outputs. `OpTester` needs a value for each, although this test ignores the result."""
     if subject.evidence.expected is not None:
         return [bounds.pick() for bounds in subject.evidence.expected]
     values = []
@@ -201,11 +201,15 @@ def _encoded(text: str | bytes) -> bytes:
 
 
 def _string(text: str | bytes) -> str:
-    """A literal in plain ASCII. An octal escape ends after three digits, and `?` could begin a trigraph."""
+    """Return a C++ literal in plain ASCII.
+
+    Octal escapes are used because they end after three digits, and `?` is escaped because it could begin a
+    trigraph.
+    """
     spelt = (chr(x) if 32 <= x < 127 and chr(x) not in '"\\?' else f"\\{x:03o}" for x in _encoded(text))
     return f'"{"".join(spelt)}"'
 
 
 def _std_string(text: str | bytes) -> str:
-    """With its length, since it may hold a NUL."""
+    """Return a `std::string` expression with an explicit length, since the text may hold a NUL."""
     return f"std::string({_string(text)}, {len(_encoded(text))})"

@@ -1,6 +1,6 @@
-"""The Python program that both a pytest file and a test folder's `run.py` are.
+"""The Python program that is shared by an exported pytest file and a test folder's `run.py`.
 
-It starts itself again in a child process, so that a crash or a hang of the engine is an ordinary failure.
+It runs the engine in a child process, so that a crash or a hang is an ordinary test failure.
 """
 
 import re
@@ -57,9 +57,10 @@ _IMPORTS = "import importlib, os, signal, subprocess, sys\nimport onnx.backend.b
 
 
 def program(subject: Subject, here: str, model: Sequence[str], checks: Sequence[str], helper: str) -> str:
-    """`model` sets `model`, `feeds` and `earlier`, and `checks` judge `outputs` with the help of `helper`.
+    """Return the test's source.
 
-    `here` is an expression for the folder of the test's files.
+    The lines in `model` set the variables `model`, `feeds` and `earlier`. The lines in `checks` test
+    `outputs`, and may call `helper`. `here` is a Python expression for the folder of the test's files.
     """
     case = subject.evidence.case
     imports, run = subject.adapter.reproducer(case)
@@ -83,7 +84,10 @@ def program(subject: Subject, here: str, model: Sequence[str], checks: Sequence[
 
 
 def given(subject: Subject, *, inline: bool) -> list[str]:
-    """The lines that set `model`, `feeds` and `earlier`. Raises `TooLarge` if they cannot be `inline`."""
+    """Return the lines that set `model`, `feeds` and `earlier`.
+
+    Raises `TooLargeToInline` if `inline` is set and they are too large.
+    """
     case = subject.evidence.case
     runs = [repro.feeds_source(case, feeds, f"earlier_{n}/", inline) for n, feeds in enumerate(case.earlier)]
     return [

@@ -1,4 +1,4 @@
-"""What an exported test is about: a finding's case, what a right engine does with it, and what it needs."""
+"""The subject of an exported test: a finding's case, the correct result, and what the bug needs."""
 
 import re
 from collections.abc import Sequence
@@ -34,23 +34,23 @@ from onnxfuzz.triage.stored import Stored
 
 
 class NotExportable(BadInput):
-    """The format cannot hold a test that fails on the bug and passes on a right engine."""
+    """The format cannot express a test that fails on the bug and passes on a correct engine."""
 
 
 @dataclass(frozen=True)
 class Subject:
     stored: Stored
     evidence: Evidence
-    """Its case has the options that the test runs under."""
+    """The finding's evidence. Its case has the options that the test runs under."""
     adapter: Adapter
-    """Of the engine that the test runs."""
+    """The adapter of the engine that the test runs."""
     engine: str
     options: tuple[str, ...]
     """The run options that the bug needs in its own engine, each as "name=value"."""
 
     @property
     def name(self) -> str:
-        """An identifier in Python and C++, and a file name."""
+        """The test's name, which is valid as a file name and as an identifier in Python and C++."""
         finding, record = self.stored.finding, self.stored.record
         words = record.name if record else "_".join(finding.ops[:3])
         words = "" if self.undisclosed or finding.private else words
@@ -78,11 +78,14 @@ class Subject:
 
     @property
     def expected(self) -> tuple[Bounds, ...] | None:
-        """None if the test does not look at the outputs."""
+        """The bounds of the outputs, or None if the test does not check them."""
         return self.evidence.expected if self.evidence.defined or self.wrong_result else None
 
     def heading(self) -> list[str]:
-        """Lines of printable ASCII for a comment. None ends in a backslash, which C++ would continue."""
+        """Return the lines of the test's opening comment.
+
+        They are printable ASCII, and none ends in a backslash, which would continue a C++ comment.
+        """
         finding, record = self.stored.finding, self.stored.record
         title = ascii(describe.without_paths(describe.title(finding, record)))[1:-1]
         runtime = ascii(f"{describe.runtime_name(finding.engine)} {finding.version}".strip())[1:-1]
@@ -121,7 +124,7 @@ class Subject:
 
 
 def named(store: Store, name: str) -> Stored:
-    """A finding by the start of its id, or a published bug by its name."""
+    """Look up a finding by a prefix of its id, or a published bug by its name."""
     bugs = {record.finding.id: record.finding.engine for record in records() if record.name == name}
     if len(bugs) > 1:
         choices = ", ".join(f"{key} in {engine}" for key, engine in bugs.items())
@@ -130,7 +133,7 @@ def named(store: Store, name: str) -> Stored:
 
 
 def subject_of(stored: Stored, engine: str | None = None) -> Subject:
-    """No engine is run, so a finding can be exported after its bug has been fixed."""
+    """Prepare a finding for export. No engine is run, so this still works after the bug has been fixed."""
     finding = stored.finding
     if finding.repro_fails is False:
         raise NotExportable("its repro.py passed when it was tried in a fresh process, and so would a test.")
@@ -162,7 +165,7 @@ def subject_of(stored: Stored, engine: str | None = None) -> Subject:
 
 
 def _with_documented_accuracy(evidence: Evidence, adapter: Adapter, engine: str) -> Evidence:
-    """An engine whose bug has been fixed is still only as accurate as its profiles say."""
+    """Widen the bounds by the engine's profiles, so that the test passes once the bug is fixed."""
     chosen = [profile for profile in user_profiles.in_use() if profile.is_for(engine)]
     accuracy = merged([*map(shipped_profile, adapter.profiles), *chosen]).accuracy
     if not accuracy or evidence.expected is None:
@@ -196,7 +199,7 @@ def _evidence(stored: Stored) -> Evidence:
 def _kept_values(
     path: Path, dtypes: Sequence[np.dtype[np.generic]]
 ) -> tuple[tuple[Bounds, ...] | None, tuple[Array, ...] | None]:
-    """The bounds and the engine's outputs as they were stored, if all the outputs are tensors."""
+    """Read the stored bounds and the engine's stored outputs, if all the outputs are tensors."""
     if not path.is_file() or any(map(is_container, dtypes)):
         return None, None
     bounds, actual = [], []

@@ -16,9 +16,9 @@ from onnxfuzz.report.export.subject import NotExportable, Subject
 from onnxfuzz.report.values import narrowed, plain
 
 _MARGIN = 1.02
-"""Runners compare in the output's own type, which rounds the tolerance."""
+"""A safety factor. Runners compare in the output's own dtype, which rounds the tolerance."""
 _BFLOAT16_RTOL = 2**-6
-"""ONNX's runner never compares bfloat16 more closely."""
+"""ONNX's runner never uses a smaller relative tolerance for bfloat16."""
 
 
 class Tolerance(NamedTuple):
@@ -32,7 +32,10 @@ class FittedOutputs(NamedTuple):
 
 
 def fitted(subject: Subject) -> FittedOutputs | None:
-    """None if the test needs no outputs to show the bug, and none can be stated."""
+    """Choose expected outputs and tolerances.
+
+    Return None if there are none and the test can show the bug without them.
+    """
     expected = subject.expected
     if expected is None:
         return None
@@ -49,7 +52,10 @@ def fitted(subject: Subject) -> FittedOutputs | None:
 
 
 def _accepting(tensors: Sequence[Bounds]) -> Iterator[Tolerance]:
-    """Pairs that accept every allowed result, the tightest first. There is none if an element is open."""
+    """Yield the tolerances that accept every allowed result, the tightest first.
+
+    There are none if an element may have any value.
+    """
     all_sizes, all_errors = [np.zeros(0)], [np.zeros(0)]
     for bounds in tensors:
         if bounds.dtype.kind != "b" and bounds.undefined.any():
