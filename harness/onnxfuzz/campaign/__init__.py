@@ -1,1 +1,1 @@
-"""Targets, the atheris loop, jobs and the corpus."""
+"""Campaigns: targets, the fuzzing loop and its schedule, jobs, the corpus, nights and clusters."""

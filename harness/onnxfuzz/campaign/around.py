@@ -32,11 +32,11 @@ _SMALL = 8
 _MINIMISING = 0.8
 _TRIAGE_SHARE, _TRIAGE_SECONDS = 0.4, 60
 _LARGEST_SEED = corpus.MAX_CASE_BYTES * 3 // 4
-"""Of its tensors."""
+"""The most bytes that the tensors of a seed may have."""
 
 
 def around_models(settings: Settings) -> Settings:
-    """Store the models' regions as seeds, in disguise, and give the settings that keep a campaign to them."""
+    """Store disguises of the models' regions as seeds, and return settings that limit a campaign to them."""
 
     began, ops, regions = time.monotonic(), set[str](), list[bytes]()
     with Engine(settings.engines[0]) as engine:
@@ -69,7 +69,10 @@ def around_models(settings: Settings) -> Settings:
 
 
 def triage_models(settings: Settings) -> list[str]:
-    """The ids of the findings of the models as they are. Their seeds have other values, which may pass."""
+    """Triage the models as they are, and return the findings' ids.
+
+    This is needed because the disguised seeds have other values, which may pass.
+    """
     seconds = settings.seconds * _TRIAGE_SHARE if settings.seconds else _TRIAGE_SECONDS
     stop, end = after(seconds * _MINIMISING), time.monotonic() + seconds
     found: list[str] = []
@@ -86,13 +89,16 @@ def triage_models(settings: Settings) -> list[str]:
 
 
 def _refuse(problem: BadInput) -> None:
-    """A night records its errors in files that are shared, and this one may quote paths and names."""
+    """Print the problem, and raise an error without its text.
+
+    A night records its errors in shared files, and this one may quote private paths and names.
+    """
     print(printable(str(problem)), file=sys.stderr)
     raise BadInput("a model of --from cannot be read; standard error says why") from problem
 
 
 def _with_initialisers(region: Case) -> Case:
-    """With initialisers in place of its Constant nodes, so that their sizes and values can change too."""
+    """Replace the region's Constant nodes with initialisers, so that mutation can change them too."""
     graph, ends = region.graph, {port.name for port in region.graph.outputs}
     values = {
         node.outputs[0]: node.attrs["value"]
@@ -106,7 +112,7 @@ def _with_initialisers(region: Case) -> Case:
 
 
 def _shrunk(region: Case) -> Case:
-    """With its largest sizes cut down as far as it stays valid: a mutant costs as much as its parent."""
+    """Cut the region's largest sizes down as far as it stays valid, because a large seed has slow mutants."""
     for size in sorted({n for x in region.tensors().values() for n in x.shape if n > _SMALL}, reverse=True):
         if _bytes(region.tensors()) < corpus.BULKY:
             break

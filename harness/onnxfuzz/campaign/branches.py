@@ -1,6 +1,6 @@
-"""Python coverage, by atheris, of the operators' own kernels, whose branches are the specification's cases.
+"""Branch coverage of our own kernels, measured by atheris. Their branches mirror the specification's cases.
 
-The interval arithmetic under them and the generators are left alone: they cost much and tell little.
+The interval arithmetic and the generators are not instrumented, because that is slow and says little.
 """
 
 import inspect
@@ -13,12 +13,17 @@ from onnxfuzz.native import x86_tools
 from onnxfuzz.ops.registry import OPS
 
 _WORTH_IT = 100
-"""Instrumenting a kernel costs as much as several models, so it waits until this many have used it."""
+"""A kernel is instrumented only after this many models have used it, since that costs as much as several
+models.
+"""
 _instrumented: set[FunctionType] = set()
 
 
 def instrument_kernels(ops: Iterable[str]) -> None:
-    """Comparisons are not traced: atheris leaks the result of each, which for NumPy is an array."""
+    """Instrument the kernels of `ops`.
+
+    Comparisons are not traced, because atheris leaks the result of each one, which for NumPy is an array.
+    """
     import atheris
 
     for kernel in (inspect.unwrap(OPS[name].kernel) for name in ops):
@@ -28,7 +33,7 @@ def instrument_kernels(ops: Iterable[str]) -> None:
 
 
 class Branches:
-    """The branches taken so far, in a process that does not run libFuzzer. Without atheris there are none."""
+    """The branches taken so far, in a process that does not run libFuzzer. It stays empty without atheris."""
 
     def __init__(self) -> None:
         self.measured = x86_tools.installed(x86_tools.ATHERIS)
@@ -39,7 +44,7 @@ class Branches:
         return len(self._taken)
 
     def count(self, case: Case) -> None:
-        """Note the operators of a case, and start to measure those that have become frequent."""
+        """Count the operators of a case, and instrument those that have become frequent."""
         for key in [node.key for node in case.graph.nodes]:
             self._uses[key] += 1
             if self._uses[key] == _WORTH_IT and key in OPS and self.measured:

@@ -21,9 +21,15 @@ _TURN = 3.0
 _TURN_CASES = 2000
 _FOREVER = 1e9
 _PATIENCE = 300.0
-"""How long to wait for a fuzzer that is itself stuck. One that waits for its engine ends at its deadline."""
+"""The seconds to wait for a fuzzer that is stuck.
+
+One that only waits for its engine stops at its own deadline.
+"""
 _START_UP = 3.0
-"""Of the first start, this much counts as the campaign's time. The rest is work that is then cached."""
+"""At most this many seconds of the first start count towards `--time`.
+
+The rest is one-off work that is cached.
+"""
 
 
 def run_campaign(
@@ -45,10 +51,11 @@ def run_campaign(
 
 
 def focused(settings: Settings) -> Settings:
-    """With the user's own models, if there are any, turned into seeds and a focus."""
+    """Turn the user's own models, if there are any, into seeds, and limit the settings to them."""
     if not settings.models:
         return settings
-    from onnxfuzz.campaign.around import around_models  # It brings in all the kernels.
+    # This import is slow, because it loads all the kernels.
+    from onnxfuzz.campaign.around import around_models
 
     return around_models(settings)
 
@@ -88,7 +95,7 @@ class _Campaign:
         self.summary.cpu_seconds = round(sum(os.times()[:4]) - self._cpu, 3)
 
     def _goes_on(self) -> bool:
-        """Hand out turns while there is a free job. False once there is nothing more to do."""
+        """Hand out turns while a job is free. Return False once there is nothing more to do."""
         settings, now = self.settings, time.monotonic()
         self._settle(now)
         if (
@@ -99,7 +106,7 @@ class _Campaign:
             self._end = now + max(
                 settings.seconds - min(now - self._began, _START_UP), min(settings.seconds, 1) / 2
             )
-        # Failures that still wait get the last of the time.
+        # Keep the end of the time for triaging the failures that are still queued.
         reserve = min(sum(handle.waiting for handle in self.handles), (settings.seconds or 0) / 8, 30)
         if (self._end is not None and now >= self._end - reserve) or self._found_enough():
             return False
@@ -123,7 +130,7 @@ class _Campaign:
         seconds = _FOREVER if settings.seconds is None else min(_TURN, settings.seconds / len(self.lanes) / 4)
 
         def claim(lane: Lane) -> tuple[bool, float]:
-            """A lane with no process to spare comes last, unless it has had no turn at all."""
+            """Rank a lane for the next turn. One whose processes are all busy comes last."""
             free = not lane.handles or any(h.state is FuzzerState.PAUSED for h in lane.handles)
             return not free, lane.used + sum(h.state is not FuzzerState.PAUSED for h in lane.handles)
 
@@ -164,7 +171,7 @@ class _Campaign:
         return any(self.store.state(finding_id) in FAILING for finding_id in self.summary.finding_ids)
 
     def _finish(self, deadline: float) -> None:
-        """Let the fuzzers look into the failures that still wait, as many at a time as there are jobs."""
+        """Let the fuzzers triage their queued failures, running as many at a time as there are jobs."""
         hurried: set[Handle] = set()
         patience = deadline + _PATIENCE
         while self._count(*_AT_WORK) and time.monotonic() < patience:
@@ -222,7 +229,10 @@ class _Campaign:
 
 
 def _unite(handles: list[Handle], part: EngineRun, seconds: float) -> None:
-    """Bring an engine's part up to date. A tally is newer than what its process last said it had reached."""
+    """Update an engine's part of the summary from its processes.
+
+    Their tallies are more recent than their reports of what they reached.
+    """
     features: Counter[str] = Counter()
     blocks = 0
     code: dict[str, dict[str, tuple[int, int]]] = {}

@@ -22,7 +22,7 @@ class DivisionSite:
 
     place: str
     movable: bool
-    """Its divisor follows some size, attribute or operand of the case."""
+    """Whether its divisor depends on some size, attribute or operand of the case."""
     traps: bool
 
 
@@ -39,7 +39,7 @@ class Census:
     kernels: dict[str, bool] = field(default_factory=dict)
     optimisers: dict[str, bool] = field(default_factory=dict)
     divisions: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """By the kernel or optimiser that holds them: the sites reached, and all."""
+    """For each kernel or optimiser, the number of its division sites that were reached, and the total."""
     sites: list[DivisionSite] = field(default_factory=list)
 
 
@@ -49,7 +49,7 @@ def take_census(spec: str, folder: Path) -> Census:
         if not paths:
             raise BadInput(f"the corpus {folder} has nothing for {engine.name}; `onnxfuzz run` fills it")
         targets = sorted({path.parent.name for path in paths} & TARGETS.keys())
-        # A campaign keeps no case for what the shipped seeds already reach.
+        # Replay the shipped seeds too, because a campaign keeps no case for what they already reach.
         shipped = [path for target in targets for path in corpus.entries(corpus.SHIPPED / target)]
         replay, solver = Replay(engine), Solver(Source(0, (), engine.support), engine)
         firsts = []
@@ -78,7 +78,9 @@ def take_census(spec: str, folder: Path) -> Census:
 
 
 def _sites(engine: Engine, coverage: Coverage, solver: Solver, replay: Replay) -> list[DivisionSite]:
-    """Drive each divisor that moves to zero, and each pair to MIN and -1, and see which trap."""
+    """Find the divisions that trap, by steering each divisor to zero, and each pair of operands to MIN and
+    -1.
+    """
     sites = coverage.divisions()
     reached = sites[coverage.reached()[sites]].tolist()
     while solver.has_work:

@@ -1,4 +1,7 @@
-"""A campaign in rounds on Dask's workers. With no shared disk, state goes out and news comes back."""
+"""A campaign that runs in rounds on Dask's workers.
+
+There is no shared disk, so each round is sent the corpus and the findings, and returns the new files.
+"""
 
 import dataclasses
 import io
@@ -32,7 +35,7 @@ _SHORTEST_ROUND, _LONGEST_ROUND = 5.0, 300.0
 _ROUND_CASES = 1_000_000
 _CONNECTING = 20
 _PATIENCE = 60
-"""The seconds to wait for a worker while there is none, and for a round that is overdue."""
+"""The seconds to wait for a worker when there is none, and for a round that is overdue."""
 
 
 class _Round(NamedTuple):
@@ -40,7 +43,7 @@ class _Round(NamedTuple):
     runs: int
     due: float
     pending: list[Path]
-    """The waiting failures that it was given to look into."""
+    """The pending failures that this round was given to triage."""
 
 
 def run_cluster(
@@ -56,7 +59,7 @@ def run_cluster(
     logging.getLogger("distributed").setLevel(logging.ERROR)
     settings, store = focused(settings), Store(settings.reports)
     try:
-        # Given an address that it cannot parse, a client waits out its timeout instead of saying so.
+        # Parse the address first. Given a malformed one, a client would wait for its timeout and not say why.
         distributed.comm.get_address_host_port(address)
         client = distributed.Client(address, timeout=_CONNECTING, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
@@ -86,12 +89,15 @@ class _Cluster:
         self.end = self.began + (math.inf if settings.seconds is None else settings.seconds)
 
     def step(self) -> bool:
-        """Take in the rounds that have ended, and start others. False once there is no more to do."""
+        """Collect the rounds that have ended, and start new ones.
+
+        Return False once there is no more to do.
+        """
         summary, now = self.summary, time.monotonic()
         summary.seconds = round(now - self.began, 2)
         try:
             workers = set(self.client.nthreads())
-        except Exception as error:  # Dask has no one type for a lost connection.
+        except Exception as error:  # Dask raises several types of error for a lost connection.
             summary.notes.append(f"the scheduler was lost: {error}")
             return False
         for worker, one in list(self.rounds.items()):
@@ -154,7 +160,7 @@ class _Cluster:
         summary = self.summary
         try:
             theirs, packed = one.future.result()
-        except Exception as error:  # Whatever the worker raised, or Dask's word that it died.
+        except Exception as error:  # Either the worker raised it, or Dask reports that the worker died.
             self.broken.add(worker)
             summary.notes.append(f"the worker {worker} failed: {error}")
             return
@@ -182,11 +188,11 @@ def _add(summary: Summary, one: Summary) -> None:
     summary.kept += one.kept
     summary.faults += one.faults
     summary.dropped += one.dropped
-    summary.waiting = one.waiting  # A round begins with what the earlier ones left.
+    summary.waiting = one.waiting  # Not a sum: each round takes over the earlier rounds' failures.
     summary.cpu_seconds = round(summary.cpu_seconds + one.cpu_seconds, 3)
     summary.verdicts = dict(Counter(summary.verdicts) + Counter(one.verdicts))
     summary.features = dict(Counter(summary.features) + Counter(one.features))
-    # A round begins by replaying what all others kept, so the best round is near the union.
+    # Each round first replays what the others kept, so the best round's count is close to that of the union.
     summary.blocks = dict(Counter(summary.blocks) | Counter(one.blocks))
     summary.finding_ids = list(dict.fromkeys([*summary.finding_ids, *one.finding_ids]))
     summary.notes += one.notes
@@ -198,7 +204,7 @@ def _add(summary: Summary, one: Summary) -> None:
 
 
 def run_round(version: str, settings: Settings, state: bytes, stop_name: str) -> tuple[Summary, bytes]:
-    """On a worker: one campaign in a scratch folder. Returns its summary and the files that it wrote."""
+    """Run one campaign in a scratch folder on a worker. Return its summary and the files that it wrote."""
     import distributed
 
     if version != __version__:

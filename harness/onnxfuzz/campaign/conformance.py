@@ -1,4 +1,4 @@
-"""From the sweep's verdicts, and the findings that its failures come down to, to an engine's table."""
+"""Builds an engine's conformance table from the sweep's verdicts and the findings behind its failures."""
 
 import math
 import time
@@ -28,7 +28,7 @@ from onnxfuzz.report.history import timestamp
 from onnxfuzz.triage.baseline import Baseline
 
 _SWEEP_SHARE = 0.7
-"""Of the time that is left, the share for running cases. The rest goes to the failures among them."""
+"""The share of the remaining time for running cases. The rest is for triaging their failures."""
 _MOST_POSTPONED = 64
 _NOT_REACHED = "The time ran out before its turn."
 _NO_CASE = "onnxfuzz cannot make a case of it that it can judge."
@@ -43,11 +43,11 @@ class _Account:
     wrong: int = 0
     findings: set[str] = field(default_factory=set)
     failures: int = 0
-    """All that have been queued for triage."""
+    """How many of its failures have been queued for triage."""
     lacked: str = ""
-    """The first refusal that says that the engine lacks something."""
+    """The first message with which the engine said that it lacks something."""
     unjudged: str = ""
-    """Why the first case that the engine did not lack proves nothing."""
+    """Why the first case that the engine supported could not be judged."""
 
     def judged(self, opset: int, *, right: bool) -> None:
         self.opsets.add(opset)
@@ -70,7 +70,7 @@ class _Account:
 
 class _Waiting(NamedTuple):
     rank: int
-    """How many failures its cell had before it. Each cell's first is looked into before any second."""
+    """How many earlier failures its cell had. Every cell's first failure is triaged before any second one."""
     swept: SweepCase
     verdict: Verdict
 
@@ -88,7 +88,10 @@ class ConformanceRun:
         self._last: SweepCase | None = None
 
     def run(self, seconds: float | None = None, stop: Callable[[], bool] = bool) -> ConformanceTable:
-        """Sweep and triage until all is done, `seconds` are over or `stop`, which is asked often, says so."""
+        """Sweep and triage until all is done, `seconds` have passed, or `stop` returns True.
+
+        `stop` is called often.
+        """
         started, began = timestamp(), time.monotonic()
         end = began + (math.inf if seconds is None else seconds)
 
@@ -123,7 +126,8 @@ class ConformanceRun:
         if verdict.kind == "unsupported" or (
             refused and not self.sweep.claims(strand) and strand not in self._taken
         ):
-            # An engine that refuses what it never claimed lacks it, in whatever words it says so.
+            # If the engine refuses something that it never claimed, that is unsupported, whatever the message
+            # says.
             account.lacked = account.lacked or verdict.detail or verdict.kind
         elif verdict.is_finding:
             self._queue(swept, verdict)
@@ -134,7 +138,7 @@ class ConformanceRun:
         if not refused:
             self._taken.add(strand)
         for suspect in self.engine.suspects:
-            # It is the case before this one, whose model killed the worker when it was freed.
+            # The previous case is at fault: its model killed the worker when it was freed.
             if self._last and suspect.graph is self._last.example.case.graph:
                 self._queue(self._last, Verdict("crash", symptom="death on release"))
         self.engine.suspects.clear()
@@ -144,7 +148,8 @@ class ConformanceRun:
         account = self._accounts[swept.op, swept.dtype]
         self.waiting.append(_Waiting(account.failures, swept, verdict))
         account.failures += 1
-        if verdict.kind == "hang":  # Each further hang would cost four timeouts, and the cell is wrong.
+        # The cell is wrong already, and each further hang would cost four timeouts.
+        if verdict.kind == "hang":
             self.sweep.dropped.update(self.sweep.cells[swept.op, swept.dtype])
 
     def _triage(self, over: Callable[[], bool]) -> None:
@@ -175,13 +180,18 @@ class ConformanceRun:
         return list(self.failures.pipeline.meetings - before)
 
     def _is_about(self, finding_id: str, swept: SweepCase) -> bool:
-        """A case may need other operators, as a loop needs a body. Their bugs belong in their own cells."""
+        """Whether a finding concerns the swept operator.
+
+        A case may need other operators, as a loop needs a body, and their bugs belong in their own cells.
+        """
         ops = self.failures.pipeline.met[finding_id].finding.ops
         first, *others = swept.example.case.graph.nodes
         return not (others or first.graphs) or OPS[swept.op].name in ops
 
     def _leave_waiting(self) -> None:
-        """A failure that there was no time for makes its cell wrong all the same."""
+        """Mark the cells of the failures that were not triaged in time as wrong, and save some for the next
+        run.
+        """
         for place, (_, swept, _) in enumerate(sorted(self.waiting, key=lambda one: one.rank)):
             account = self._accounts[swept.op, swept.dtype]
             if not account.wrong and place < _MOST_POSTPONED:

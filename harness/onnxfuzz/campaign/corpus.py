@@ -1,7 +1,7 @@
-"""The corpus on disk: one case a file, named by its SHA-1 as libFuzzer names them.
+"""The corpus on disk. Each case is one file, named by its SHA-1 as libFuzzer names its inputs.
 
-`seeds/TARGET/` is for every engine. `work/ENGINE/TARGET/` is what a campaign found: coverage differs by
-engine, and so does the cost of replaying.
+`seeds/TARGET/` is shared by every engine. `work/ENGINE/TARGET/` holds what campaigns found, and is kept for
+each engine because coverage and the cost of replaying differ between engines.
 """
 
 import hashlib
@@ -20,17 +20,17 @@ from onnxfuzz.ownership import in_the_way, is_ours, require_folders
 
 MAX_CASE_BYTES = 1 << 22
 BULKY = 1 << 13
-"""A case of more bytes is slow to run, and so would its mutants be."""
+"""A case of more bytes than this is slow to run, and so are its mutants."""
 SHIPPED = Path(__file__).with_name("seeds")
 
 
 def slug(engine: str) -> str:
-    """An engine's name as the name of a folder."""
+    """Convert an engine's name to the name of a folder."""
     return re.sub(r"[^\w.+-]+", "-", engine).strip(".-")[-80:]
 
 
 def folders(corpus: Path, engine: str, target: str, shipped: bool = True) -> list[Path]:
-    """What a fuzzer reads. The first is the one that it writes to."""
+    """Return the folders that a fuzzer reads. It writes only to the first."""
     work = corpus / "work" / slug(engine) / target
     work.mkdir(parents=True, exist_ok=True)
     seeds = [corpus / "seeds" / target, *([SHIPPED / target] if shipped else [])]
@@ -43,12 +43,12 @@ def entries(folder: Path) -> list[Path]:
 
 
 def own_entries(folder: Path) -> list[Path]:
-    """The cases that we stored, which alone we may delete."""
+    """List the cases that onnxfuzz stored. These are the only files that it may delete."""
     return [path for path in entries(folder) if is_ours(path)]
 
 
 def stored(corpus: Path, engine: str = "") -> list[Path]:
-    """The seeds and the work of one engine, or of all."""
+    """List the seeds and the work entries of one engine, or of all engines."""
     return entries(corpus / "seeds") + entries(corpus / "work" / slug(engine))
 
 
@@ -63,7 +63,7 @@ def read(paths: Iterable[Path], problems: dict[Path, BadInput]) -> Iterator[tupl
 
 
 def load(path: Path) -> Case | None:
-    """None if it is damaged, or another process has pruned it."""
+    """Read a corpus entry. Return None if it is damaged, or another process has pruned it."""
     return next((case for _, case in read([path], {})), None)
 
 
@@ -81,7 +81,10 @@ class Shelf:
         self._folders, self._work = folders, folders[0]
         self._known: set[str] = set()
         self.unread: list[Path] = []
-        """The next to read comes last: seeds before work, and the small before the large."""
+        """The entries still to read, with the next one last.
+
+        Seeds are read before work, and small entries first.
+        """
 
     def scan(self) -> None:
         """Look for entries that have not been seen yet."""

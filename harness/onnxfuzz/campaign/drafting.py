@@ -27,22 +27,22 @@ _ENOUGH, _PLENTY = 3, 6
 
 
 class Trial(NamedTuple):
-    """What the draft needs to know of one case and its verdict."""
+    """The facts about one case and its verdict that drafting needs."""
 
     op: str
     dtype: str
     opset: int
     dtypes: frozenset[str]
-    """Of all its tensors."""
+    """The dtypes of all its tensors."""
     returns: frozenset[str]
     traits: frozenset[str]
     refusal: str
     """The engine's message, if it answered with an error."""
     retyped: bool
-    """An output had the wrong dtype."""
+    """Whether an output had the wrong dtype."""
     is_finding: bool
     empty: bool
-    """Some tensor has no elements, so the engine may have skipped its kernel."""
+    """Whether some tensor has no elements, in which case the engine may have skipped its kernel."""
 
     @property
     def ran(self) -> bool:
@@ -50,7 +50,9 @@ class Trial(NamedTuple):
 
 
 def trials_of(verdicts: Iterable[tuple[SweepCase, Verdict]], declared: Sequence[Limit]) -> Iterator[Trial]:
-    """Without the cases that are `declared` already, and those that say nothing about what the engine has."""
+    """Yield a trial for each verdict, except for cases that are `declared` already or reveal nothing about
+    support.
+    """
     for swept, verdict in verdicts:
         graph = swept.example.case.graph
         if verdict.kind in ("crash", "div-signal", "hang", "rejected") or covering(declared, *swept.example):
@@ -71,7 +73,10 @@ def trials_of(verdicts: Iterable[tuple[SweepCase, Verdict]], declared: Sequence[
 
 
 class Draft:
-    """Each step drafts limits of one kind, the widest first, and sets aside the trials that they cover."""
+    """A draft profile.
+
+    Each step drafts one kind of limit, the widest first, and removes the trials that it covers.
+    """
 
     def __init__(self, trials: Sequence[Trial]) -> None:
         self.left = list(trials)
@@ -99,7 +104,7 @@ class Draft:
         return tomlkit.dumps(document)
 
     def _dtypes(self) -> None:
-        """A dtype is lacked if the engine never takes it, or never gives it back."""
+        """Draft a limit for each dtype that the engine never accepts, or never returns."""
         for dtype in sorted({dtype for trial in self.left for dtype in trial.dtypes}):
             having = [trial for trial in self.left if dtype in trial.dtypes]
             giving = [trial for trial in having if dtype in trial.returns]
@@ -124,9 +129,9 @@ class Draft:
             self._add(trials, ops=[op], opsets=[*range(opset, min(later))] if later else [f">{opset - 1}"])
 
     def _cells(self) -> None:
-        """Most cases of a dtype get an error that the operator's best dtype never gets.
+        """Draft a limit where most cases of a dtype get an error that the operator's best dtype never gets.
 
-        It need not be all of them, because an engine drops a node that happens to do nothing.
+        Some cases may pass even so, because an engine removes a node that happens to do nothing.
         """
         by_op: dict[str, dict[str, list[Trial]]] = defaultdict(lambda: defaultdict(list))
         for trial in self.left:
@@ -213,9 +218,11 @@ def _gist(message: str) -> str:
 
 
 def _pattern(message: str) -> str:
-    """The line on which a message says that something is lacked, without what changes between builds."""
+    """Make a pattern from the line that says what is unsupported, without the parts that vary
+    between builds.
+    """
     line = next((line for line in reversed(message.split("\n")) if _SAYS_SO.search(line)), "")
-    words = re.sub(r".*\.\w+:\d+\S* ", "", line).strip()  # A place in the runtime's source comes first.
+    words = re.sub(r".*\.\w+:\d+\S* ", "", line).strip()  # Remove a leading file name and line number.
     escaped = re.escape((words if _SAYS_SO.search(words) else line)[:200]).replace("\\ ", " ")
     return re.sub(r"\d+", lambda _: r"\d+", escaped)
 

@@ -33,11 +33,13 @@ class Executor:
         self.engine, self.tally = engine, tally
         self.features = FeatureTable()
         self.trials: dict[str, OperatorCounts] = defaultdict(OperatorCounts)
-        """By "OP|dtype"."""
+        """The counts for each "OP|dtype"."""
         self.traps: set[int] = set()
         """The blocks whose division has killed a worker."""
         self.lacked: Counter[tuple[str, str]] = Counter()
-        """Per operator and dtype, how often it was unsupported or fell back, if it has never run."""
+        """For each operator and dtype that has never run, how often it was unsupported or fell back to the
+        CPU.
+        """
         self._precedents = Precedents()
 
     def execute(self, case: Case) -> Executed:
@@ -85,7 +87,10 @@ class Executor:
             self.traps.add(block)
 
     def _on_provider(self, case: Case, used: list[Use], refused: bool) -> list[Use]:
-        """The uses that the provider ran itself. One that it left to the CPU counts as lacked."""
+        """Return the uses that the provider ran itself.
+
+        One that fell back to the CPU counts as unsupported.
+        """
         if refused and len(used) == 1:
             return used
         placement = self.engine.placement(case)

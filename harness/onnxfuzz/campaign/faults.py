@@ -1,4 +1,4 @@
-"""A bug of our own on one case must not end a night's fuzzing, nor pass in silence."""
+"""Handles bugs in onnxfuzz itself. One must be reported, but must not end a whole night of fuzzing."""
 
 import traceback
 from types import TracebackType
@@ -8,7 +8,10 @@ from onnxfuzz.errors import HarnessError, OnnxfuzzError
 
 
 class Faults:
-    """A context that counts unexpected exceptions and shows each kind, until they become frequent."""
+    """A context manager that counts unexpected exceptions and reports each kind.
+
+    It raises once they become frequent.
+    """
 
     def __init__(self, tally: Tally) -> None:
         self._tally = tally

@@ -1,7 +1,7 @@
 """The fuzzing loop of one target on one engine: propose, run, judge, keep.
 
-A queue of cases takes each step together: a generator, a runtime and an oracle that take turns case by case
-drive each other out of the processor's caches.
+Each step is done for a whole queue of cases at a time. If the generator, the runtime and the oracle took
+turns case by case, they would evict each other from the processor's caches.
 """
 
 import math
@@ -38,25 +38,31 @@ _LACKED = 12
 _RESCAN_SECONDS = 2
 _STORED_SHARE, _DEFERRED_SHARE = 0.7, 0.1
 _CPU_TURN = 1000
-"""The models in a row under one instruction set. The first turns are shorter, so that each set gets one."""
+"""How many models run in a row under one instruction set.
+
+The first turns are shorter, so that each set gets one.
+"""
 _USUAL_SECONDS = 0.002
-"""What one model takes, roughly: the unit in which costs are given to the schedule."""
+"""The rough time that one model takes. Costs are given to the schedule in this unit."""
 
 
 @dataclass(slots=True)
 class _Queued:
     feeds: Feeds
     credit: Credit = ()
-    """The choices that led to it. A variant and a corpus entry have none."""
+    """The schedule's choices that produced this case. A variant and a corpus entry have none."""
     stored: Path | None = None
-    """Where it is, if it comes from the corpus."""
+    """The case's file, if it comes from the corpus."""
     probe: WatchedCase | None = None
     new_branch: bool = False
     seconds: float = 0
 
 
 def _for_the_corpus(case: Case) -> Case:
-    """Replaying and pruning the corpus must need no emulator. A campaign on Arm sets the level again."""
+    """Remove an emulated CPU level, so that the corpus can be replayed and pruned without an emulator.
+
+    A campaign on Arm sets the level again.
+    """
     return case._replace(options=case.options._replace(cpu="")) if emulated(case.options.cpu) else case
 
 
@@ -98,13 +104,16 @@ class Fuzzer:
             self.tally.note("; ".join(lacks))
 
     def step(self, room: int, until: float = math.inf) -> None:
-        """Take one queue through, of at most `room` cases. What has not run by `until` waits for the next."""
+        """Propose, run and judge one queue of at most `room` cases.
+
+        Those not run by `until` wait for the next step.
+        """
         self._watch.lap()
         if (models := self.tally.models) >= self._next_cpu:
             self._next_cpu = models + min(models // 2 + 16, _CPU_TURN)
             self.source.next_cpu()
         self._fill(room, until)
-        # Each change of level takes a new worker.
+        # Group the cases by CPU level, because each change of level needs a new worker.
         self._queue = deque(sorted(self._queue, key=lambda queued: queued.feeds.case.options.cpu))
         for queued, batch in self._run(until):
             with self.faults:
@@ -126,7 +135,7 @@ class Fuzzer:
         return reach.code_reached(self.engine, cases, self.solver.movable, self.executor.traps)
 
     def _postpone(self, feeds: Feeds, batch: Batch) -> None:
-        """Leave to the next campaign the runs that there was no time to judge, or the one that timed out."""
+        """Save for the next campaign the runs that there was no time to judge, or the one that timed out."""
         rows = [row for row in range(feeds.count) if batch.outcome(row) is not None]
         hung = [row for row in rows if isinstance(batch.outcome(row), TimedOut)]
         for row in (hung[:1] or rows) if self.settings.triage else ():
@@ -150,7 +159,11 @@ class Fuzzer:
                     room_left -= queued.feeds.count
 
     def _next(self, room: int) -> _Queued | None:
-        """The corpus goes first. Under emulation it could fill a whole campaign, so there it takes turns."""
+        """Choose the next case.
+
+        Corpus entries go first, except under emulation, where they could fill the whole campaign and so take
+        turns with new cases.
+        """
         source, unread = self.source, self._corpus.unread
         if unread and not (emulated(source.cpus[0]) and source.rng.random() > _STORED_SHARE):
             return self._stored(unread.pop(), favoured_only=favour.steers(source))
@@ -159,7 +172,7 @@ class Fuzzer:
         return self._proposed(room)
 
     def _stored(self, entry: Path, favoured_only: bool) -> _Queued | None:
-        """A corpus entry that this process has not run yet."""
+        """Load a corpus entry that this process has not run yet."""
         problems: dict[Path, BadInput] = {}
         for path, case in corpus.read([entry], problems):
             if favoured_only and not favour.is_favoured(case):
@@ -179,7 +192,7 @@ class Fuzzer:
             if proposal and self._is_new(proposal.case):
                 feeds = feeds_for(self.source, *proposal, 1 if probe else room)
                 queued = _Queued(feeds, credit, None, probe, len(self._branches) > branches)
-        finally:  # A choice that gives nothing, or an exception, must not keep its promise.
+        finally:  # Give a proposal that is empty, or that raised, a reward of zero.
             seconds = self._watch.lap(ran=False)
             if queued:
                 queued.seconds = seconds
@@ -188,7 +201,9 @@ class Fuzzer:
         return queued
 
     def _run(self, until: float) -> list[tuple[_Queued, Batch]]:
-        """Up to the first case that kills or hangs the worker, which must be looked into first."""
+        """Run the queue, stopping after a case that kills or hangs the worker, since that must be triaged
+        first.
+        """
         ran = []
         while self._queue:
             queued = self._queue.popleft()
@@ -209,11 +224,12 @@ class Fuzzer:
     def _learn(self, queued: _Queued, result: Executed) -> None:
         feeds, settings = queued.feeds, self.settings
         rows = result.new_rows or [0] * queued.new_branch
-        # The first case of an operator reaches hundreds of blocks, which says little about the next.
+        # Take the square root: an operator's first case reaches hundreds of blocks, which says little about
+        # its next.
         gain = math.sqrt(len(result.new_blocks)) + 0.3 * bool(rows)
         self._reward(queued.credit, gain, queued.seconds)
         if queued.stored is not None:
-            # An emulated run has no coverage of its own, so what an entry reached on x86 must speak for it.
+            # An emulated run has no coverage, so trust that the entry was useful when it was kept on x86.
             if rows or not self._corpus.is_work(queued.stored) or emulated(feeds.case.options.cpu):
                 self._schedule.add_parent(queued.stored, len(codec.encode(feeds.case)), max(gain, 1))
                 self._first_to_reach(queued.stored, result.new_blocks)
@@ -238,13 +254,13 @@ class Fuzzer:
             self.solver.add(entry, blocks)
 
     def _reward(self, credit: Credit, gain: float, seconds: float) -> None:
-        # A campaign that is bounded by cases alone does not look at the clock, so that it can be repeated.
+        # A campaign that is limited only by `--runs` ignores the clock, so that it can be repeated.
         cost = 1 if self.settings.seconds is None else min(seconds / _USUAL_SECONDS, 200)
         for arm in credit:
             arm.reward(gain, cost)
 
     def _is_new(self, case: Case) -> bool:
-        """Note a case, and say whether it is none of the recent ones."""
+        """Remember a case, and return whether it differs from all the recent ones."""
         if len(self._recent) > _RECENT:
             self._recent.clear()
         count = len(self._recent)

@@ -1,4 +1,4 @@
-"""The campaign's side of a fuzzing process."""
+"""The campaign's handle on one fuzzing process."""
 
 import os
 import signal
@@ -22,7 +22,7 @@ class Handle:
         self.target, self.engine = start.target, start.engine
         self.state = FuzzerState.STARTING
         self.since = time.monotonic()
-        """When it was last given an order."""
+        """When the process was last sent a message."""
         self.version = ""
         self.tally = Tally()
         self.reached = Reached()
@@ -31,10 +31,12 @@ class Handle:
         """The number of cases that its tally may reach in this turn."""
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `close`
         self._channel, theirs = Pipe()
-        # It inherits the mask, so that a Ctrl-C cannot reach it before it has got as far as ignoring that.
+        # The child inherits the blocked signals, so a Ctrl-C cannot kill it before it has started to ignore
+        # them.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOPPING)
         try:
-            # -P keeps a user's own `onnx.py` out. A fixed hash seed makes a seeded run repeatable.
+            # -P stops a user's own `onnx.py` from being imported. A fixed hash seed makes a seeded run
+            # repeatable.
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "onnxfuzz.campaign.job"],
                 stdin=theirs.fileno(),
@@ -58,7 +60,7 @@ class Handle:
         self._order(Finish(grace), FuzzerState.FINISHING)
 
     def read(self) -> None:
-        """Take in the next report. Call it when `select` says that there is one."""
+        """Read the next report. Call this when `select` says that one is ready."""
         try:
             report: Report | Failed = self._channel.recv()
         except (EOFError, OSError):
@@ -72,7 +74,7 @@ class Handle:
             raise HarnessError(report.message)
         self.version, self.tally, self.waiting = report.version, report.tally, report.waiting
         self.reached = report.reached or self.reached
-        # Its reports may cross our order to finish.
+        # A report may have been sent before the process got our order to finish.
         if self.state is not FuzzerState.FINISHING or report.state is FuzzerState.DONE:
             self.state = report.state
 
@@ -86,6 +88,6 @@ class Handle:
             self._process.wait()
 
     def _order(self, order: Start | Turn | Finish, state: FuzzerState) -> None:
-        with suppress(ConnectionError):  # `read` reports why it is gone.
+        with suppress(ConnectionError):  # `read` will report why the process has gone.
             self._channel.send(order)
         self.state, self.since = state, time.monotonic()

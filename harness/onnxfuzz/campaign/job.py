@@ -27,7 +27,7 @@ from onnxfuzz.errors import OnnxfuzzError, OutOfTime
 
 _REPORT_EVERY = 0.25
 _LAST_SECONDS = 5
-"""How long it may take to finish once the campaign is gone."""
+"""The seconds that the process may take to finish once the campaign has gone."""
 
 
 class Job:
@@ -44,11 +44,11 @@ class Job:
         self._state = FuzzerState.STARTING
         self._next_report = self._fuzzed = 0.0
         self._deadline = math.inf
-        """When even looking into a failure must stop."""
+        """The time at which triage must stop too."""
 
     def run(self) -> Report:
-        """Take turns until told to finish, and give the last report."""
-        # The engine imports its runtime meanwhile.
+        """Take turns until told to finish, and return the last report."""
+        # Import this now, while the engine's process is importing its runtime.
         from onnxfuzz.campaign.fuzzer import Fuzzer
         from onnxfuzz.campaign.offered import offered
         from onnxfuzz.campaign.reach import supported
@@ -75,7 +75,7 @@ class Job:
         np.seterr(all="ignore")
         gc.enable()
         gc.freeze()
-        gc.set_threshold(20_000)  # Or each queue of cases would set off several collections in vain.
+        gc.set_threshold(20_000)  # Otherwise each queue of cases triggers several useless collections.
         order = self._pause()
         with self._in_time():
             fuzzer.failures.resume()
@@ -104,14 +104,16 @@ class Job:
 
     @contextmanager
     def _in_time(self) -> Iterator[None]:
-        """Leave the block if an engine is still waited for nearly one timeout after the campaign's end."""
+        """Abandon the block if it is still waiting for an engine nearly one timeout after the
+        campaign's end.
+        """
         overrun = max(deadline.OVERRUN * self._engine.timeout - GRACE, 0)
         with deadline.within(self._deadline + overrun - time.monotonic()), suppress(OutOfTime):
             yield
 
     def _take_turn(self, turn: Turn) -> None:
         fuzzer, tally = self._fuzzer, self._fuzzer.tally
-        # A campaign that is bounded by cases alone does not look at the clock, so that it can be repeated.
+        # A campaign that is limited only by `--runs` ignores the clock, so that it can be repeated.
         timed = self._settings.seconds is not None
         ends, budget = time.monotonic() + turn.seconds, tally.cases + turn.cases
         while True:
@@ -128,7 +130,7 @@ class Job:
                 return
 
     def _must_stop(self) -> bool:
-        """Asked often during any long work, so it also keeps the campaign informed."""
+        """Whether to stop. Long work calls this often, so it also sends progress reports to the campaign."""
         now = time.monotonic()
         if now >= self._next_report:
             self._next_report = now + _REPORT_EVERY
@@ -161,7 +163,9 @@ class Job:
 
 
 def _end_with_the_campaign() -> None:
-    """For a fuzzer that cannot read its input, because it waits for an engine that is stuck."""
+    """End this process when the campaign ends, even if it is waiting for a stuck engine and cannot read its
+    input.
+    """
     hang_up = select.poll()
     hang_up.register(0, 0)
     hang_up.poll()
@@ -171,7 +175,7 @@ def _end_with_the_campaign() -> None:
 
 def main() -> None:
     gc.disable()  # Imports make no garbage.
-    for number in STOPPING:  # The campaign decides what they mean.
+    for number in STOPPING:  # The campaign's process handles these signals.
         signal.signal(number, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPPING)
     threading.Thread(target=_end_with_the_campaign, daemon=True).start()
@@ -190,7 +194,7 @@ def main() -> None:
             job.close()
         channel.send(last)
     finally:
-        os._exit(0)  # Whether or not the campaign is still there to be told.
+        os._exit(0)  # Exit even if the last report could not be sent.
 
 
 if __name__ == "__main__":

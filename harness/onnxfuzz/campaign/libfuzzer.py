@@ -1,4 +1,4 @@
-"""What we need of libFuzzer beyond atheris's documented interface."""
+"""The parts of libFuzzer that we need and that atheris does not document."""
 
 import ctypes
 import importlib
@@ -10,9 +10,10 @@ _COUNTERS = 1 << 16
 
 
 class Novelty:
-    """Tells libFuzzer that a case reached something that it cannot see itself, by a counter not used before.
+    """Tells libFuzzer about coverage that it cannot see itself, by incrementing an unused counter.
 
-    Make it inside the first callback: loading libFuzzer's library before `Fuzz` turns the custom mutator off.
+    Create it inside the first callback. Loading libFuzzer's library before `Fuzz` turns the custom mutator
+    off.
     """
 
     def __init__(self) -> None:
@@ -30,7 +31,7 @@ class Novelty:
         self._grow()
 
     def signal(self) -> None:
-        # libFuzzer tells eight ranges of a count apart, so one counter serves eight cases.
+        # libFuzzer distinguishes eight ranges of a count, so one counter serves eight cases.
         counter, bucket = divmod(self._used, 8)
         self._regions[-1][0][counter] = (1, 2, 3, 4, 8, 16, 32, 128)[bucket]
         self._used += 1

@@ -7,11 +7,13 @@ from onnxfuzz.campaign.settings import Settings, Tally
 from onnxfuzz.report.history import OperatorCounts
 
 GRACE = 2.0
-"""How long past the end a failure that is being minimised may still take."""
+"""The seconds past the campaign's end for which minimising a failure may go on."""
 
 
 class FuzzerState(Enum):
-    """A process goes from `STARTING` to `PAUSED` and `RUNNING` by turns, and then through `FINISHING`."""
+    """A process goes from `STARTING` to `PAUSED`, alternates between that and `RUNNING`, and ends with
+    `FINISHING`.
+    """
 
     STARTING = auto()
     PAUSED = auto()
@@ -19,7 +21,7 @@ class FuzzerState(Enum):
     FINISHING = auto()
     DONE = auto()
     IDLE = auto()
-    """Ended at once: the engine and the focus leave its target nothing to generate."""
+    """The process ended at once, because the engine and the options leave its target nothing to generate."""
 
 
 @dataclass(frozen=True)
@@ -39,26 +41,26 @@ class Turn:
     seconds: float
     cases: int
     grace: float
-    """How long from now a failure may be looked into."""
+    """The seconds from now for which triage may run."""
 
 
 @dataclass(frozen=True)
 class Finish:
-    """Look into the failures that wait, for at most `grace` seconds, and end."""
+    """An order to triage the queued failures for at most `grace` seconds, and then exit."""
 
     grace: float = 0
 
 
 @dataclass
 class Reached:
-    """What one process has reached. It is too large for every report."""
+    """The coverage of one process. It is too large to send with every report."""
 
     features: dict[str, int] = field(default_factory=dict)
     blocks: int = 0
     """A bit for each native block."""
     supported: dict[str, list[str]] = field(default_factory=dict)
     code: dict[str, dict[str, tuple[int, int]]] = field(default_factory=dict)
-    """As in `EngineRun`, but with a bit for each part reached, so that the processes' can be united."""
+    """As in `EngineRun`, but with a bit for each part reached, so that several processes can be combined."""
     trials: dict[str, OperatorCounts] = field(default_factory=dict)
 
 
@@ -68,7 +70,7 @@ class Report:
     version: str
     tally: Tally = field(default_factory=Tally)
     waiting: int = 0
-    """The failures that have yet to be looked into."""
+    """The number of failures that are queued for triage."""
     reached: Reached | None = None
 
 

@@ -31,11 +31,14 @@ _PRUNING = 0.08
 _LEAST_FUZZING = 0.5
 _MOST_PRUNING_SECONDS = 300
 _OVERHEAD_SECONDS = 3
-"""Kept back for starting up, for starting an engine to prune with, and for the reports."""
+"""The seconds reserved for starting up, for starting an engine to prune with, and for the reports."""
 
 
 def run_night(settings: Settings, fuzz: Callable[[Settings], Summary], say: Callable[[str], None]) -> Night:
-    """Everything but the reports. What goes wrong ends up in `Night.errors`, and a signal ends it early."""
+    """Run the whole night except its reports.
+
+    Errors are collected in `Night.errors`, and a signal ends it early.
+    """
     check_names(settings.targets, settings.ops, settings.dtypes)
     shift = _Shift(settings, say)
     night, summary = shift.night, Summary(shift.night.started)
@@ -77,7 +80,10 @@ class _Shift:
         self._entries = set(corpus.entries(settings.corpus / "work"))
 
     def replay_all(self, whole_night: ExitStack) -> tuple[str, ...]:
-        """Returns the engines that started."""
+        """Start the engines, and replay the findings and the regression cases.
+
+        Return the engines that started.
+        """
         engines = self._start(whole_night)
         with ExitStack() as stack:
             # Replaying ends in time to leave fuzzing its share, even if an engine hangs.
@@ -97,11 +103,11 @@ class _Shift:
     def fuzz(self, fuzz: Callable[[Settings], Summary], specs: tuple[str, ...]) -> Summary:
         night, seconds, cpu = self.night, None, _cpu()
         if self.settings.seconds is not None:
-            # The campaign may run over by its grace, to see its last failures through.
+            # Allow for the campaign's grace period, in which it finishes triaging its last failures.
             rest = self._left() - self._pruning_seconds() - GRACE
             seconds = max(rest, self.seconds * _LEAST_FUZZING)
         summary = fuzz(dataclasses.replace(self.settings, engines=specs, seconds=seconds, every_cpu=True))
-        # The campaign counts its own time, which on a cluster is not ours.
+        # The campaign counts its own CPU time, which on a cluster is spent on other machines.
         self.cpu += _cpu() - cpu
         night.cases, night.models, night.verdicts = summary.cases, summary.models, summary.verdicts
         night.blocks, night.cpu_seconds = summary.blocks, summary.cpu_seconds
@@ -127,7 +133,9 @@ class _Shift:
                 self.say(f"Pruned the corpus of {spec}: {pruned.kept} kept, {len(pruned.removed)} removed.")
 
     def set_apart(self) -> None:
-        """Note the findings that fail nothing tonight: the baseline's, and those outside the focus."""
+        """Record the findings that do not fail the night: those that the baseline has, and those outside the
+        focus.
+        """
         night, findings = self.night, findings_of(self.store, self.night.names)
         night.aside = [
             one.finding.id for one in baseline.within_focus(findings, self.settings.ops) if one.aside

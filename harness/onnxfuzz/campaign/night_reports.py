@@ -1,4 +1,4 @@
-"""The record of a night from its start, and the reports that are written at its end."""
+"""Starts the record of a night, and writes the night's reports at its end."""
 
 import dataclasses
 import os
@@ -17,14 +17,15 @@ from onnxfuzz.triage.store import FAILING, Store, Stored, ranked
 
 
 def conclude(reports: Path, night: Night, fail_on: str, disclose: bool = False) -> list[Stored]:
-    """Record the night and write its reports. Returns the findings of its engines.
+    """Record the night, write its reports, and return the findings of its engines.
 
-    Without `disclose`, what anyone may read does not say what a memory error is.
+    Without `disclose`, the reports that may be public do not describe memory errors.
     """
     store = Store(reports)
     for name in dict.fromkeys([*night.failed, *night.passed, *night.closed]):
         store.observe(name, fails=name in night.failed, reason=night.closed.get(name, ""))
-    # `list` and the page show only `findings/`, and must not lack one from `upstream/` that fails the night.
+    # Copy a finding from `upstream/` if it fails the night, because `list` and the page show only
+    # `findings/`.
     findings = [
         store.copy_in(one) if one.state in FAILING else one for one in findings_of(store, night.names)
     ]
@@ -61,7 +62,10 @@ def _require_outputs(reports: Path) -> None:
 
 
 def begin(store: Store) -> Night:
-    """Raises `BadInput`, before any time is spent, if the night's reports would replace a user's file."""
+    """Start a night's record.
+
+    Raises `BadInput` at once if the night's reports would replace a user's file.
+    """
     _require_outputs(store.reports)
     before = {stored.finding.id: stored.state for stored in (*store.all(), *store.upstream())}
     return Night(history.timestamp(), before=before)

@@ -1,4 +1,7 @@
-"""What to generate for a provider. It takes only some operators, and a plugin does not list them."""
+"""Finds out what to generate for an execution provider.
+
+A provider takes only some operators, and a plugin does not list them.
+"""
 
 import hashlib
 import json
@@ -16,11 +19,16 @@ from onnxfuzz.generate.sweep import Strand, Sweep
 from onnxfuzz.ops.registry import OPS
 
 _TELLING = ("float32", "float16", "int32", "uint8", "bool")
-"""A provider that takes an operator in none of these, nor in its first dtype, is not asked about the rest."""
+"""If a provider takes an operator in none of these dtypes, nor in its first, the other dtypes
+are not tried.
+"""
 
 
 def offered(engine: Engine) -> Support:
-    """The engine's claims, less what it leaves to the CPU. A provider is asked once for each build."""
+    """Return the engine's claims, less what the provider leaves to the CPU.
+
+    The result is cached for each build.
+    """
     support = engine.support
     if not engine.adapter.falls_back or support.ops is None:
         return support
@@ -37,11 +45,14 @@ def offered(engine: Engine) -> Support:
 
 
 def taken_dtypes(engine: Engine, op: str) -> list[str]:
-    """The claimed dtypes in which some version of the operator, as a plain case, is not left to the CPU."""
+    """List the claimed dtypes in which the provider takes a plain case of some version of the operator."""
     sweep = Sweep(engine.support, [op])
 
     def fails(case: Case) -> bool:
-        """A model that cannot be loaded has no placement, and may well show a bug."""
+        """Whether the case fails.
+
+        A model that cannot be loaded is placed on no provider, but may well show a bug.
+        """
         outcome = engine.run(case)
         return not (isinstance(outcome, Returned) or (isinstance(outcome, Refused) and outcome.unsupported))
 
@@ -50,7 +61,8 @@ def taken_dtypes(engine: Engine, op: str) -> list[str]:
             if (swept := next(sweep.cases(strand), None)) is None:
                 continue
             case = swept.example.case
-            case = case._replace(options=case.options._replace(optimise=False))  # Or it may be folded away.
+            # Otherwise the optimiser may fold the node away.
+            case = case._replace(options=case.options._replace(optimise=False))
             places = {index for index, node in enumerate(case.graph.nodes) if node.key == op}
             placement = engine.placement(case)
             if places.isdisjoint(placement.untested) or (not placement.declined and fails(case)):

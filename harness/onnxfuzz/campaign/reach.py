@@ -19,7 +19,7 @@ from onnxfuzz.ops.registry import OPS
 KERNELS, OPTIMISERS, DIVISIONS = "kernels", "optimisers", "divisions"
 MOVABLE, TRAPPING = "divisions whose divisor we can move", "divisions that trap"
 SHARED = "shared code"
-"""In place of a name, for a division that several kernels or optimisers lead to."""
+"""The name used for a division that several kernels or optimisers lead to."""
 _WITNESSES = 4
 
 Code = dict[str, dict[str, tuple[int, int]]]
@@ -36,7 +36,10 @@ def supported(support: Support) -> dict[str, list[str]]:
 def code_reached(
     engine: Engine, cases: Iterable[Case], movable: Collection[int], traps: Collection[int]
 ) -> Code:
-    """Ask last: `cases` are run again to see which optimisers they fire, and that reaches code of its own."""
+    """Return the named code that was reached.
+
+    Call this last: it runs `cases` again to see which optimisers they fire, and that reaches further code.
+    """
     coverage = engine.coverage
     if coverage is None:
         return {}
@@ -62,7 +65,7 @@ def code_reached(
 
 
 def witnesses(coverage: Coverage | None, firsts: Iterable[tuple[Path, Array]]) -> list[Case]:
-    """For each optimiser, the few entries that were first to reach the most of it: those that made it fire.
+    """Pick the entries most likely to fire each optimiser: those that first reached most of its blocks.
 
     `firsts` are corpus entries, each with the blocks that it was first to reach.
     """

@@ -25,7 +25,10 @@ class Replay:
         self.executor = Executor(self.engine, self.tally)
 
     def run(self, paths: Sequence[Path]) -> Iterator[tuple[Path, Executed]]:
-        """Each entry, and what came of it. Those for the Arm emulator are left out, having no coverage."""
+        """Run each entry, and yield it with its result.
+
+        Entries for the Arm emulator are skipped, as it has no coverage.
+        """
         for path, case in corpus.read(paths, self.problems):
             if emulated(case.options.cpu):
                 continue

@@ -32,7 +32,10 @@ _FAILS, _PASSES, _NOT_RUN, _FAILS_DIFFERENTLY = "fails", "passes", "not run", "f
 
 
 class Revisit:
-    """Writes what it sees into `night`. The states change only when the night is concluded."""
+    """Replays findings and records the results in `night`.
+
+    Their states change only when the night is concluded.
+    """
 
     def __init__(
         self, store: Store, night: Night, baselines: Sequence[Baseline], must_stop: Callable[[], bool]
@@ -45,7 +48,7 @@ class Revisit:
 
     def findings(self, engines: Sequence[Engine]) -> None:
         findings = findings_of(self.store, self.night.names)
-        # If time runs short, those that decide how the night ends have had theirs.
+        # The findings that decide the night's exit code go first, in case the time runs out.
         findings.sort(key=lambda one: (one.state not in (*FAILING, *CLOSED), one.finding.kind == "hang"))
         with suppress(OutOfTime):
             while findings and not self._must_stop():
@@ -62,7 +65,10 @@ class Revisit:
             self.night.regressions += [self._replay_regression(engine, loaded, folder) for engine in engines]
 
     def _revisit(self, stored: Stored, engines: Sequence[Engine]) -> None:
-        """A finding is fixed or closed only if that holds on each of tonight's builds of its engine."""
+        """Replay one finding.
+
+        It is fixed or closed only if that holds on each of tonight's builds of its engine.
+        """
         name = stored.finding.id
         outcomes = {self._outcome(one, stored) for one in engines if one.name == stored.finding.engine}
         if _FAILS in outcomes:
@@ -75,23 +81,27 @@ class Revisit:
             self.night.passed.append(name)
 
     def _outcome(self, engine: Engine, stored: Stored) -> str:
-        """One of the four constants above, or else the verdict "unchecked" or "unsupported"."""
+        """Replay a finding on one engine.
+
+        Return one of the four constants above, "unchecked" or "unsupported".
+        """
         finding, loaded = stored.finding, failing_case(stored)
         if emulated(finding.cpu) and finding.cpu not in engine.cpus:
-            return _NOT_RUN  # A night sets up no emulator that it was not asked for.
+            return _NOT_RUN  # A night installs the emulator only if `--cpu` asks for it.
         verdict, runs = replay_counted(engine, stored)
         if verdict.is_finding and family(verdict.symptom) == family(finding.symptom):
             if runs > 1 and not finding.flaky and not finding.memory_error:
                 self.store.record_flaky(finding.id, runs)
             return _FAILS
         if verdict.is_finding:
-            # The other failure may only hide this one. A known finding therefore keeps its state, and is
-            # no regression when it shows again.
+            # The other failure may only be hiding this one. So a known finding keeps its state, and does
+            # not count as regressed when it shows again.
             others = self._investigate(engine, loaded)
             return _FAILS_DIFFERENTLY if others and stored.state in (*FAILING, "closed") else _NOT_RUN
         if finding.asan > engine.asan or (finding.cpu and finding.cpu not in engine.cpus):
             return _NOT_RUN
-        # If the variant comes down to this finding, the finding takes that case and has failed tonight.
+        # If a variant still fails with this finding's cause, it becomes the finding's case, and counts as a
+        # failure tonight.
         variant = None if stored.state in CLOSED else still_failing_variant(engine, stored)
         if variant is not None and self._investigate(engine, variant) is None:
             return _NOT_RUN
@@ -131,7 +141,7 @@ class Revisit:
             )
         pipeline, found = self._pipelines[engine.spec], []
         for evidence in Door(pipeline, loaded, stop).evidence():
-            # Half minimised, a known cause could go unrecognised and fail the night.
+            # A partly minimised case may hide that its cause is known, and would then wrongly fail the night.
             if not evidence.finding.minimal and self._must_stop():
                 self.night.notes.append(f"{loaded.label} fails, and there was no time to find out why.")
                 return None

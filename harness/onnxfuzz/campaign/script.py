@@ -42,7 +42,11 @@ _FLAGS = [
     "-rss_limit_mb=0",
     "-reduce_inputs=0",
 ]
-"""The worker has limits of its own, and a smaller case does not reach the same one-shot blocks again."""
+"""libFuzzer's limits are off because the worker has its own.
+
+It must not reduce inputs either, because a breakpoint fires only once, so a smaller case would seem to reach
+less.
+"""
 
 
 class Found(Exception):
@@ -92,15 +96,18 @@ class _Callbacks:
         self._faults = Faults(self._tally)
         self._novelty: Novelty | None = None
         self._feeds: Iterator[Case] = iter(())
-        """The further feeds of the model that is loaded."""
+        """The remaining feeds of the model that is loaded."""
         self._latest: dict[bytes, Case] = {}
-        """The last mutant. Decoded anew, it would be another graph, which the engine would load again."""
+        """The last mutant, by its bytes.
+
+        Decoding it again would make a new graph, which the engine would have to load.
+        """
         self._told: set[str] = set()
         if engine.coverage_note:
             self._tally.note(f"{engine.spec} has no native coverage: {engine.coverage_note}")
 
     def mutate(self, data: bytes, other: bytes, max_size: int) -> bytes:
-        """Never raises and never returns too much: either would hang libFuzzer."""
+        """Return a mutant. It must not raise or exceed `max_size`, because either would hang libFuzzer."""
         try:
             with self._faults:
                 case = next(self._feeds, None) or self._new_model(data, other)
@@ -158,7 +165,7 @@ class _Callbacks:
         return case if case.graph.nodes else None
 
     def _seeded(self, data: bytes) -> Case | None:
-        """Bytes that are no case seed a fresh one."""
+        """Generate a fresh case, using bytes that are not a stored case as the random seed."""
         if not data:
             return None
         rng = self._source.rng
@@ -181,6 +188,6 @@ def _say(text: str) -> None:
 
 
 def _fail(error: Exception) -> NoReturn:
-    """Without libFuzzer's exit hooks, which would call this a crash of the target."""
+    """Exit without running libFuzzer's exit hooks, which would report a crash of the target."""
     _say(str(error))
     os._exit(2)

@@ -12,7 +12,7 @@ from onnxfuzz.report.history import Point, Run
 @dataclass(frozen=True)
 class Settings:
     targets: tuple[str, ...] = ()
-    """Empty means the default ones, less those that an engine has nothing for."""
+    """Empty means the default targets, except those for which an engine supports nothing."""
     engines: tuple[str, ...] = ("onnxruntime",)
     seconds: float | None = 60
     runs: int | None = None
@@ -33,15 +33,15 @@ class Settings:
     cpus: tuple[str, ...] = ()
     """The instruction sets to fuzz each engine under. Empty for the machine's own."""
     every_cpu: bool = False
-    """Without `cpus`, rotate through all that the machine has."""
+    """Whether to rotate through all the machine's instruction sets when `cpus` is empty."""
     asan: bool = False
     native_coverage: bool = True
     seeds: bool = True
     """Whether to start from the seeds that ship with the package."""
     guided: bool = True
-    """False generates every case afresh, and only measures coverage."""
+    """If False, every case is generated afresh, and coverage is only measured."""
     triage: bool = True
-    """False only counts failures, so that a benchmark measures the fuzzing alone."""
+    """If False, failures are only counted, so that a benchmark can measure the fuzzing alone."""
     stop_at_first: bool = False
     """End at the first new or regressed finding."""
     sample: str = ""
@@ -61,26 +61,26 @@ class Tally:
     faults: int = 0
     """The cases on which onnxfuzz itself failed."""
     dropped: int = 0
-    """The failures of no known cause that found the queue full, and were never looked into."""
+    """The failures of no known cause that were dropped without triage, because the queue was full."""
     blocks: int = 0
     features: int = 0
     notes: list[str] = field(default_factory=list)
 
     def note(self, note: str, most: int = 100) -> None:
-        """Have the user told once, unless there are `most` notes already."""
+        """Add a note for the user, unless it is there already or there are `most` notes."""
         if note not in self.notes and len(self.notes) < most:
             self.notes.append(note)
 
 
 @dataclass
 class Summary(Run):
-    """A campaign so far. What it adds to `Run` is not stored."""
+    """The state of a campaign so far. The fields that it adds to `Run` are not stored."""
 
     kept: int = 0
     faults: int = 0
     dropped: int = 0
     waiting: int = 0
-    """The failures that are queued and have not been looked into yet."""
+    """The number of failures that are queued for triage."""
     notes: list[str] = field(default_factory=list)
     """What the user should be told once."""
     interrupted: bool = False
@@ -95,5 +95,5 @@ class Summary(Run):
 
     @property
     def tested(self) -> int:
-        """The cases that an engine really took on."""
+        """The number of cases that an engine really tested."""
         return self.cases - self.verdicts.get("unsupported", 0) - self.verdicts.get("rejected", 0)

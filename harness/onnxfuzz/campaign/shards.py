@@ -1,4 +1,4 @@
-"""Folding together the nights of shards that began from the same corpus and reports."""
+"""Merges the nights of shards that started from the same corpus and reports."""
 
 import os
 from collections import Counter
@@ -18,9 +18,9 @@ from onnxfuzz.triage.store import Store
 
 
 def merge_shards(folder: Path, corpus_folder: Path, reports: Path) -> Night:
-    """Each folder within `folder` holds a shard's corpus and reports, under the same names as ours.
+    """Merge the shards in `folder`. Each subfolder holds one shard's corpus and reports, named like ours.
 
-    If it holds all the shards of the latest night, that night is merged again, and so has the same result.
+    If these are all the shards of the latest night, that night is merged again, with the same result.
     """
     store = Store(reports)
     night = begin(store)
@@ -55,7 +55,8 @@ def merge_shards(folder: Path, corpus_folder: Path, reports: Path) -> Night:
             night.errors.append(f"{shard}: {error}")
         for problem in problems.values():
             (night.errors if isinstance(problem, NewerFormat) else night.notes).append(str(problem))
-    # Every shard prunes in the same order, smallest first, so no two drop entries in each other's favour.
+    # Every shard prunes in the same order, smallest first, so two shards never each drop what the other
+    # relied on.
     for path in corpus.entries(corpus_folder / "work"):
         if str(path.relative_to(corpus_folder)) in pruned:
             delete_ours(path)
@@ -66,9 +67,9 @@ def merge_shards(folder: Path, corpus_folder: Path, reports: Path) -> Night:
 
 
 def _fold(night: Night, store: Store) -> None:
-    """Two shards may have stored one cause under two ids.
+    """Merge findings that two shards stored under different ids for one cause.
 
-    A finding that fails the night is never folded into one that is inherited or outside the focus.
+    A finding that fails the night is never merged into one that is inherited or outside the focus.
     """
     peers: dict[tuple[bool, bool], list[str]] = {}
     for name in store.names() - night.before.keys() if len(night.shards) > 1 else ():
@@ -96,9 +97,9 @@ def _rename(night: Night, ids: dict[str, str]) -> None:
 def take_results(
     reports: Path, cases: Path, store: Store, into: Path, problems: dict[Path, BadInput]
 ) -> dict[str, str]:
-    """Copy the findings, records and corpus entries of another of our own runs. Nothing comes in twice.
+    """Copy the findings, records and corpus entries of another of our own runs, without duplicates.
 
-    Returns the new id of each finding whose id another cause has here.
+    Returns the new id of each finding whose id was already taken by another cause.
     """
     theirs = Store(reports)
     moved = take_findings(store, theirs)
@@ -130,7 +131,7 @@ def _add(night: Night, shard: Night) -> None:
     night.blocks = dict(Counter(night.blocks) | Counter(shard.blocks))
     for name in ("names", "failed", "passed", "notes", "errors", "inherited", "mended"):
         setattr(night, name, list(dict.fromkeys(getattr(night, name) + getattr(shard, name))))
-    # Where shards disagree about a regression case, a failure counts, and then any verdict.
+    # Where shards disagree about a regression case, prefer a failure, and then any verdict over none.
     replays = sorted(
         night.regressions + shard.regressions, key=lambda one: (bool(one.causes), bool(one.verdict))
     )

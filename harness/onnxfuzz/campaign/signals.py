@@ -1,4 +1,4 @@
-"""SIGINT and SIGTERM, which mean the same to a campaign."""
+"""Handling of SIGINT and SIGTERM, which both stop a campaign."""
 
 import signal
 import threading
@@ -10,7 +10,10 @@ STOPPING = (signal.SIGINT, signal.SIGTERM)
 
 @contextmanager
 def on_signals(handler: Callable[..., object] | signal.Handlers) -> Iterator[None]:
-    """Only the main thread gets signals, so elsewhere, as in a round on a cluster, this does nothing."""
+    """Install `handler` for the block.
+
+    This does nothing outside the main thread, as in a round on a cluster.
+    """
     numbers = STOPPING if threading.current_thread() is threading.main_thread() else ()
     previous = {number: signal.signal(number, handler) for number in numbers}
     try:

@@ -1,8 +1,9 @@
-"""Working out which input gives an instruction the operands that it has not had yet.
+"""Solves for inputs that give a division or a comparison operands that it has not had yet.
 
 A case is run with a watch on the divisions and undecided comparisons of the blocks that it was first to
-reach, and again with each of its integers changed a little. Where an operand moves, it is taken to be linear
-in that integer, and the line is solved: for a divisor of 0, for MIN / -1, or for equal sides of a comparison.
+reach. It is then run again with each of its integers changed a little. If an operand moves, it is assumed to
+be linear in that integer, and the line is solved for a divisor of 0, for MIN / -1, or for equal sides of a
+comparison.
 """
 
 from collections import Counter, deque
@@ -29,17 +30,23 @@ _BLOCKS = 400
 _PROBES = 10
 """The most integers of one case that are tried."""
 _ATTEMPTS = 3
-"""How often one site is solved for one goal. The case may turn out too large, or be refused before it."""
+"""How often one site is solved for one goal.
+
+A solution may be too large, or be refused before it reaches the site.
+"""
 _ADDRESS = 1 << 40
-"""An operand of a comparison that is larger is an address or a hash, which differs from run to run."""
+"""A larger operand of a comparison is taken for an address or a hash, which differs from run to run."""
 
 Changes = Mapping[Integer, int]
 _Hit = tuple[int, int]
-"""A site, and how often the run had been there before."""
+"""A site, and how many times the run had reached it before."""
 
 
 class _Line(NamedTuple):
-    """A quantity that is `start` in the case, and moves by `rise` when the integer does by `run`."""
+    """A linear quantity.
+
+    It is `start` in the case, and changes by `rise` when the integer changes by `run`.
+    """
 
     integer: Integer
     start: int
@@ -73,9 +80,10 @@ class Solver:
     def __init__(self, source: Source, engine: Engine) -> None:
         self._source, self._engine = source, engine
         self.movable: set[int] = set()
-        """The division sites whose divisor follows some integer."""
+        """The division sites whose divisor depends on some integer of the case."""
         self._attempts: Counter[tuple[int, int]] = Counter()
-        # Each case with a new division is studied. Of the others, the latest are: they go deepest.
+        # Every case with a new division is studied. Of the others, the latest go first, since they reach
+        # deepest.
         self._dividing: deque[tuple[Path, Array]] = deque()
         self._comparing: deque[tuple[Path, Array]] = deque(maxlen=_WAITING)
         self._probes: list[tuple[Study, Integer]] = []
@@ -86,7 +94,7 @@ class Solver:
         return bool(self._solutions or self._probes or self._dividing or self._comparing)
 
     def add(self, entry: Path, blocks: Array, comparisons: bool = True) -> None:
-        """Take on a corpus entry that was the first to reach these blocks."""
+        """Queue a corpus entry that was the first to reach these blocks."""
         divisions = blocks[self._divides[blocks]]
         if len(divisions):
             self._dividing.append((entry, divisions))
@@ -101,7 +109,8 @@ class Solver:
             self._study(*(self._dividing.popleft() if self._dividing else self._comparing.pop()))
             return None, None
         study, integer = self._probes.pop()
-        # A valid case gets furthest. Doubling keeps a size divisible.
+        # Look for a change that keeps the case valid, so that it runs far enough. Doubling keeps a size
+        # divisible.
         for step in dict.fromkeys((1, integer.value or 1, -1)):
             proposal = mutate.changed(self._source, study.case, {integer: integer.value + step})
             if proposal and proposal.expected and not proposal.expected.invalid:
@@ -109,7 +118,7 @@ class Solver:
         return None, None
 
     def run(self, case: Case, probe: WatchedCase) -> Batch:
-        """Run a probe under a watch, and solve each line that it shows."""
+        """Run a probe with its watch, and solve for each operand that moved."""
         study, integer, step = probe
         batch = self._engine.watch(case, study.blocks)
         found: list[Changes] = []
@@ -133,7 +142,7 @@ class Solver:
 
     @cached_property
     def _divides(self) -> Array:
-        """Per block, whether it is a division."""
+        """For each block, whether it is a division."""
         coverage = self._engine.coverage
         divides = np.zeros(coverage.total if coverage else 0, bool)
         divides[coverage.divisions() if coverage else []] = True

@@ -1,4 +1,4 @@
-"""What a case costs. Wall time would mostly measure how busy the machine is."""
+"""Measures what a case costs in CPU time. Wall time would mostly measure how busy the machine is."""
 
 import time
 
@@ -16,7 +16,7 @@ class Stopwatch:
         self._own, self._worker, self._theirs = time.process_time(), 0, 0.0
 
     def lap(self, ran: bool = True) -> float:
-        """The seconds since the last lap. Without `ran`, the engine was not used."""
+        """Return the CPU seconds since the last lap. `ran` says whether the engine was used."""
         before, self._own = self._own, time.process_time()
         return self._own - before + (self._worker_lap() if ran else 0)
 

@@ -15,15 +15,18 @@ from onnxfuzz.oracle.verdict import Verdict
 REFUSED = ("unsupported", "error", "rejected")
 """The verdicts on a case that the engine answered with an error."""
 _REFUSALS = {True: 8, False: 1}
-"""By whether the engine claims a strand: how many first cases it must refuse for the rest to be left."""
+"""A strand is dropped once the engine has refused this many of its first cases, by whether the engine claims
+it.
+"""
 
 
 def verdicts(
     engine: Engine, sweep: Sweep, faults: Faults | None = None
 ) -> Iterator[tuple[SweepCase, Verdict]]:
-    """The judge's verdict on each case. A strand that the engine only ever refuses is dropped early.
+    """Run the sweep, and yield the judge's verdict on each case.
 
-    With `faults`, a bug of our own in judging one case is counted there, and the sweep goes on.
+    A strand that the engine only ever refuses is dropped early. With `faults`, a bug of our own in judging
+    one case is counted there, and the sweep goes on.
     """
     refusals: Counter[Strand] = Counter()
     taken: set[Strand] = set()

@@ -30,7 +30,7 @@ TARGETS = {
 
 
 def operator_keys(names: Sequence[str]) -> list[str]:
-    """What `--op` means by each name: the standard operator, or else that of any domain."""
+    """Resolve the names given to `--op`. Each means the standard operator, or else one of any domain."""
     return [
         key
         for name in names
@@ -57,7 +57,9 @@ def source_for(
     dtypes: Sequence[str] = (),
     regions: Sequence[bytes] = (),
 ) -> Source | None:
-    """None when the engine, `ops`, `dtypes` and `regions` leave the target nothing to generate."""
+    """Return the target's generator, or None if the engine, `ops`, `dtypes` and `regions` leave nothing to
+    generate.
+    """
     check_names([target], ops, dtypes)
     names, max_nodes = TARGETS[target]
     if target == "div":
