@@ -28,6 +28,7 @@ lint: .venv/.installed-dev
 bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/throughput.py
 	$(BIN)/python benchmarks/discovery.py
+	$(BIN)/python benchmarks/published_reach.py
 	$(BIN)/python benchmarks/coverage_cost.py
 	$(BIN)/python benchmarks/guidance.py
 	$(BIN)/python benchmarks/jobs.py
