@@ -13,7 +13,7 @@ from onnxfuzz.cli.run import summary_json, summary_text
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.generate.feeds import Feeds
 from onnxfuzz.report import nightly
-from support.examples import div, lstm, lstm_tensors
+from support.examples import div, example, lstm, lstm_tensors
 from support.paths import SUPPORT
 
 
@@ -26,8 +26,8 @@ def engine():
             yield started
 
 
-def add(queue, example):
-    (failure,) = Executor(queue.engine, Tally()).execute(example.case).failures
+def add(queue, made):
+    (failure,) = Executor(queue.engine, Tally()).execute(made.case).failures
     queue.add(*failure)
 
 
@@ -36,7 +36,7 @@ def test_the_feeds_after_a_failing_one_are_judged(engine):
     feeds = Feeds(div([-7], [2], np.int32).case, 3, stacks, None, frozenset(), {})
     executor = Executor(engine, Tally())
     result = executor.judge(feeds, executor.run(feeds))
-    assert [example.case.feeds[0].item() for example, _ in result.failures] == [-7, -9]
+    assert [one.case.feeds[0].item() for one, _ in result.failures] == [-7, -9]
     assert executor.tally.verdicts == {"mismatch": 2, "ok": 1}
 
 
@@ -90,3 +90,12 @@ def test_dropped_failures_are_reported(tmp_path, monkeypatch):
     for count in (0, 7):
         text = nightly.summary(nightly.Night(summary.started, dropped=count), [], [], "low")
         assert ("were not looked into: 7." in text, "queue" in text) == (bool(count), bool(count))
+
+
+def test_a_small_failure_is_looked_into_before_a_large_one(engine, tmp_path):
+    queue = FailureQueue(engine, tmp_path, Tally(), tuple)
+    nodes = [("Div", ("a", "b"), ("c",)), ("Div", ("c", "one"), ("d",))]
+    add(queue, example(nodes, {"a": np.int32([7]), "b": np.int32([0]), "one": np.int32([1])}))
+    add(queue, div([-7], [2], np.int32))
+    queue.work(None, lambda: False)
+    assert [one.finding.symptom for one in queue.fresh] == ["wrong value", "SIGFPE"]

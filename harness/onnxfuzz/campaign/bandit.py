@@ -31,7 +31,7 @@ class Arm(Generic[T]):
 class Bandit(Generic[T]):
     def __init__(self, rng: Random, least: float = 0) -> None:
         """`least` is the share of the choices that are made evenly, whatever the records."""
-        self._rng, self._least = rng, least
+        self._rng, self.least = rng, least
         self.arms: list[Arm[T]] = []
         self._weights: list[float] = []
         self._sums: list[float] = []
@@ -54,7 +54,7 @@ class Bandit(Generic[T]):
 
     def choose(self) -> Arm[T]:
         random = self._rng.random
-        if random() < self._least:
+        if random() < self.least:
             return self.arms[int(random() * len(self.arms))]
         sums = self._sums = self._sums or list(accumulate(self._weights))
         return self.arms[bisect(sums, random() * sums[-1], hi=len(sums) - 1)]

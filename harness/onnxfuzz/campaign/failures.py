@@ -34,6 +34,8 @@ _RECHECK_SHARE = 0.03
 _RECHECKS = 8
 _RECHECK_SECONDS = 0.5
 _ONE_FAILURE = 60.0
+_FIXED_COST = 8
+"""Confirming and storing a failure take about as long as minimising this many nodes."""
 
 
 class _Failure(NamedTuple):
@@ -46,6 +48,11 @@ class _Failure(NamedTuple):
     def likeness(self) -> tuple[str, str, frozenset[str]]:
         """Failures that agree in this are likely to have one cause."""
         return self.verdict.kind, self.verdict.symptom, frozenset(self.example.case.graph.ops)
+
+    @property
+    def nodes(self) -> int:
+        """The time that minimising takes grows faster than this number."""
+        return sum(1 for _ in self.example.case.graph.all_nodes())
 
 
 class FailureQueue:
@@ -67,7 +74,9 @@ class FailureQueue:
         """Whether the deadline has left a case on disk for the next campaign."""
         self._tally = tally
         self._folder = reports / "pending" / corpus.slug(engine.name)
-        self._waiting: deque[_Failure] = deque()
+        self._waiting: list[_Failure] = []
+        self._examined: Counter[tuple[str, str, frozenset[str]]] = Counter()
+        """How many failures of each likeness have been looked into."""
         self._rechecks: deque[_Failure] = deque(maxlen=_RECHECKS)
         self._hits: Counter[str] = Counter()
         self._spent = self._rechecked = 0.0
@@ -111,14 +120,14 @@ class FailureQueue:
             self.postpone(example.case)
             return
         failure = rest._replace(file=self._save(rest.example.case), urgent=urgent)
-        (self._waiting.appendleft if urgent else self._waiting.append)(failure)
+        self._waiting.append(failure)
         if len(self._waiting) > _WAITING:
             self._drop_one()
 
     def _drop_one(self) -> None:
-        """Drop the last of the commonest kind, so that a flood of one failure leaves room for any other."""
+        """Drop the largest of the commonest kind, so that a flood of one failure leaves room for others."""
         alike = Counter(one.likeness for one in self._waiting)
-        ranks = [(not one.urgent, alike[one.likeness], at) for at, one in enumerate(self._waiting)]
+        ranks = [(not one.urgent, alike[one.likeness], one.nodes, at) for at, one in enumerate(self._waiting)]
         file = self._waiting[at := max(ranks)[-1]].file
         del self._waiting[at]
         if file is not None and all(one.file != file for one in self._waiting):
@@ -136,10 +145,12 @@ class FailureQueue:
     def work(self, fuzzed: float | None, stop: Callable[[], bool]) -> None:
         """Look into failures as far as the seconds spent fuzzing allow; into all that wait, if None."""
         while self._waiting and (
-            self._waiting[0].verdict.kind == "hang"
+            any(one.verdict.kind == "hang" for one in self._waiting)
             or (not stop() and (fuzzed is None or self._spent * (1 - _SHARE) <= (fuzzed + 2) * _SHARE))
         ):
-            started, failure = time.monotonic(), self._waiting.popleft()
+            self._waiting.sort(key=self._rank)
+            started, failure = time.monotonic(), self._waiting.pop(0)
+            self._examined[failure.likeness] += 1
             try:
                 rest = self._unexplained(failure)
                 done = rest is None or self._investigate(rest, stop)
@@ -147,7 +158,7 @@ class FailureQueue:
                 self.postponed = True  # Its file stays.
                 return
             if not done:
-                self._waiting.appendleft(failure)
+                self._waiting.insert(0, failure)
             elif failure.file is not None:
                 delete_ours(failure.file)
             self._spent += time.monotonic() - started
@@ -160,6 +171,11 @@ class FailureQueue:
             self._rechecks = deque((one for one in self._rechecks if one is not failure), _RECHECKS)
             self._investigate(failure, lambda: stop() or time.monotonic() > started + 2 * spare)
             self._rechecked += time.monotonic() - started
+
+    def _rank(self, failure: _Failure) -> tuple[bool, bool, int]:
+        """After the urgent failures come those that are cheap to minimise and unlike the ones examined."""
+        cost = (failure.nodes + _FIXED_COST) * (1 + self._examined[failure.likeness])
+        return failure.verdict.kind != "hang", not failure.urgent, cost
 
     def _unexplained(self, failure: _Failure) -> _Failure | None:
         """What is left of a failure without the causes that are known."""

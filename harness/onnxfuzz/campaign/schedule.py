@@ -3,11 +3,12 @@
 Each choice is a bandit's: the strategy; for an aimed graph, its operator or template and then its dtype; for
 a mutant, its parent. A case's result is credited to every choice that led to it.
 
-The opening of the sweep and the departures have fixed shares instead. They find bugs in code that has been
-reached already, so coverage does not measure their worth.
+The opening of the sweep, the departures and the templates have fixed shares instead. They find bugs in code
+that has been reached already, so coverage does not measure their worth.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice, repeat
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -29,8 +30,8 @@ _PROMISE = 8
 """More than most cases gain, so that everything is tried before anything is tried often."""
 _BURST = 4
 """A strategy makes this many cases in a row, so that a parent is not read and decoded for only one."""
-_OPENING, _DEPARTURES = 6, 2
-"""How many cases of the sweep's opening, and how many departures, come before each burst."""
+_OPENING, _DEPARTURES, _TEMPLATES = 12, 4, 2
+"""How many cases of each fixed share come before each burst."""
 
 
 class Choice(NamedTuple):
@@ -47,25 +48,32 @@ class Schedule:
         self._strategies.add(self._fresh)
         self._parents = Bandit[Path](source.rng, least=0.1)
         free = guided and not source.regions  # Aims and the solver choose operators and attributes.
-        self._aims = self._bandit(aims.aims(source) if free and source.max_nodes > 1 else ())
+        targets = aims.aims(source) if free and source.max_nodes > 1 else []
+        self._operators: Bandit[Aim] = self._bandit(
+            (aim for aim in targets if isinstance(aim, str)), least=0.05
+        )
+        self._templates: Bandit[Aim] = self._bandit(
+            (aim for aim in targets if not isinstance(aim, str)), least=0.4
+        )
         self._forms: dict[Aim, tuple[Bandit[DType], Bandit[Style]]] = {}
         if guided:
             self._strategies.add(self._mutants)
         if free:
             self._strategies.add(self._solved)
-        if self._aims.arms:
-            self._strategies.add(self._aimed)
+        if self._operators.arms:
+            self._strategies.add(partial(self._aimed, self._operators))
         self._opening = SweepOrder(source, sweep_order.opening(source) if free and opening else ())
         self._rest = SweepOrder(source, sweep_order.shuffled(source))
         if free:
             self._strategies.add(self._swept)
-        self._departures = Departures(source, [arm.option for arm in self._aims.arms])
+        self._departures = Departures(source, targets)
 
     def __iter__(self) -> Iterator[Choice]:
         unranked = (Bandit[None](self._source.rng).add(None),)
         while True:
             for listed, count in ((self._opening, _OPENING), (self._departures, _DEPARTURES)):
                 yield from (_choice(unranked, listed.next) for _ in range(count) if listed.has_work)
+            yield from islice(self._aimed(self._templates), _TEMPLATES)
             strategy = self._strategies.choose()
             for credit, make in islice(strategy.option(), _BURST):
                 yield Choice((strategy, *credit), make)
@@ -76,20 +84,24 @@ class Schedule:
     def _fresh(self) -> Iterator[Choice]:
         return repeat(_choice((), mutate.fresh, self._source))
 
-    def _aimed(self) -> Iterator[Choice]:
-        while True:
-            arm = self._aims.choose()
+    def _aimed(self, targets: Bandit[Aim]) -> Iterator[Choice]:
+        while targets.arms:
+            arm = targets.choose()
             aim = arm.option
             if aim not in self._forms:
-                self._forms[aim] = self._bandit(aims.dtypes(self._source, aim)), self._bandit(Style)
+                least = targets.least
+                self._forms[aim] = (
+                    self._bandit(aims.dtypes(self._source, aim), least),
+                    self._bandit(Style, least),
+                )
             dtypes, styles = self._forms[aim]
             style = styles.choose()
             chosen = dtypes.several(aims.copies(aim, style.option))
             options = [dtype.option for dtype in chosen]
             yield _choice((arm, style, *chosen), mutate.aimed, self._source, aim, options, style.option)
 
-    def _bandit(self, options: Iterable[T]) -> Bandit[T]:
-        bandit = Bandit[T](self._source.rng, least=0.05)
+    def _bandit(self, options: Iterable[T], least: float) -> Bandit[T]:
+        bandit = Bandit[T](self._source.rng, least)
         for option in options:
             bandit.add(option, _PROMISE)
         return bandit

@@ -25,7 +25,7 @@ Edit = Callable[[Editor], object]
 
 _DRAWS = 3
 """An operator's use is the one with the most operands among this many."""
-_MOST_OF_OPERATOR, _MOST_OF_TEMPLATE = 24, 12
+_MOST_OF_OPERATOR, _MOST_OF_TEMPLATE = 24, 6
 """How many departures one use gets. A template has many forms, so it is drawn anew sooner."""
 
 
