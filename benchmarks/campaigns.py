@@ -20,7 +20,10 @@ _NO_WALL_LIMIT = 1e6
 
 @contextmanager
 def scratch(settings: Settings, published: bool = False) -> Iterator[Settings]:
-    """The settings with an empty corpus and no seeds. The `published` bugs spare it their triage."""
+    """Yield the settings with an empty corpus and no seeds.
+
+    With `published`, published bugs count as known.
+    """
     with tempfile.TemporaryDirectory() as folder:
         if published:
             write_atomic(Path(folder, "reports", "known.toml"), WITH_CATALOGUE)

@@ -1,7 +1,8 @@
 """Every way of departing in one respect from a valid use of an operator or a template.
 
-Kernels and optimisers are written for the usual form, and many of their bugs lie one step from it: an operand
-that is empty, a result that is an output too. Random edits take a given step rarely, so the steps are listed.
+Kernels and optimisers are written for the usual form, and many of their bugs lie one step from it, such as an
+empty operand or a result that is also an output. Random edits rarely take a given step, so the steps are
+listed.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -24,13 +25,16 @@ from onnxfuzz.ops.schema import signature
 Edit = Callable[[Editor], object]
 
 _DRAWS = 3
-"""An operator's use is the one with the most operands among this many."""
+"""An operator is drawn this many times, and the use with the most operands is kept."""
 _MOST_OF_OPERATOR, _MOST_OF_TEMPLATE = 24, 6
 """How many departures one use gets. A template has many forms, so it is drawn anew sooner."""
 
 
 class Departures:
-    """Takes operators and templates by turns. Each gives a valid use, and then its departures."""
+    """Alternates between operators and templates.
+
+    For each it proposes a valid use, and then its departures.
+    """
 
     def __init__(self, source: Source, targets: Sequence[Aim]) -> None:
         self._source = source
@@ -72,7 +76,7 @@ def departed(case: Case, edit: Edit, *, may_be_invalid: bool) -> Example | None:
     edit(editor)
     example = editor.seal()
     if example.expected.invalid and may_be_invalid:
-        # Declared sizes let the loader refuse the model. Without them it is up to the kernel.
+        # The loader could refuse declared sizes, so make them symbolic to reach the kernel.
         editor.fed.update(editor.tensors)
         editor.symbolic = {name: tuple(range(x.ndim)) for name, x in editor.tensors.items()}
         example = editor.seal(example.expected)
@@ -81,7 +85,7 @@ def departed(case: Case, edit: Edit, *, may_be_invalid: bool) -> Example | None:
 
 
 def of_operator(source: Source, case: Case) -> Iterator[Edit]:
-    """Operands that are empty, of another rank or left out; unnamed outputs; attributes of 0 or -1."""
+    """Yield edits that empty, reshape or omit an operand, omit an output, or set an attribute to 0 or -1."""
     yield from _emptied(case)
     for name, x in case.tensors().items():
         if x.dtype in NAMES and x.size:
@@ -96,7 +100,9 @@ def of_operator(source: Source, case: Case) -> Iterator[Edit]:
 
 
 def of_template(source: Source, case: Case) -> Iterator[Edit]:
-    """What a rewrite must check before it fires: who else reads a result, and what each operand is."""
+    """Yield edits of what a rewrite must check before it fires: who reads a result, and what each
+    operand is.
+    """
     graph, tensors = case.graph, case.tensors()
     outputs, fixed = {port.name for port in graph.outputs}, steering(graph.nodes)
     yield from _emptied(case)
@@ -117,7 +123,7 @@ def of_template(source: Source, case: Case) -> Iterator[Edit]:
 
 
 def _emptied(case: Case) -> Iterator[Edit]:
-    """Each size becomes 0 wherever the data has it, so that the operands mostly still agree."""
+    """Yield edits that set one size to 0 in all the data that has it, so the operands mostly still agree."""
     fixed = steering(case.graph.nodes)
     shapes = {name: x.shape for name, x in case.tensors().items() if x.dtype in NAMES and name not in fixed}
     for size in sorted({size for shape in shapes.values() for size in shape if size}):

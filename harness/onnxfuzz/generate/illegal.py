@@ -17,7 +17,7 @@ from onnxfuzz.ops.schema import signature
 
 _ATTEMPTS = 12
 _POSITIONS = frozenset({"axis", "axes", "perm", "indices", "sequence_lens", "batch_axis", "time_axis"})
-"""Numbers that point into a tensor. Only they may be huge: a size could make a runtime allocate it."""
+"""The names of numbers that index into a tensor. Only these may be huge, as a runtime may allocate a size."""
 _FAR = (1000, -1000, 2**31 - 1, -(2**31))
 _PER_AXIS = ("strides", "dilations")
 """Attributes that hold a 1 for each spatial axis unless they are given."""
@@ -25,15 +25,15 @@ _PER_AXIS = ("strides", "dilations")
 
 class Change(NamedTuple):
     node: Node
-    """With its new attributes."""
+    """The node with its new attributes."""
     operands: Mapping[int, Array] = MappingProxyType({})
-    """New ones, by position."""
+    """The new operands, by position."""
     zero: bool = False
-    """It brings in a zero, which is worth trying even where it is legal."""
+    """Whether the change introduces a zero, which is worth trying even where it is legal."""
 
 
 def break_one(source: Source, example: Example) -> Example | None:
-    """`example` with one thing wrong, or None if it is not known to be valid or no change was of note."""
+    """Return `example` with one thing wrong, or None if it is not known to be valid or no change mattered."""
     rng, nodes = source.rng, example.case.graph.nodes
     positions = [position for position, node in enumerate(nodes) if node.key in OPS]
     for _ in range(_ATTEMPTS if positions and example.expected.outputs is not None else 0):
@@ -63,20 +63,20 @@ def _reading(node: Node, names: Mapping[int, str]) -> Node:
 
 def _changed(rng: Random, example: Example, position: int, change: Change) -> Example | None:
     editor = Editor.of(example.case._replace(earlier=()), example.expected.memo)
-    # Tensors of their own, so that other readers of the old ones stay legal.
+    # Use new tensors, so that other readers of the old ones stay legal.
     names = {at: editor.name("x") for at in change.operands}
     editor.tensors.update({name: change.operands[at] for at, name in names.items()})
     editor.fed.update(name for name in names.values() if rng.random() < 0.6)
     editor.nodes[position] = _reading(change.node, names)
     if rng.random() < 0.5:
-        # Declared sizes let the loader refuse the model. Without them it is up to the kernel.
+        # The loader could refuse declared sizes, so make them symbolic to reach the kernel.
         editor.symbolic = {name: tuple(range(editor.tensors[name].ndim)) for name in sorted(editor.fed)}
     broken = editor.seal()
     return None if broken.expected.too_large else broken
 
 
 def _wrong_number(rng: Random, name: str, old: int, node: Node, expected: Expected) -> int:
-    """Zero, negative, or just past a rank or a size of the node's data."""
+    """Return a number that is zero, negative, or just past a rank or a size of the node's data."""
     if name in _POSITIONS and rng.random() < 0.25:
         return rng.choice(_FAR)
     shape = expected.values[node.inputs[0]].shape if node.inputs and node.inputs[0] else ()
@@ -85,7 +85,7 @@ def _wrong_number(rng: Random, name: str, old: int, node: Node, expected: Expect
 
 
 def _wrong_list(rng: Random, name: str, old: Sequence[Any], node: Node, expected: Expected) -> list[Any]:
-    """One element too few or too many, one repeated, or one wrong."""
+    """Return the list with one element removed, added, repeated or wrong."""
     items, roll = list(old), rng.random()
     if not items:
         return [_wrong_number(rng, name, 0, node, expected)]
@@ -158,7 +158,7 @@ def _steering_value(source: Source, node: Node, expected: Expected) -> Change | 
 
 
 def _operand_shape(source: Source, node: Node, expected: Expected) -> Change | None:
-    """One axis of one operand is shorter or longer, or there is an axis more or less."""
+    """Shorten or lengthen one axis of one operand, or add or remove an axis."""
     rng, positions = source.rng, _tensors(node, expected)
     if not positions:
         return None
@@ -177,7 +177,7 @@ def _operand_shape(source: Source, node: Node, expected: Expected) -> Change | N
 
 
 def _empty_axis(source: Source, node: Node, expected: Expected) -> Change | None:
-    """One dimension is 0: in one operand, or wherever it has that size, so that the operands still agree."""
+    """Set one dimension to 0, in one operand or in several that have its size, so that they still agree."""
     rng = source.rng
     operands = {i: expected.values[node.inputs[i]] for i in _tensors(node, expected)}
     places = [(i, axis) for i, x in operands.items() for axis, size in enumerate(x.shape) if size]

@@ -48,8 +48,8 @@ def shape_for(labels: Sequence[str | int], sizes: Mapping[str, int]) -> Shape:
 def refit(editor: Editor, index: int, attrs: Attrs, changes: Mapping[str, int], tail: bool = False) -> None:
     """Give node `index` these attributes and, where its axes are labelled, these sizes.
 
-    An axis shrinks to its head (or `tail`), and grows by repeating. Its operands are reordered as needed,
-    and its lengths are kept within its steps.
+    An axis shrinks to its head (or `tail`), and grows by repeating. The operands' axes are reordered as
+    needed, and sequence lengths are clipped to the number of steps.
     """
     node = editor.nodes[index]
     old, describe = labelled(editor, node), OPS[node.key].axes if node.key in OPS else None

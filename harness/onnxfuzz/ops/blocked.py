@@ -18,14 +18,14 @@ _SMALL_FLOATS = "float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz float4e2m
 
 
 def packed(site: Site, shape: Shape, dtype: DType = UINT8) -> Value:
-    """Any bits. A type of four takes the lowest of each byte."""
+    """Draw a literal of random bits. A 4-bit dtype takes the lowest four bits of each byte."""
     return site.literal(
         np.frombuffer(site.rng.randbytes(prod(shape)), UINT8).reshape(shape).astype(dtype), dtype
     )
 
 
 def _blocked_size(site: Site, block: int) -> int:
-    """Whole blocks, or a few elements more or less."""
+    """Draw a size of whole blocks, or of a few elements more or less."""
     rng = site.rng
     return max(block * rng.randint(1, 1 + 64 // block) + rng.choice((0, 0, 0, 1, -1, 8, -block // 2)), 1)
 

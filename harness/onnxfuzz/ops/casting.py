@@ -47,7 +47,7 @@ _FLOATS = (
 
 
 def _target(site: Site, op: str) -> tuple[DType, dict[str, Any]]:
-    """A dtype to cast to, and the attributes that go with it."""
+    """Draw a dtype to cast to, and the attributes that go with it."""
     result = result_operand(op, site.opset)
     rare = result.rare and site.rng.random() < _RARE_SHARE
     dtype = site.rng.choice(result.rare if rare else result.dtypes + _USUAL)
@@ -56,7 +56,7 @@ def _target(site: Site, op: str) -> tuple[DType, dict[str, Any]]:
 
 
 def _source(site: Site, dtype: DType) -> Value:
-    """Strings mostly spell numbers."""
+    """Draw the operand of a cast to `dtype`. Strings are mostly numerals."""
     if site.dtype != STRING or site.upstream() or site.rng.random() < 0.1:
         return site.data()
     numerals = _INTEGERS + _FLOATS if dtype in FORMATS else _INTEGERS[: site.rng.choice((6, 12))]

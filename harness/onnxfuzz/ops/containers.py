@@ -90,7 +90,7 @@ def _wrapped(site: Site, op: str, dtype: DType) -> DType:
 
 
 def _element(site: Site, dtype: DType, *, filled: bool = False) -> Value:
-    """The first size of a new container is its length."""
+    """Return an earlier result or a new operand. The first size of a new container is its length."""
     earlier, rng = site.upstream(), site.rng
     if earlier and not (filled and earlier.shape == (0,)):
         return earlier

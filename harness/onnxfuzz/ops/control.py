@@ -17,7 +17,10 @@ from onnxfuzz.ops.nesting import edited
 
 
 def _steps(site: Site, x: Value, *, same_shape: bool) -> list[Value]:
-    """Results of a few nodes on `x`. The last has its dtype and, if asked, its shape; it may be `x`."""
+    """Add a few nodes on `x`, and return their results.
+
+    The last result has the dtype of `x`, and its shape if `same_shape` is set. It may be `x` itself.
+    """
     made, wanted = [], site.rng.choice((0, *[1] * 7, 2, 2, 2, 3))
     for _ in range(3 * wanted):
         result = site.extended(x)
@@ -35,7 +38,7 @@ def _cast(site: Site, x: Value, dtype: DType) -> Value:
 
 
 def _wanted(site: Site, count: int) -> tuple[bool, ...]:
-    """Some outputs are left unnamed. The last is not, since it tells how many there are."""
+    """Choose which outputs to name. The last is always named, since it tells how many there are."""
     return (*(site.rng.random() > 0.03 for _ in range(count - 1)), True)
 
 
@@ -103,7 +106,7 @@ def _draw_loop(site: Site) -> Call:
 
 
 def _scan_body(site: Site, states: list[Value], elements: list[Value]) -> Graph:
-    """`states` and `elements` give only shapes and dtypes."""
+    """Build the body of a Scan. Only the shapes and dtypes of `states` and `elements` are used."""
     with site.nested() as scope:
         states, elements = ([scope.input(x.shape, x.dtype) for x in each] for each in (states, elements))
         merged = (site.extended(*elements) if len(elements) > 1 else None) or elements[0]
@@ -169,7 +172,7 @@ def _draw_sequence_map(site: Site) -> Call:
 
 
 def _traits(attrs: Attrs) -> Iterator[str]:
-    """The ways of writing a graph that runtimes must take care over."""
+    """Yield the unusual ways of writing a nested graph that a runtime must handle specially."""
     graphs = [value for value in attrs.values() if isinstance(value, Graph)]
     for trait, copied in _COPIES.items():
         if any(map(copied, graphs)):
@@ -190,7 +193,7 @@ def _passed_on(graph: Graph) -> list[int]:
 
 
 _COPIES = {"repeated outputs": _repeated, "inputs as outputs": _passed_on}
-"""Each finds the outputs of a graph that no node of their own gives."""
+"""Each function finds the outputs of a graph that are not the result of a node of their own."""
 
 
 def _simpler(attrs: Attrs) -> Iterator[Attrs]:

@@ -39,18 +39,21 @@ class Nested(Protocol):
     """A graph for an attribute. The nodes added while it is open are its own, and see every outer value."""
 
     def input(self, shape: Shape, dtype: DType, values: Array | None = None) -> Value:
-        """Its next input, with `values` if the first pass through it is known to get those."""
+        """Add the graph's next input.
+
+        Pass `values` if the first pass through the graph is known to get those.
+        """
 
     def graph(self, outputs: Sequence[Value]) -> Graph: ...
 
 
 class Site(Protocol):
-    """Where an operator draws its operands from. The generator decides values, and fed or constant."""
+    """The source of an operator's operands. The generator decides their values, and whether they are fed."""
 
     rng: Random
     opset: int
     dtype: DType
-    """Of the operator's data."""
+    """The dtype of the operator's data."""
 
     def size(self, most: int = 1024, least: int = 0) -> int:
         """A dimension: usually small, at times 0, 1, or next to a vector width."""
@@ -68,15 +71,21 @@ class Site(Protocol):
         """An operand of exactly this shape."""
 
     def literal(self, values: Any, dtype: DType | None = None) -> Value:
-        """An operand with these very values, such as axes or lengths; int64 unless told. Usually constant."""
+        """An operand with exactly these values, such as axes or lengths.
+
+        It is int64 by default, and usually constant.
+        """
 
     def either(self, values: Array) -> Value:
-        """An operand with these very values that is as often fed as constant, such as a condition."""
+        """An operand with exactly these values that is as often fed as constant, such as a condition."""
 
     def nested(self) -> AbstractContextManager[Nested]: ...
 
     def helper(self, op: str, *inputs: Value | None, **attrs: Any) -> Value:
-        """The result of a node that the drawn one cannot do without, whatever the campaign asks for."""
+        """Add a node that the drawn one needs, even if the campaign excludes its operator.
+
+        Return its result.
+        """
 
     def extended(self, value: Value, other: Value | None = None) -> Value | None:
         """The result of some node or template on `value`, or of an elementwise operator on both."""
@@ -102,8 +111,10 @@ class Op:
     for illegal ones. It also gets `opset`, or the number of `outputs`, if it has a parameter of that name.
     At every opset it gets the newest form, in which attributes that became inputs are inputs."""
     draw: Callable[[Site], Call]
-    """A legal call in the newest form. The builder fits it to the opset, and runs it even if the kernel
-    declines it."""
+    """Draws a legal call in the newest form.
+
+    The builder fits it to the opset, and runs it even if the kernel declines it.
+    """
     rule: str
     """What the specification says, in one sentence of our own, for reports."""
     hazards: Callable[[Sequence[Any], Attrs], Iterable[str]] | None = None
@@ -120,19 +131,19 @@ class Op:
     tied: tuple[tuple[str, ...], ...] = ()
     """Groups of axis labels whose sizes must be equal unless some optional operand is given."""
     simpler: Callable[[Attrs], Iterator[Attrs]] | None = None
-    """Simpler attribute sets than dropping one attribute reaches."""
+    """Yields simpler sets of attributes that dropping a single attribute cannot reach."""
     traits: Callable[[Attrs], Iterable[str]] | None = None
-    """What is notable about the attributes, where `plain_traits` would not say it well."""
+    """Names what is notable about the attributes, for an operator that `plain_traits` describes badly."""
     since: int = OLDEST_OPSET
-    """The oldest opset whose meaning the kernel has."""
+    """The oldest opset whose definition the kernel implements."""
     dynamic: bool = False
-    """The shape of a result depends on the values of the data, so a model cannot declare it."""
+    """Whether a result's shape depends on the values of the data, so that a model cannot declare it."""
     random: bool = False
-    """Two runs may differ. The kernel gives the range of each element."""
+    """Whether two runs may differ. The kernel then gives the range of each element."""
     defined_by: str = ""
     """The vendor's text that is the operator's only definition, where no standard has it."""
     schema: OpSchema | None = None
-    """Of an operator that ONNX does not know."""
+    """Our own schema, for an operator that ONNX does not know."""
     domain: str = ""
     dtypes: tuple[DType, ...] = ()
     operands: tuple[str, ...] = ()
@@ -140,7 +151,9 @@ class Op:
 
     @property
     def standard(self) -> bool:
-        """Whether ONNX defines it in the default domain, where onnxruntime has put some of its own."""
+        """Whether it is a standard ONNX operator. onnxruntime has put some of its own in the
+        default domain.
+        """
         return not (self.domain or self.defined_by)
 
     @property
@@ -149,7 +162,9 @@ class Op:
 
 
 def plain_traits(attrs: Attrs, defaults: Mapping[str, Any]) -> Iterator[str]:
-    """A choice (a string or a flag) is named with its value, and a quantity by its presence alone."""
+    """Name the attributes that differ from their defaults: strings and flags with their value, others
+    without.
+    """
     for name, value in attrs.items():
         if not isinstance(value, str | int | float):
             yield name

@@ -41,7 +41,7 @@ def _draw_max_roi_pool(site: Site) -> Call:
 
 def _draw_non_max_suppression(site: Site) -> Call:
     rng, (batch, kinds, count) = site.rng, (site.size(2, 1), site.size(3, 1), site.size(20))
-    # Corners of few bits leave no overlap to rounding.
+    # The corners have few bits, so that no overlap depends on rounding.
     boxes = np.round(uniform(site, (batch, count, 4), 0, rng.choice((2, 8))) * 8) / 8
     scores = np.reshape(rng.sample(range(-20, 180), batch * kinds * count), (batch, kinds, count)) / 128
     settings = [

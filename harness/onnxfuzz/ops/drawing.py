@@ -15,7 +15,7 @@ INTEGER_OVERFLOW = "integer overflow"
 EMPTY_MEAN = "mean of no elements"
 EXACT_INTEGERS = " Integers are exact; signed overflow has no defined value."
 ORDERS = (1, 2, 2, 3, 4)
-"""Of a p-norm."""
+"""The orders to draw for a p-norm."""
 
 
 def draw_unary(site: Site) -> Call:
@@ -30,7 +30,7 @@ def draw_binary(site: Site) -> Call:
 
 
 def spelled(site: Site, axis: int, rank: int) -> int:
-    """The axis, counted from either end."""
+    """Return the axis, counted at random from the front or from the back."""
     return axis - rank if site.rng.random() < 0.4 else axis
 
 
@@ -52,7 +52,7 @@ def typed(numbers: Any, dtype: DType) -> Array:
 
 
 def uniform(site: Site, shape: Shape, low: float, high: float) -> Array:
-    """Values for a literal operand. At times they are multiples of 1/4, which meet edges and ties."""
+    """Draw values for a literal operand. At times they are multiples of 1/4, which hit edges and ties."""
     values = np.random.default_rng(site.rng.getrandbits(32)).uniform(low, high, shape)
     return np.clip(np.round(values * 4) / 4, low, high) if site.rng.random() < 0.3 else values
 
@@ -80,12 +80,12 @@ def _undefined_integers(
 
 
 def no_traits(attrs: Attrs) -> Iterable[str]:
-    """For an operator whose attributes are all required, or never matter."""
+    """Report no traits, for an operator whose attributes are all required or never matter."""
     return ()
 
 
 def simpler_axis(attrs: Attrs) -> Iterator[Attrs]:
-    """Axes nearer the front, which lets the minimiser drop the dimensions behind them."""
+    """Yield attributes with the axis nearer the front, so the minimiser can drop the dimensions behind it."""
     axis = attrs.get("axis", 0)
     for other in range(min(axis, 6) if axis >= 0 else 6):
         yield {**attrs, "axis": other}

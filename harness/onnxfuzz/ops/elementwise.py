@@ -14,7 +14,7 @@ _EXPONENT_DTYPES = (*NAMES, FLOAT32, FLOAT32, FLOAT32, FLOAT16, FLOAT64, INT32, 
 
 
 def _draw_positive(site: Site) -> Call:
-    """For a function that is NaN on half of the ordinary values."""
+    """Draw an operand that is often positive, for a function that is NaN on half of the ordinary values."""
     x = site.data()
     fresh = site.upstream() is None and site.rng.random() < 0.5
     return Call([site.operand(x.shape, role="positive") if fresh else x], {})

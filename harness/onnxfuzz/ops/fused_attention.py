@@ -27,7 +27,7 @@ def _attributes(site: Site, h: Heads) -> dict[str, Any]:
 
 
 def _mask(site: Site, h: Heads, total: int, starts: bool = False) -> Value | None:
-    """Lengths, or a 0 or 1 for each key, or for each query and key."""
+    """Draw a mask: lengths, or a 0 or 1 for each key, or for each query and key."""
     roll = site.rng.random()
     if roll < 0.25:
         ends = whole_numbers(site, (h.batch,), min(total, 1), total)

@@ -20,7 +20,7 @@ from onnxfuzz.ops.windows import convolution, simpler_window, window_traits
 _EPSILONS = (1e-5, 1e-3, 1e-12, 0.1, 1.0)
 _ANY_FLOAT = {"T": f"{FLOATS} double"}
 _gelu = partial(vendor, types=_ANY_FLOAT, since=13)
-"""Where it has no kernel for the dtype, it expands these into operators of opset 13."""
+"""onnxruntime expands these into operators of opset 13 where it has no kernel for the dtype."""
 
 
 def _vector(site: Site, size: int, share: float = 1) -> Value | None:

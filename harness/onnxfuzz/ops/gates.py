@@ -47,7 +47,7 @@ def _draw_decay(site: Site) -> Call:
 
 
 def _streams(site: Site) -> tuple[Value, Shape, Attrs]:
-    """With the shape that has their branches apart."""
+    """Draw data that holds several branches. Return it, its shape with the branches apart, and attributes."""
     x = _filled(site, 2, 4)
     if site.rng.random() < 0.5:
         return x, x.shape, {}

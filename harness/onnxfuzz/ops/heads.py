@@ -29,7 +29,7 @@ class Heads(NamedTuple):
 
 
 def length(site: Site, least: int = 0) -> int:
-    """A number of steps. One step at a time is how a decoder runs."""
+    """Draw a number of steps. It is often 1, because a decoder runs one step at a time."""
     roll = site.rng.random()
     return 1 if roll < 0.25 else site.size(8 if roll < 0.95 else 40, least)
 
@@ -55,7 +55,7 @@ def queries(site: Site, *, rank: int = 3, multiple: int = 1, empty: bool = True)
 
 
 def flat_or_apart(site: Site, multiple: int = 1) -> tuple[Value, Heads]:
-    """The same, in the rank that an earlier result has, or in either."""
+    """Like `queries`, but in the rank of an earlier result if there is one, and otherwise in either rank."""
     flat = site.upstream(3, 3) is not None or (site.upstream(4, 4) is None and site.rng.random() < 0.5)
     return queries(site, rank=3 if flat else 4, multiple=multiple)
 
@@ -65,7 +65,7 @@ def divisor(site: Site, number: int) -> int:
 
 
 def whole_numbers(site: Site, shape: Shape, least: int, most: int) -> Array:
-    """From `least` to `most`, which is drawn most often."""
+    """Draw integers from `least` to `most`, with `most` the likeliest."""
     choices = (*range(least, most + 1), *[most] * ((most - least + 1) // 2))
     return np.array(site.rng.choices(choices, k=prod(shape)), np.int64).reshape(shape)
 
@@ -76,6 +76,6 @@ def caches(site: Site, shape: Shape) -> list[Value]:
 
 
 def score_bias(site: Site, h: Heads, total: int) -> Value:
-    """To be added to the scores, for each sequence and head or for all."""
+    """Draw a bias to add to the scores, either for each sequence and head or shared by all."""
     batch, heads = (site.rng.choice((size, 1)) for size in (h.batch, h.heads))
     return site.operand((batch, heads, h.steps, total))

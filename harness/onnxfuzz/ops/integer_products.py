@@ -15,7 +15,7 @@ _SCALES = (1 / 64, 1 / 32, 0.02, 0.05, 0.1, 0.25, 1.0)
 
 
 def byte_type(site: Site) -> DType:
-    """Of a second operand: often that of the data."""
+    """Draw an 8-bit dtype for a second operand. It is often that of the data."""
     own = (site.dtype,) * 2 if site.dtype.itemsize == 1 else ()
     return site.rng.choice((*own, INT8, UINT8))
 
@@ -71,7 +71,7 @@ def _per_row(site: Site, a: Value) -> Shape:
 
 
 def spread(terms: int) -> float:
-    """By how much the scale of a sum of products is to exceed its operands', so that few results saturate."""
+    """The factor by which a sum of products' scale should exceed its operands', so few results saturate."""
     return 2.0 ** (terms.bit_length() // 2 + 1)
 
 

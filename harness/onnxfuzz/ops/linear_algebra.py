@@ -12,7 +12,7 @@ from onnxfuzz.ops.drawing import EXACT_INTEGERS, index_dtype, integer_hazard, ma
 
 _LABELS = "abcdijkmnzABZ"
 _MAX_WORK = 4000
-"""The product of the sizes of all labels, past which a new label has size 1."""
+"""Once the product of all labels' sizes exceeds this, a new label has size 1."""
 
 
 def _draw_einsum(site: Site) -> Call:

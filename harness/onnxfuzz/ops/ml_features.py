@@ -17,19 +17,19 @@ from onnxfuzz.ops.drawing import maybe
 from onnxfuzz.ops.strings import WORDS
 
 SUFFIXES = {STRING: "string", INT64: "int64", FLOAT32: "float"}
-"""How the name of an attribute says its type."""
+"""The word for each dtype in the names of attributes."""
 _WHOLE = (0, 1, 2, 3, 4, 5, 7, 9, -1, -2, -3, -4)
 _FRACTIONS = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, -0.5, -1.0, -2.0, 0.25, np.inf, np.nan)
 
 
 def distinct(site: Site, dtype: DType, count: int) -> list[Any]:
-    """Up to 12 values of the kind that tensors often hold, so that a lookup meets them."""
+    """Draw up to 12 distinct values of the kind that tensors often hold, so that lookups find them."""
     choices: Sequence[Any] = WORDS if dtype == STRING else _FRACTIONS if dtype in FORMATS else _WHOLE
     return site.rng.sample(choices, count)
 
 
 def numbers(site: Site, count: int) -> list[float]:
-    """At times multiples of 1/2, which meet ties and thresholds."""
+    """Draw numbers for an attribute. At times they are multiples of 1/2, which hit ties and thresholds."""
     rng = site.rng
     if rng.random() < 0.4:
         return [rng.randint(-4, 4) / 2 for _ in range(count)]
@@ -46,7 +46,7 @@ def examples(site: Site, min_rank: int = 2) -> Value:
 
 
 def named_choices(attrs: Attrs) -> Iterator[str]:
-    """Tables are not notable: only what chooses a formula is."""
+    """Name the attributes that choose a formula. Tables of values are not notable."""
     for name in ("norm", "cast_to", "map_form", "kernel_type", "post_transform", "aggregate_function"):
         if attrs.get(name, "NONE") != "NONE":
             yield f"{name}={attrs[name]}"

@@ -26,7 +26,10 @@ class _Node(NamedTuple):
 
 
 def _forest(site: Site, x: Value, modes: int, least_depth: int = 0) -> list[list[_Node]]:
-    """Each tree's nodes, the root first. Runtimes have other code for many trees, and for a single mode."""
+    """Draw each tree's nodes, root first.
+
+    Runtimes have separate code for many trees, and for a single mode.
+    """
     rng = site.rng
     usable = [rng.randrange(modes)] if rng.random() < 0.5 else range(modes)
     many = rng.random() < 0.04
@@ -48,7 +51,7 @@ def _forest(site: Site, x: Value, modes: int, least_depth: int = 0) -> list[list
 
 
 def _weights(site: Site, count: int, trees: int) -> list[float]:
-    """At times shares, as those of a forest that gives probabilities."""
+    """Draw leaf weights. At times they are fractions, as in a forest that gives probabilities."""
     weights = numbers(site, count)
     return [min(abs(weight), 1) / trees for weight in weights] if site.rng.random() < 0.4 else weights
 
@@ -126,7 +129,7 @@ def _draw_ensemble(site: Site) -> Call:
 
 
 def _fewer_trees(attrs: Attrs) -> Iterator[Attrs]:
-    """Half of the trees, or one of the first few alone."""
+    """Yield the attributes with half of the trees, or with just one of the first few."""
     trees = list(dict.fromkeys(attrs.get("tree_roots") or attrs.get("nodes_treeids", ())))
     half = len(trees) // 2
     for kept in (trees[:half], trees[half:], *([tree] for tree in trees[:4])) if half else ():

@@ -88,7 +88,7 @@ def inlined(graph: Graph, index: int, branch: str | None = None) -> Graph:
 
 
 def without_calls(graph: Graph) -> Graph:
-    """With the calls among its own nodes inlined, as runtimes do before they optimise. None may recurse."""
+    """Inline the calls among the graph's own nodes, as runtimes do before they optimise. None may recurse."""
     while calls := [index for index, node in enumerate(graph.nodes) if graph.function(node)]:
         graph = inlined(graph, calls[0])
     return graph
@@ -102,9 +102,9 @@ def spliced(
     operands: Mapping[str, str],
     results: Iterable[str],
 ) -> Graph:
-    """The graph with `nodes` in the place of one node, whose outputs `results` become.
+    """Replace one node of the graph by `nodes`. Their `results` become that node's outputs.
 
-    `operands` says what the names that `nodes` read stand for. Their own names are made unique.
+    `operands` maps the names that `nodes` read to names in the graph. Their own names are made unique.
     """
     nodes, others = list(nodes), graph.nodes[:index] + graph.nodes[index + 1 :]
     outputs = graph.nodes[index].outputs

@@ -52,7 +52,7 @@ def _draw_group(site: Site) -> Call:
 
 def _draw_mean_variance(site: Site) -> Call:
     if site.opset < 29:
-        site.dtype = FLOAT32  # ONNX's checker refuses the others, as the function body adds a float32.
+        site.dtype = FLOAT32  # ONNX's checker refuses other dtypes, as the function body adds a float32.
     x = site.data(4, 5) if site.rng.random() < 0.4 else site.data(1)
     rank = len(x.shape)
     attrs = maybe(site, 0.3, epsilon=_EPSILONS) if site.opset >= 29 else {}
@@ -97,7 +97,7 @@ def _draw_batch(site: Site) -> Call:
 
 
 def _simpler_axis(attrs: Attrs) -> Iterator[Attrs]:
-    """The default, the last axis, is the simplest."""
+    """Yield simpler axes, unless the axis is the default, which is the simplest."""
     return simpler_axis(attrs) if "axis" in attrs else iter(())
 
 

@@ -13,7 +13,7 @@ from onnxfuzz.ops.description import Call, Op, Site
 from onnxfuzz.ops.drawing import integer_hazard, maybe, simpler_axis, spelled, uniform
 
 _GROUPS = ((3, 5), (3, 1), (5, 3), (7, 2), (10, 3), (255, 4), (256, 7), (3, 39), (2, 62))
-"""A radix and a group size."""
+"""Pairs of a radix and a group size."""
 
 
 def _codes(site: Site) -> tuple[Array, dict[str, Any]]:

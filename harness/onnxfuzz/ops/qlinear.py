@@ -25,7 +25,7 @@ from onnxfuzz.ops.windows import image, placement, simpler_window, window_traits
 
 
 def _grid(site: Site, times: float = 1) -> list[Value | None]:
-    """With an optional zero point."""
+    """Draw a scale and, usually, a zero point."""
     return [scale(site, (), times), zero_point(site, site.dtype) if site.rng.random() < 0.95 else None]
 
 
@@ -60,7 +60,7 @@ def _in_any_layout(site: Site, call: Call) -> Call:
 
 
 def _window(site: Site, x: Value, dilates: bool) -> dict[str, Any]:
-    """These pools keep the rules of an opset that is not the model's."""
+    """Draw a pool's window by the rules of `STANDARD_OPSET`, which these pools follow in any model."""
     opset, site.opset = site.opset, STANDARD_OPSET
     try:
         return placement(site, x.shape[2:], dilates=dilates, ceils=True, pool=True)

@@ -28,7 +28,7 @@ def _draw(site: Site) -> Call:
     inputs += [optional(count, batch, hidden), optional(count, batch, hidden), optional(count, 3 * hidden)]
     each = rng.choice(((count,), (count, 4 * hidden)))
     for _ in range(2):
-        # Its quantiser gives all channels one zero point.
+        # onnxruntime's quantiser gives all channels one zero point.
         symmetric = site.literal(whole_numbers(site, each, 0, 0) + 128 * (dtype == UINT8), dtype)
         inputs += [
             scale(site, each, 1 / 32),

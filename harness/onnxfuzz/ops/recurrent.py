@@ -22,7 +22,7 @@ _PARAMETERS = ("activation_alpha", "activation_beta")
 _NAMES = list(ACTIVATIONS)
 _DEFAULTS = {"direction": "forward", "layout": 0, "input_forget": 0, "linear_before_reset": 0}
 _MAX_WORK = 400_000
-"""Multiplications in a case. One size at a time is large, so that cases stay cheap."""
+"""The most multiplications in a case. Only one size at a time is large, so that cases stay cheap."""
 _REAL_SIZE = 0.003
 """The share of layers as large as those in real models. One costs as much as a hundred of the others."""
 _REAL_WIDTHS = (16, 40, 64, 80, 128)
@@ -61,7 +61,7 @@ def _shapes(shapes: Sequence[Shape], attrs: Attrs) -> list[Shape]:
 
 
 def first_wrong_step(attrs: Attrs, wrong: Array) -> tuple[int, Array]:
-    """From a mask of Y: the step at which a direction first goes wrong, and a mask of all the others."""
+    """Given a mask of Y's wrong elements, return the first wrong step and a mask of all other steps."""
     order = (1, 2, 0, 3) if attrs.get("layout") == 1 else (0, 1, 2, 3)
     steps, directions = np.nonzero(wrong.transpose(order).any(axis=(2, 3)))
     direction = directions.min()
@@ -176,7 +176,8 @@ def _simpler(name: str, attrs: Attrs) -> Iterator[Attrs]:
                 yield {**(_with_slots(attrs, half) if half else attrs), "direction": direction}
     unusual = [slot for position, slot in enumerate(slots) if slot[0] != usual[position % len(usual)]]
     for slot in unusual:
-        # Something may be needed only to bring it its input, which it would get directly in an earlier place.
+        # Another activation may be needed only to supply this one's input, so try it alone in an earlier
+        # position.
         for position in range(min(slots.index(slot), len(usual)) if len(unusual) == 1 else len(usual)):
             plainly: list[Slot] = [(activation, []) for activation in usual * _directions(attrs)]
             yield _with_slots(attrs, [*plainly[:position], slot, *plainly[position + 1 :]])
@@ -185,7 +186,7 @@ def _simpler(name: str, attrs: Attrs) -> Iterator[Attrs]:
         options: list[Slot] = [(plain, [])] if activation != plain else []
         if None in values:
             options.append((activation, [0.5 if value is None else value for value in values]))
-        # A cause that any unusual activation shows is named by the first of them.
+        # If any unusual activation shows the failure, reduce to the first, so that the cause gets one name.
         earlier = _NAMES[: _NAMES.index(activation)] if activation != plain else []
         options += [(other, [0.5] * len(ACTIVATIONS[other].defaults)) for other in earlier if other != plain]
         for option in options:

@@ -23,7 +23,7 @@ from onnxfuzz.ops.schema import NEWEST_OPSET
 
 _FACTORS = (1.0, 0.0, -1.0, 0.5, 2.0, 0.3)
 _MAX_WORK = 30_000
-"""Multiplications in a matrix product."""
+"""The most multiplications in a matrix product."""
 
 
 def _draw_reduction(site: Site) -> Call:

@@ -7,7 +7,7 @@ import onnxfuzz.ops
 from onnxfuzz.ops.description import Op
 
 _FRAMEWORK = {"evaluate", "registry", "traits"}
-"""The modules that import this one."""
+"""These modules import this one, and define no operators."""
 
 
 def _gather() -> dict[str, Op]:

@@ -25,7 +25,7 @@ Run = Callable[[Node, Sequence[Bounds | None]], Sequence[Bounds]]
 
 
 class OrNotFinite(Bounds):
-    """Bounds of which some elements may be infinite or NaN instead. To a kernel, those are undefined."""
+    """Bounds of which some elements may be infinite or NaN instead. Kernels treat those as undefined."""
 
     __slots__ = ("otherwise", "where")
 
@@ -58,7 +58,7 @@ def _sources(node: Node, makers: Mapping[str, Node]) -> Iterator[Node]:
 def regrouped(
     node: Node, result: Bounds, values: Mapping[str, Bounds], makers: Mapping[str, Node], run: Run
 ) -> Bounds:
-    """`result`, widened by what an underflow can lose, and not finite where some order overflows."""
+    """Widen `result` by what an underflow can lose, and allow NaN or infinity where some order overflows."""
 
     def largest(node: Node, reach: int, summed: bool, least: float) -> Bounds:
         """The node's result from the magnitudes of its operands, with no factor below `least`."""
@@ -78,7 +78,7 @@ def regrouped(
         return run(node._replace(attrs={**node.attrs, **factors}), operands)[0]
 
     def follows(maker: Node, summed: bool) -> bool:
-        """No optimiser merges two long sums."""
+        """Whether to look back through this node. No optimiser merges two long sums."""
         known = len(maker.outputs) == 1 and all(name in values for name in maker.inputs if name)
         return known and maker.key in REGROUPABLE | _PASSING and not (summed and maker.key in _LONG_SUMS)
 

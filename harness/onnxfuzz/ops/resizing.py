@@ -14,12 +14,12 @@ _SCALES = (1, 2, 2, 2, 3, 0.5, 0.5, 1.5, 1.25, 0.75, 2.625)
 
 
 def blends(x: Value) -> bool:
-    """Whether there are values between its elements."""
+    """Whether the tensor's dtype can be interpolated."""
     return x.dtype in FORMATS or x.dtype.kind in "iu"
 
 
 def _subject(site: Site) -> tuple[Value, list[int], str]:
-    """The input, the axes to resize and the mode. Runtimes blend only images and volumes."""
+    """Draw the input, the axes to resize and the mode. Runtimes interpolate only images and volumes."""
     rng, x = site.rng, site.upstream(2, 5)
     if x is None or not all(x.shape) or prod(x.shape) > 1000:
         leading = [site.size(3, 1) for _ in range(rng.choice((0, 0, 1, 2, 2, 2, 2, 3)))]
@@ -75,7 +75,7 @@ def _draw_resize(site: Site) -> Call:
     sizes = [rng.randint(1, most * x.shape[axis] + 1) if axis in axes else x.shape[axis] for axis in named]
     region = omitted()
     if "axes" in attrs and rng.random() < 0.3:
-        # One size decides, by a whole factor, so that no length is left to rounding.
+        # One size sets the scale, by a whole factor, so that no length depends on rounding.
         policy, step = rng.choice((("not_larger", 1), ("not_smaller", -1)))
         attrs["keep_aspect_ratio_policy"] = policy
         sizes = [2 * x.shape[axis] + step * (axis != named[0]) for axis in named]

@@ -23,13 +23,13 @@ class Operand(NamedTuple):
     name: str
     optional: bool
     dtypes: tuple[DType, ...]
-    """Those that have arithmetic, the simplest first; or all that are allowed, where none has."""
+    """The allowed dtypes that have arithmetic, the simplest first. If there are none, all allowed dtypes."""
     group: str
     """Operands of one group share a dtype."""
     rare: tuple[DType, ...] = ()
-    """What is allowed besides: strings, the small types, and containers."""
+    """The other allowed types: strings, the small types, and containers."""
     mixed: bool = False
-    """It repeats, and each repetition may have another type."""
+    """Whether it is variadic, and each repetition may have another type."""
 
     def allows(self, dtype: DType) -> bool:
         return dtype in self.dtypes or dtype in self.rare
@@ -39,9 +39,9 @@ class Signature(NamedTuple):
     inputs: tuple[Operand, ...]
     outputs: tuple[Operand, ...]
     variadic: bool
-    """The last input repeats."""
+    """Whether the last input is variadic."""
     defaults: dict[str, Any] | None
-    """Every attribute, with None where it has no default. None itself for an operator without a schema."""
+    """The default of every attribute, or None where it has none. The whole is None if there is no schema."""
     required: frozenset[str]
     kinds: dict[str, str]
     """Each attribute's type, as `attribute_kind` spells it."""
@@ -51,8 +51,10 @@ class Signature(NamedTuple):
 
     @property
     def data(self) -> int | None:
-        """The position of the data: the first input that has a choice of dtypes. None where only the output
-        has a choice of tensors, or there is no input."""
+        """The position of the data, which is the first input that has a choice of dtypes.
+
+        It is None if only the output has a choice of tensor types, or if there is no input.
+        """
         for position, operand in enumerate(self.inputs):
             if len(operand.dtypes + operand.rare) > 1:
                 return position
@@ -73,7 +75,10 @@ class Signature(NamedTuple):
 
 
 def signature(op: Op, opset: int, version: int | None = None) -> Signature | None:
-    """None where the opset lacks the operator. `version` is that of its own domain, if a model states it."""
+    """Return an operator's signature, or None if the opset lacks it.
+
+    `version` is that of the operator's own domain, if the model states one.
+    """
     if op.schema is not None:
         return _signature(op.schema)
     if not op.domain:

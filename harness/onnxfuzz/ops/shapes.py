@@ -13,7 +13,7 @@ from onnxfuzz.ops.description import Call, Op, Site
 from onnxfuzz.ops.drawing import maybe, no_traits, simpler_axis, some_axes, spelled, typed
 
 _MAX_ELEMENTS = 4096
-"""Of a result that a draw makes larger than its operand."""
+"""The most elements in a result that a draw makes larger than its operand."""
 _PLAIN_CONSTANTS: dict[DType, str] = {FLOAT32: "value_float", INT64: "value_int", STRING: "value_string"}
 """The attribute that holds a scalar of this dtype. With an "s", it holds a list."""
 
@@ -142,7 +142,7 @@ def _draw_range(site: Site) -> Call:
     if dtype in FORMATS:
         start, delta = rng.randint(-16, 16) / 4, sign * rng.choice((1, 1, 2, 0.5, 0.25, 0.1, 0.3, 3))
         count = min(count, 12) if dtype.itemsize == 2 else count
-        # A limit that the sequence meets gives a certain count only when nothing rounds.
+        # If the sequence hits the limit exactly, the count is certain only when nothing rounds.
         short = rng.choice((0, 0.5)) if abs(delta) in (0.25, 0.5, 1, 2) or rng.random() < 0.2 else 0.5
         limit = start + (count - short) * delta
     else:

@@ -113,7 +113,7 @@ def _sides(site: Site, mode: str, size: int) -> tuple[int, int]:
 
 
 def _simpler_pad(attrs: Attrs) -> Iterator[Attrs]:
-    """A cause that all the copying modes share is named by one of them."""
+    """Reduce to the mode "edge", so that a cause that all the copying modes share gets one name."""
     if attrs.get("mode") in ("reflect", "wrap"):
         yield {"mode": "edge"}
 

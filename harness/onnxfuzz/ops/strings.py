@@ -14,7 +14,7 @@ from onnxfuzz.ops.description import Call, Op, Site
 from onnxfuzz.ops.drawing import draw_binary, maybe
 
 WORDS = ("a", "b", "ab", "B", "the", "The", "cat", "1", "", "a b", "a,b,,c", "é")
-"""Few, so that lookups meet them. Tensors and attributes draw on the same."""
+"""There are few words, so that lookups find them. Tensors and attributes draw on the same ones."""
 ODD_WORDS = (
     *(
         " ",
@@ -33,7 +33,9 @@ ODD_WORDS = (
     ),
     *("x" * 15, "x" * 16, "long words " * 30, "-1", "2.5", "NaN", "_Unused"),
 )
-"""Separators at the ends, a NUL, every length of UTF-8, and lengths around that of a string held in place."""
+"""Awkward strings: separators at the ends, a NUL, every length of UTF-8, and lengths around the limit of the
+small-string optimisation.
+"""
 _ATOMS = (
     "a",
     "b",
@@ -69,7 +71,7 @@ def _draw_normalizer(site: Site) -> Call:
 
 
 def _locale_hazards(inputs: Sequence[Any], attrs: Attrs) -> list[str]:
-    """Which locales there are depends on the machine, and so does the default."""
+    """Report a hazard if letter case matters, as the locales and their default depend on the machine."""
     uses_case = attrs.get("case_change_action", "NONE") != "NONE" or not attrs.get("is_case_sensitive")
     return ["locale that the machine may lack"] if uses_case else []
 

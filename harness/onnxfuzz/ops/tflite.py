@@ -16,7 +16,7 @@ from onnxfuzz.ops.description import Axes, Call, Op, Site, plain_traits
 from onnxfuzz.ops.drawing import draw_binary
 
 _MAX_WORK = 20_000
-"""Multiplications per gate. One size at a time is large, so that cases stay cheap."""
+"""The most multiplications per gate. Only one size at a time is large, so that cases stay cheap."""
 
 
 def _draw_div(site: Site) -> Call:
@@ -48,7 +48,7 @@ def _zero_point(rng: Random, dtype: DType) -> int:
 
 
 def _div_traits(attrs: Attrs) -> Iterator[str]:
-    """Scales are not named: like the values themselves, they only decide how large the quotient is."""
+    """Name the activation and the zero points. Scales are left out, as they only size the quotient."""
     if attrs.get("activation", "NONE") != "NONE":
         yield f"activation={attrs['activation']}"
     yield from (name for name, value in attrs.items() if name.endswith("zero_point") and value)
@@ -105,7 +105,7 @@ def _axes(op: str, attrs: Attrs) -> Axes:
 
 
 def _shared_axes(op: str, attrs: Attrs) -> Axes:
-    """Both directions are resized together."""
+    """Give both directions the same axis labels, so that they are resized together."""
     return [[re.sub(r"^[fb]w_", "", str(label)) for label in labels] for labels in _axes(op, attrs)]
 
 
@@ -115,7 +115,7 @@ def _batch(op: str, attrs: Attrs) -> tuple[Mapping[int, int], Sequence[int]]:
 
 
 def _simpler(attrs: Attrs) -> Iterator[Attrs]:
-    """A cause that every other activation shows is named by the first of them."""
+    """Reduce to RELU, so that a cause that all the clamping activations share gets one name."""
     if attrs.get("activation") in ("RELU_N1_TO_1", "RELU6"):
         yield {**attrs, "activation": "RELU"}
 

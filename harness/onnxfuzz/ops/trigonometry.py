@@ -9,7 +9,7 @@ from onnxfuzz.ops.drawing import draw_unary, uniform
 
 
 def _mostly_within(low: float, high: float) -> Callable[[Site], Call]:
-    """For a function that is NaN on many of the ordinary values."""
+    """Return a draw that is mostly in this range, for a function that is NaN on many ordinary values."""
 
     def draw(site: Site) -> Call:
         x = site.data()

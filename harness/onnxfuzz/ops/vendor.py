@@ -45,10 +45,11 @@ def vendor(
     domain: str = "com.microsoft",
     **fields: Any,
 ) -> Op:
-    """`operands` reads "X:T bias?:T scale:float more*:U -> Y:T", and `types` lists the choices for T and U.
+    """Declare an operator of onnxruntime's.
 
-    The attributes are the kernel's keyword parameters, those that the standard operator `like` has in the
-    given opset, and the required `integers`.
+    `operands` reads "X:T bias?:T scale:float more*:U -> Y:T", and `types` lists the choices for T and U. The
+    attributes are the kernel's keyword parameters, those that the standard operator `like` has in the given
+    opset, and the required `integers`.
     """
     inputs, outputs = ([_operand(text, types) for text in side.split()] for side in operands.split("->"))
     attributes = list(defs.get_schema(*like).attributes.values()) if like else []
@@ -69,7 +70,7 @@ def vendor(
 def _hazards(
     own: Callable[[Sequence[Any], Attrs], Iterable[str]] | None, inputs: Sequence[Any], attrs: Attrs
 ) -> list[str]:
-    """No description says whether an operand may be empty, so its makers are free to refuse one."""
+    """Treat an empty operand as a hazard. The vendor never says that one is allowed, and so may refuse it."""
     empty = any(x is not None and not x.size for x in inputs)
     return [*(own(inputs, attrs) if own else ())] or ["an empty tensor"] * empty
 

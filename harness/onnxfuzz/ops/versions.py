@@ -1,4 +1,4 @@
-"""Older forms of an operator. Kernels and draws are written for the newest, and converted here.
+"""Converting between older forms of an operator and the newest, for which kernels and draws are written.
 
 Many operands were attributes once, such as the axes of Squeeze or the limits of Clip. ONNX's schemas say
 which: an attribute that the newest version lacks, and that has the name of one of its inputs.
@@ -26,9 +26,9 @@ class Moved(NamedTuple):
     position: int
     is_list: bool
     dtype: DType | None
-    """Of the input; None for that of the operator's data."""
+    """The input's dtype, or None if it is that of the operator's data."""
     rank: int
-    """Of the input."""
+    """The input's rank."""
     default: Any
 
 
@@ -67,7 +67,7 @@ def newest_form(moves: Mapping[str, Moved], inputs: Sequence[Any], attrs: Attrs)
 
 
 def attribute_for(move: Moved, values: Array) -> Any:
-    """The attribute that says what an operand with these values does. None where it is left out."""
+    """Return the attribute value that is equivalent to an operand with these values, or None to omit it."""
     numbers = values.astype(INT64 if move.dtype == INT64 else FLOAT32).ravel().tolist()
     return None if not numbers else tuple(numbers) if move.is_list else numbers[0]
 

@@ -13,7 +13,7 @@ from onnxfuzz.ops.drawing import ORDERS, maybe
 _NEUTRAL = {"strides": 1, "dilations": 1, "pads": 0, "output_padding": 0}
 _DEFAULTS = {"auto_pad": "NOTSET", "ceil_mode": 0, "count_include_pad": 0, "storage_order": 0}
 _MAX_WORK = 60_000
-"""Multiplications in a convolution."""
+"""The most multiplications in a convolution."""
 
 
 def image(site: Site) -> Value:
@@ -28,7 +28,7 @@ def image(site: Site) -> Value:
 
 
 def small_image(site: Site, rank: int | None = None) -> Value:
-    """For an operator that does much work per element. `rank` counts the spatial axes."""
+    """Draw a small image, for an operator that does much work per element. `rank` counts the spatial axes."""
     x = image(site)
     if prod(x.shape) <= 300 and rank in (None, len(x.shape) - 2):
         return x
@@ -141,7 +141,7 @@ def _draw_causal_conv(site: Site) -> Call:
 
 def window_traits(attrs: Attrs) -> Iterator[str]:
     chosen = {name: value for name, value in attrs.items() if name in _DEFAULTS}
-    # Which end gets the odd element is seldom a cause of its own.
+    # Whether the odd padding goes at the start or the end seldom matters to a cause, so it is left out.
     yield from (
         trait.removesuffix("_UPPER").removesuffix("_LOWER") for trait in plain_traits(chosen, _DEFAULTS)
     )
