@@ -31,8 +31,9 @@ def toy(tmp_path, monkeypatch):
             f"toy.THREADS = {case.options.threads}; outputs = toy.run(*feeds.values())",
         ),
     )
+    supervisor = SimpleNamespace(python_at=lambda level: sys.executable)
     engine = SimpleNamespace(
-        spec="backend:toy", adapter=adapter, python=sys.executable, version="1.0", timeout=1
+        spec="backend:toy", adapter=adapter, supervisor=supervisor, version="1.0", timeout=1
     )
 
     def does(body):
