@@ -84,7 +84,7 @@ def _piecewise(x: Bounds, threshold: float, below: Bounds, inclusive: bool) -> B
 class Definition(NamedTuple):
     function: Callable[..., Bounds]
     defaults: tuple[float, ...] = ()
-    """Of alpha, then beta: those of the operator of the same name, as float32."""
+    """The defaults of alpha and then beta, which are those of the operator of the same name, in float32."""
 
 
 ACTIVATIONS = {
@@ -105,7 +105,10 @@ _SPELLING = {name.lower(): name for name in ACTIVATIONS}
 
 
 def bind(names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]) -> list[Activation]:
-    """Alphas and betas are consumed in order by the activations that take them; then the defaults apply."""
+    """Bind each activation to its parameters.
+
+    Alphas and betas are consumed in order, and then defaults apply.
+    """
     bound: list[Activation] = []
     consumed = [0, 0]
     for position, given_name in enumerate(names):

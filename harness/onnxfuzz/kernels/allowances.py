@@ -16,7 +16,10 @@ class Allowance(NamedTuple):
     relative: float
     absolute: float = 0
     flushes: bool = True
-    """A subnormal result may be anything of that size. IEEE 754 forbids that for its basic operations."""
+    """Whether a subnormal result may be flushed or inexact.
+
+    IEEE 754 forbids that for its basic operations.
+    """
 
 
 TABLE = {
@@ -43,16 +46,17 @@ TABLE = {
     "softsign": Allowance(6),
     # A rational approximation, like sigmoid.
     "erf": Allowance(8, 8.4),
-    # As exp. Expm1 and Log1p exist to keep small results, and the specification demands it.
+    # The same as exp. Expm1 and Log1p exist to keep small results, and the specification demands it.
     "near zero": Allowance(8, flushes=False),
-    # As exp. Near a zero of the result, the usual formulas subtract numbers of about 1: pi/2 - asin(x),
-    # (exp(x) - exp(-x)) / 2, log(x + sqrt(x² + 1)).
+    # The same as exp, plus an absolute error. Near a zero of the result, the usual formulas subtract numbers
+    # of about 1: pi/2 - asin(x), (exp(x) - exp(-x)) / 2, log(x + sqrt(x² + 1)).
     "trigonometric": Allowance(8, 8),
-    # Of the operand of sin, cos and tan: taking off whole periods rounds at the size of the operand.
+    # The error in the operand of sin, cos and tan, since range reduction rounds at the size of the operand.
     "period": Allowance(2),
-    # As exp; the kernel scales it by the error that the route through a logarithm amplifies.
+    # The same as exp. The kernel scales it by how much computing through a logarithm amplifies the error.
     "pow": Allowance(8),
-    # Converting, then scaling, the value and the zero point apart: relative to (|x| + |zero point|)·scale.
+    # The value and the zero point may be converted and scaled separately, so this is relative to (|x| + |zero
+    # point|)·scale.
     "dequantize": Allowance(4, flushes=False),
 }
 

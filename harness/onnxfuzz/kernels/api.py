@@ -99,5 +99,5 @@ def _unrounded(x: Bounds) -> Bounds:
 
 
 def _as_arrays(x: Bounds) -> Bounds:
-    """NumPy gives scalars for rank 0."""
+    """Make both ends arrays, since NumPy gives scalars for rank 0."""
     return x.moved(np.asarray)

@@ -73,7 +73,7 @@ def eye_like(x: Bounds, *, dtype: int | None = None, k: int = 0) -> Bounds:
 
 
 def center_crop_pad(x: Bounds, shape: Bounds, *, axes: Sequence[int] | None = None) -> Bounds:
-    """Of an odd difference, the larger half is cropped or padded at the end."""
+    """Crop or pad about the centre. If the difference is odd, the larger half is at the end."""
     named, sizes = range(x.ndim) if axes is None else axes_of(axes, x.ndim), listed(shape, "shape")
     require(len(sizes) == len(named) and min(sizes, default=0) >= 0, "shape needs a size for each axis")
     pads = np.zeros((2, x.ndim), INT64)

@@ -107,7 +107,7 @@ def matmul_bnb4(
     require(absmax.shape == (-(-N * K // block_size),), "there must be one absmax per block")
     codes = _unpacked(B.known(), 4).reshape(-1, 2)[:, ::-1].ravel()[: N * K]
     levels = _CODE_BOOKS[quant_type][codes]
-    # The tables in use were worked out in float32.
+    # The tables that runtimes use were computed in float32.
     a, scale = widened(A), widened(absmax)[np.arange(N * K) // block_size]
     error = np.abs(levels) * 2 * FORMATS[a.dtype].unit + 3e-7 * (levels != 0)
     table = Bounds(levels - error, levels + error, a.dtype)
@@ -189,7 +189,7 @@ def gather_block_quantized(
         zero = _numbers(spread(levels(zero_points.known(), cells)), scales)
     scale = scales.moved(lambda values: spread(values.take(cells, gathered)))
     taken = _numbers(levels(data.known(), at), scales)
-    # There is no sum that 16 bits could spoil: they hold a level less its zero point exactly.
+    # No sum is involved, and 16 bits hold a level minus its zero point exactly.
     zero, scale = (Bounds(x.lo, x.hi, FLOAT32, x.finite) for x in (zero, scale))
     y = narrowed(_dequantised(taken, zero, scale), scales.dtype)
     y = reshaped(y, (*shape[:gathered], *inside.shape, *shape[gathered + 1 :]))

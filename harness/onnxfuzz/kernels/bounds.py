@@ -12,7 +12,10 @@ from onnxfuzz.kernels.dtypes import FORMATS, LIMITS, STRING, Array, DType
 from onnxfuzz.kernels.errors import CannotJudge, Uncertain
 
 _SPANS: dict[DType, tuple[Any, Any]] = {**LIMITS, STRING: ("", "\U0010ffff" * 4)}
-"""The ends of each type that is held as it is. U+10FFFF is the last code point, and no character."""
+"""The range of each type whose bounds keep their dtype.
+
+U+10FFFF is the last code point, and not a character.
+"""
 
 
 class Bounds:
@@ -33,11 +36,11 @@ class Bounds:
         self.hi = hi
         self.dtype = dtype
         self.finite = finite
-        """True promises that no end is infinite or NaN, which saves looking. False promises nothing."""
+        """If True, no end is infinite or NaN, so kernels skip checking. False promises nothing."""
 
     @staticmethod
     def exactly(values: Array) -> Bounds:
-        """Known values. Both ends are then one object, which lets kernels do half of the work."""
+        """Return bounds on known values. Both ends are one object, which lets kernels do half of the work."""
         dtype = values.dtype
         fmt = FORMATS.get(dtype)
         if fmt is not None:
@@ -112,7 +115,7 @@ class Bounds:
             picked = np.where(self.undefined, 0, middle).astype(self.dtype)
             if self.finite or lo is hi:
                 return picked
-            # The finite end of an interval that reaches infinity may round out of it.
+            # If an interval reaches infinity, its finite end may round to a value outside it.
             wide = picked.astype(lo.dtype)
             picked = np.where(np.isinf(lo) & (wide > hi), lo.astype(self.dtype), picked)
             return np.where(np.isinf(hi) & (wide < lo), hi.astype(self.dtype), picked)
@@ -172,7 +175,7 @@ class Parts(Bounds):
 
 
 def strings(lo: Any, hi: Any) -> Bounds:
-    """From what NumPy gives for an operation on strings, which at rank 0 is no array."""
+    """Build string bounds from NumPy's results, which at rank 0 are plain strings and not arrays."""
     low = np.asarray(lo, STRING)
     return Bounds(low, low if lo is hi else np.asarray(hi, STRING), STRING)
 
@@ -187,9 +190,9 @@ def tensors_in(x: Bounds) -> Iterator[Bounds]:
 
 
 def tensor_pairs(expected: Bounds, actual: Array, place: str = "") -> Iterator[tuple[str, Bounds, Array]]:
-    """Each tensor's place, such as "[2].values", with its bounds and its value.
+    """Yield each tensor's place, such as "[2].values", with its bounds and its value.
 
-    A container whose type or length is wrong is given whole: its dtype or its shape then differs.
+    A container whose type or length is wrong is yielded whole, so that its dtype or its shape differs.
     """
     if not (isinstance(expected, Parts) and _alike(expected, actual)):
         yield place, expected, actual
@@ -218,7 +221,7 @@ def select(condition: Array, a: Bounds, b: Bounds) -> Bounds:
 
 
 def either(a: Bounds, b: Bounds) -> Bounds:
-    """Bounds that hold both. A number or NaN can only be written as undefined."""
+    """Return bounds that hold both. An element that may be either a number or NaN becomes undefined."""
     if isinstance(a, Parts) and isinstance(b, Parts):
         if not (_alike(a, b) and all(map(_alike, a.parts, b.parts))):
             raise Uncertain("the shapes inside a container are not certain")

@@ -74,9 +74,9 @@ def bits(dtype: DType) -> int:
 def convert(
     x: Bounds, dtype: DType, saturate: int = 1, opset: int = _ANY_OPSET, round_mode: str = "up"
 ) -> Bounds:
-    """The last three concern only the floats of 8 bits."""
+    """Convert bounds to `dtype`. `saturate`, `opset` and `round_mode` concern only the 8-bit floats."""
     if dtype == x.dtype:
-        # Whether a cast that changes no type saturates an infinity is not said.
+        # The specification does not say whether a cast to the same type saturates an infinity.
         return x.undefined_where(np.isinf(x.lo) | np.isinf(x.hi)) if dtype in SMALL_FLOATS else x
     if dtype == STRING:
         return numerals.to_strings(x)
@@ -111,7 +111,7 @@ def _convert(x: Bounds, dtype: DType) -> Bounds:
 
 
 def _to_integer(x: Bounds, dtype: DType) -> Bounds:
-    """Higher bits are discarded."""
+    """Convert to an integer dtype, discarding the higher bits."""
     result = x.moved(lambda values: values.astype(dtype))
     result = Bounds(result.lo, result.hi, dtype)
     if x.lo is x.hi or x.dtype == BOOL:
@@ -122,7 +122,10 @@ def _to_integer(x: Bounds, dtype: DType) -> Bounds:
 
 
 def _to_float(x: Bounds, dtype: DType) -> Bounds:
-    """The bounds hold the rounded value and the original, because a runtime may drop a cast down and up."""
+    """Convert to a float dtype.
+
+    The bounds hold both the rounded and the original value, because a runtime may drop a cast down and up.
+    """
     wide = x.moved(lambda values: values.astype(FORMATS[dtype].wide))
     if x.is_float and (dtype == FLOAT64 or (dtype == FLOAT32 and x.dtype != FLOAT64)):
         return Bounds(wide.lo, wide.hi, dtype, x.finite)

@@ -44,7 +44,7 @@ def sequence_erase(sequence: Parts, position: Bounds | None = None) -> Bounds:
 
 
 def _place(position: Bounds, length: int, last: int) -> int:
-    """ONNX's own test case has a position of rank 1."""
+    """Return a position in a sequence. Rank 1 is accepted, because ONNX's own test case has it."""
     require(position.size == 1, "position must be a scalar")
     at: int = position.known().item()
     require(-length <= at <= last, f"position {at} is out of range for {length} tensors")

@@ -26,7 +26,10 @@ class Body(Protocol):
     def __call__(self, *inputs: Bounds) -> list[Bounds]: ...
 
     def skip(self, *inputs: Bounds) -> list[Bounds] | None:
-        """What it would give, if that is known. A runtime may check or fold a graph that it never runs."""
+        """Return what the graph would give, if known, when it is not run.
+
+        A runtime may still check or fold it.
+        """
 
 
 def _single(x: Bounds, name: str) -> Bounds:
@@ -80,13 +83,13 @@ def loop(
 
 
 def _bounded(most: int) -> None:
-    """A loop that we cannot follow must not be taken for one that ends soon."""
+    """Raise `TooLarge` if a loop that we cannot follow may run for long, so it is not taken to end soon."""
     if most > _PASS:
         raise TooLarge("it is not known when the loop ends") from None
 
 
 def _carried_on(old: Bounds, new: Bounds) -> Bounds:
-    """An optional may be handed on as its element, and the reverse."""
+    """Check that a carried value keeps its type. An optional may become its element, and the reverse."""
     wrapped = old.dtype == optional_of(new.dtype) or new.dtype == optional_of(old.dtype)
     require(old.dtype == new.dtype or wrapped, "a carried value changes its type")
     return new
@@ -179,7 +182,10 @@ def _keeps(states: list[Bounds], results: list[Bounds]) -> None:
 def _scan_batch(
     lengths: Bounds | None, states: list[Bounds], sequences: list[Bounds], backward: Sequence[int], body: Body
 ) -> list[Bounds]:
-    """Opset 8: everything has a batch axis in front, and a scan output is undefined past its row's length."""
+    """Scan at opset 8, where every tensor has a batch axis.
+
+    A scan output is undefined past its row's length.
+    """
     require(all(x.ndim >= 2 for x in sequences) and all(x.ndim for x in states), "an input lacks an axis")
     batch, steps = sequences[0].shape[:2]
     require(all(x.shape[:2] == (batch, steps) for x in sequences), "the scan inputs differ in size")

@@ -5,11 +5,11 @@ from contextvars import ContextVar
 from onnxfuzz.kernels.errors import CannotJudge
 
 DOUBTS: ContextVar[list[str] | None] = ContextVar("doubts", default=None)
-"""Where the caller of a kernel gathers them, as hazards."""
+"""The list in which the caller of a kernel collects such forms as hazards."""
 
 
 def doubt(form: str) -> None:
-    """The kernel goes on to give bounds, and a clean error is acceptable too."""
+    """Record a doubtful form. The kernel still gives bounds, but a clean error is acceptable too."""
     doubts = DOUBTS.get()
     if doubts is None:
         raise CannotJudge(f"{form}, which only some runtimes accept")

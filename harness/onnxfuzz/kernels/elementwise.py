@@ -58,7 +58,7 @@ def floor(x: Bounds) -> Bounds:
 
 
 def _zero_open(x: Bounds) -> Bounds:
-    """`any_zero`, which keeps exact values exact when none is a zero."""
+    """Like `any_zero`, but keep exact values exact when none is a zero."""
     return x if x.lo is x.hi and np.count_nonzero(x.lo) == x.size else any_zero(x)
 
 

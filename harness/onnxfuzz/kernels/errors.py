@@ -18,7 +18,11 @@ class UndefinedResult(ArithmeticError):
 
 
 class CannotJudge(Exception):
-    """The operands may be legal, but no bounds can be given. As such, it says that the form is in doubt."""
+    """The operands may be legal, but no bounds can be given.
+
+    Raised directly, and not as a subclass, it means that the specification leaves the call's legality in
+    doubt.
+    """
 
 
 class NoKernel(CannotJudge):
@@ -30,7 +34,10 @@ class Uncertain(CannotJudge):
 
 
 class TooLarge(CannotJudge):
-    """The result is past what we work out. An engine may not hold it either, so it is never drawn."""
+    """The result is too large for our kernels.
+
+    It may be too large for an engine too, so it is never drawn.
+    """
 
 
 def require(condition: object, message: str) -> None:
@@ -54,6 +61,6 @@ def extent(shape: Iterable[int]) -> int:
 
 
 def affordable(shape: Iterable[int]) -> None:
-    """For a kernel whose result may be far larger than its operands."""
+    """Raise `TooLarge` for a result of this shape if it is past the limit. Call it before allocating."""
     if extent(shape) > MOST_ELEMENTS.get():
         raise TooLarge(f"a result of more than {MOST_ELEMENTS.get()} elements")

@@ -21,7 +21,7 @@ from onnxfuzz.kernels.shapes import reshaped
 
 ACTIVATIONS: dict[str, Callable[[Bounds], Bounds]] = {
     "relu": activations.relu,
-    # The text does not say which.
+    # The text does not say which form of Gelu is meant.
     "gelu": lambda x: either(pointwise.gelu(x), pointwise.gelu(x, approximate="tanh")),
     "silu": swish,
     "identity": lambda x: x,

@@ -148,8 +148,8 @@ def _attended(
     if mask is not None:
         scores = select(kept, scores, add(scores, Bounds.scalar(filler, scores.dtype)))
     y = heads.mixed(heads.shares(heads.masked(scores, seen)), v, exact)
-    # The text does not say what a query gives whose every key is masked, be it by a bias of -inf. While
-    # its scores are finite, the result is still some average of the values, or zero.
+    # The text does not say what a query gives if all its keys are masked, even if only by a bias of -inf.
+    # While its scores are finite, the result is still some average of the values, or zero.
     blind = ~(seen & kept & (scores.lo > -np.inf)).any(-1, keepdims=True)
     if blind.any():
         unclear = ~np.isfinite(magnitude(scores)).all(-1, keepdims=True) | ~np.isfinite(magnitude(y))
@@ -158,7 +158,7 @@ def _attended(
 
 
 def _kept(mask: Array, batch: int, steps: int, total: int) -> Array:
-    """The keys that are no padding, in a shape that broadcasts to the scores."""
+    """Return a mask of the keys that are not padding, in a shape that broadcasts to the scores."""
     if mask.shape in ((batch,), (2 * batch,)):
         require(((mask >= 0) & (mask <= total)).all(), "a position in the mask lies outside the keys")
         ends, starts = mask[:batch, None], mask[batch:, None] if mask.size > batch else 0
@@ -206,7 +206,10 @@ def rotary_embedding(
     scale: float = 1.0,
     is_packed_batching: int = 0,
 ) -> Bounds:
-    """One position is that of the first step."""
+    """The vendor's RotaryEmbedding.
+
+    If `position_ids` is a single number, it is the position of the first step.
+    """
     not_covered(scale=scale != 1, is_packed_batching=is_packed_batching)
     x = _to_rotate(X, cos_cache, num_heads, rotary_embedding_dim, interleaved)
     batch, _, steps, _ = x.shape

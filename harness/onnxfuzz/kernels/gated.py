@@ -45,7 +45,7 @@ def shrink(x: Bounds, *, bias: float = 0.0, lambd: float = 0.5) -> Bounds:
         wide, limit, shift = x, attribute(lambd, x), attribute(bias, x)
         raised, lowered = add(x, shift), add(x, neg(shift))
     else:
-        # ONNX's function makes integers of the attributes, and the text of the result.
+        # ONNX's function body converts the attributes to integers, whereas the text converts the result.
         wide = integers.widened(x)
         limit = either(*(Bounds.exactly(np.array(value)) for value in (lambd, np.trunc(lambd))))
         raised, lowered = (

@@ -91,7 +91,7 @@ def post_mix(
 
 
 def _branches(x: Bounds, count: int) -> Bounds:
-    """As (..., branch, element), in float32."""
+    """Reshape to (..., branch, element), in float32."""
     require(count >= 0 and x.ndim >= (1 if count else 2), "the input has too few axes")
     require(not count or x.shape[-1] % count == 0, "num_branches must divide the last axis")
     shape = (*x.shape[:-1], count, x.shape[-1] // count) if count else x.shape

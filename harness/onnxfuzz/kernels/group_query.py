@@ -125,7 +125,7 @@ def group_query_attention(
     y = heads.merged(heads.mixed(weights, values, exact and heads.exact(head_sink)).undefined_where(unused))
     if not qk_output or sliding_window_cache:
         return [y, *present]
-    # Which steps come before "the values before softmax" is not said.
+    # The text does not say which steps come before "the values before softmax".
     unclear = ~filled if qk_output == 2 else ~seen | bool(softcap or attention_bias)
     return [y, *present, (scores if qk_output == 1 else weights).undefined_where(unused | unclear)]
 
@@ -147,7 +147,7 @@ def _heads(query: Bounds, key: Bounds | None, value: Bounds | None, count: int, 
 def _lengths(
     seqlens_k: Bounds, valid: Bounds | None, total: int, batch: int, steps: int
 ) -> tuple[Array, Array]:
-    """The length of each sequence before the new steps, and after those of them that are no padding."""
+    """Return each sequence's length before the new steps, and after those of them that are not padding."""
     require(seqlens_k.shape == (batch,) == (valid or seqlens_k).shape, "each sequence needs its length")
     after = seqlens_k.known().astype(INT64) + 1
     require(((after > 0) & (after <= total)).all(), "a length is out of range")
@@ -173,7 +173,7 @@ def _evicted(lengths: Array, capacity: int, window: int) -> Array:
 def _shares(scores: Bounds, sink: Bounds | None, smooth: bool) -> Bounds:
     if sink is None and not smooth:
         return heads.shares(scores)
-    # One more score, whose share goes to no value.
+    # The sink is one more score in the softmax, and its weight is applied to no value.
     sink = sink or Bounds.exactly(np.zeros(scores.shape[1], scores.dtype))
     require(sink.shape == scores.shape[1:2], "head_sink must have one value per head")
     column = sink.moved(lambda values: np.broadcast_to(values[:, None, None], (*scores.shape[:3], 1)))

@@ -9,7 +9,7 @@ from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.dtypes import FORMATS, Array, DType
 
 _MANY = 256
-"""Among fewer values than this, `repeats` does not look."""
+"""`repeats` does not examine a tensor with fewer values than this."""
 
 
 def nearest(x: Bounds, dtype: DType) -> Bounds:

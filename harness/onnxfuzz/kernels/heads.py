@@ -29,7 +29,7 @@ _MANY_KEYS = 32
 
 
 def split(x: Bounds, heads: int | None) -> Bounds:
-    """From (batch, step, head * element)."""
+    """Split the heads of a tensor of (batch, step, head * element)."""
     require(x.ndim == 3, "an operand with its heads side by side must have rank 3")
     require(
         heads and heads > 0 and x.shape[2] % heads == 0, "the number of heads must divide the hidden size"
@@ -58,7 +58,7 @@ def appended(past: Bounds | None, new: Bounds) -> Bounds:
 
 
 def repeated(x: Bounds, heads: int, axis: int = 1) -> Bounds:
-    """Each head of `x`, for as many neighbouring heads as share it."""
+    """Repeat each head of `x` for the neighbouring heads that share it."""
     own = x.shape[axis]
     require(own and heads % own == 0, "the heads do not form groups of one size")
     return x if own == heads else x.moved(lambda values: values.repeat(heads // own, axis))
@@ -100,7 +100,10 @@ def capped(x: Bounds, softcap: float) -> Bounds:
 
 
 def masked(x: Bounds, seen: Array) -> Bounds:
-    """-inf for a key that is not seen. Adding that differs from skipping it if its score is no number."""
+    """Set the scores of unseen keys to -inf.
+
+    A score of NaN or +inf becomes undefined, since adding -inf to it differs from skipping it.
+    """
     hidden = Bounds.scalar(-np.inf, x.dtype)
     return select(seen, x, hidden).undefined_where(~seen & ~(x.hi < np.inf))
 
@@ -162,13 +165,14 @@ def _scatter(shares: Terms, values: Terms, y: Array) -> Array:
     tilted = w * np.log(np.where(w > 0, w, 1))
     tilt = np.abs(tilted @ v - y * tilted.sum(-1, keepdims=True)) * 8 * FORMATS[shares.dtype].unit
     flushed = np.where(radius >= w, shares.size, 0) @ values.size
-    # A weight's radius counts the worst error of its score twice, the second time in the sum that divides it.
+    # A weight's radius counts its score's worst error twice, the second time through the softmax's
+    # denominator.
     error: Array = np.sqrt(np.abs(variance)) / 2 + common * np.abs(y) + tilt + flushed
     return error
 
 
 def rotated(x: Bounds, cos: Bounds, sin: Bounds, interleaved: int) -> Bounds:
-    """Turns pairs of the first elements of each head, by angles of (batch, step, pair)."""
+    """Rotate pairs of the first elements of each head, by angles of shape (batch, step, pair)."""
     pairs, cos, sin = cos.shape[2], cos[:, None], sin[:, None]
     require(2 * pairs <= x.shape[3], "more elements are to be rotated than a head has")
     first, second = (
@@ -188,5 +192,5 @@ def angles(cos: Bounds, sin: Bounds, positions: Array) -> tuple[Bounds, Bounds]:
 
 
 def _moderate(x: Bounds) -> Bounds:
-    """Undefined where the order of the products and sums decides whether one overflows."""
+    """Make values undefined if they are so large that the order of products and sums decides an overflow."""
     return x.undefined_where(~(magnitude(x) < np.sqrt(FORMATS[x.dtype].largest)))

@@ -53,7 +53,10 @@ def _floored_mean(x: Bounds, axes: Axes) -> Bounds:
 
 
 def _any_one(x: Bounds, axes: Axes) -> Bounds:
-    """Of a group that holds the old value and the updates, without a reduction."""
+    """Combine a row of the old value and its updates when there is no reduction.
+
+    Several updates are undefined.
+    """
     if x.shape[1] > 2:
         doubt("several updates reach one element")
         return Bounds.anything((x.shape[0], 1), x.dtype)
@@ -68,11 +71,11 @@ _REDUCTIONS: dict[str, tuple[int, reductions.Reduction]] = {
     "min": (18, ranking.least),
     "mean": (29, _floored_mean),
 }
-"""Each with the opset that brought it."""
+"""Each reduction with the opset that introduced it."""
 
 
 def _scattered(x: Bounds, places: Array, updates: Bounds, combine: reductions.Reduction) -> Bounds:
-    """Each element that is updated becomes what `combine` makes of a row: itself, then its updates."""
+    """Replace each updated element by `combine` of a row that holds its old value and then its updates."""
     require(updates.shape == places.shape, "updates has the wrong shape")
     order = np.argsort(places, axis=None, kind="stable")
     targets, starts, counts = np.unique(places.ravel()[order], return_index=True, return_counts=True)

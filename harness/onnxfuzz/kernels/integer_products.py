@@ -30,7 +30,7 @@ def dynamic_quantize(x: Bounds) -> tuple[Bounds, Bounds, Bounds]:
     scale = divide(span, Bounds.scalar(255, x.dtype))
     if least.hi == 0 == most.lo:
         scale = one if least.lo == most.hi else either(scale, one)
-    # Whether a NaN counts in the range is not said.
+    # The specification does not say whether a NaN counts in the range.
     scale = scale.undefined_where(~np.isfinite(magnitude(span)))
     zero = quantize(neg(least), scale)
     levels = quantize(x, scale, zero)
@@ -112,7 +112,7 @@ def matmul_sums(a: Bounds, b: Bounds, a_zero: Bounds | None, b_zero: Bounds | No
 
 
 def requantised(sums: Bounds, scale: Bounds, y_scale: Bounds, y_zero: Bounds) -> Bounds:
-    """Integers that stand for multiples of `scale`, on the grid of the result."""
+    """Requantise integers that stand for multiples of `scale` to the grid of the result."""
     factor = convert(divide(scale, per_tensor(y_scale)), FLOAT32)
     return quantize(mul(convert(sums, FLOAT32), factor), Bounds.scalar(1, FLOAT32), per_tensor(y_zero))
 
@@ -168,6 +168,6 @@ def plus(sums: Bounds, more: Bounds) -> Bounds:
 
 
 def unstacked(y: Bounds, a: Bounds, b: Bounds) -> Bounds:
-    """Without the axes that operands of rank 1 were given."""
+    """Remove the axes that were added for operands of rank 1."""
     axes = tuple(axis for axis, x in ((ROWS, a), (COLUMNS, b)) if x.ndim == 1)
     return y.moved(lambda values: values.squeeze(axes))

@@ -26,13 +26,13 @@ def narrowed(lo: Array, hi: Array, dtype: DType) -> Bounds:
     """A range of whole floats as integers; undefined where it may leave the dtype, or is NaN."""
     least, most = LIMITS[dtype]
     low = lo.astype(dtype)
-    # Unlike the largest value, the one after it is exact in every float type.
+    # Compare with `most + 1`, which is exact in every float type although `most` may not be.
     fits = (lo >= float(least)) & (hi < float(most + 1))
     return Bounds(low, low if lo is hi else hi.astype(dtype), dtype).undefined_where(~fits)
 
 
 def as_floats(x: Bounds) -> Bounds:
-    """For a real function of integers, which may be computed in float32."""
+    """Convert integers to floats for a real function, which an engine may compute in float32."""
     if x.dtype.kind not in "iu":
         raise CannotJudge(f"there is no arithmetic on {x.dtype}")
     wide = Bounds(x.lo.astype(FLOAT64), x.hi.astype(FLOAT64), FLOAT32)

@@ -35,7 +35,7 @@ def einsum(*given: Bounds | None, equation: str) -> Bounds:
     each = [terms_of(x) for x in operands]
     middle, size = contract([t.middle for t in each]), contract([t.size for t in each])
     exact = all(t.radius is None for t in each)
-    # Any operands may be multiplied or summed first, so what overflows there may reach any element.
+    # Any operands may be multiplied or summed first, so an overflow there may reach any element.
     large = np.prod([np.maximum(t.size.max(initial=0), 1) for t in each]) * count
     if not first.is_float:
         result = integers.total(Terms(middle, None, size, count, first.dtype))
@@ -106,7 +106,7 @@ def grouped_matmul(
 
 
 def det(x: Bounds) -> Bounds:
-    """Elimination with pivoting gives the exact determinant of a nearby matrix, and so do cofactors.
+    """Bound a determinant. Elimination with pivoting, or cofactors, give the exact one of a nearby matrix.
 
     A change of norm e moves each singular value by at most e, and the determinant is their product.
     """
@@ -123,7 +123,7 @@ def _determinant(x: Bounds) -> Bounds:
     unclear = ~(large < fmt.largest / 2)
     middle = np.where(unclear[..., None, None], 0, each.middle).astype(FLOAT64)
     singular = np.linalg.svd(middle, compute_uv=False).astype(fmt.wide)
-    # Twice the usual (order + 2) roundings of each entry: NumPy's own result is no better in float64.
+    # Allow twice the usual (order + 2) roundings of each entry, as NumPy's own float64 result is no better.
     change = 4 * (order + 2) * ERRORS["sum", x.dtype].relative * np.linalg.norm(each.size, axis=(-2, -1))
     if each.radius is not None:
         change = change + np.linalg.norm(each.radius, axis=(-2, -1))

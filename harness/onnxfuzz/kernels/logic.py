@@ -25,7 +25,7 @@ def bitwise(operation: Callable[[Array, Array], Array], a: Bounds, b: Bounds) ->
 def bit_shift(x: Bounds, y: Bounds, *, direction: str, opset: int) -> Bounds:
     """Opset 28 defines a shift by a negative amount, or by the width or more: only the sign stays."""
     require(direction in ("LEFT", "RIGHT"), "direction must be LEFT or RIGHT")
-    # NumPy gives the same for those.
+    # NumPy's shifts give the same results for those amounts.
     result = bitwise(np.left_shift if direction == "LEFT" else np.right_shift, x, y)
     return result if opset >= 28 else result.undefined_where(y.hi >= 8 * x.dtype.itemsize)
 

@@ -43,7 +43,7 @@ def negative_log_likelihood(
 
 
 def _weighted_sum(losses: Bounds, weights: Bounds) -> Bounds:
-    """For 16-bit floats, where each product may be stored in the dtype before it is added."""
+    """The weighted sum of 16-bit floats, where each product may be stored in the dtype before it is added."""
     row, column = reshaped(weights, (1, weights.size)), reshaped(losses, (losses.size, 1))
     sums = matmul(widened(row), widened(column))
     return narrowed(within(sums, stored_terms_error(row, column, losses.dtype)), losses.dtype)

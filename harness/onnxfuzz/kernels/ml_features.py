@@ -131,7 +131,7 @@ def label_encoder(X: Bounds, *, version: int, **attrs: Any) -> Bounds:
         default = np.array(attrs.get(f"default_{name}", usual), values.dtype)
     result = _looked_up(X, keys, values, default, last_wins=version >= _LAST_KEY_WINS)
     if X.is_float and version < _LAST_KEY_WINS:
-        # These versions are said to compare bits, of which bounds know neither a zero's nor a NaN's.
+        # These versions compare bits, and bounds keep neither the sign of a zero nor the payload of a NaN.
         result = result.undefined_where(((X.lo == 0) & (0 in keys)) | (np.isnan(X.lo) & np.isnan(keys).any()))
     return result
 
@@ -167,7 +167,10 @@ def one_hot_encoder(X: Bounds, *, zeros: int = 1, **attrs: Any) -> Bounds:
 
 
 def _looked_up(x: Bounds, keys: Array, values: Array, default: Array, *, last_wins: bool = False) -> Bounds:
-    """Undefined where an input is uncertain and may be a key, or is a repeated key that has no rule."""
+    """Look each element up.
+
+    It is undefined if it is uncertain and may be a key, or hits an ambiguous repeated key.
+    """
     require(keys.size == values.size, "there must be as many keys as values")
     missing, unclear = keys.size, keys.size + 1
     places: dict[Any, int] = {}
@@ -188,7 +191,7 @@ def _looked_up(x: Bounds, keys: Array, values: Array, default: Array, *, last_wi
 
 
 def _hashable(key: Any) -> Any:
-    """Every NaN is one key."""
+    """Return a dictionary key under which all NaNs are equal."""
     return None if isinstance(key, float) and np.isnan(key) else key
 
 
@@ -214,7 +217,7 @@ def cast_map(X: Parts, *, cast_to: str = "TO_FLOAT", map_form: str = "DENSE", ma
 
 
 def _placed(keys: Bounds, values: Bounds, order: Sequence[Any]) -> Bounds:
-    """A map's values in the order of these keys, with zero for one that it lacks. A string has no zero."""
+    """Return a map's values in this order of keys. A missing key gives zero, or an undefined string."""
     places = {key: place for place, key in enumerate(keys.known().tolist())}
     dtype: DType = values.dtype
     zero = Bounds.anything((1,), dtype) if dtype == STRING else Bounds.exactly(np.zeros(1, dtype))
@@ -222,7 +225,7 @@ def _placed(keys: Bounds, values: Bounds, order: Sequence[Any]) -> Bounds:
 
 
 def _as_row(x: Bounds) -> Bounds:
-    """Exporters rely on a batch of one, where the specification speaks of a vector."""
+    """Return a batch of one row, on which exporters rely, although the specification speaks of a vector."""
     return x if chosen("map-as-vector") else reshaped(x, (1, x.size))
 
 

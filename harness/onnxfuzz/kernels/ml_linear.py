@@ -26,7 +26,7 @@ Floats = Sequence[float]
 KERNELS = ("LINEAR", "POLY", "RBF", "SIGMOID")
 _MOST_DEGREE = 16
 _COUPLING_TOLERANCE = 0.005
-"""Divided by the number of classes, the residual at which libsvm stops iterating."""
+"""libsvm stops iterating when the residual is below this divided by the number of classes."""
 
 
 def linear_regressor(
@@ -52,14 +52,14 @@ def linear_classifier(
     post_transform: str = "NONE",
     **attrs: Any,
 ) -> tuple[Bounds, Bounds]:
-    """`multi_class` only tells how the model was trained."""
+    """LinearClassifier. `multi_class` is ignored, because it only tells how the model was trained."""
     x, labels = _features(X), one_list(attrs, "classlabels")
     if not intercepts:
         raise CannotJudge("ONNX's shape inference counts the classes by the intercepts, and there are none")
     scores = _weighted(x, _rows(coefficients, x), intercepts)
     if (scores.shape[1], labels.size) != (1, 2):
         return classified(scores, labels, post_transform)
-    # One score decides between two classes by its sign. What the first class then scores is not said.
+    # One score decides between two classes by its sign. The specification gives no score for the first class.
     both = columns(neg(scores[:, 0]), scores[:, 0])
     label, result = classified(both, labels, post_transform)
     return label, result.undefined_where(np.array([True, post_transform not in ("NONE", "LOGISTIC")]))
@@ -132,8 +132,10 @@ def svm_classifier(
 
 
 def _both_classes(score: Bounds, post_transform: str) -> Bounds:
-    """Two scores from one. Nothing says whether a transform applies to them, nor whether the first class
-    then gets -score or 1 - score. The bounds span all of these."""
+    """Derive both classes' scores from one, with bounds that span every plausible way of doing so.
+
+    Nothing says whether a transform applies to them, nor whether the first class gets -score or 1 - score.
+    """
     opposed = columns(neg(score), score)
     if post_transform == "NONE":
         return opposed

@@ -17,7 +17,10 @@ TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 _ZERO = 1e-7
 """Up to this size a score counts as zero for SOFTMAX_ZERO, in ONNX's reference."""
 _PROBIT_RELATIVE, _PROBIT_ABSOLUTE = 4e-3, 2e-3
-"""ONNX's reference has Winitzki's formula for the inverse error function, which also cancels near 1/2."""
+"""The error allowed for PROBIT.
+
+ONNX's reference uses Winitzki's approximation of the inverse error function, which also cancels near 1/2.
+"""
 _quantile = np.vectorize(NormalDist().inv_cdf, otypes=[float])
 
 
@@ -49,7 +52,7 @@ def _softmax_zero(scores: Bounds) -> Bounds:
     zero = magnitude(scores) == 0
     nearly = (scores.lo <= _ZERO) & (scores.hi >= -_ZERO) & ~zero
     shares = softmax(select(zero, Bounds.scalar(-np.inf, scores.dtype), scores))
-    # Whichever of the doubtful scores count as zero, each result is a share while one score surely counts.
+    # As long as one score is surely not zero, each result lies in [0, 1], whichever others count as zero.
     counted = (~nearly & ~zero).any(-1, keepdims=True) & np.isfinite(magnitude(shares)).all(-1, keepdims=True)
     most = 1 + share_error(scores.shape[-1], scores.dtype)
     any_share = either(Bounds.scalar(-_ZERO, scores.dtype), Bounds.scalar(most, scores.dtype))
@@ -58,7 +61,7 @@ def _softmax_zero(scores: Bounds) -> Bounds:
 
 
 def _probit(p: Bounds) -> Bounds:
-    """The normal distribution's quantile. Runtimes take it of 2p - 1, which rounds a very small p away."""
+    """The normal distribution's quantile. Runtimes compute it from 2p - 1, which loses a very small p."""
     slack = np.finfo(np.float16 if p.dtype.itemsize == 2 else np.float32).eps
     inside = (p.lo > slack) & (p.hi < 1 - slack)
     lo, hi = (_quantile(np.where(inside, end, 0.5).astype(float)) for end in (p.lo - slack, p.hi + slack))

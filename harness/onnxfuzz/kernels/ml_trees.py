@@ -34,14 +34,14 @@ MODES = (
     "LEAF",
 )
 AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
-"""Both in the order of TreeEnsemble's numbers for them."""
+"""`MODES` and `AGGREGATES` are in the order of TreeEnsemble's numbers for them."""
 MEMBER, LEAF = 6, 7
 _TRUE_WHEN = np.array([[1, 1, 0], [1, 0, 0], [0, 1, 1], [0, 0, 1], [0, 1, 0], [1, 0, 1], [0, 1, 0]], bool)
 """For each mode, whether a feature below, at and above the threshold takes the true branch."""
 
 
 class Forest(NamedTuple):
-    """All but `roots` and `members` have an entry for each node, leaves included."""
+    """The trees. Every field but `roots` and `members` has an entry for each node, leaves included."""
 
     roots: Array
     modes: Array
@@ -54,7 +54,7 @@ class Forest(NamedTuple):
 
 
 class Votes(NamedTuple):
-    """Each has an entry for each vote."""
+    """The leaves' votes. Every field has an entry for each vote."""
 
     leaves: Array
     targets: Array
@@ -148,7 +148,7 @@ def tree_ensemble_classifier(
 
 
 def _binary(score: Bounds, labels: Array, post_transform: str, *, signed: bool) -> tuple[Bounds, Bounds]:
-    """Exporters give two classes one score, the second's: a logit, or with no transform a probability."""
+    """Classify from one score, which exporters give to the second class: a logit, or else a probability."""
     logits, shares = columns(neg(score), score), columns(sub(Bounds.scalar(1, FLOAT32), score), score)
     if post_transform == "LOGISTIC":
         return classified(logits, labels, post_transform)
@@ -209,7 +209,7 @@ def _floats(attrs: Mapping[str, Any], name: str) -> Array:
 
 
 def _members(nodes: Array, values: Array | None) -> dict[int, Array]:
-    """The set of each node that tests membership. A NaN ends each."""
+    """Return the set of values of each node that tests membership. In `values`, a NaN ends each set."""
     listed = np.zeros(0) if values is None else values.astype(FLOAT64).ravel()
     sets = np.split(listed, np.flatnonzero(np.isnan(listed)) + 1)
     sets = sets if sets[-1].size else sets[:-1]
@@ -249,7 +249,7 @@ def _aggregated(X: Bounds, forest: Forest, votes: Votes, targets: int, function:
     lo, hi = over_leaves(np.minimum, values), over_leaves(np.maximum, values)
     if function in ("MIN", "MAX"):
         lo, hi = combine.reduce(lo, 1), combine.reduce(hi, 1)
-        # What a target gets for which no leaf voted is not said: 0, or the value that the search starts from.
+        # The specification does not say what a target with no votes gets: 0, or the search's starting value.
         with_zero = Bounds(np.minimum(lo, 0), np.maximum(hi, 0), FLOAT64)
         extreme = select((lo == absent) | (hi == absent), with_zero, Bounds(lo, hi, FLOAT64))
         return convert(extreme, dtype).undefined_where(np.isnan(lo + hi))
@@ -261,7 +261,7 @@ def _aggregated(X: Bounds, forest: Forest, votes: Votes, targets: int, function:
 
 
 def _reached(x: Bounds, forest: Forest) -> tuple[Array, Array]:
-    """Each leaf that an example may reach in a tree, after the number of that walk, and sorted by it."""
+    """Return each (example, tree) pair's number with each leaf that it may reach, sorted by that number."""
     inner = forest.modes != LEAF
     require(np.all((forest.features[inner] >= 0) & (forest.features[inner] < x.shape[1])), "no such feature")
     _require_no_cycle(forest)
@@ -285,7 +285,7 @@ def _reached(x: Bounds, forest: Forest) -> tuple[Array, Array]:
 
 
 def _require_no_cycle(forest: Forest) -> None:
-    """Whether or not an example gets there."""
+    """Refuse a tree with a cycle, whether or not any example reaches it."""
     ends = forest.modes == LEAF
     while not ends.all():
         more = ~ends & ends[forest.if_true] & ends[forest.if_false]

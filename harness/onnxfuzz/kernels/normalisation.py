@@ -181,7 +181,7 @@ def _lrn(X: Bounds, size: int, alpha: float, beta: float, bias: float) -> Bounds
     sums = reshaped(Terms.of(region).times(squares).total(), X.shape)
     factor = divide(_attribute(alpha, X.dtype), Bounds.scalar(size, X.dtype))
     base = add(Bounds.scalar(bias, X.dtype), mul(factor, sums))
-    # A running sum, which adds a channel and drops another, keeps the rounding of all that it has held.
+    # A running sum, which adds one channel and drops another, keeps the rounding errors of all earlier ones.
     held = np.add.accumulate(magnitude(X) ** 2, 1) + magnitude(sums)
     step = ERRORS["sum", accumulator(X.dtype)].relative
     drift = (magnitude(factor) * held + abs(bias)) * (2 * channels + 2) * step
@@ -292,7 +292,9 @@ def _moments(x: Bounds, axes: Axes) -> tuple[Bounds, Bounds]:
 
 
 def _attribute(value: float, dtype: DType) -> Bounds:
-    """A default is a decimal number in the text, and the nearest float32 in the schema."""
+    """Bound an attribute, whose default is a decimal number in the text but the nearest float32 in the
+    schema.
+    """
     low, high = map(FORMATS[dtype].wide.type, sorted((value, float(np.float32(value)))))
     return Bounds(low, high, dtype)
 
@@ -303,7 +305,9 @@ def _inverse_deviation(variance: Bounds, epsilon: float) -> Bounds:
 
 
 def _at_each_end(monotonic: Callable[[Bounds], Bounds], variance: Bounds) -> Bounds:
-    """Each end gets its own allowance, since that of a large upper end would take the lower one below 0."""
+    """Apply a function to each end separately, as a large upper end's allowance would take the
+    lower below 0.
+    """
     if variance.lo is variance.hi:
         return monotonic(variance)
     first, second = (monotonic(Bounds(end, end, variance.dtype)) for end in (variance.lo, variance.hi))

@@ -56,7 +56,7 @@ def global_lp_pool(x: Bounds, *, p: int = 2) -> Bounds:
 
 
 def _not_negative(x: Bounds) -> Bounds:
-    """No rounding takes a sum of magnitudes below 0."""
+    """Clip the bounds at 0, since no rounding makes a sum of magnitudes negative."""
     return Bounds(np.maximum(x.lo, 0) + 0.0, x.hi + 0.0, x.dtype, x.finite).undefined_where(x.undefined)
 
 
@@ -76,7 +76,7 @@ def log_sum_exp(x: Bounds, axes: Axes) -> Bounds:
     extreme = magnitude(y) > _LOG_OF_DOUBLE_RANGE
     if not np.count_nonzero(extreme) or not chosen("exponentials-unshifted"):
         return y
-    # ONNX's function takes the exponentials in float64 as they are.
+    # ONNX's function body takes the exponentials in float64, without subtracting the maximum.
     spelled = x.moved(lambda v: np.log(np.exp(v.astype(FLOAT64)).sum(axes, keepdims=True)).astype(v.dtype))
     return select(extreme, rounded(spelled.lo, spelled.hi, "log", spelled), y).undefined_where(y.undefined)
 
@@ -87,8 +87,11 @@ def log_cum_sum_exp(x: Bounds, *, axis: int = 0) -> Bounds:
 
 
 def _log_of_exponentials(x: Bounds, gather: Callable[[np.ufunc, Array], Array], count: int) -> Bounds:
-    """With the largest element taken out first, or pair by pair. A relative error of the sum is an absolute
-    one of its logarithm, and each pair rounds at the size of the result."""
+    """Bound log(sum(exp(x))), computed either by subtracting the largest element first or pair by pair.
+
+    A relative error of the sum is an absolute one of its logarithm, and each pair rounds at the size of the
+    result.
+    """
     exact = x.moved(partial(gather, np.logaddexp))
     held = accumulator(x.dtype)
     step = (count + 2) * ERRORS["sum", held].relative + 2 * ERRORS["exp", held].relative
@@ -109,7 +112,7 @@ def product(x: Bounds, axes: Axes) -> Bounds:
 
 
 def cum_prod(x: Bounds, axis: Bounds, *, exclusive: int = 0, reverse: int = 0) -> Bounds:
-    """A scan may group the factors in any way, but each intermediate is a run of neighbouring ones."""
+    """CumProd. An engine may group the factors in any way, but each intermediate is a run of neighbours."""
     flags(exclusive=exclusive, reverse=reverse)
     along = axis_of(int(scalar(axis, "axis").known()), x.ndim)
     multiply, add = (partial(running, ufunc, along, exclusive, reverse) for ufunc in (np.multiply, np.add))
@@ -131,7 +134,10 @@ def cum_prod(x: Bounds, axis: Bounds, *, exclusive: int = 0, reverse: int = 0) -
 
 
 def _product(x: Bounds, multiply: Callable[[Array], Array], count: int) -> Bounds:
-    """In any order, so the large factors may meet first and overflow, or the small ones and underflow."""
+    """Bound a product in any order.
+
+    The large factors may meet first and overflow, or the small ones underflow.
+    """
     each = reductions.terms_of(x)
     middle, size, large = map(multiply, (each.middle, each.size, np.fmax(each.size, 1)))
     radius = None if each.radius is None else size - np.abs(middle)

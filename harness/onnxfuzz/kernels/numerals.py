@@ -11,7 +11,10 @@ from onnxfuzz.kernels.operands import uncertain
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
 _FLOAT = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf)|nan", re.IGNORECASE | re.ASCII)
 _DIGITS = 1e-5
-"""No number of digits is prescribed. C's formats give six, in all or after the point."""
+"""The relative error of a printed float.
+
+No number of digits is prescribed, and C's formats give six, in all or after the point.
+"""
 
 
 class _Numerals(Bounds):
@@ -42,7 +45,7 @@ def to_strings(x: Bounds) -> Bounds:
 
 
 def read_integers(x: Bounds, dtype: DType) -> Bounds:
-    """Undefined for all but a whole number that the type holds."""
+    """Parse strings as integers. Anything but a whole number that the dtype holds is undefined."""
     least, most = LIMITS[dtype]
     numbers = [int(text) if _INTEGER.fullmatch(text) else most + 1 for text in x.lo.flat]
     fits = [least <= number <= most for number in numbers]
@@ -52,7 +55,10 @@ def read_integers(x: Bounds, dtype: DType) -> Bounds:
 
 
 def read_floats(x: Bounds) -> Bounds:
-    """In float64. Undefined for what is no number, or is one that a runtime's float32 cannot hold."""
+    """Parse strings as float64.
+
+    A non-number is undefined, and so is one that a runtime's float32 cannot hold.
+    """
     numbers, unreadable = _floats(x.lo)
     size, fmt = np.abs(numbers), FORMATS[FLOAT32]
     written = np.array([bool(re.match("[^eE]*[1-9]", text)) for text in x.lo.flat], bool).reshape(x.shape)
@@ -61,7 +67,7 @@ def read_floats(x: Bounds) -> Bounds:
 
 
 def _floats(texts: Array) -> tuple[Array, Array]:
-    """The numbers, and where there is none."""
+    """Return the parsed numbers, and a mask of the strings that are not numbers."""
     readable = [isinstance(text, str) and bool(_FLOAT.fullmatch(text)) for text in texts.flat]
     numbers = [float(text) if ok else 0.0 for text, ok in zip(texts.flat, readable, strict=True)]
     return np.array(numbers).reshape(texts.shape), ~np.array(readable, bool).reshape(texts.shape)

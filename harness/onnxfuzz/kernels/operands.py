@@ -24,7 +24,7 @@ _broadcast_shapes = lru_cache(maxsize=1 << 12)(np.broadcast_shapes)
 
 
 def check_operands(a: Bounds, b: Bounds) -> None:
-    """The operands of an arithmetic operator share a numeric dtype, and broadcast."""
+    """Require that the operands of an arithmetic operator share a numeric dtype, and broadcast."""
     if a.dtype != b.dtype or a.dtype == BOOL:
         raise InvalidOperands(f"the operands must share a numeric dtype, not {a.dtype} and {b.dtype}")
     broadcast(a.shape, b.shape)
@@ -84,21 +84,23 @@ def present(operands: Sequence[Bounds | None]) -> list[Bounds]:
 
 
 def holdable(shape: Sequence[int]) -> None:
-    """For a result whose rank, too, comes from the values of an operand."""
+    """Like `affordable`, but also limit the rank, for a result whose rank comes from an operand's values."""
     if len(shape) > MAX_RANK:
         raise TooLarge(f"a result of rank above {MAX_RANK}")
     affordable(shape)
 
 
 def tractable(*sizes: int) -> None:
-    """For a kernel with more multiplications than results: at most those of the largest square product."""
+    """Raise `TooLarge` if the product of `sizes` exceeds the multiplications of the largest square
+    product.
+    """
     most = int(MOST_ELEMENTS.get() ** 1.5)
     if extent(sizes) > most:
         raise TooLarge(f"more than {most} multiplications")
 
 
 def uncertain(*operands: Bounds) -> Array:
-    """Where some operand is not one known number."""
+    """Return a mask of where some operand is not known exactly."""
     mask: Array = np.zeros((), bool)
     for x in operands:
         if x.lo is not x.hi:

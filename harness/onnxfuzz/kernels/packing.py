@@ -25,7 +25,7 @@ def pack(
     group_size: int | None = None,
     output_type: int = 2,
 ) -> Bounds:
-    """A row that holds a code of `radix` or more is undefined."""
+    """Pack. A row that holds a code of `radix` or more is undefined."""
     radix, group, width = grouping(bits, radix, group_size)
     word, axis = dtype_of(output_type), axis_of(axis, X.ndim)
     require(word in (UINT8, UINT32), "output_type must be uint8 or uint32")
@@ -45,7 +45,7 @@ def unpack(
     radix: int | None = None,
     group_size: int | None = None,
 ) -> Bounds:
-    """A row that holds a group's index of radix ** group_size or more is undefined."""
+    """Unpack. A row is undefined if any group in it holds radix ** group_size or more."""
     radix, group, width = grouping(bits, radix, group_size)
     axis, codes = axis_of(axis, X.ndim), int(scalar(count, "count").known())
     word_bits, groups = 8 * X.dtype.itemsize, -(-codes // group)
@@ -79,12 +79,12 @@ def _grouped(digits: Array, size: int) -> Array:
 
 
 def _number(digits: Array, base: int) -> Array:
-    """Of the digits along the last axis, the least significant first."""
+    """Return the number that the digits along the last axis spell, the least significant first."""
     return np.asarray(digits @ base ** np.arange(digits.shape[-1], dtype=UINT64))
 
 
 def _digits(numbers: Array, base: int, count: int) -> Array:
-    """`count` of each number along the last axis, the least significant first."""
+    """Return `count` digits of each number along the last axis, the least significant first."""
     digits = numbers.astype(UINT64)[..., None] // base ** np.arange(count, dtype=UINT64) % base
     return np.asarray(digits).reshape(*numbers.shape[:-1], numbers.shape[-1] * count)
 
@@ -104,7 +104,7 @@ def block_sizes() -> dict[str, tuple[int, int]]:
 
 
 def dequantize_packed(x: Bounds, *, format: str, shape: Sequence[int], output_dtype: int = 1) -> Bounds:
-    """The formats' codebooks ship only inside ONNX's reference evaluator, so that decodes the blocks."""
+    """Decode the blocks with ONNX's reference evaluator, since the formats' codebooks ship only inside it."""
     from onnx.reference import ReferenceEvaluator
 
     dtype = dtype_of(output_dtype)

@@ -25,7 +25,7 @@ def mod(a: Bounds, b: Bounds, *, fmod: int = 0, opset: int) -> Bounds:
         return Bounds(values, values, a.dtype).undefined_where(undefined)
     require(fmod or opset >= 28, "floats need fmod=1 before opset 28")
     values = remainder(a.lo, b.lo)
-    # Only a change of sign, by adding the divisor, rounds.
+    # Only the sign correction, which adds the divisor, can round.
     result = any_zero(Bounds(values, values, a.dtype)) if fmod else rounded(values, values, "round", a, b)
     if opset >= 28 and chosen("mod-by-formula"):
         # Earlier opsets demand C's exact fmod. The result must still be a remainder with the stated sign.
@@ -100,7 +100,7 @@ def _integer_power(x: Bounds, y: Bounds) -> Bounds:
     if y.is_float:
         unclear = unclear | (np.abs(estimate) > _EXACT_IN_FLOAT32) | (exponent > _EXACT_IN_FLOAT32)
     unclear = unclear | integers.narrowed(estimate, estimate, x.dtype).undefined
-    # Past 64 only 0 and ±1 do not overflow, and for them just the exponent's parity counts.
+    # Above an exponent of 64, only 0 and ±1 do not overflow, and for them just the exponent's parity counts.
     small = np.where(unclear, 0, np.where(exponent > 64, 64 + np.fmod(exponent, 2), exponent))
     values = np.power(x.lo, small.astype(x.dtype))
     return Bounds(values, values, x.dtype).undefined_where(unclear)

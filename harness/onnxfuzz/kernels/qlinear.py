@@ -38,7 +38,10 @@ def _real(x: Bounds, scale: Bounds, zero: Bounds | None) -> Bounds:
 
 
 def _grid(scale: Bounds, zero: Bounds | None) -> tuple[Bounds, Bounds | None]:
-    """The descriptions ask for scalars, and speak only of scales that a quantiser would give."""
+    """Check a scale and zero point.
+
+    The vendor asks for scalars, and covers only scales that a quantiser gives.
+    """
     require(scale.size == 1 and (zero is None or zero.size == 1), "a scale or zero point must be a scalar")
     if scale.ndim or (zero is not None and zero.ndim):
         doubt("a scale or zero point that is no scalar")
@@ -87,7 +90,7 @@ def leaky_relu(*operands: Any, alpha: float = float(np.float32(0.01))) -> Bounds
 
 
 def softmax(*operands: Any, axis: int = -1, **version: int) -> Bounds:
-    """Its attribute `opset` says which Softmax it stands for."""
+    """QLinearSoftmax. Its attribute `opset` says which version of Softmax it stands for."""
     return _unary(
         lambda x: normalisation.by_opset(normalisation.softmax, x, axis=axis, opset=version["opset"]),
         *operands,

@@ -64,7 +64,8 @@ def quantize(
         harmless = (np.frexp(divisor.lo)[0] == 0.5) & (np.abs(exact) <= fmt.largest)
         quotient = select(harmless, Bounds(exact, exact, work), quotient)
     if whole:
-        # Whether a division in int32 truncates, or rounds as the formula has it, is not said.
+        # The specification does not say whether a division in int32 truncates, or rounds as the formula has
+        # it.
         quotient = either(quotient, divide(dividend.moved(np.trunc), divisor.moved(np.trunc)).moved(np.trunc))
     offset = convert(zero, FLOAT32)
     ends = quotient.moved(lambda values: values.astype(FLOAT64))
@@ -93,7 +94,7 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Bounds:
-    """(x - zero point)·scale. The zero point itself gives an exact zero, which is what it is for."""
+    """(x - zero point)·scale. An `x` equal to the zero point gives exactly zero, which is its purpose."""
     dtype = dtype_of(output_dtype) if output_dtype else x_scale.dtype
     require(dtype in _FLOATS, "output_dtype must be float32, float16 or bfloat16")
     scale, zero = _spread(x, x_scale, x_zero_point or _zeros(x_scale), axis, block_size)

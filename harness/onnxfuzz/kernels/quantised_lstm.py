@@ -30,13 +30,17 @@ def dynamic_quantize_lstm(
     r_zero: Bounds,
     **attrs: Any,
 ) -> tuple[Bounds, ...]:
-    """An LSTM on the dequantised weights. Which rows of X or H share a grid is not said, so each element may
-    move by half a step of the grid that spans them all. What that adds to a gate goes into its bias."""
+    """An LSTM on the dequantised weights.
+
+    The vendor does not say which rows of X or H share a grid, so each element may move by half a step of the
+    grid that spans them all. The error that this adds to a gate is put into its bias.
+    """
     require(W.ndim == R.ndim == 3 and W.shape[::2] == R.shape[::2], "W and R must have rank 3, and fit")
     (weights, w_drift), (recurrence, r_drift) = _real(W, w_scale, w_zero), _real(R, r_scale, r_zero)
     bias = B or Bounds.exactly(np.zeros((W.shape[0], 2 * W.shape[2]), FLOAT32))
     require(bias.shape == (W.shape[0], 2 * W.shape[2]), "B has the wrong shape")
-    # The span of H depends on the result. A guess that the result keeps to is a bound, step by step.
+    # The span of H depends on the result, so guess it. If the result stays within the guess, the bounds hold
+    # by induction over the steps.
     span = _span(initial_h)
     for _ in range(_TRIES):
         drift = np.concatenate([w_drift * _span(X), r_drift * span], 1)
@@ -73,7 +77,7 @@ def _real(levels: Bounds, scale: Bounds, zero: Bounds) -> tuple[Bounds, Array]:
 
 
 def _span(*tensors: Bounds | None) -> float:
-    """From the least to the greatest of their elements and 0. It is infinite if float32 cannot hold it."""
+    """Return the range of the tensors' elements and 0. It is infinite if float32 cannot hold it."""
     given = [x for x in tensors if x is not None]
     least = np.min([0, *(x.lo.min(initial=0) for x in given)])
     span = float(np.max([0, *(x.hi.max(initial=0) for x in given)]) - least)

@@ -59,7 +59,7 @@ def _code(x: Bounds, dtype: int | None) -> int:
 
 
 def bernoulli(p: Bounds, *, dtype: int | None = None, seed: float = 0.0) -> Bounds:
-    """1 with probability p, so a probability of 0 or 1 settles it."""
+    """Bernoulli gives 1 with probability p, so the result is certain only where p is 0 or 1."""
     result = dtype_of(_code(p, dtype))
     require(result in NAMES, "the result must be of a plain numeric type")
     outside: Array = ~((p.lo >= 0) & (p.hi <= 1))
@@ -70,7 +70,7 @@ def bernoulli(p: Bounds, *, dtype: int | None = None, seed: float = 0.0) -> Boun
 
 
 def multinomial(logits: Bounds, *, dtype: int = 6, sample_size: int = 1, seed: float = 0.0) -> Bounds:
-    """From the first class to the last whose probability is not 0."""
+    """Bound each sample by the first and the last class whose probability is not 0."""
     result = dtype_of(dtype)
     require(
         logits.ndim == 2 and result in (INT32, INT64), "the input is a matrix, and the result int32 or int64"

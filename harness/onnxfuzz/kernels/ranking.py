@@ -16,7 +16,7 @@ from onnxfuzz.kernels.reductions import Axes
 
 
 def _mirrored(x: Bounds) -> Bounds:
-    """The order of the values reversed, exactly. Doing it twice gives them back."""
+    """Reverse the order of the values exactly. Doing it twice gives them back."""
     return neg(x) if x.is_float else invert(x)
 
 

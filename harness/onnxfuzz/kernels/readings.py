@@ -21,13 +21,22 @@ class Step(Enum):
     """A result that an engine may amend. The amendment gets that result, then the arguments given here."""
 
     NODE = auto()
-    """What a node's kernel returned: the node, its kernel, and the `Expected` that holds its operands."""
+    """The result of a node's kernel.
+
+    The arguments are the node, its kernel, and the `Expected` with its operands.
+    """
     RESULTS = auto()
-    """An operator's results: the node, its operands, and a function from operands to results."""
+    """An operator's results.
+
+    The arguments are the node, its operands, and a function from operands to results.
+    """
     INTEGER_MATMUL = auto()
-    """The int32 sums of a matrix product: both operands as they are stored."""
+    """The int32 sums of a matrix product. The arguments are both operands as they are stored."""
     INTEGER_CONV = auto()
-    """The int32 sums of a convolution: the data, its zero point, the weights and the attributes."""
+    """The int32 sums of a convolution.
+
+    The arguments are the data, its zero point, the weights and the attributes.
+    """
 
 
 Amendments = Mapping[Step, Callable[..., Any]]
@@ -59,7 +68,10 @@ def amended(step: Step, result: _Result, *arguments: Any) -> _Result:
 
 
 def trying_readings() -> bool:
-    """False in the first evaluation of a case, where looking for forks would be wasted."""
+    """Whether other readings are being tried.
+
+    In a case's first evaluation, looking for forks would be wasted.
+    """
     return _active.get() is not None
 
 

@@ -13,7 +13,7 @@ from onnxfuzz.kernels.operands import axes_of, broadcast, flags, listed, tractab
 
 Axes = tuple[int, ...]
 Reduction = Callable[[Bounds, Axes], Bounds]
-"""Keeps the reduced axes, with size 1."""
+"""A reduction keeps the reduced axes, with size 1."""
 
 
 def terms_of(x: Bounds) -> Terms:
@@ -135,7 +135,7 @@ def gemm(
 
 
 def _scaled(terms: Terms, factor: float) -> Terms:
-    """Two more roundings: of the factor, and of the product."""
+    """Multiply the terms by a factor. That adds two roundings: of the factor, and of the product."""
     if factor == 1:
         return terms
     grown = terms.changed(lambda values: values * abs(factor), terms.length + 2)

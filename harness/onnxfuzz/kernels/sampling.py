@@ -24,19 +24,21 @@ from onnxfuzz.kernels.shapes import reshaped
 from onnxfuzz.kernels.windows import conv_layout, weighted_sums
 
 _OFFSETS = {"linear": (0, 1), "cubic": (-1, 0, 1, 2)}
-"""Of the pixels that are read, from the one at or before the position."""
+"""The offsets of the pixels that are read, from the one at or before the position."""
 _STEEPEST = {"linear": (2, 1), "cubic": (4, 1.4)}
-"""The most that the magnitudes of the weights' slopes add up to, and those of the weights."""
+"""Upper bounds on the summed magnitudes of the weights' slopes, and of the weights themselves."""
 _WEIGHT_ROUNDINGS = {"linear": 4, "cubic": 64}
 _MARGIN = 4
-"""Further outside than this, nothing changes with zeros or the border as padding."""
+"""Further outside the image than this, the result no longer changes under zero or border padding."""
 
 
 def interpolate(x: Bounds, positions: Sequence[Bounds], mode: str, padding: str) -> Bounds:
-    """Floats of shape (batch, channel, *sizes), at positions in pixels: (batch, point) for each axis.
+    """Interpolate floats of shape (batch, channel, *sizes).
 
-    The result is continuous in the position, so an error there is worth at most the steepest slope times the
-    largest magnitude among the pixels that may be read.
+    `positions` are in pixels, (batch, point) per axis.
+
+    The result is continuous in the position, so an error in that moves it by at most the steepest slope times
+    the largest magnitude among the pixels that may be read.
     """
     sizes, batch = x.shape[2:], len(positions[0].lo)
     tractable(*x.shape[:2], positions[0].shape[1], len(_OFFSETS[mode]) ** len(sizes), 256)
@@ -93,7 +95,7 @@ def pixels_at(x: Bounds, pixels: Sequence[Array], padding: str) -> Bounds:
         at = pixel.astype(np.intp)
         inside = inside & (at >= 0) & (at < size)
         if padding.startswith("reflect"):
-            # About the outer edge of the outermost pixels, or about their centres.
+            # Reflect about the outer edge of the outermost pixels, or about their centres.
             edge = padding == "reflect-edge"
             period = max(2 * (size - 1 + edge), 1)
             at = np.minimum(at % period, period - edge - at % period)
@@ -143,8 +145,11 @@ def grid_sample(
 
 
 def _in_pixels(at: Bounds, size: int, align_corners: int, X: Bounds) -> Bounds:
-    """From -1 and 1 at the ends. The steps may round to the accumulator of the grid or of X, but nothing
-    rounds where the numbers have few bits."""
+    """Convert coordinates from the range -1 to 1 to pixels.
+
+    The steps may round to the accumulator of the grid or of X, but nothing rounds where the numbers have few
+    bits.
+    """
     unit = max(FORMATS[accumulator(y.dtype)].unit for y in (at, X) if y.is_float)
     reach = (magnitude(at) + 1) * size
     exact = (at.lo == at.hi) & (at.lo * 16 % 1 == 0) & (reach * 32 * unit < 1)
@@ -157,7 +162,7 @@ def _in_pixels(at: Bounds, size: int, align_corners: int, X: Bounds) -> Bounds:
 
 
 def _nearest(x: Bounds, positions: Sequence[Bounds], padding: str) -> Bounds:
-    """A tie goes to the even pixel. Outside the image, it may be broken before the reflection or after."""
+    """Sample the nearest pixel. A tie goes to the even one, either before or after any reflection."""
     choices, unclear = [], np.zeros((), bool)
     for size, position in zip(x.shape[2:], positions, strict=True):
         at = _near(position, size, padding)

@@ -17,7 +17,7 @@ def reshaped(x: Bounds, shape: Sequence[int]) -> Bounds:
 
 
 def _viewed(x: Bounds, shape: Sequence[int]) -> Bounds:
-    """As many elements take no more room. Only the other sizes of an empty tensor can be vast."""
+    """Reshape a tensor. The new sizes need a limit only if it is empty, as they can then be vast."""
     holdable([1] * len(shape) if x.size else shape)
     return reshaped(x, shape)
 

@@ -15,7 +15,7 @@ _TWIDDLES = 32
 _PER_SAMPLE = 8
 """The roundings of an angle that grows by up to 2π with each sample."""
 _UNREDUCED = 8
-"""Angles may grow over this many samples. A longer transform must reduce them, or it loses whole digits."""
+"""Angles may grow unreduced over this many samples. A longer transform must reduce them, or lose digits."""
 _UNIT = float(FORMATS[FLOAT32].unit)
 
 
@@ -40,7 +40,7 @@ def dft(
 
 
 def _transform(x: Bounds, axis: int, length: int, inverse: int, onesided: int) -> Bounds:
-    """Bounded as the direct sum with rounded sines and cosines. A fast algorithm adds fewer roundings."""
+    """Bound a DFT as the direct sum with rounded sines and cosines. A fast algorithm has fewer roundings."""
     flags(inverse=inverse, onesided=onesided)
     parts = x.shape[-1]
     require(parts in (1, 2), "the last axis must have size 1 or 2")

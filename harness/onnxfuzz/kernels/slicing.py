@@ -27,7 +27,8 @@ def strided_slice(
     for axis, start, end, step in zip(axes_of(named, x.ndim), firsts, lasts, strides, strict=True):
         size = x.shape[axis]
         start, end = start + size * (start < 0), end + size * (end < 0)
-        # Python clamps the upper side as the specification does, but not a start below 0 on the way back.
+        # Python clamps the upper side as the specification does, but not a start below 0 with a negative
+        # step.
         index[axis] = slice(max(start, 0), None if step < 0 and end < 0 else max(end, 0), step)
     return x[(*index, ...)]
 

@@ -13,11 +13,11 @@ _WITHOUT_NEGATIVE_ZERO = (FLOAT8S[1], FLOAT8S[3])
 _INFINITY_SATURATES = 24
 """Before this opset, the types without a negative zero turn an infinity into NaN, or so the table says."""
 _ROUNDS_UP_FROM = {"up": np.nextafter(0.5, 1), "nearest": 0.75, "down": 1.0}
-"""Per mode, the least fraction, from 1/2 to 1, of a power of two that becomes that power."""
+"""For each mode, the least mantissa, from 1/2 to 1, that rounds up to the next power of two."""
 
 
 def to_small_float(x: Bounds, dtype: DType, saturate: int, opset: int, round_mode: str = "up") -> Bounds:
-    """`x` holds floats. A runtime may round them to float32 first."""
+    """Round the floats `x` to a small float dtype. A runtime may round them to float32 first."""
     lo, hi = x.lo.astype(FLOAT64), x.hi.astype(FLOAT64)
     lo, hi = np.minimum(lo, lo.astype(FLOAT32)), np.maximum(hi, hi.astype(FLOAT32))
     rounding: Callable[[Array], Array]
@@ -33,7 +33,7 @@ def to_small_float(x: Bounds, dtype: DType, saturate: int, opset: int, round_mod
         if saturate and dtype in _WITHOUT_NEGATIVE_ZERO and opset < _INFINITY_SATURATES:
             unclear = np.isinf(lo) | np.isinf(hi)
     low, high = rounding(lo), rounding(hi)
-    # An interval may hold numbers that fit between ends that do not.
+    # An interval whose ends do not fit the dtype may still hold numbers that do.
     unclear = unclear | x.undefined | ((lo < hi) & (np.isnan(low) | np.isnan(high)))
     exact = np.array_equal(low, high, equal_nan=True) and np.array_equal(np.signbit(low), np.signbit(high))
     return Bounds(low, low if exact else high, dtype).undefined_where(unclear)

@@ -33,7 +33,7 @@ def constant(**given: Any) -> Bounds:
 
 
 def arange(start: Bounds, limit: Bounds, delta: Bounds, *, stash_type: int = 1) -> Bounds:
-    """The bounds hold start + i·delta and repeated addition alike, whatever `stash_type` is."""
+    """Range. The bounds hold both start + i·delta and repeated addition, whatever `stash_type` is."""
     first, last, step = (scalar(x, "each input").known() for x in (start, limit, delta))
     require(step != 0, "delta must not be 0")
     if not start.is_float:

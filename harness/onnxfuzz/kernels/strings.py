@@ -70,7 +70,10 @@ def string_normalizer(
 
 
 def _depends_on(locale: str, word: str) -> bool:
-    """In English, a letter's other case is settled where the two map to each other and to no third."""
+    """Whether changing a word's letter case depends on the locale.
+
+    In English it does not if each letter's two cases map to each other and to no third letter.
+    """
     letters = [letter for letter in word if letter.lower() != letter.upper()]
     if locale and not locale.startswith("en"):
         return any(not letter.isascii() or letter in "iI" for letter in letters)

@@ -140,7 +140,10 @@ def _filled(shape: tuple[int, ...], value: float) -> Bounds:
 
 
 def _as_read(x: Bounds) -> Bounds:
-    """Nothing is promised of NaN and infinities: products are clamped, and skipped for all-zero inputs."""
+    """Return an operand as TFLite reads it, with subnormals flushed and NaN and infinities undefined.
+
+    TFLite promises nothing for those: it clamps products, and skips them for all-zero inputs.
+    """
     x = flushed(x)
     return x if x.finite else x.undefined_where(~(np.isfinite(x.lo) & np.isfinite(x.hi)))
 

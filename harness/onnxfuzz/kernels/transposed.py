@@ -62,7 +62,8 @@ def conv_transpose(
         require(full - before - after > 0 or not size, "the pads leave no output")
         if not size:
             raise CannotJudge("a spatial axis is empty")
-        # As the Conv that this is the transpose of: it has a window for each element of X.
+        # Describe the axis as that of the Conv that this transposes, which has a window for each element of
+        # X.
         axes.append(Axis(full - before - after, kernel, stride, dilation, before, after, size))
     holdable((batch, max(maps, group), *(axis.size for axis in axes)))
     tractable(*X.shape, *W.shape[1:])
@@ -135,12 +136,13 @@ def max_unpool(
     holdable(shape)
     at = indices.known().ravel()
     require(((at >= 0) & (at < prod(shape))).all(), "an index is out of range")
-    # The text counts in the result, as MaxPool's indices do. ONNX's test case counts in the inferred shape.
+    # The text indexes into the result, as MaxPool's indices do. ONNX's test case indexes into the inferred
+    # shape.
     if shape != inferred and (at < prod(inferred)).all() and chosen("unpool-then-pad"):
         at = np.ravel_multi_index(np.unravel_index(at, inferred), shape)
 
     def placed(values: Array, pick: np.ufunc) -> Array:
-        """Of the elements that share an index, any may be the last to be written."""
+        """Scatter the values. Of the elements that share an index, any may be the last to be written."""
         y = np.zeros(prod(shape), values.dtype)
         y[at] = values.ravel()
         pick.at(y, at, values.ravel())

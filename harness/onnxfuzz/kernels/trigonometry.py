@@ -36,7 +36,7 @@ def tan(x: Bounds) -> Bounds:
 
 
 def _period_error(x: Bounds) -> Array:
-    """No library takes the periods off a 16-bit float in 16 bits."""
+    """Return the error of range reduction. No library does that in 16 bits, even for a 16-bit float."""
     error: Array = magnitude(x) * ERRORS["period", FLOAT32 if x.dtype.itemsize == 2 else x.dtype].relative
     return error
 

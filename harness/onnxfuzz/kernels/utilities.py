@@ -16,7 +16,7 @@ from onnxfuzz.kernels.operands import axis_of, flags, listed, tractable
 
 
 def distances(A: Bounds, B: Bounds, *, metric: str = "sqeuclidean") -> Bounds:
-    """The square may be computed as a·a + b·b - 2 a·b."""
+    """CDist. A squared distance may be computed as a·a + b·b - 2 a·b."""
     if metric not in ("sqeuclidean", "euclidean"):
         raise NoKernel("the kernel covers only the Euclidean metrics")
     require(A.ndim == B.ndim == 2 and A.shape[1] == B.shape[1], "A and B must be matrices of one width")
@@ -36,7 +36,10 @@ def distances(A: Bounds, B: Bounds, *, metric: str = "sqeuclidean") -> Bounds:
 
 
 def inverse(X: Bounds) -> Bounds:
-    """Elimination with pivoting inverts a matrix that is off by a few roundings of the largest element."""
+    """Bound an inverse.
+
+    Elimination with pivoting inverts a matrix that is off by a few roundings of its largest element.
+    """
     require(X.ndim >= 2 and X.shape[-1] == X.shape[-2], "X must hold square matrices")
     size, fmt, terms = X.shape[-1], FORMATS[X.dtype], Terms.of(X)
     tractable(*X.shape, size)

@@ -24,7 +24,7 @@ _PADDING, _OVERHANG = -1, -2
 _CACHED_POSITIONS = 256
 _ELEMENTS_AT_ONCE = 1 << 20
 _COST_OF_A_COPY = 32
-"""In multiplications of a matrix product."""
+"""The cost of copying one element, in multiplications of a matrix product."""
 
 
 class Axis(NamedTuple):
@@ -169,8 +169,10 @@ def convolve(
     kernel_shape: Sequence[int] | None = None,
     **placement: Any,
 ) -> Bounds:
-    """A convolution as the matrix `product` of the weights, as (group, map, term), and some windows of the
-    input, as (batch, group, term, window) with zeros for padding."""
+    """Compute a convolution as a matrix `product` of the weights and some windows of the input.
+
+    The weights are (group, map, term). The windows are (batch, group, term, window), with zeros for padding.
+    """
     axes = conv_layout(X, W, group, kernel_shape, **placement)
     length = prod(W.shape[1:])
     weights = reshaped(W, (group, W.shape[0] // group, length))
@@ -278,7 +280,9 @@ def _pool_layout(X: Bounds, kernel_shape: Sequence[int], placement: dict[str, An
 
 
 def _indices(X: Bounds, taken: Bounds, positions: Array, y: Bounds, storage_order: int) -> Bounds:
-    """From the first to the last element that may be the largest: no rule breaks a tie."""
+    """Bound MaxPool's indices by the first and last element that may be the largest, as no rule
+    breaks a tie.
+    """
     size = prod(X.shape[2:])
     candidates = (taken.hi >= y.lo) & (positions >= 0)
     if storage_order:
