@@ -68,10 +68,11 @@ def roi_align(
             np.maximum(lengths + step, -np.inf if shifted else 1) for step in (-doubt, 0, doubt)
         )
         fewest, most = (sampling_ratio or np.ceil(length / bins) for length in (shortest, longest))
+        # An engine takes these samples even where their exact number is in doubt.
+        tractable(*shape, *(max(int(count), 1) for count in np.broadcast_to(most, 2)), 1 << 10)
         if np.any(fewest != most) or np.min(fewest) <= 0:
             continue
         counts = [int(count) for count in np.broadcast_to(fewest, 2)]
-        tractable(*shape, *counts, 1 << 10)
         affordable((*shape[1:], *counts))
         axes = [
             start + (np.arange(n * count) + 0.5) * length / (n * count)

@@ -10,6 +10,7 @@ from onnxfuzz.kernels import activations, elementwise, gated, pointwise, reducti
 from onnxfuzz.kernels.arithmetic import add, mul
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.casting import convert
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, INT32
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.halves import storage_unit, stored_sum
@@ -29,6 +30,12 @@ def simplified_layer_norm(
     return root_mean_square(X, scale, axis, epsilon, FLOAT32)
 
 
+def _check_epsilon(epsilon: float) -> None:
+    """onnxruntime defines these operators, and checks that their epsilon is not negative."""
+    if epsilon < 0:
+        doubt("a negative epsilon")
+
+
 def skip_layer_norm(
     x: Bounds,
     skip: Bounds,
@@ -39,6 +46,7 @@ def skip_layer_norm(
     epsilon: float = _EPSILON,
 ) -> list[Bounds]:
     _per_element(x, gamma, beta)
+    _check_epsilon(epsilon)
     total = _residual(x, skip, bias)
     return [*layer_normalization(total, gamma, beta, epsilon=epsilon), total]
 
@@ -47,6 +55,7 @@ def skip_simplified_layer_norm(
     x: Bounds, skip: Bounds, gamma: Bounds, bias: Bounds | None = None, *, epsilon: float = _EPSILON
 ) -> list[Bounds]:
     _per_element(x, gamma)
+    _check_epsilon(epsilon)
     total = _residual(x, skip, bias)
     y, inverse = root_mean_square(total, gamma, -1, epsilon, FLOAT32)
     # It has an output for a mean, which it does not take.
@@ -92,6 +101,7 @@ def embed_layer_norm(
 ) -> list[Bounds]:
     require(input_ids.ndim == 2 and gamma.ndim == 1, "input_ids must have rank 2, and gamma rank 1")
     require((segment_ids is None) == (segment_embedding is None), "segment_ids and its embedding go together")
+    _check_epsilon(epsilon)
     batch, steps = shape = input_ids.shape
     require(
         all(x is None or x.shape == shape for x in (segment_ids, mask)), "an operand differs from input_ids"

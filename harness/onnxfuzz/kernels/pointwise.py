@@ -76,7 +76,9 @@ def elu(x: Bounds, *, alpha: float = 1.0) -> Bounds:
 def selu(
     x: Bounds, *, alpha: float = 1.67326319217681884765625, gamma: float = 1.05070102214813232421875
 ) -> Bounds:
-    return mul(elu(x, alpha=alpha), _constant(gamma, x))
+    result = mul(elu(x, alpha=alpha), _constant(gamma, x))
+    # An engine may multiply the two attributes first.
+    return result.undefined_where(x.lo <= 0) if abs(alpha * gamma) > FORMATS[x.dtype].largest else result
 
 
 def prelu(x: Bounds, slope: Bounds) -> Bounds:

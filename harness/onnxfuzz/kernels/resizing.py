@@ -9,7 +9,7 @@ import numpy as np
 from onnxfuzz.kernels import integers
 from onnxfuzz.kernels.arithmetic import Terms, magnitude
 from onnxfuzz.kernels.bounds import Bounds, either, select
-from onnxfuzz.kernels.dtypes import FORMATS, Array
+from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS, Array
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.operands import axes_of, flags, listed, tractable
 from onnxfuzz.kernels.readings import chosen
@@ -224,6 +224,8 @@ def _taps(
     at: Array, error: float, old: int, mode: str, stretch: float, a: float, exclude: bool
 ) -> tuple[Array, Array, Array]:
     """Per tap and position: the element that it reads, its weight, and how far that may be off."""
+    if mode == "cubic" and 32 * abs(a) > FORMATS[FLOAT32].largest:
+        raise CannotJudge("the terms of the cubic overflow in float32")
     reach = (1 if mode == "linear" else 2) / stretch + error
     tractable(len(at), ceil(reach), 1 << 10)
     taps = np.ceil(at - reach) + np.arange(floor(2 * reach) + 1)[:, None]

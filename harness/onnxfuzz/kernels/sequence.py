@@ -9,7 +9,7 @@ import numpy as np
 
 from onnxfuzz.kernels.activations import Activation, bind
 from onnxfuzz.kernels.arithmetic import Terms, clamp
-from onnxfuzz.kernels.bounds import Bounds, joined, select
+from onnxfuzz.kernels.bounds import Bounds, either, joined, select
 from onnxfuzz.kernels.dtypes import INT32, Array
 from onnxfuzz.kernels.errors import InvalidOperands, affordable, require
 from onnxfuzz.kernels.readings import chosen
@@ -60,7 +60,11 @@ class Layer:
         return self.activations[direction * count : (direction + 1) * count]
 
     def clipped(self, x: Bounds) -> Bounds:
-        return x if self.clip is None else clamp(x, -self.clip, self.clip)
+        if self.clip is None:
+            return x
+        # The attribute is a float32, which an engine may round to the dtype of the data.
+        exact, stored = clamp(x, -self.clip, self.clip), float(x.dtype.type(self.clip))
+        return exact if stored == self.clip else either(exact, clamp(x, -stored, stored))
 
     def biases(self, direction: int) -> tuple[Terms, ...]:
         """Wb and Rb, or nothing."""
