@@ -11,6 +11,7 @@ from onnxfuzz.generate.patterns.catalogue import Usable, usable
 from onnxfuzz.generate.patterns.template import maybe
 from onnxfuzz.generate.sessions import enlarge, run_before
 from onnxfuzz.generate.source import Source
+from onnxfuzz.generate.tied import tie_weights
 from onnxfuzz.ops.description import Value
 
 _LENGTHS = (1, 1, *[2] * 18, *[3] * 9, 4, 4, 4, 4, 5, 5, 6, 8, 12)
@@ -50,24 +51,28 @@ def fresh_graph(source: Source) -> Example:
 
 
 def finish(g: GraphBuilder) -> Example:
-    """The case; at times with another output, symbolic sizes, a function, an earlier run or large tensors."""
+    """Seal the case. A few get another output or symbolic sizes first.
+
+    A few also get one of these: an earlier run, large tensors, a function or tied weights.
+    """
     rng, source, editor = g.rng, g.source, g.editor
     if len(editor.nodes) > 1 and rng.random() < 0.12 and (known := results(g)):
         g.expose(rng.choice(known))
     if rng.random() < 0.12:
         loosen(source, editor)
     roll = rng.random()
-    if roll > 0.1 or g.expected.unknown:
+    if roll > 0.14 or g.expected.unknown:
         return g.seal()
     g.close()
     if roll < 0.06:
         run_before(source, editor)
         return editor.seal(g.expected)
-    changed = (
-        enlarge(source, editor)
-        if roll < 0.065
-        else source.support.functions and not source.focus and outline(rng, editor)
-    )
+    if roll < 0.065:
+        changed = enlarge(source, editor)
+    elif roll < 0.1:
+        changed = source.support.functions and not source.focus and outline(rng, editor)
+    else:
+        changed = tie_weights(source, editor)
     example = editor.seal(None if changed else g.expected)
     if example.expected.outputs is None:
         raise DeadEnd("it is too large")

@@ -10,12 +10,14 @@ from onnxfuzz.case.model import Case, DType, Graph
 from onnxfuzz.engines.lacking import covering
 from onnxfuzz.generate import tweaks
 from onnxfuzz.generate.aims import Aim, Style, aimed_graph
+from onnxfuzz.generate.attributes import harsh_attribute
 from onnxfuzz.generate.builder import Builder
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.forms import form_of
 from onnxfuzz.generate.graphs import fresh_graph
 from onnxfuzz.generate.illegal import break_one
 from onnxfuzz.generate.integers import Integer
+from onnxfuzz.generate.long_axes import long_axis
 from onnxfuzz.generate.long_sums import long_sum
 from onnxfuzz.generate.resize import labelled, refit
 from onnxfuzz.generate.retype import data_dtypes
@@ -32,7 +34,11 @@ LARGEST_RESULT = 1 << 18
 """In elements. Bounds hold many copies of a result in a wider type, in a process that has no memory limit."""
 _LONG_SUM_SHARE = 0.02
 """Of fresh graphs. Each costs as much as several ordinary ones."""
+_LONG_AXIS_SHARE = 0.01
+"""Of fresh graphs, too."""
 _ILLEGAL_SHARE = 0.03
+_HARSH_ATTRIBUTE_SHARE = 0.05
+"""Of the cases that have an operator with a float attribute."""
 _LACKED_SHARE = 0.02
 """Of the cases that a limit in the engine's profile covers, this share is tried all the same."""
 
@@ -146,7 +152,12 @@ def _proposal(source: Source, made: Example | Proposal | None) -> Proposal | Non
         return None
     if not source.regions and source.rng.random() < _ILLEGAL_SHARE:
         broken = break_one(source, Editor.of(made.case, made.expected and made.expected.memo).seal())
-        return Proposal(*(broken or made))
+        # A broken operand replaces the nodes that gave it, and those may be the ones that were asked for.
+        return Proposal(*(broken if broken and in_focus(source, broken.case) else made))
+    if not source.regions and source.rng.random() < _HARSH_ATTRIBUTE_SHARE:
+        editor = Editor.of(made.case, made.expected and made.expected.memo)
+        harsh = _valid(editor.seal()) if harsh_attribute(source, editor) else None
+        return Proposal(*(harsh or made))
     return Proposal(*made)
 
 
@@ -154,7 +165,10 @@ def _fresh(source: Source) -> Example | Proposal | None:
     if source.regions:
         return _resized(source, source.rng.choice(source.regions))
     if source.max_nodes > 1:
-        return long_sum(source) if source.rng.random() < _LONG_SUM_SHARE else fresh_graph(source)
+        roll = source.rng.random()
+        if roll < _LONG_AXIS_SHARE:
+            return long_axis(source)
+        return long_sum(source) if roll > 1 - _LONG_SUM_SHARE else fresh_graph(source)
     rng, builder = source.rng, Builder(source)
     op = rng.choice(source.focus or source.ops)
     dtypes = source.dtypes(op, builder.opset)

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnxfuzz.case import containers
 from onnxfuzz.case.model import Array, DType, Shape
-from onnxfuzz.kernels.dtypes import BOOL, FORMATS, INT8, LIMITS, SMALL_INTEGERS, STRING
+from onnxfuzz.kernels.dtypes import BOOL, FLOAT64, FORMATS, INT8, INTEGERS, LIMITS, SMALL_INTEGERS, STRING
 from onnxfuzz.ops.strings import ODD_WORDS, WORDS
 
 _POOL = 1 << 14
@@ -20,7 +20,10 @@ _POWERS = (7, 8, 11, 15, 16, 24, 31, 32, 53, 63)
 
 ORDINARY = ("unit", "unit", "unit", "small", "whole")
 """Styles that keep a long computation well scaled. Integer tensors of these styles hold no zero."""
-HARSH = ("large", "huge", "wide", "wide", "edges", "edges", "specials", "sprinkled", "zeros", "same")
+HARSH = (
+    *("large", "huge", "wide", "wide", "edges", "edges", "specials", "sprinkled", "zeros", "same"),
+    *("offset", "offset", "masked", "ties"),
+)
 
 
 @cache
@@ -67,6 +70,8 @@ class Values:
         size = prod(shape)
         if style == "same":
             return np.full(shape, self.draw((), dtype, "specials"), dtype)
+        if style == "offset" and (dtype in FORMATS or dtype in INTEGERS):
+            return self._around_offset(shape, dtype)
         self._draws += 1
         if self._draws % _POOL_LIFE == 0 and self._pools:
             del self._pools[next(iter(self._pools))]
@@ -78,6 +83,19 @@ class Values:
             # An odd period, so that rows of a power of two do not repeat.
             return np.resize(pool[start | 1 :], shape)
         return pool[start : start + size].reshape(shape)
+
+    def _around_offset(self, shape: Shape, dtype: DType) -> Array:
+        """Values of one sign that lie far closer to each other than to zero; at times they are all equal."""
+        rng = self._rng
+        sign = rng.choice((1, 1 if dtype.kind == "u" else -1))
+        if dtype in LIMITS:
+            offset = sign * (LIMITS[dtype][1] >> rng.randrange(1, 4 * dtype.itemsize))
+            return np.asarray(self.draw(shape, dtype, "small") + dtype.type(offset))
+        fmt = FORMATS[dtype]
+        offset_float = sign * min(10 ** rng.uniform(1, 6), float(fmt.largest) / 4)
+        spread = rng.choice((0, 0.01, 1, 1, 4 * float(fmt.unit) * offset_float))
+        noise = self.draw(shape, FLOAT64, "unit")
+        return np.asarray(offset_float + min(spread, abs(offset_float) / 8) * noise).astype(dtype)
 
     def _container(self, shape: Shape, dtype: DType, style: str) -> Array:
         kind, held = containers.kind_of(dtype), containers.held_by(dtype)
@@ -104,10 +122,35 @@ class Values:
             return np.where(
                 rng.random(_POOL) < (0.1 if style == "sprinkled" else 0.5), rare, self._fill(dtype, "unit")
             )
+        if style == "masked":
+            return self._masked(dtype)
         with np.errstate(all="ignore"):
             return (
                 self._floats(dtype, style).astype(dtype) if dtype in FORMATS else self._integers(dtype, style)
             )
+
+    def _masked(self, dtype: DType) -> Array:
+        """Ordinary values with runs of one filler, as masks and padding leave. A run may fill whole rows."""
+        rng, values = self._numpy, self._fill(dtype, "unit")
+        if dtype in FORMATS:
+            largest = float(FORMATS[dtype].largest)
+            with np.errstate(all="ignore"):
+                fillers = np.array([-np.inf, -np.inf, -largest, -min(1e4, largest), 0, np.inf]).astype(dtype)
+        else:
+            fillers = np.array([*LIMITS[dtype], 0], dtype)
+        lengths = 2 ** rng.integers(0, 7, _POOL // 8)
+        runs = np.resize(np.repeat(np.arange(len(lengths)), lengths), _POOL)
+        return np.where(runs % 2, rng.choice(fillers, len(lengths))[runs], values)
+
+    def _ties(self, dtype: DType) -> Array:
+        """Values at and next to the points where rounding to an integer or a narrower float changes."""
+        rng = self._numpy
+        halves = rng.integers(-600, 601, _POOL) // rng.choice((1, 60), _POOL) / 2
+        # Half a step above a number of 3, 4, 8, 11 or 24 binary digits, which the float types have.
+        steps = 2.0 ** -rng.choice((3, 4, 8, 11, 11, 24), _POOL)
+        midpoints = (1 + steps * rng.choice((1, 3), _POOL)) * rng.choice((1, -1, 0.25, 8, -8), _POOL)
+        nudges = 1 + 2 * float(FORMATS[dtype].unit) * rng.choice((-0.6, 0, 0.6), _POOL)
+        return np.asarray(np.where(rng.random(_POOL) < 0.7, halves, midpoints) * nudges)
 
     def _exact(self, dtype: DType) -> Array:
         """Whole numbers, so small and sparse that the dtype holds every partial sum of a long row."""
@@ -124,6 +167,8 @@ class Values:
         rng, fmt = self._numpy, FORMATS[dtype]
         if style == "whole":
             return rng.integers(-8, 9, _POOL) / 2
+        if style == "ties":
+            return self._ties(dtype)
         if style == "positive":
             return 2.0 ** rng.uniform(-4, 2, _POOL)
         if style == "wide":

@@ -11,7 +11,8 @@ from onnxfuzz.ops.vendor import FLOATS, vendor
 
 def _draw(site: Site) -> Call:
     rng, x = site.rng, site.data(2, 3)
-    count, hidden, inner = site.size(6, 1), x.shape[-1], site.size(9, 1)
+    # The kernel takes a pass for each expert, so their number never grows with a long axis.
+    count, hidden, inner = min(site.size(6, 1), 6), x.shape[-1], site.size(9, 1)
     name = rng.choice((*experts.ACTIVATIONS, "swiglu", "swiglu"))
     attrs: dict[str, Any] = {"activation_type": name, "k": rng.randint(1, count)}
     attrs |= maybe(site, 0.6, normalize_routing_weights=(0, 1, 1))

@@ -26,7 +26,8 @@ def _draw(site: Site) -> Call:
             attrs["tokenexp"] = rng.choice(_TOKENS)
         else:
             attrs["separators"] = rng.sample(_SEPARATORS, rng.randint(1, 3))
-    shape = (*[site.size(4)] * rng.randint(0, 1), site.size(6))
+    # The kernel matches each string in Python, so even a long axis stays short.
+    shape = (*[site.size(4)] * rng.randint(0, 1), min(site.size(6), 300))
     words = WORDS if rng.random() < 0.8 else WORDS + ODD_WORDS
     texts = [rng.choice(" ,").join(rng.choices(words, k=rng.randint(1, 5))) for _ in range(prod(shape))]
     return Call([site.upstream(1, 2) or site.either(np.array(texts, STRING).reshape(shape))], attrs)

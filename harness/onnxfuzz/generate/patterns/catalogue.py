@@ -6,6 +6,7 @@ from typing import NamedTuple
 from onnxfuzz.case.model import DType
 from onnxfuzz.generate.patterns import (
     algebra,
+    control,
     layers,
     layout,
     matrices,
@@ -20,7 +21,7 @@ from onnxfuzz.kernels.dtypes import FORMATS
 
 PATTERNS: dict[str, Pattern] = {
     name: value
-    for module in (algebra, layers, layout, matrices, quantised, redundant, transformers, windows)
+    for module in (algebra, control, layers, layout, matrices, quantised, redundant, transformers, windows)
     for name, value in vars(module).items()
     if isinstance(value, Pattern)
 }

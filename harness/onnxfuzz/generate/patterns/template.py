@@ -70,11 +70,23 @@ def shared(g: GraphBuilder, value: Value) -> Value:
     """In a near miss, gives `value` another use, so that a rewrite must not remove it."""
     if g.misses():
         readers = [op for op in ("Neg", "Identity", "Abs") if g.allows(op, value.dtype)]
-        if readers and g.room > 3 and g.rng.random() < 0.4:
+        roll = g.rng.random() if readers and g.room > 3 else 1
+        if roll < 0.35:
             g.add(g.rng.choice(readers), [value], {})
+        elif roll < 0.5 and not g.depth and "If" in g.source and g.allows("Identity", value.dtype):
+            _read_in_branches(g, value, readers)
         else:
             g.expose(value)
     return value
+
+
+def _read_in_branches(g: GraphBuilder, value: Value, readers: Sequence[str]) -> None:
+    """A nested graph reads by name, so a rewrite that looks only at the nodes' operands misses this use."""
+    branches = {}
+    for name in ("then_branch", "else_branch"):
+        with g.nested() as scope:
+            branches[name] = scope.graph(g.add(g.rng.choice(readers), [value], {}))
+    g.helper("If", g.either(np.array(g.rng.random() < 0.5)), **branches)
 
 
 def one_of(g: GraphBuilder, ops: Sequence[str], dtype: DType) -> str:
