@@ -118,9 +118,7 @@ class _Maker:
         ]
 
     def _readers(self, name: str) -> Iterator[tuple[Node, int]]:
-        """Yield each node that reads an input, directly or after a rearrangement, with the operand's
-        position.
-        """
+        """Yield each node that reads an input, directly or rearranged, with the operand's position."""
         names = {name} - {""}
         for node in self.nodes:
             for position, operand in enumerate(node.inputs):

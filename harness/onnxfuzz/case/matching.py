@@ -75,9 +75,7 @@ def fitted(ports: Sequence[Port], tensors: Sequence[Named]) -> FittedFeeds:
 
 
 def _as_saved(value: Array, dtype: DType) -> Array:
-    """Undo NumPy's file encoding, which holds bfloat16 and the like as raw bytes, and text at a
-    fixed width.
-    """
+    """Undo NumPy's file encoding. It holds bfloat16 and the like as raw bytes, and text at a fixed width."""
     if (
         value.dtype.name.startswith("void")
         and value.dtype.itemsize == dtype.itemsize

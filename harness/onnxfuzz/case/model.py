@@ -142,9 +142,7 @@ class Graph:
     outputs: tuple[Port, ...]
     opset: int
     foreign: bytes = b""
-    """A serialised partial model with the parts of a user's file that we do not model: sparse
-    initializers.
-    """
+    """A serialised partial model with the sparse initializers of a user's file, which we only carry."""
     serialised: bytes | None = field(default=None, repr=False)
     """The ONNX model: a user's own bytes, or the cache of `codec.mapped_model_bytes`."""
     functions: tuple[Function, ...] = ()

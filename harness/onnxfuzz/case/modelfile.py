@@ -179,8 +179,9 @@ def _content(path: Path, size: int) -> tuple[bytes, dict[int, Extent]]:
 def _map_or_inline(
     proto: onnx.ModelProto, absent: list[tuple[onnx.TensorProto, Extent]], lasting: bool
 ) -> dict[str, Array]:
-    """Supply the data of the `absent` tensors: map a large initializer, and copy any other into the
-    message.
+    """Supply the data of the `absent` tensors.
+
+    A large initializer is mapped, and any other tensor is copied into the message.
     """
     initializers = {tensor.name: tensor for tensor in proto.graph.initializer}
     files: dict[Path, MappedFile] = {}
@@ -279,8 +280,9 @@ def check_structure(proto: onnx.ModelProto) -> None:
 
 
 def _tensors(proto: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    """Yield every tensor anywhere in the model, since a runtime follows an external reference in
-    any of them.
+    """Yield every tensor anywhere in the model.
+
+    A runtime would follow an external reference in any of them.
     """
     pending = [proto]
     while pending:

@@ -62,8 +62,9 @@ class MappedFile(mmap.mmap):
 
 
 def mapped_from(value: Array) -> Extent | None:
-    """Return where the array lies in its file, or None unless it is a large, contiguous part of a mapped
-    file.
+    """Return where the array lies in its file.
+
+    Return None unless it is a large, contiguous part of a mapped file.
     """
     if value.nbytes < LARGE_TENSOR or not value.flags.c_contiguous:
         return None

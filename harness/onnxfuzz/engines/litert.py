@@ -131,8 +131,9 @@ class LiteRT(Adapter):
 
 
 class _Session:
-    """Calls the wrapper below `Interpreter` directly, as that class's tensor details cost more than most
-    runs.
+    """Calls the wrapper below `Interpreter` directly.
+
+    That class's tensor details cost more than most runs.
     """
 
     def __init__(self, interpreter: Any, notes: ops.Notes) -> None:

@@ -77,9 +77,7 @@ class Rewrite(Imported):
         return Support(opsets=range(13, 24), functions=True, intermediates=False, max_nodes=16)
 
     def libraries(self) -> list[str]:
-        """Return only the libraries of the tool's own package, as constant folding may load a whole
-        runtime.
-        """
+        """Return only the libraries of the tool's own package. Folding constants may load a whole runtime."""
         package = sys.modules[self._module.__name__.partition(".")[0]]
         loaded = [getattr(module, "__file__", None) or "" for module in list(sys.modules.values())]
         folders = tuple(f"{folder}{os.sep}" for folder in getattr(package, "__path__", ()))

@@ -89,9 +89,7 @@ class Tract(Adapter):
         return [str(self._tract.bindings.dylib_path)]
 
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
-        """Compile the model with its declared shapes if tract can, or else once for each set of fed
-        shapes.
-        """
+        """Compile the model as declared if tract can, or else once for each set of fed shapes."""
         path = path_or_bytes(model)
         if isinstance(path, bytes):
             with open(path := f"/proc/self/fd/{self._file}", "wb") as file:

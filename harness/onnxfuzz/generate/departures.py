@@ -100,9 +100,7 @@ def of_operator(source: Source, case: Case) -> Iterator[Edit]:
 
 
 def of_template(source: Source, case: Case) -> Iterator[Edit]:
-    """Yield edits of what a rewrite must check before it fires: who reads a result, and what each
-    operand is.
-    """
+    """Yield edits of what a rewrite must check: who else reads a result, and what each operand is."""
     graph, tensors = case.graph, case.tensors()
     outputs, fixed = {port.name for port in graph.outputs}, steering(graph.nodes)
     yield from _emptied(case)

@@ -84,8 +84,9 @@ def _parameterised(
     defaults: dict[str, Any],
     omitted: list[str],
 ) -> Node:
-    """Make some of the node's attributes parameters of the function, and perhaps add an operand the call
-    omits.
+    """Take some of the node's attributes from the call or a default.
+
+    The node may also get an operand that the call omits.
     """
     sig = signature(OPS[node.key], editor.opset) if node.key in OPS else None
     attrs = dict(node.attrs)

@@ -21,8 +21,9 @@ Axes = dict[str, list[int]]
 
 
 def run_before(source: Source, editor: Editor) -> bool:
-    """Add an earlier run of the session, with other data, one dimension of another size, or other
-    conditions.
+    """Add an earlier run of the session.
+
+    It has other data, one dimension of another size, or other conditions.
     """
     rng, steers = source.rng, steering(editor.nodes)
     fed = {name: x for name, x in editor.tensors.items() if name in editor.fed and x.dtype in NAMES}

@@ -16,7 +16,7 @@ _MOST_PARTS = 8
 _POOL_LIFE = 2000
 _LONGEST_SUM = 4097
 _POWERS = (7, 8, 11, 15, 16, 24, 31, 32, 53, 63)
-"""Where some integer or float type stops being exact."""
+"""The powers of two at which some integer or float type stops being exact."""
 
 ORDINARY = ("unit", "unit", "unit", "small", "whole")
 """Styles that keep a long computation well scaled. Integer tensors of these styles hold no zero."""
@@ -28,10 +28,10 @@ HARSH = (
 
 @cache
 def boundaries(dtype: DType, special: bool = True) -> Array:
-    """The dtype's boundary values, with the outermost ones repeated so that they are drawn most.
+    """Return the dtype's boundary values, with the outermost ones repeated so that they are drawn most.
 
-    `special` takes in the values that end the comparison early: zero for integers; NaN, infinities and
-    subnormals for floats.
+    `special` includes the values that often leave a result undefined or unjudged: zero for integers, and NaN,
+    infinities and subnormals for floats.
     """
     if dtype == BOOL:
         return np.array([False, True])
@@ -52,7 +52,9 @@ def boundaries(dtype: DType, special: bool = True) -> Array:
 
 
 class Values:
-    """Draws tensors as slices of pools that are renewed now and then: NumPy's generators are slow to call."""
+    """Draws tensors as slices of pools that are renewed now and then, as NumPy's generators are
+    slow to call.
+    """
 
     def __init__(self, rng: Random) -> None:
         self._rng = rng
@@ -153,10 +155,13 @@ class Values:
         return np.asarray(np.where(rng.random(_POOL) < 0.7, halves, midpoints) * nudges)
 
     def _exact(self, dtype: DType) -> Array:
-        """Whole numbers, so small and sparse that the dtype holds every partial sum of a long row."""
+        """Draw whole numbers so small and sparse that the dtype holds every partial sum of a long row
+        exactly.
+        """
         rng = self._numpy
         if dtype in FORMATS and dtype.itemsize == 1:
-            return rng.choice((1, 2), _POOL).astype(dtype)  # These types only store, and one has no sign.
+            # These types are only for storage, and one of them has no sign.
+            return rng.choice((1, 2), _POOL).astype(dtype)
         signs = rng.choice((1, 1 if dtype.kind == "u" else -1), _POOL)
         if dtype in FORMATS and dtype.itemsize == 2:
             share = 0.75 / float(FORMATS[dtype].unit) / _LONGEST_SUM

@@ -18,7 +18,7 @@ from onnxfuzz.kernels.sampling import interpolate, pixels_at
 from onnxfuzz.kernels.shapes import reshaped
 
 _ROUNDINGS = 8
-"""On the way from a region's corners to a position in it."""
+"""The number of roundings between a region's corners and a position in it."""
 _FARTHEST = 1 << 20
 
 
@@ -62,7 +62,7 @@ def roi_align(
     corners, errors = _scaled_corners(rois.known(), spatial_scale, X)
     for at, ((x1, y1, x2, y2), error) in enumerate(zip(corners, errors, strict=True)):
         starts, lengths = np.array([y1, x1]) - shifted / 2, np.array([y2 - y1, x2 - x1])
-        # Along each axis, corners of few bits give an exact length.
+        # Along each axis, the length is exact if the corners have few bits.
         doubt = error * ((np.array([[y1, y2], [x1, x2]]) * 16 % 1).any(1) | (error > 2**-5))
         shortest, lengths, longest = (
             np.maximum(lengths + step, -np.inf if shifted else 1) for step in (-doubt, 0, doubt)
@@ -86,7 +86,10 @@ def roi_align(
 
 
 def _samples(image: Bounds, grids: Sequence[Array], error: float, mode: str) -> Bounds:
-    """Up to one pixel outside, a sample takes the border. Further out it is 0."""
+    """Sample an image.
+
+    Up to one pixel outside it, a sample takes the border's value, and further out it is 0.
+    """
     rows, sizes = [grid.reshape(1, -1) for grid in grids], image.shape[2:]
     outside = reduce(np.maximum, [np.maximum(-1 - at, at - n) for at, n in zip(rows, sizes, strict=True)])
     y = interpolate(image, [Bounds(at - error, at + error, image.dtype) for at in rows], "linear", "border")
@@ -99,7 +102,10 @@ def _samples(image: Bounds, grids: Sequence[Array], error: float, mode: str) -> 
 
 
 def _largest_share(image: Bounds, rows: list[Array], error: float) -> Bounds:
-    """ONNX's test case takes the largest of the four weighted pixels, where the text speaks of their sum."""
+    """Return the largest of the four weighted pixels, as ONNX's test case does.
+
+    The text speaks of their sum.
+    """
     taps = []
     for row, size in zip(rows, image.shape[2:], strict=True):
         at = np.clip(row, 0, size - 1)
@@ -149,7 +155,10 @@ def max_roi_pool(
 
 
 def _bins(first: int, last: int, count: int) -> list[list[slice]]:
-    """Per bin, the pixels that it may hold: where the bin's size is inexact, an end may round to one more."""
+    """Return the pixel ranges that each bin may have.
+
+    If its size is inexact, an end may round one further.
+    """
     length = max(last - first + 1, 1)
     doubts = (0,) if length * 1024 % count == 0 else (0, 0.5 / count)
     return [
@@ -173,7 +182,7 @@ def non_max_suppression(
     *,
     center_point_box: int = 0,
 ) -> Bounds:
-    """Of equal scores the earlier goes first, as in ONNX's test cases."""
+    """NonMaxSuppression. Of boxes with equal scores the earlier goes first, as in ONNX's test cases."""
     flags(center_point_box=center_point_box)
     require(
         scores.ndim == 3 and boxes.shape == (scores.shape[0], scores.shape[2], 4), "each box needs its scores"
@@ -200,7 +209,7 @@ def non_max_suppression(
 
 
 def _setting(x: Bounds | None, default: float) -> float:
-    """A scalar, which ONNX's test cases give with rank 1."""
+    """Read a scalar operand. Rank 1 is accepted, because ONNX's test cases have it."""
     require(x is None or x.size == 1, "a threshold or the number of boxes must be a scalar")
     return default if x is None else float(x.known().item())
 
@@ -214,7 +223,7 @@ def _overlapping(starts: Array, ends: Array, threshold: float) -> Array:
     error = _ROUNDINGS * FORMATS[FLOAT32].unit * np.maximum(reach[1:], reach[0])
     perimeters = (ends - starts).sum(1)
     close = np.abs(shared - threshold * union) <= error * (perimeters[1:] + perimeters[0])
-    # With corners of few bits only the quotient rounds.
+    # If the corners have few bits, only the quotient rounds.
     short = ~((starts * 16 % 1).any(1) | (ends * 16 % 1).any(1)) & (reach < 64)
     exact = short[1:] & short[0]
     if (close & ~exact & (sides > -error[:, None]).all(1)).any():

@@ -19,7 +19,7 @@ from onnxfuzz.kernels.operands import flags
 
 _EPSILON = 1e-12
 STANDARD_OPSET = 17
-"""Whose standard operators the fused ones follow, whatever the model's opset is."""
+"""The fused operators follow the standard operators of this opset, whatever the model's opset is."""
 
 
 def simplified_layer_norm(
@@ -58,7 +58,7 @@ def skip_simplified_layer_norm(
     _check_epsilon(epsilon)
     total = _residual(x, skip, bias)
     y, inverse = root_mean_square(total, gamma, -1, epsilon, FLOAT32)
-    # It has an output for a mean, which it does not take.
+    # The operator has an output for the mean, although it computes none.
     return [y, Bounds.anything(inverse.shape, FLOAT32), inverse, total]
 
 
@@ -124,7 +124,7 @@ def embed_layer_norm(
     total = stored_sum(*rows) if storage_unit(gamma.dtype) else elementwise.total(*rows)
     words = Bounds.anything((batch,), INT32)
     if mask is not None:
-        # The text has both "the position of the first 0" and "the number of words".
+        # The text defines this output both as "the position of the first 0" and as "the number of words".
         kept = mask.known()
         words = Bounds.exactly(kept.sum(1, INT32)).undefined_where(
             (kept != (np.arange(steps) < kept.sum(1)[:, None])).any(1)
@@ -143,7 +143,7 @@ def fast_gelu(X: Bounds, bias: Bounds | None = None) -> Bounds:
 
 
 def tanh_gate(x: Bounds) -> Bounds:
-    """FastGelu's stand-in for erf(x / sqrt(2)). Its constants have six decimals, or may as well be exact."""
+    """FastGelu's approximation of erf(x / sqrt(2)). Its constants may have six decimals, or be exact."""
     unit = 4 * float(FORMATS[x.dtype].unit)
     linear, cubic = (
         Bounds(np.array(low * (1 - unit), x.lo.dtype), np.array(high * (1 + unit), x.lo.dtype), x.dtype)
@@ -197,7 +197,7 @@ CONV_ACTIVATIONS: dict[str, tuple[Callable[..., Bounds], int]] = {
     "HardSigmoid": (activations.hard_sigmoid, 2),
     "Clip": (_clip, 2),
 }
-"""Each with the number of its parameters."""
+"""Each activation with the number of its parameters."""
 GEMM_ACTIVATIONS: dict[str, tuple[Callable[..., Bounds], int]] = {
     **{name: row for name, row in CONV_ACTIVATIONS.items() if name != "Clip"},
     "Softsign": (activations.softsign, 0),

@@ -292,8 +292,9 @@ def _moments(x: Bounds, axes: Axes) -> tuple[Bounds, Bounds]:
 
 
 def _attribute(value: float, dtype: DType) -> Bounds:
-    """Bound an attribute, whose default is a decimal number in the text but the nearest float32 in the
-    schema.
+    """Bound an attribute.
+
+    A default is a decimal number in the text, but the nearest float32 in the schema.
     """
     low, high = map(FORMATS[dtype].wide.type, sorted((value, float(np.float32(value)))))
     return Bounds(low, high, dtype)
@@ -305,8 +306,9 @@ def _inverse_deviation(variance: Bounds, epsilon: float) -> Bounds:
 
 
 def _at_each_end(monotonic: Callable[[Bounds], Bounds], variance: Bounds) -> Bounds:
-    """Apply a function to each end separately, as a large upper end's allowance would take the
-    lower below 0.
+    """Apply a function to each end separately.
+
+    The allowance of a large upper end would take the lower end below 0.
     """
     if variance.lo is variance.hi:
         return monotonic(variance)

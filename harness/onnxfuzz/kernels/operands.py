@@ -91,8 +91,9 @@ def holdable(shape: Sequence[int]) -> None:
 
 
 def tractable(*sizes: int) -> None:
-    """Raise `TooLarge` if the product of `sizes` exceeds the multiplications of the largest square
-    product.
+    """Raise `TooLarge` if a kernel needs too many multiplications.
+
+    Their number is the product of `sizes`, and the limit is that of the largest square matrix product.
     """
     most = int(MOST_ELEMENTS.get() ** 1.5)
     if extent(sizes) > most:

@@ -1,4 +1,4 @@
-"""Rounding, and the activations that only stand alone, each composed of simpler kernels."""
+"""Rounding, and the activations that no recurrent operator uses, each composed of simpler kernels."""
 
 from math import pi, sqrt
 
@@ -27,7 +27,9 @@ def sign(x: Bounds) -> Bounds:
 
 
 def _constant(value: float, x: Bounds) -> Bounds:
-    """A number of the specification's formula, which holds it in float32 or in the dtype of `x`."""
+    """Bound a constant of the specification's formula, which may be held in float32 or in the dtype
+    of `x`.
+    """
     wide = FORMATS[x.dtype].wide
     error = abs(value) * 2 * max(float(FORMATS[dtype].unit) for dtype in (FLOAT32, x.dtype))
     return Bounds(np.array(value - error, wide), np.array(value + error, wide), x.dtype, True)

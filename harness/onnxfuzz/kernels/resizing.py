@@ -15,9 +15,12 @@ from onnxfuzz.kernels.operands import axes_of, flags, listed, tractable
 from onnxfuzz.kernels.readings import chosen
 
 _POSITION_ERROR = 8 * 2.0**-24
-"""Of a coordinate, relative to the length of its axis: scales are float32, and a few operations follow."""
+"""The error of a coordinate, relative to its axis's length.
+
+Scales are float32, and a few operations follow.
+"""
 _WEIGHT_ERROR = 64 * 2.0**-24
-"""Weights may be float32 whatever the type, and a cubic's own terms cancel from about 16."""
+"""The error of a weight. It may be float32 whatever the dtype, and a cubic's terms cancel from about 16."""
 _WINDOW = 16
 """The elements that a cubic blend over two axes reads."""
 _NEAREST: dict[str, Callable[[Array], Array]] = {
@@ -35,7 +38,7 @@ _TRANSFORMS = {
     "tf_half_pixel_for_nn": range(11, 13),
     "tf_crop_and_resize": range(11, 1000),
 }
-"""With the opsets that have them."""
+"""Each coordinate transformation with the opsets that have it."""
 
 
 def upsample(x: Bounds, scales: Bounds, *, mode: str = "nearest") -> Bounds:
@@ -50,8 +53,10 @@ def resize(x: Bounds, *operands: Bounds | None, opset: int, **attrs: Any) -> Bou
 
 
 def _first_resize(x: Bounds, scales: Bounds | None, mode: str) -> Bounds:
-    """Before opset 11 only the test cases tell the positions. They round down when they enlarge, and up
-    when they shrink, where either is accepted."""
+    """Resize before opset 11, where only the test cases define the positions.
+
+    They round down when they enlarge, and up when they shrink, where either is accepted.
+    """
     require(mode in ("nearest", "linear"), "unknown mode")
     return _resize(
         x,

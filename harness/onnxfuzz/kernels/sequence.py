@@ -18,9 +18,9 @@ BACKWARD = {"forward": (False,), "reverse": (True,), "bidirectional": (False, Tr
 
 States = tuple[Bounds, ...]
 Step = Callable[[int, States], States]
-"""From a time index and the states before it, the hidden state first, to the states after it."""
+"""Takes a time index and the states before it, the hidden state first, and returns the states after it."""
 StepMaker = Callable[[int, Terms], Step]
-"""From a direction and its Rᵀ to its step."""
+"""Takes a direction and its Rᵀ, and returns that direction's step."""
 
 _followed: ContextVar[Bounds | None] = ContextVar("followed", default=None)
 
@@ -125,7 +125,7 @@ class Layer:
             if t < shortest or self.lengths is None:
                 states, outputs[t], H = after, after[0], taken
             else:
-                # A row past its length stands still, so the reverse walk covers just the valid prefix.
+                # A row past its length keeps its state, so the reverse walk covers just the valid prefix.
                 active = (t < self.lengths)[:, None]
                 states = tuple(select(active, new, old) for new, old in zip(after, states, strict=True))
                 outputs[t] = select(active, after[0], zeros)

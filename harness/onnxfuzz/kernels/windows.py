@@ -280,8 +280,9 @@ def _pool_layout(X: Bounds, kernel_shape: Sequence[int], placement: dict[str, An
 
 
 def _indices(X: Bounds, taken: Bounds, positions: Array, y: Bounds, storage_order: int) -> Bounds:
-    """Bound MaxPool's indices by the first and last element that may be the largest, as no rule
-    breaks a tie.
+    """Bound MaxPool's indices by the first and the last element that may be the largest.
+
+    No rule breaks a tie.
     """
     size = prod(X.shape[2:])
     candidates = (taken.hi >= y.lo) & (positions >= 0)

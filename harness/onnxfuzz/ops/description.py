@@ -151,8 +151,9 @@ class Op:
 
     @property
     def standard(self) -> bool:
-        """Whether it is a standard ONNX operator. onnxruntime has put some of its own in the
-        default domain.
+        """Whether it is a standard ONNX operator.
+
+        onnxruntime has put some of its own operators in the default domain.
         """
         return not (self.domain or self.defined_by)
 
@@ -162,8 +163,9 @@ class Op:
 
 
 def plain_traits(attrs: Attrs, defaults: Mapping[str, Any]) -> Iterator[str]:
-    """Name the attributes that differ from their defaults: strings and flags with their value, others
-    without.
+    """Name the attributes that differ from their defaults.
+
+    Strings and flags are named with their value, and quantities without.
     """
     for name, value in attrs.items():
         if not isinstance(value, str | int | float):

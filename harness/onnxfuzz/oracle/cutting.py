@@ -29,9 +29,7 @@ class Cutter:
         self._reads = [reads(node) for node in graph.nodes]
 
     def regions(self, shown: Collection[str], ends: Collection[str]) -> list[Region]:
-        """Return, in order, one region for each node that has a result in `shown` and that `ends`
-        depend on.
-        """
+        """Return one region for each node with a result in `shown` that `ends` depend on, in order."""
         found: dict[int, Region] = {}
         waiting = [name for name in ends if name in self.makers]
         while waiting:

@@ -112,8 +112,9 @@ class Dataflow:
             return np.asarray(values).astype(dtype, copy=False)
 
     def _codings(self) -> dict[str, Coding]:
-        """Find each quantised tensor's scale and zero point, which an operator takes right after
-        that tensor.
+        """Find each quantised tensor's scale and zero point.
+
+        An operator takes them right after that tensor.
         """
         codings: dict[str, Coding] = {}
         for node in reversed(self.graph.nodes):

@@ -58,9 +58,7 @@ def _invalid(refusal: Refusal) -> Verdict | None:
 
 
 def _declared_limit(refusal: Refusal) -> Verdict | None:
-    """Excuse the error if the engine lacks a feature, unless only its own optimiser introduced that
-    feature.
-    """
+    """Excuse the error if the engine lacks a feature, unless its own optimiser introduced the feature."""
     expected = refusal.expected
     holds = refusal.outcome.unsupported and (
         expected.undefined or expected.declined or not refusal.runs_as_written()

@@ -164,8 +164,9 @@ def is_finite(values: Array) -> bool:
 
 
 def without_weights(case: Case) -> bytes:
-    """Serialise the model for ONNX's checker and inference, with exact shapes and large constants
-    as inputs.
+    """Serialise the model for ONNX's checker and inference.
+
+    The feeds' shapes are declared exactly, and large constants become inputs.
     """
     graph = case.graph
     small = {name: x for name, x in case.tensors().items() if x.size <= _SHAPE_LIKE and x.dtype.kind != "O"}

@@ -200,8 +200,9 @@ class _Pairing:
         return kept > _NAMES_KEPT * len(self.pairs) and self._likeness(name, index, name, ()) > 0
 
     def _candidates(self, name: str, starts: list[str], sources: tuple[str, ...]) -> Iterator[str]:
-        """Yield, in order, the first model's tensors of the same kind that depend on the latest of
-        `starts`.
+        """Yield the first model's tensors of the same kind that depend on the latest of `starts`.
+
+        They come in the graph's order.
         """
         flow, ours = self.first.flow, self.second.sketches[name]
         latest = max((flow.makers.get(start, -1) for start in starts), default=-1)

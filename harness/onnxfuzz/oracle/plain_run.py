@@ -69,9 +69,7 @@ class PlainRun:
         return draws_at_random(edited(graph, nodes=nodes, functions=functions_used(nodes, graph)))
 
     def _is_steady(self, name: str, values: Array, behind: Sequence[int]) -> bool:
-        """Whether rounding can move an output only a little, as no jump, overflow or hazard leads
-        up to it.
-        """
+        """Whether rounding can move an output only a little: no jump, overflow or hazard leads to it."""
         bounds = self.known.get(name)
         if bounds is not None and bounds.dtype in LIMITS and bounds.undefined.any():
             return False

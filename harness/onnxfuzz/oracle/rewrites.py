@@ -57,9 +57,7 @@ class _SketchedByKernels(Sketched):
 
 
 def _pairs(case: Case, new: Case) -> list[tuple[str, str]]:
-    """Pair the original's tensors, including its outputs, with their counterparts, in the
-    original's order.
-    """
+    """Pair the original's tensors with their counterparts, in order. The outputs are among them."""
     ends = [(old.name, port.name) for old, port in zip(case.graph.outputs, new.graph.outputs, strict=True)]
     ports = {port.name: port.name for port in new.graph.inputs} | {theirs: ours for ours, theirs in ends}
     first, second = _SketchedByKernels(case), _SketchedByKernels(new)
@@ -133,9 +131,7 @@ class _Comparison:
         self.guessed: set[str] = set()
         """The matched tensors whose value was picked from bounds that were not all tight."""
         self.borrowed: set[str] = set()
-        """The tensors whose value only one model gave, so that nothing shows that they are
-        correctly matched.
-        """
+        """The tensors whose value only one model gave, so that their match is unconfirmed."""
         self.lost: _Difference | None = None
         """A difference that reached a region which could not be judged, so it may or may not have gone."""
 
@@ -237,9 +233,7 @@ class _Comparison:
         return Culprit(nodes[index].name, nodes[index].op, index)
 
     def _place(self, step: int) -> str:
-        """Name the original's node, with the region's operators before and after the rewrite if
-        they differ.
-        """
+        """Name the original's node, and the region's old and new operators if they differ."""
         old, new = (
             "+".join(
                 node.op

@@ -118,9 +118,7 @@ class FlawSite:
     message: str = ""
     """What the runtime said as it failed, without names and numbers."""
     inner: tuple[str, ...] = field(default=(), repr=False)  # Released ids are hashes of the `repr`.
-    """The keys of the operators in the minimal case's nested graphs and functions, which cures do
-    not edit.
-    """
+    """The operator keys in the minimal case's nested graphs and functions, which cures do not edit."""
 
     @property
     def is_one_kernel(self) -> bool:

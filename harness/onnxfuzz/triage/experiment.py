@@ -92,9 +92,7 @@ class Experiment:
         return self._first(("alone", index), self._valid(lambda: alone(self.facts, index)))
 
     def in_company(self, index: int) -> Experiment | None:
-        """Run this node beside a Neg, for a provider that would leave the lone node to the CPU and run
-        nothing.
-        """
+        """Run this node beside a Neg. Given the lone node, a provider might leave all the work to the CPU."""
         for example in self._valid(lambda: alone(self.facts, index)):
             if self.bench.verdict(example).detail.endswith(ALL_ON_THE_CPU):
                 return self._first(("in company", index), self._valid(partial(_with_a_neg, example.case)))
@@ -126,9 +124,7 @@ class Experiment:
         )
 
     def without(self, find: Callable[[Facts], list[Fact]]) -> Experiment | None:
-        """Run the case with the facts that `find` returns removed, from every node where an edit
-        can do so.
-        """
+        """Run the case without the facts that `find` returns, at every node where an edit removes them."""
         found = find(self.facts)
         return self._first(("without", *found), self._cured(find)) if found else None
 
@@ -144,9 +140,7 @@ class Experiment:
         return self.changed(editor) if cured and _bytes(editor) != _bytes(self.facts.editor) else None
 
     def _cured(self, find: Callable[[Facts], list[Fact]]) -> Iterator[Example]:
-        """Yield one case for each valid edit of a first fact, with the first valid edit of each
-        other fact.
-        """
+        """Yield one case for each valid edit of a first fact. Every other fact gets its first valid edit."""
         for facts in _steps(self.facts, find):
             for _ in range(_MOST_PLACES):
                 if (further := next(_steps(facts, find), None)) is None:

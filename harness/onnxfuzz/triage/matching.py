@@ -19,8 +19,9 @@ class Match(NamedTuple):
 
     cause: Cause
     said: bool = False
-    """Whether the case fails with the cause's error message, which identifies the site better than an
-    operator.
+    """Whether the case fails with the cause's error message.
+
+    That identifies the site better than an operator.
     """
 
     def holds(self, facts: Facts, untested: Container[str] = ()) -> bool:

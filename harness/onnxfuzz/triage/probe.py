@@ -102,9 +102,7 @@ class Probe:
         self._judged: _Judged | None = None
 
     def start_at(self, example: Example) -> None:
-        """Record the types of the intermediate results of `example`, which is the original or a
-        part of it.
-        """
+        """Record the intermediate types of `example`, which is the original case or a part of it."""
         self.ports = _inferred_ports(example)
 
     def confirm(self, example: Example, like: Verdict | None = None) -> Confirmed | None:

@@ -130,8 +130,9 @@ class _Search:
                     yield known, Match(known.cause, says_the_same(said, known.cause.site.message))
 
     def _failure(self, editor: Editor) -> tuple[Experiment, bool] | None:
-        """Return how a group fails and whether that was with its own operands, or None if it does
-        not fail.
+        """Return how a group fails, and whether that was with its own operands.
+
+        Return None if it does not fail.
         """
         tensors, rng = editor.tensors, np.random.default_rng(0)
         own = self._experiment(editor.seal()) if self.verdict.is_finding else None
@@ -171,9 +172,7 @@ class _Search:
         return Experiment(probe, example)
 
     def _is_here(self, finding: Finding, failure: Experiment) -> bool:
-        """Whether this release has the bug: the bug's own case still fails, at the same place as
-        `failure`.
-        """
+        """Whether this release has the bug: its own case still fails, at the same place as `failure`."""
         memory = self.memory
         if finding.trade or memory.case_of(finding) is None:
             return True
@@ -191,9 +190,7 @@ def _suspects(known: Known, failure: Experiment) -> list[Node]:
 
 
 def _first_among(nodes: Sequence[Node], origins: Sequence[int], suspects: list[Node]) -> Culprit:
-    """Find the first suspect in the model by its result names, which a node keeps unless an edit
-    replaced it.
-    """
+    """Find the first suspect in the model. A node keeps its result names unless an edit has replaced it."""
     places = {node.outputs: index for index, node in enumerate(nodes)}
     index = next((places[node.outputs] for node in suspects if node.outputs in places), 0)
     return Culprit(nodes[index].name, nodes[index].op, origins[index])

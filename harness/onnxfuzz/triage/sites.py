@@ -102,9 +102,7 @@ class ModelOutline:
                     yield editor
 
     def _telling_values(self, name: str, x: Array) -> object:
-        """Return what `structure` compares of a tensor: shapes, axes, a whole scalar, or the sign
-        of a scale.
-        """
+        """Return the values that `structure` compares: shapes, axes, a whole scalar, or a scale's sign."""
         if name in self.facts.steers and x.size <= _FEW_ELEMENTS:
             return x.tolist()
         if x.size != 1 or name in self._variable or x.dtype not in FORMATS:

@@ -61,8 +61,9 @@ class Store:
     """
 
     def __init__(self, reports: Path) -> None:
-        """Raise `BadInput` if a user's file is where we keep our state, so that a command stops at
-        its start.
+        """Open the store.
+
+        Raise `BadInput` if a user's file is where we keep our state, so that a command stops at its start.
         """
         self.reports = reports
         self.folder = reports / "findings"
@@ -216,8 +217,9 @@ class Store:
                 sightings.pop(name, None)
 
     def wants(self, finding: Finding) -> bool:
-        """Whether `finding` should be stored: its id is free, or the stored copy is damaged, not minimal or
-        older.
+        """Whether `finding` should be stored.
+
+        It should if its id is free, or the stored copy is damaged, not minimal or older.
         """
         folder = self._folders().get(finding.id)
         if folder is None:

@@ -105,10 +105,10 @@ class Flow(NamedTuple):
         return y
 
     def _row(self, last: Node, kinds: Container[str]) -> Iterator[tuple[Node, Bounds]]:
-        """Yield the conversions just before `last`, nearest first, each with its operand in the layout of
-        `last`.
+        """Yield the conversions just before `last`, nearest first.
 
-        Transposes, which an optimiser moves, and no-op nodes, which it removes, may lie between them.
+        Each comes with its operand, in the layout of the operand of `last`. Transposes, which an optimiser
+        moves, and no-op nodes, which it removes, may lie between them.
         """
         name = last.inputs[0]
         axes = np.arange(self.values[name].ndim)
@@ -291,9 +291,7 @@ def _levels(x: Bounds, grid: _Grid) -> Bounds:
 
 
 def _saturated(node: Node, y: Bounds, a: Bounds, data: _Grid, b: Bounds, weights: _Grid) -> Bounds:
-    """Widen a product of dequantised operands, which may be computed on their levels, where pairs
-    saturate.
-    """
+    """Widen a product of dequantised operands. It may be computed on their levels, where pairs saturate."""
     scale = np.broadcast_to(np.abs(data.scale * weights.scale), b.shape)
     if node.op == "Conv":
         loss = conv_loss(a, Bounds(data.zero, data.zero, FLOAT64), b, **node.attrs)

@@ -245,8 +245,9 @@ def requantised(g: GraphBuilder) -> Value:
 
 @pattern("QuantizeLinear", also="DequantizeLinear", nodes=4, floats=True)
 def one_sided(g: GraphBuilder) -> Value:
-    """Data that is moved after it is dequantised or before it is quantised, so that the pair may be pushed
-    past.
+    """Data that is moved after it is dequantised or before it is quantised.
+
+    An optimiser may push the quantisation past the move.
     """
     x, before = g.data(1), g.rng.random() < 0.5
     grid = _grid(g, _storage(g), x.shape, axis_of(g, x) if before and g.rng.random() < 0.3 else None)

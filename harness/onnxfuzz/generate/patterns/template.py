@@ -1,4 +1,6 @@
-"""What a template is, and the words that it is written in. Every near miss that is general is made here."""
+"""The type of a template, and the helpers that templates are written with, which add the general
+near misses.
+"""
 
 from collections.abc import Callable, Sequence
 from math import prod
@@ -35,14 +37,14 @@ class Pattern(NamedTuple):
     ops: tuple[str, ...]
     """The operators that work on the builder's dtype."""
     also: tuple[str, ...]
-    """Others that it needs, in dtypes of their own."""
+    """Other operators that it needs, in dtypes of their own."""
     nodes: int
-    """How many it usually adds."""
+    """How many nodes it usually adds."""
     weight: int
     floats: bool
     """Whether it makes sense only in a float type."""
     since: int
-    """The oldest opset that can spell it."""
+    """The oldest opset that can express it."""
 
 
 def pattern(
@@ -67,7 +69,7 @@ def drawn(g: GraphBuilder, op: str | Sequence[str], x: Value) -> Value:
 
 
 def shared(g: GraphBuilder, value: Value) -> Value:
-    """In a near miss, gives `value` another use, so that a rewrite must not remove it."""
+    """In a near miss, give `value` another use, so that a rewrite must not remove it."""
     if g.misses():
         readers = [op for op in ("Neg", "Identity", "Abs") if g.allows(op, value.dtype)]
         roll = g.rng.random() if readers and g.room > 3 else 1
@@ -101,7 +103,7 @@ def one_of(g: GraphBuilder, ops: Sequence[str], dtype: DType) -> str:
 
 
 def maybe(g: GraphBuilder, chance: float, op: str | Sequence[str], x: Value) -> Value:
-    """An optional drawn node."""
+    """With probability `chance`, add a drawn node on `x` and return its result. Otherwise return `x`."""
     usable = [name for name in ([op] if isinstance(op, str) else op) if g.allows(name, x.dtype)]
     return drawn(g, usable, x) if usable and g.room > 0 and g.rng.random() < chance else x
 
@@ -127,9 +129,9 @@ def number(g: GraphBuilder, value: float, like: Value, *, scalar: bool = False) 
 
 
 def _digits(value: float, dtype: DType) -> int:
-    """The last binary place in which a near miss of a constant may differ.
+    """Return the last binary place in which a near miss of a constant may differ.
 
-    A matcher rightly takes 1.4142 for the root of 2. A constant of few digits gives no such excuse.
+    An optimiser may rightly accept 1.4142 for the root of 2, but a constant of few digits must match exactly.
     """
     short = float(np.float16(value)) == value and dtype in FORMATS
     return max(-int(np.log2(FORMATS[dtype].unit)) - 1, 8) if short else 8
@@ -175,7 +177,7 @@ def cast(g: GraphBuilder, x: Value, dtype: DType) -> Value:
 
 
 def permutation(g: GraphBuilder, rank: int) -> list[int]:
-    """Any order of the axes, with the last two swapped and the changes of layout drawn most."""
+    """Draw a permutation of the axes, favouring a swap of the last two and the changes of layout."""
     axes, roll = list(range(rank)), g.rng.random()
     if rank < 2 or roll < 0.04:
         return axes

@@ -74,9 +74,7 @@ def _other_values(values: Array, rng: Random) -> Array:
 
 
 def drawn_calls(facts: Facts, node: Node, count: int) -> Iterator[Editor]:
-    """Yield new calls of a node's operator, drawn by the generator with the case's opset, options
-    and types.
-    """
+    """Yield newly drawn calls of a node's operator, with the case's opset, options and types."""
     start, dtypes = (
         facts.editor,
         frozenset(x.value.dtype.name for x in facts.data(node) if x.value.dtype in NAMES),

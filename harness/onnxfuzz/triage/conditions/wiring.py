@@ -56,9 +56,7 @@ class AttributeValue(ConditionKind):
                     yield editor
 
     def alternatives(self, facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
-        """Yield the case with the attribute set to its default, and to each value that the
-        generator draws.
-        """
+        """Yield the case with the attribute at its default, and at each value the generator draws."""
         node, name = facts.nodes[index], condition.name
         if not condition.values or not isinstance(node.attrs.get(name), str | int):
             return

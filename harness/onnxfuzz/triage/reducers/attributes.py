@@ -49,8 +49,9 @@ def fewer_operands(example: Example) -> Iterator[Step]:
 
 
 def _usual_outputs(example: Example, index: int, node: Node, optional: list[bool]) -> Iterator[Step]:
-    """Move a node towards its usual outputs: all for a recurrent operator, and the required ones
-    otherwise.
+    """Move a node towards its usual outputs.
+
+    Those are all of them for a recurrent operator, and otherwise the required ones.
     """
     lone = len(example.case.graph.nodes) == 1
     for position in range(len(optional)):

@@ -46,8 +46,9 @@ def less_nesting(example: Example) -> Iterator[Step]:
 
 
 def plainer_functions(example: Example) -> Iterator[Step]:
-    """Simplify a function that the failure needs: fewer results, no attribute references, and a
-    clear name.
+    """Simplify a function that the failure needs.
+
+    It gets fewer results, no attribute references, and a clear name.
     """
     graph = example.case.graph
     calls = [(index, node, old) for index, node in enumerate(graph.nodes) if (old := graph.function(node))]

@@ -85,8 +85,9 @@ def unsigned_quantisation(example: Example) -> Iterator[Step]:
 
 
 def simpler_dtypes(example: Example) -> Iterator[Step]:
-    """Try simpler dtypes, but never float64: an engine that computes it in float32 would fail for that
-    reason.
+    """Try simpler dtypes.
+
+    Never try float64, since an engine that computes it in float32 would fail for that reason.
     """
     order = [dtype for dtype in NAMES if dtype != BOOL]
     for old in data_dtypes(Editor.of(example.case)) if not example.expected.unknown else ():

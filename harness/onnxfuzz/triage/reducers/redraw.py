@@ -53,9 +53,7 @@ def leaner_calls(example: Example) -> Iterator[Step]:
 
 
 def _trimmed_to(drawn: Node, node: Node) -> Node:
-    """Drop the attributes and operands of `drawn` that `node` lacks, and copy the string attributes of
-    `node`.
-    """
+    """Drop the attributes and operands of `drawn` that `node` lacks, and copy its string attributes."""
     attrs = {key: value for key, value in drawn.attrs.items() if key in node.attrs}
     attrs |= {key: value for key, value in node.attrs.items() if isinstance(value, str)}
     inputs, outputs = (

@@ -94,8 +94,9 @@ def no_large_sizes(example: Example) -> Iterator[Step]:
 
 
 def one_scale(example: Example) -> Iterator[Step]:
-    """Switch to per-tensor quantisation, which changes the scale, the zero point and the attributes
-    together.
+    """Switch to per-tensor quantisation.
+
+    The scale, the zero point and the attributes must change together.
     """
     leaves = example.case.tensors()
     nodes = [node for node in example.case.graph.nodes if node.op in QUANTISERS and len(node.inputs) > 1]

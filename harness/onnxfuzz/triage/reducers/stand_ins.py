@@ -64,8 +64,9 @@ def typical_nodes(example: Example) -> Iterator[Step]:
 
 
 def plain_reader(example: Example) -> Iterator[Step]:
-    """Replace the last node by an Add of a same-shaped tensor, in case any node that checks shapes would
-    fail.
+    """Replace the last node by an Add of a same-shaped tensor.
+
+    The failure may need only some node that checks shapes.
     """
     known = example.expected.values
     editor = Editor.of(example.case)
