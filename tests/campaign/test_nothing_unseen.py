@@ -86,10 +86,10 @@ def test_dropped_failures_are_reported(tmp_path, monkeypatch):
     settings = Settings(("div",), ("reference",), None, 1, corpus=tmp_path / "c", reports=tmp_path / "r")
     summary = campaign.run_campaign(settings)
     assert summary_json(summary, settings, [])["dropped"] == 7
-    assert "were not looked into: 7." in summary_text(summary, settings, [])
+    assert "the triage queue was full: 7." in summary_text(summary, settings, [])
     for count in (0, 7):
         text = nightly.summary(nightly.Night(summary.started, dropped=count), [], [], "low")
-        assert ("were not looked into: 7." in text, "queue" in text) == (bool(count), bool(count))
+        assert ("was full: 7." in text, "queue" in text) == (bool(count), bool(count))
 
 
 def test_a_small_failure_is_looked_into_before_a_large_one(engine, tmp_path):

@@ -112,7 +112,7 @@ def test_a_release_that_refuses_everything_is_not_good(releases):
     releases["2.0"] = "pass\ndel Prepared.run"
     result = CliRunner().invoke(main, ["bisect", CASE, "--engine", "backend:toy"])
     assert (
-        "It is there in backend:toy 3.0, the oldest release that can tell. It was fixed in 4.0"
+        "It already fails in backend:toy 3.0, the oldest release that could be tested. It was fixed in 4.0"
         in result.stdout
     )
 

@@ -158,7 +158,7 @@ class _Campaign:
             if any(handle.state is FuzzerState.IDLE for handle in lane.handles):
                 self.lanes.remove(lane)
                 focus = " with that --op and --dtype" if self.settings.ops or self.settings.dtypes else ""
-                note = f"{lane.engine} has nothing for the target {lane.target}{focus}"
+                note = f"{lane.engine} supports no case of the target {lane.target}{focus}"
                 if not self.lanes:
                     raise BadInput(f"{note}, so nothing was tested")
                 if self.settings.targets or not focus:

@@ -47,7 +47,7 @@ def take_census(spec: str, folder: Path) -> Census:
     with Engine(spec, coverage=True) as engine, np.errstate(all="ignore"):
         paths = corpus.stored(folder, engine.name)
         if not paths:
-            raise BadInput(f"the corpus {folder} has nothing for {engine.name}; `onnxfuzz run` fills it")
+            raise BadInput(f"the corpus {folder} has no cases for {engine.name}; `onnxfuzz run` fills it")
         targets = sorted({path.parent.name for path in paths} & TARGETS.keys())
         # Replay the shipped seeds too, because a campaign keeps no case for what they already reach.
         shipped = [path for target in targets for path in corpus.entries(corpus.SHIPPED / target)]

@@ -30,8 +30,8 @@ from onnxfuzz.triage.baseline import Baseline
 _SWEEP_SHARE = 0.7
 """The share of the remaining time for running cases. The rest is for triaging their failures."""
 _MOST_POSTPONED = 64
-_NOT_REACHED = "The time ran out before its turn."
-_NO_CASE = "onnxfuzz cannot make a case of it that it can judge."
+_NOT_REACHED = "The time ran out before it was tried."
+_NO_CASE = "onnxfuzz cannot generate a case for it that can be judged."
 
 
 @dataclass

@@ -111,7 +111,7 @@ class Draft:
             if len(giving or having) >= _ENOUGH and not any(trial.ran for trial in giving or having):
                 retyped = any(trial.retyped for trial in giving)
                 excuses = {"excuses": "results"} if retyped else {}
-                why = "Where it gave a result of this dtype, that had another one." if retyped else ""
+                why = "Results of this dtype came back in another dtype." if retyped else ""
                 self.limits.append({"dtypes": [dtype], **excuses, "source": why or _source(having)})
                 self.left = [trial for trial in self.left if dtype not in trial.dtypes]
 
@@ -208,7 +208,9 @@ def _quoted(trials: Sequence[Trial]) -> str:
 
 
 def _source(trials: Sequence[Trial]) -> str:
-    check = "" if _SAYS_SO.search(_usual(trials)) else "CHECK: the error does not say that this is lacked. "
+    check = (
+        "" if _SAYS_SO.search(_usual(trials)) else "CHECK: the error does not say that it is unsupported.  "
+    )
     refused = sum(bool(trial.refusal) for trial in trials)
     return f"{check}It refused {refused} of {len(trials)} cases, and said: {_quoted(trials)}"
 

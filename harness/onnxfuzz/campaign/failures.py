@@ -228,6 +228,6 @@ class FailureQueue:
             corpus.put(folder, file.read_bytes(), ".onnx")
             if not (ignore := folder / ".gitignore").exists():
                 write_atomic(ignore, "*\n")
-        note = f"some failures did not come back in a fresh process, so they are no findings; see {folder}"
+        note = f"some failures did not recur in a fresh process, so they are not findings; see {folder}"
         if note not in self._tally.notes:
             self._tally.notes.append(note)

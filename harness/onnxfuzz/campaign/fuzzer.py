@@ -180,7 +180,7 @@ class Fuzzer:
             elif case.graph.nodes and mutate.in_focus(self.source, case) and self._is_new(case):
                 return _Queued(alone(self.source.on_wanted_cpu(case)), stored=path)
         for path, problem in problems.items():
-            self.tally.note(f"the corpus entry {path} was passed over: {problem}", most=5)
+            self.tally.note(f"the corpus entry {path} was skipped: {problem}", most=5)
         return None
 
     def _proposed(self, room: int) -> _Queued | None:

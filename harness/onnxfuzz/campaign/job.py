@@ -89,7 +89,7 @@ class Job:
                     fuzzer.failures.work(None, self._must_stop)
         if fuzzer.failures.waiting or fuzzer.failures.postponed:
             fuzzer.tally.note(
-                f"some failures wait in {settings.reports / 'pending'}; the next run looks into them"
+                f"some failures wait in {settings.reports / 'pending'}; the next run will triage them"
             )
         report = self._report(FuzzerState.DONE, reached := self._reached())
         reached.supported = supported(support)

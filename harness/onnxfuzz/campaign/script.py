@@ -68,7 +68,7 @@ def run_script(target: str, argv: Sequence[str]) -> NoReturn:
         seed = int(flags["-seed"]) if flags.get("-seed", "").isdigit() else 0
         source = source_for(target, offered(engine), seed or random.getrandbits(31))
         if source is None:
-            raise BadInput(f"{engine.spec} has nothing for the target {target}")
+            raise BadInput(f"{engine.spec} supports no case of the target {target}")
         engine.self_test()
         replaying = bool(paths) and all(path.is_file() for path in paths)
         callbacks = _Callbacks(source, engine, reports, replaying)

@@ -44,7 +44,7 @@ def bisect_command(subject: str, spec: str | None, asan: bool, reports: Path, as
     if "/" in subject or Path(subject).exists():
         loaded = read_cases(Path(subject))
         if len(loaded) != 1:
-            raise BadInput(f"{subject}: holds {len(loaded)} cases, and bisect follows one")
+            raise BadInput(f"{subject}: holds {len(loaded)} cases, but bisect takes only one")
         check_work(loaded[0].case)
         case, given, name = loaded[0].case, loaded[0].given, spec or "onnxruntime"
     else:
@@ -80,10 +80,10 @@ def bisect_command(subject: str, spec: str | None, asan: bool, reports: Path, as
 def _conclusion(name: str, found: Bisection) -> str:
     if found.first_failing is None:
         return f"No release of {name} shows the failure ({len(found.trials)} tried)."
-    came = f"It came in {name} {found.first_failing}; {found.passes_before} passes."
+    came = f"It was introduced in {name} {found.first_failing}; {found.passes_before} passes."
     if found.passes_before is None:
-        came = f"It is there in {name} {found.first_failing}, the oldest release that can tell."
+        came = f"It already fails in {name} {found.first_failing}, the oldest release that could be tested."
     went = f"It was fixed in {found.fixed_in}; {found.last_failing} is the last to fail."
     if found.fixed_in is None:
-        went = f"It is still there in {found.last_failing}, the newest release that can tell."
+        went = f"It still fails in {found.last_failing}, the newest release that could be tested."
     return f"{came} {went}"

@@ -22,16 +22,16 @@ if TYPE_CHECKING:
     type=click.Choice(["low", "medium", "high", "critical", "never"]),
     default="low",
     show_default=True,
-    help="The least severity of a new or regressed finding that fails the night.",
+    help="The lowest severity of a new or regressed finding that fails the night.",
 )
 @click.option(
     "--merge",
     "shards",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Fuzz nothing: fold together the shards in this folder, each with its corpus and reports.",
+    help="Do not fuzz, but merge the shards in this folder, each with its corpus and reports.",
 )
 @click.option(
-    "--disclose", is_flag=True, help="Say what a memory error is, in the log, the summary, SARIF and JUnit."
+    "--disclose", is_flag=True, help="Describe memory errors in the log, the summary, SARIF and JUnit."
 )
 def ci_command(
     as_json: bool, cluster: str | None, fail_on: str, shards: Path | None, disclose: bool, **options: Any
@@ -78,7 +78,7 @@ def ci_command(
         if news := [stored for name in groups if name not in nightly.SETTLED for stored in groups[name]]:
             click.echo(findings_table(news, disclose) + "\n")
         for title in night.mended:
-            click.echo(printable(f"Mended since {night.baseline}: {title}"))
+            click.echo(printable(f"Fixed since {night.baseline}: {title}"))
         click.echo(f"{nightly.headline(night, findings, fail_on)}. See {settings.reports / 'summary.md'}.")
     raise click.exceptions.Exit(nightly.exit_code(night, findings, fail_on))
 

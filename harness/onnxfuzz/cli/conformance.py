@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @click.command("conformance")
 @engine_option
-@click.option("--time", "seconds", type=DURATION, help="The most for each engine.  [default: no limit]")
+@click.option("--time", "seconds", type=DURATION, help="The time for each engine.  [default: no limit]")
 @click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this operator.")
 @click.option("--dtype", "dtypes", multiple=True, metavar="T", help="Only this dtype, such as int32.")
 @baseline_option
@@ -95,7 +95,7 @@ def _with_progress(run: ConformanceRun, seconds: float | None, interrupted: Even
 
         def stop() -> bool:
             found = len(run.tally.finding_ids)
-            show(f"{run.tally.cases:,} cases, {len(run.waiting):,} failures to look into, {found} findings")
+            show(f"{run.tally.cases:,} cases, {len(run.waiting):,} failures to triage, {found} findings")
             return interrupted.is_set()
 
         table = run.run(seconds, stop)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @engine_option
 @corpus_option
 @reports_option
-@click.option("--all", "everything", is_flag=True, help="Name what was reached too.")
+@click.option("--all", "everything", is_flag=True, help="Also list what was reached.")
 @json_option
 def coverage_command(
     engines: tuple[str, ...], corpus: Path, reports: Path, everything: bool, as_json: bool
@@ -114,7 +114,7 @@ def _named(
         movable = [site.place for site in census.sites if site.movable]
         trapping = [site.place for site in census.sites if site.traps]
         owners = sorted(census.divisions.items(), key=lambda item: item[1][0] - item[1][1])
-        heading = f"{len(census.sites):,} divisions reached; we can move the divisor of {len(movable):,}"
+        heading = f"{len(census.sites):,} divisions reached; a case controls the divisor of {len(movable):,}"
         yield (
             f"{heading}, and {len(trapping):,} trap",
             {

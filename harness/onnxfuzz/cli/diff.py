@@ -21,7 +21,7 @@ from onnxfuzz.cli.progress import shown_progress
     type=float,
     default=0.01,
     show_default=True,
-    help="The relative error allowed of an output.",
+    help="The relative error that an output may have.",
 )
 @cpu_option
 @reports_option
@@ -29,7 +29,7 @@ from onnxfuzz.cli.progress import shown_progress
     "-o",
     "--output",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Where to write the page.  [default: private/diff/index.html among the reports]",
+    help="Where to write the page.  [default: private/diff/index.html in the reports folder]",
 )
 @json_option
 def diff_command(

@@ -106,9 +106,9 @@ def repro_command(prefix: str, engines: tuple[str, ...], asan: bool, reports: Pa
 @click.command("mark")
 @click.argument("prefixes", nargs=-1, metavar="ID...")
 @click.argument("state", type=click.Choice(["known", "wontfix", "fixed"]))
-@click.option("--all-new", is_flag=True, help="Every stored finding that is new.")
+@click.option("--all-new", is_flag=True, help="Mark every stored finding that is new.")
 @click.option("--issue", metavar="URL", help="The upstream report.")
-@click.option("--note", metavar="TEXT", help="Anything else worth keeping.")
+@click.option("--note", metavar="TEXT", help="A note to keep with the finding.")
 @reports_option
 @json_option
 def mark_command(

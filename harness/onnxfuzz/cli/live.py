@@ -117,7 +117,7 @@ class Progress:
         table = Table.grid(padding=(0, 2))
         table.add_column(style="dim", no_wrap=True)
         table.add_column()
-        starting = "starting; the first start on a new runtime maps its machine code, once"
+        starting = "starting; a new build of a runtime is analysed first, which takes some seconds"
         table.add_row(
             "fuzzing", Text(printable(f"{', '.join(summary.targets)} on {engines}" if engines else starting))
         )

@@ -43,7 +43,7 @@ baseline_option = click.option(
     "--baseline",
     default="",
     metavar="ENGINE",
-    help="Fail only for what this engine does not do in the same way, or `none`.  [default: known.toml's]",
+    help="Fail only for bugs that this engine does not share, or `none`.  [default: known.toml's]",
 )
 cpu_option = click.option(
     "--cpu",

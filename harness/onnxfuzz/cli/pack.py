@@ -13,7 +13,7 @@ folder_argument = click.argument("folder", type=click.Path(file_okay=False, path
 
 @click.command("pack")
 @folder_argument
-@click.option("--disclose", is_flag=True, help="Include memory errors in clear, for a private repository.")
+@click.option("--disclose", is_flag=True, help="Include memory errors unencrypted, for a private repository.")
 @corpus_option
 @reports_option
 def pack_command(folder: Path, disclose: bool, corpus: Path, reports: Path) -> None:

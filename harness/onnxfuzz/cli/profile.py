@@ -31,7 +31,7 @@ def profile_command(spec: str, output: Path, seconds: float | None, ops: tuple[s
     from onnxfuzz.generate.sweep import Sweep
 
     if os.path.lexists(output):
-        raise BadInput(f"{output} is there already, and a draft never replaces a file: choose another name")
+        raise BadInput(f"{output} already exists, and a draft never replaces a file: choose another name")
     with Engine(spec) as engine:
         title, sweep = (
             f"{engine.name} {engine.version}",

@@ -142,7 +142,7 @@ def summary_text(summary: Summary, settings: Settings, findings: list[Stored]) -
         f"  {live.totals(summary)}",
         f"  {live.coverage(summary)}",
         f"  {live.verdicts(summary)}",
-        *[f"  onnxfuzz itself failed on {summary.faults:,} more; that is a bug of ours"]
+        *[f"  onnxfuzz itself failed on {summary.faults:,} more; that is a bug in onnxfuzz"]
         * bool(summary.faults),
         *[f"  {dropped_line(summary.dropped)}"] * bool(summary.dropped),
         "",
@@ -150,7 +150,7 @@ def summary_text(summary: Summary, settings: Settings, findings: list[Stored]) -
     if not findings:
         return "\n".join([*lines, "No findings."])
     folder = settings.reports / "findings"
-    hint = f"`onnxfuzz show ID` explains one. Each has a report.md and a repro.py in {folder}."
+    hint = f"`onnxfuzz show ID` explains a finding. Each has a report.md and a repro.py in {folder}."
     return "\n".join([*lines, findings_table(findings), "", hint])
 
 
@@ -194,7 +194,7 @@ def run_command(as_json: bool, cluster: str | None, blind: bool, **options: Any)
     elif summary.cases:
         click.echo(summary_text(summary, settings, findings))
         for title in mended:
-            click.echo(f"Mended since {settings.baseline}: {title}")
+            click.echo(f"Fixed since {settings.baseline}: {title}")
     if any(stored.fails for stored in findings):
         raise SystemExit(1)
     if not summary.tested:

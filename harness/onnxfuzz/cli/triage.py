@@ -32,7 +32,7 @@ _time_option = click.option(
     type=DURATION,
     default="60s",
     show_default=True,
-    help="The most to spend on one case.",
+    help="The time limit for each case.",
 )
 
 
@@ -147,7 +147,7 @@ def minimize_command(
         raise BadInput(f"{old.id} no longer fails, so there is nothing to minimise")
     heirs = [name for name, result in results.items() if result.finding.engine == old.engine]
     if heirs and old.id not in heirs:
-        warn(f"{old.id} comes down to {', '.join(heirs)}")
+        warn(f"{old.id} is now covered by {', '.join(heirs)}")
         if not old.minimal and stored.entry is None and stored.path.parent == store.folder:
             store.remove(old.id)
     _print(ranked(results.values()), as_json)
@@ -166,7 +166,7 @@ def _triage(pipeline: Pipeline, loaded: Loaded, seconds: float) -> tuple[str, st
     door = Door(pipeline, loaded, after(seconds * _MINIMISING))
     findings = [pipeline.keep(evidence).finding for evidence in door.evidence()]
     if findings:
-        kind, detail = findings[0].kind, f"comes down to {', '.join(finding.id for finding in findings)}"
+        kind, detail = findings[0].kind, f"stored as {', '.join(finding.id for finding in findings)}"
         if any(finding.private for finding in findings):
             detail += f"; the real values are needed, and are kept in {pipeline.store.reports / 'private'}"
     elif (verdict := door.verdict) is None:

@@ -197,7 +197,7 @@ def _of_neither(first: Judged, second: Judged, steps: Sequence[TraceStep]) -> Re
     parting = parting or [step for step in steps if 0 < step.tensor.added >= largest / 2]
     parting = parting or [step for step in steps if step.tensor.error > 0]
     node, label = parting[0].tensor.node if parting else None, second.side.label
-    where = f"The two first part at {node}. " if node else ""
+    where = f"The two sides first differ at {node}. " if node else ""
     for one in (second, first):
         if one.unjudged:
             detail = f"{where}The judge cannot say who is to blame, as {one.side.label} was not fully judged"

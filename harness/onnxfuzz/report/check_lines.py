@@ -20,7 +20,7 @@ def survey_lines(surveyed: Survey, moved: Mapping[str, Deviation]) -> Iterator[s
         ranked = sorted(wrong, key=lambda one: (one.error.relative, one.error.absolute), reverse=True)
         yield from (f"  {_wrong_line(one)}" for one in ranked)
     if moved:
-        yield "Against what correct kernels give:"
+        yield "Compared with the results of correct kernels:"
         for name, error in moved.items():
             yield f"  the output {name!r} is {error if error.absolute else 'unchanged'}"
     elif surveyed.verdict.kind == "mismatch":

@@ -26,8 +26,8 @@ from onnxfuzz.triage.store import Store
 from onnxfuzz.triage.stored import CLOSED, Stored
 
 MEANINGS = {
-    "right": "a case passed, and no open finding lies here",
-    "wrong": "an open finding lies here, or the sweep saw a failure",
+    "right": "a case passed, and it has no open finding",
+    "wrong": "it has an open finding, or the sweep saw a failure",
     "undecided": "cases ran, but none has passed on this release",
     "untested": "no case has run",
     "unsupported": "the engine does not have it",

@@ -166,7 +166,7 @@ def summary(
             paragraphs += [f"### {name}", listed]
     if night.mended:
         mended = "\n".join(f"- {inline(title)}" for title in night.mended[:_MAX_ROWS])
-        paragraphs += [f"### Mended since {inline(night.baseline)}", mended]
+        paragraphs += [f"### Fixed since {inline(night.baseline)}", mended]
     paragraphs += ["### The campaign", _comparison(night, earlier)]
     if night.dropped:
         paragraphs.append(dropped_line(night.dropped))

@@ -77,7 +77,7 @@ def verdict_line(label: str, engine: str, kind: str, detail: str, failed: bool) 
 
 
 def dropped_line(count: int) -> str:
-    return f"Failures that found the queue full, and were not looked into: {count:,}."
+    return f"Failures that were dropped because the triage queue was full: {count:,}."
 
 
 def is_withheld(stored: Stored) -> bool:

@@ -202,7 +202,7 @@ def accept(known: Path, spec: str) -> str:
             )
         release = f"{engine.name}=={engine.build[0]}"
         set_baseline(known, engine.name, Accepted(release, _seal(release, engine)))
-    return f"The baseline in {known} is now {release}: only what it does not do in the same way fails a run."
+    return f"The baseline in {known} is now {release}, so only the bugs that it does not have fail a run."
 
 
 def _seal(spec: str, engine: Engine) -> str:

@@ -1,4 +1,4 @@
-# Written by `onnxfuzz init`. A pull request fails only for what its merge base does not do in the same way.
+# Written by `onnxfuzz init`. A pull request fails only for bugs that its merge base does not have.
 name: onnxfuzz on pull requests
 
 on:

@@ -45,7 +45,7 @@ onnxfuzz:
       junit: .onnxfuzz-pack/reports/junit.xml
 {% if own_build %}
 
-# A merge request fails only for what its merge base does not do in the same way.
+# A merge request fails only for bugs that its merge base does not have.
 onnxfuzz-merge-request:
   stage: test
   needs: []
