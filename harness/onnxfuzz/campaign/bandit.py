@@ -1,4 +1,7 @@
-"""Choosing among options in proportion to the cube of what each has lately yielded for its cost."""
+"""A multi-armed bandit.
+
+It picks each option in proportion to the cube of its recent gain per unit of cost.
+"""
 
 from bisect import bisect
 from itertools import accumulate
@@ -20,7 +23,10 @@ class Arm(Generic[T]):
         self._gain, self._cost, self._pulls = promise, 1.0, 0
 
     def reward(self, gain: float, cost: float) -> None:
-        """Coverage comes ever more slowly, so the n-th result counts n times as much as the first."""
+        """Record one result.
+
+        New coverage gets rarer over time, so the n-th result has n times the weight of the first.
+        """
         self._pulls += 1
         fading = self._pulls / (self._pulls + 1)
         self._gain = self._gain * fading + gain
@@ -30,14 +36,14 @@ class Arm(Generic[T]):
 
 class Bandit(Generic[T]):
     def __init__(self, rng: Random, least: float = 0) -> None:
-        """`least` is the share of the choices that are made evenly, whatever the records."""
+        """`least` is the share of choices that are made uniformly, whatever the arms' records."""
         self._rng, self.least = rng, least
         self.arms: list[Arm[T]] = []
         self._weights: list[float] = []
         self._sums: list[float] = []
 
     def add(self, option: T, promise: float = 1) -> Arm[T]:
-        """`promise` is the gain that its first try is expected to bring."""
+        """Add an option. `promise` is the gain expected from its first try."""
         self.arms.append(Arm(self, len(self.arms), option, promise))
         self._weights.append(promise**_GREED)
         self._sums = []
@@ -48,7 +54,7 @@ class Bandit(Generic[T]):
         self._sums = []
 
     def several(self, count: int) -> list[Arm[T]]:
-        """Different arms, as far as the records leave a choice."""
+        """Choose several arms, which are all different unless too few have any weight."""
         drawn = [self.choose() for _ in range(2 * count - 1)]
         return [*dict.fromkeys(drawn), *drawn][:count]
 

@@ -1,4 +1,4 @@
-"""A fuzzer's failures on their way to becoming findings."""
+"""Queues a fuzzer's failures, and triages them into findings."""
 
 import hashlib
 import time
@@ -28,9 +28,9 @@ from onnxfuzz.triage.store import Store, Stored
 _WAITING = 128
 _UNCONFIRMED = 20
 _SHARE = 0.5
-"""Of the time, the most that goes to failures that no known cause explains."""
+"""The largest share of the time that goes to failures which no known cause explains."""
 _RECHECK_SHARE = 0.03
-"""And to explained ones, in case a known cause hides a new one."""
+"""The largest share that goes to explained failures, in case a known cause hides a new one."""
 _RECHECKS = 8
 _RECHECK_SECONDS = 0.5
 _ONE_FAILURE = 60.0
@@ -46,7 +46,7 @@ class _Failure(NamedTuple):
 
     @property
     def likeness(self) -> tuple[str, str, frozenset[str]]:
-        """Failures that agree in this are likely to have one cause."""
+        """A key for grouping. Failures with the same key are likely to have the same cause."""
         return self.verdict.kind, self.verdict.symptom, frozenset(self.example.case.graph.ops)
 
     @property
@@ -64,14 +64,16 @@ class FailureQueue:
         others: Callable[[], Sequence[Engine]],
         baseline: Baseline | None = None,
     ) -> None:
-        """What a `baseline` does not do is looked into first, and is never taken for what it does."""
+        """Failures that the `baseline` does not share are triaged first, and are never matched with ones that
+        it shares.
+        """
         self.engine = engine
         self.store = Store(reports)
         self.pipeline = Pipeline(engine, self.store, publish, others, baseline)
         self.fresh: list[Stored] = []
         """The new and regressed findings so far."""
         self.postponed = False
-        """Whether the deadline has left a case on disk for the next campaign."""
+        """Whether a case was saved for the next campaign because the deadline had come."""
         self._tally = tally
         self._folder = reports / "pending" / corpus.slug(engine.name)
         self._waiting: list[_Failure] = []
@@ -89,7 +91,7 @@ class FailureQueue:
         return len(self._waiting)
 
     def resume(self) -> None:
-        """Take up the failures that an earlier campaign was stopped before it could look into."""
+        """Queue the failures that an earlier campaign saved because it had no time to triage them."""
         paths = corpus.own_entries(self._folder)
         self.postponed |= len(paths) > _WAITING
         for path in paths[:_WAITING]:
@@ -143,7 +145,10 @@ class FailureQueue:
         return self._folder / f"{hashlib.sha1(data).hexdigest()}.onnx"
 
     def work(self, fuzzed: float | None, stop: Callable[[], bool]) -> None:
-        """Look into failures as far as the seconds spent fuzzing allow; into all that wait, if None."""
+        """Triage queued failures, within a share of the `fuzzed` seconds.
+
+        If `fuzzed` is None, triage them all.
+        """
         while self._waiting and (
             any(one.verdict.kind == "hang" for one in self._waiting)
             or (not stop() and (fuzzed is None or self._spent * (1 - _SHARE) <= (fuzzed + 2) * _SHARE))
@@ -155,7 +160,7 @@ class FailureQueue:
                 rest = self._unexplained(failure)
                 done = rest is None or self._investigate(rest, stop)
             except OutOfTime:
-                self.postponed = True  # Its file stays.
+                self.postponed = True  # Its file stays in the pending folder.
                 return
             if not done:
                 self._waiting.insert(0, failure)
@@ -178,13 +183,13 @@ class FailureQueue:
         return failure.verdict.kind != "hang", not failure.urgent, cost
 
     def _unexplained(self, failure: _Failure) -> _Failure | None:
-        """What is left of a failure without the causes that are known."""
+        """Take the known causes out of a failure, and return what still fails, or None."""
         if not failure.verdict.is_finding:
             return failure
         found = self.pipeline.settle(failure.example, failure.verdict)
         self._note()
         if found.rest is not None:
-            # What x86 has too can be found without the emulator, so it waits behind what needs Arm.
+            # Failures that x86 shares can be found without the emulator, so those that need Arm go first.
             return _Failure(found.rest.example, found.rest.verdict, failure.file, found.rest.needs_arm)
         self._hits[name := found.causes[0].finding.id] += 1
         if self._hits[name].bit_count() == 1 and failure.verdict.kind != "hang" and not failure.verdict.trade:
@@ -192,7 +197,10 @@ class FailureQueue:
         return None
 
     def _investigate(self, failure: _Failure, stop: Callable[[], bool]) -> bool:
-        """False if it was stopped, and the failure should wait for another time."""
+        """Triage one failure.
+
+        Return False if that was stopped, and the failure should be tried again later.
+        """
         hang, recheck = failure.verdict.kind == "hang", failure.file is None
         began, met = time.monotonic(), self.pipeline.meetings.total()
 
@@ -204,7 +212,8 @@ class FailureQueue:
             for evidence in self.pipeline.causes(
                 probe, failure.example, failure.verdict if hang else None, thorough=recheck
             ):
-                # Half minimised, a known cause may go unrecognised. That beats silence, but not a later look.
+                # A partly minimised case may hide that its cause is known. Store it only if nothing else was
+                # found.
                 if not evidence.finding.minimal and not hang and (recheck or (stop() and self.pipeline.met)):
                     return False
                 self.pipeline.keep(evidence)

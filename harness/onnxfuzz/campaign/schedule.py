@@ -27,7 +27,10 @@ from onnxfuzz.generate.sweep_order import SweepOrder
 T = TypeVar("T")
 Credit = tuple[Arm[Any], ...]
 _PROMISE = 8
-"""More than most cases gain, so that everything is tried before anything is tried often."""
+"""The gain expected of an untried choice.
+
+It is high, so that every choice is tried before any is repeated often.
+"""
 _BURST = 4
 """A strategy makes this many cases in a row, so that a parent is not read and decoded for only one."""
 _OPENING, _DEPARTURES, _TEMPLATES = 12, 4, 2
@@ -37,7 +40,7 @@ _OPENING, _DEPARTURES, _TEMPLATES = 12, 4, 2
 class Choice(NamedTuple):
     credit: Credit
     make: Callable[[], tuple[Proposal | None, WatchedCase | None]]
-    """Gives the case, if anything comes of it; and a probe, if the solver must be told its operands."""
+    """Returns the proposed case, or None; and a watched case, if the solver needs to see its operands."""
 
 
 class Schedule:
@@ -47,7 +50,8 @@ class Schedule:
         self._strategies = Bandit[Callable[[], Iterator[Choice]]](source.rng, least=0.12)
         self._strategies.add(self._fresh)
         self._parents = Bandit[Path](source.rng, least=0.1)
-        free = guided and not source.regions  # Aims and the solver choose operators and attributes.
+        # Aimed and solved cases choose their own operators and attributes, which `--from` does not allow.
+        free = guided and not source.regions
         targets = aims.aims(source) if free and source.max_nodes > 1 else []
         self._operators: Bandit[Aim] = self._bandit(
             (aim for aim in targets if isinstance(aim, str)), least=0.05

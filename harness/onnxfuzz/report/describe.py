@@ -157,7 +157,7 @@ def _why_wrong(finding: Finding, defined: bool) -> str:
         return "A run must leave its inputs as they were." if "input" in finding.symptom else ""
     if defined or finding.kind == "error":
         return "The model is valid, so it should run."
-    return "No result is defined for it, so an error would be fine, but the caller must get an answer."
+    return "No result is defined for it, so an error would be fine, but a crash or a hang is not."
 
 
 def _element_name(worst: Worst, outputs: Sequence[str]) -> str:
@@ -269,7 +269,7 @@ def facts(finding: Finding) -> Rows:
     rows = [
         ("Source", finding.location.words() if finding.location else ""),
         ("Fails only when", _only_when(finding)),
-        ("This model passes once any of these is no longer so", observed),
+        ("This model passes if any one of these is changed", observed),
         ("Types that fail", ", ".join(finding.dtypes) if len(finding.dtypes) > 1 else ""),
         ("First wrong node", finding.node if len(finding.ops) > 1 and finding.kind == "mismatch" else ""),
         ("Passes with", "; ".join(changes["passes"])),
