@@ -197,7 +197,7 @@ def _map_or_inline(
         else:
             copied.append((tensor, extent))
     size = proto.ByteSize() + sum(extent.length for _, extent in copied)
-    check_bytes("what cannot be mapped of the model", size, limits.MAX_MESSAGE_BYTES)
+    check_bytes("the part of the model that cannot be memory-mapped", size, limits.MAX_MESSAGE_BYTES)
     for tensor, extent in copied:
         weights.inline(tensor, extent)
     return mapped

@@ -147,7 +147,7 @@ def without_weights(file: MappedFile) -> tuple[bytes, dict[int, Extent]]:
 
 
 def _copied(file: MappedFile, start: int, end: int) -> bytes:
-    check_bytes("the model less its weights", end - start, MAX_MESSAGE_BYTES)
+    check_bytes("the model without its weights", end - start, MAX_MESSAGE_BYTES)
     return file[start:end]
 
 

@@ -144,7 +144,7 @@ class PipeProgram:
             return onnx.numpy_helper.to_array(proto)
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(
-                f"{len(data)} bytes are no tensor of type {code} and shape {shape}: {error}"
+                f"{len(data)} bytes are not a tensor of type {code} and shape {shape}: {error}"
             ) from None
 
     def line(self) -> str:

@@ -17,7 +17,7 @@ from onnxfuzz.errors import HarnessError, OnnxfuzzError
 class Health(NamedTuple):
     engine: str
     state: str
-    """"ok", "missing" or "broken"."""
+    """One of "ok", "missing" and "broken"."""
     version: str
     detail: str
     coverage: bool = False

@@ -170,7 +170,7 @@ def _check_condition(condition: str, key: str) -> None:
 def _check_name(name: str, known: Collection[str], what: str, key: str) -> None:
     if name not in known:
         hint = "".join(f"; did you mean {near!r}?" for near in get_close_matches(name, known, 1))
-        raise _Mistake(f"{name!r} is no {what}{hint}", key)
+        raise _Mistake(f"{name!r} is not a known {what}{hint}", key)
 
 
 @cache

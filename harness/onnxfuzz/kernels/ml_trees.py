@@ -148,7 +148,10 @@ def tree_ensemble_classifier(
 
 
 def _binary(score: Bounds, labels: Array, post_transform: str, *, signed: bool) -> tuple[Bounds, Bounds]:
-    """Classify from one score, which exporters give to the second class: a logit, or else a probability."""
+    """Classify two classes from one score, which exporters give to the second class.
+
+    The score is a logit or, with no transform, a probability.
+    """
     logits, shares = columns(neg(score), score), columns(sub(Bounds.scalar(1, FLOAT32), score), score)
     if post_transform == "LOGISTIC":
         return classified(logits, labels, post_transform)

@@ -1,4 +1,4 @@
-"""Rounding, and the activations that no recurrent operator uses, each composed of simpler kernels."""
+"""Rounding, and the standalone activation operators, each composed of simpler kernels."""
 
 from math import pi, sqrt
 

@@ -10,15 +10,15 @@ from onnxfuzz.native.location import Location
 @dataclass(frozen=True)
 class Crash:
     signal: str
-    """"SIGFPE", "SIGABRT", ...; "exit" when the process ended itself; "memory" past the memory limit."""
+    """The signal's name, "exit" if the process ended itself, or "memory" if it passed the memory limit."""
     phase: str
-    """"load" or "run"; an adapter may name finer ones, such as "import" and "compile"."""
+    """Either "load" or "run". An adapter may name finer phases, such as "import" and "compile"."""
     code: str = ""
     """The signal's code, such as "FPE_INTDIV", or the exit status."""
     division: str = ""
-    """"zero-divisor" or "overflow" when it died on a division, by a trap, a panic or a sanitizer.
+    """Either "zero-divisor" or "overflow" if it died on a division, by a trap, a panic or a sanitizer.
 
-    "integer-division" for a SIGFPE whose operands were not seen.
+    It is "integer-division" for a SIGFPE whose operands were not seen.
     """
     reason: str = ""
     """What the runtime or sanitizer said, free of addresses and sizes: "heap-buffer-overflow"."""
@@ -28,7 +28,7 @@ class Crash:
     offset: int = 0
     instruction: str = ""
     source: str = ""
-    """"file.c:LINE", if a sanitizer or a panic names it."""
+    """The place as "file.c:LINE", if a sanitizer or a panic names it."""
     backtrace: tuple[str, ...] = ()
     stderr: str = ""
     """The tail of standard error."""

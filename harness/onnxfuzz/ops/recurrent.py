@@ -61,7 +61,7 @@ def _shapes(shapes: Sequence[Shape], attrs: Attrs) -> list[Shape]:
 
 
 def first_wrong_step(attrs: Attrs, wrong: Array) -> tuple[int, Array]:
-    """Given a mask of Y's wrong elements, return the first wrong step and a mask of all other steps."""
+    """Given a mask of Y, return the step at which a direction first goes wrong, and a mask of the rest."""
     order = (1, 2, 0, 3) if attrs.get("layout") == 1 else (0, 1, 2, 3)
     steps, directions = np.nonzero(wrong.transpose(order).any(axis=(2, 3)))
     direction = directions.min()

@@ -48,7 +48,7 @@ def _zero_point(rng: Random, dtype: DType) -> int:
 
 
 def _div_traits(attrs: Attrs) -> Iterator[str]:
-    """Name the activation and the zero points. Scales are left out, as they only size the quotient."""
+    """Name the activation and the zero points. Scales only decide how large the quotient is."""
     if attrs.get("activation", "NONE") != "NONE":
         yield f"activation={attrs['activation']}"
     yield from (name for name, value in attrs.items() if name.endswith("zero_point") and value)

@@ -43,7 +43,7 @@ def for_lacked_feature(profile: Profile, case: Case, verdict: Verdict) -> Verdic
     limits = [limit for limit in profile.unsupported if limit.excuses == "results"]
     if (limit := covering(limits, verdict.region or case)) is None:
         return verdict
-    detail = ": ".join(filter(None, ("its profile says that it lacks something of this case", limit.source)))
+    detail = ": ".join(filter(None, ("its profile says that it lacks a feature of this case", limit.source)))
     return Verdict("unsupported", detail, outcome=verdict.outcome)
 
 

@@ -37,7 +37,7 @@ def judge(
         return _death(outcome, expected)
     if isinstance(outcome, TimedOut):
         detail = f"no answer within {outcome.seconds:g} s, at {outcome.phase}"
-        detail += f"; its last words were: {outcome.last_words}" * bool(outcome.last_words)
+        detail += f"; the last line that it printed was: {outcome.last_words}" * bool(outcome.last_words)
         return Verdict("hang", detail, "hang", None, outcome, expected.outputs)
     if isinstance(outcome, Refused):
         excuse = excuses.for_error(Refusal(engine, case, expected, outcome, evaluator))

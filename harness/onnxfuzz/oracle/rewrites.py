@@ -146,7 +146,9 @@ class _Comparison:
         outputs = [self.new.values.get(port.name) for port in self.new.case.graph.outputs]
         known = [x for x in outputs if x is not None]
         outcome = (
-            Returned(known) if len(known) == len(outputs) else Returned([], unknown="no kernel gives it")
+            Returned(known)
+            if len(known) == len(outputs)
+            else Returned([], unknown="our kernels cannot compute an output")
         )
         if wrong := [
             self.differences[self.old, name] for name in ends if (self.old, name) in self.differences
@@ -156,7 +158,7 @@ class _Comparison:
             found = Verdict("mismatch", detail, verdict.symptom, outcome=outcome, share=share)
             return replace(found, node=self._node(step), error=verdict.error)
         if self.lost is not None:
-            why = f"the models part at {self._place(self.lost.step)}, and what follows cannot be judged"
+            why = f"the models diverge at {self._place(self.lost.step)}, and what follows cannot be judged"
             return Verdict("unchecked", why, outcome=outcome, share=share)
         verdict = passed(share, outcome)
         more = f" (and {len(self.loose) - 1} more regions)" if len(self.loose) > 1 else ""

@@ -88,7 +88,7 @@ class Deviation(NamedTuple):
 
     def __str__(self) -> str:
         if math.isinf(self.absolute):
-            return "off beyond measure"
+            return "off by an unmeasurable amount"
         share = f" ({self.relative:.2g} times the mean magnitude)" if 0 < self.relative < math.inf else ""
         return f"off by {self.absolute:.2g}{share}"
 

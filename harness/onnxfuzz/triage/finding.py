@@ -40,7 +40,7 @@ class Finding:
     dtypes: tuple[str, ...] = ()
     """Every dtype with which the minimal case fails."""
     special: str = ""
-    """"NaN", "infinity" or "subnormal", if the mismatch needs such a value."""
+    """The special value that the mismatch needs, if any: "NaN", "infinity" or "subnormal"."""
     rule: str = ""
     """What the specification says of the case."""
     node: str = ""
