@@ -204,5 +204,7 @@ def _sealed(editor: Editor, before: Example) -> Example | None:
     old, new = before.expected, example.expected
     if (new.invalid and not old.invalid) or (new.unknown and not old.unknown):
         return None
+    if new.too_large and not old.too_large:
+        return None  # A Loop that has lost its trip count would run until the timeout.
     hazards = {name for _, name in new.hazards} - {name for _, name in old.hazards}
     return None if hazards and not old.invalid else example

@@ -216,6 +216,8 @@ def admitted(editor: Editor, before: Example, dangers: frozenset[str] | None) ->
     candidate = editor.seal_like(before)
     if candidate.expected.unknown and not before.expected.unknown:
         return None
+    if candidate.expected.too_large and not before.expected.too_large:
+        return None  # A Loop that has lost its trip count would run until the timeout.
     if before.expected.invalid and not candidate.expected.invalid:
         # The kernels stopped at the invalid node, so the earlier case's hazards are unknown.
         return candidate
