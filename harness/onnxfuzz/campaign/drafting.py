@@ -209,7 +209,7 @@ def _quoted(trials: Sequence[Trial]) -> str:
 
 def _source(trials: Sequence[Trial]) -> str:
     check = (
-        "" if _SAYS_SO.search(_usual(trials)) else "CHECK: the error does not say that it is unsupported.  "
+        "" if _SAYS_SO.search(_usual(trials)) else "CHECK: the error does not say that it is unsupported. "
     )
     refused = sum(bool(trial.refusal) for trial in trials)
     return f"{check}It refused {refused} of {len(trials)} cases, and said: {_quoted(trials)}"

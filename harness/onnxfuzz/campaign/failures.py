@@ -51,7 +51,7 @@ class _Failure(NamedTuple):
 
     @property
     def nodes(self) -> int:
-        """The time that minimising takes grows faster than this number."""
+        """The number of nodes in the case. The time that minimising takes grows faster than this."""
         return sum(1 for _ in self.example.case.graph.all_nodes())
 
 
@@ -78,7 +78,7 @@ class FailureQueue:
         self._folder = reports / "pending" / corpus.slug(engine.name)
         self._waiting: list[_Failure] = []
         self._examined: Counter[tuple[str, str, frozenset[str]]] = Counter()
-        """How many failures of each likeness have been looked into."""
+        """How many failures of each likeness have been triaged."""
         self._rechecks: deque[_Failure] = deque(maxlen=_RECHECKS)
         self._hits: Counter[str] = Counter()
         self._spent = self._rechecked = 0.0
@@ -127,7 +127,9 @@ class FailureQueue:
             self._drop_one()
 
     def _drop_one(self) -> None:
-        """Drop the largest of the commonest kind, so that a flood of one failure leaves room for others."""
+        """Drop the largest failure of the commonest kind, so that a flood of one kind leaves
+        room for others.
+        """
         alike = Counter(one.likeness for one in self._waiting)
         ranks = [(not one.urgent, alike[one.likeness], one.nodes, at) for at, one in enumerate(self._waiting)]
         file = self._waiting[at := max(ranks)[-1]].file
@@ -178,7 +180,9 @@ class FailureQueue:
             self._rechecked += time.monotonic() - started
 
     def _rank(self, failure: _Failure) -> tuple[bool, bool, int]:
-        """After the urgent failures come those that are cheap to minimise and unlike the ones examined."""
+        """Order the queue: urgent failures first, then those that are cheap to minimise and unlike any
+        triaged so far.
+        """
         cost = (failure.nodes + _FIXED_COST) * (1 + self._examined[failure.likeness])
         return failure.verdict.kind != "hang", not failure.urgent, cost
 

@@ -77,7 +77,9 @@ class Fuzzer:
         baseline: Baseline | None = None,
         first: bool = True,
     ) -> None:
-        """The `first` fuzzer of a target opens with the sweep, unless a campaign has kept cases for it."""
+        """The `first` fuzzer of a target starts with the sweep, unless the corpus has cases for
+        that target.
+        """
         self.source, self.engine, self.settings = source, engine, settings
         self.tally = Tally()
         self.failures = FailureQueue(engine, settings.reports, self.tally, others, baseline)
@@ -214,7 +216,7 @@ class Fuzzer:
                     else:
                         batch = self.executor.run(queued.feeds)
                 except OutOfTime:
-                    break  # It counts as never run. The cases before it are still judged.
+                    break  # This case counts as never run. The cases before it are still judged.
                 queued.seconds += self._watch.lap()
                 ran.append((queued, batch))
                 if batch.cut_short or time.monotonic() > until:

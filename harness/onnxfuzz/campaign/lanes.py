@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from onnxfuzz.campaign.handle import Handle
 
 _LEAST_WEIGHT = 0.04
-"""A target that has stopped yielding still gets this much of the time that the best one gets."""
+"""A target that finds no new coverage still gets this share of the time that the best target gets."""
 _FADING = 0.25
-"""How much a turn counts, compared with the turn after it."""
+"""The weight of a turn, relative to the turn after it."""
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Lane:
     engine: str
     handles: list[Handle] = field(default_factory=list)
     used: float = 0
-    """The seconds or cases that it has had, each divided by its weight at the time."""
+    """The seconds or cases that it has used, each divided by its weight at the time."""
     _models: float = 0
     _kept: float = 0
 
@@ -30,10 +30,16 @@ class Lane:
 
     @property
     def rate(self) -> float:
-        """Kept cases per model. A rate per second would count the time of triage against the lane."""
+        """The cases kept per model.
+
+        A rate per second would penalise the lane for the time spent on triage.
+        """
         return self._kept / max(self._models, 1)
 
     def weight(self, lanes: Iterable["Lane"]) -> float:
-        """Its rate as a share of the best on its engine. Engines differ too much to be compared so."""
+        """Its rate as a share of the best lane's on the same engine.
+
+        Rates on different engines are not comparable.
+        """
         best = max(lane.rate for lane in lanes if lane.engine == self.engine)
         return max(self.rate / best, _LEAST_WEIGHT) if best else 1

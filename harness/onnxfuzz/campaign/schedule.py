@@ -1,6 +1,6 @@
-"""What to try next. Effort goes where new coverage has lately come from, for the time that it took.
+"""Chooses what to try next. Time goes to what has recently found the most new coverage per second.
 
-Each choice is a bandit's: the strategy; for an aimed graph, its operator or template and then its dtype; for
+A bandit makes each choice: the strategy; for an aimed graph, its operator or template and then its dtype; for
 a mutant, its parent. A case's result is credited to every choice that led to it.
 
 The opening of the sweep, the departures and the templates have fixed shares instead. They find bugs in code
@@ -45,7 +45,7 @@ class Choice(NamedTuple):
 
 class Schedule:
     def __init__(self, source: Source, solver: Solver, guided: bool, opening: bool) -> None:
-        """With `opening`, the most telling cases of the sweep come first."""
+        """With `opening`, the sweep's cases that are most likely to show a bug come first."""
         self._source, self._solver = source, solver
         self._strategies = Bandit[Callable[[], Iterator[Choice]]](source.rng, least=0.12)
         self._strategies.add(self._fresh)
