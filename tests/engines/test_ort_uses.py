@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,14 +16,19 @@ from onnxfuzz.engines.adapter import Support, Unsupported
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.onnxruntime_web import session_options
 from onnxfuzz.engines.ort_settings import FIXED_DIMENSIONS
+from onnxfuzz.engines.outcome import Refused
 from onnxfuzz.generate import mutate
+from onnxfuzz.generate.editor import Example
 from onnxfuzz.generate.source import Source
+from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import examine
+from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.report.export.subject import NotExportable, subject_of
 from onnxfuzz.report.publish import publish
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.index import Known, belongs
 from onnxfuzz.triage.probe import Probe
+from onnxfuzz.triage.shrinking import tidied
 from onnxfuzz.triage.store import Store
 from support.examples import example
 from support.investigation import investigate
@@ -141,3 +147,16 @@ def test_a_fault_that_needs_a_disabled_optimiser_is_reported_with_a_script_that_
     stored = publish(Store(tmp_path), evidence, faulty)
     assert stored.finding.repro_fails
     assert "the optimiser ConstantFolding is disabled" in (stored.path / "report.md").read_text()
+
+
+def test_an_optimiser_that_a_failure_does_not_need_disabled_is_on_again():
+    """The error names a tensor, so the case cannot be given other names as it is tidied."""
+    case = difference()._replace(options=Options(disabled=("GeluFusion",), settings=(uses.RELOAD_ORT,)))
+    start = Example(case, evaluate(case))
+
+    def verdict(tried):
+        refusal = Refused("load", f"nothing is called {tried.case.graph.inputs[0].name}", False)
+        return Verdict("error", "", "error", outcome=refusal)
+
+    tidy = tidied(SimpleNamespace(verdict=verdict), start, verdict(start)).case
+    assert tidy.options.disabled == () and tidy.graph is case.graph

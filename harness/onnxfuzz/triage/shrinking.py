@@ -94,9 +94,21 @@ def earlier_failure(probe: Probe, minimal: Example, like: Verdict) -> Example | 
 def tidied(probe: Probe, example: Example, like: Verdict) -> Example:
     """Re-enable all optimisers, and give a lone node's operands the specification's names.
 
-    Return the case unchanged if that would change the failure.
+    Each of the two is left undone if it would change the failure.
     """
-    case = example.case._replace(options=example.case.options._replace(disabled=()))
+    for edit in (_with_every_optimiser, _with_formal_names):
+        if (case := edit(example.case)) is not example.case:
+            tidy = Example(case, evaluate(case))
+            if like.kind == "hang" or manner(probe.verdict(tidy)) == manner(like):
+                example = tidy
+    return example
+
+
+def _with_every_optimiser(case: Case) -> Case:
+    return case._replace(options=case.options._replace(disabled=())) if case.options.disabled else case
+
+
+def _with_formal_names(case: Case) -> Case:
     node = case.graph.nodes[0]
     sig = signature(OPS[node.key], case.graph.opset) if node.key in OPS else None
     if len(case.graph.nodes) == 1 and sig is not None and sig.outputs and not sig.variadic:
@@ -116,5 +128,4 @@ def tidied(probe: Probe, example: Example, like: Verdict) -> Example:
             editor.declared = {names[n]: Port(names[n], *editor.declared[n][1:]) for n in editor.outputs}
             editor.outputs = list(editor.declared)
             case = editor.seal().case
-    tidy = Example(case, evaluate(case))
-    return tidy if like.kind == "hang" or manner(probe.verdict(tidy)) == manner(like) else example
+    return case
