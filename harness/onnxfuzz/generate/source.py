@@ -112,7 +112,7 @@ class Source:
         optimise = not support.optimiser or rng.random() < (0.85 if self.max_nodes > 1 else 0.5)
         threads = rng.choice((2, 3, 4)) if support.threads and rng.random() < 0.06 else 1
         switched = optimise and support.switches and rng.random() < 0.5
-        disabled = (rng.choice(support.switches),) if switched else ()
+        disabled: tuple[str, ...] = (rng.choice(support.switches),) if switched else ()
         settings: tuple[str, ...] = (
             (rng.choice(support.settings),) if support.settings and rng.random() < 0.15 else ()
         )
