@@ -151,11 +151,11 @@ def _proposal(source: Source, made: Example | Proposal | None) -> Proposal | Non
     if made is None or not _is_wanted(source, made):
         return None
     if not source.regions and source.rng.random() < _ILLEGAL_SHARE:
-        broken = break_one(source, Editor.of(made.case, made.expected and made.expected.memo).seal())
+        broken = break_one(source, Editor.of(made.case, made.expected.memo if made.expected else None).seal())
         # A broken operand replaces the nodes that gave it, and those may be the ones that were asked for.
         return Proposal(*(broken if broken and in_focus(source, broken.case) else made))
     if not source.regions and source.rng.random() < _HARSH_ATTRIBUTE_SHARE:
-        editor = Editor.of(made.case, made.expected and made.expected.memo)
+        editor = Editor.of(made.case, made.expected.memo if made.expected else None)
         harsh = _valid(editor.seal()) if harsh_attribute(source, editor) else None
         return Proposal(*(harsh or made))
     return Proposal(*made)

@@ -13,6 +13,7 @@ from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.oracle.located import location_of
 from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind
 from onnxfuzz.triage.conditions import WHOLE
+from onnxfuzz.triage.dead_branches import is_error_of_dead_branch
 from onnxfuzz.triage.derive import SUPERSEDED
 from onnxfuzz.triage.experiment import Experiment, exactly
 from onnxfuzz.triage.finding import Finding
@@ -49,7 +50,7 @@ def belongs(failure: Experiment, known: Known) -> bool:
         return False
     if failure.verdict.trade or cause.trade:  # The judge has named the cause of such a failure already.
         return failure.verdict.trade == cause.trade
-    if _is_error_of_use(failure, known):
+    if _is_error_of_use(failure, known) or is_error_of_dead_branch(failure, cause):
         return True
     match, whole = _match(failure, cause), failure.with_initialiser()
     # Values are tested later, when the kernel's node is alone and its computed operands have become leaves.
