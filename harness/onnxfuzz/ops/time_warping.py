@@ -6,7 +6,8 @@ from onnxfuzz.ops.vendor import vendor
 
 
 def _draw(site: Site) -> Call:
-    shape = (*[1] * site.rng.randrange(2), site.size(12, 1), site.size(40, 1))
+    # The kernel takes a pass for each diagonal, so even a long axis stays short.
+    shape = (*[1] * site.rng.randrange(2), min(site.size(12, 1), 300), min(site.size(40, 1), 300))
     return Call([site.upstream(2, 2) or site.operand(shape)], {})
 
 
