@@ -160,6 +160,8 @@ class Terms(NamedTuple):
     dtype: DType
     repetitive: bool = False
     """The terms take few different values, so their roundings may all go one way."""
+    nonzero: int | None = None
+    """The most nonzero terms in a column, if `counted` has looked."""
 
     @staticmethod
     def of(x: Bounds) -> "Terms":
@@ -192,11 +194,16 @@ class Terms(NamedTuple):
             if length >= _LONG:
                 inner = -min(other.size.ndim, 2)
                 # Adding a zero rounds nothing, and half of what follows a Relu is zeros.
-                length = max(min(_most_nonzero(self.size, -1), _most_nonzero(other.size, inner)), _LONG)
+                theirs = _most_nonzero(other.size, inner) if other.nonzero is None else other.nonzero
+                length = max(min(_most_nonzero(self.size, -1), theirs), _LONG)
             if length >= _VERY_LONG:
                 repetitive = repeats(self.size, (-1,)) and repeats(other.size, (inner,))
         middle, size = product(self.middle, other.middle), product(self.size, other.size)
         return Terms(middle, radius, size, length, self.dtype, repetitive)
+
+    def counted(self) -> "Terms":
+        """The same matrix, for one that is the right side of many products. It is searched for zeros once."""
+        return self._replace(nonzero=_most_nonzero(self.size, 0)) if len(self.size) >= _LONG else self
 
     def changed(self, change: Callable[[Array], Array], length: int) -> "Terms":
         """After a linear `change` with no negative weight, such as a sum along an axis."""

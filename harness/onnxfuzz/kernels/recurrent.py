@@ -1,5 +1,8 @@
 """LSTM, GRU and RNN, in the specification's own equations. `sequence.layer` takes the shared attributes."""
 
+from collections.abc import Callable
+from functools import partial
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -8,10 +11,11 @@ from onnxfuzz.kernels.arithmetic import Terms, add, mul, sub
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.errors import require
 from onnxfuzz.kernels.readings import chosen
-from onnxfuzz.kernels.sequence import States, Step, expect, layer
+from onnxfuzz.kernels.sequence import Carry, States, Step, expect, layer
 
 USUAL_ACTIVATIONS = {"LSTM": ("Sigmoid", "Tanh", "Tanh"), "GRU": ("Sigmoid", "Tanh"), "RNN": ("Tanh",)}
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
+_Columns = tuple[Any, slice]
 
 
 def lstm(
@@ -48,26 +52,36 @@ def lstm(
         P = Bounds.exactly(np.zeros((len(net.backward), 3 * net.hidden), X.dtype))
     from_forget = bool(input_forget) and chosen("coupled-from-forget")
 
+    def input_and_forget(gate: Callable[[_Columns], Bounds]) -> tuple[Bounds, Bounds]:
+        it = sub(one, gate(gate_f)) if from_forget else gate(gate_i)
+        return it, sub(one, it) if input_forget else gate(gate_f)
+
     def step_for(direction: int, recurrence: Terms) -> Step:
         f, g, h = net.functions(direction)
         inputs = net.inputs(direction, *net.biases(direction))
+        R = recurrence.counted()
 
-        def step(t: int, states: States) -> States:
-            H, C = states
-            sums = inputs.at(t).plus(Terms.of(H).times(recurrence)).total()
-            # Without peepholes the three gates do not wait for the cell, and take one call.
-            gates = f(net.clipped(sums[..., : 3 * net.hidden])) if P is None else sums
-
-            def gate(columns: tuple[Any, slice], cell: Bounds) -> Bounds:
-                if P is None:
-                    return gates[columns]
-                return f(net.clipped(add(sums[columns], mul(P[direction][columns], cell))))
-
-            it = sub(one, gate(gate_f, C)) if from_forget else gate(gate_i, C)
-            ft = sub(one, it) if input_forget else gate(gate_f, C)
+        def step(t: int | slice, H: Bounds, carry: Carry) -> States:
+            sums = inputs.at(t).plus(Terms.of(H).times(R)).total()
             ct = g(net.clipped(sums[gate_c]))
-            Ct = add(mul(ft, C), mul(it, ct))
-            ot = gate(gate_o, Ct)
+            if P is None:
+                # Without peepholes the three gates do not wait for the cell, and take one call.
+                gates = f(net.clipped(sums[..., : 3 * net.hidden]))
+                it, ft = input_and_forget(gates.__getitem__)
+                added = mul(it, ct)
+                Ct = carry(lambda at, C: add(mul(ft[at], C), added[at]))
+                ot = gates[gate_o]
+            else:
+
+                def gate(own: Bounds, cell: Bounds, columns: _Columns) -> Bounds:
+                    return f(net.clipped(add(own[columns], mul(P[direction][columns], cell))))
+
+                def cell(at: int | EllipsisType, C: Bounds) -> Bounds:
+                    it, ft = input_and_forget(partial(gate, sums[at], C))
+                    return add(mul(ft, C), mul(it, ct[at]))
+
+                Ct = carry(cell)
+                ot = gate(sums, Ct, gate_o)
             Ht = mul(ot, h(net.clipped(Ct) if clips_cell else Ct))
             return Ht, Ct
 
@@ -106,20 +120,23 @@ def gru(
         biases = net.biases(direction)
         inputs = net.inputs(direction, *biases[:1])
 
-        def recurrent(H: Bounds, columns: tuple[Any, slice]) -> Terms:
+        def recurrent(columns: _Columns) -> Callable[[Bounds], Terms]:
             """H·Rᵀ + Rb."""
-            terms = Terms.of(H).times(recurrence.at(columns))
-            return terms.plus(biases[1].at(columns)) if biases else terms
+            R = recurrence.at(columns).counted()
+            if not biases:
+                return lambda H: Terms.of(H).times(R)
+            return lambda H: Terms.of(H).times(R).plus(biases[1].at(columns))
 
-        def step(t: int, states: States) -> States:
-            (H,) = states
+        recurrent_zr, recurrent_h = recurrent(gates_zr), recurrent(gate_h)
+
+        def step(t: int | slice, H: Bounds, carry: Carry) -> States:
             now = inputs.at(t)
-            gates = f(net.clipped(now.at(gates_zr).plus(recurrent(H, gates_zr)).total()))
+            gates = f(net.clipped(now.at(gates_zr).plus(recurrent_zr(H)).total()))
             zt, rt = gates[gate_z], gates[gate_r]
             if linear_before_reset:
-                reset = Terms.of(mul(rt, recurrent(H, gate_h).total()))
+                reset = Terms.of(mul(rt, recurrent_h(H).total()))
             else:
-                reset = recurrent(mul(rt, H), gate_h)
+                reset = recurrent_h(mul(rt, H))
             ht = g(net.clipped(now.at(gate_h).plus(reset).total()))
             return (add(mul(sub(one, zt), ht), mul(zt, H)),)
 
@@ -150,10 +167,11 @@ def rnn(
     def step_for(direction: int, recurrence: Terms) -> Step:
         (f,) = net.functions(direction)
         inputs = net.inputs(direction, *net.biases(direction))
-        return lambda t, H: (f(net.clipped(inputs.at(t).plus(Terms.of(H[0]).times(recurrence)).total())),)
+        R = recurrence.counted()
+        return lambda t, H, carry: (f(net.clipped(inputs.at(t).plus(Terms.of(H).times(R)).total())),)
 
     return net.run(step_for)
 
 
-def _columns(hidden: int, count: int) -> list[tuple[Any, slice]]:
+def _columns(hidden: int, count: int) -> list[_Columns]:
     return [(..., slice(gate * hidden, (gate + 1) * hidden)) for gate in range(count)]

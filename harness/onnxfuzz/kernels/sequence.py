@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cached_property
+from types import EllipsisType
 
 import numpy as np
 
@@ -17,8 +19,16 @@ from onnxfuzz.kernels.readings import chosen
 BACKWARD = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
 
 States = tuple[Bounds, ...]
-Step = Callable[[int, States], States]
-"""Takes a time index and the states before it, the hidden state first, and returns the states after it."""
+Carry = Callable[[Callable[[int | EllipsisType, Bounds], Bounds]], Bounds]
+"""Applies a step's update to the cell state, and returns the new one.
+
+The update takes an index into the step's own arrays, and the old cell state.
+"""
+Step = Callable[[int | slice, Bounds, Carry], States]
+"""Takes a time index and the hidden state before it, and returns the states after it, hidden state first.
+
+With a slice in place of the index, it takes all those steps at once, and each array has time as a first axis.
+"""
 StepMaker = Callable[[int, Terms], Step]
 """Takes a direction and its Rᵀ, and returns that direction's step."""
 
@@ -82,25 +92,20 @@ class Layer:
 
     def run(self, step_for: StepMaker) -> tuple[Bounds, ...]:
         """Y, then the final states."""
-        walks = [self._walk(d, self._step(d, step_for)) for d in range(len(self.backward))]
+        walks = [self._walk(d, step_for) for d in range(len(self.backward))]
         Y, *states = (joined(np.array, list(parts)) for parts in zip(*walks, strict=True))
         if self.layout == 0:
             return Y.moved(_swapped), *states
         return Y.moved(lambda y: y.transpose(2, 1, 0, 3)), *(state.moved(_swapped) for state in states)
 
-    def _step(self, direction: int, step_for: StepMaker) -> Step:
-        """One direction's step. A sequence's first step may skip the product of R and an omitted state."""
-        R = self.R[direction].moved(np.transpose)
-        usual = step_for(direction, Terms.of(R))
-        if self.initial[0] is not None or np.isfinite(R.lo).all() or not chosen("absent-state-skipped"):
-            return usual
-        without_r = step_for(direction, Terms.of(R.moved(np.zeros_like)))
+    def _starting(self, direction: int, without_r: Step, usual: Step) -> Step:
+        """A sequence's first step may skip the product of R and an omitted state."""
         steps, batch, _ = self.X.shape
         lengths = np.full(batch, steps) if self.lengths is None else self.lengths
         starts = (lengths - 1 if self.backward[direction] else np.zeros(batch, int))[:, None]
 
-        def step(t: int, states: States) -> States:
-            pairs = zip(without_r(t, states), usual(t, states), strict=True)
+        def step(t: int | slice, H: Bounds, carry: Carry) -> States:
+            pairs = zip(without_r(t, H, carry), usual(t, H, carry), strict=True)
             return tuple(select(starts == t, first, later) for first, later in pairs)
 
         return step
@@ -112,29 +117,79 @@ class Layer:
         Y = Y.moved(lambda y: y.transpose(1, 2, 0, 3)) if self.layout else Y
         return Y[:, direction] if Y.shape == (steps, len(self.backward), batch, self.hidden) else None
 
-    def _walk(self, direction: int, step: Step) -> States:
+    def _walk(self, direction: int, step_for: StepMaker) -> States:
+        """One direction's Y and final states."""
         steps, batch, _ = self.X.shape
         blank = np.zeros((batch, self.hidden), self.X.lo.dtype)
         zeros = Bounds(blank, blank, self.X.dtype, True)
         states = tuple(zeros if given is None else given[direction] for given in self.initial)
-        outputs, H, followed = [zeros] * steps, states[0], self._followed(direction)
-        shortest = steps if self.lengths is None else int(self.lengths.min(initial=steps))
-        for t in reversed(range(steps)) if self.backward[direction] else range(steps):
-            after = step(t, (H, *states[1:]))
-            taken = after[0] if followed is None else followed[t]
-            if t < shortest or self.lengths is None:
-                states, outputs[t], H = after, after[0], taken
-            else:
-                # A row past its length keeps its state, so the reverse walk covers just the valid prefix.
-                active = (t < self.lengths)[:, None]
-                states = tuple(select(active, new, old) for new, old in zip(after, states, strict=True))
-                outputs[t] = select(active, after[0], zeros)
-                H = states[0] if followed is None else select(active, taken, H)
-        if not shortest:
+        R, followed = self.R[direction].moved(np.transpose), self._followed(direction)
+        step = step_for(direction, Terms.of(R))
+        if self.initial[0] is None and not np.isfinite(R.lo).all() and chosen("absent-state-skipped"):
+            step = self._starting(direction, step_for(direction, Terms.of(R.moved(np.zeros_like))), step)
+            Y, states = self._in_turn(direction, step, states, followed, zeros)
+        elif followed is not None and steps > 1:
+            Y, states = self._at_once(direction, step, states, followed, zeros)
+        else:
+            Y, states = self._in_turn(direction, step, states, followed, zeros)
+        if not self._shortest and not chosen("empty-keeps-state"):
             empty = np.ones(batch, bool) if self.lengths is None else self.lengths == 0
-            if not chosen("empty-keeps-state"):
-                states = tuple(select(empty[:, None], zeros, state) for state in states)
-        return joined(np.array, outputs) if steps else zeros.moved(lambda z: z[None][:0]), *states
+            states = tuple(select(empty[:, None], zeros, state) for state in states)
+        return Y, *states
+
+    @cached_property
+    def _shortest(self) -> int:
+        steps = self.X.shape[0]
+        return steps if self.lengths is None else int(self.lengths.min(initial=steps))
+
+    def _times(self, direction: int) -> range:
+        return range(self.X.shape[0])[:: -1 if self.backward[direction] else 1]
+
+    def _if_active(self, t: int, new: Bounds, old: Bounds) -> Bounds:
+        """A row past its length keeps its state, so the reverse walk covers just the valid prefix."""
+        if t < self._shortest or self.lengths is None:
+            return new
+        return select((t < self.lengths)[:, None], new, old)
+
+    def _in_turn(
+        self, direction: int, step: Step, states: States, followed: Bounds | None, zeros: Bounds
+    ) -> tuple[Bounds, States]:
+        outputs, H = [zeros] * self.X.shape[0], states[0]
+
+        def carry(update: Callable[[EllipsisType, Bounds], Bounds]) -> Bounds:
+            return update(..., states[1])
+
+        for t in self._times(direction):
+            after = step(t, H, carry)
+            states = tuple([self._if_active(t, *pair) for pair in zip(after, states, strict=True)])
+            outputs[t] = self._if_active(t, after[0], zeros)
+            H = states[0] if followed is None else self._if_active(t, followed[t], H)
+        return joined(np.array, outputs) if outputs else zeros.moved(lambda z: z[None][:0]), states
+
+    def _at_once(
+        self, direction: int, step: Step, initial: States, followed: Bounds, zeros: Bounds
+    ) -> tuple[Bounds, States]:
+        """Like `_in_turn`, but faster. With each hidden state known, only the cell state needs a loop."""
+        (steps, batch, _), backward, first = self.X.shape, self.backward[direction], initial[0][None]
+        H = joined(np.concatenate, [followed[1:], first] if backward else [first, followed[:-1]])
+        lengths = np.full(batch, steps) if self.lengths is None else self.lengths
+        time, ragged = np.arange(steps)[:, None, None], self._shortest < steps
+        if backward and ragged:
+            H = joined(lambda both: np.where(time + 1 < lengths[:, None], *both), [H, first])
+
+        def carry(update: Callable[[int, Bounds], Bounds]) -> Bounds:
+            cells = [C := initial[1]] * steps
+            for t in self._times(direction):
+                cells[t] = update(t, C)
+                C = self._if_active(t, cells[t], C)
+            every = joined(np.array, cells)
+            return Bounds(every.lo, every.hi, every.dtype, all(cell.finite for cell in cells))
+
+        after = step(slice(None), H, carry)
+        last = (0 if backward else lengths - 1, np.arange(batch))
+        pairs = zip(after, initial, strict=True)
+        states = tuple([select(lengths[:, None] > 0, every[last], old) for every, old in pairs])
+        return select(time < lengths[:, None], after[0], zeros) if ragged else after[0], states
 
 
 def layer(
