@@ -5,10 +5,12 @@ from onnxfuzz.generate.feeds import Feeds, alone, more_feeds
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.variants import variants
 from onnxfuzz.ops.evaluate import Expected
+from onnxfuzz.ops.recurrent import STEPWISE
 from onnxfuzz.oracle import tightness
 
 _SMALL = 6000
 """The most elements, over all its tensors, that a graph may hold and still be cheap to vary."""
+_LONG = 50
 _PROMISING = 5
 """A graph that gained this much is varied whatever that costs."""
 _VARIANTS = (0, 1, 1, 2)
@@ -20,6 +22,8 @@ def feeds_for(source: Source, case: Case, expected: Expected | None, room: int) 
     if expected is not None and expected.outputs is None:
         return alone(case, expected)
     lone = source.max_nodes == 1
+    if lone and _is_long_layer(case):
+        room = 1
     # Feeds that must be judged one by one cost nearly as much as new models, unless loading is slow.
     apart = 3 if lone or source.rng.random() < 0.15 else 1
     most, most_apart = (48, 12) if source.support.slow_load else (8 if lone else 12, apart)
@@ -41,6 +45,13 @@ def variants_for(source: Source, feeds: Feeds, gain: float) -> list[Feeds]:
         return []
     count = (gain > _PROMISING) + (source.rng.choice(_VARIANTS) if _is_cheap(expected) else 0)
     return variants(source, feeds, count) if count else []
+
+
+def _is_long_layer(case: Case) -> bool:
+    """Bounds that flow through this many steps are loose, so a further feed would go unchecked."""
+    node = case.graph.nodes[0]
+    x = case.tensors().get(node.inputs[0]) if node.key in STEPWISE and node.inputs else None
+    return x is not None and x.ndim == 3 and x.shape[node.attrs.get("layout") == 1] > _LONG
 
 
 def _is_cheap(expected: Expected) -> bool:

@@ -131,6 +131,8 @@ class Editor:
 
     def seal_like(self, before: Example) -> Example:
         """For a simpler form of a case. An edit that makes a loop endless is given up on early."""
+        # All the edits of one case share its kernel calls, so each is evaluated only where it differs.
+        self.memo = before.expected.memo = before.expected.memo or Memo()
         largest = max((x.size for x in before.expected.values.values()), default=0)
         with results_within(max(_ROOM * largest, _LEAST_ROOM)):
             return self.seal()

@@ -15,7 +15,9 @@ from onnxfuzz.generate.graph_variants import graph_variant
 from onnxfuzz.generate.source import Source
 
 _SHARE = 0.4
-"""The share of graphs that get a variant. A lone node whose feeds are bounded together always gets two."""
+"""The share of graphs that get a variant. A lone node whose feeds are bounded together always gets some."""
+_MOST_RECASTS = 4
+"""Such a node is recast once for each operand that may be either fed or constant, up to this many times."""
 
 
 def variants(source: Source, group: Feeds, of_graph: int = 1) -> list[Feeds]:
@@ -25,7 +27,8 @@ def variants(source: Source, group: Feeds, of_graph: int = 1) -> list[Feeds]:
     if source.max_nodes > 1 and not source.regions:
         return [graph_variant(source, group) for _ in range(of_graph)]
     if source.max_nodes == 1 and group.together is not None and group.count > 1:
-        return [_recast(source, group), _merged(source, group)]
+        recasts = min(max(len(group.case.tensors()) - len(group.varied), 1), _MOST_RECASTS)
+        return [*(_recast(source, group) for _ in range(recasts)), _merged(source, group)]
     return [_recast(source, group)] if source.rng.random() < _SHARE else []
 
 
