@@ -36,7 +36,7 @@ def found(tmp_path_factory):
         patch.setenv("FLAWS", " ".join(cases))
         for flaw, one in cases.items():
             Path("case.onnx").write_bytes(codec.encode(one.case))
-            result = cli("triage", "case.onnx", "--engine", "backend:support.overlapping_flaws", "--json")
+            result = cli("triage", "case.onnx", "--engine", "backend:overlapping_flaws", "--json")
             folders[flaw] = Path(json.loads(result.stdout)[0]["path"]).resolve()
         yield folders
 

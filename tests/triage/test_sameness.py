@@ -8,15 +8,21 @@ import numpy as np
 import onnx.parser
 import pytest
 
+from onnxfuzz.campaign.executor import Executor
+from onnxfuzz.campaign.failures import FailureQueue
+from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
+from onnxfuzz.engines.engine import Engine
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.compare import _worst
 from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage import pipeline
 from onnxfuzz.triage.catalogue import records
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.index import Index
+from onnxfuzz.triage.pipeline import Pipeline
 from onnxfuzz.triage.reduce import Minimiser
 from support.examples import div, example
 from support.findings import cli
@@ -29,7 +35,7 @@ def triage(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(SUPPORT))
 
-    def run(flaws, case, backend="support.overlapping_flaws"):
+    def run(flaws, case, backend="overlapping_flaws"):
         monkeypatch.setenv("FLAWS", flaws)
         Path("case.onnx").write_bytes(codec.encode(case))
         result = cli("triage", "case.onnx", "--engine", f"backend:{backend}", "--json")
@@ -135,3 +141,16 @@ def test_another_cause_never_gets_an_id_that_is_taken():
     third = index.named(replace(three, id=one.id, aliases=()))
     assert len({one.id, second.id, third.id}) == 3 and not second.aliases
     assert index.named(replace(two, id=one.id, aliases=())).id == second.id
+
+
+def test_a_failure_that_reduces_to_a_known_bug_takes_its_report(triage, monkeypatch):
+    """The look-up is made to miss, as it does when a control of the larger case gets in the way."""
+    old = triage("alpha", gemm(2))[1]["new"]
+    monkeypatch.setattr(Pipeline, "_look_up", lambda *args: None)
+    monkeypatch.setattr(pipeline, "described", lambda *args: pytest.fail("it was described again"))
+    with Engine("backend:overlapping_flaws") as engine:
+        queue = FailureQueue(engine, Path("reports"), tally := Tally(), tuple)
+        queue.add(*Executor(engine, tally).execute(gemm(5)).failures[0])
+        assert queue.waiting == 1
+        queue.work(None, lambda: False)
+    assert (tally.finding_ids, queue.fresh) == ([old["id"]], [])

@@ -16,7 +16,8 @@ from onnxfuzz.triage.finding import Finding
 # The launcher turns off core files, asks to be killed when we exit (PR_SET_PDEATHSIG), and runs the script.
 # A script needs onnx, which the environment of a pinned release lacks, so ours is added last to its path.
 _LAUNCHER = f"""\
-import ctypes, resource, runpy, sys
+import ctypes, gc, resource, runpy, sys
+gc.set_threshold(200_000)  # Imports make no garbage, and looking for it costs an eighth of their time.
 if sys.version_info[:2] == {sys.version_info[:2]}:
     sys.path.append({str(Path(onnx.__file__).parents[1])!r})
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
