@@ -12,7 +12,7 @@ _SMALL = 6000
 """The most elements, over all its tensors, that a graph may hold and still be cheap to vary."""
 _LONG = 50
 _PROMISING = 5
-"""A graph that gained this much is varied whatever that costs."""
+"""A graph that gained this much coverage gets variants, whatever they cost."""
 _VARIANTS = (0, 1, 1, 2)
 """A graph that is cheap to vary gets one of these numbers of variants besides."""
 
