@@ -12,7 +12,7 @@ FLAWS = set(os.environ.get("FLAWS", "").split())
 class Model:
     def __init__(self, given):
         model = onnx.load_from_string(given.SerializeToString())
-        self.scaled, self.nested = False, set()
+        self.scaled, self.nested, self.runs = False, set(), 0
         self.spoil(model.graph, nested=False)
         self.names = [port.name for port in model.graph.input]
         self.evaluator = ReferenceEvaluator(model)
@@ -36,7 +36,11 @@ class Model:
             ctypes.string_at(8, 1)
         if any(f"nested-{op}" in FLAWS for op in self.nested):
             raise RuntimeError("no scratch buffer")
-        return self.evaluator.run(None, dict(zip(self.names, inputs, strict=True)))
+        outputs = self.evaluator.run(None, dict(zip(self.names, inputs, strict=True)))
+        self.runs += 1
+        stale = "alpha-stale" in FLAWS and self.scaled and self.runs > 1
+        large = "large" in FLAWS and any(x.size > 16 for x in inputs)
+        return [2 * y for y in outputs] if stale or large else outputs
 
 
 def prepare(model, device="CPU", **_):

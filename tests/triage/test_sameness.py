@@ -154,3 +154,17 @@ def test_a_failure_that_reduces_to_a_known_bug_takes_its_report(triage, monkeypa
         assert queue.waiting == 1
         queue.work(None, lambda: False)
     assert (tally.finding_ids, queue.fresh) == ([old["id"]], [])
+
+
+@pytest.mark.parametrize(("flaws", "waiting"), [("alpha-stale", 0), ("alpha-stale large", 1)])
+def test_a_known_flaw_of_later_runs_explains_only_a_case_that_first_passes(triage, flaws, waiting):
+    small = gemm(2)
+    triage("alpha-stale", small._replace(options=small.options._replace(runs=2)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FLAWS", flaws)
+        with Engine("backend:overlapping_flaws") as engine:
+            executor, case = Executor(engine, Tally()), gemm(5)
+            executor.execute(case)
+            queue = FailureQueue(engine, Path("reports"), Tally(), tuple)
+            queue.add(*executor.execute(case).failures[0])
+    assert queue.waiting == waiting

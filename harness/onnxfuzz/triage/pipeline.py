@@ -7,6 +7,7 @@ reduced, looked up in its minimal form, named and stored. Whatever still fails w
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -46,6 +47,25 @@ class Explained(NamedTuple):
     causes: list[Known]
     rest: Experiment | None
     """The part of the case that still fails without those causes, and that no known cause explains."""
+
+
+def _run_thrice(example: Example) -> Example:
+    case = example.case
+    return Example(case._replace(options=case.options._replace(runs=3)), example.expected)
+
+
+def _on_a_later_run(failure: Experiment) -> Experiment | None:
+    """The case run three times, if it gives its wrong result then, but passes in a newly loaded model.
+
+    A campaign runs several feeds in one session, so state that leaks between runs spoils all but the first.
+    """
+    case, expected = failure.example
+    if failure.verdict.kind != "mismatch" or case.options.runs > 1:
+        return None
+    if Experiment(failure.bench, Example(case._replace(graph=copy(case.graph)), expected)).fails:
+        return None
+    later = Experiment(failure.bench, _run_thrice(failure.example))
+    return later if later.manner == failure.manner else None
 
 
 class Pipeline:
@@ -104,10 +124,9 @@ class Pipeline:
     ) -> tuple[Evidence, Cause | None] | None:
         """The evidence and cause of one failure, or None if the case does not fail in a fresh process."""
         # Confirm. State that leaks from one run into the next shows only on a second run.
-        if not (confirmed := confirmed or probe.confirm(example)):
-            case = example.case._replace(options=example.case.options._replace(runs=3))
-            if not (confirmed := probe.confirm(example := Example(case, example.expected))):
-                return None
+        confirmed = confirmed or probe.confirm(example) or probe.confirm(example := _run_thrice(example))
+        if not confirmed:
+            return None
         # Cut the wrong region out.
         region = confirmed.verdict.region
         if region and len(region.graph.nodes) < len(example.case.graph.nodes):
@@ -269,6 +288,8 @@ class Pipeline:
         probe = Probe(self.engine, example.case)
         probe.hanging = verdict.kind == "hang"
         found = self.explain(Experiment(probe, example, verdict))
+        if found.rest and (later := _on_a_later_run(found.rest)) and (more := self.explain(later)).causes:
+            found = Explained(found.causes + more.causes, more.rest)
         for finding, _ in found.causes:
             if finding.id in self.met:
                 self.meetings[finding.id] += 1
