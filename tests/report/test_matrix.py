@@ -39,7 +39,7 @@ def campaign(reports, trials, version="1", engine="onnxruntime"):
 
 def test_no_case_or_finding_of_a_real_campaign_lies_in_an_untested_cell(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    ran = cli("run", "graph", "--engine", "reference", "--runs", 80, "--seed", 1, "--jobs", 1)
+    ran = cli("run", "graph", "--engine", "reference", "--runs", 300, "--seed", 1, "--jobs", 1)
     assert ran.exit_code in (0, 1), ran.output
     table, store = results(Path("reports"), "reference"), Store(Path("reports"))
     kept = [case for _, case in corpus.read(corpus.stored(Path("corpus"), "reference"), {})]
