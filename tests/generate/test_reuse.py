@@ -77,28 +77,27 @@ def test_mutants_of_one_parent_get_their_own_bounds():
             assert_as_evaluated(case, expected)
 
 
-def test_further_feeds_pass_through_a_node_that_is_not_elementwise():
+def test_further_feeds_vary_the_inputs_that_have_only_elementwise_nodes_downstream():
     nodes = [
-        Node("Transpose", ("a",), ("t",), {}),
-        Node("Softmax", ("t",), ("s",), {}),
-        Node("ReduceSum", ("b",), ("r",), {"keepdims": 0}),
-        Node("Mul", ("s", "r"), ("y",), {}),
+        Node("Neg", ("a",), ("n",), {}),
+        Node("Softmax", ("n",), ("s",), {}),
+        Node("Mul", ("s", "b"), ("y",), {}),
     ]
-    example = editor_of(nodes, a=np.zeros((2, 1)), b=np.ones(2)).seal()
-    assert cheap_to_vary(example, ["a", "b"], 8) == ({"b"}, 3)
-    together = bounds_of_rows(example, {"b": np.array([[1.0, 1], [2, 4], [-8, 0]])}, 3)
+    example = editor_of(nodes, a=np.zeros((1, 2)), b=np.array(2.0)).seal()
+    assert cheap_to_vary(example.case.graph) == {"b"}
+    together = bounds_of_rows(example, {"b": np.array([2.0, 6, -8])}, 3)
     np.testing.assert_allclose(together.outputs[0].pick(), [[[1, 1]], [[3, 3]], [[-4, -4]]])
 
 
 def test_variants_and_further_feeds_of_drawn_graphs():
-    source, originals = valid_graphs(150)
+    source, originals = valid_graphs(250)
     batches = kept = moved = exposed = refused = 0
     for case, expected in originals:
         group = more_feeds(source, case, 4, 1, expected)
         if group.together:
             batches += 1
             assert_rows_hold(group)
-        for variant in variants(source, group, 1):
+        for variant in variants(source, group):
             assert_as_evaluated(*variant.example(0))
             moved += variant.case.graph.opset != case.graph.opset
             exposed += len(variant.case.graph.outputs) > len(case.graph.outputs)

@@ -12,9 +12,11 @@ _SMALL = 6000
 """The most elements, over all its tensors, that a graph may hold and still be cheap to vary."""
 _LONG = 50
 _PROMISING = 5
-"""A graph that gained this much coverage gets variants, whatever they cost."""
-_VARIANTS = (0, 1, 1, 2)
-"""A graph that is cheap to vary gets one of these numbers of variants besides."""
+"""A graph that gained more than this gets a variant, whatever that costs."""
+_CHANCE = 0.15
+"""The chance that any other graph gets a variant, if that is cheap. More would lower the blocks reached."""
+_APART = 0.06
+"""The share of graphs whose inputs all get further feeds, however much lies downstream of them."""
 
 
 def feeds_for(source: Source, case: Case, expected: Expected | None, room: int) -> Feeds:
@@ -25,8 +27,8 @@ def feeds_for(source: Source, case: Case, expected: Expected | None, room: int) 
     if lone and _is_long_layer(case):
         room = 1
     # Feeds that must be judged one by one cost nearly as much as new models, unless loading is slow.
-    apart = 3 if lone or source.rng.random() < 0.15 else 1
-    most, most_apart = (48, 12) if source.support.slow_load else (8 if lone else 12, apart)
+    apart = 3 if lone or source.rng.random() < _APART else 1
+    most, most_apart = (48, 12) if source.support.slow_load else (8, apart)
     feeds = more_feeds(source, case, min(most, room), most_apart, expected)
     # The kernels run now, so that their branches are credited to this case.
     for row in () if feeds.together else range(feeds.count):
@@ -43,8 +45,8 @@ def variants_for(source: Source, feeds: Feeds, gain: float) -> list[Feeds]:
     expected = feeds.example(0).expected
     if expected.outputs is None:
         return []
-    count = (gain > _PROMISING) + (source.rng.choice(_VARIANTS) if _is_cheap(expected) else 0)
-    return variants(source, feeds, count) if count else []
+    wanted = gain > _PROMISING or (source.rng.random() < _CHANCE and _is_cheap(expected))
+    return variants(source, feeds) if wanted else []
 
 
 def _is_long_layer(case: Case) -> bool:

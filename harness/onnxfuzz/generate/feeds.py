@@ -146,15 +146,17 @@ def _elementwise(source: Source, case: Case, count: int, free: list[bool]) -> Fe
 
 
 def _downstream(source: Source, example: Example, most: int, free: list[bool]) -> Feeds:
-    """Other feeds for those inputs of any graph that have little work downstream of them."""
-    case, ports = example.case, example.case.graph.inputs
-    names = [port.name for port, redrawn in zip(ports, free, strict=True) if redrawn]
-    varied, count = cheap_to_vary(example, source.rng.sample(names, len(names)), most)
-    if count < 2:
+    """Other feeds for those inputs of any graph that have only elementwise nodes downstream."""
+    case, outputs = example.case, example.expected.outputs or ()
+    ports, cheap = case.graph.inputs, cheap_to_vary(case.graph)
+    free = [redrawn and port.name in cheap for port, redrawn in zip(ports, free, strict=True)]
+    count = min(most, _ELEMENTS // max(sum([x.size for x in outputs]), 1))
+    if count < 2 or not any(free) or not outputs or any(x.dtype.names for x in outputs):
         return alone(case)
-    group = _apart(source, case, count, [port.name in varied for port in ports], 0.15)
+    # Extreme values would leave the bounds loose, and have a further feed judged region by region.
+    group = _apart(source, case, count, free, 0)
     stacks = {
-        port.name: stack for port, stack in zip(ports, group.stacks, strict=True) if port.name in varied
+        port.name: stack for port, stack, redrawn in zip(ports, group.stacks, free, strict=True) if redrawn
     }
     together = bounds_of_rows(example, stacks, group.count) if group.count > 1 else None
     return alone(case) if together is None else group._replace(together=together)

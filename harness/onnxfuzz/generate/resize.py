@@ -84,7 +84,8 @@ def resized(values: Array, axis: int, size: int, tail: bool = False) -> Array:
         one = "1" if values.dtype == STRING else 1
         return np.full((*values.shape[:axis], size, *values.shape[axis:][1:]), one, values.dtype)
     # NumPy's own mode="wrap" takes time in proportion to the size of each index.
-    return np.take(values, (np.arange(old - size, old) if tail else np.arange(size)) % old, axis)
+    indices = np.arange(old - size, old) if tail else np.arange(size)
+    return np.asarray(np.take(values, indices % old, axis))
 
 
 def _parts(label: str) -> tuple[int, str]:

@@ -6,7 +6,7 @@ made of the case's label. So a case is the same in every run, whichever other ca
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import count
 from typing import NamedTuple
 from zlib import crc32
@@ -131,6 +131,8 @@ class Sweep:
         """Add a strand to get no more of its cases, as when the engine has turned out to lack it."""
         self._source = Source(0, (), EVERYTHING)
         self._source.values = RepeatableValues(self._source.rng)
+        self._attribute_case = lru_cache(maxsize=64)(self._drawn_attributes)
+        """The search for a cover makes each of its cases, which are then asked for."""
         self._covers: dict[tuple[str, int, str], list[tuple[int, frozenset[str]]]] = {}
 
     @cached_property
@@ -194,10 +196,13 @@ class Sweep:
         for seed, values in self._cover(strand) if _has_options(strand) else ():
             if strand in self.dropped:
                 return
-            drawn = self._draw(strand, Variation.ATTRIBUTES, seed)
-            if example := drawn and _sealed(strand, *drawn):
+            if example := self._attribute_case(strand, seed):
                 shown = values & _choices(example.case.graph.nodes[-1], strand.opset).keys()
                 yield SweepCase(strand, Variation.ATTRIBUTES, example, tuple(sorted(shown)))
+
+    def _drawn_attributes(self, strand: Strand, seed: int) -> Example | None:
+        drawn = self._draw(strand, Variation.ATTRIBUTES, seed)
+        return _sealed(strand, *drawn) if drawn else None
 
     def _cover(self, strand: Strand) -> list[tuple[int, frozenset[str]]]:
         """Seeds whose draws together hold each attribute value that the description has been seen to draw.
@@ -224,7 +229,7 @@ class Sweep:
             while wanted:
                 best = max(draws, key=lambda seed: len(draws[seed] & wanted))
                 held = draws.pop(best) & wanted
-                if (drawn := self._draw(first, Variation.ATTRIBUTES, best)) and _sealed(first, *drawn):
+                if self._attribute_case(first, best):
                     cover.append((best, frozenset(held)))
                     wanted -= held
                 wanted &= set().union(*draws.values())

@@ -20,12 +20,12 @@ _MOST_RECASTS = 4
 """Such a node is recast once for each operand that may be either fed or constant, up to this many times."""
 
 
-def variants(source: Source, group: Feeds, of_graph: int = 1) -> list[Feeds]:
-    """For feeds that have all been judged. Where a target has graphs of many nodes, it gives `of_graph`."""
+def variants(source: Source, group: Feeds) -> list[Feeds]:
+    """For feeds that have all been judged."""
     if group.case.earlier:
         return []
     if source.max_nodes > 1 and not source.regions:
-        return [graph_variant(source, group) for _ in range(of_graph)]
+        return [graph_variant(source, group)]
     if source.max_nodes == 1 and group.together is not None and group.count > 1:
         recasts = min(max(len(group.case.tensors()) - len(group.varied), 1), _MOST_RECASTS)
         return [*(_recast(source, group) for _ in range(recasts)), _merged(source, group)]
