@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from support.commands import environment
+from support.paths import SUPPORT
 
 SCRIPT = """
 import sys
@@ -19,4 +19,4 @@ assert sys.getrefcount(result) == sys.getrefcount(plain)
 
 
 def test_an_instrumented_kernel_does_not_leak_the_arrays_that_it_compares():
-    subprocess.run([sys.executable, "-c", SCRIPT], env=environment(), check=True)
+    subprocess.run([sys.executable, "-c", SCRIPT], cwd=SUPPORT.parent, check=True)
