@@ -28,7 +28,7 @@ from onnxfuzz.ops.versions import (
 )
 
 _DEEPEST = 2
-"""Of graphs inside graphs."""
+"""The deepest nesting of graphs inside graphs."""
 _PAIRING = ("Add", "Add", "Sub", "Mul", "Max", "Xor")
 
 
@@ -59,7 +59,7 @@ class Builder:
         """The share of sizes that are 0."""
         roll = rng.random()
         self.elements = 64 if roll < 0.6 else 1100 if roll < 0.996 else 100_000
-        """The most that a new tensor of free shape may hold."""
+        """The most elements that a new tensor of free shape may hold."""
 
     def node(self, op: str) -> list[Value]:
         """Add a drawn call of `op` on data of `self.dtype`."""
@@ -67,7 +67,7 @@ class Builder:
         return self.add(op, *OPS[op].draw(self))
 
     def last_node(self, op: str) -> list[Value]:
-        """`node`, but a call that the kernel declines stays in the case, and gives no value to build on."""
+        """Like `node`, but keep a call that the kernel declines. Such a call gives no value to build on."""
         self.drawing = op
         call = OPS[op].draw(self)
         try:
@@ -84,7 +84,7 @@ class Builder:
     def add(
         self, op: str, inputs: Sequence[Value | None], attrs: Attrs, outputs: tuple[bool, ...] = (True,)
     ) -> list[Value]:
-        """Add this very call. Raises `InvalidOperands` or `CannotJudge`, and then adds nothing."""
+        """Add exactly this call. If it raises `InvalidOperands` or `CannotJudge`, nothing is added."""
         node = self.wire(op, inputs, attrs, outputs)
         self.expected.apply(node)
         self.editor.nodes.append(node)
@@ -96,7 +96,7 @@ class Builder:
         try:
             return Builder.add(self, op, inputs, attrs)[0]
         except InvalidOperands as error:
-            # As where If takes a type, and the Identity that has to pass it on does not.
+            # For example, If may accept a type that the Identity which has to pass it on does not.
             raise DeadEnd(f"{op} does not fit: {error}") from None
 
     def allows(self, op: str, dtype: DType) -> bool:
@@ -124,7 +124,7 @@ class Builder:
             self.focus, self.dtype, self.editor.outputs = before
 
     def back_to(self, count: int) -> None:
-        """Take back all nodes but the first `count`."""
+        """Remove all nodes but the first `count`."""
         editor, expected = self.editor, self.expected
         gone = {name for node in editor.nodes[count:] for name in node.outputs if name}
         del editor.nodes[count:]
@@ -142,7 +142,7 @@ class Builder:
         return self._fitted(Node(OPS[op].name, trimmed(given), trimmed(names), stored, OPS[op].domain))
 
     def _fitted(self, node: Node) -> Node:
-        """A call in the newest form as this opset spells it, without the options that came later."""
+        """Convert a call from its newest form to this opset's, dropping the options that came later."""
         key, opset = node.key, self.opset
         inputs, attrs = list(node.inputs), dict(node.attrs)
         for name, move in moved(key, opset).items():
@@ -246,7 +246,7 @@ def as_attribute(value: Any) -> Any:
 
 
 def trimmed(names: Sequence[str]) -> tuple[str, ...]:
-    """Without the omitted operands at the end."""
+    """Return the names without the omitted operands at the end."""
     end = len(names)
     while end and not names[end - 1]:
         end -= 1
@@ -275,7 +275,8 @@ class Scope:
         builder = self.builder
         rng, editor = builder.rng, builder.editor
         made = {name for node in editor.nodes[self.start :] for name in node.outputs}
-        # A graph cannot give an outer value as it is. It may give an input, or one value twice, but few do.
+        # A graph cannot output an outer value directly. It may output an input, or one value twice, but few
+        # do.
         loose = rng.random() < 0.08
         allowed, given = made | {x.name for x in self.inputs if loose}, outputs
         outputs = []

@@ -33,7 +33,7 @@ class Editor:
         self.opset = opset
         self.options = options
         self.nodes: list[Node] = []
-        """In an order in which they can run."""
+        """The nodes, in an order in which they can run."""
         self.tensors: dict[str, Array] = {}
         """The leaves. An array is replaced, never written to."""
         self.fed: set[str] = set()
@@ -44,7 +44,7 @@ class Editor:
         self.declared: dict[str, Port] = {}
         """How to declare an output that our kernels cannot work out, as in an invalid case."""
         self.earlier: list[dict[str, Array]] = []
-        """Per run before the judged one, the feeds that differ. A run that no longer fits is dropped."""
+        """For each run before the judged one, the feeds that differ. A run that no longer fits is dropped."""
         self.functions: tuple[Function, ...] = ()
         self.opsets: Mapping[str, int] = {}
         self.foreign = b""
@@ -76,7 +76,7 @@ class Editor:
         return editor
 
     def name(self, prefix: str) -> str:
-        """A name that nothing in the case has."""
+        """Return a new name that nothing in the case has."""
         while True:
             self._count += 1
             name = f"{prefix}{self._count}"
@@ -112,7 +112,10 @@ class Editor:
         return expected
 
     def seal(self, expected: Expected | None = None) -> Example:
-        """`expected` saves running the kernels again, if it comes from these very nodes and leaves."""
+        """Build the finished case.
+
+        `expected` saves running the kernels, if it is of exactly these nodes and leaves.
+        """
         count = len(self.nodes)
         self.prune()
         with np.errstate(all="ignore"):
@@ -123,14 +126,17 @@ class Editor:
                 if any(h == MISDECLARED for _, run in ((None, expected), *runs) for _, h in run.hazards):
                     self.nodes = [with_graphs(node, partial(_undeclared, ranked)) for node in self.nodes]
                     expected, runs = self.evaluate(), [(feeds, self.evaluate(feeds)) for feeds, _ in runs]
-        # An earlier run must not be refused, and must give what the outputs are declared as.
+        # Keep an earlier run only if it is as valid as the judged one, and fits the outputs' declarations.
         runs = [(feeds, run) for feeds, run in runs if _as_sound(run, expected)]
         self.earlier = [feeds for feeds, _ in runs]
         expected.finish(self.outputs)
         return Example(self._case(self._outputs(expected, [run for _, run in runs])), expected)
 
     def seal_like(self, before: Example) -> Example:
-        """For a simpler form of a case. An edit that makes a loop endless is given up on early."""
+        """Seal a simplified form of `before`.
+
+        Results are limited in size, so an endless loop is stopped early.
+        """
         # All the edits of one case share its kernel calls, so each is evaluated only where it differs.
         self.memo = before.expected.memo = before.expected.memo or Memo()
         largest = max((x.size for x in before.expected.values.values()), default=0)
@@ -138,7 +144,9 @@ class Editor:
             return self.seal()
 
     def _fitting(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
-        """An earlier run's feeds, as far as the inputs still take them, with the declared sizes."""
+        """Return those of an earlier run's feeds that the inputs still accept, resized to the
+        declared sizes.
+        """
         kept = {}
         for name, then in feeds.items():
             now = self.tensors.get(name)
@@ -149,7 +157,7 @@ class Editor:
         return kept
 
     def unevaluated(self) -> Case | None:
-        """The case of a lone node without the cost of its kernel; else None. Only its schema is checked."""
+        """The case of a lone node, checked only against its schema and without its kernel, or else None."""
         node = self.nodes[0]
         op = OPS.get(node.key)
         if len(self.nodes) > 1 or op is None or op.shapes is None or self.symbolic or self.earlier:
@@ -171,7 +179,8 @@ class Editor:
                 continue
             shape: tuple[int | str, ...] = values.shape
             if name in self.symbolic:
-                # Named by their sizes, so that axes with one name do have one size in each run.
+                # Name the axes after their sizes, so that axes with one name really have one size in each
+                # run.
                 sizes = zip(values.shape, *(run.get(name, values).shape for run in self.earlier), strict=True)
                 names = ["n" + "_".join(map(str, each)) for each in sizes]
                 shape = tuple(
@@ -200,7 +209,9 @@ class Editor:
         return tuple(ports)
 
     def _inferred(self, name: str, expected: Expected) -> Port:
-        """A result that our kernels do not give, as ONNX or its schema types it, or else like its data."""
+        """Declare a result that our kernels cannot compute, by ONNX's inference, its schema, or else its
+        data.
+        """
         known = expected.values
         for node in self.nodes:
             if name in node.outputs:
@@ -225,7 +236,7 @@ def _dynamic(node: Node) -> bool:
 
 
 def _undeclared(ranked: bool, graph: Graph) -> Graph:
-    """Without the sizes of its inputs and outputs, or without their ranks too."""
+    """Remove the declared sizes of a graph's inputs and outputs, and their ranks too unless `ranked`."""
 
     def loosened(ports: Sequence[Port]) -> tuple[Port, ...]:
         return tuple(
@@ -247,7 +258,7 @@ def _as_sound(earlier: Expected, last: Expected) -> bool:
 
 
 def needed_for(nodes: Sequence[Node], outputs: Iterable[str]) -> tuple[list[Node], set[str]]:
-    """The nodes that `outputs` depend on, and every name that they do."""
+    """Return the nodes that `outputs` depend on, and the names of all tensors that they depend on."""
     needed, kept = set(outputs), []
     for node in reversed(nodes):
         if not needed.isdisjoint(node.outputs):
@@ -257,9 +268,10 @@ def needed_for(nodes: Sequence[Node], outputs: Iterable[str]) -> tuple[list[Node
 
 
 def steering(nodes: Sequence[Node], results: Iterable[str] = ()) -> set[str]:
-    """The tensors whose values steer some node, such as axes, and those that they are computed from.
+    """Return the tensors that steer some node, as axes and shapes do, and those they are computed from.
 
-    `results` are known to steer. So may all but the first operand of a function, or of an unknown operator.
+    `results` are known to steer. All operands but the first of a function or an unknown operator are assumed
+    to.
     """
     names = set(results)
     for node in reversed(nodes):
@@ -273,7 +285,7 @@ def steering(nodes: Sequence[Node], results: Iterable[str] = ()) -> set[str]:
         for graph in node.attrs.values():
             if isinstance(graph, Graph):
                 inner = steering(graph.nodes, [port.name for port in graph.outputs[: node.op == "Loop"]])
-                # The last inputs of a body are those of its node.
+                # The last inputs of a body correspond to the last inputs of its node.
                 pairs = zip(reversed(graph.inputs), reversed(node.inputs), strict=False)
                 names.update(inner, [name for port, name in pairs if name and port.name in inner])
     return names

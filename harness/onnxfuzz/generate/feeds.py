@@ -1,4 +1,4 @@
-"""More feeds for a model that is loaded anyway: a run costs a small part of a load.
+"""Generating more feeds for a model that is loaded anyway, since a run costs much less than a load.
 
 Where the operators allow it, one pass of the kernels gives the bounds of all the feeds.
 """
@@ -28,13 +28,13 @@ class Feeds(NamedTuple):
     case: Case
     count: int  # type: ignore[assignment]
     stacks: list[Array]
-    """Per input, the feeds along a new first axis."""
+    """For each input, its feeds stacked along a new first axis."""
     together: Expected | None
-    """The kernels' one pass over all the feeds, whose outputs have that first axis too; else None."""
+    """The result of one pass of the kernels over all the feeds, with the same first axis, or None."""
     varied: frozenset[str]
     """The inputs whose feeds differ."""
     evaluated: dict[int, Expected]
-    """By row, as far as they have been asked for."""
+    """The expected results of the rows that have been asked for so far."""
 
     def at(self, row: int) -> Case:
         if not row:
@@ -56,7 +56,7 @@ def alone(case: Case, expected: Expected | None = None) -> Feeds:
 def more_feeds(
     source: Source, case: Case, most: int, most_apart: int, expected: Expected | None = None
 ) -> Feeds:
-    """Up to `most` cases when they can be judged together, and up to `most_apart` when not.
+    """Return up to `most` cases if one pass of the kernels can bound them, and up to `most_apart` if not.
 
     `expected` is that of `case`, if it is known.
     """
@@ -90,7 +90,10 @@ def _more_feeds(source: Source, case: Case, most: int, most_apart: int, expected
 
 
 def _apart(source: Source, case: Case, count: int, free: list[bool], wild: float) -> Feeds:
-    """`wild` is the share of batches with extreme values, which soon leave a long computation unjudged."""
+    """Draw the feeds of `count` cases.
+
+    `wild` is the share of batches with extreme values, which soon leave a long computation unjudged.
+    """
     rng, draw = source.rng, source.values.draw
     harsh = rng.random() < wild
     pairs = rng.choice(("edges", "edges", "specials")) if rng.random() < wild else ""
@@ -101,7 +104,7 @@ def _apart(source: Source, case: Case, count: int, free: list[bool], wild: float
         if redrawn:
             stack = draw(shape, feed.dtype, rng.choice(HARSH if harsh else ORDINARY)).copy()
             if pairs:
-                # The first elements of broadcast operands meet, and so do the last.
+                # Broadcasting pairs the operands' first elements with each other, and likewise their last.
                 stack.reshape(count, -1)[:, corner] = draw((count,), feed.dtype, pairs)
             stack[0] = feed
         else:
@@ -109,7 +112,7 @@ def _apart(source: Source, case: Case, count: int, free: list[bool], wild: float
         stacks.append(stack)
     varied = [stack for stack, redrawn in zip(stacks, free, strict=True) if redrawn]
     if harsh or sum([stack.size for stack in varied]) < 6 * count:
-        # Few elements, or one value throughout, can repeat; a case counts once.
+        # Small or uniform feeds can repeat, so drop duplicate rows to count each case once.
         rows = list(
             {b"".join([s[row].tobytes() for s in varied]): row for row in range(count)[::-1]}.values()
         )

@@ -1,4 +1,4 @@
-"""A builder for graphs of several nodes: it keeps to what the campaign allows, and can take a step back."""
+"""A builder for graphs of several nodes. It adds only what the campaign allows, and can undo a step."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -38,7 +38,10 @@ class GraphBuilder(Builder):
         self.near_miss = rng.choice((0.0, 0.0, 0.04, 0.15))
         """The chance of each single departure from what an optimiser expects."""
         self.variety = 1.0
-        """Scales every such chance. It is lower in a long template, which would else hardly ever match."""
+        """A factor on every such chance.
+
+        It is lower in a long template, which would otherwise hardly ever match.
+        """
         self.frozen = False
         """While true, every new leaf is a constant."""
 
@@ -50,7 +53,9 @@ class GraphBuilder(Builder):
         return self.rng.random() < self.near_miss * self.variety
 
     def pick_dtype(self, choices: Sequence[DType]) -> DType:
-        """Mostly float32: an engine that lacks one node's dtype refuses the whole graph."""
+        """Pick a dtype, mostly float32, since an engine that lacks one node's dtype refuses the
+        whole graph.
+        """
         return FLOAT32 if self.rng.random() < 0.55 and FLOAT32 in choices else self.rng.choice(choices)
 
     def add(
@@ -88,7 +93,11 @@ class GraphBuilder(Builder):
         return computed or self.leaf(array, self.misses())
 
     def _computed(self, values: Array) -> Value | None:
-        """These values as a node's result. Rewrites look for an operator twice in a row, so it often is."""
+        """Produce these values as a node's result.
+
+        The node often has the same operator as its reader, because rewrites look for an operator twice in a
+        row.
+        """
         op = self.drawing if self.drawing in WAYS and self.rng.random() < 0.4 else self.rng.choice(list(WAYS))
         with self.tentatively():
             if values.dtype == BOOL or not values.size or not self.allows(op, values.dtype):
@@ -120,7 +129,7 @@ class GraphBuilder(Builder):
 
     @contextmanager
     def tentatively(self) -> Iterator[None]:
-        """Take back the nodes added inside, if they lead to a dead end."""
+        """Undo the nodes added inside the block, if they lead to a dead end."""
         count, before, focus = len(self.editor.nodes), (self.frozen, self.variety), self.focus
         try:
             yield
@@ -132,7 +141,7 @@ class GraphBuilder(Builder):
 
 
 def data_position(op: str, opset: int) -> int | None:
-    """The input whose dtype `Source.dtypes` speaks of; None where that is the result's."""
+    """Return the input whose dtype `Source.dtypes` refers to, or None if it refers to the result's."""
     sig = signature(OPS[op], opset)
     return sig.data if sig else None
 

@@ -15,7 +15,7 @@ from onnxfuzz.generate.tied import tie_weights
 from onnxfuzz.ops.description import Value
 
 _LENGTHS = (1, 1, *[2] * 18, *[3] * 9, 4, 4, 4, 4, 5, 5, 6, 8, 12)
-"""A graph stops growing at one of these, but a template is never cut short for it."""
+"""The lengths at which a graph stops growing. A template is never cut short to fit one."""
 _TEMPLATES = 0.45
 """The share of steps that add a template."""
 
@@ -90,7 +90,7 @@ def _grow_to(g: GraphBuilder, length: int, ops: Sequence[str] = ()) -> None:
 
 
 def results(g: GraphBuilder) -> list[Value]:
-    """What the nodes so far give, as far as our kernels know."""
+    """Return the results of the nodes so far that our kernels could compute."""
     known = g.expected.values
     return [g.value(name) for node in g.editor.nodes for name in node.outputs if name in known]
 
@@ -98,7 +98,7 @@ def results(g: GraphBuilder) -> list[Value]:
 def grow(g: GraphBuilder, start: Value | None, *, template: bool, ops: Sequence[str] = ()) -> Value | None:
     """Add one operator or one template, on `start` where that fits, and with one of `ops` if any are named.
 
-    Gives the last result. That is None if nothing came of it, or a node that its kernel declines.
+    Return the last result, or None if nothing was added or the kernel declined the node.
     """
     count = len(g.editor.nodes)
     with g.tentatively():
@@ -118,7 +118,7 @@ def grow(g: GraphBuilder, start: Value | None, *, template: bool, ops: Sequence[
         added = g.editor.nodes[count:]
         if not added or (ops and not any(node.key in ops for node in added)):
             raise DeadEnd("nothing wanted was added")
-        # Undefined results are where runtimes die, so some stay.
+        # Runtimes often crash on undefined results, so keep some.
         if g.rng.random() < 0.85 - g.harsh and not g.informative(result):
             raise DeadEnd("most of the result is undefined")
         return result

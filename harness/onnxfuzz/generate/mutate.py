@@ -1,4 +1,4 @@
-"""The next case to try: a fresh one, a mutant or a cross."""
+"""Proposing the next case to try: a fresh one, a mutant or a crossover."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -31,9 +31,9 @@ from onnxfuzz.ops.memo import Memo
 from onnxfuzz.ops.registry import OPS
 
 LARGEST_RESULT = 1 << 18
-"""In elements. Bounds hold many copies of a result in a wider type, in a process that has no memory limit."""
+"""The most elements in one result. Bounds hold many wide copies of it, in a process with no memory limit."""
 _LONG_SUM_SHARE = 0.02
-"""Of fresh graphs. Each costs as much as several ordinary ones."""
+"""The share of fresh graphs that are long sums. Each costs as much as several ordinary ones."""
 _LONG_AXIS_SHARE = 0.01
 """Of fresh graphs, too."""
 _ILLEGAL_SHARE = 0.03
@@ -68,7 +68,7 @@ def mutant(source: Source, parent: Case) -> Proposal:
 
 
 def cross(source: Source, parent: Case, other: Case) -> Proposal:
-    """One case with part of another: a subgraph, or else attributes and operands."""
+    """Cross `parent` with part of `other`: a subgraph, or else attributes and operands."""
 
     def make() -> Example | Proposal | None:
         if source.regions:
@@ -91,7 +91,7 @@ def changed(source: Source, case: Case, changes: Mapping[Integer, int]) -> Propo
             integer.put(editor, value)
         example = editor.seal()
         if example.expected.invalid and source.rng.random() < 0.7:
-            # Declared sizes let the loader refuse the model. Without them it is up to the kernel.
+            # The loader could refuse declared sizes, so make them symbolic to reach the kernel.
             editor.symbolic = {
                 name: tuple(range(x.ndim)) for name, x in editor.tensors.items() if name in editor.fed
             }
@@ -211,12 +211,12 @@ def _mutant(source: Source, parent: Case) -> Example | Proposal | None:
 
 
 def _sized(case: Case) -> bool:
-    """True only for a valid case: an invalid one declares no sizes for its outputs."""
+    """Whether all output sizes are declared. That implies a valid case, as an invalid one declares none."""
     return all(port.shape and None not in port.shape for port in case.graph.outputs)
 
 
 def _after_borrowing(editor: Editor) -> Example | Proposal | None:
-    """A lone recurrent node shows whether it is valid on a sequence of no steps, at little cost."""
+    """Check a case after borrowing. A lone recurrent node is checked cheaply, on a sequence of no steps."""
     node = editor.nodes[0]
     axes = labelled(editor, node) if len(editor.nodes) == 1 else None
     if axes is None or STEPS not in axes[0]:
@@ -234,7 +234,11 @@ def _unevaluated(editor: Editor) -> Example | Proposal | None:
 
 
 def _valid(example: Example) -> Example | None:
-    """A user's seed may hold operators that we lack, and its mutants can still crash an engine."""
+    """Return the example if it is valid and can be judged, or else None.
+
+    An example with operators that we lack, from a user's seed, is kept too, since it can still crash an
+    engine.
+    """
     foreign = any(node.key not in OPS for node in example.case.graph.nodes)
     expected = example.expected
     unknown = expected.unknown and not (foreign or expected.declined)

@@ -23,7 +23,7 @@ from onnxfuzz.ops.registry import OPS
 
 
 def _head(whole: Editor, count: int) -> Editor:
-    """The first nodes of a case. Its new names avoid those of the other nodes too."""
+    """Return an editor of the first `count` nodes. Its new names avoid those of the later nodes too."""
     head = copy(whole)
     head.nodes, head.outputs, head.taken = whole.nodes[:count], [], whole.taken | names_in(whole.nodes)
     return head
@@ -52,7 +52,7 @@ class _Cut:
         return new is not None and (not self.foreign or old[1:] == new[1:])
 
     def take(self) -> tuple[Node, Value] | None:
-        """Take away the first node of the tail, and give it with the result that it had."""
+        """Remove the first node of the tail, and return it with the result that it had."""
         node, g = self.tail[0], self.builder
         if _foreign(node) or len(node.outputs) != 1 or node.outputs[0] in self.pinned:
             return None
@@ -107,7 +107,7 @@ def _foreign(node: Node) -> bool:
 
 
 def _pinned(nodes: list[Node]) -> set[str]:
-    """The tensors whose values must stay."""
+    """Return the tensors whose values must not change."""
     names = steering(nodes)
     for node in reversed(nodes):
         if _foreign(node):
@@ -162,7 +162,7 @@ def insert_no_op(source: Source, editor: Editor) -> Example | None:
 
 
 def append(source: Source, editor: Editor) -> Example | None:
-    """One more node or template, most often at the end."""
+    """Add one more node or template, most often at the end."""
     rng, cut = source.rng, _Cut(source, editor, len(editor.nodes))
     earlier = results(cut.builder)
     if not earlier:
@@ -176,7 +176,7 @@ def append(source: Source, editor: Editor) -> Example | None:
 
 
 def replace_node(source: Source, editor: Editor) -> Example | None:
-    """Another operator on the same operands, or a newly drawn call of the same one."""
+    """Replace a node by another operator on the same operands, or by a newly drawn call of the same one."""
     rng, cut = source.rng, _anywhere(source, editor)
     g, taken = cut.builder, cut.take() if cut.tail else None
     if taken is None:
@@ -198,7 +198,7 @@ def replace_node(source: Source, editor: Editor) -> Example | None:
 
 
 def remove_node(source: Source, editor: Editor) -> Example | None:
-    """Its readers get its operand, or a new tensor."""
+    """Remove a node. Its readers get its operand, or a new tensor."""
     cut = _anywhere(source, editor)
     taken = cut.take() if cut.size > 1 else None
     if taken is None:
@@ -233,7 +233,7 @@ def swap_operands(source: Source, editor: Editor) -> Example | None:
 
 
 def rewire_operand(source: Source, editor: Editor) -> Example | None:
-    """An operand becomes another tensor of the graph, of the same shape if there is one."""
+    """Replace an operand by another tensor of the graph, of the same shape if there is one."""
 
     def other(g: GraphBuilder, old: Value) -> Value | None:
         values = [g.value(name) for name, x in g.expected.values.items() if x.dtype == old.dtype]
@@ -266,7 +266,7 @@ def toggle_symbolic(source: Source, editor: Editor) -> Example | None:
 
 
 def change_nesting(source: Source, editor: Editor) -> Example | None:
-    """Some nodes move into an If, a Loop or a function, or those of a nested graph or a function change."""
+    """Move some nodes into an If, a Loop or a function, or mutate the inside of one."""
     rng, size = source.rng, len(editor.nodes)
     before = editor.evaluate()
     graphs = nested_graphs(editor.nodes)
@@ -314,7 +314,7 @@ GRAPH_MUTATORS: Sequence[Callable[[Source, Editor], Example | None]] = (
 
 
 def splice(source: Source, editor: Editor, other: Editor) -> Example | None:
-    """Crossover: a run of the nodes of `other` goes on from a result of `editor`."""
+    """Cross two cases by appending some consecutive nodes of `other` to a result of `editor`."""
     rng = source.rng
     cut = _Cut(source, editor, len(editor.nodes))
     g, earlier = cut.builder, results(cut.builder)
@@ -331,7 +331,7 @@ def splice(source: Source, editor: Editor, other: Editor) -> Example | None:
         for name in node.inputs:
             if name in other.tensors and name not in renamed:
                 renamed[name] = g.leaf(other.tensors[name], name in other.fed).name
-        # A result from before the run has no counterpart here, which has the node drawn anew.
+        # An operand from outside these nodes has no counterpart here, so "?" makes `_replay` redraw the node.
         inputs = tuple(name and renamed.get(name, "?") for name in node.inputs)
         if not _replay(g, node._replace(inputs=inputs), renamed):
             break

@@ -29,7 +29,7 @@ def _data(editor: Editor) -> list[str]:
 
 
 def redraw(source: Source, editor: Editor) -> bool:
-    """New values for one leaf."""
+    """Draw new values for one leaf."""
     rng, names = source.rng, _data(editor)
     for name in rng.sample(names, min(len(names), 1)):
         style = rng.choice(ORDINARY if rng.random() < 0.5 else HARSH)
@@ -40,7 +40,10 @@ def redraw(source: Source, editor: Editor) -> bool:
 
 
 def calm(source: Source, editor: Editor) -> bool:
-    """Ordinary values throughout. Mutation piles up extreme ones, and bounds are tight only without them."""
+    """Give all data ordinary values.
+
+    Mutation piles up extreme ones, and bounds are tight only without them.
+    """
     names = _data(editor)
     for name in names:
         old = editor.tensors[name]
@@ -50,7 +53,7 @@ def calm(source: Source, editor: Editor) -> bool:
 
 
 def plant(source: Source, editor: Editor) -> bool:
-    """Boundary values in a node's leaves, at elements that meet when the leaves are broadcast."""
+    """Put boundary values in a node's leaves, at elements that meet when the leaves are broadcast."""
     rng, data = source.rng, _data(editor)
     names = [name for name in rng.choice(editor.nodes).inputs if name in data]
     places = [rng.choice((0, 0.999, rng.random())) for _ in range(8)]
@@ -81,7 +84,7 @@ def change_options(source: Source, editor: Editor) -> bool:
 
 
 def go_parallel(source: Source, editor: Editor) -> bool:
-    """Several threads, and sizes to match: a runtime splits only work that is large enough."""
+    """Use several threads and larger sizes, since a runtime splits only work that is large enough."""
     if not source.support.threads:
         return False
     if source.max_nodes > 1 and source.rng.random() < 0.05:
@@ -91,7 +94,7 @@ def go_parallel(source: Source, editor: Editor) -> bool:
 
 
 def add_run(source: Source, editor: Editor) -> bool:
-    """It takes two more passes of the kernels, so it is rarer than the other tweaks."""
+    """Add an earlier run. That takes two more passes of the kernels, so it is rarer than the other tweaks."""
     return source.rng.random() < (0.2 if source.max_nodes > 1 else 0.03) and run_before(source, editor)
 
 
@@ -128,7 +131,7 @@ def change_size(source: Source, editor: Editor, large: bool = False) -> bool:
 
 
 def change_outputs(source: Source, editor: Editor) -> bool:
-    """Another subset of a lone node's optional outputs."""
+    """Choose another subset of a lone node's optional outputs."""
     node = editor.nodes[0]
     sig = signature(OPS[node.key], editor.opset) if node.key in OPS else None
     if len(editor.nodes) > 1 or sig is None or not any(output.optional for output in sig.outputs):
@@ -159,7 +162,9 @@ def change_dtype(source: Source, editor: Editor) -> bool:
 
 
 def borrow(source: Source, editor: Editor, donor: Editor | None = None) -> bool:
-    """Some attributes and optional operands from another use of the operator: a donor's, or a new one."""
+    """Copy some attributes and optional operands from another use of the operator: a donor's, or a
+    new one.
+    """
     rng = source.rng
     index = rng.randrange(len(editor.nodes))
     node, present = editor.nodes[index], data_dtypes(editor)
@@ -238,4 +243,4 @@ KEEPING_FORM: tuple[Tweak, ...] = (
     *(redraw, calm) * 2,
     *(plant, go_parallel, add_run, change_options),
 )
-"""Those that leave the operators, their attributes, the dtypes and the opset as they are."""
+"""The tweaks that leave the operators, their attributes, the dtypes and the opset as they are."""

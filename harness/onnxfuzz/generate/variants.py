@@ -1,7 +1,7 @@
-"""More models for bounds that are worked out anyway: they cost more than a load.
+"""Making more models that share one set of bounds, since bounds cost more than a load.
 
-A runtime folds and packs constants, splits work among threads and walks a large batch, each by other code.
-None of that changes what the results must be.
+A runtime uses different code to fold and pack constants, to split work among threads and to walk a large
+batch. None of that changes what the results must be.
 """
 
 from copy import copy
@@ -21,7 +21,7 @@ _MOST_RECASTS = 4
 
 
 def variants(source: Source, group: Feeds) -> list[Feeds]:
-    """For feeds that have all been judged."""
+    """Return variants of a group whose feeds have all been judged."""
     if group.case.earlier:
         return []
     if source.max_nodes > 1 and not source.regions:
@@ -44,7 +44,7 @@ def _recast(source: Source, group: Feeds) -> Feeds:
 
 
 def _merged(source: Source, group: Feeds) -> Feeds:
-    """All the rows as one larger batch, which is how the kernel saw them."""
+    """Merge all the rows into one larger batch, which is how our kernel evaluated them."""
     assert group.together is not None
     expected, ports = copy(group.together), group.case.graph.outputs
     expected.finish([port.name for port in ports])

@@ -18,11 +18,11 @@ from onnxfuzz.kernels.readings import chosen
 
 _HALVES = frozenset((FLOAT16, BFLOAT16))
 _LONG = 64
-"""From this many terms on, a sum is worth a closer look."""
+"""From this many terms on, a sum gets a tighter error analysis, which costs more."""
 _VERY_LONG = 256
 """From this many terms on, the worst case is too loose, and roundings are taken to be independent."""
 _PER_TERM = 16
-"""The roundings of a long sum that are no additions: of each product, its factors and the total."""
+"""The roundings in a long sum other than its additions: those of each product, its factors and the total."""
 _SAMPLED_TERMS, _SAMPLED_SUMS = 32, 4
 """How much of an operand is read to see whether its values repeat."""
 
@@ -34,9 +34,9 @@ def magnitude(x: Bounds) -> Array:
 
 
 def rounded(lo: Array, hi: Array, operation: str, *operands: Bounds, scale: Array | None = None) -> Bounds:
-    """Bounds on an engine's result, given the real result's range over `operands`, which lend their dtype.
+    """Bound an engine's result, given the real result's range `lo` to `hi`. The dtype is that of `operands`.
 
-    The relative allowance applies to `scale`, by default the result's own magnitude.
+    The relative allowance applies to `scale`, which by default is the result's own magnitude.
     """
     dtype = operands[0].dtype
     relative, absolute, safe = ERRORS[operation, dtype]
@@ -48,7 +48,10 @@ def rounded(lo: Array, hi: Array, operation: str, *operands: Bounds, scale: Arra
         return Bounds(lo - error, hi + error, dtype, True)
 
     def error_at(end: Array) -> Array:
-        """Finite even at an infinite end, which so stays where it is."""
+        """Return the error at one end.
+
+        It is finite even at an infinite end, which therefore stays infinite.
+        """
         base = np.abs(end) if scale is None else np.where(np.isfinite(scale), scale, np.abs(end))
         error: Array = np.minimum(base, np.finfo(base.dtype).max) * relative + absolute
         return error
@@ -71,7 +74,9 @@ def add(a: Bounds, b: Bounds) -> Bounds:
 
 
 def add_or_exact(a: Bounds, b: Bounds) -> Bounds:
-    """`add`, but exact for small whole numbers in 16 bits. A mask is made so, and then scaled by 65,504."""
+    """Like `add`, but exact for small whole numbers in 16 bits, as in a mask that is then scaled by
+    65,504.
+    """
     if a.dtype in _HALVES and all(_whole(x.lo) and np.array_equal(x.lo, x.hi) for x in (a, b)):
         total = a.lo + b.lo
         if (np.abs(total) * FORMATS[a.dtype].unit <= 1).all():
@@ -113,15 +118,18 @@ def divide(a: Bounds, b: Bounds) -> Bounds:
 
 
 def increasing(function: Callable[[Array], Array], operation: str, x: Bounds) -> Bounds:
-    """A function that never decreases on its domain and gives NaN outside it."""
+    """Bound a function that never decreases on its domain and gives NaN outside it."""
     lo = function(x.lo)
     result = rounded(lo, lo if x.lo is x.hi else function(x.hi), operation, x)
     return result if x.finite or x.lo is x.hi else result.undefined_where(x.undefined)
 
 
 def squashing(function: Callable[[Array], Array], operation: str, x: Bounds) -> Bounds:
-    """An increasing function with values within ±1. Its allowance is taken at 1, which needs no looking,
-    except in 16 bits, where that would hide errors of several percent."""
+    """Bound an increasing function with values within ±1.
+
+    The allowance is taken at 1, which saves reading the values, except in 16 bits, where that would hide
+    errors of several percent.
+    """
     if not x.finite or x.lo is x.hi or x.dtype in _HALVES:
         return increasing(function, operation, x)
     relative, absolute, _ = ERRORS[operation, x.dtype]
@@ -159,7 +167,7 @@ class Terms(NamedTuple):
     length: int
     dtype: DType
     repetitive: bool = False
-    """The terms take few different values, so their roundings may all go one way."""
+    """Whether the terms take few different values, so that their roundings may all go one way."""
     nonzero: int | None = None
     """The most nonzero terms in a column, if `counted` has looked."""
 
@@ -183,7 +191,10 @@ class Terms(NamedTuple):
     def times(
         self, other: "Terms", product: Callable[[Array, Array], Array] = np.matmul, length: int = -1
     ) -> "Terms":
-        """The terms of a bilinear `product`, `length` to a result: by default, those of a matrix product."""
+        """Return the terms of a bilinear `product`, by default a matrix product.
+
+        Each result has `length` terms.
+        """
         radius = None if self.radius is None else product(self.radius, other.size)
         if other.radius is not None:
             spread = product(np.abs(self.middle), other.radius)
@@ -206,12 +217,12 @@ class Terms(NamedTuple):
         return self._replace(nonzero=_most_nonzero(self.size, 0)) if len(self.size) >= _LONG else self
 
     def changed(self, change: Callable[[Array], Array], length: int) -> "Terms":
-        """After a linear `change` with no negative weight, such as a sum along an axis."""
+        """Apply a linear `change` with no negative weight, such as a sum along an axis."""
         radius = None if self.radius is None else change(self.radius)
         return Terms(change(self.middle), radius, change(self.size), length, self.dtype, self.repetitive)
 
     def summed(self, axes: tuple[int, ...]) -> "Terms":
-        """One term per element becomes one sum along `axes`, which stay with size 1."""
+        """Turn one term per element into sums along `axes`, which are kept with size 1."""
         count = prod([self.middle.shape[axis] for axis in axes])
         sums = self.changed(lambda values: np.add.reduce(values, axes, keepdims=True), count)
         return sums._replace(repetitive=True) if count >= _VERY_LONG and repeats(self.size, axes) else sums
@@ -250,7 +261,10 @@ class Terms(NamedTuple):
         return self._bounded(held, worst_case=False)
 
     def _in_16_bits(self) -> Bounds:
-        """What a long sum plausibly loses in a 16-bit accumulator. The worst case would allow any result."""
+        """Bound what a long sum plausibly loses in a 16-bit accumulator.
+
+        The worst case would allow any result.
+        """
         relative, absolute, safe = ERRORS["sum", self.dtype]
         root = sqrt(self.length + 2)
         # Partial sums drift toward the result, and wander around that path as a random walk does.
@@ -287,7 +301,7 @@ class Terms(NamedTuple):
                 error = one_sign * growth
             else:
                 # Independent roundings grow with the square root. Small terms that a large partial sum
-                # swallows are all lost in one direction, which the share of the value covers.
+                # absorbs are all lost in one direction, which the error in proportion to the value covers.
                 error = np.maximum(one_sign * (2 * sqrt(steps) * relative), value * growth)
             error = error + self.size * (_PER_TERM * relative) + steps * absolute
         if self.radius is not None:
@@ -318,7 +332,10 @@ def narrowed(x: Bounds, dtype: DType) -> Bounds:
 
 
 def repeats(sizes: Array, axes: tuple[int, ...]) -> bool:
-    """Whether, in one of a few sums along `axes`, half of a sample of the nonzero `sizes` are repeats."""
+    """Whether the terms of a sum along `axes` take few different values.
+
+    A few sums are sampled. It is true if, in any of them, half of the sampled nonzero `sizes` are repeats.
+    """
     if sizes.size < _VERY_LONG:
         return False
     kept = sizes.ndim - len(axes)
@@ -333,7 +350,7 @@ def repeats(sizes: Array, axes: tuple[int, ...]) -> bool:
 
 
 def _whole(values: Array) -> bool:
-    """The first element settles it for most tensors, which saves reading the rest."""
+    """Whether all values are whole numbers. Testing the first one alone settles it for most tensors."""
     return values.size > 0 and float(values.flat[0]).is_integer() and bool((values == np.rint(values)).all())
 
 

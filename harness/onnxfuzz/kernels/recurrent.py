@@ -65,7 +65,7 @@ def lstm(
             sums = inputs.at(t).plus(Terms.of(H).times(R)).total()
             ct = g(net.clipped(sums[gate_c]))
             if P is None:
-                # Without peepholes the three gates do not wait for the cell, and take one call.
+                # Without peepholes the three gates do not depend on the cell, so one call computes them all.
                 gates = f(net.clipped(sums[..., : 3 * net.hidden]))
                 it, ft = input_and_forget(gates.__getitem__)
                 added = mul(it, ct)
@@ -159,7 +159,7 @@ def rnn(
     Ht = f(Xt·Wiᵀ + Ht-1·Riᵀ + Wbi + Rbi)
     """
     if len(attrs.get("activations", ())) == 2 and attrs.get("direction") != "bidirectional":
-        # The schema's own default lists two, whatever the direction.
+        # The schema's own default lists two activations, whatever the direction.
         attrs["activations"] = attrs["activations"][:1]
     initial = {"initial_h": initial_h}
     net = layer(GATES["RNN"], USUAL_ACTIVATIONS["RNN"], X, W, R, B, sequence_lens, initial, **attrs)

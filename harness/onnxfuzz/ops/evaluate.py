@@ -45,7 +45,7 @@ UNNAMED_OUTPUT = "an unnamed output that is not optional"
 _TYPING = frozenset({"to", "value", "dtype", "output_dtype"})
 """The attributes that give the type of a result."""
 _DEEPEST = 32
-"""Of graphs and functions inside each other."""
+"""The deepest nesting of graphs and functions."""
 
 
 class Expected:
@@ -80,19 +80,24 @@ class Expected:
         self.makers: dict[str, Node] = {}
         """The node that gave each result."""
         self.scopes: dict[Graph, list[Expected]] | None = None
-        """Where it is asked for, the passes through each nested graph."""
+        """If it is set to a dict, it collects the scope of each pass through each nested graph."""
         self.outputs: tuple[Bounds, ...] | None = None
         """None when the case is invalid or some node cannot be judged."""
         self.hazards: list[tuple[Node, str]] = []
-        """One inside a graph or a function is put down to the node that holds or calls it."""
+        """The hazards met.
+
+        One inside a graph or a function is listed under the node that holds or calls it.
+        """
         self.invalid = ""
         """How the case breaks the specification."""
         self.unknown = ""
         """Why the case cannot be judged."""
         self.declined = False
-        """Some kernel could not tell that its call is legal, so an engine may refuse the case."""
+        """Whether some kernel could not tell that its call is legal, so that an engine may refuse
+        the case.
+        """
         self.too_large = False
-        """Some result is too large to work out, or some loop too long."""
+        """Whether some result is too large to compute, or some loop too long."""
 
     @property
     def undefined(self) -> bool:
@@ -129,7 +134,7 @@ class Expected:
                 self.values[name], self.makers[name] = result, node
 
     def attempt(self, node: Node) -> None:
-        """`apply`, noting the first failure instead of raising it."""
+        """Like `apply`, but record the first failure instead of raising it."""
         try:
             self.apply(node)
         except InvalidOperands as error:
@@ -227,7 +232,8 @@ class Expected:
         given = {name: x for name, x in zip(function.inputs, inputs, strict=False) if x is not None}
         scope = self.inner(function.opset, given)
         results = scope.run(called(function, node), function.outputs, hazards)
-        # What `_check_result` lets pass is usual only in graphs: exporters of that time wrote no functions.
+        # `_check_result` allows early Constants of any type, as exporters wrote them. But exporters of that
+        # time wrote no functions, so here they are a hazard.
         constants = (scope.values[name] for name, maker in scope.makers.items() if maker.key == "Constant")
         if function.opset < 9 and not all(x.is_float for x in constants):
             hazards.append(EARLY_CONSTANT)
@@ -240,7 +246,7 @@ class Expected:
         opset = body_opset(node.key, self.opset)
         if opset is None:
             raise NoKernel("ONNX has no function body for it")
-        # Names by position, so that like calls share one expansion.
+        # Name the operands by position, so that similar calls share one cached expansion.
         names = tuple("" if x is None else f"in{i}" for i, x in enumerate(inputs))
         call = Node(node.op, names, tuple(name and f"out{i}" for i, name in enumerate(node.outputs)), attrs)
         given = {name: x for name, x in zip(names, inputs, strict=True) if x is not None}
@@ -330,10 +336,12 @@ def evaluate(
     keep: bool = True,
     steps: Bounds | None = None,
 ) -> Expected:
-    """`settle` may change each leaf and result before it is used. Without `keep`, memory follows the largest
-    node: a value is held only from its first use to its last, and in the end only the outputs are.
+    """Run our kernels over a case.
 
-    `steps` is an engine's Y of the last node, a recurrent one, from which each of its steps then starts.
+    `settle` may change each leaf and result before it is used. Without `keep`, a value is held only from its
+    first use to its last, and only the outputs remain, so memory follows the largest node.
+
+    `steps` is an engine's Y for the last node, which must be recurrent. Each step then starts from it.
     """
     graph, leaves = case.graph, case.tensors()
     expected = Expected(graph.opset, graph)
@@ -368,14 +376,20 @@ def evaluate(
 def check_schema(
     node: Node, opset: int, dtypes: tuple[DType | None, ...], version: int | None = None
 ) -> tuple[str, ...]:
-    """Check a call against its schema, and say what its kernel gets from the evaluation: `opset`, the number
-    of `outputs`, and the attributes that are graphs. `version` is that of the node's own domain."""
+    """Check a call against its schema, and return the extra arguments that its kernel takes.
+
+    Those are `opset`, the number of `outputs`, and the attributes that are graphs. `version` is that of the
+    node's own domain.
+    """
     kinds = tuple(map(attribute_kind, node.attrs.values()))
     return _checked(node.key, opset, dtypes, tuple(node.attrs), kinds, version)
 
 
 def _check_result(op: Op, opset: int, dtype: DType) -> None:
-    """Before opset 9, a Constant had to be of floats, which no exporter kept to."""
+    """Check a result's type by opset 9 or later.
+
+    Exporters ignored the earlier rule that a Constant holds floats.
+    """
     sig = signature(op, max(opset, 9))
     allowed = sig is None or sig.outputs[0].allows(dtype)
     require(allowed, f"opset {opset} does not have it for the type of its result")

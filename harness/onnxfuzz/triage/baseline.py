@@ -113,9 +113,7 @@ class Baseline:
         return ""
 
     def mended(self, store: Store, stop: Callable[[], bool] = lambda: False) -> Iterator[Stored]:
-        """Yield, once each, the stored and published bugs that fail on the baseline and pass on the
-        engine.
-        """
+        """Yield each stored or published bug that fails on the baseline and passes on the engine, once."""
         if (old := self.old) is None:
             return
         named, engines = set(), (old.name, self.engine.name)
