@@ -234,7 +234,10 @@ class Adapter(ABC):
         return self.lower(graph)
 
     def model_file_for(self, graph: Graph, options: Options) -> Path | None:
-        """The model as a file for `load`, if the options need one. It lasts until the next call."""
+        """Write the model to a file for `load`, if the options need one.
+
+        The file lasts until the next call.
+        """
         return None
 
     def at_level(self, imports: str, options: Options) -> str:

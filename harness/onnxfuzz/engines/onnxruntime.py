@@ -175,7 +175,7 @@ class OnnxRuntime(Adapter):
 
     def load(self, model: bytes, inputs: Sequence[str], options: Options) -> Runner:
         if options.settings or options.disabled or model.startswith(_MAPPED):
-            # Such session options are too many to keep, and opening the model may change them.
+            # These session options are not cached: there are too many, and opening the model may change them.
             fixed = ort_settings.FIXED_DIMENSIONS in options.settings
             with without_path(os.fsdecode(model[1:])) if Usage.of(options).needs_file else nullcontext():
                 return (self._with_fixed_dimensions if fixed else self._loaded)(model, inputs, options)

@@ -87,7 +87,7 @@ def plainest(case: Case) -> Options:
 def settings_of(options: Options) -> list[Setting]:
     chosen = {} if options.lossy else dict(_LOSSLESS)
     for text in options.settings:
-        if text in USES:  # `ort_uses` carries these out.
+        if text in USES:  # `ort_uses` applies these settings.
             continue
         if not (why := EXACT.get(text) or LOSSY.get(text)):
             raise Unsupported(f"onnxfuzz does not set the session option {text!r}")

@@ -51,7 +51,7 @@ class Editor:
         self.taken: set[str] = set()
         """Names that are in use elsewhere, such as in nested graphs."""
         self.memo: Memo | None = None
-        """With one, only the nodes downstream of an edit are evaluated again."""
+        """If there is a memo, only the nodes downstream of an edit are evaluated again."""
         self._count = 0
 
     @staticmethod

@@ -149,14 +149,14 @@ def _elementwise(source: Source, case: Case, count: int, free: list[bool]) -> Fe
 
 
 def _downstream(source: Source, example: Example, most: int, free: list[bool]) -> Feeds:
-    """Other feeds for those inputs of any graph that have only elementwise nodes downstream."""
+    """Draw other feeds for the inputs that have only elementwise nodes downstream, in any graph."""
     case, outputs = example.case, example.expected.outputs or ()
     ports, cheap = case.graph.inputs, cheap_to_vary(case.graph)
     free = [redrawn and port.name in cheap for port, redrawn in zip(ports, free, strict=True)]
     count = min(most, _ELEMENTS // max(sum([x.size for x in outputs]), 1))
     if count < 2 or not any(free) or not outputs or any(x.dtype.names for x in outputs):
         return alone(case)
-    # Extreme values would leave the bounds loose, and have a further feed judged region by region.
+    # Avoid extreme values. They would leave the bounds loose, so each feed would be judged by regions.
     group = _apart(source, case, count, free, 0)
     stacks = {
         port.name: stack for port, stack, redrawn in zip(ports, group.stacks, free, strict=True) if redrawn

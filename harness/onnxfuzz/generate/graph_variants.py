@@ -21,7 +21,7 @@ from onnxfuzz.ops.schema import signature
 
 
 def graph_variant(source: Source, group: Feeds) -> Feeds:
-    """It keeps the further feeds of `group` if their bounds still hold."""
+    """Return a variant of the group's graph. It keeps the further feeds if their bounds still hold."""
     original = group.example(0)
     editor = Editor.of(original.case, original.expected.memo)
     _change_options(source, editor)
@@ -67,7 +67,7 @@ def _expose(source: Source, editor: Editor, expected: Expected) -> None:
 
 
 def _at_another_opset(source: Source, editor: Editor, original: Example) -> Example | None:
-    """The case at an opset that has another version of some operator, if it is as sound there."""
+    """Move the case to an opset with another version of some operator, if it is just as valid there."""
     old, rng = editor.opset, source.rng
     nodes = [node for node in editor.nodes if node.key in OPS]
     for opset in rng.choices(source.opsets, k=3):

@@ -16,9 +16,9 @@ from onnxfuzz.ops.description import STEPS, Call, Role, Value
 from onnxfuzz.ops.registry import OPS
 
 _EVERYDAY = (257, 300, 400, 500, 768, 1000)
-"""Past what 8 bits count. Most are no power of two, like the frames and features of real models."""
+"""Lengths that 8 bits cannot count. Most are not a power of two, like the sizes in real models."""
 LENGTHS = (*_EVERYDAY, 2049, 5000, 10_007, 2**15 + 1, 50_257, 2**16 + 1, 70_001)
-"""2,049 is past the whole numbers that float16 holds, and the last four are past what 16 bits count."""
+"""float16 cannot hold 2,049 exactly, and the last four lengths overflow a 16-bit count."""
 _ATTEMPTS = 6
 _MOST_ELEMENTS = 1 << 18
 """Of one operand."""

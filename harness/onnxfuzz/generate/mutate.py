@@ -35,10 +35,10 @@ LARGEST_RESULT = 1 << 18
 _LONG_SUM_SHARE = 0.02
 """The share of fresh graphs that are long sums. Each costs as much as several ordinary ones."""
 _LONG_AXIS_SHARE = 0.01
-"""Of fresh graphs, too."""
+"""The share of fresh graphs that have a very long axis."""
 _ILLEGAL_SHARE = 0.03
 _HARSH_ATTRIBUTE_SHARE = 0.05
-"""Of the cases that have an operator with a float attribute."""
+"""Of the cases with a float attribute, the share that get a harsh value in it."""
 _LACKED_SHARE = 0.02
 """Of the cases that a limit in the engine's profile covers, this share is tried all the same."""
 
@@ -119,7 +119,10 @@ def as_made(source: Source, make: Callable[[], Example | None]) -> Proposal | No
 
 
 def _editing(parent: Case) -> Editor:
-    """Mutants of one parent come in a row, and each is evaluated only downstream of its change."""
+    """Return an editor of `parent`.
+
+    Its mutants come in a row, and are evaluated only downstream of a change.
+    """
     return Editor.of(parent, _memo_of(parent.graph))
 
 

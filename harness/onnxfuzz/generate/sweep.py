@@ -132,7 +132,9 @@ class Sweep:
         self._source = Source(0, (), EVERYTHING)
         self._source.values = RepeatableValues(self._source.rng)
         self._attribute_case = lru_cache(maxsize=64)(self._drawn_attributes)
-        """The search for a cover makes each of its cases, which are then asked for."""
+        """The search for attribute values builds each case, and the sweep then asks for it again, so cache
+        them.
+        """
         self._covers: dict[tuple[str, int, str], list[tuple[int, frozenset[str]]]] = {}
 
     @cached_property

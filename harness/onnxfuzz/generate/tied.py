@@ -11,7 +11,7 @@ from onnxfuzz.ops.nesting import names_in, renamed
 
 
 def tie_weights(source: Source, editor: Editor) -> bool:
-    """Copy the nodes that depend on one input. False if they read no constant, or there is no room."""
+    """Copy the nodes that depend on one input. Return False if they read no constant, or there is no room."""
     rng, steers = source.rng, steering(editor.nodes)
     fed = [n for n, x in editor.tensors.items() if n in editor.fed and n not in steers and x.dtype in NAMES]
     if not fed:

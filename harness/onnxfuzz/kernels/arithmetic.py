@@ -169,7 +169,7 @@ class Terms(NamedTuple):
     repetitive: bool = False
     """Whether the terms take few different values, so that their roundings may all go one way."""
     nonzero: int | None = None
-    """The most nonzero terms in a column, if `counted` has looked."""
+    """The most nonzero terms in a column, or None unless `counted` has counted them."""
 
     @staticmethod
     def of(x: Bounds) -> "Terms":
@@ -213,7 +213,7 @@ class Terms(NamedTuple):
         return Terms(middle, radius, size, length, self.dtype, repetitive)
 
     def counted(self) -> "Terms":
-        """The same matrix, for one that is the right side of many products. It is searched for zeros once."""
+        """Count the nonzero terms once, for a matrix that is the right operand of many products."""
         return self._replace(nonzero=_most_nonzero(self.size, 0)) if len(self.size) >= _LONG else self
 
     def changed(self, change: Callable[[Array], Array], length: int) -> "Terms":

@@ -31,7 +31,7 @@ def simplified_layer_norm(
 
 
 def _check_epsilon(epsilon: float) -> None:
-    """onnxruntime defines these operators, and checks that their epsilon is not negative."""
+    """Check that epsilon is not negative, as onnxruntime, which defines these operators, requires."""
     if epsilon < 0:
         doubt("a negative epsilon")
 

@@ -69,7 +69,7 @@ class Expected:
     )
 
     def __init__(self, opset: int, model: Graph | None = None, memo: Memo | None = None) -> None:
-        """`model` lends its functions, and its versions of other domains. `memo` spares repeated calls."""
+        """`model` supplies the functions and the versions of other domains. `memo` saves repeated calls."""
         self.memo = memo
         self.opset = opset
         self.model = model

@@ -14,11 +14,14 @@ _MOST_ELEMENTS = 1 << 19
 _PER_ENTRY = 1000
 """An entry counts as this many elements besides its own, so that small ones are limited too."""
 _Call = tuple[Sequence[Any], list[str], Node, Sequence[Bounds | None]]
-"""Results and hazards, then the node and operands: holding them keeps their ids from being used again."""
+"""A call's results and hazards, then its node and operands.
+
+Holding those keeps their ids from being reused.
+"""
 
 
 class Memo:
-    """For one case and the cases that are derived from it."""
+    """A cache of kernel calls, for one case and the cases that are derived from it."""
 
     __slots__ = ("_calls", "_elements", "_leaves")
 
@@ -42,7 +45,10 @@ class Memo:
         hazards: list[str],
         work: Callable[[], Sequence[Any]],
     ) -> Sequence[Any]:
-        """The results of `work`, which adds to `hazards`. `form` is all else that the results depend on."""
+        """Return the cached results of `work`, which adds to `hazards`.
+
+        `form` holds everything else that the results depend on.
+        """
         attrs = node.attrs
         key = (node.op, node.domain, form, *attrs, *map(id, attrs.values()), *map(id, inputs))
         found = self._calls.get(key)

@@ -45,7 +45,7 @@ class Record:
     rank: BugRank | None = None
     """How much it matters. Only a deliberate deviation has none."""
     review: Review | None = None
-    """Only the bugs to file first have one."""
+    """What was checked upstream. Only the bugs that we recommend filing first have a review."""
     checker: str = ""
     """Why the bug cannot be shown with a model that ONNX's checker accepts, if it cannot."""
     deliberate: bool = False

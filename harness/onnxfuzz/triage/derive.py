@@ -51,7 +51,8 @@ def cause_of(failure: Experiment, passes: tuple[str, ...]) -> Cause:
     flaky = failure.bench.tries > 1
     for condition in _candidates(facts, named):
         after = failure.without(exactly(condition))
-        if after is None and condition.name in USES:  # Without it, the engine gets as far as what it lacks.
+        # Without this use of the session, the engine gets further, to a feature that it lacks.
+        if after is None and condition.name in USES:
             needed.append(condition)
         elif after is None:
             fixed += [condition] if condition.kind in (*_UNUSUAL, Kind.DTYPE) else []

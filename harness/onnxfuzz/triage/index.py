@@ -317,5 +317,8 @@ class Index:
 
 @cache
 def _involved(cause: Cause) -> _Involved:
-    """A campaign asks this of each cause for each operator, so the answers outlive changes to the index."""
+    """Return a test of which operators can have a cause's trigger.
+
+    A campaign asks this for each cause and operator, so the answers are cached across changes to the index.
+    """
     return cache(Match(cause, said=True).involves)

@@ -48,7 +48,10 @@ def guarded_by_shape(g: GraphBuilder) -> Value:
 
 
 def _measured(g: GraphBuilder, x: Value) -> tuple[Value, int, Shape, int]:
-    """A measure of the shape of `x` and its value; then another shape, and the measure's value for that."""
+    """Add a measure of the shape of `x`.
+
+    Return it, its value, another shape, and the value for that shape.
+    """
     rng, roll = g.rng, g.rng.random()
     if roll < 0.15 and "Size" in g.source:
         shape = x.shape[1:] if rng.random() < 0.5 else (1, *x.shape)

@@ -83,7 +83,7 @@ def shared(g: GraphBuilder, value: Value) -> Value:
 
 
 def _read_in_branches(g: GraphBuilder, value: Value, readers: Sequence[str]) -> None:
-    """A nested graph reads by name, so a rewrite that looks only at the nodes' operands misses this use."""
+    """Read `value` inside a nested graph, a use that a rewrite misses if it looks only at nodes' operands."""
     branches = {}
     for name in ("then_branch", "else_branch"):
         with g.nested() as scope:
