@@ -96,6 +96,43 @@ def test_a_branch_that_is_illegal_for_any_shape_may_be_refused_at_load(engine):
     assert kind(engine, guarded("p = Neg(nowhere)")) == "rejected"
 
 
+def _choice(result, dead, live):
+    return (
+        f"{result} = If(c) <then_branch = t () => (int32[1] {result}p) {{ {result}p = {dead} }},"
+        f" else_branch = e () => (int32[1] {result}q) {{ {live} }}>"
+    )
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        _choice("y", "Squeeze(x, axis)", "yq = Abs(x)"),
+        _choice("z", "Squeeze(x, axis)", "zq = Neg(x)") + " y = Abs(z)",
+        _choice("y", "Neg(x)", _choice("yq", "Squeeze(x, axis)", "yqq = Abs(x)")),
+    ],
+    ids=["in-the-live-branch", "downstream", "nested"],
+)
+@pytest.mark.parametrize(("refused", "expected"), [("Abs", "error"), ("Squeeze", "rejected")])
+def test_a_doubtful_dead_branch_excuses_only_its_own_error(engine, refusing, nodes, refused, expected):
+    text = f"(int32[1] x, bool c) => (int32[1] y) <int64[1] axis = {{5}}> {{ {nodes} }}"
+    refusing("load", has(refused))
+    assert kind(engine, case_of(text, ONE, np.array(False))) == expected
+
+
+@pytest.mark.parametrize(("outputs", "expected"), [('"", y', "rejected"), ('y, ""', "error")])
+def test_only_an_optional_output_may_have_no_name(engine, refusing, outputs, expected):
+    text = f"(float[1] x) => (float[1] y) {{ {outputs} = LayerNormalization(x, x) }}"
+    refusing("load")
+    assert kind(engine, case_of(text, np.float32([1]))) == expected
+
+
+@pytest.mark.parametrize(("shape", "expected"), [((1, 2), "error"), ((1, 1, 2), "rejected")])
+def test_a_vector_of_zero_points_is_required_to_work_only_for_a_matrix(engine, refusing, shape, expected):
+    text = f'(int8[1] a, int8{list(shape)} b, int8[2] z) => (int32[] y) {{ y = MatMulInteger(a, b, "", z) }}'
+    refusing("run")
+    assert kind(engine, case_of(text, np.int8([1]), np.ones(shape, np.int8), np.int8([1, 2]))) == expected
+
+
 class _Rows:
     """Divisions of 1 by each divisor, as one batch."""
 

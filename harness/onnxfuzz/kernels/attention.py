@@ -109,6 +109,7 @@ def rotary_embedding(
     rotary_embedding_dim: int = 0,
 ) -> Bounds:
     flags(interleaved=interleaved)
+    require((num_heads or 0) >= 0, "num_heads cannot be negative")
     x = X if X.ndim == 4 else heads.split(X, num_heads)
     batch, _, steps, size = x.shape
     require(size % 2 == 0 and rotary_embedding_dim % 2 == 0, "the elements to rotate must form pairs")

@@ -256,6 +256,7 @@ def _to_rotate(X: Bounds, cos_cache: Bounds, num_heads: int, turned: int, interl
     """X with its heads apart. Without `num_heads`, the caches give their size."""
     flags(interleaved=interleaved)
     require(X.ndim in (3, 4) and cos_cache.ndim == 2 and cos_cache.shape[1], "an operand has the wrong shape")
+    require(num_heads >= 0, "num_heads cannot be negative")
     require(num_heads > 0 or not turned, "rotary_embedding_dim needs num_heads")
     x = X if X.ndim == 4 else heads.split(X, num_heads or X.shape[2] // (2 * cos_cache.shape[1]))
     require(2 * cos_cache.shape[1] == (turned or x.shape[3]), "there must be one angle per pair")

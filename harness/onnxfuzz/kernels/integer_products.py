@@ -11,6 +11,7 @@ from onnxfuzz.kernels import integers
 from onnxfuzz.kernels.arithmetic import Terms, corners, divide, magnitude, matmul, mul, neg, sub
 from onnxfuzz.kernels.bounds import Bounds, either
 from onnxfuzz.kernels.casting import convert
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import FLOAT32, INT32, SMALL_FLOATS
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.operands import broadcast
@@ -42,7 +43,14 @@ def dynamic_quantize(x: Bounds) -> tuple[Bounds, Bounds, Bounds]:
 def matmul_integer(
     a: Bounds, b: Bounds, a_zero: Bounds | None = None, b_zero: Bounds | None = None
 ) -> Bounds:
+    _doubt_vectors((a, a_zero), (b, b_zero))
     return unstacked(matmul_sums(a, b, a_zero, b_zero), a, b)
+
+
+def _doubt_vectors(*operands: tuple[Bounds, Bounds | None]) -> None:
+    """ONNX describes a vector of zero points for a matrix, but not for a stack of matrices."""
+    if any(x.ndim > 2 and zero is not None and zero.ndim == 1 and zero.size > 1 for x, zero in operands):
+        doubt("one vector of zero points for a stack of matrices")
 
 
 def qlinear_matmul(
@@ -56,6 +64,7 @@ def qlinear_matmul(
     y_zero: Bounds,
 ) -> Bounds:
     paired((a_scale, a_zero), (b_scale, b_zero), (y_scale, y_zero))
+    _doubt_vectors((a, a_zero), (b, b_zero))
     sums = matmul_sums(a, b, a_zero, b_zero)
     scale = mul(per_line(a_scale, a, ROWS), per_line(b_scale, b, COLUMNS))
     return unstacked(requantised(sums, scale, y_scale, y_zero), a, b)

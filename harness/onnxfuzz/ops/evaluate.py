@@ -34,7 +34,7 @@ from onnxfuzz.ops.memo import Memo
 from onnxfuzz.ops.nesting import called
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.regrouping import REGROUPABLE, has_neighbour, regrouped
-from onnxfuzz.ops.schema import NEWEST_OPSET, attribute_kind, signature, violation
+from onnxfuzz.ops.schema import NEWEST_OPSET, Signature, attribute_kind, signature, violation
 from onnxfuzz.ops.versions import NEGATIVE_AXES_SINCE, has_negative_axis, moved, newest_form
 
 EARLY_NEGATIVE_AXIS = f"negative axis before opset {NEGATIVE_AXES_SINCE}"
@@ -172,6 +172,8 @@ class Expected:
             )
             if "" in node.outputs and "outputs" in context and _repeats_output(op, opset):
                 hazards.append(UNNAMED_OUTPUT)
+            elif "" in node.outputs:
+                _check_named(node, signature(op, opset, version))
         if opset < NEGATIVE_AXES_SINCE and has_negative_axis(attrs):
             hazards.append(EARLY_NEGATIVE_AXIS)
         if self.memo is None or op is None or trying_readings() or not node.attrs.keys().isdisjoint(context):
@@ -393,6 +395,11 @@ def _check_result(op: Op, opset: int, dtype: DType) -> None:
     sig = signature(op, max(opset, 9))
     allowed = sig is None or sig.outputs[0].allows(dtype)
     require(allowed, f"opset {opset} does not have it for the type of its result")
+
+
+def _check_named(node: Node, sig: Signature | None) -> None:
+    for name, output in zip(node.outputs, sig.outputs if sig else (), strict=False):
+        require(name or output.optional, f"output {output.name} is not optional, so it needs a name")
 
 
 def _repeats_output(op: Op, opset: int) -> bool:

@@ -84,14 +84,19 @@ def _hazard(refusal: Refusal) -> Verdict | None:
     The rest of the model, without that node, must not give the same error.
     """
     at_load = refusal.outcome.phase != "run"
-    seen = [
-        node
+    seen = any(
+        hazard != NEVER_RUN and (not at_load or refusal.is_there_whatever_is_fed(node, hazard))
         for node, hazard in refusal.expected.hazards
-        if (hazard != NEVER_RUN and (not at_load or refusal.is_there_whatever_is_fed(node, hazard)))
-        # A graph that never runs may still be illegal, whatever the shapes of its operands.
-        or (hazard == NEVER_RUN and at_load and not refusal.runs_without_shapes())
-    ]
+    )
     return refusal.rejected if seen and not refusal.fails_without_its_hazards() else None
+
+
+def _illegal_dead_graph(refusal: Refusal) -> Verdict | None:
+    """Excuse an error at load if a graph that never runs causes it, whatever the shapes of its operands."""
+    if refusal.outcome.phase == "run" or all(hazard != NEVER_RUN for _, hazard in refusal.expected.hazards):
+        return None
+    elsewhere = refusal.fails_without_dead_branches() or refusal.fails_without_its_hazards()
+    return None if elsewhere or refusal.runs_without_shapes() else refusal.rejected
 
 
 def _not_known_to_be_valid(refusal: Refusal) -> Verdict | None:
@@ -121,6 +126,7 @@ _FOR_ERRORS: tuple[Callable[[Refusal], Verdict | None], ...] = (
     _declared_limit,
     _doubtful_form,
     _hazard,
+    _illegal_dead_graph,
     _not_known_to_be_valid,
     _invalid_under_a_reading,
     _declared_limit_in_other_words,

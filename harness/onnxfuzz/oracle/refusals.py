@@ -15,6 +15,7 @@ from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.ops.evaluate import Expected, evaluate
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.exposing import without_weights
+from onnxfuzz.oracle.live_branches import with_live_branches
 from onnxfuzz.oracle.readings import Evaluator
 from onnxfuzz.oracle.verdict import Verdict
 
@@ -80,6 +81,13 @@ class Refusal:
         hidden = replace(graph, inputs=tuple(inputs), constants={}, serialised=None)
         feeds = (*self.case.feeds, *constants.values())
         return isinstance(self._run(Case(hidden, feeds, self.case.options)), Returned)
+
+    def fails_without_dead_branches(self) -> bool:
+        """Whether the engine still refuses the model when the branches that run replace those that do not."""
+        if self.engine is None or (nodes := with_live_branches(self.case)) is None:
+            return False
+        outcome = self._run(self.case._replace(graph=replace(self.case.graph, nodes=nodes, serialised=None)))
+        return isinstance(outcome, Refused) and outcome.phase != "run" and not outcome.unsupported
 
     def is_there_whatever_is_fed(self, node: Node, hazard: str) -> bool:
         """Whether the node still meets the hazard when those of its operands that depend on a feed are ones.

@@ -2,7 +2,7 @@
 
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.ops.evaluate import NEVER_RUN
-from onnxfuzz.ops.nesting import edited
+from onnxfuzz.oracle.live_branches import with_live_branches
 from onnxfuzz.triage.cause import Cause, Condition, Kind
 from onnxfuzz.triage.experiment import Experiment
 
@@ -20,13 +20,10 @@ def is_error_of_dead_branch(failure: Experiment, cause: Cause) -> bool:
         or not cause.symptom == failure.manner[0] == "error"
     ):
         return False
-    case, expected = failure.example
-    doubtful = {node.outputs for node, hazard in expected.hazards if hazard == NEVER_RUN}
-    editor, replaced = Editor.of(case), False
-    for index, node in enumerate(editor.nodes):
-        if node.key == "If" and node.outputs in doubtful:
-            live = node.graphs["then_branch" if expected.values[node.inputs[0]].hi.item() else "else_branch"]
-            editor.nodes[index] = node._replace(attrs={"then_branch": live, "else_branch": edited(live)})
-            replaced = True
-    after = failure.changed(editor) if replaced else None
+    case = failure.example.case
+    if (nodes := with_live_branches(case)) is None:
+        return False
+    editor = Editor.of(case)
+    editor.nodes = list(nodes)
+    after = failure.changed(editor)
     return after is not None and not after.fails
