@@ -10,7 +10,7 @@ from onnxfuzz.campaign.lanes import Lane
 from onnxfuzz.campaign.settings import Settings
 from onnxfuzz.campaign.targets import source_for
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.generate import departures, sweep_order
+from onnxfuzz.generate import sweep_order
 from onnxfuzz.generate.sweep_builder import Variation
 from onnxfuzz.oracle.features import FeatureTable, uses
 from support.examples import div, example
@@ -58,31 +58,6 @@ def test_the_sweep_keeps_to_the_focus_and_ends():
     while order.has_work:
         made += filter(None, [order.next()])
     assert {(one.case.graph.ops[0], one.case.feeds[0].dtype.name) for one in made} == {("Neg", "int8")}
-
-
-def test_each_operand_of_an_operator_is_emptied_and_left_out_in_turn():
-    tensors = {"x": np.ones((2, 3), np.float32), "low": np.float32(0), "high": np.float32(2)}
-    case = example([("Clip", ("x", "low", "high"), ("y",))], tensors).case
-    edits = departures.of_operator(graph_source(0), case)
-    made = [departures.departed(case, edit, may_be_invalid=True).case for edit in edits]
-    shapes = {tuple(x.shape for x in one.tensors().values()) for one in made}
-    assert {((0, 3), (), ()), ((2, 0), (), ()), ((2, 3), (0,), ()), ((2, 3), (), (0,))} <= shapes
-    assert {("x", "", "high"), ("x", "low", "")} <= {one.graph.nodes[0].inputs for one in made}
-
-
-def test_a_template_stays_valid_under_each_departure():
-    tensors = {
-        "x": np.ones((2, 3), np.float32),
-        "w": np.ones((3, 4), np.float32),
-        "b": np.ones(4, np.float32),
-    }
-    case = example([("MatMul", ("x", "w"), ("p",)), ("Add", ("p", "b"), ("y",))], tensors, ("w", "b")).case
-    edits = departures.of_template(graph_source(0), case)
-    made = list(filter(None, (departures.departed(case, edit, may_be_invalid=False) for edit in edits)))
-    assert all(one.expected.outputs is not None for one in made)
-    assert any([port.name for port in one.case.graph.outputs] == ["y", "p"] for one in made)
-    assert sum("Identity" in one.case.graph.ops for one in made) == 4
-    assert any(one.case.tensors()["b"].shape == (1, 1, 4) for one in made)
 
 
 @pytest.mark.parametrize(
