@@ -155,8 +155,7 @@ class Builder:
         if opset < NEGATIVE_AXES_SINCE and has_negative_axis(attrs):
             rank = self.expected.values[inputs[0]].ndim
             attrs = from_the_front(attrs, rank + len(attrs["axes"]) if key == "Unsqueeze" else rank)
-        inputs = list(trimmed(inputs[:count]))
-        return node._replace(inputs=(*inputs, *[""] * (2 - len(inputs) if key == "Loop" else 0)), attrs=attrs)
+        return with_inputs(node, inputs[:count])._replace(attrs=attrs)
 
     def value(self, name: str) -> Value:
         bounds = self.expected.values[name]
@@ -251,6 +250,12 @@ def trimmed(names: Sequence[str]) -> tuple[str, ...]:
     while end and not names[end - 1]:
         end -= 1
     return tuple(names[:end])
+
+
+def with_inputs(node: Node, names: Sequence[str]) -> Node:
+    """Return the node with these inputs, trimmed. A Loop must list M and cond even if it omits them."""
+    inputs = trimmed(names)
+    return node._replace(inputs=(*inputs, *[""] * (2 - len(inputs) if node.key == "Loop" else 0)))
 
 
 class Scope:

@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxfuzz.generate.editor import Editor, steering
-from onnxfuzz.generate.resize import companions, labelled, refit, resize_alike, shape_for, sizes_of
+from onnxfuzz.generate.resize import (
+    companions,
+    labelled,
+    largest_alike,
+    refit,
+    resize_alike,
+    shape_for,
+    sizes_of,
+)
 from onnxfuzz.kernels.errors import CannotJudge, affordable
 
 _ELEMENTS = 6
@@ -33,8 +41,7 @@ class Size(NamedTuple):
                 affordable(shape_for(labels, sizes | changes) if name else ())
             refit(editor, self.node, node.attrs, changes)
         else:
-            for leaf in editor.tensors.values():
-                affordable(tuple([new if n == self.value else n for n in leaf.shape]))
+            affordable([largest_alike(editor, self.value, new)])
             resize_alike(editor, self.value, new)
 
 

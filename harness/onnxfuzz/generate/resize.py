@@ -7,6 +7,7 @@ import numpy as np
 from onnxfuzz.case.containers import STRING, is_container
 from onnxfuzz.case.model import Array, Attrs, Node, Shape
 from onnxfuzz.generate.editor import Editor, steering
+from onnxfuzz.kernels.errors import extent
 from onnxfuzz.ops.description import STEPS, Axes
 from onnxfuzz.ops.registry import OPS
 
@@ -64,6 +65,12 @@ def refit(editor: Editor, index: int, attrs: Attrs, changes: Mapping[str, int], 
                     results[name] = np.minimum(results[name], changes[STEPS])
         editor.tensors.update(results)
     editor.nodes[index] = node._replace(attrs=attrs)
+
+
+def largest_alike(editor: Editor, old: int, new: int) -> int:
+    """The extent of the largest leaf after `resize_alike`. It grows exponentially with the leaf's rank."""
+    shapes = ([new if size == old else size for size in x.shape] for x in editor.tensors.values())
+    return max(map(extent, shapes), default=0)
 
 
 def resize_alike(editor: Editor, old: int, new: int, tail: bool = False) -> None:

@@ -6,9 +6,17 @@ import numpy as np
 
 from onnxfuzz.case.model import Array
 from onnxfuzz.generate import shapes
-from onnxfuzz.generate.builder import Builder, as_attribute, trimmed
+from onnxfuzz.generate.builder import Builder, as_attribute, trimmed, with_inputs
 from onnxfuzz.generate.editor import Editor, steering
-from onnxfuzz.generate.resize import companions, labelled, refit, resize_alike, shape_for, sizes_of
+from onnxfuzz.generate.resize import (
+    companions,
+    labelled,
+    largest_alike,
+    refit,
+    resize_alike,
+    shape_for,
+    sizes_of,
+)
 from onnxfuzz.generate.retype import data_dtypes, retype
 from onnxfuzz.generate.sessions import enlarge, run_before
 from onnxfuzz.generate.source import Source
@@ -118,7 +126,7 @@ def change_size(source: Source, editor: Editor, large: bool = False) -> bool:
     if axes:
         grown = max([extent(x.shape) for x in editor.tensors.values()]) * new // max(old, 1)
     else:
-        grown = max([extent([new if n == old else n for n in x.shape]) for x in editor.tensors.values()])
+        grown = largest_alike(editor, old, new)
     if new == old or (new > old and grown > _LARGEST_GROWN):
         return False
     if label == STEPS and new > 3 and rng.random() < 0.9:
@@ -217,7 +225,7 @@ def _toggle_operand(
             editor.tensors[inputs[position]] = np.resize(leaf, shape)
             if theirs[position] in donor.fed:
                 editor.fed.add(inputs[position])
-    editor.nodes[index] = node._replace(inputs=trimmed(inputs))
+    editor.nodes[index] = with_inputs(node, inputs)
     return changed
 
 

@@ -164,6 +164,8 @@ def violation(sig: Signature, dtypes: tuple[DType | None, ...], attributes: Mapp
     """How a call with these input dtypes and attribute kinds breaks the schema, or ""."""
     if len(dtypes) > len(sig.inputs) and not sig.variadic:
         return "too many inputs"
+    if sig.variadic and len(dtypes) < len(sig.inputs) - 1:
+        return f"input {sig.inputs[len(dtypes)].name} must be listed, if only by an empty name"
     for position, operand in enumerate(sig.inputs):
         if not operand.optional and (position >= len(dtypes) or dtypes[position] is None):
             return f"input {operand.name} is missing"

@@ -7,7 +7,7 @@ from onnx.helper import np_dtype_to_tensor_dtype
 
 from onnxfuzz.case.containers import is_container
 from onnxfuzz.case.model import Array, DType
-from onnxfuzz.generate.builder import trimmed
+from onnxfuzz.generate.builder import with_inputs
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.resize import resized
 from onnxfuzz.generate.retype import retype
@@ -76,7 +76,7 @@ def with_input(editor: Editor, index: int, position: int, name: str) -> Editor:
     node = editor.nodes[index]
     inputs = [*node.inputs, *[""] * (position + 1 - len(node.inputs))]
     inputs[position] = name
-    editor.nodes[index] = node._replace(inputs=trimmed(inputs))
+    editor.nodes[index] = with_inputs(node, inputs)
     return editor
 
 

@@ -11,7 +11,7 @@ from onnxfuzz.case.model import Array, Node
 from onnxfuzz.engines.adapter import Support
 from onnxfuzz.generate.builder import Builder
 from onnxfuzz.generate.editor import Editor
-from onnxfuzz.generate.resize import companions, refit, resize_alike, resized
+from onnxfuzz.generate.resize import companions, largest_alike, refit, resize_alike, resized
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.dtypes import FORMATS, LIMITS, NAMES
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
@@ -29,7 +29,7 @@ def variations(facts: Facts) -> Iterator[Editor]:
     for number in range(_RESIZED + _SAME_SIZE):
         editor = facts.copy()
         if number < _RESIZED:
-            _resize(facts, editor, data, rng)
+            _resize(facts, editor, data, rng, most)
         if sum(x.size for x in editor.tensors.values()) > most:
             continue
         for name in data:
@@ -38,7 +38,7 @@ def variations(facts: Facts) -> Iterator[Editor]:
             yield editor
 
 
-def _resize(facts: Facts, editor: Editor, data: list[str], rng: Random) -> None:
+def _resize(facts: Facts, editor: Editor, data: list[str], rng: Random, most: int) -> None:
     index, more = rng.randrange(len(facts.nodes)), rng.choice((1, 2, 3, 7, 16))
     node, sizes = facts.nodes[index], facts.sizes(facts.nodes[index])
     axes = [(name, axis) for name in data for axis in range(editor.tensors[name].ndim)]
@@ -53,7 +53,7 @@ def _resize(facts: Facts, editor: Editor, data: list[str], rng: Random) -> None:
     elif axes:
         name, axis = rng.choice(axes)
         size = editor.tensors[name].shape[axis]
-        if rng.random() < 0.5:
+        if rng.random() < 0.5 and largest_alike(editor, size, size + more) <= most:
             resize_alike(editor, size, size + more)
         else:
             editor.tensors[name] = resized(editor.tensors[name], axis, size + more)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from onnxfuzz.case.model import Attrs, Node
-from onnxfuzz.generate.builder import trimmed
+from onnxfuzz.generate.builder import trimmed, with_inputs
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.resize import labelled, refit, sizes_of
 from onnxfuzz.ops.registry import OPS
@@ -42,8 +42,8 @@ def fewer_operands(example: Example) -> Iterator[Step]:
             if name and (sig.input(position).optional or (sig.variadic and len(node.inputs) > 1)):
                 gap = [] if sig.variadic else [""]
                 editor = Editor.of(case)
-                inputs = trimmed([*node.inputs[:position], *gap, *node.inputs[position + 1 :]])
-                editor.nodes[index] = node._replace(inputs=inputs)
+                inputs = [*node.inputs[:position], *gap, *node.inputs[position + 1 :]]
+                editor.nodes[index] = with_inputs(node, inputs)
                 yield f"{node.op} without its input {sig.input(position).name}", editor
         yield from _usual_outputs(example, index, node, [output.optional for output in sig.outputs])
 

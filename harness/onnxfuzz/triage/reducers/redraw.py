@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from onnxfuzz.case.model import Node
 from onnxfuzz.engines.adapter import Support
-from onnxfuzz.generate.builder import Builder, trimmed
+from onnxfuzz.generate.builder import Builder, trimmed, with_inputs
 from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.generate.source import Source
@@ -60,4 +60,4 @@ def _trimmed_to(drawn: Node, node: Node) -> Node:
         trimmed([ours if theirs else "" for ours, theirs in zip(a, b, strict=False)])
         for a, b in ((drawn.inputs, node.inputs), (drawn.outputs, node.outputs))
     )
-    return drawn._replace(inputs=inputs, outputs=outputs, attrs=attrs)
+    return with_inputs(drawn, inputs)._replace(outputs=outputs, attrs=attrs)
