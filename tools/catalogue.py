@@ -181,6 +181,8 @@ def publish(folder: Path, name: str, apart: bool, **options: Any) -> None:
         raise click.UsageError(f"{name} is published already: see `edit` and `same`")
     if not finding.minimal:
         raise click.ClickException(f"its case is not minimal: run `onnxfuzz minimize {finding.id}` first")
+    if finding.on_the_cpu:
+        raise click.UsageError("it is a bug of the CPU provider: triage it there, and publish that finding")
     if finding.needs_arm and not options["compared"]:
         raise click.UsageError("it was seen under qemu: rule that out, and say how with --compared")
     known = Index(record.finding for record in published)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,12 +16,22 @@ from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.engines import registry, vulkan, webgpu
 from onnxfuzz.engines.adapter import EngineBroken, NotInstalled
 from onnxfuzz.engines.engine import Engine, small_case
+from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.engines.placement import placement_of
 from onnxfuzz.errors import BadInput, HarnessError
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.oracle.survey import survey
+from onnxfuzz.report.publish import publish
+from onnxfuzz.report.terminal import title_text
+from onnxfuzz.triage import catalogue
+from onnxfuzz.triage.cpu_provider import on_the_cpu_provider
+from onnxfuzz.triage.experiment import Experiment
+from onnxfuzz.triage.pipeline import Pipeline
+from onnxfuzz.triage.probe import Probe
+from onnxfuzz.triage.store import Store
 from support.examples import div, example
 
+HAS_THE_BUGS = ("1.32.0",)
 X = np.array([0.5, -2, 3], np.float32)
 
 
@@ -176,3 +187,46 @@ def test_the_systems_devices_are_listed(engine, monkeypatch):
         monkeypatch.setenv("VK_DRIVER_FILES", str(vulkan.manifest_in(Path(folder))))
     device = vulkan.system_device()
     assert device.is_gpu or device.name.startswith("llvmpipe")
+
+
+def triaged(engine, folder, made):
+    """The one finding that triage stores for a failing example."""
+    pipeline = Pipeline(engine, Store(folder), publish)
+    (evidence,) = pipeline.causes(pipeline.probe(made.case, None, lambda: False), made)
+    return pipeline.keep(evidence)
+
+
+def beside_a_neg(node, tensors):
+    """A graph with a node that WebGPU takes, so that it runs although `node` is left to the CPU."""
+    return example([node, ("Neg", ("x",), ("z",))], tensors | {"x": X}, outputs=["y", "z"])
+
+
+@pytest.fixture
+def buggy(engine):
+    if engine.version not in HAS_THE_BUGS:
+        pytest.skip(f"these bugs are known to be in onnxruntime {HAS_THE_BUGS}")
+    return engine
+
+
+def smallest_by_minus_one():
+    return beside_a_neg(("Div", ("a", "b"), ("y",)), {"a": np.int64([-(2**63)]), "b": np.int64([-1])})
+
+
+def test_a_cpu_nodes_published_bug_is_recognised_in_a_mixed_graph(buggy, tmp_path):
+    stored = triaged(buggy, tmp_path, smallest_by_minus_one())
+    assert (stored.record.name, stored.record.published_for) == ("div-min-by-minus-one", "onnxruntime")
+
+
+def test_a_cpu_nodes_unknown_bug_is_not_blamed_on_the_provider(buggy, tmp_path, monkeypatch):
+    monkeypatch.setattr(catalogue, "FOLDER", tmp_path / "no catalogue")
+    stored = triaged(buggy, tmp_path, smallest_by_minus_one())
+    assert stored.record is None and title_text(stored).endswith("(a bug of the CPU provider)")
+    assert "the bug is not in this provider" in (stored.path / "report.md").read_text()
+
+
+def test_another_wrong_result_than_the_cpu_providers_is_the_providers_own(buggy):
+    made = example([("Pow", ("a", "b"), ("y",))], {"a": np.int64([3]), "b": np.int64([39])})
+    cpu = Experiment(Probe(buggy.cpu_provider, made.case), made)
+    assert cpu.verdict.kind == "mismatch" and on_the_cpu_provider(buggy, cpu) is not None
+    other = replace(cpu.verdict, outcome=Returned([np.int64([7])]))
+    assert on_the_cpu_provider(buggy, Experiment(cpu.bench, made, other)) is None

@@ -15,7 +15,8 @@ from onnxfuzz.triage.cause import ARM
 from onnxfuzz.triage.derive import cause_of
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.index import Index, Known, belongs
-from onnxfuzz.triage.probe import Probe
+from onnxfuzz.triage.probe import Confirmed, Probe
+from onnxfuzz.triage.shrinking import Shrinking
 from support.examples import example, lstm, lstm_tensors
 from support.findings import finding
 
@@ -110,3 +111,13 @@ def test_a_report_says_that_it_needs_arm():
 def test_each_published_arm_bug_says_what_was_compared():
     arm = [record for record in RECORDS.values() if record.finding.needs_arm]
     assert arm and all(record.compared and record.finding.cause.needs_arm for record in arm)
+
+
+def test_a_campaign_on_sve_alone_moves_a_failure_to_neon(engine):
+    made = example([("Erf", ("x",), ("y",))], {"x": np.float16([-0.03])}, cpu="sve")
+    with Engine("onnxruntime", emulates=["sve"]) as sve:
+        sve.require_cpu("sve")
+        assert sve.cpus[-2:] == ("sve", "neon")
+        probe = Probe(sve, made.case)
+        smallest, _ = Shrinking(probe, made, Confirmed(probe.verdict(made), 1, 1), fresh=False).finish()
+    assert smallest.case.options.cpu == "neon" and "sve" not in engine.cpus

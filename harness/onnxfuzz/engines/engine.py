@@ -13,7 +13,7 @@ import onnx
 
 from onnxfuzz.case.containers import is_container
 from onnxfuzz.case.model import Array, Case, Graph, Node, Options, Port
-from onnxfuzz.case.processors import ARM_LEVELS, emulated
+from onnxfuzz.case.processors import ARM_LEVELS, arm_levels_within, emulated
 from onnxfuzz.engines import registry, user_profiles, wire
 from onnxfuzz.engines.adapter import FILE, Adapter, Support, Unsupported, named_sizes
 from onnxfuzz.engines.batch import Batch
@@ -70,9 +70,10 @@ class Engine:
     ) -> None:
         """If `baseline_of` names an engine, the user's profiles for that engine apply to this one too.
 
-        A case whose level needs the Arm emulator is unsupported, unless that level is in `emulates`.
+        A case whose level needs the Arm emulator is unsupported, unless `emulates` has that level or a
+        newer one.
         """
-        self.emulates = emulates
+        self.emulates = arm_levels_within(emulates)
         parsed = registry.parse(spec)
         self.spec, self.name, self.asan = spec, parsed.name, asan
         self.adapter = adapter = registry.adapter_for(spec)
@@ -94,6 +95,7 @@ class Engine:
         self._loaded: _Runs | None = None
         self._emulated: list[str] = []
         self._placed: tuple[Graph, Options, Placement] | None = None
+        self._cpu_provider: Engine | None = None
         self._refreshed = False
         self._gives_outputs = type(adapter).results is Adapter.results
 
@@ -142,7 +144,8 @@ class Engine:
 
         An engine with none ignores the option.
         """
-        return (*cpuid.levels(), *hwcap.levels(), *self._emulated) if self.adapter.cpuid_readers else ()
+        levels = (*cpuid.levels(), *hwcap.levels(), *arm_levels_within(self._emulated))
+        return levels if self.adapter.cpuid_readers else ()
 
     def require_cpu(self, level: str) -> None:
         """Raise `BadInput` if the level is not available, and install the emulator if the level needs it."""
@@ -255,8 +258,18 @@ class Engine:
     def cpu_seconds(self) -> float:
         return self.supervisor.cpu_seconds()
 
+    @property
+    def cpu_provider(self) -> "Engine | None":
+        """If this engine is a provider, the CPU provider of the same build. It starts on first use."""
+        if self.adapter.falls_back and self._cpu_provider is None:
+            family = registry.parse(self.spec).family
+            self._cpu_provider = Engine(self.spec.replace(self.name, family, 1), asan=self.asan)
+        return self._cpu_provider
+
     def close(self) -> None:
         self.supervisor.close()
+        if self._cpu_provider is not None:
+            self._cpu_provider.close()
 
     def _run(
         self, runs: _Runs, timeout: float | None = None, release: bool = False, sites: bytes | None = None

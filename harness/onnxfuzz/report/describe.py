@@ -41,6 +41,7 @@ _VERDICTS = {
     "unsupported": "does not support it",
     "unchecked": "runs it",
 }
+_NOT_THE_PROVIDER = "the CPU provider alone fails in exactly the same way, so the bug is not in this provider"
 # Matches the folders of a file path. The file extension is required, because node names look like paths too.
 _FOLDERS = re.compile(
     r"(?<![\w/.:-])/(?:[^\s/\"':]+/)+(?=(?:[\w.+-]+\.(?:[ch]|cc|[ch]pp|cxx|inl|py|rs|so|onnx)|python[\d.]*)\b)"
@@ -275,6 +276,7 @@ def facts(finding: Finding) -> Rows:
         ("Passes with", "; ".join(changes["passes"])),
         ("Still fails with", "; ".join(change for change in changes["fails too"] if " as a" not in change)),
         ("Processor", _processor(finding)),
+        ("Provider", _NOT_THE_PROVIDER * finding.on_the_cpu),
         ("Not every time", f"it failed in {finding.reproduced} of {finding.attempts} runs" * finding.flaky),
         ("Private", privacy(finding)),
         ("Not minimal", "" if finding.minimal else "a smaller model may fail too"),

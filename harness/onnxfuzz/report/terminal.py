@@ -94,6 +94,7 @@ def title_text(stored: Stored, disclose: bool = True) -> str:
         return describe.WITHHELD
     title = describe.title(finding, stored.record)
     labels = ["flaky"] * finding.flaky + ["not minimal"] * (not finding.minimal)
+    labels += ["a bug of the CPU provider"] * finding.on_the_cpu
     labels += [f"its case {CLOSING[stored.reason]}"] if stored.reason in CLOSING else []
     if finding.special and finding.special not in title:
         labels.append(f"needs {finding.special}")

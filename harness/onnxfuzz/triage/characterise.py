@@ -21,6 +21,7 @@ from onnxfuzz.oracle.located import location_to_report
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage import naming
 from onnxfuzz.triage.claims import claims_of
+from onnxfuzz.triage.cpu_provider import on_the_cpu_provider
 from onnxfuzz.triage.derive import needs_optimiser, optimisers_at_fault, with_other_dtypes
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
@@ -97,6 +98,7 @@ def described(
         dtypes=tuple(dtypes),
         node="" if node is None else f"{example.case.graph.nodes[node].op} (node {node})",
         matters=matters,
+        on_the_cpu=on_the_cpu_provider(engine, failure) is not None,
         claims=claims_of(failure, finding.cause) if tested and finding.cause else (),
         nearest_passing=passing[0] if passing else "",
         engines={engine.spec: verdict.kind, **verdicts} if verdicts else {},

@@ -81,6 +81,8 @@ class Finding:
     """The release of each of `engines`."""
     cpu: str = ""
     """The level of `--cpu` that it needs, if the machine's own does not show it."""
+    on_the_cpu: bool = False
+    """Whether it was found on a provider, but the CPU provider alone fails in exactly the same way."""
     stray_access: bool = False
     """Whether it is known to read or write out of bounds, although its symptom does not say so."""
     private: bool = False

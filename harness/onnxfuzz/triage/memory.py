@@ -11,6 +11,8 @@ from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.located import location_of
 from onnxfuzz.oracle.verdict import Verdict
+from onnxfuzz.triage.catalogue import record_of
+from onnxfuzz.triage.cpu_provider import on_the_cpu_provider
 from onnxfuzz.triage.derive import cause_of
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
@@ -20,6 +22,12 @@ from onnxfuzz.triage.naming import named_ops
 from onnxfuzz.triage.probe import UNSTEADY_TRIES, Probe
 from onnxfuzz.triage.store import Store, Stored
 from onnxfuzz.triage.wording import family
+
+
+def _is_shared(finding: Finding) -> bool:
+    """Whether a provider's finding is a bug of the CPU provider."""
+    record = record_of(finding)
+    return bool(record.published_for) if record else finding.on_the_cpu
 
 
 class Memory:
@@ -68,7 +76,17 @@ class Memory:
             for one in [one for one in self._untried if ops.issuperset(named_ops(one.finding.ops))]:
                 self._untried.remove(one)
                 self._learn_manner(one)
-        return self.index.find(failure, wanted)
+        return self.index.find(failure, wanted) or self._find_on_the_cpu(failure, wanted)
+
+    def _find_on_the_cpu(self, failure: Experiment, wanted: Wanted) -> Known | None:
+        """Look a provider's failure up on the CPU provider, if that has the failure too.
+
+        The rule cannot always be tested on the provider, which does not run a case once an edit has left all
+        of its nodes to the CPU.
+        """
+        if (shared := on_the_cpu_provider(self.engine, failure)) is None:
+            return None
+        return self.index.find(shared, lambda one: _is_shared(one) and wanted(one))
 
     def _learn_manner(self, published: Stored) -> None:
         """Run another build's published bug on this build, and adopt the symptom, message and location seen.
@@ -108,6 +126,13 @@ class Memory:
         if finding.id not in self._fails:
             self._fails[finding.id] = self._replayed(finding) is not None
         return self._fails[finding.id]
+
+    def fails_in_this_build(self, finding: Finding) -> bool:
+        """Like `fails_here`, but for a provider the case may fail on the CPU provider instead."""
+        if self.fails_here(finding):
+            return True
+        cpu = self.engine.cpu_provider if _is_shared(finding) else None
+        return cpu is not None and self._replayed(finding, cpu) is not None
 
     def may_hide(self, finding: Finding, verdict: Verdict) -> bool:
         """Whether counting a failure as `finding` could hide another bug, as its location or symptom differs.
@@ -150,10 +175,10 @@ class Memory:
         here = replace(place.finding, version=self.engine.version, found="")
         return replace(place.record.evidence_of(case), finding=here)
 
-    def _replayed(self, finding: Finding) -> Experiment | None:
+    def _replayed(self, finding: Finding, engine: Engine | None = None) -> Experiment | None:
         if (case := self.case_of(finding)) is None:
             return None
-        probe = Probe(self.engine, case)
+        probe = Probe(engine or self.engine, case)
         probe.hanging = finding.kind == "hang"
         probe.tries = UNSTEADY_TRIES if finding.flaky or finding.memory_error else 1
         replayed = Experiment(probe, Example(case, evaluate(case)))

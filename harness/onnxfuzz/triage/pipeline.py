@@ -6,7 +6,7 @@ reduced, looked up in its minimal form, named and stored. Whatever still fails w
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from typing import NamedTuple, Protocol
@@ -14,7 +14,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from onnxfuzz.case.model import Array, Case
-from onnxfuzz.engines import registry
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.errors import OutOfTime
 from onnxfuzz.files import locked
@@ -196,23 +195,14 @@ class Pipeline:
         evidence = replace(evidence, finding=finding, related=public.of(finding))
         if finding.id in self.met and self.memory.is_stored(finding):
             return evidence, finding.cause  # Its report has been written.
-        with suppress(OutOfTime), self._compared() as others:
-            evidence = described(probe, example, confirmed, evidence, others)
+        with suppress(OutOfTime):
+            evidence = described(probe, example, confirmed, evidence, self._compared())
         return evidence, finding.cause
 
-    @contextmanager
-    def _compared(self) -> Iterator[Sequence[Engine]]:
-        """Yield the engines that a report compares with.
-
-        For a provider, they include its build's CPU provider.
-        """
-        others, own = self.others(), registry.parse(self.engine.spec)
-        plain = self.engine.spec.replace(own.name, own.family, 1)
-        if not self.engine.adapter.falls_back or any(other.spec == plain for other in others):
-            yield others
-            return
-        with Engine(plain, asan=self.engine.asan) as cpu:
-            yield (*others, cpu)
+    def _compared(self) -> Sequence[Engine]:
+        """The engines that a report compares with. For a provider, they include its build's CPU provider."""
+        others, cpu = self.others(), self.engine.cpu_provider
+        return others if cpu is None or any(other.spec == cpu.spec for other in others) else (*others, cpu)
 
     def _needs_more(self, failure: Experiment, new: Finding, known: Known) -> bool:
         """Whether the failure is a different bug from `known`, given that the known case now passes.
@@ -221,7 +211,7 @@ class Pipeline:
         it needs nothing new except an opset or a dtype.
         """
         old = known.finding
-        if old.trade or self.memory.case_of(old) is None or self.memory.fails_here(old):
+        if old.trade or self.memory.case_of(old) is None or self.memory.fails_in_this_build(old):
             return False
         had = {(c.kind, c.name) for cause in old.causes for c in (*cause.trigger, *cause.circumstances)}
         needs = cause_of(failure, new.passes).trigger
