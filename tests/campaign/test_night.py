@@ -64,6 +64,14 @@ def test_a_bug_appears_is_fixed_and_returns(night):
     assert not Path("reports/known.toml").exists()
 
 
+def test_a_note_of_the_campaign_is_printed_once():
+    damaged = Path("corpus/seeds/div/damaged.onnx")
+    damaged.parent.mkdir(parents=True, exist_ok=True)
+    damaged.write_bytes(b"not a model")
+    result = cli(*NIGHT, "--runs", 300)
+    assert result.stderr.count("damaged.onnx was skipped") == 1
+
+
 def test_shards_merge_and_a_regression_case_with_a_known_cause_passes(night):
     write_folder(division(b=(0, 1)), Path("shards/a/corpus/regressions/by-zero"))
     folders = {s: ["--corpus", f"shards/{s}/corpus", "--reports", f"shards/{s}/reports"] for s in "ab"}

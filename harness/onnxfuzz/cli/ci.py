@@ -12,6 +12,7 @@ from onnxfuzz.cli.output import print_json, warn
 from onnxfuzz.cli.run import campaign_options, fuzz, settings_from
 
 if TYPE_CHECKING:
+    from onnxfuzz.campaign.settings import Settings, Summary
     from onnxfuzz.triage.stored import Stored
 
 
@@ -54,18 +55,22 @@ def ci_command(
     if shards is not None:
         _refuse_options_for_fuzzing()
     settings = settings_from(**options)
+    shown: list[str] = []
+
+    def campaign(own: Settings) -> Summary:
+        summary = fuzz(own, cluster, disclose)
+        shown.extend(summary.notes)  # The progress display has printed them.
+        return summary
+
     if shards is None:
-        night = run_night(
-            settings,
-            lambda own: fuzz(own, cluster, disclose),
-            lambda line: click.echo(printable(line), err=True),
-        )
+        night = run_night(settings, campaign, lambda line: click.echo(printable(line), err=True))
     else:
         night = merge_shards(shards, settings.corpus, settings.reports)
     with on_signals(signal.SIG_IGN):
         findings = conclude(settings.reports, night, fail_on, disclose)
     for message in (*night.notes, *night.errors):
-        warn(message, keep="\n")
+        if message not in shown:
+            warn(message, keep="\n")
     if as_json:
         totals = {
             key: getattr(night, key)
