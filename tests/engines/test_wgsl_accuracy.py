@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from onnxfuzz.case.model import Node
 from onnxfuzz.engines import formulas
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
@@ -66,7 +67,7 @@ def test_a_formula_that_names_itself_or_a_missing_operand_allows_nothing(engine,
     assert is_finding(engine, "Exp", [[0]], [1.001])
 
 
-@pytest.mark.parametrize("text", ["x +", "z", "Exp(x, y)", "x ** 2", "open('file')", "x.real"])
+@pytest.mark.parametrize("text", ["x +", "w", "Exp(x, y)", "x ** 2", "open('file')", "x.real"])
 def test_anything_but_a_formula_is_refused(text):
     with pytest.raises(ValueError, match="formula"):
         formulas.parsed(text)
@@ -77,3 +78,16 @@ def test_a_provider_knows_the_published_bugs_of_the_cpu_provider_under_ids_of_it
     copies = [record for record in catalogue.records("onnxruntime:WebGPU") if record.published_for]
     assert [record.name for record in copies] == [record.name for record in cpu]
     assert {record.finding.id for record in copies}.isdisjoint(record.finding.id for record in cpu)
+
+
+def test_a_gate_may_multiply_a_flushed_value_but_no_other_becomes_zero(engine, monkeypatch):
+    def fails(second, result):
+        tensors = {"x": [1, second], "scale": [1, -0.2], "gate": [1, 2**63]}
+        node = Node("GatedRMSNorm", tuple(tensors), ("y",), {}, "com.microsoft")
+        case = example([node], {name: np.float32(x) for name, x in tensors.items()})
+        return judge(*case, Returned([np.float32([1.0338624, result])]), engine=engine).is_finding
+
+    assert fails(2**-126, 0) and not fails(2**-126, -3.066556e-20)
+    monkeypatch.setattr(engine.adapter, "accuracy", shipped_profile("onnxruntime-webgpu").accuracy)
+    assert not fails(2**-126, 0)
+    assert fails(2**-126, -3.07e-20) and fails(2**-120, 0)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from onnxfuzz.kernels import arithmetic, elementwise, pointwise, trigonometry
 from onnxfuzz.kernels.bounds import Bounds
 
-OPERANDS = ("x", "y")
+OPERANDS = ("x", "y", "z")
 RESULT = "result"
 
 _FUNCTIONS: dict[str, Callable[..., Bounds]] = {
@@ -64,7 +64,7 @@ def _formula(tree: ast.expr) -> Formula:
         case ast.Call(ast.Name(name), [operand], []) if name in _FUNCTIONS:
             return FormulaCall(name, (_formula(operand),))
     raise ValueError(
-        f"a formula cannot hold {ast.unparse(tree)!r}, only numbers, x, y, result, + - * / "
+        f"a formula cannot hold {ast.unparse(tree)!r}, only numbers, x, y, z, result, + - * / "
         f"and the functions {', '.join(_FUNCTIONS)}"
     )
 
