@@ -69,8 +69,9 @@ def _lowest_ranks(source: Source, case: Case) -> Iterator[Edit]:
     """All the data becomes vectors or scalars. Single values become vectors beside the scalars, or stay."""
     shapes = {name: x.shape for name, x in _data(case).items() if x.size}
     if any(shapes.values()):
-        single = {name: (1,) for name, shape in shapes.items() if not shape}
-        for lowered in ({name: shape[-1:] for name, shape in shapes.items()}, dict.fromkeys(shapes, ())):
+        single: dict[str, Shape] = {name: (1,) for name, shape in shapes.items() if not shape}
+        for rank in (1, 0):
+            lowered = {name: shape[-1:][:rank] for name, shape in shapes.items()}
             yield partial(_reshape, lowered)
             yield partial(_reshape, lowered | single)
 
