@@ -133,6 +133,13 @@ def test_a_vector_of_zero_points_is_required_to_work_only_for_a_matrix(engine, r
     assert kind(engine, case_of(text, np.int8([1]), np.ones(shape, np.int8), np.int8([1, 2]))) == expected
 
 
+def test_a_branch_may_not_declare_a_tensor_as_optional(engine):
+    branch = "b () => (optional(int32[1]) p) { p = Identity(x) }"
+    nodes = f"y = If(c) <then_branch = {branch}, else_branch = {branch}>"
+    case = case_of(f"(int32[1] x, bool c) => (optional(int32[1]) y) {{ {nodes} }}", ONE, np.array(False))
+    assert kind(engine, case) == "rejected"
+
+
 class _Rows:
     """Divisions of 1 by each divisor, as one batch."""
 

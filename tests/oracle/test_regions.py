@@ -116,6 +116,22 @@ def test_the_plain_run_must_agree_with_the_exposed_one(engine, monkeypatch):
     assert verdict.kind == "mismatch" and "but not otherwise" in verdict.detail
 
 
+@pytest.mark.parametrize(("factor", "expected"), [(1, "unchecked"), (1.5, "mismatch")])
+def test_the_plain_run_may_keep_float16_intermediates_in_float32(engine, monkeypatch, factor, expected):
+    text = """(float16[1] a, float16[2] b, float16[1] s) => (float16[2] y) {
+        t = Add(a, b) n = LayerNormalization(t, s) y = Neg(n) }"""
+    case = parsed(text, [np.float16([6348]), np.float16([1, 0.3]), np.float16([1])])
+    run = engine.run
+
+    def scaled(case):
+        outcome = run(case)
+        plain = len(case.graph.nodes) == 3 and len(case.graph.outputs) == 1
+        return Returned([outcome.outputs[0] * np.float16(factor)]) if plain else outcome
+
+    monkeypatch.setattr(engine, "run", scaled)
+    assert examine(engine, case).kind == expected
+
+
 def test_windows_change_nothing_but_the_number_of_runs(engine, monkeypatch):
     shown, run = [], engine.run
     monkeypatch.setattr(regions, "_window_bytes", lambda case: 4096)

@@ -297,6 +297,9 @@ class _Body:
         if scope.scopes is not None:
             scope.scopes.setdefault(graph, []).append(scope)
         results = scope.run(graph.nodes, [port.name for port in graph.outputs], self.hazards)
+        # An optional input takes a plain value, but an output must be of the type that the graph declares.
+        for port, x in zip(graph.outputs, results, strict=True):
+            require(port.dtype in (x.dtype, UNTYPED), f"its graph declares another type for {port.name}")
         return list(map(self._as_declared, graph.outputs, results))
 
     def skip(self, *inputs: Bounds) -> list[Bounds] | None:

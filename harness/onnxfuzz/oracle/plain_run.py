@@ -6,10 +6,14 @@ The two reuse buffers differently, and the first may lack a fusion.
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from onnxfuzz.case.limits import is_small
 from onnxfuzz.case.model import Array, Case, reads
 from onnxfuzz.engines.outcome import Returned
+from onnxfuzz.generate.editor import Editor
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import LIMITS
+from onnxfuzz.kernels.dtypes import FLOAT16, FLOAT32, LIMITS
 from onnxfuzz.ops.nesting import edited, functions_used
 from onnxfuzz.oracle.agreement import agreement, draws_at_random
 from onnxfuzz.oracle.compare import identical
@@ -47,7 +51,7 @@ class PlainRun:
         agreed = self._agreement_of(
             [same and self._is_steady(name, x, nodes) for name, x, nodes, same in outputs]
         )
-        if agreed.is_finding:
+        if agreed.is_finding and not self._agrees_with_float32():
             detail = f"each node is right when its result is an output, but not otherwise: {agreed.detail}"
             return replace(agreed, detail=detail)
         why = "the results change when the intermediate tensors are outputs, as rounding may explain"
@@ -59,6 +63,28 @@ class PlainRun:
         pairs = zip(self.other_outputs, self.plain.outputs, compared, strict=True)
         reference = [exposed if wanted else plain for exposed, plain, wanted in pairs]
         return agreement(self.exposer.engine, self.case, reference, self.plain)
+
+    def _agrees_with_float32(self) -> bool:
+        """Whether the plain run of a small float16 model agrees with an exposed run of it in float32.
+
+        A runtime may keep its intermediates in float32, but must round those that are outputs. After a
+        cancellation, that one rounding can change the whole result.
+        """
+        halves = {name: x for name, x in self.case.tensors().items() if x.dtype == FLOAT16}
+        if not (halves and is_small(self.case)):
+            return False
+        editor = Editor.of(self.case)
+        editor.tensors.update({name: x.astype(FLOAT32) for name, x in halves.items()})
+        inner = [name for node in editor.nodes for name in node.outputs if name]
+        editor.outputs, editor.earlier = list(dict.fromkeys([*editor.outputs, *inner])), []
+        wide, expected = editor.seal()
+        outcome = self.exposer.engine.run(wide) if expected.outputs is not None else None
+        if not isinstance(outcome, Returned):
+            return False
+        pairs = zip(outcome.outputs, self.plain.outputs, strict=False)
+        with np.errstate(over="ignore"):
+            reference = [x.astype(FLOAT16) if plain.dtype == FLOAT16 else x for x, plain in pairs]
+        return agreement(self.exposer.engine, self.case, reference, self.plain).kind == "ok"
 
     def _nodes_behind(self, name: str) -> Sequence[int]:
         return self.cutter.region(self.cutter.makers[name], ()).nodes if name in self.cutter.makers else ()
