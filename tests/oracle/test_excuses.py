@@ -140,6 +140,16 @@ def test_a_branch_may_not_declare_a_tensor_as_optional(engine):
     assert kind(engine, case) == "rejected"
 
 
+@pytest.mark.parametrize(
+    ("live", "expected"), [('yq, "" = Split(x, sizes)', "rejected"), ("yq = Div(x, x)", "error")]
+)
+def test_a_doubtful_form_is_there_at_load_whichever_branch_is_fed(engine, refusing, live, expected):
+    nodes = _choice("y", "Neg(x)", live)
+    text = f"(int32[1] x, bool c) => (int32[1] y) <int64[2] sizes = {{1, 0}}> {{ {nodes} }}"
+    refusing("load")
+    assert kind(engine, case_of(text, ZERO, np.array(False))) == expected
+
+
 class _Rows:
     """Divisions of 1 by each divisor, as one batch."""
 

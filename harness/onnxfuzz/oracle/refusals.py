@@ -12,7 +12,7 @@ from onnxfuzz.case.model import Case, Node, Port, reads
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Outcome, Refused, Returned
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.ops.evaluate import Expected, evaluate
+from onnxfuzz.ops.evaluate import NEVER_RUN, Expected, evaluate
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.exposing import without_weights
 from onnxfuzz.oracle.live_branches import with_live_branches
@@ -107,7 +107,9 @@ class Refusal:
             with np.errstate(all="ignore"):
                 scope.attempt(node)
             if not (scope.invalid or scope.unknown):
-                return (node, hazard) in scope.hazards
+                # The ones may choose the other branch of an If. A doubtful form is then there all the same.
+                died = (node, NEVER_RUN) in scope.hazards and (node, NEVER_RUN) not in self.expected.hazards
+                return died or (node, hazard) in scope.hazards
         return True
 
     def fails_without_its_hazards(self) -> bool:
