@@ -35,7 +35,7 @@ from onnxfuzz.report.catalogue_index import file_first
 from onnxfuzz.report.publish import tried
 from onnxfuzz.triage import catalogue
 from onnxfuzz.triage.catalogue import Record
-from onnxfuzz.triage.cause import Cause
+from onnxfuzz.triage.cause import Cause, Kind
 from onnxfuzz.triage.claims import claims_of
 from onnxfuzz.triage.derive import cause_of, passes_at_fault
 from onnxfuzz.triage.evidence import Evidence
@@ -52,6 +52,7 @@ from onnxfuzz.triage.wording import family
 ROOT = Path(__file__).parents[1]
 REPORTS, VARIANTS = ROOT / "reports", ROOT / "tests" / "variants"
 _TRIES = 5
+_ILLEGAL = (Kind.INVALID, Kind.HAZARD)
 
 
 def derived(failure: Experiment) -> Cause:
@@ -340,7 +341,8 @@ class _Published:
     def with_variant(self, finding: Finding, variant: Experiment) -> Finding:
         """Add a variant's cause, unless it is too wide to tell bugs apart and so would hide new ones.
 
-        It is too wide if it has neither a cure nor an error message, or if another bug's case belongs to it.
+        It is too wide if another bug's case belongs to it, or if nothing identifies it: a cure, an error
+        message or, for a crash, the rule of the specification that its operator breaks.
         """
         cause = derived(variant)
         near = (
@@ -351,7 +353,8 @@ class _Published:
         match = Match(cause)
         alike = (r for r in near if r.finding.cause and any(map(match.involves, r.finding.cause.site.ops)))
         others = filter(None, (self.failure(r.case_path(REPORTS)) for r in alike))
-        if not (cause.cure or cause.site.message) or any(
+        illegal = variant.verdict.kind == "crash" and any(c.kind in _ILLEGAL for c in cause.trigger)
+        if not (cause.cure or cause.site.message or illegal) or any(
             belongs(one, Known(finding, cause)) for one in others
         ):
             click.echo(f"{finding.id}: a variant's cause is too wide to store", err=True)
