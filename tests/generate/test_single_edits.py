@@ -1,8 +1,10 @@
 """The edits that take a valid use of an operator or a template one step from its usual form."""
 
 import numpy as np
+import pytest
 
-from onnxfuzz.generate.departures import departed
+from onnxfuzz.generate import mutate
+from onnxfuzz.generate.departures import Departures, departed
 from onnxfuzz.generate.single_edits import OF_OPERATOR, OF_TEMPLATE
 from support.examples import example
 from support.graph_sources import graph_source
@@ -50,3 +52,11 @@ def test_a_template_departs_in_its_wiring_constants_attributes_and_dtype():
     assert {float(one["c"].flat[0]) for one in tensors} == {2, -2, 3, np.inf}
     assert {(), (3,), (1, 3), (0, 3)} <= {one["x"].shape for one in tensors}
     assert "float16" in {one["x"].dtype.name for one in tensors}
+
+
+@pytest.mark.parametrize(("size", "wanted"), [(10, True), (10_000, False)])
+def test_only_a_small_use_gets_departures(monkeypatch, size, wanted):
+    use = mutate.Proposal(*example([("Abs", ("x",), ("y",))], {"x": np.ones(size, np.float32)}))
+    monkeypatch.setattr(mutate, "aimed", lambda *_: use)
+    departures = Departures(graph_source(0), ["Abs"])
+    assert any(departures.next() for _ in range(3)) == wanted

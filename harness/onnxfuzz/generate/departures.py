@@ -23,6 +23,8 @@ _DRAWS = 3
 """An operator is drawn this many times, and the use with the most operands is kept."""
 _MOST_OF_OPERATOR, _MOST_OF_TEMPLATE = 24, 4
 """How many departures an operator gets, and how many each node of a template does."""
+_SMALL = 8000
+"""The most elements in the operands of a use. A larger one can take seconds, and so would each departure."""
 
 
 class Departures:
@@ -56,9 +58,10 @@ class Departures:
         dtype = FLOAT32 if FLOAT32 in dtypes and rng.random() < 0.6 else rng.choice(dtypes)
         drawn = (mutate.aimed(source, aim, [dtype], Style.PLAIN) for _ in range(_DRAWS if lone else 1))
         valid = [one for one in drawn if one and one.expected and one.expected.outputs is not None]
-        if not valid:
+        small = [one for one in valid if sum(x.size for x in one.case.tensors().values()) <= _SMALL]
+        if not small:
             return None
-        use = max(valid, key=lambda one: len(one.case.tensors()))
+        use = max(small, key=lambda one: len(one.case.tensors()))
         case = use.case._replace(earlier=())
         if not lone and source.support.optimiser:
             case = case._replace(options=case.options._replace(optimise=True))
