@@ -1,5 +1,7 @@
 """onnxruntime's own operators: declared as it declares them, and bounded tightly around what it computes."""
 
+from contextlib import suppress
+
 import numpy as np
 import onnx
 import pytest
@@ -11,6 +13,7 @@ from onnxfuzz.generate.builder import Builder
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.dtypes import FLOAT32
+from onnxfuzz.kernels.errors import CannotJudge
 from onnxfuzz.ops.registry import OPS
 from support.examples import example
 
@@ -43,12 +46,16 @@ def test_the_declaration_agrees_with_the_schema(key):
 
 
 def drawn(source, key):
-    builder = Builder(source, Editor(source.opsets[-1], source.options()))
-    dtypes = source.dtypes(key, builder.opset)
-    builder.dtype = FLOAT32 if FLOAT32 in dtypes else source.rng.choice(dtypes)
-    builder.harsh, builder.empty, builder.elements = 0, 0, 64
-    builder.node(key)
-    return builder.seal()
+    """A case of the operator. A draw whose result the specification leaves open is made again."""
+    for _ in range(DRAWS):
+        builder = Builder(source, Editor(source.opsets[-1], source.options()))
+        dtypes = source.dtypes(key, builder.opset)
+        builder.dtype = FLOAT32 if FLOAT32 in dtypes else source.rng.choice(dtypes)
+        builder.harsh, builder.empty, builder.elements = 0, 0, 64
+        with suppress(CannotJudge):
+            builder.node(key)
+            return builder.seal()
+    pytest.fail(f"no draw of {key} could be judged")
 
 
 def other_than(y):
