@@ -79,8 +79,9 @@ def test_generations_of_mutants_keep_to_the_campaign():
     assert accepted > 150
 
 
-def test_an_invalid_parent_never_gives_an_invalid_mutant():
-    source = graph_source(6)
+@pytest.mark.parametrize("seed", [6, 14, 21, 32])
+def test_an_invalid_parent_never_gives_an_invalid_mutant(seed):
+    source = graph_source(seed)
     broken = [made.case for example in graphs(source, 60) if (made := break_one(source, example))]
     made = [example for mutator in GRAPH_MUTATORS for _, example in mutants(mutator, source, broken)]
     made += filter(None, (splice(source, Editor.of(case), Editor.of(case)) for case in broken))

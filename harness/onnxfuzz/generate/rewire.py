@@ -35,7 +35,7 @@ class _Cut:
     def __init__(self, source: Source, editor: Editor, position: int) -> None:
         self.size = len(editor.nodes)
         self.tail = editor.nodes[position:]
-        self.foreign = bool(editor.foreign) or any(map(_foreign, editor.nodes))
+        self.foreign = _has_foreign(editor)
         self.pinned = _pinned(editor.nodes)
         self.outputs = editor.outputs
         self.renamed: dict[str, str] = {}
@@ -99,6 +99,10 @@ def _replay(g: GraphBuilder, node: Node, renamed: dict[str, str]) -> bool:
     if result is not None:
         renamed.update(dict.fromkeys(filter(None, node.outputs), result.name))
     return result is not None
+
+
+def _has_foreign(editor: Editor) -> bool:
+    return bool(editor.foreign) or any(map(_foreign, editor.nodes))
 
 
 def _foreign(node: Node) -> bool:
@@ -269,6 +273,7 @@ def change_nesting(source: Source, editor: Editor) -> Example | None:
     """Move some nodes into an If, a Loop or a function, or mutate the inside of one."""
     rng, size = source.rng, len(editor.nodes)
     before = editor.evaluate()
+    foreign = bool(before.unknown) and _has_foreign(editor)
     graphs = nested_graphs(editor.nodes)
     calls = [i for i, node in enumerate(editor.nodes) if before.model and before.model.function(node)]
     if graphs and rng.random() < 0.9:
@@ -288,7 +293,7 @@ def change_nesting(source: Source, editor: Editor) -> Example | None:
     else:
         op = rng.choice(("If", "Loop"))
         done = op in source.ops and enclose(rng, editor, before, op)
-    return _accepted(source, editor.seal(), size, bool(before.unknown)) if done else None
+    return _accepted(source, editor.seal(), size, foreign) if done else None
 
 
 def _edited(source: Source, editor: Editor) -> Editor | None:
