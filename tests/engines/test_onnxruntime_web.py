@@ -127,8 +127,9 @@ def test_a_published_bug_that_shows_differently_here_is_recognised(engine, name)
 
 
 def test_every_bug_of_onnxruntime_is_known_under_an_id_of_its_own():
-    native, web = records("onnxruntime"), records(WEB)
-    assert [record.name for record in web] == [record.name for record in native]
+    native = [record.name for record in records("onnxruntime")]
+    web = [record for record in records(WEB) if record.name in native]  # It also has bugs of its own.
+    assert [record.name for record in web] == native
     assert not {record.finding.id for record in web} & {record.finding.id for record in records()}
     assert all(record_of(record.finding) == record for record in web)
 
