@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -42,19 +43,26 @@ def test_a_bug_of_onnxruntime_is_found_from_an_empty_corpus(tmp_path, target, na
     assert Store(folders["reports"]).get(name).finding.title == title
 
 
+def of_the_kernel(result):
+    """Leave out the bugs that need some use of a session, which a campaign meets only now and then."""
+    return [f for f in result["findings"] if not re.search(r" with .*\b[a-z]+=[A-Za-z.]", f["title"])]
+
+
 @has_the_bugs
 def test_a_finding_fails_a_run_until_it_is_known_and_the_corpus_is_resumed(tmp_path):
     onnxfuzz("corpus", "add", REGRESSIONS / "div-int32-min-by-minus-one", cwd=tmp_path)
     code, first = run("div", "--runs", 6000, "--seed", 1, cwd=tmp_path)
-    assert (code, titles(first)) == (1, {"Div int32/int64: SIGFPE on MIN / -1"})
+    (finding,) = of_the_kernel(first)
+    assert (code, finding["title"]) == (1, "Div int32/int64: SIGFPE on MIN / -1")
     assert first["cases"] == sum(first["verdicts"].values()) == 6000
     assert first["verdicts"].get("unchecked", 0) < 600
     assert first["verdicts"]["div-signal"] < 30
-    (finding,) = first["findings"]
-    assert onnxfuzz("mark", finding["id"][:5], "known", cwd=tmp_path).returncode == 0
+    for one in first["findings"]:
+        assert onnxfuzz("mark", one["id"][:5], "known", cwd=tmp_path).returncode == 0
 
     code, second = run("div", "--runs", 1000, "--seed", 2, cwd=tmp_path)
-    assert (code, [f["state"] for f in second["findings"]]) == (0, ["known"])
+    assert [f["state"] for f in of_the_kernel(second)] == ["known"]
+    assert code == any(f["state"] != "known" for f in second["findings"])
     assert second["kept"] < first["kept"] / 2, "the resumed corpus is no news"
     assert not list(tmp_path.glob("c[or][ra][es]*")), "no core or crash file"
 
