@@ -45,7 +45,7 @@ def test_a_bug_of_onnxruntime_is_found_from_an_empty_corpus(tmp_path, target, na
 
 def of_the_kernel(result):
     """Leave out the bugs that need some use of a session, which a campaign meets only now and then."""
-    return [f for f in result["findings"] if not re.search(r" with .*\b[a-z]+=[A-Za-z.]", f["title"])]
+    return [f for f in result["findings"] if not re.search(r"\b(call|reload|weights)=", f["title"])]
 
 
 @has_the_bugs
