@@ -5,7 +5,7 @@ import pytest
 
 from onnxfuzz.case.model import Node
 from onnxfuzz.kernels.errors import InvalidOperands, NoKernel
-from onnxfuzz.ops.evaluate import check_schema
+from onnxfuzz.ops.checks import check_schema
 
 
 @pytest.mark.parametrize(("domain", "error"), [("com.microsoft", NoKernel), ("", InvalidOperands)])

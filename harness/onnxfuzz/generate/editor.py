@@ -12,7 +12,8 @@ from onnxfuzz.case.model import Array, Case, Function, Graph, Node, Options, Por
 from onnxfuzz.case.model import reads as reads
 from onnxfuzz.kernels.errors import affordable, results_within
 from onnxfuzz.ops.bodies import inferred
-from onnxfuzz.ops.evaluate import MISDECLARED, Expected, check_schema
+from onnxfuzz.ops.checks import check_schema
+from onnxfuzz.ops.evaluate import MISDECLARED, Expected
 from onnxfuzz.ops.memo import Memo
 from onnxfuzz.ops.nesting import edited, functions_used, names_in, reading_from, with_graphs
 from onnxfuzz.ops.registry import OPS

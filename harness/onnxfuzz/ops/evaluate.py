@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from onnxfuzz.case.model import (
     Array,
     Attrs,
     Case,
-    DType,
     Function,
     Graph,
     Node,
@@ -29,12 +27,13 @@ from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands, NoKernel, TooL
 from onnxfuzz.kernels.readings import Step, amended, chosen, trying_readings
 from onnxfuzz.kernels.sequence import following
 from onnxfuzz.ops.bodies import body_opset, expansion
+from onnxfuzz.ops.checks import check_named, check_result, check_schema, repeats_output
 from onnxfuzz.ops.description import Op, function_body
 from onnxfuzz.ops.memo import Memo
 from onnxfuzz.ops.nesting import called
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.regrouping import REGROUPABLE, has_neighbour, regrouped
-from onnxfuzz.ops.schema import NEWEST_OPSET, Signature, attribute_kind, signature, violation
+from onnxfuzz.ops.schema import signature
 from onnxfuzz.ops.versions import NEGATIVE_AXES_SINCE, has_negative_axis, moved, newest_form
 
 EARLY_NEGATIVE_AXIS = f"negative axis before opset {NEGATIVE_AXES_SINCE}"
@@ -170,10 +169,10 @@ class Expected:
             context = check_schema(
                 node, opset, tuple([None if x is None else x.dtype for x in inputs]), version
             )
-            if "" in node.outputs and "outputs" in context and _repeats_output(op, opset):
+            if "" in node.outputs and "outputs" in context and repeats_output(op, opset):
                 hazards.append(UNNAMED_OUTPUT)
             elif "" in node.outputs:
-                _check_named(node, signature(op, opset, version))
+                check_named(node, signature(op, opset, version))
         if opset < NEGATIVE_AXES_SINCE and has_negative_axis(attrs):
             hazards.append(EARLY_NEGATIVE_AXIS)
         if self.memo is None or op is None or trying_readings() or not node.attrs.keys().isdisjoint(context):
@@ -213,7 +212,7 @@ class Expected:
 
             results = amended(Step.RESULTS, results, node, inputs, again)
         if op is not None and not node.domain and not _TYPING.isdisjoint(attrs):
-            _check_result(op, opset, results[0].dtype)
+            check_result(op, opset, results[0].dtype)
         if op is not None and op.hazards is not None and self.live:
             hazards += op.hazards(inputs, attrs)
         return results
@@ -234,7 +233,7 @@ class Expected:
         given = {name: x for name, x in zip(function.inputs, inputs, strict=False) if x is not None}
         scope = self.inner(function.opset, given)
         results = scope.run(called(function, node), function.outputs, hazards)
-        # `_check_result` allows early Constants of any type, as exporters wrote them. But exporters of that
+        # `check_result` allows early Constants of any type, as exporters wrote them. But exporters of that
         # time wrote no functions, so here they are a hazard.
         constants = (scope.values[name] for name, maker in scope.makers.items() if maker.key == "Constant")
         if function.opset < 9 and not all(x.is_float for x in constants):
@@ -376,75 +375,3 @@ def evaluate(
                     values.pop(name, None)
     expected.finish(outputs)
     return expected
-
-
-def check_schema(
-    node: Node, opset: int, dtypes: tuple[DType | None, ...], version: int | None = None
-) -> tuple[str, ...]:
-    """Check a call against its schema, and return the extra arguments that its kernel takes.
-
-    Those are `opset`, the number of `outputs`, and the attributes that are graphs. `version` is that of the
-    node's own domain.
-    """
-    kinds = tuple(map(attribute_kind, node.attrs.values()))
-    return _checked(node.key, opset, dtypes, tuple(node.attrs), kinds, version)
-
-
-def _check_result(op: Op, opset: int, dtype: DType) -> None:
-    """Check a result's type by opset 9 or later.
-
-    Exporters ignored the earlier rule that a Constant holds floats.
-    """
-    sig = signature(op, max(opset, 9))
-    allowed = sig is None or sig.outputs[0].allows(dtype)
-    require(allowed, f"opset {opset} does not have it for the type of its result")
-
-
-def _check_named(node: Node, sig: Signature | None) -> None:
-    for name, output in zip(node.outputs, sig.outputs if sig else (), strict=False):
-        require(name or output.optional, f"output {output.name} is not optional, so it needs a name")
-
-
-def _repeats_output(op: Op, opset: int) -> bool:
-    sig = signature(op, opset)
-    return sig is not None and len(sig.outputs) == 1
-
-
-@lru_cache(maxsize=1 << 14)
-def _checked(
-    name: str,
-    opset: int,
-    dtypes: tuple[DType | None, ...],
-    attributes: tuple[str, ...],
-    kinds: tuple[str, ...],
-    version: int | None,
-) -> tuple[str, ...]:
-    op = OPS[name]
-    if not op.domain and not op.since <= opset <= NEWEST_OPSET:
-        raise NoKernel(f"the kernel does not cover opset {opset}")
-    sig = signature(op, opset, version)
-    if sig is None:
-        raise InvalidOperands(f"opset {opset} does not have it")
-    if "OPAQUE" in kinds:
-        raise CannotJudge("an attribute is not understood")
-    # A vendor adds to its operators without a new version.
-    surplus = len(dtypes) > len(sig.inputs) and not sig.variadic
-    if op.schema is not None and (surplus or set(attributes) - set(sig.kinds)):
-        raise NoKernel("the kernel does not cover all of its inputs and attributes")
-    typed = ((sig.input(position), dtype) for position, dtype in enumerate(dtypes) if dtype is not None)
-    if op.schema is not None and not all(operand.allows(dtype) for operand, dtype in typed):
-        raise NoKernel("the kernel does not cover the types of its inputs")
-    if problem := violation(sig, dtypes, dict(zip(attributes, kinds, strict=True))):
-        raise InvalidOperands(problem)
-    parameters, open_ended = _parameters(name)
-    if not open_ended and (unknown := set(attributes) - parameters - moved(name, opset).keys()):
-        raise CannotJudge(f"the kernel does not know the attribute {min(unknown)}")
-    graphs = [key for key, kind in zip(attributes, kinds, strict=True) if kind == "GRAPH"]
-    wanted = (key for key in ("opset", "version", "outputs") if key in parameters and key not in attributes)
-    return (*graphs, *wanted)
-
-
-@cache
-def _parameters(name: str) -> tuple[frozenset[str], bool]:
-    parameters = inspect.signature(OPS[name].kernel).parameters
-    return frozenset(parameters), any(p.kind is p.VAR_KEYWORD for p in parameters.values())

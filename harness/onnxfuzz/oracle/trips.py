@@ -17,7 +17,8 @@ from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.kernels import control
 from onnxfuzz.kernels.bounds import Bounds, Parts
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
-from onnxfuzz.ops.evaluate import check_schema, evaluate
+from onnxfuzz.ops.checks import check_schema
+from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.ops.nesting import edited
 from onnxfuzz.oracle import tightness
 from onnxfuzz.oracle.agreement import agreement, draws_at_random
