@@ -46,7 +46,8 @@ from onnxfuzz.triage.matching import Match
 from onnxfuzz.triage.naming import OPTIMISER_ON
 from onnxfuzz.triage.probe import Probe, failure_of
 from onnxfuzz.triage.rank import EXPORTERS, NO_EXPORTER, BugRank, Review
-from onnxfuzz.triage.store import Store, Stored
+from onnxfuzz.triage.store import Store
+from onnxfuzz.triage.stored import Stored
 from onnxfuzz.triage.wording import family
 
 ROOT = Path(__file__).parents[1]

@@ -7,6 +7,7 @@ import pytest
 from onnxfuzz.case import codec, containers
 from onnxfuzz.case.folder import write_folder
 from onnxfuzz.case.model import UNTYPED, Case, Graph, Node, Port, Reference, reads
+from onnxfuzz.case.protos import to_graph
 from onnxfuzz.case.reading import read_cases
 
 NESTED = """
@@ -39,7 +40,7 @@ VALUES = {
 
 
 def rewritten(model):
-    graph = codec.to_graph(model, {value.name for value in model.graph.input})
+    graph = to_graph(model, {value.name for value in model.graph.input})
     return graph, onnx.load_from_string(codec.model_bytes(graph))
 
 

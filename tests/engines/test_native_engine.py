@@ -18,7 +18,7 @@ from onnxfuzz.generate.graphs import fresh_graph
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.errors import CannotJudge
 from onnxfuzz.native import build
-from onnxfuzz.oracle.judge import judge
+from onnxfuzz.oracle.outcomes import judge
 from support.examples import example, lstm_tensors
 
 FAULTY = Path(__file__).parents[1] / "native" / "faulty.c"

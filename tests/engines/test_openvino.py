@@ -8,7 +8,8 @@ from onnxfuzz.engines.engine import Engine, small_case
 from onnxfuzz.engines.lacking import is_lacked
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.ops.evaluate import evaluate
-from onnxfuzz.oracle.judge import examine, judge
+from onnxfuzz.oracle.judge import examine
+from onnxfuzz.oracle.outcomes import judge
 from onnxfuzz.triage.wording import wording
 from support.examples import div, example, lstm, lstm_tensors
 from support.investigation import investigate

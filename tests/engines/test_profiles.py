@@ -16,7 +16,8 @@ from onnxfuzz.errors import BadInput, NewerFormat
 from onnxfuzz.generate.mutate import fresh
 from onnxfuzz.generate.source import Source
 from onnxfuzz.native.crash import Crash
-from onnxfuzz.oracle.judge import assess, judge
+from onnxfuzz.oracle.judge import assess
+from onnxfuzz.oracle.outcomes import judge
 from support.examples import example
 
 X = np.float32([0.5, 1.0, 10.0])

@@ -9,7 +9,7 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.engines.profile import Accuracy
 from onnxfuzz.engines.profile_file import shipped_profile
-from onnxfuzz.oracle.judge import judge
+from onnxfuzz.oracle.outcomes import judge
 from onnxfuzz.triage import catalogue
 from support.examples import example
 

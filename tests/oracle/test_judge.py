@@ -14,7 +14,8 @@ from onnxfuzz.generate.mutate import fresh
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.ops.registry import OPS
-from onnxfuzz.oracle.judge import examine, judge
+from onnxfuzz.oracle.judge import examine
+from onnxfuzz.oracle.outcomes import judge
 from support.examples import div, example, lstm, lstm_tensors
 from support.paths import REGRESSIONS
 

@@ -4,8 +4,8 @@ import numpy as np
 import onnx.parser
 import pytest
 
-from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
+from onnxfuzz.case.protos import to_graph
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.oracle.regions import by_regions
@@ -20,7 +20,7 @@ def engine():
 def verdict_with(monkeypatch, engine, text, feeds, spoil):
     """The engine returns `spoil(y, graph)` for the tensor named y."""
     model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> g {text}')
-    case = Case(codec.to_graph(model, {value.name for value in model.graph.input}), tuple(feeds))
+    case = Case(to_graph(model, {value.name for value in model.graph.input}), tuple(feeds))
     run = engine.run
 
     def spoiled(case):

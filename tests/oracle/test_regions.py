@@ -9,11 +9,13 @@ from onnx.numpy_helper import from_array
 
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case, Node
+from onnxfuzz.case.protos import to_graph
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Refused, Returned
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle import regions
-from onnxfuzz.oracle.judge import assess, examine, judge
+from onnxfuzz.oracle.judge import assess, examine
+from onnxfuzz.oracle.outcomes import judge
 from support.examples import example, lstm, lstm_tensors
 
 RNG = np.random.default_rng(0)
@@ -39,7 +41,7 @@ def parsed(text, feeds, more="", **constants):
     opsets = '["" : 17, "com.microsoft" : 1, "local" : 1]'
     model = onnx.parser.parse_model(f"<ir_version: 8, opset_import: {opsets}> g {text} {more}")
     model.graph.initializer.extend(from_array(value, name) for name, value in constants.items())
-    return Case(codec.to_graph(model, {value.name for value in model.graph.input}), tuple(feeds))
+    return Case(to_graph(model, {value.name for value in model.graph.input}), tuple(feeds))
 
 
 def layers(count=8, activation="Tanh"):

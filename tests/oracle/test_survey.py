@@ -7,6 +7,7 @@ from onnx.numpy_helper import from_array
 
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
+from onnxfuzz.case.protos import to_graph
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.oracle.exposing import Exposer, NotExposed
 from onnxfuzz.oracle.judge import examine
@@ -39,7 +40,7 @@ def model(body, x=X, result="float"):
     proto.graph.initializer.extend(
         from_array(np.asarray(CONSTANTS[n]), n) for n in sorted(read & CONSTANTS.keys())
     )
-    return Case(codec.to_graph(proto, {"x"}), (x,))
+    return Case(to_graph(proto, {"x"}), (x,))
 
 
 @pytest.mark.parametrize(

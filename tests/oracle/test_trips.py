@@ -5,8 +5,8 @@ import onnx.parser
 import pytest
 from onnx.numpy_helper import from_array
 
-from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case, Node
+from onnxfuzz.case.protos import to_graph
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.ops.nesting import edited, with_graphs
@@ -76,7 +76,7 @@ def model(name, trips=12):
     parsed = onnx.parser.parse_model(text)
     constants = {**CONSTANTS, "n": np.array(trips)}
     parsed.graph.initializer.extend(from_array(np.asarray(x), key) for key, x in constants.items())
-    return Case(codec.to_graph(parsed, {"x"}), (X,))
+    return Case(to_graph(parsed, {"x"}), (X,))
 
 
 def spoil_trip(monkeypatch, engine, trip, factor=1.001):

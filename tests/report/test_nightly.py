@@ -10,7 +10,7 @@ from onnxfuzz.report.junit import junit
 from onnxfuzz.report.nightly import Night, ReplayResult, exit_code, summary
 from onnxfuzz.report.sarif import sarif
 from onnxfuzz.report.terminal import findings_table
-from onnxfuzz.triage.store import Stored
+from onnxfuzz.triage.stored import Stored
 from support.findings import HOSTILE, finding
 
 FINDINGS = [

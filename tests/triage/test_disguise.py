@@ -7,6 +7,7 @@ from onnx import helper, numpy_helper
 
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
+from onnxfuzz.case.protos import to_graph
 from onnxfuzz.kernels.dtypes import BFLOAT16, SMALL_FLOATS, SMALL_INTEGERS
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.privacy.disguise import disguised
@@ -25,7 +26,7 @@ def case_of(text, *feeds, **constants):
     head = '<ir_version: 9, opset_import: ["": 19, "ai.onnx.ml": 3, "@": 1]>'
     model = onnx.parser.parse_model((head + text).replace("@", NAME).replace("#", "@"))
     model.graph.initializer.extend(numpy_helper.from_array(np.asarray(x), k) for k, x in constants.items())
-    return Case(codec.to_graph(model, {port.name for port in model.graph.input}), feeds)
+    return Case(to_graph(model, {port.name for port in model.graph.input}), feeds)
 
 
 ONES = np.ones(4, "f4")
@@ -88,7 +89,7 @@ def test_a_sparse_constant_is_left_out():
     sparse = helper.make_sparse_tensor(*map(numpy_helper.from_array, (REAL, np.arange(4))), [4])
     node = helper.make_node("Constant", [], ["y"], sparse_value=sparse)
     model = helper.make_model(helper.make_graph([node], "g", [], [], sparse_initializer=[sparse]))
-    assert not MARKS.in_bytes(codec.encode(disguised(Case(codec.to_graph(model, set()), ()))))
+    assert not MARKS.in_bytes(codec.encode(disguised(Case(to_graph(model, set()), ()))))
 
 
 def test_sizes_stay_and_token_ids_do_not():

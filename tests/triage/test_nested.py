@@ -2,8 +2,8 @@
 
 import onnx.parser
 
-from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
+from onnxfuzz.case.protos import to_graph
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.triage.reduce import admitted
@@ -17,7 +17,7 @@ def looped(body):
                 d = Identity(c) {body}
             }}>
         }}""")
-    case = Case(codec.to_graph(model, set()), ())
+    case = Case(to_graph(model, set()), ())
     return Example(case, evaluate(case))
 
 

@@ -13,6 +13,7 @@ from onnxfuzz.campaign.failures import FailureQueue
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
+from onnxfuzz.case.protos import to_graph
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
@@ -53,7 +54,7 @@ def gemm(size):
 def parsed(body, shape):
     model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["" : 17]>
         g (float[2,3] a, bool k) => (float[{shape}] y) <int64[1] axes = {{0}}> {{ {body} }}""")
-    return Case(codec.to_graph(model, {"a", "k"}), (np.float32([[1, 2, 3], [4, 5, 6]]), np.array(True)))
+    return Case(to_graph(model, {"a", "k"}), (np.float32([[1, 2, 3], [4, 5, 6]]), np.array(True)))
 
 
 def branch(node):

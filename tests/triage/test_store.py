@@ -9,7 +9,7 @@ import pytest
 from onnxfuzz.case.model import Options
 from onnxfuzz.errors import BadInput, NewerFormat
 from onnxfuzz.native.crash import Crash
-from onnxfuzz.triage.finding import Worst
+from onnxfuzz.oracle.verdict import Worst
 from onnxfuzz.triage.known import mark
 from onnxfuzz.triage.store import Store
 from support.findings import add, division, finding

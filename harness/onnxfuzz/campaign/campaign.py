@@ -13,7 +13,8 @@ from onnxfuzz.campaign.settings import Settings, Summary, Tally
 from onnxfuzz.campaign.signals import on_signals
 from onnxfuzz.errors import BadInput
 from onnxfuzz.report.history import EngineRun, Point, record_run, timestamp, united
-from onnxfuzz.triage.store import FAILING, Store
+from onnxfuzz.triage.store import Store
+from onnxfuzz.triage.stored import FAILING
 
 DEFAULT_TARGETS = ("div", "lstm", "graph")
 _AT_WORK = (FuzzerState.PAUSED, FuzzerState.RUNNING, FuzzerState.FINISHING)

@@ -29,7 +29,8 @@ from onnxfuzz.engines.user_profiles import using
 from onnxfuzz.errors import BadInput, HarnessError
 from onnxfuzz.report.history import EngineRun, record_run, timestamp, united
 from onnxfuzz.triage.ingest import unpack
-from onnxfuzz.triage.store import FAILING, Store
+from onnxfuzz.triage.store import Store
+from onnxfuzz.triage.stored import FAILING
 
 _SHORTEST_ROUND, _LONGEST_ROUND = 5.0, 300.0
 _ROUND_CASES = 1_000_000

@@ -24,7 +24,8 @@ from onnxfuzz.campaign.varying import feeds_for, variants_for
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.case.processors import emulated
-from onnxfuzz.engines.engine import Batch, Engine
+from onnxfuzz.engines.batch import Batch
+from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import TimedOut
 from onnxfuzz.errors import BadInput, OutOfTime
 from onnxfuzz.generate import favour, mutate

@@ -13,7 +13,8 @@ from onnxfuzz.report.html import write_page
 from onnxfuzz.report.junit import junit
 from onnxfuzz.report.nightly import Night
 from onnxfuzz.report.sarif import sarif
-from onnxfuzz.triage.store import FAILING, Store, Stored, ranked
+from onnxfuzz.triage.store import Store, ranked
+from onnxfuzz.triage.stored import FAILING, Stored
 
 
 def conclude(reports: Path, night: Night, fail_on: str, disclose: bool = False) -> list[Stored]:

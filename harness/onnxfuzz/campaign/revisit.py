@@ -23,8 +23,8 @@ from onnxfuzz.triage.baseline import Baseline
 from onnxfuzz.triage.ingest import each_case
 from onnxfuzz.triage.pipeline import Pipeline
 from onnxfuzz.triage.replay import failing_case, replay_counted, shows_fixed, still_failing_variant
-from onnxfuzz.triage.store import FAILING, Store, Stored
-from onnxfuzz.triage.stored import CLOSED
+from onnxfuzz.triage.store import Store
+from onnxfuzz.triage.stored import CLOSED, FAILING, Stored
 from onnxfuzz.triage.wording import family
 
 _ONE_FAILURE_SECONDS = 60

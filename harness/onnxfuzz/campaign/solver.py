@@ -16,7 +16,8 @@ import numpy as np
 
 from onnxfuzz.campaign import corpus
 from onnxfuzz.case.model import Array, Case
-from onnxfuzz.engines.engine import Batch, Engine
+from onnxfuzz.engines.batch import Batch
+from onnxfuzz.engines.engine import Engine
 from onnxfuzz.generate import mutate
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.integers import Integer, integers

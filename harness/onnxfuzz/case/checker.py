@@ -6,6 +6,7 @@ import onnx
 
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case, Port
+from onnxfuzz.case.protos import to_port
 
 
 def refusal(model: bytes) -> str:
@@ -29,7 +30,7 @@ def redeclared(case: Case) -> Case:
     inferred = onnx.shape_inference.infer_shapes(model).graph.output
     ports: list[Port] = []
     for old, new in zip(case.graph.outputs, inferred, strict=True):
-        port = codec.to_port(new) if new.type.tensor_type.elem_type else old
+        port = to_port(new) if new.type.tensor_type.elem_type else old
         shape = old.shape if port.shape is None else port.shape
         ports.append(port._replace(shape=(None,) * (1 if shape is None else len(shape))))
     return case._replace(graph=replace(case.graph, outputs=tuple(ports), serialised=None))

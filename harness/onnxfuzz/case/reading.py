@@ -26,8 +26,6 @@ from onnxfuzz.case.model import Graph
 from onnxfuzz.case.modelfile import ModelFile, naming, read_model
 from onnxfuzz.errors import BadInput
 
-__all__ = ["CaseFile", "Loaded", "find_sources", "read_cases"]
-
 _MODEL_SUFFIXES = (
     ".onnx",
     ".onnxtxt",

@@ -14,7 +14,8 @@ from onnxfuzz.case.text import printable
 from onnxfuzz.errors import BadInput
 from onnxfuzz.oracle.verdict import FINDING_KINDS, KINDS
 from onnxfuzz.report.terminal import title_text
-from onnxfuzz.triage.store import FAILING, Store
+from onnxfuzz.triage.store import Store
+from onnxfuzz.triage.stored import FAILING
 
 
 def clock(seconds: float) -> str:

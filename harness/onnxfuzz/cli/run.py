@@ -22,7 +22,7 @@ from onnxfuzz.cli.options import (
 
 if TYPE_CHECKING:
     from onnxfuzz.campaign.settings import Settings, Summary
-    from onnxfuzz.triage.store import Stored
+    from onnxfuzz.triage.stored import Stored
 
 F = TypeVar("F", bound=Callable[..., Any])
 

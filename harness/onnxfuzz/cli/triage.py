@@ -23,7 +23,7 @@ from onnxfuzz.cli.output import FileOutcomes, print_json, warn
 if TYPE_CHECKING:
     from onnxfuzz.case.folder import Loaded
     from onnxfuzz.triage.pipeline import Pipeline
-    from onnxfuzz.triage.store import Stored
+    from onnxfuzz.triage.stored import Stored
 
 _MINIMISING = 0.9
 _time_option = click.option(

@@ -31,8 +31,6 @@ from onnxfuzz.native import cpuid, hwcap, operands, x86_tools
 from onnxfuzz.native.coverage import Coverage
 from onnxfuzz.native.location import Location
 
-__all__ = ["Batch", "Engine", "small_case"]
-
 _NO_ANSWER = ("died", "timeout", "memory")
 _DIGEST_SECONDS = 120
 

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Case, Function, Graph, Node, Options, Port
-from onnxfuzz.case.model import reads as reads
+from onnxfuzz.case.model import Array, Case, Function, Graph, Node, Options, Port, reads
 from onnxfuzz.kernels.errors import affordable, results_within
 from onnxfuzz.ops.bodies import inferred
 from onnxfuzz.ops.checks import check_schema

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnxfuzz.case.model import Array, Attrs, DType, Shape
-from onnxfuzz.generate.builder import Builder
-from onnxfuzz.generate.builder import DeadEnd as DeadEnd
+from onnxfuzz.generate.builder import Builder, DeadEnd
 from onnxfuzz.generate.computed import WAYS
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.source import Source

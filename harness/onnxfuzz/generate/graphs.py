@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from onnxfuzz.case.model import DType
+from onnxfuzz.generate.builder import DeadEnd
 from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.generate.enclosing import outline
-from onnxfuzz.generate.graph_builder import DeadEnd, GraphBuilder
+from onnxfuzz.generate.graph_builder import GraphBuilder
 from onnxfuzz.generate.patterns.catalogue import Usable, usable
 from onnxfuzz.generate.patterns.template import maybe
 from onnxfuzz.generate.sessions import enlarge, run_before

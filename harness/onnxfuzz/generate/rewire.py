@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
 
-from onnxfuzz.case.model import Node, Opaque
-from onnxfuzz.generate.editor import Editor, Example, reads, steering
+from onnxfuzz.case.model import Node, Opaque, reads
+from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.generate.enclosing import enclose, nested_graphs, opened, outline, put_back
 from onnxfuzz.generate.graph_builder import GraphBuilder
 from onnxfuzz.generate.graphs import GrowingBuilder, grow, loosen, results

@@ -8,8 +8,9 @@ import onnx
 import onnx.inliner
 from onnx import helper
 
-from onnxfuzz.case.codec import model_bytes, to_graph, to_port
+from onnxfuzz.case.codec import model_bytes
 from onnxfuzz.case.model import Graph, Node, Port
+from onnxfuzz.case.protos import to_graph, to_port
 from onnxfuzz.kernels.errors import CannotJudge, InvalidOperands
 
 

@@ -10,6 +10,7 @@ import onnx
 
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import UNTYPED, Array, Case, DType, Port, reads
+from onnxfuzz.case.protos import to_port
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Refused, Returned
 from onnxfuzz.kernels.bounds import Bounds
@@ -186,7 +187,7 @@ def _infer(case: Case) -> tuple[dict[str, DType], dict[str, int]]:
     """
     try:
         inferred = onnx.shape_inference.infer_shapes(without_weights(case), data_prop=True).graph
-        ports = [codec.to_port(value) for value in (*inferred.value_info, *inferred.output)]
+        ports = [to_port(value) for value in (*inferred.value_info, *inferred.output)]
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         ports = []
     sizes = {port.name: feed.nbytes for port, feed in zip(case.graph.inputs, case.feeds, strict=True)}

@@ -16,7 +16,8 @@ from onnxfuzz.report.reach import reaches
 from onnxfuzz.report.templates import render, save_page
 from onnxfuzz.triage.finding import SEVERITIES
 from onnxfuzz.triage.related import Relations
-from onnxfuzz.triage.store import FAILING, Store, Stored
+from onnxfuzz.triage.store import Store
+from onnxfuzz.triage.stored import FAILING, Stored
 
 _STATES = ("regressed", "new", "inherited", "known", "wontfix", "fixed", "closed")
 """The states of findings, the most urgent first."""

@@ -6,7 +6,7 @@ from xml.etree import ElementTree as xml
 from onnxfuzz.case.text import printable
 from onnxfuzz.report.describe import without_paths
 from onnxfuzz.report.nightly import Night, fails_night, public_words
-from onnxfuzz.triage.store import Stored
+from onnxfuzz.triage.stored import Stored
 
 
 def junit(night: Night, findings: Sequence[Stored], fail_on: str, disclose: bool = False) -> str:

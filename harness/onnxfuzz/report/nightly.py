@@ -10,8 +10,7 @@ from onnxfuzz.report import describe
 from onnxfuzz.report.markup import block, inline, table
 from onnxfuzz.report.terminal import dropped_line, is_withheld
 from onnxfuzz.triage.finding import SEVERITIES
-from onnxfuzz.triage.store import FAILING, Stored
-from onnxfuzz.triage.stored import CLOSED, INHERITED, marked_unseen, news_first
+from onnxfuzz.triage.stored import CLOSED, FAILING, INHERITED, Stored, marked_unseen, news_first
 
 _MAX_ROWS = 100
 DISCOVERED = "Inherited and never seen before"

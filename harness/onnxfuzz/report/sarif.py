@@ -16,8 +16,7 @@ from onnxfuzz.report.git import git
 from onnxfuzz.report.nightly import Night, public_words
 from onnxfuzz.report.terminal import is_withheld
 from onnxfuzz.triage.finding import Finding
-from onnxfuzz.triage.store import FAILING, Stored
-from onnxfuzz.triage.stored import CLOSED
+from onnxfuzz.triage.stored import CLOSED, FAILING, Stored
 
 _RULES = {
     "div-signal": (

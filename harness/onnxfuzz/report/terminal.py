@@ -7,8 +7,7 @@ import click
 from onnxfuzz.case.text import printable, shortened
 from onnxfuzz.report import describe
 from onnxfuzz.triage.related import Related
-from onnxfuzz.triage.store import FAILING, Stored
-from onnxfuzz.triage.stored import CLOSING
+from onnxfuzz.triage.stored import CLOSING, FAILING, Stored
 
 _STATE_COLOURS = {"new": "red", "regressed": "red", "fixed": "green"}
 

@@ -14,7 +14,8 @@ from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.index import Index, next_id
 from onnxfuzz.triage.probe import Probe
 from onnxfuzz.triage.replay import own_engine
-from onnxfuzz.triage.store import Store, Stored
+from onnxfuzz.triage.store import Store
+from onnxfuzz.triage.stored import Stored
 
 
 def take_findings(store: Store, theirs: Store) -> dict[str, str]:

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from onnxfuzz.case.documents import FINDING_FORMAT, read_document
+from onnxfuzz.case.folder import Loaded
 from onnxfuzz.case.modelfile import naming
-from onnxfuzz.case.reading import CaseFile, Loaded, find_sources
+from onnxfuzz.case.reading import CaseFile, find_sources
 from onnxfuzz.errors import BadInput
 from onnxfuzz.oracle.work import check_work
 

@@ -20,7 +20,8 @@ from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.index import Index, Known, Wanted
 from onnxfuzz.triage.naming import named_ops
 from onnxfuzz.triage.probe import UNSTEADY_TRIES, Probe
-from onnxfuzz.triage.store import Store, Stored
+from onnxfuzz.triage.store import Store
+from onnxfuzz.triage.stored import Stored
 from onnxfuzz.triage.wording import family
 
 

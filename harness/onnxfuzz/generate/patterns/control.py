@@ -3,7 +3,8 @@
 from math import prod
 
 from onnxfuzz.case.model import Graph, Shape
-from onnxfuzz.generate.graph_builder import DeadEnd, GraphBuilder
+from onnxfuzz.generate.builder import DeadEnd
+from onnxfuzz.generate.graph_builder import GraphBuilder
 from onnxfuzz.generate.patterns.template import axis_of, call, one_of, pattern
 from onnxfuzz.ops.description import Value
 from onnxfuzz.ops.nesting import edited, reading_from

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxfuzz.case.model import DType, Shape
-from onnxfuzz.generate.graph_builder import DeadEnd, GraphBuilder
+from onnxfuzz.generate.builder import DeadEnd
+from onnxfuzz.generate.graph_builder import GraphBuilder
 from onnxfuzz.generate.patterns.algebra import clip
 from onnxfuzz.generate.patterns.template import (
     along,

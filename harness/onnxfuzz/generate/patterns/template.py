@@ -11,7 +11,8 @@ from onnx.helper import np_dtype_to_tensor_dtype
 
 from onnxfuzz.case.model import DType, Shape
 from onnxfuzz.generate import shapes
-from onnxfuzz.generate.graph_builder import DeadEnd, GraphBuilder
+from onnxfuzz.generate.builder import DeadEnd
+from onnxfuzz.generate.graph_builder import GraphBuilder
 from onnxfuzz.kernels.dtypes import FORMATS, LIMITS
 from onnxfuzz.ops.description import Value
 from onnxfuzz.ops.registry import OPS

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from onnxfuzz.case.containers import is_container
-from onnxfuzz.case.model import Node
+from onnxfuzz.case.model import Node, reads
 from onnxfuzz.generate.builder import trimmed
-from onnxfuzz.generate.editor import Editor, reads
+from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.resize import refit, shape_for
 from onnxfuzz.ops.drawing import typed
 from onnxfuzz.ops.registry import OPS

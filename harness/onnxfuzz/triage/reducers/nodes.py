@@ -4,8 +4,8 @@ from collections.abc import Callable, Container, Iterator, Mapping
 
 import numpy as np
 
-from onnxfuzz.case.model import Array, Node, Port
-from onnxfuzz.generate.editor import Editor, Example, reads, steering
+from onnxfuzz.case.model import Array, Node, Port, reads
+from onnxfuzz.generate.editor import Editor, Example, steering
 from onnxfuzz.generate.retype import data_dtypes, retype
 from onnxfuzz.kernels.dtypes import FLOAT32, FORMATS
 from onnxfuzz.triage.reducers.stand_ins import PLAIN
