@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 from onnxfuzz.case import codec, uses
+from onnxfuzz.case.folder import write_folder
 from onnxfuzz.case.model import Options
+from onnxfuzz.case.reading import read_cases
 from onnxfuzz.case.uses import USES
 from onnxfuzz.engines.adapter import Support, Unsupported
 from onnxfuzz.engines.engine import Engine
@@ -98,10 +100,13 @@ def test_a_use_is_stored_and_changes_no_result(engine, settings):
     )
 
 
-def test_an_error_reads_the_same_when_the_model_is_in_a_file(engine):
+def test_an_error_reads_the_same_when_the_model_is_in_a_file(engine, tmp_path):
     case = example([("Sub", ("x", "i"), ("y",))], {"x": np.float32([1]), "i": np.int32([1])}).case
     saved = case._replace(options=Options(settings=(uses.RELOAD_ONNX,)))
-    assert engine.run(saved).message == engine.run(case).message
+    write_folder(case, tmp_path / "my project")
+    (users,) = read_cases(tmp_path / "my project")
+    assert users.case.graph.origin
+    assert engine.run(saved) == engine.run(users.case) == engine.run(case)
 
 
 def test_the_lack_of_optionals_in_the_ort_format_is_no_finding(engine):

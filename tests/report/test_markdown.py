@@ -7,9 +7,9 @@ from markdown_it import MarkdownIt
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.oracle.verdict import Worst
-from onnxfuzz.report.describe import allowed
 from onnxfuzz.report.markdown import bug_report
 from onnxfuzz.report.markup import inline
+from onnxfuzz.report.numbers import allowed
 from onnxfuzz.triage.catalogue import Record
 from onnxfuzz.triage.cause import Cause, Claim, FlawSite
 from onnxfuzz.triage.evidence import Evidence

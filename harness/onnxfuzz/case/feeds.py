@@ -14,9 +14,10 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from onnxfuzz.case.containers import is_container
+from onnxfuzz.case.external import external_extent
 from onnxfuzz.case.limits import check_bytes, check_shape, read_limited
 from onnxfuzz.case.model import Array, Port
-from onnxfuzz.case.modelfile import external_extent, naming
+from onnxfuzz.case.modelfile import naming
 from onnxfuzz.case.protos import parse_value, to_array
 from onnxfuzz.case.weights import inline
 from onnxfuzz.errors import BadInput

@@ -13,10 +13,11 @@ from typing import NamedTuple
 from onnxfuzz.case import codec
 from onnxfuzz.case.documents import FINDING_FORMAT, build, read_document
 from onnxfuzz.case.examples import made_up
+from onnxfuzz.case.external import copy_model
 from onnxfuzz.case.feeds import Named, read_files
 from onnxfuzz.case.matching import fitted, match, spelt_as
 from onnxfuzz.case.model import Array, Case, Graph, Options, Port
-from onnxfuzz.case.modelfile import ModelFile, TfliteFile, copy_model, naming, read_model
+from onnxfuzz.case.modelfile import ModelFile, TfliteFile, naming, read_model
 from onnxfuzz.case.protos import value_proto
 
 

@@ -1,8 +1,6 @@
 """Reading a model as people have it: ONNX in binary or text, perhaps with external weights, or LiteRT's."""
 
 import math
-import re
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,23 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 
 from onnxfuzz.case import fragments, limits, protos, weights
+from onnxfuzz.case.external import all_tensors, external_entries, external_extent
 from onnxfuzz.case.limits import MAX_MODEL_BYTES, check_bytes, check_nodes, check_shape
 from onnxfuzz.case.model import Array, DType, Graph
+from onnxfuzz.case.model_text import parse_text, refuse_other_formats
 from onnxfuzz.case.origin import Origin
-from onnxfuzz.case.text import decode_text, shortened
 from onnxfuzz.case.weights import Extent, MappedFile
 from onnxfuzz.errors import BadInput
-
-_MAX_NESTING = 100
-_NEAR_MISSES = {
-    rb"version https://git-lfs": "a Git LFS pointer, not the model: run `git lfs pull`",
-    rb"\x1f\x8b|.{257}ustar": "a gzip or tar file: unpack it first",
-    rb".{4}ORTM": "a model in onnxruntime's own format: give the ONNX model that it was made from",
-}
 
 
 class ModelFile(NamedTuple):
@@ -89,72 +80,23 @@ def read_model(path: Path, *, lasting: bool = True) -> ModelFile | TfliteFile:
 
             return TfliteFile(read_tflite(data))
         binary = _binary(data)
-        proto = _text(data) if binary is None else binary
+        proto = parse_text(data) if binary is None else binary
         check_structure(proto)
         external = []
-        for tensor in _tensors(proto):
+        for tensor in all_tensors(proto):
             check_shape(f"tensor {tensor.name!r}", tensor.dims, MAX_MODEL_BYTES)
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
                 external.append((tensor, external_extent(tensor, path)))
         size += sum(extent.length for _, extent in external)
         check_bytes("the model with its external data", size, MAX_MODEL_BYTES)
         absent = external + [(proto.graph.initializer[index], extent) for index, extent in extents.items()]
-        locations = [_entries(tensor)["location"] for tensor, _ in external]
+        locations = [external_entries(tensor)["location"] for tensor, _ in external]
         origin = None if binary is None else Origin.of(path, locations)
         if binary is not None and not absent:
             return ModelFile(proto, data, origin=origin)
         mapped = _map_or_inline(proto, absent, lasting)
         data = proto.SerializeToString()
         return ModelFile(proto, weights.Skeleton(data) if mapped else data, mapped, origin)
-
-
-def external_extent(tensor: onnx.TensorProto, file: Path) -> Extent:
-    """Where the external data of a tensor of `file` lies: in that file's folder, or below it.
-
-    A download cache keeps all its files in one folder under their hashes, and links to them by their names.
-    So a link may also lead to the folder where `file` itself really is.
-    """
-    entries = _entries(tensor)
-    location = entries.get("location", "")
-    what = f"the external data {location!r} of tensor {tensor.name!r}"
-    try:
-        named, folder = Path(location), file.parent.resolve()
-        source = (folder / named).resolve()
-        cached = (
-            source.parent == file.resolve().parent and not named.is_absolute() and ".." not in named.parts
-        )
-        if not (source.is_relative_to(folder) or cached):
-            raise BadInput(f"{what} lies outside the model's folder")
-        if not source.is_file():
-            raise BadInput(f"{what} is missing")
-        offset = int(entries.get("offset", 0))
-        available = source.stat().st_size - offset
-        length = int(entries.get("length", available))
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise BadInput(f"{what} is described wrongly: {error}") from error
-    if offset < 0 or not 0 <= length <= available:
-        raise BadInput(f"{what} is cut short")
-    return Extent(source, offset, length)
-
-
-def copy_model(origin: Origin, target: Path) -> None:
-    """Copy a model so that what is external stays external.
-
-    The files of data get our own names, since a name that the model chose could be that of a script.
-    """
-    proto = onnx.ModelProto.FromString(origin.path.read_bytes())
-    names = {location: f"external_{index}.data" for index, location in enumerate(origin.locations)}
-    for location, name in names.items():
-        shutil.copyfile(origin.path.parent / location, target.with_name(name))
-    for tensor in _tensors(proto):
-        for entry in tensor.external_data:
-            if entry.key == "location" and entry.value in names:
-                entry.value = names[entry.value]
-    target.write_bytes(proto.SerializeToString())
-
-
-def _entries(tensor: onnx.TensorProto) -> dict[str, str]:
-    return {entry.key: entry.value for entry in tensor.external_data}
 
 
 def _content(path: Path, size: int) -> tuple[bytes, dict[int, Extent]]:
@@ -172,7 +114,7 @@ def _content(path: Path, size: int) -> tuple[bytes, dict[int, Extent]]:
         except ValueError:
             if size <= limits.MAX_BYTES:
                 return file[:], {}
-            _refuse_near_misses(file[:512])
+            refuse_other_formats(file[:512])
             raise BadInput("not an ONNX model in binary, or cut short") from None
 
 
@@ -211,54 +153,12 @@ def _raw_dtype(tensor: onnx.TensorProto, length: int) -> DType | None:
     return dtype if fragments.is_raw(dtype) and math.prod(tensor.dims) * dtype.itemsize == length else None
 
 
-def _refuse_near_misses(data: bytes) -> None:
-    for mark, what in _NEAR_MISSES.items():
-        if re.match(mark, data, re.DOTALL):
-            raise BadInput(what)
-
-
 def _binary(data: bytes) -> onnx.ModelProto | None:
     try:
         proto = onnx.ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError):
         return None
     return proto if proto.HasField("graph") else None
-
-
-def _text(data: bytes) -> onnx.ModelProto:
-    """Parse a model in ONNX's text syntax, in protobuf's text format, or in protobuf's JSON."""
-    _refuse_near_misses(data)
-    try:
-        text = decode_text(data)
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text or not re.search(r"=>|\bgraph\b", text):
-        raise BadInput("not an ONNX model, or cut short")
-    start = re.sub(r"(?m)^\s*#.*$", "", text).lstrip()
-    try:
-        if start.startswith("{"):
-            return json_format.Parse(text, onnx.ModelProto())  # type: ignore[no-any-return]
-        if re.match(r"\w+\s*[:{]", start):
-            return text_format.Parse(text, onnx.ModelProto())  # type: ignore[no-any-return]
-        _check_nesting(text)
-        return onnx.parser.parse_model(text)
-    except BadInput:
-        raise
-    except Exception as error:  # The parser is native code, and raises whatever its C++ threw.
-        said = error.args[0] if error.args else error
-        said = said.decode(errors="replace") if isinstance(said, bytes) else str(said)
-        raise BadInput(
-            f"not an ONNX model, in binary or as text: {shortened(' '.join(said.split()), 300)}"
-        ) from error
-
-
-def _check_nesting(text: str) -> None:
-    """Refuse deeply nested text. ONNX's parser recurses without a limit, and would crash this process."""
-    depth = 0
-    for bracket in re.findall(r'"(?:[^"\\]|\\.)*"|#.*|[(){}]', text):
-        depth += (bracket in ("(", "{")) - (bracket in (")", "}"))
-        if depth > _MAX_NESTING:
-            raise BadInput(f"the text nests deeper than the limit of {_MAX_NESTING}")
 
 
 def check_structure(proto: onnx.ModelProto) -> None:
@@ -277,19 +177,3 @@ def check_structure(proto: onnx.ModelProto) -> None:
         raise BadInput("two inputs of the model have the same name")
     for value in (*graph.input, *graph.output):
         check_shape(repr(value.name), [max(dim.dim_value, 0) for dim in value.type.tensor_type.shape.dim])
-
-
-def _tensors(proto: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    """Yield every tensor anywhere in the model.
-
-    A runtime would follow an external reference in any of them.
-    """
-    pending = [proto]
-    while pending:
-        message = pending.pop()
-        if isinstance(message, onnx.TensorProto):
-            yield message
-        elif not isinstance(message, onnx.ValueInfoProto):
-            for field, value in message.ListFields():
-                if field.message_type is not None:
-                    pending.extend([value] if hasattr(value, "ListFields") else value)

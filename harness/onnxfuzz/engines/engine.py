@@ -1,6 +1,7 @@
 """A runtime as the fuzzer sees it: cases go in and outcomes come out, whatever the runtime does with them."""
 
 import os
+import re
 import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -33,6 +34,11 @@ from onnxfuzz.native.location import Location
 
 _NO_ANSWER = ("died", "timeout", "memory")
 _DIGEST_SECONDS = 120
+_FROM_A_FILE = re.compile(r"Load model from .*? failed:", re.S)
+"""onnxruntime adds this to an error when it reads a file, also behind a user's module or program.
+
+It is removed, so that an error from a file can be compared with one from a model in memory.
+"""
 
 
 class _Runs(NamedTuple):
@@ -81,7 +87,7 @@ class Engine:
         adapter.accuracy = self.profile.accuracy
         self.timeout = adapter.timeout * (4 if asan else 1) if timeout is None else timeout
         self.suspects: list[Case] = []
-        """Cases that returned, but killed their worker when their model was freed to make room for the next.
+        """Cases that ran normally, but whose worker died when their model was freed before the next load.
 
         After `refresh`, `run` frees the model before it answers, so the crash is attributed to the right
         case.
@@ -372,6 +378,7 @@ class Engine:
         return self.adapter.results(outcome, case) if isinstance(outcome, Returned) else outcome
 
     def _refused(self, case: Case, phase: str, message: str, unsupported: bool, *place: Any) -> Refused:
+        message = _FROM_A_FILE.sub("", message)
         lacked = unsupported or is_lacked(self.profile, message, case)
         return Refused(phase, message, lacked, Location(*place) if place else None)
 

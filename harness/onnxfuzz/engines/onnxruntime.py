@@ -27,7 +27,7 @@ from onnxfuzz.engines.adapter import (
     repeated,
 )
 from onnxfuzz.engines.ort_use_steps import load_saved
-from onnxfuzz.engines.ort_uses import OFFERED, PublicSession, Usage, is_numeric, without_path
+from onnxfuzz.engines.ort_uses import OFFERED, PublicSession, Usage, is_numeric, without_folder
 
 if TYPE_CHECKING:
     from onnxfuzz.engines.trades import Trades
@@ -177,7 +177,7 @@ class OnnxRuntime(Adapter):
         if options.settings or options.disabled or model.startswith(_MAPPED):
             # These session options are not cached: there are too many, and opening the model may change them.
             fixed = ort_settings.FIXED_DIMENSIONS in options.settings
-            with without_path(os.fsdecode(model[1:])) if Usage.of(options).needs_file else nullcontext():
+            with without_folder(os.fsdecode(model[1:])) if Usage.of(options).needs_file else nullcontext():
                 return (self._with_fixed_dimensions if fixed else self._loaded)(model, inputs, options)
         if options not in self._settings:
             self._settings[options] = self._configured(options)

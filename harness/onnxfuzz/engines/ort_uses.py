@@ -114,9 +114,9 @@ class Usage(NamedTuple):
 
 
 class PublicSession:
-    """What the steps need of `InferenceSession`, around the inner session that a worker opens.
+    """The part of `InferenceSession` that the steps need, around the native session that a worker opens.
 
-    The real class makes further calls, so some models would fail in other words only because of a use.
+    The real class makes further calls, which would change the error message of some models.
     """
 
     def __init__(self, ort: Any, inner: Any) -> None:
@@ -138,18 +138,17 @@ class PublicSession:
 
 
 @contextmanager
-def without_path(path: str) -> Iterator[None]:
-    """Take our scratch file out of an error, which must read the same as for a model in memory."""
+def without_folder(path: str) -> Iterator[None]:
+    """Remove the folder of our scratch file from an error, because its name differs in every run."""
     try:
         yield
     except Exception as error:
-        text = re.sub(rf"Load model from {re.escape(path)}\S* failed:", "", str(error))
-        error.args = (text.replace(f"{Path(path).parent}/", ""),)
+        error.args = (str(error).replace(f"{Path(path).parent}/", ""),)
         raise
 
 
 def is_numeric(types: Iterable[str]) -> bool:
-    """Whether a session's ports all hold NumPy's own numbers. Any other session is called plainly."""
+    """Whether all these types are tensors of NumPy's numeric dtypes, which a `call` use requires."""
     return all(map(_NUMERIC.fullmatch, types))
 
 

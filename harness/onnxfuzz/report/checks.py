@@ -7,7 +7,7 @@ import numpy as np
 from onnxfuzz.case import containers
 from onnxfuzz.case.model import Array
 from onnxfuzz.kernels.bounds import Bounds, Parts, tensor_pairs
-from onnxfuzz.report.describe import rounded_up, roundest
+from onnxfuzz.report.numbers import rounded_up, roundest
 from onnxfuzz.report.source import array_source, assignment, dtype_source, value_source
 from onnxfuzz.report.values import narrowed, plain
 

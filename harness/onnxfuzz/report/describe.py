@@ -4,13 +4,13 @@ The text is not escaped here, because each kind of report has its own escaping. 
 module and must start quickly, so it does not import NumPy.
 """
 
-import math
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from onnxfuzz.oracle.verdict import Worst
+from onnxfuzz.report.numbers import allowed
+from onnxfuzz.report.paths import without_paths
 from onnxfuzz.triage.catalogue import Record
 from onnxfuzz.triage.cause import OPTIMISER, Claim, Kind, listed
 from onnxfuzz.triage.finding import Finding
@@ -42,10 +42,6 @@ _VERDICTS = {
     "unchecked": "runs it",
 }
 _NOT_THE_PROVIDER = "the CPU provider alone fails in exactly the same way, so the bug is not in this provider"
-# Matches the folders of a file path. The file extension is required, because node names look like paths too.
-_FOLDERS = re.compile(
-    r"(?<![\w/.:-])/(?:[^\s/\"':]+/)+(?=(?:[\w.+-]+\.(?:[ch]|cc|[ch]pp|cxx|inl|py|rs|so|onnx)|python[\d.]*)\b)"
-)
 
 
 class Account(NamedTuple):
@@ -187,42 +183,6 @@ def _expected(finding: Finding, name: str, defined: bool) -> str:
     return "A result or an error that the caller can catch."
 
 
-def allowed(low: str, high: str) -> str:
-    """Format a range of allowed values, as in "0", "0.7310586 ± 2e-07" or "between 1 and 5"."""
-    if low == high:
-        return low
-    try:
-        least, greatest = float(low), float(high)
-    except ValueError:
-        return f"between {low} and {high}"
-    if least == greatest == 0:
-        return "0"
-    fractional = not (low + high).replace("-", "").isdigit()
-    if fractional and math.isfinite(greatest - least):
-        value = roundest(least, greatest)
-        error = max(value - least, greatest - value)
-        if error <= abs(value) / 20 or (value == 0 and error < 0.01):
-            return f"{number(value)} ± {rounded_up(error):g}"
-    return f"between {low} and {high}"
-
-
-def roundest(low: float, high: float) -> float:
-    """The number with the fewest digits in the middle half of a range."""
-    middle, slack = low / 2 + high / 2, high / 4 - low / 4
-    candidates = [0.0, *(float(f"{middle:.{digits}g}") for digits in range(1, 17))]
-    return next((x for x in candidates if abs(x - middle) <= slack), middle)
-
-
-def rounded_up(error: float) -> float:
-    """Round an error up to one significant digit."""
-    digit, exponent = f"{error:.0e}".split("e")
-    return float(f"{int(digit) + (float(f'{error:.0e}') < error)}e{exponent}")
-
-
-def number(value: float) -> str:
-    return repr(value).removesuffix(".0")
-
-
 def _rule(finding: Finding, defined: bool) -> str:
     """Return the specification's rule to quote. It is left out when a valid model merely fails to run."""
     return finding.rule if finding.kind == "mismatch" or not defined else ""
@@ -331,18 +291,3 @@ def script_status(finding: Finding) -> str:
         False: "This script passed when it was tried: the failure depends on more than it shows.",
         None: "This script could not be tried.",
     }[finding.repro_fails]
-
-
-def without_paths(text: str) -> str:
-    """Remove the folders from file paths in the text, so that a report reveals nothing about this machine."""
-    text = _FOLDERS.sub("", text)
-    for folder, short in ((Path.cwd(), "."), (Path.home(), "~")):
-        if folder.name:
-            text = re.sub(rf"(?<![\w/.-]){re.escape(str(folder))}(?![\w.-])", short, text)
-    return text
-
-
-def duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

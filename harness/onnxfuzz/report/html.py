@@ -12,6 +12,7 @@ from onnxfuzz.report.history import read_all, read_runs
 from onnxfuzz.report.listing import case_text
 from onnxfuzz.report.matrix import MEANINGS, dtype_order, engine_accounts, operator_order
 from onnxfuzz.report.nightly import Night, as_on
+from onnxfuzz.report.paths import without_paths
 from onnxfuzz.report.reach import reaches
 from onnxfuzz.report.templates import render, save_page
 from onnxfuzz.triage.finding import SEVERITIES
@@ -85,7 +86,7 @@ def _finding(store: Store, stored: Stored, relations: Relations) -> dict[str, An
         store.problems[stored.path] = error
     account = describe.account(finding, stored.record, stored.defined, outputs)
     facts = [
-        ("Baseline", describe.without_paths(stored.remark)),
+        ("Baseline", without_paths(stored.remark)),
         ("Rule", account.rule),
         ("Workaround", account.workaround),
         ("Releases", account.releases),

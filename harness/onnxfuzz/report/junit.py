@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from xml.etree import ElementTree as xml
 
 from onnxfuzz.case.text import printable
-from onnxfuzz.report.describe import without_paths
 from onnxfuzz.report.nightly import Night, fails_night, public_words
+from onnxfuzz.report.paths import without_paths
 from onnxfuzz.triage.stored import Stored
 
 

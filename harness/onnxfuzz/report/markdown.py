@@ -7,6 +7,7 @@ from onnxfuzz import __version__
 from onnxfuzz.report import describe, values
 from onnxfuzz.report.listing import case_text
 from onnxfuzz.report.markup import block, inline, link, table
+from onnxfuzz.report.paths import without_paths
 from onnxfuzz.report.repro import FILES, OPTIONS, needs_files
 from onnxfuzz.triage.catalogue import Record
 from onnxfuzz.triage.evidence import Evidence
@@ -142,10 +143,10 @@ def _crash(finding: Finding) -> list[str]:
     frames, said = finding.crash.backtrace, finding.crash.stderr[-2000:]
     paragraphs = [table(["Crash", ""], describe.anatomy(finding))]
     if said.strip():
-        paragraphs += ["Standard error:", block(describe.without_paths(said))]
+        paragraphs += ["Standard error:", block(without_paths(said))]
     if frames:
         cut = f", the first {_FRAMES} of {len(frames)} frames" if len(frames) > _FRAMES else ""
-        trace = block(describe.without_paths("\n".join(frames[:_FRAMES])))
+        trace = block(without_paths("\n".join(frames[:_FRAMES])))
         paragraphs.append(f"<details><summary>Backtrace{cut}</summary>\n\n{trace}\n\n</details>")
     return paragraphs
 
@@ -180,5 +181,5 @@ def _notes(finding: Finding, account: describe.Account, record: Record | None) -
 
 
 def _environment(finding: Finding) -> str:
-    runtime = describe.without_paths(f"{describe.runtime_name(finding.engine)} {finding.version}")
+    runtime = without_paths(f"{describe.runtime_name(finding.engine)} {finding.version}")
     return f"- {inline(runtime)}\n- {inline(finding.platform)}"

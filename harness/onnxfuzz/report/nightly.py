@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from onnxfuzz.report import describe
 from onnxfuzz.report.markup import block, inline, table
+from onnxfuzz.report.numbers import duration
+from onnxfuzz.report.paths import without_paths
 from onnxfuzz.report.terminal import dropped_line, is_withheld
 from onnxfuzz.triage.finding import SEVERITIES
 from onnxfuzz.triage.stored import CLOSED, FAILING, INHERITED, Stored, marked_unseen, news_first
@@ -106,7 +108,7 @@ def public_words(stored: Stored, disclose: bool) -> tuple[str, str]:
     if is_withheld(stored) and not disclose:
         return describe.WITHHELD, f"Run `onnxfuzz show {finding.id}` on the night's reports to see them."
     title = describe.title(finding, stored.record)
-    return describe.without_paths(title), describe.without_paths(finding.detail)
+    return without_paths(title), without_paths(finding.detail)
 
 
 def fails_night(stored: Stored, fail_on: str) -> bool:
@@ -191,7 +193,7 @@ def regressions_line(night: Night) -> str:
 
 
 def _remark(mark: str, text: str) -> str:
-    first, _, rest = describe.without_paths(text).partition("\n")
+    first, _, rest = without_paths(text).partition("\n")
     return f"{mark} {inline(first)}" + (f"\n\n{block(rest)}" if rest.strip() else "")
 
 
@@ -199,7 +201,7 @@ def _row(night: Night, stored: Stored, disclose: bool) -> list[str]:
     finding = stored.finding
     tonight = "fails" if finding.id in night.failed else "passes" if finding.id in night.passed else "not run"
     tonight = night.closed.get(finding.id, tonight) + (" (flaky)" if finding.flaky else "")
-    tonight += f". {describe.without_paths(stored.remark)}" if stored.remark else ""
+    tonight += f". {without_paths(stored.remark)}" if stored.remark else ""
     return [finding.id, finding.severity, finding.engine, public_words(stored, disclose)[0], tonight]
 
 
@@ -229,6 +231,6 @@ def _figures(night: Night) -> dict[str, int | str]:
         **({"Baseline": night.baseline} if night.baseline else {}),
         "Cases": night.cases,
         "Models": night.models,
-        "CPU time": describe.duration(night.cpu_seconds),
+        "CPU time": duration(night.cpu_seconds),
         "Findings that failed": len(night.failed),
     }

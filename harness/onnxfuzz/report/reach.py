@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from onnxfuzz.report.charts import Chart, draw_chart
-from onnxfuzz.report.describe import duration
 from onnxfuzz.report.history import EngineRun, Point, Run
+from onnxfuzz.report.numbers import duration
 
 _RATE_POINTS = 24
 """The most points in a chart of speed.

@@ -18,6 +18,7 @@ from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.report import describe
 from onnxfuzz.report.checks import checks
 from onnxfuzz.report.model_source import model_source
+from onnxfuzz.report.paths import without_paths
 from onnxfuzz.report.source import (
     STRING_LITERAL,
     TooLargeToInline,
@@ -131,7 +132,7 @@ def _script(evidence: Evidence, adapter: Adapter, timeout: float, title: str, in
     runtime = f"{describe.runtime_name(finding.engine)} {finding.version}".strip()
     head = [
         '"""Fails while the bug is there, and exits 0 once it is fixed."""',
-        "# " + shortened(ascii(describe.without_paths(f"{title} ({runtime})"))[1:-1], 200),
+        "# " + shortened(ascii(without_paths(f"{title} ({runtime})"))[1:-1], 200),
         *(["# Run it with AddressSanitizer's runtime in LD_PRELOAD."] if finding.asan else []),
     ]
     return "\n".join([*head, *import_lines(imports, code_of(body)), "", *body, ""])

@@ -11,9 +11,9 @@ from urllib.parse import quote
 from onnxfuzz import __version__
 from onnxfuzz.case.text import printable, shortened
 from onnxfuzz.native.location import Location, in_message
-from onnxfuzz.report.describe import without_paths
 from onnxfuzz.report.git import git
 from onnxfuzz.report.nightly import Night, public_words
+from onnxfuzz.report.paths import without_paths
 from onnxfuzz.report.terminal import is_withheld
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.stored import CLOSED, FAILING, Stored

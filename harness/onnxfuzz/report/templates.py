@@ -14,6 +14,7 @@ from onnxfuzz.case.text import printable
 from onnxfuzz.files import write_atomic
 from onnxfuzz.ownership import require_ours
 from onnxfuzz.report import charts, describe
+from onnxfuzz.report.numbers import duration
 
 _TEMPLATES = Path(__file__).with_name("page")
 
@@ -30,7 +31,7 @@ def render(name: str, **values: object) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value, keep="\n\t") if type(value) is str else value,
     )
-    environment.filters.update(compact=charts.compact, duration=describe.duration)
+    environment.filters.update(compact=charts.compact, duration=duration)
     environment.tests.update(url=re.compile(r"https?://\S+").fullmatch)
     environment.globals.update(plot=(charts.PLOT_WIDTH, charts.PLOT_HEIGHT), disclosure=describe.DISCLOSURE)
     return environment.get_template(f"{name}.j2").render(

@@ -15,8 +15,8 @@ from onnxfuzz.case import containers
 from onnxfuzz.case.feeds import read_tensors
 from onnxfuzz.case.model import Array
 from onnxfuzz.kernels.bounds import Bounds, Parts
-from onnxfuzz.report.describe import allowed
 from onnxfuzz.report.listing import dtype_text, element_text
+from onnxfuzz.report.numbers import allowed
 from onnxfuzz.triage.evidence import Evidence
 
 NAME = "values.npz"

@@ -14,8 +14,6 @@ _WRAPPERS = re.compile(
     r".*(?:Status Message:|InferenceError\]|\(op_type:[^)]*\):|during initialization:)", re.S
 )
 """Matches the prefixes that enclosing graphs and functions add to a node's own message."""
-_FILE = re.compile(r"Load model from .*? failed:", re.S)
-"""onnxruntime adds this when it reads a model from a file. The path says nothing about the cause."""
 _FOOTNOTE = re.compile(r"(metadata )*Metadata omitted Use show_meta True in script method to show it")
 """TVM adds this to any message that prints a constant. Stored causes may hold it."""
 _ALIKE = 0.8
@@ -40,7 +38,7 @@ def wording(message: str) -> str:
 def complaint(message: str) -> str:
     """Return the `wording` without operator names, since a runtime names one even when any would fail."""
     first = message.partition("\n(op_type:")[0]  # The readers of a node that fails add errors of their own.
-    own = _WRAPPERS.sub("", _FILE.sub("", first)).strip() or message
+    own = _WRAPPERS.sub("", first).strip() or message
     return " ".join(_OPERATOR.sub("", wording(own)).split())
 
 

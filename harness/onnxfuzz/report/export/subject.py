@@ -24,6 +24,7 @@ from onnxfuzz.kernels.readings import reading
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.compare import compare
 from onnxfuzz.report import describe, repro, values
+from onnxfuzz.report.paths import without_paths
 from onnxfuzz.report.terminal import is_withheld
 from onnxfuzz.triage.catalogue import records
 from onnxfuzz.triage.cause import listed
@@ -87,7 +88,7 @@ class Subject:
         They are printable ASCII, and none ends in a backslash, which would continue a C++ comment.
         """
         finding, record = self.stored.finding, self.stored.record
-        title = ascii(describe.without_paths(describe.title(finding, record)))[1:-1]
+        title = ascii(without_paths(describe.title(finding, record)))[1:-1]
         runtime = ascii(f"{describe.runtime_name(finding.engine)} {finding.version}".strip())[1:-1]
         return [
             f"Exported by onnxfuzz from finding {finding.id}, which was seen in {runtime}.",

@@ -11,8 +11,8 @@ import numpy as np
 
 from onnxfuzz.case.model import Array
 from onnxfuzz.kernels.bounds import Bounds, tensor_pairs, tensors_in
-from onnxfuzz.report.describe import rounded_up
 from onnxfuzz.report.export.subject import NotExportable, Subject
+from onnxfuzz.report.numbers import rounded_up
 from onnxfuzz.report.values import narrowed, plain
 
 _MARGIN = 1.02
