@@ -129,3 +129,13 @@ def test_a_float16_mask_is_exact_so_that_scaling_it_stays_tight():
     hidden = elementwise.sub(one, mask)
     assert (hidden.lo.tolist(), hidden.hi.tolist()) == ([0, 1], [0, 1])
     assert elementwise.add(one, Bounds.exactly(np.float16([2048]))).contains(np.float16([2048])).all()
+
+
+@pytest.mark.parametrize("op", ["GlobalAveragePool", "ReduceMean", "ReduceSum"])
+def test_a_sum_of_millions_of_terms_may_not_drift_as_a_running_sum_does(op):
+    x = np.full((1, 1, 1 << 22), 0.1, f32)
+    bounds, count = result(op, x), 1 if op == "ReduceSum" else f32(x.size)
+    in_blocks = np.add.accumulate(np.add.accumulate(x.reshape(-1, 4096), 1)[:, -1])[-1]
+    assert bounds.contains(np.full(bounds.shape, in_blocks / count)).all()
+    assert not bounds.contains(np.full(bounds.shape, np.add.accumulate(x.ravel())[-1] / count)).any()
+    assert not bounds.contains(bounds.pick() * f32(1.01)).any()

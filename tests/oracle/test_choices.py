@@ -68,6 +68,14 @@ CASES = {
         coordinate_transformation_mode="align_corners",
     ),
     "scale-of-lengths": node("Resize", f32([0, 10]), None, f32([1.25]), mode="linear"),
+    "scales-of-crop": node(
+        "Resize",
+        f32([0, 10, 20, 40]),
+        f32([0.25, 0.75]),
+        f32([2]),
+        mode="linear",
+        coordinate_transformation_mode="tf_crop_and_resize",
+    ),
     "unpool-then-pad": node(
         "MaxUnpool", f32([[[[7]]]]), i64([[[[3]]]]), i64([1, 1, 3, 3]), kernel_shape=(2, 2), strides=(2, 2)
     ),
@@ -173,6 +181,30 @@ def test_a_wrong_result_from_nan_or_infinity_is_a_finding(case, right, wrong):
 def test_what_the_specification_settles_has_no_other_reading(case, right, wrong):
     assert not judge(*case, Returned([right])).is_finding
     assert judge(*case, Returned([wrong])).kind == "mismatch"
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
+def test_a_window_wider_than_its_input_leaves_no_window_unless_the_size_is_rounded_up(op):
+    column, placement = f32([[[[2], [2]]]]), {"kernel_shape": (1, 2), "strides": (1, 2)}
+    floored, ceiled = (node(op, column, ceil_mode=mode, **placement) for mode in (0, 1))
+    empty = np.zeros((1, 1, 2, 0), f32)
+    assert judge(*floored, Returned([empty])).kind == judge(*ceiled, Returned([column])).kind == "ok"
+    assert judge(*floored, Returned([column])).symptom == "wrong shape"
+    assert judge(*ceiled, Returned([empty])).symptom == "wrong shape"
+    assert judge(*ceiled, Returned([column * f32(1.001)])).symptom == "wrong value"
+
+
+def test_a_crop_with_scales_is_judged_by_value_and_has_one_of_two_lengths():
+    case = CASES["scales-of-crop"]
+    whole, region = (np.interp(np.linspace(0.75, 2.25, n), range(4), [0, 10, 20, 40]) for n in (8, 4))
+    assert [judge(*case, Returned([f32(y)])).kind for y in (whole, region)] == ["ok", "ok"]
+    assert all(judge(*case, Returned([f32(y)])).kind == "mismatch" for y in (whole * 1.001, whole[:6]))
+
+
+def test_a_crop_that_starts_at_the_edge_does_not_extrapolate_there():
+    operands = (f32([5, 7, 9]), f32([0, 0.5]), None, i64([2]))
+    case = node("Resize", *operands, mode="linear", coordinate_transformation_mode="tf_crop_and_resize")
+    assert [judge(*case, Returned([f32([first, 7])])).kind for first in (5, 0)] == ["ok", "mismatch"]
 
 
 def test_cubic_grid_sample_repeats_the_border_for_each_pixel_that_it_reads():

@@ -21,6 +21,12 @@ _LONG = 64
 """From this many terms on, a sum gets a tighter error analysis, which costs more."""
 _VERY_LONG = 256
 """From this many terms on, the worst case is too loose, and roundings are taken to be independent."""
+_MOST_GROWTH = 2.0**-7
+"""The largest share of itself that a sum may lose, however long it is.
+
+The worst case passes this at 131,072 terms in float32, and allows any result from about 10^7 terms on. Adding
+in blocks stays far below it at any length.
+"""
 _PER_TERM = 16
 """The roundings in a long sum other than its additions: those of each product, its factors and the total."""
 _SAMPLED_TERMS, _SAMPLED_SUMS = 32, 4
@@ -297,6 +303,8 @@ class Terms(NamedTuple):
             value = np.abs(middle) if self.radius is None else np.abs(middle) + self.radius
             value = np.minimum(value, self.size)
             one_sign = (self.size + value) / 2
+            if not worst_case:
+                growth = np.minimum(growth, _MOST_GROWTH)
             if worst_case or self.repetitive or self.length < _VERY_LONG:
                 error = one_sign * growth
             else:

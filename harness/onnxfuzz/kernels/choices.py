@@ -66,6 +66,11 @@ CHOICES = {
         "Resize and Upsample that place samples by the ratio of the whole lengths.",
         'The text says "scale = length_resized / length_original". The test cases use the given scale.',
     ),
+    "scales-of-crop": OpenChoice(
+        "Resize with tf_crop_and_resize whose scales apply to the region, and not to the whole axis.",
+        'The text says "input_dimension * (roi_end - roi_start) * scale". ONNX\'s reference and shape'
+        " inference leave the region out: https://github.com/onnx/onnx/issues/5783",
+    ),
     "unpool-then-pad": OpenChoice(
         "MaxUnpool whose indices count in the shape that the attributes give, and not in output_shape.",
         "The text takes the indices from MaxPool's input. ONNX's test case with output_shape does not.",

@@ -93,11 +93,15 @@ def _resize(
     if antialias and mode == "nearest":
         raise CannotJudge("antialiasing is defined only for the linear and cubic modes")
     named = axes_of(axes, x.ndim) or tuple(range(x.ndim))
-    targets = _targets([x.shape[axis] for axis in named], scales, sizes, keep_aspect_ratio_policy)
     crops = transform == "tf_crop_and_resize"
     region = listed(roi, "roi") if roi and crops else []
-    if crops and (len(region) != 2 * len(named) or not (sizes and sizes.size) or antialias or not x.is_float):
-        raise CannotJudge("a crop needs floats, a region and sizes, and no antialiasing")
+    targets = _targets([x.shape[axis] for axis in named], scales, sizes, keep_aspect_ratio_policy)
+    if crops and (len(region) != 2 * len(named) or antialias or not x.is_float):
+        raise CannotJudge("a crop needs floats and a region, and no antialiasing")
+    if crops and scales and scales.size and chosen("scales-of-crop"):
+        shares = np.subtract(region[len(named) :], region[: len(named)])
+        narrowed = Bounds.exactly(scales.known() * shares)
+        targets = _targets([x.shape[axis] for axis in named], narrowed, None, keep_aspect_ratio_policy)
     shape = list(x.shape)
     for axis, (length, _) in zip(named, targets, strict=True):
         shape[axis] = length
@@ -122,7 +126,10 @@ def _resize(
         at = _cropped(ends, old, length) if crops else _positions(transform, old, length, scale)
         error = _POSITION_ERROR * old * (1 + sum(map(abs, ends)))
         if crops:
-            beyond.append((np.maximum(-at, at - (old - 1)).reshape(-1, *[1] * (x.ndim - axis - 1)), error))
+            outside = np.maximum(-at, at - (old - 1))
+            if ends[0] == 0 and length > 1:
+                outside[0] = -np.inf  # Nothing rounds in a position that is a sum of products with 0.
+            beyond.append((outside.reshape(-1, *[1] * (x.ndim - axis - 1)), error))
         whole = not crops and abs(old * scale - length) <= 1e-9
         # No position rounds when the scale is a power of two.
         exact = whole and frexp(scale)[0] == 0.5 and transform != "align_corners" and max(old, length) < 2**22

@@ -9,6 +9,7 @@ import numpy as np
 
 from onnxfuzz.kernels.arithmetic import Terms
 from onnxfuzz.kernels.bounds import Bounds, joined
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import INT64, LIMITS, Array
 from onnxfuzz.kernels.errors import MOST_ELEMENTS, CannotJudge, TooLarge, affordable, extent, require
 from onnxfuzz.kernels.gated import swish
@@ -66,6 +67,11 @@ def layout(
             after = needed - before
         else:
             windows = _count(size + before, after, span, stride, ceil_mode)
+            if span > size + before + after:
+                # The pools have a formula for their size, which covers this case. Conv has none.
+                if not pool:
+                    raise CannotJudge("no whole window fits")
+                doubt("a window wider than its padded axis")
             if auto_pad == "VALID" and ceil_mode and (size - span) % stride and chosen("valid-rounds-down"):
                 windows = _count(size, 0, span, stride, 0)
         if not size or max(stride, span, before, after) >= 2**31:
@@ -102,8 +108,6 @@ def _count(filled: int, after: int, span: int, stride: int, ceil_mode: int) -> i
     """The number of windows on `filled` elements (the input and the padding before it) and `after` more."""
     room = filled + after - span
     require(room >= -stride, "the kernel is larger than the padded input")
-    if room < 0:
-        raise CannotJudge("no whole window fits")
     windows = (-(-room // stride) if ceil_mode else room // stride) + 1
     # Opset 22 wrote down that a window may not start in the padding at the end. It holds no element of the
     # input, so no earlier opset gives it a value either.
@@ -138,6 +142,9 @@ def slide(
     """
     first, *others = axes
     counts = [axis.windows for axis in axes]
+    if 0 in counts:
+        some = [axis._replace(windows=axis.windows or 1) for axis in axes]
+        return [y[(..., *map(slice, counts))] for y in slide(x, some, fill, combine)]
     holdable([*x.shape[:2], *counts])
     row = [*x.shape[:2], first.kernel, *(axis.kernel * axis.windows for axis in others)]
     tractable(*row, first.windows, _COST_OF_A_COPY)
