@@ -20,6 +20,7 @@ from onnxfuzz.kernels.dtypes import (
     SMALL_INTEGERS,
     UINT8,
 )
+from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.specials import SPECIALS, specials_among, without
 from onnxfuzz.triage.cause import Condition, Kind
 from onnxfuzz.triage.conditions.edits import excised, leaf_of, numbers_under, retyped, with_leaves
@@ -61,6 +62,12 @@ class MeetsHazard(ConditionKind):
         data, steers = numbers_under(facts, index)
         for names in (*([name] for name in reversed([*data, *steers])), data):
             yield with_leaves(facts, names, np.ones_like)
+        node = facts.nodes[index]
+        if condition.kind == Kind.HAZARD and (op := OPS.get(node.key)) and op.simpler:
+            for attrs in op.simpler(node.attrs):
+                editor = facts.copy()
+                editor.nodes[index] = node._replace(attrs=attrs)
+                yield editor
 
 
 class ExtremeValue(MeetsHazard):
