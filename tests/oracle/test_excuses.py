@@ -10,6 +10,7 @@ from onnxfuzz.engines.outcome import Refused, Returned
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.ops.evaluate import Expected, evaluate
+from onnxfuzz.ops.nesting import without_calls
 from onnxfuzz.oracle.judge import assess, examine, judge_batch
 from support.examples import div
 
@@ -34,7 +35,7 @@ def refusing(engine, monkeypatch):
 
 
 def case_of(text, *feeds):
-    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 19]> g {text}')
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 19, "f" : 1]> g {text}')
     return Case(to_graph(model, {port.name for port in model.graph.input}), feeds)
 
 
@@ -117,6 +118,68 @@ def test_a_doubtful_dead_branch_excuses_only_its_own_error(engine, refusing, nod
     text = f"(int32[1] x, bool c) => (int32[1] y) <int64[1] axis = {{5}}> {{ {nodes} }}"
     refusing("load", has(refused))
     assert kind(engine, case_of(text, ONE, np.array(False))) == expected
+
+
+_FUNCTION = '} <domain: "f", opset_import: ["" : 19]> F (x, c, axis) => (y) { '
+_DOUBTFUL = _choice("y", "Squeeze(x, axis)", "yq = Abs(x)")
+_LOOP = (
+    "b (int64 i, bool g, int32[1] s) => (bool g, int32[1] t, int32[1] r) { t = Squeeze(s, axis) r = Neg(s) }"
+)
+_SCAN = "b (int32[1] s, int32 e) => (int32[1] t) { t = Squeeze(s, axis) }"
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        f"y = f.F(x, c, axis) {_FUNCTION} {_DOUBTFUL}",
+        f'z, rows = Loop("", c, x) <body = {_LOOP}> y = Abs(z)',
+        f"z = Scan(x, none) <num_scan_inputs = 1, body = {_SCAN}> y = Abs(z)",
+        _choice("y", "Abs(x)", _choice("yq", "Squeeze(x, axis)", "yqq = Neg(x)")),
+    ],
+    ids=["function", "loop", "scan", "another-dead-branch"],
+)
+@pytest.mark.parametrize(("refused", "expected"), [("Abs", "error"), ("Squeeze", "rejected")])
+def test_a_doubtful_dead_graph_excuses_only_its_own_error(engine, refusing, nodes, refused, expected):
+    constants = "<int64[1] axis = {5}, int32[0] none = {}>"
+    text = f"(int32[1] x, bool c) => (int32[] y) {constants} {{ {nodes} }}"
+    refusing("load", has(refused))
+    assert kind(engine, case_of(text, ONE, np.array(False))) == expected
+
+
+@pytest.mark.parametrize(("most", "expected"), [(0, "error"), (1, "rejected")])
+def test_a_branch_is_dead_in_one_call_of_a_function_and_live_in_another(engine, refusing, most, expected):
+    nodes = f"n = Not(c) a = f.F(x, c, axis) y = f.F(a, n, first) {_FUNCTION} {_DOUBTFUL}".replace(
+        "[1]", "[]"
+    )
+    text = (
+        f"(int32[1] x, bool c) => (int32[] y) <int64[1] axis = {{5}}, int64[1] first = {{0}}> {{ {nodes} }}"
+    )
+
+    def squeezes(case):
+        return sum(node.op == "Squeeze" for node in without_calls(case.graph).all_nodes())
+
+    refusing("load", lambda case: squeezes(case) > most)
+    assert kind(engine, case_of(text, ONE, np.array(False))) == expected
+
+
+@pytest.mark.parametrize("phase", ["load", "run"])
+@pytest.mark.parametrize("in_function", [False, True])
+@pytest.mark.parametrize(("refused", "expected"), [("Abs", "error"), ("Split", "rejected")])
+def test_a_doubtful_form_does_not_excuse_the_rest_of_its_branch(
+    engine, refusing, phase, in_function, refused, expected
+):
+    nodes = _choice("y", "Neg(x)", 'a = Abs(x) yq, "" = Split(a, axis)')
+    nodes = f"y = f.F(x, c, axis) {_FUNCTION} {nodes}" if in_function else nodes
+    text = f"(int32[1] x, bool c) => (int32[1] y) <int64[2] axis = {{1, 0}}> {{ {nodes} }}"
+    refusing(phase, lambda case: has(refused)(case._replace(graph=without_calls(case.graph))))
+    assert kind(engine, case_of(text, ONE, np.array(False))) == expected
+
+
+def test_a_fed_zero_in_a_branch_excuses_no_error_at_load_whatever_other_feeds_would_do(engine, refusing):
+    nodes = _choice("y", "Neg(x)", "p = Gather(x, x) yq = Div(p, x)")
+    refusing("load", has("Div"))
+    case = case_of(f"(int32[1] x, bool c) => (int32[1] y) {{ {nodes} }}", ZERO, np.array(False))
+    assert kind(engine, case) == "error"
 
 
 @pytest.mark.parametrize(("outputs", "expected"), [('"", y', "rejected"), ('y, ""', "error")])

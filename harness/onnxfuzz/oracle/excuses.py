@@ -95,7 +95,7 @@ def _illegal_dead_graph(refusal: Refusal) -> Verdict | None:
     """Excuse an error at load if a graph that never runs causes it, whatever the shapes of its operands."""
     if refusal.outcome.phase == "run" or all(hazard != NEVER_RUN for _, hazard in refusal.expected.hazards):
         return None
-    elsewhere = refusal.fails_without_dead_branches() or refusal.fails_without_its_hazards()
+    elsewhere = refusal.fails_without_dead_graphs() or refusal.fails_without_its_hazards()
     return None if elsewhere or refusal.runs_without_shapes() else refusal.rejected
 
 

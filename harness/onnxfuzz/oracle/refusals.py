@@ -13,9 +13,10 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Outcome, Refused, Returned
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.ops.evaluate import NEVER_RUN, Expected, evaluate
+from onnxfuzz.ops.nesting import inlined
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.oracle.exposing import without_weights
-from onnxfuzz.oracle.live_branches import with_live_branches
+from onnxfuzz.oracle.live_branches import without_dead_graphs
 from onnxfuzz.oracle.readings import Evaluator
 from onnxfuzz.oracle.verdict import Verdict
 
@@ -82,11 +83,11 @@ class Refusal:
         feeds = (*self.case.feeds, *constants.values())
         return isinstance(self._run(Case(hidden, feeds, self.case.options)), Returned)
 
-    def fails_without_dead_branches(self) -> bool:
-        """Whether the engine still refuses the model when the branches that run replace those that do not."""
-        if self.engine is None or (nodes := with_live_branches(self.case)) is None:
+    def fails_without_dead_graphs(self) -> bool:
+        """Whether the engine still refuses the model when it has no doubtful graph that never runs."""
+        if self.engine is None or (cleared := without_dead_graphs(self.case)) is None:
             return False
-        outcome = self._run(self.case._replace(graph=replace(self.case.graph, nodes=nodes, serialised=None)))
+        outcome = self._run(cleared)
         return isinstance(outcome, Refused) and outcome.phase != "run" and not outcome.unsupported
 
     def is_there_whatever_is_fed(self, node: Node, hazard: str) -> bool:
@@ -109,12 +110,25 @@ class Refusal:
             if not (scope.invalid or scope.unknown):
                 # The ones may choose the other branch of an If. A doubtful form is then there all the same.
                 died = (node, NEVER_RUN) in scope.hazards and (node, NEVER_RUN) not in self.expected.hazards
-                return died or (node, hazard) in scope.hazards
+                return (node, hazard) in scope.hazards or (died and self._is_form(node, hazard))
         return True
 
+    def _is_form(self, node: Node, hazard: str) -> bool:
+        """Whether the hazard is a doubtful form, which a node has even if it never runs."""
+        scope = Expected(self.case.graph.opset, self.case.graph)
+        scope.values, scope.live = dict(self._values), False
+        with np.errstate(all="ignore"):
+            scope.attempt(node)
+        return (node, hazard) in scope.hazards
+
     def fails_without_its_hazards(self) -> bool:
-        """Whether the engine also refuses the part of the model that no hazard reaches."""
+        """Whether the engine also refuses the part of the model that no hazard reaches.
+
+        A hazard inside a function or a branch does not reach the other nodes there.
+        """
         graph, hazardous = self.case.graph, [node for node, _ in self.expected.hazards]
+        if not self.expected.unknown and (opened := self._opened(hazardous)):
+            return opened.fails_without_its_hazards()
         if len(graph.nodes) < 2 or self.expected.unknown:
             return False
         reached = _downstream(graph.nodes, [name for node in hazardous for name in node.outputs if name])
@@ -134,6 +148,19 @@ class Refusal:
         )
         outcome = self._run(Case(rest, tuple([feed for _, feed in fed]), self.case.options))
         return isinstance(outcome, Refused) and outcome == self.outcome
+
+    def _opened(self, nodes: Sequence[Node]) -> "Refusal | None":
+        """This refusal, with each of `nodes` that is a call, or an If whose branch is certain, inlined."""
+        graph, wanted = self.case.graph, {node.outputs for node in nodes}
+        for index, node in reversed(list(enumerate(graph.nodes if self.engine else ()))):
+            if node.outputs in wanted and graph.function(node):
+                graph = inlined(graph, index)
+            elif node.outputs in wanted and node.key == "If":
+                condition = self._values[node.inputs[0]]
+                if condition.lo.item() == condition.hi.item():
+                    graph = inlined(graph, index, "then_branch" if condition.hi.item() else "else_branch")
+        case = self.case._replace(graph=graph)
+        return None if graph is self.case.graph else replace(self, case=case, expected=evaluate(case))
 
     @cached_property
     def _values(self) -> Mapping[str, Bounds]:

@@ -2,7 +2,7 @@
 
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.ops.evaluate import NEVER_RUN
-from onnxfuzz.oracle.live_branches import with_live_branches
+from onnxfuzz.oracle.live_branches import without_dead_graphs
 from onnxfuzz.triage.cause import Cause, Condition, Kind
 from onnxfuzz.triage.experiment import Experiment
 
@@ -12,7 +12,7 @@ _DEAD_BRANCH = Condition(Kind.HAZARD, "If", NEVER_RUN)
 def is_error_of_dead_branch(failure: Experiment, cause: Cause) -> bool:
     """Whether both are errors about a dead branch that does not fit its operands.
 
-    The failure must end when a copy of the branch that runs takes the place of each such branch.
+    The failure must end when the doubtful graphs that never run are replaced.
     """
     if (
         cause.trigger != (_DEAD_BRANCH,)
@@ -20,10 +20,7 @@ def is_error_of_dead_branch(failure: Experiment, cause: Cause) -> bool:
         or not cause.symptom == failure.manner[0] == "error"
     ):
         return False
-    case = failure.example.case
-    if (nodes := with_live_branches(case)) is None:
+    if (cleared := without_dead_graphs(failure.example.case)) is None:
         return False
-    editor = Editor.of(case)
-    editor.nodes = list(nodes)
-    after = failure.changed(editor)
+    after = failure.changed(Editor.of(cleared))
     return after is not None and not after.fails
