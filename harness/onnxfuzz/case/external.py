@@ -43,7 +43,7 @@ def external_extent(tensor: onnx.TensorProto, file: Path) -> Extent:
 def copy_model(origin: Origin, target: Path) -> None:
     """Copy a model so that what is external stays external.
 
-    The files of data get our own names, since a name that the model chose could be that of a script.
+    The data files are renamed, since a name that the model chose could be that of a script.
     """
     proto = onnx.ModelProto.FromString(origin.path.read_bytes())
     names = {location: f"external_{index}.data" for index, location in enumerate(origin.locations)}

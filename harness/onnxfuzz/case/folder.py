@@ -115,11 +115,11 @@ def folder_readers(folder: Path, model: ModelFile | TfliteFile, label: str) -> l
 def with_inputs(model: ModelFile | TfliteFile, label: str, inputs: Sequence[Named]) -> Loaded:
     declared = [value.name for value in model.proto.graph.input] if isinstance(model, ModelFile) else []
     graph = model.graph(frozenset(spelt_as(tensor.label, declared) or "" for tensor in inputs))
-    return refed(Case(graph, (), USERS_OPTIONS), label, inputs)
+    return with_feeds(Case(graph, (), USERS_OPTIONS), label, inputs)
 
 
-def refed(case: Case, label: str, inputs: Sequence[Named]) -> Loaded:
-    """The case with the user's tensors as its feeds."""
+def with_feeds(case: Case, label: str, inputs: Sequence[Named]) -> Loaded:
+    """Return the case with the user's tensors as its feeds."""
     feeds, notes = fitted(case.graph.inputs, inputs)
     return Loaded(label, case._replace(feeds=feeds), notes=notes)
 

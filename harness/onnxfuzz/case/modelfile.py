@@ -1,4 +1,4 @@
-"""Reading a model as people have it: ONNX in binary or text, perhaps with external weights, or LiteRT's."""
+"""Reading a user's model file: ONNX in binary or text, perhaps with external weights, or a `.tflite` file."""
 
 import math
 from collections.abc import Iterator, Mapping

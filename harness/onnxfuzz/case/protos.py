@@ -1,4 +1,4 @@
-"""From ONNX's protobuf messages to our graphs and values, and values back again."""
+"""Converting ONNX's protobuf messages to our graphs and values, and our values to messages."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any

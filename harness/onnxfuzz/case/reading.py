@@ -1,4 +1,4 @@
-"""Cases from whatever people have: test folders, models with or without inputs, ONNX text, crash files."""
+"""Reading cases from a user's files: test folders, models with or without inputs, ONNX text, crash files."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from onnxfuzz.case.folder import (
     files_like,
     folder_readers,
     natural,
-    refed,
+    with_feeds,
     with_inputs,
     without_inputs,
 )
@@ -98,7 +98,7 @@ class CaseFile(NamedTuple):
             case = codec.decode(weights.whole(model.data))
             if not self.inputs:
                 return [partial(Loaded, self.label, case)]
-            return self._fed(case.graph, partial(refed, case))
+            return self._fed(case.graph, partial(with_feeds, case))
         main = self.path.stem.lower() == "model" or _model_of(self.path.parent) == self.path
         if main and not self.inputs and data_sets(self.path.parent):
             return folder_readers(self.path.parent, model, self.label)

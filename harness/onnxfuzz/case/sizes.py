@@ -100,7 +100,7 @@ class Sizes:
         return maker.inputs[0] if maker and maker.key in ("Identity", "Cast") and maker.inputs else name
 
     def _choose(self, name: str, axis: int, size: int | None) -> None:
-        """Settle a free dimension of an input, unless it is settled already."""
+        """Set the size of a free dimension of an input, unless it has one already."""
         name = self._source_of(name)
         shape = self._declared.get(name, ())
         if size and size > 0 and -len(shape) <= axis < len(shape) and not isinstance(shape[axis], int):

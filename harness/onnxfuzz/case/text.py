@@ -1,10 +1,10 @@
-"""Text as people save it, and text from elsewhere made safe to show. Nothing here imports NumPy."""
+"""Decoding text files, and making untrusted text safe to print. This module does not import NumPy."""
 
 import codecs
 
 
 def decode_text(data: bytes) -> str:
-    """UTF-8, or UTF-16 with its mark, with any line ends. Raises `UnicodeDecodeError`."""
+    """Decode UTF-8, or UTF-16 with a byte order mark, with any line ends. Raises `UnicodeDecodeError`."""
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return data.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
 

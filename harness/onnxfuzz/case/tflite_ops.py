@@ -75,8 +75,9 @@ REQUIRED = frozenset(name for names in OPERANDS.values() for name in names if _A
 def in_use(op: str, inputs: Sequence[T | None]) -> dict[str, T]:
     """The operands of an LSTM that count, by name.
 
-    TFLite wants all of a feature's tensors or none. In a node, a feature that lacks one is off, and the rest
-    stay out of the model. So dropping any one operand leaves a valid case, which the minimiser relies on.
+    TFLite wants all of a feature's tensors or none. If a node lacks one of them, the feature is off and its
+    other tensors are left out of the model. So dropping any one operand leaves a valid case, which the
+    minimiser relies on.
     """
     given = {name: value for name, value in zip(OPERANDS[op], inputs, strict=False) if value}
 

@@ -32,7 +32,7 @@ Grid = tuple[float, int]
 
 
 class NotExpressible(Exception):
-    """TFLite has nothing of the same meaning."""
+    """The graph has no TFLite equivalent."""
 
 
 def write_tflite(graph: Graph) -> bytes:

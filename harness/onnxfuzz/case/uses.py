@@ -1,6 +1,6 @@
 """The entries of `Options.settings` that say how a session is used. None of them may change a result.
 
-The words on the left are stored in cases and go into the ids of findings, so they must not change.
+Their text is stored in cases and goes into the ids of findings, so it must not change.
 """
 
 from collections.abc import Iterable

@@ -1,7 +1,7 @@
 """Large weights stay in their files: they are mapped into memory, and a runtime is told where they lie.
 
-A `Skeleton` is a serialised model whose large constants are ONNX external data. Each location is a real path
-less its first slash, so a runtime finds them when it takes the root as the model's folder.
+A `Skeleton` is a serialised model whose large constants are ONNX external data. Each location is an absolute
+path without its first slash, so a runtime finds them when it takes the root as the model's folder.
 """
 
 import mmap
@@ -77,7 +77,7 @@ def mapped_from(value: Array) -> Extent | None:
 
 
 def referring(name: str, value: Array) -> bytes:
-    """A constant's `TensorProto`: a reference where it is mapped, else its values."""
+    """Return a constant's `TensorProto`. It refers to the file if the constant is memory-mapped."""
     extent = mapped_from(value)
     if extent is None:
         return fragments.tensor(name, value)

@@ -108,7 +108,7 @@ def check_command(
                         lines.append(_baseline_line(old, theirs))
                     for line in lines:
                         click.echo(f"{' ' * 12}{printable(line)}")
-                if surveyed.spoiled and not failed and not _is_engines_doing(surveyed):
+                if surveyed.spoiled and not failed and not _comes_from_a_wrong_node(surveyed):
                     unproven.pop(source, None)
                     why = "NaN or infinity spoils the result, so this is not a pass"
                     tally.problem(BadInput(f"{loaded.label}: {why}"))
@@ -145,7 +145,7 @@ def _against(old: Baseline, case: Case, loaded: Loaded, ours: Survey) -> tuple[V
     return replace(verdict, kind=INHERITED, detail=f"{verdict.kind}: {verdict.detail}"), theirs
 
 
-def _is_engines_doing(surveyed: Survey) -> bool:
+def _comes_from_a_wrong_node(surveyed: Survey) -> bool:
     """Whether a wrong node made the NaN or infinity, which is then a failure like any other."""
     maker = surveyed.not_finite
     return maker is not None and any(one.node == maker.node for one in surveyed.wrong)

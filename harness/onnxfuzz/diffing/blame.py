@@ -1,4 +1,4 @@
-"""Decides what causes a difference: the models, by the error of each step, or an engine, by the judge."""
+"""Decides what causes a difference. Each step's error points to the models, and the judge to an engine."""
 
 import math
 from collections.abc import Sequence
@@ -99,7 +99,7 @@ def reasons(first: Judged, second: Judged, steps: Sequence[TraceStep]) -> list[R
     """Explain why the outputs differ, with the most important reason first."""
     ranked = [*_of_models(second.side.label, steps), *_of_engines(first, second, steps)]
     if all(rank == _ASIDE for rank, _, _ in ranked):
-        ranked.append((_GRADUAL, 0, _of_neither(first, second, steps)))
+        ranked.append((_GRADUAL, 0, _without_a_culprit(first, second, steps)))
     return [reason for _, _, reason in sorted(ranked, key=lambda item: item[:2])]
 
 
@@ -188,7 +188,7 @@ def _of_engines(first: Judged, second: Judged, steps: Sequence[TraceStep]) -> li
     return found
 
 
-def _of_neither(first: Judged, second: Judged, steps: Sequence[TraceStep]) -> Reason:
+def _without_a_culprit(first: Judged, second: Judged, steps: Sequence[TraceStep]) -> Reason:
     """Give the reason when no step or kernel stands out: a small difference grew, or the judge could not
     tell.
     """

@@ -1,7 +1,8 @@
 """Following the error along the graph: how far apart each pair of tensors is, and how much its nodes add.
 
-A step is the nodes of the second model between matched tensors. What it adds is measured by running it alone
-on the first model's operands, so a node that only passes an earlier error on, or amplifies it, adds nothing.
+A step is the nodes of the second model between matched tensors. The error that it adds is measured by running
+it alone on the first model's operands, so a node that only passes an earlier error on, or amplifies it, adds
+nothing.
 """
 
 import math
@@ -156,7 +157,7 @@ class Tracer:
             part = b.case({name: result} | {x: self._operand(x, theirs) for x in b.region.operands})
             alone = b.by_engine(part)
             if alone is not None:
-                added = gap(self._due(a, b, part, reference), alone, masks=True).error
+                added = gap(self._expected(a, b, part, reference), alone, masks=True).error
             # If an operand overflows its dtype, the error arose before this step.
             if alone is None or (math.isinf(added) and math.isinf(before) and self._overflows(b, theirs)):
                 added = apart.error - before if apart.error > before else 0.0
@@ -170,11 +171,11 @@ class Tracer:
         retyped = self._retyped(a, b)
         if retyped and alone is not None and inherent > noise and self._differs_as_typed(a, b, theirs, alone):
             retyped = ""
-        tensor = TensorError(name, other, self._answering(a, b), apart.error, added, apart.note)
+        tensor = TensorError(name, other, self._node_to_blame(a, b), apart.error, added, apart.note)
         operators = [node.op for node in a.operators], [node.op for node in b.operators]
         return TraceStep(tensor, (a.places, b.places), same, inherent, retyped, noise, operators)
 
-    def _due(self, a: _StepPart, b: _StepPart, part: Case, reference: Array) -> Array:
+    def _expected(self, a: _StepPart, b: _StepPart, part: Case, reference: Array) -> Array:
         """Return the result that a step should give.
 
         For a step that only converts, that is its own operand, so that the rounding of the operand is not
@@ -233,7 +234,7 @@ class Tracer:
         typed = a.by_engine(_with_floats(part, dtype))
         return typed is not None and gap(typed, result, masks=True).error > _ROUNDINGS * FORMATS[dtype].unit
 
-    def _answering(self, a: _StepPart, b: _StepPart) -> Culprit:
+    def _node_to_blame(self, a: _StepPart, b: _StepPart) -> Culprit:
         """Choose the node of a step to blame: the quantised form of the first model's node, or else the first
         node that the first model lacks.
         """

@@ -1,7 +1,7 @@
 """The interface that each runtime implements, in one file of this package.
 
-An adapter lives on both sides of the worker boundary. The worker may be another interpreter that holds only
-NumPy and the runtime, so an adapter's module imports nothing else at its top.
+An adapter is used both in the fuzzer's process and in the worker. The worker may be another interpreter that
+holds only NumPy and the runtime, so an adapter's module imports nothing else at its top.
 """
 
 from __future__ import annotations
@@ -41,11 +41,11 @@ class NotInstalled(HarnessError):
 
 
 class EngineBroken(HarnessError):
-    """Raised in a worker when no later answer of the runtime could be trusted. It ends the engine."""
+    """Raised in a worker when no later answer of the runtime could be trusted. The engine is then closed."""
 
 
 class Unsupported(Exception):
-    """Raised by an adapter, on either side, for a case that its runtime has no way to express."""
+    """Raised by an adapter, in either process, for a case that its runtime has no way to express."""
 
 
 FILE = b"\1"

@@ -1,4 +1,4 @@
-"""Which build of a runtime a worker has loaded, judged by content, since a version string proves nothing.
+"""Identifying the build of a runtime by its content, because two builds may have one version string.
 
 This runs in the worker, so it imports only the standard library.
 """

@@ -1,4 +1,4 @@
-"""Which of an engine's optimisers a set of cases makes fire."""
+"""Finding out which of an engine's optimisers fire on a set of cases."""
 
 from collections.abc import Iterable
 

@@ -1,6 +1,6 @@
-"""The processes that a runtime starts: finding them, and making the death of one the death of the worker.
+"""Finding the processes that a runtime starts, and ending the worker when one of them crashes.
 
-This runs on both sides of the worker boundary, so it imports only the standard library.
+Workers import this module, so it imports only the standard library.
 """
 
 from __future__ import annotations

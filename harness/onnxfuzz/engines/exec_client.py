@@ -1,6 +1,6 @@
 """Our side of the two forms of `exec:COMMAND` (docs/exec.md).
 
-A finding's `repro.py` holds the source of these classes, so they use nothing else of onnxfuzz.
+A finding's `repro.py` holds the source of these classes, so they must not import onnxfuzz.
 """
 
 import os

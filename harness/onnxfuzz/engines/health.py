@@ -1,4 +1,4 @@
-"""Proving that an engine works here: it computes, its crashes are seen, and its coverage is taken."""
+"""The checks of `doctor`: an engine runs a model, its crashes are noticed, and its coverage is measured."""
 
 from typing import NamedTuple
 

@@ -203,7 +203,7 @@ def _standard_operators() -> frozenset[str]:
 
 
 def supported(support: Support, profile: Profile) -> Support:
-    """What an engine claims to support, less what its profile rules out."""
+    """Return what an engine claims to support, without what its profile rules out."""
     lacked = [
         limit.opsets
         for limit in profile.unsupported

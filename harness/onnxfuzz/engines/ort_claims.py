@@ -1,4 +1,4 @@
-"""What a release of onnxruntime says of itself: its kernels, its newest opset and its optimisers."""
+"""Asking a release of onnxruntime for its kernels, its newest opset and its optimisers."""
 
 from __future__ import annotations
 

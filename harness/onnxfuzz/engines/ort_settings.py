@@ -19,7 +19,7 @@ _ENUMS = {
 
 MATMUL_NBITS_FUSION = "session.enable_dq_matmulnbits_fusion=1"
 FIXED_DIMENSIONS = "add_free_dimension_override_by_name=fed"
-"""Our own word for fixing each named dimension at the size that it is fed."""
+"""A setting of our own, which fixes each named dimension at the size that it is fed."""
 
 # A stored case may come from anywhere, and some options write files. So these are all that a case can set.
 EXACT = {

@@ -1,6 +1,6 @@
 """Running an onnxruntime session on dtypes that its Python binding cannot take from NumPy, or give back.
 
-A reproducer that needs these functions holds their source, so they use nothing of onnxfuzz.
+A reproducer that needs these functions holds their source, so they must not import onnxfuzz.
 """
 
 from __future__ import annotations

@@ -143,7 +143,7 @@ class Process:
         return self.channel.receive()
 
     def _clock(self) -> float:
-        """A time that stops while the runtime waits for a processor, so a busy machine is not a hang."""
+        """Read a clock that stops while the runtime waits for a processor on a busy machine."""
         first, waits = self.worker or self._importer(), {}
         for pid in (first, *children.descendants(first)):
             with suppress(OSError, IndexError):
@@ -194,7 +194,7 @@ class Process:
             self.worker = 0
 
     def resident(self) -> int:
-        """The bytes that the worker holds, with those it has printed."""
+        """The worker's memory use in bytes, including what it has printed."""
         return _resident(self.worker) + os.fstat(self._output).st_size
 
     def _held_by_children(self) -> int:

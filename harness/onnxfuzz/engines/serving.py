@@ -24,7 +24,7 @@ class Server:
     def __init__(self, adapter: Adapter, status: memoryview, channel: Channel) -> None:
         self.after_run: Callable[[int], None] | None = None
         self.watch: Callable[[bytes | None], None] = lambda sites: None
-        """Starts logging operands at these sites, or with None stops."""
+        """Starts logging operands at these sites, or stops if it is given None."""
         self._adapter, self._status, self._channel = adapter, status, channel
         self.libraries: set[str] = set()
         """The shared libraries that starting the runtime loaded."""
@@ -122,7 +122,7 @@ class Server:
                     for _ in range(repeats - 1):
                         runner(feeds)
                 results.append([pack(o if type(o) is np.ndarray else as_tensor(o)) for o in runner(feeds)])
-            except BaseException as error:  # A Rust panic is no Exception.
+            except BaseException as error:  # A Rust panic does not derive from Exception.
                 results.append(self._refusal(error))
                 clean = False
             for position, memory, span, data, size in slots:

@@ -144,7 +144,7 @@ def _from_last_words(stderr: str) -> dict[str, object]:
             "source": "/".join(panic[1].split("/")[-3:]),
             "division": "" if divided is None else "overflow" if divided[1] else "zero-divisor",
         }
-    if _HEAP.search(stderr):  # Which of the allocator's checks fails is chance.
+    if _HEAP.search(stderr):  # The same corruption may trip any of the allocator's checks.
         return {"reason": "heap corruption", "memory_error": True}
     if overflow := re.search(r"\*\*\* (stack smashing|buffer overflow) detected", stderr):
         return {"reason": overflow[1], "memory_error": True}

@@ -1,7 +1,7 @@
 """The basic blocks of a stripped x86-64 library, found from its unwind tables and cached per build.
 
-A breakpoint on anything but the first byte of an instruction would change results, so whatever is in doubt
-gets none.
+A breakpoint on anything but the first byte of an instruction would change results, so an address that is in
+doubt gets no breakpoint.
 """
 
 import bisect
@@ -94,12 +94,12 @@ def _routine_length(code: bytes) -> int:
 
 
 class _Marks:
-    """What decoding has shown, by address."""
+    """The results of decoding a library, by address."""
 
     def __init__(self, size: int) -> None:
         self.instructions, self.kinds = bytearray(size), bytearray(size)
         self.data: set[int] = set()
-        """Addresses that code takes or reads."""
+        """Addresses that the code uses as data."""
         self.read: set[int] = set()
         self.called: set[int] = set()
 

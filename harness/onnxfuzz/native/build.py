@@ -1,4 +1,4 @@
-"""Compiling C and C++ kernels into a library with sanitizers and coverage counters, once per content."""
+"""Compiling C and C++ kernels into a library with sanitizers and coverage counters, with a cache."""
 
 import bisect
 import hashlib

@@ -18,7 +18,8 @@ _BUCKETS = np.array([(1 << sum(n >= start for start in _BUCKET_STARTS)) >> 1 for
 
 class Hits:
     def __init__(self, descriptor: int, total: int) -> None:
-        # A breakpoint is logged once, a counter once per bucket. Pages that are never touched cost nothing.
+        # A breakpoint is logged once, and a counter once per bucket. Pages that are never touched cost
+        # nothing.
         capacity = total * len(_BUCKET_STARTS)
         size = 8 + 8 * capacity + total
         os.ftruncate(descriptor, size)

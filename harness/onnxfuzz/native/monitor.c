@@ -1,8 +1,9 @@
-/* Linked, without instrumentation, into every build of the kernels. It finds their counters, operands and leaks.
+/* Support code that is linked, without instrumentation, into every build of C kernels. It exposes their coverage
+ * counters, logs the operands of comparisons and divisions, and checks for leaks.
  *
- * LeakSanitizer cannot be used inside Python, whose own allocator hides the pointers to much of the heap. So the
- * blocks allocated during a call are noted, and one that the library's code allocated is a leak if afterwards
- * none of the library's variables leads to it. A cache in a static variable is therefore no leak.
+ * LeakSanitizer cannot be used inside Python, whose own allocator hides the pointers to much of the heap. So we
+ * record the blocks that are allocated during a call. A block that the kernel allocated is a leak if, after the call,
+ * it cannot be reached from the library's variables. A cache in a static variable is therefore not a leak.
  */
 #define _GNU_SOURCE
 #include <link.h>
@@ -26,7 +27,7 @@ uint8_t *onnxfuzz_counters(size_t *count) {
     return __start___sancov_cntrs;
 }
 
-/* The layout is known to operands.py. */
+/* Keep this layout in step with operands.py. */
 static struct {
     uint32_t count, unused;
     struct {
@@ -39,7 +40,7 @@ enum { DIVIDES = 1 << 8, SIGNED = 1 << 9, HITS_PER_SITE = 4 };
 static uint8_t site_hits[1 << 16];
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 
-/* Log the operands of comparisons and divisions from now on, or with NULL no longer. */
+/* Start logging the operands of comparisons and divisions, or stop if `log` is NULL. */
 void onnxfuzz_watch_operands(void *log, size_t bytes) {
     memset(site_hits, 0, sizeof site_hits);
     operand_log = log;
@@ -62,7 +63,7 @@ static void log_operands(const void *caller, uint32_t form, uint64_t left, uint6
     }
 }
 
-/* What -fsanitize-coverage=trace-cmp,trace-div calls. Of a comparison with a constant, that comes first. */
+/* The callbacks of -fsanitize-coverage=trace-cmp,trace-div. const_cmp gets the constant first, so it is swapped. */
 #define TRACE(name, parameters, form, left, right)                                          \
     __attribute__((visibility("hidden"))) void __sanitizer_cov_trace_##name parameters {   \
         if (operand_log) {                                                                  \
@@ -79,7 +80,7 @@ TRACE_CMP(8, 64)
 TRACE(div4, (uint32_t divisor), 32 | DIVIDES, 0, divisor)
 TRACE(div8, (uint64_t divisor), 64 | DIVIDES, 0, divisor)
 
-/* `cases` holds their number, their width in bits, and then their values. */
+/* `cases` holds the number of cases, their width in bits, and then their values. */
 __attribute__((visibility("hidden"))) void __sanitizer_cov_trace_switch(uint64_t value, const uint64_t *cases) {
     for (uint64_t i = 0; operand_log && i < cases[0]; i++) {
         log_operands(__builtin_return_address(0), cases[1], value, cases[2 + i], cases[0] < 64 ? cases[0] : 64);
@@ -208,7 +209,7 @@ int onnxfuzz_call(kernel function, void **a) {
     watching = true;
     const int status = function(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11]);
     watching = false;
-    /* Past the table's capacity, a block may be reachable through one that was not noted. */
+    /* Past the table's capacity, a block may be reachable through one that was not recorded. */
     if (block_count && !overflowed) {
         check_leaks();
     }

@@ -1,6 +1,6 @@
 """The kernel or optimiser that each function of a stripped onnxruntime belongs to.
 
-A class owns its virtual functions, those that make its objects, and whatever only they lead to.
+A class owns its virtual functions, the functions that construct it, and any function that only those call.
 """
 
 from collections import defaultdict

@@ -1,6 +1,6 @@
 """The operands of integer divisions and comparisons inside a runtime, as one case runs.
 
-Here each such instruction is described for `traps.c`, which stops at it and logs its operands.
+This module describes each such instruction for `traps.c`, which stops at it and logs its operands.
 """
 
 import mmap

@@ -20,7 +20,7 @@ It holds `[[offset, function, "file:line"], ...]`.
 SYSTEM_SOURCE = re.compile(
     r"compiler-rt|/libcxx(abi)?/|/lib/(libc/)?include/|/include/c\+\+/|^/usr/include/|sysdeps/"
 )
-"""Files that are never the place to mend a bug."""
+"""The system's source files, which are never given as the location of a bug."""
 
 _START = re.compile(
     r"^(?:.*?ERROR: (?P<tool>\w+Sanitizer|onnxfuzz):? (?P<what>.*)"

@@ -1,6 +1,6 @@
 /* The signal handlers of a worker: breakpoints for coverage and for operands, and a record of how it died.
  *
- * This is loaded with ctypes and uses nothing of Python, so a worker under any interpreter can have it.
+ * It is loaded with ctypes and does not use the Python API, so it works under any interpreter.
  * Breakpoints are for x86-64 only. The record is kept on aarch64 too.
  */
 #define _GNU_SOURCE
@@ -28,14 +28,14 @@
 
 #define TEXT(name) #name
 #define TEXT_OF(macro) TEXT(macro)
-/* Lets handlers.py tell a build of this very file from a stale one. */
+/* The digest of this file, by which handlers.py detects a stale build. */
 const char onnxfuzz_source[] = TEXT_OF(SOURCE_DIGEST);
 
 enum { INT3 = 0xCC, PAGE = 4096, MAX_LIBRARIES = 64, MAX_FRAMES = 32 };
 enum { NO_REGISTER = -1, LIBRARY_BASE = 16, HITS_PER_SITE = 4, SINGLE_STEP = 0x100 };
 enum { NO_DIVISION, ZERO_DIVISOR, OVERFLOW };
 
-/* The layout is known to anatomy.py. */
+/* The record of a fatal signal. Keep its layout in step with anatomy.py. */
 struct death {
     int32_t signal, code;
     uint64_t address, stack;
@@ -47,7 +47,7 @@ struct death {
     } frame[MAX_FRAMES];
 };
 
-/* The layout is known to hits.py. */
+/* The log of blocks that were reached. Keep its layout in step with hits.py. */
 struct hits {
     uint32_t count, unused;
     struct {
@@ -55,10 +55,10 @@ struct hits {
     } log[];
 };
 
-/* These three layouts are known to operands.py. */
+/* Keep the next three layouts in step with operands.py. */
 struct operand {
     int8_t base, index; /* a register's number, NO_REGISTER or LIBRARY_BASE */
-    uint8_t scale, size; /* `size` bytes are read at the sum; with 0, the sum itself is the value */
+    uint8_t scale, size; /* read `size` bytes at base + index * scale + displacement; if 0, use that sum */
     int64_t displacement;
 };
 struct site {
@@ -77,7 +77,7 @@ static struct library {
     uint8_t *base;
     const uint32_t *offsets; /* sorted */
     uint8_t *original;
-    uint32_t count, first; /* `first` is the index of its first block among all */
+    uint32_t count, first; /* `first` is the index of its first block among those of all libraries */
 } libraries[MAX_LIBRARIES];
 static int library_count;
 
@@ -100,7 +100,7 @@ static struct operand_log *operand_log;
 static const int by_number[16] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
                                   REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
 
-/* The r/m operand of the DIV or IDIV at `code`, or 1 for anything that cannot be decoded. */
+/* Return the divisor of the DIV or IDIV at `code`, or 1 if the instruction cannot be decoded. */
 static uint64_t divisor(const uint8_t *code, const greg_t *gregs) {
     size_t size = 4;
     uint64_t segment = 0, mask = UINT64_MAX, value = 0;
@@ -108,7 +108,7 @@ static uint64_t divisor(const uint8_t *code, const greg_t *gregs) {
         if (*code == 0x66) size = 2;
         else if (*code == 0x67) mask = UINT32_MAX;
         else if (*code == 0x64) __asm__("mov %%fs:0, %0" : "=r"(segment));
-        else if ((*code & 0xE7) != 0x26) break; /* ES, CS, SS and DS mean nothing here */
+        else if ((*code & 0xE7) != 0x26) break; /* the prefixes ES, CS, SS and DS have no effect in 64-bit mode */
     }
     int rex = (*code & 0xF0) == 0x40 ? *code++ : 0;
     if (rex & 8) size = 8;
@@ -151,7 +151,7 @@ static void add_frame(const void *address) {
     death->frames++;
 }
 
-/* The surest facts come first: in a damaged process any later step may fault or deadlock. */
+/* Fill in the record, safest steps first, because in a damaged process any step may fault or deadlock. */
 static void record(const siginfo_t *info, const mcontext_t *registers) {
     const uint8_t *pc = (const uint8_t *)registers->PROGRAM_COUNTER;
     death->code = info->si_code;
@@ -162,7 +162,7 @@ static void record(const siginfo_t *info, const mcontext_t *registers) {
     if (info->si_signo == SIGFPE && info->si_code == FPE_INTDIV)
         death->division = divisor(pc, registers->gregs) ? OVERFLOW : ZERO_DIVISOR;
     int ends[2];
-    if (pipe(ends) == 0) { /* A write of unreadable memory fails instead of faulting. */
+    if (pipe(ends) == 0) { /* Copy through a pipe, because write() fails on unreadable memory and does not fault. */
         size_t length = 0;
         while (length < sizeof death->instruction && write(ends[1], pc + length, 1) == 1) length++;
         if (length && read(ends[0], death->instruction, length) < 0) length = 0;
@@ -187,7 +187,7 @@ static void on_death(int number, siginfo_t *info, void *context) {
         sleep(2); /* Several threads often fault together: let the first finish. */
     }
     sigaction(number, &next_action[number], NULL);
-    /* A fault happens again on return. */
+    /* A hardware fault recurs when the handler returns. Any other signal must be raised again. */
     if (info->si_code <= 0 || number == SIGTRAP) raise(number);
 }
 
@@ -198,7 +198,7 @@ static uint64_t value_of(const struct operand *operand, const greg_t *gregs, con
     else if (operand->base != NO_REGISTER) sum += gregs[by_number[operand->base]];
     if (operand->index != NO_REGISTER) sum += gregs[by_number[operand->index]] * operand->scale;
     if (!operand->size) return sum;
-    /* Where this fails, the instruction itself is about to fault, as it should. */
+    /* A bad address must not fault in this handler. The watched instruction will fault on it next. */
     process_vm_readv(getpid(), &(struct iovec){&value, operand->size}, 1, &(struct iovec){(void *)sum, operand->size}, 1, 0);
     return value;
 }
@@ -237,7 +237,7 @@ static void on_trap(int number, siginfo_t *info, void *context) {
     struct watch *watch = info->si_code > 0 ? bsearch(&key, watches, watch_count, sizeof key, by_address) : NULL;
     if (watch && __atomic_exchange_n(&watch->armed, 0, __ATOMIC_SEQ_CST)) {
         int error = errno;
-        *watch->address = watch->original; /* This may be a breakpoint for coverage, which comes next. */
+        *watch->address = watch->original; /* If this byte is a coverage breakpoint, it traps next. */
         *pc -= 1;
         log_operands(&watch->site, gregs);
         if (++watch->hits < HITS_PER_SITE) {
@@ -256,7 +256,7 @@ static void on_trap(int number, siginfo_t *info, void *context) {
             else high = middle;
         }
         if (info->si_code <= 0 || low == library->count || library->offsets[low] != offset) continue;
-        /* Threads may race to here. Each restores the byte and resumes, and one logs the block. */
+        /* Several threads may hit one breakpoint. Each restores the byte and resumes, and one logs the block. */
         library->base[offset] = library->original[low];
         *pc -= 1;
         if (!__atomic_exchange_n(&seen[library->first + low], 1, __ATOMIC_RELAXED)) {
@@ -273,6 +273,7 @@ static void on_trap(int number, siginfo_t *info, void *context) {
 #define on_trap on_death
 #endif
 
+/* Install the handlers. With `cpuid_masked`, SIGILL stays with the handler in cpuid.py. */
 void onnxfuzz_watch(const uint32_t *run, struct death *shared, int cpuid_masked) {
     static const int fatal[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGSYS, SIGTRAP};
     static char spare_stack[1 << 18];
@@ -281,7 +282,7 @@ void onnxfuzz_watch(const uint32_t *run, struct death *shared, int cpuid_masked)
     death = shared;
     backtrace(&frame, 1); /* The first call loads the unwinder, which a handler cannot do. */
     sigaltstack(&(stack_t){.ss_sp = spare_stack, .ss_size = sizeof spare_stack}, NULL);
-    /* A sanitizer's handler adds its report. Any other would only delay the end. */
+    /* Chain to a sanitizer's handler, which prints its report. Any other handler would only delay the exit. */
     int sanitized = dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") != NULL;
     for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) {
         if (fatal[i] == SIGILL && cpuid_masked) continue;
@@ -338,8 +339,8 @@ static void on_child(int number, siginfo_t *info, void *context) {
         child_fault = cause;
 }
 
-/* The signal of a fault that a child has died of since the first call, or 0. The child is not reaped, and a
-   runtime that handles SIGCHLD itself is left alone. */
+/* Return the signal of a child that has crashed since the first call, or 0. The child is not reaped. If the
+   runtime handles SIGCHLD itself, its handler is kept and the result is always 0. */
 int onnxfuzz_crashed_child(void) {
     static int watching;
     if (!watching) {
@@ -351,7 +352,7 @@ int onnxfuzz_crashed_child(void) {
 }
 
 #ifdef __x86_64__
-/* Log the operands at these sites, in libraries that are armed, in place of those watched so far. */
+/* Replace the set of instructions whose operands are logged. Their libraries must be armed already. */
 void onnxfuzz_watch_operands(const struct site *sites, size_t count, struct operand_log *log, size_t bytes) {
     for (struct watch *watch = watches; watch < watches + watch_count; watch++)
         if (watch->armed) *watch->address = watch->original;

@@ -67,7 +67,7 @@ def effect(record: Record) -> Effect:
 def ranked(records: Iterable[Record]) -> list[Record]:
     """Sort the most harmful bugs first.
 
-    A tie goes to the bug with fewer conditions, since more models meet it.
+    A tie goes to the bug with fewer conditions, since it affects more models.
     """
 
     def order(record: Record) -> tuple[object, ...]:

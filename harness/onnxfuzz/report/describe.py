@@ -215,7 +215,7 @@ def runtime_name(engine: str) -> str:
 
 
 def facts(finding: Finding) -> Rows:
-    """What further experiments showed."""
+    """Return what further experiments showed, as labelled rows."""
     observed = "; ".join(claim.clause for claim in _conditions(finding) if not claim.general)
     changes = {
         effect: [_change(change) for change, result in finding.matters.items() if result == effect]

@@ -205,7 +205,7 @@ def _run(case: Case, adapter: Adapter) -> list[str]:
 
 
 def _example(evidence: Evidence, adapter: Adapter) -> list[str]:
-    """Run the case once and check what came of it."""
+    """Return the lines that run the case once and check its result."""
     finding, case = evidence.finding, evidence.case
     before, run, after = [], _run(case, adapter), []
     if finding.kind == "mismatch" and "input" in finding.symptom:

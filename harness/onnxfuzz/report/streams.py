@@ -1,7 +1,8 @@
 """Wraps standard output and error so that printed text cannot issue commands to a CI service.
 
-GitHub obeys a line that starts with `::`, and `##[name]` anywhere in a line. Azure and TeamCity have forms
-like the latter. One character of each is written as an escape, which does not change a JSON document's value.
+GitHub obeys a line that starts with `::`, and `##[name]` anywhere in a line. Azure and TeamCity have commands
+like the second kind. One character of each is written as an escape, which does not change a JSON document's
+value.
 """
 
 import re

@@ -257,7 +257,7 @@ def _is_requantised(product: Node, model: Graph) -> bool:
 
 
 def _same(a: Bounds, b: Bounds) -> bool:
-    """Whether the node from `a` to `b` may have changed nothing."""
+    """Whether the node that turned `a` into `b` may be a no-op."""
     if a.dtype != b.dtype or a.dtype not in NAMES or a.shape != b.shape:
         return False
     return not ((b.lo > a.lo) | (a.hi > b.hi)).any()

@@ -21,7 +21,7 @@ static int64_t element_count(const onnxfuzz_shape *shape) {
     return count;
 }
 
-/* Shapes are aligned at their last axis. Along an axis that the operand lacks or has once, its stride is 0. */
+/* Shapes are aligned at their last axis. An operand's stride is 0 along an axis that is absent or of size 1. */
 static void set_strides(const onnxfuzz_shape *operand, int64_t out_rank, int64_t *strides) {
     const int64_t missing = out_rank - operand->rank;
     int64_t stride = 1;
@@ -65,7 +65,7 @@ static void advance(cursor *at) {
     }                                                         \
     return ONNXFUZZ_OK
 
-/* Floats. A zero divisor is no error: it gives an infinity or NaN. */
+/* Floats. A zero divisor is not an error: it gives an infinity or NaN. */
 
 static float half_to_float(uint16_t bits) {
     const int exponent = bits >> 10 & 0x1F;

@@ -82,7 +82,7 @@ static float activate(activation f, float x) {
 
 /* One step */
 
-/* What belongs to one direction. b and p may be NULL. */
+/* The weights and activations of one direction. b and p may be NULL. */
 typedef struct {
     const float *w, *r, *b, *p;
     activation f, g, h;
@@ -136,7 +136,7 @@ static void step(const onnxfuzz_lstm_params *params, const layer *l, const float
 
 /* One sequence */
 
-/* Copy `count` values. A missing source stands for zeros, and a missing target is an output that nobody wants. */
+/* Copy `count` values. A missing source stands for zeros, and a missing target is an omitted output. */
 static void copy(float *target, int64_t target_at, const float *source, int64_t source_at, int64_t count) {
     for (int64_t i = 0; target && i < count; i++) {
         target[target_at + i] = source ? source[source_at + i] : 0;

@@ -7,7 +7,7 @@
  *   - an optional tensor that the model leaves out is NULL.
  *
  * A kernel that returns ONNXFUZZ_OK has written every element of every output. Whatever it returns, it has
- * left its inputs as they were and freed what it no longer points to.
+ * left its inputs unchanged and leaked no memory.
  */
 #ifndef ONNXFUZZ_H
 #define ONNXFUZZ_H
@@ -122,7 +122,7 @@ typedef struct {
  *   y                                 [seq, D, batch, hidden]     [batch, seq, D, hidden]
  *
  *   w [D, 4 * hidden, input]   r [D, 4 * hidden, hidden]   b [D, 8 * hidden]   p [D, 3 * hidden]
- *   sequence_lens [batch], whose values are the kernel's to check
+ *   sequence_lens [batch], whose values may be invalid, so the kernel must check them
  *
  * Every tensor but x, w and r is optional.
  */
