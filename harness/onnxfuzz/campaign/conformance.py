@@ -36,7 +36,7 @@ _NO_CASE = "onnxfuzz cannot generate a case for it that can be judged."
 
 @dataclass
 class _Account:
-    """What is known of one cell so far."""
+    """The results of one cell so far."""
 
     opsets: set[int] = field(default_factory=set)
     right: int = 0

@@ -38,7 +38,7 @@ def folders(corpus: Path, engine: str, target: str, shipped: bool = True) -> lis
 
 
 def entries(folder: Path) -> list[Path]:
-    """The files at any depth, without scratch files."""
+    """List the files at any depth, except for scratch files."""
     return sorted(path for path in folder.rglob("[!.]*") if path.is_file())
 
 

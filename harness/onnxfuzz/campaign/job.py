@@ -174,7 +174,7 @@ def _end_with_the_campaign() -> None:
 
 
 def main() -> None:
-    gc.disable()  # Imports make no garbage.
+    gc.disable()  # Imports leave no garbage to collect.
     for number in STOPPING:  # The campaign's process handles these signals.
         signal.signal(number, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPPING)

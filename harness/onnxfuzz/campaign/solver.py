@@ -68,7 +68,7 @@ class WatchedCase(NamedTuple):
 
 
 class Study:
-    """What is known of one case."""
+    """The probes and results of the solver for one case."""
 
     def __init__(self, case: Case, blocks: Array, operands: Sequence[Operands]) -> None:
         self.case, self.blocks = case, blocks

@@ -50,13 +50,13 @@ def variants_for(source: Source, feeds: Feeds, gain: float) -> list[Feeds]:
 
 
 def _is_long_layer(case: Case) -> bool:
-    """Bounds that flow through this many steps are loose, so a further feed would go unchecked."""
+    """Whether a recurrent node has so many steps that further feeds would only get loose bounds."""
     node = case.graph.nodes[0]
     x = case.tensors().get(node.inputs[0]) if node.key in STEPWISE and node.inputs else None
     return x is not None and x.ndim == 3 and x.shape[node.attrs.get("layout") == 1] > _LONG
 
 
 def _is_cheap(expected: Expected) -> bool:
-    """Loose bounds would have each variant judged region by region, which costs more than a new model."""
+    """Whether variants are cheap to judge. With loose bounds, each would cost more than a new model."""
     small = sum([x.size for x in expected.values.values()]) <= _SMALL
     return small and tightness.share_of(expected.outputs or (), expected.undefined).enough

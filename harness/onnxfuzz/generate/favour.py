@@ -12,7 +12,7 @@ from onnxfuzz.kernels.dtypes import FLOAT16, FLOAT32
 
 _QUANTISED = re.compile("Quantize|Integer|Bits|Bnb4|^Q[A-Z]")
 _KEPT = 0.1
-"""The share of unfavoured cases that run anyway. Discarding one costs little beside an emulated run."""
+"""The share of other cases that run anyway. Discarding a case is much cheaper than emulating it."""
 _HALVED = 0.3
 """The share of the remaining cases that are converted to float16, if they are valid in it."""
 

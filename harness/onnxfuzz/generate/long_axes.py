@@ -21,7 +21,7 @@ LENGTHS = (*_EVERYDAY, 2049, 5000, 10_007, 2**15 + 1, 50_257, 2**16 + 1, 70_001)
 """float16 cannot hold 2,049 exactly, and the last four lengths overflow a 16-bit count."""
 _ATTEMPTS = 6
 _MOST_ELEMENTS = 1 << 18
-"""Of one operand."""
+"""The most elements in one operand."""
 
 
 class _LongAxisBuilder(Builder):

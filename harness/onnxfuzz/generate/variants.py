@@ -17,7 +17,7 @@ from onnxfuzz.generate.source import Source
 _SHARE = 0.4
 """The share of graphs that get a variant. A lone node whose feeds are bounded together always gets some."""
 _MOST_RECASTS = 4
-"""Such a node is recast once for each operand that may be either fed or constant, up to this many times."""
+"""Such a node gets one variant for each operand that may be either fed or constant, up to this many times."""
 
 
 def variants(source: Source, group: Feeds) -> list[Feeds]:

@@ -1,4 +1,4 @@
-"""Cutting a graph into regions: the nodes between the tensors that an engine shows."""
+"""Cutting a graph into regions: the nodes between the tensors that an engine exposes."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace

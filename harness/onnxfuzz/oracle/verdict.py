@@ -1,4 +1,4 @@
-"""What is concluded from one run of one case."""
+"""The verdict on one run of one case."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""How much work a model's loops ask for, worked out before any engine runs it.
+"""Estimating the work of a model's loops before any engine runs it.
 
 Only the nodes that decide a trip count or a condition are evaluated. What cannot be worked out cheaply counts
-as no work, so a model is refused only if it is sure to pass a limit.
+as no work, so a model is refused only if it is sure to exceed a limit.
 """
 
 from __future__ import annotations

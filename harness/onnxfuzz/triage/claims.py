@@ -1,4 +1,4 @@
-"""What a report may say of a failure's conditions. Each claim is tested here on fresh cases."""
+"""The statements that a report makes about a failure's conditions. Each is tested on fresh cases."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace

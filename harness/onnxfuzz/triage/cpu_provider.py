@@ -33,7 +33,7 @@ def _agree(ours: Outcome | None, theirs: Outcome | None) -> bool:
         return (ours.crash.module, ours.crash.offset) == (theirs.crash.module, theirs.crash.offset)
     if isinstance(ours, Returned) and isinstance(theirs, Returned):
         return len(ours.outputs) == len(theirs.outputs) and all(map(_close, ours.outputs, theirs.outputs))
-    return True  # The manner of an error holds its message.
+    return True  # `manner` has already compared the messages of two errors.
 
 
 def _close(ours: Array, theirs: Array) -> bool:

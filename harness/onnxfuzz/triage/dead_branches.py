@@ -1,4 +1,4 @@
-"""An error about the branch of an If that does not run. It may name any operator of that branch."""
+"""Recognising an error about the branch of an If that does not run, whichever operator it names."""
 
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.ops.evaluate import NEVER_RUN

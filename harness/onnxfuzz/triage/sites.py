@@ -1,4 +1,4 @@
-"""The places in a model of any size where a cause may lie, each cut out as a model of its own."""
+"""Finding the groups of a model's nodes that may have a known cause, and cutting each out as a model."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator

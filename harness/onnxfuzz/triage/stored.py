@@ -1,4 +1,4 @@
-"""A finding where it is kept, with its state.
+"""A stored finding, with its location and its state.
 
 `onnxfuzz list` must start quickly, so NumPy is imported only when a case is asked for.
 """

@@ -34,7 +34,7 @@ class Usable(NamedTuple):
 
 @lru_cache(maxsize=256)
 def usable(source: Source, opset: int) -> list[Usable]:
-    """Each template as many times as its weight."""
+    """List the templates that the campaign can use, each repeated according to its weight."""
     found = []
     for template in PATTERNS.values():
         if opset >= template.since and all(

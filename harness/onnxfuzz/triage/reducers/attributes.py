@@ -1,4 +1,4 @@
-"""Fewer attributes and optional operands."""
+"""Reducers that remove attributes and optional operands."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Fewer and smaller nested graphs and functions, and fewer earlier runs."""
+"""Reducers that remove or shrink nested graphs, functions and earlier runs."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product

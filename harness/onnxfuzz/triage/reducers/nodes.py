@@ -1,4 +1,4 @@
-"""Fewer nodes."""
+"""Reducers that remove nodes."""
 
 from collections.abc import Callable, Container, Iterator, Mapping
 
@@ -78,7 +78,7 @@ def fewer_nodes(
 def merged_nodes(example: Example) -> Iterator[Step]:
     """Merge duplicate nodes and remove float Casts.
 
-    Each takes several edits at once, as an optimiser makes.
+    Each of these needs several edits at once.
     """
     nodes, known = example.case.graph.nodes, example.expected.values
     for index, node in enumerate(nodes):

@@ -1,4 +1,4 @@
-"""Plainer run options, operand sources, opsets and dtypes."""
+"""Reducers that simplify run options, operand sources, opsets and dtypes."""
 
 from collections.abc import Iterator
 

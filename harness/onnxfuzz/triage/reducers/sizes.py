@@ -1,4 +1,4 @@
-"""Smaller shapes. An axis keeps its head or its tail, so that the element that matters survives."""
+"""Reducers that shrink shapes. An axis keeps its start or its end, so that the failing element can stay."""
 
 from collections.abc import Iterator
 
@@ -145,5 +145,5 @@ def _smaller(size: int) -> list[tuple[int, bool]]:
     if not size:
         return [(1, False)]
     sizes = dict.fromkeys(n for n in (1, (size + 1) // 2, *_LANDMARKS, size - 1) if 0 < n < size)
-    # One less at a time would take for ever on a long axis.
+    # Shrinking a long axis by one at a time would be too slow.
     return [(n, tail) for n in sizes if n != size - 1 or size <= 40 for tail in (False, True)]

@@ -1,4 +1,4 @@
-"""What a reducer offers."""
+"""The type of a reducer, and of the simplifications that it yields."""
 
 from collections.abc import Callable, Iterator
 

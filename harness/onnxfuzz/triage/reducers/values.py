@@ -1,4 +1,4 @@
-"""Plainer values: ones where a value does not matter, and short numbers where it does."""
+"""Reducers that simplify values: to 1 where a value does not matter, and to a short number where it does."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ _PER_ELEMENT = 12
 
 
 def ordinary_values(example: Example) -> Iterator[Step]:
-    """Special and extreme values go first, as they would hide what else the failure needs."""
+    """Replace special and extreme values first, as they would hide what else the failure needs."""
     data = _data(example)
     for words, change in (
         *((f"no {kind}", lambda x, kind=kind: without(x, [kind])) for kind in SPECIALS),
