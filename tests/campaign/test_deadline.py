@@ -11,6 +11,7 @@ from onnxfuzz.engines.process import Process
 from onnxfuzz.errors import OutOfTime
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.report import rerun
+from onnxfuzz.triage.finding import Finding
 from support.examples import div
 from support.investigation import investigate
 from support.paths import SUPPORT
@@ -99,4 +100,4 @@ def test_a_campaign_keeps_a_case_until_there_is_time_to_show_that_it_hangs(engin
 def test_a_script_that_is_cut_short_neither_fails_nor_passes(engine, waits, tmp_path):
     (tmp_path / "repro.py").write_text("import time\ntime.sleep(20)\n")
     with deadline.within(0):
-        assert rerun.fails(tmp_path, engine.python, None, 60, {}) is None
+        assert rerun.fails(tmp_path, engine, Finding("", "hang", "", (), "", "", (), ""), "", 60) is None

@@ -1,7 +1,5 @@
 """What storing a finding may cost: a published bug is neither minimised nor has its script run."""
 
-import venv
-
 import numpy as np
 import pytest
 
@@ -10,7 +8,6 @@ from onnxfuzz.campaign.failures import FailureQueue
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.report import rerun
-from onnxfuzz.triage.catalogue import records
 from onnxfuzz.triage.reduce import Minimiser
 from support.examples import div
 
@@ -30,10 +27,3 @@ def test_a_published_bug_is_stored_from_its_record(tmp_path, monkeypatch):
     (stored,) = queue.fresh
     assert (stored.finding.id, stored.finding.repro_fails, queue.waiting) == (MIN_BY_MINUS_ONE, True, 0)
     assert (stored.path / "repro.py").exists()
-
-
-def test_a_script_is_tried_in_an_environment_that_lacks_onnx(tmp_path):
-    venv.create(tmp_path / "bare", symlinks=True)
-    (tmp_path / "repro.py").write_text("import onnx\nassert False\n")
-    mismatch = next(one.finding for one in records("onnxruntime") if one.finding.kind == "mismatch")
-    assert rerun.fails(tmp_path, str(tmp_path / "bare/bin/python"), mismatch, 60, {"PYTHONPATH": ""})

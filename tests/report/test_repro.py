@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from onnxfuzz.case.model import Options
+from onnxfuzz.engines.scripts import Scripts
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.report.publish import publish
@@ -33,7 +34,12 @@ def toy(tmp_path, monkeypatch):
     )
     supervisor = SimpleNamespace(python_at=lambda level: sys.executable)
     engine = SimpleNamespace(
-        spec="backend:toy", adapter=adapter, supervisor=supervisor, version="1.0", timeout=1
+        spec="backend:toy",
+        adapter=adapter,
+        supervisor=supervisor,
+        scripts=Scripts(),
+        version="1.0",
+        timeout=1,
     )
 
     def does(body):
@@ -41,6 +47,7 @@ def toy(tmp_path, monkeypatch):
 
     def published(bug, case, defined=True, **fields):
         does(bug)
+        engine.scripts.close()  # This is another build of the runtime.
         with np.errstate(all="ignore"):
             exact = Bounds.exactly((case.feeds[0] / case.feeds[1]).astype(case.feeds[0].dtype))
         expected = Bounds(exact.lo - 1e-3, exact.hi + 1e-3, exact.dtype) if exact.is_float else exact
@@ -53,7 +60,8 @@ def toy(tmp_path, monkeypatch):
             [sys.executable, "-B", stored.path / "repro.py"], capture_output=True
         ).returncode
 
-    return SimpleNamespace(published=published, status=status)
+    yield SimpleNamespace(published=published, status=status)
+    engine.scripts.close()
 
 
 @pytest.mark.parametrize(

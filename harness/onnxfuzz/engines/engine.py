@@ -25,6 +25,7 @@ from onnxfuzz.engines.placement import ALL_ITS_OWN, Placement, numbered, placeme
 from onnxfuzz.engines.process import Process
 from onnxfuzz.engines.profile import merged
 from onnxfuzz.engines.profile_file import shipped_profile
+from onnxfuzz.engines.scripts import Scripts
 from onnxfuzz.engines.supervisor import Supervisor
 from onnxfuzz.engines.wire import STATUS_PHASE, STATUS_RUN, Message, Request
 from onnxfuzz.errors import BadInput, HarnessError
@@ -96,6 +97,7 @@ class Engine:
         adapter.prepared = adapter.prepare()
         self.supervisor = Supervisor(spec, parsed, adapter, coverage, self._warm_up)
         self.python = self.supervisor.python
+        self.scripts = Scripts()
         self._loaded: _Runs | None = None
         self._emulated: list[str] = []
         self._placed: tuple[Graph, Options, Placement] | None = None
@@ -272,6 +274,7 @@ class Engine:
 
     def close(self) -> None:
         self.supervisor.close()
+        self.scripts.close()
         if self._cpu_provider is not None:
             self._cpu_provider.close()
 

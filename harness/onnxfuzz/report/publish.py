@@ -1,16 +1,13 @@
 """Turning evidence into a stored finding."""
 
 import dataclasses
-import os
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from onnxfuzz.case import codec
 from onnxfuzz.case.folder import write_folder
-from onnxfuzz.engines import environments, registry
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.engines.exec import FOLDER_VARIABLE
 from onnxfuzz.privacy.door import shareable
 from onnxfuzz.report import repro, rerun
 from onnxfuzz.report.markdown import bug_report, private_report
@@ -89,18 +86,13 @@ def tried(evidence: Evidence, engine: Engine, folder: Path) -> Evidence:
     """Try each variant of the reproducer in `folder`, and record in the evidence what the first failing one
     needs. If none fails, record the variant that is closest to how the case was found.
     """
-    spec = registry.parse(engine.spec)
-    env = environments.variables(spec, engine.adapter) if evidence.finding.asan else {}
-    # A `backend:` module may be found through the working folder or a relative entry. For a pinned release,
-    # those could hold another build of the runtime.
-    search = [] if spec.release else [*os.environ.get("PYTHONPATH", "").split(os.pathsep), "."]
-    env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search))
-    env[FOLDER_VARIABLE] = os.getcwd()
-    python, results = engine.supervisor.python_at(evidence.case.options.cpu), {}
+    results = {}
     for needs in repro.ways(evidence, engine.adapter):
         script = repro.script(_amended(evidence, repro_needs=needs), engine.adapter, _timeout(engine))
         (folder / "repro.py").write_text(script, "utf-8")
-        results[needs] = rerun.fails(folder, python, evidence.finding, _timeout(engine), env)
+        results[needs] = rerun.fails(
+            folder, engine, evidence.finding, evidence.case.options.cpu, _timeout(engine)
+        )
         if results[needs]:
             return _amended(evidence, repro_needs=needs, repro_fails=True)
     needs = (repro.OPTIONS,) if (repro.OPTIONS,) in results else ()
