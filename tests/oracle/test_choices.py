@@ -9,13 +9,12 @@ import pytest
 import onnxfuzz
 from onnxfuzz.case.containers import map_of
 from onnxfuzz.engines.outcome import Returned
-from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.bounds import Bounds, Parts
 from onnxfuzz.kernels.choices import CHOICES
-from onnxfuzz.kernels.containers import Parts
 from onnxfuzz.kernels.ml_features import cast_map
 from onnxfuzz.kernels.readings import reading
 from onnxfuzz.ops.evaluate import evaluate
-from onnxfuzz.oracle.judge import judge
+from onnxfuzz.oracle.outcomes import judge
 from support.drawn_nodes import result
 from support.examples import example, lstm, lstm_tensors
 from support.paths import ROOT

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from onnxfuzz.case.dependencies import needed_for
 from onnxfuzz.case.model import Array, Attrs, DType, Graph, Node, Port, Shape, reads
 from onnxfuzz.generate import shapes
-from onnxfuzz.generate.editor import Editor, Example, needed_for
+from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.values import HARSH, ORDINARY
 from onnxfuzz.kernels.dtypes import FLOAT32, INT64

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onnxfuzz.case.dependencies import needed_for
 from onnxfuzz.case.model import Array, Case, Function, Graph, Node, Options, Port, reads
 from onnxfuzz.kernels.errors import affordable, results_within
 from onnxfuzz.ops.bodies import inferred
@@ -255,16 +256,6 @@ def _as_sound(earlier: Expected, last: Expected) -> bool:
         and earlier.values.keys() >= last.values.keys()
     )
     return known and all(hazard in hazards for _, hazard in earlier.hazards)
-
-
-def needed_for(nodes: Sequence[Node], outputs: Iterable[str]) -> tuple[list[Node], set[str]]:
-    """Return the nodes that `outputs` depend on, and the names of all tensors that they depend on."""
-    needed, kept = set(outputs), []
-    for node in reversed(nodes):
-        if not needed.isdisjoint(node.outputs):
-            kept.append(node)
-            needed.update(reads(node))
-    return kept[::-1], needed
 
 
 def steering(nodes: Sequence[Node], results: Iterable[str] = ()) -> set[str]:

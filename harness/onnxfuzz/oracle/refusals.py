@@ -1,6 +1,6 @@
 """A clean error, and the experiments that tell what caused it. `excuses.py` draws the conclusions."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from onnxfuzz.case import codec
+from onnxfuzz.case.dependencies import downstream
 from onnxfuzz.case.model import Case, Node, Port, reads
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Outcome, Refused, Returned
@@ -96,7 +97,7 @@ class Refusal:
         If it does, the hazard lies in constants, shapes or attributes, which a runtime sees at load.
         """
         graph, values = self.case.graph, self._values
-        fed = _downstream(graph.nodes, [port.name for port in graph.inputs], _SHAPE_ONLY)
+        fed = downstream(graph.nodes, [port.name for port in graph.inputs], _SHAPE_ONLY)
         steering = [node.inputs[i : i + 1] for i in OPS[node.key].structural] if node.key in OPS else []
         numbers = [n for n in reads(node) if n in fed and n in values and not values[n].dtype.hasobject]
         # Ones may not be legal axes or sizes, so the second try leaves those operands unchanged.
@@ -131,7 +132,7 @@ class Refusal:
             return opened.fails_without_its_hazards()
         if len(graph.nodes) < 2 or self.expected.unknown:
             return False
-        reached = _downstream(graph.nodes, [name for node in hazardous for name in node.outputs if name])
+        reached = downstream(graph.nodes, [name for node in hazardous for name in node.outputs if name])
         nodes = tuple([node for node in graph.nodes if reached.isdisjoint(node.outputs)])
         read = {name for node in nodes for name in reads(node)}
         ends = {name for node in nodes for name in node.outputs} - read
@@ -181,12 +182,3 @@ class Refusal:
 
 def _ports(values: Mapping[str, Bounds], names: set[str]) -> tuple[Port, ...]:
     return tuple([Port(name, x.dtype, (None,) * x.ndim) for name, x in values.items() if name in names])
-
-
-def _downstream(nodes: Sequence[Node], names: Iterable[str], stop: frozenset[str] = frozenset()) -> set[str]:
-    """These names, and those computed from them other than through the operators in `stop`."""
-    reached = set(names)
-    for node in nodes:
-        if node.key not in stop and not reached.isdisjoint(reads(node)):
-            reached.update(filter(None, node.outputs))
-    return reached

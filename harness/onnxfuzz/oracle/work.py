@@ -6,13 +6,14 @@ as no work, so a model is refused only if it is sure to exceed a limit.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
 
+from onnxfuzz.case.dependencies import needed_for
 from onnxfuzz.case.limits import MAX_NODE_RUNS, MAX_TRIPS
-from onnxfuzz.case.model import Array, Case, Graph, Node, reads
+from onnxfuzz.case.model import Array, Case, Graph, Node
 from onnxfuzz.errors import BadInput
 from onnxfuzz.kernels.bounds import Bounds
 from onnxfuzz.kernels.errors import results_within
@@ -33,16 +34,6 @@ def check_work(case: Case) -> None:
         runs = _Scope(graph, graph.nodes, case.tensors()).runs()
     if runs > MAX_NODE_RUNS:
         raise BadInput(f"its loops run {runs:,} nodes, past the limit of {MAX_NODE_RUNS:,}")
-
-
-def _needed(nodes: Sequence[Node], names: Iterable[str]) -> tuple[list[Node], set[str]]:
-    """The nodes that these names depend on, in order, and every name that is involved."""
-    kept, wanted = [], set(names)
-    for node in reversed(nodes):
-        if not wanted.isdisjoint(filter(None, node.outputs)):
-            kept.append(node)
-            wanted.update(reads(node))
-    return kept[::-1], wanted
 
 
 def _certain(x: Bounds | None) -> int | None:
@@ -74,7 +65,7 @@ class _Scope:
         values = self.known.values
         if name in values:
             return values[name]
-        nodes, names = _needed(self.nodes, [name])
+        nodes, names = needed_for(self.nodes, [name])
         if len(nodes) > _MOST_STEERING_NODES:
             return None
         for leaf in names - values.keys():
@@ -129,7 +120,7 @@ class _Scope:
         results = dict(zip(carried, (port.name for port in graph.outputs), strict=False))
         followed, names = list[str](), {carried[0]}
         while followed != (followed := [name for name in carried if name in names]):
-            nodes, names = _needed(graph.nodes, [results[name] for name in followed])
+            nodes, names = needed_for(graph.nodes, [results[name] for name in followed])
             names.update(followed)
         fixed = {name: x for name in names - {counter, *carried} if (x := body.value(name))}
         nodes = [inner for inner in nodes if fixed.keys().isdisjoint(inner.outputs)]

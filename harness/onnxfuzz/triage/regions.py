@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from onnxfuzz.case.dependencies import needed_for
 from onnxfuzz.case.model import Case, Port
-from onnxfuzz.generate.editor import Example, needed_for
+from onnxfuzz.generate.editor import Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.triage.probe import Probe

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from onnxfuzz.case.dependencies import downstream
 from onnxfuzz.case.model import UNTYPED, Array, Case, Graph, Port, reads
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.generate.editor import Editor, Example
@@ -161,11 +162,7 @@ class ModelOutline:
     @cached_property
     def _variable(self) -> set[str]:
         """The tensors that depend on an input. A runtime folds the others into constants."""
-        names = {port.name for port in self.case.graph.inputs}
-        for node in self.nodes:
-            if not names.isdisjoint(reads(node)):
-                names.update(node.outputs)
-        return names
+        return downstream(self.nodes, [port.name for port in self.case.graph.inputs])
 
     def _note(self, name: str, values: Array) -> None:
         if values.size <= _FEW_ELEMENTS or values.dtype not in (*FORMATS, *LIMITS):

@@ -6,9 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from onnxfuzz.case.dependencies import needed_for
 from onnxfuzz.case.model import Attrs, Case, Function, Graph, Node, Reference, walk
 from onnxfuzz.generate.builder import trimmed
-from onnxfuzz.generate.editor import Editor, Example, needed_for
+from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.enclosing import nested_graphs, opened, passes_through, put_back
 from onnxfuzz.ops.nesting import called, edited, inlined, with_graphs
 from onnxfuzz.ops.registry import OPS
