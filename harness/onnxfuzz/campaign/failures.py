@@ -23,7 +23,8 @@ from onnxfuzz.ownership import delete_ours
 from onnxfuzz.report.publish import publish
 from onnxfuzz.triage.baseline import Baseline
 from onnxfuzz.triage.pipeline import Pipeline
-from onnxfuzz.triage.store import Store, Stored
+from onnxfuzz.triage.store import Store
+from onnxfuzz.triage.stored import Stored
 
 _WAITING = 128
 _UNCONFIRMED = 20

@@ -16,19 +16,8 @@ from google.protobuf.message import DecodeError
 
 from onnxfuzz.case import fragments, weights
 from onnxfuzz.case.model import Array, Case, Graph, Options
-from onnxfuzz.case.protos import parse_value, to_array, to_graph, to_port, value_proto
+from onnxfuzz.case.protos import parse_value, to_array, to_graph, value_proto
 from onnxfuzz.errors import BadInput, NewerFormat
-
-__all__ = [
-    "decode",
-    "encode",
-    "mapped_model_bytes",
-    "model_bytes",
-    "stored_options",
-    "to_array",
-    "to_graph",
-    "to_port",
-]
 
 FORMAT = 2
 METADATA_KEY = "onnxfuzz"

@@ -33,8 +33,6 @@ from onnxfuzz.oracle.rewrites import by_rewritten_regions
 from onnxfuzz.oracle.specials import specials_among, without
 from onnxfuzz.oracle.verdict import WHOLE, Verdict
 
-__all__ = ["HANG_FACTOR", "assess", "examine", "judge", "judge_batch"]
-
 HANG_FACTOR = 3
 """A case that times out is run again with this many times the limit."""
 _UNDEFINED_LOOKS = 2

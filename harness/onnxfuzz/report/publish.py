@@ -16,7 +16,8 @@ from onnxfuzz.triage import contents
 from onnxfuzz.triage.catalogue import record_of
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.replay import private_folder
-from onnxfuzz.triage.store import Store, Stored, finding_text
+from onnxfuzz.triage.store import Store, finding_text
+from onnxfuzz.triage.stored import Stored
 
 
 def publish(store: Store, evidence: Evidence, engine: Engine, *, replace: bool = False) -> Stored:

@@ -9,12 +9,14 @@ import onnx
 
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Array, Case, Port
+from onnxfuzz.case.protos import to_port
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Died, Outcome, Refused, Returned, TimedOut
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.compare import identical
-from onnxfuzz.oracle.judge import assess, judge
+from onnxfuzz.oracle.judge import assess
+from onnxfuzz.oracle.outcomes import judge
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.baseline import Baseline
 from onnxfuzz.triage.experiment import Experiment
@@ -222,7 +224,7 @@ def _inferred_ports(example: Example) -> dict[str, Port]:
         inferred = onnx.shape_inference.infer_shapes(codec.model_bytes(case.graph)).graph.value_info
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         return ports
-    return ports | {v.name: codec.to_port(v) for v in inferred if v.type.tensor_type.elem_type}
+    return ports | {v.name: to_port(v) for v in inferred if v.type.tensor_type.elem_type}
 
 
 def failure_of(engine: Engine, case: Case) -> Experiment | None:

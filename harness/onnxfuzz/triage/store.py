@@ -23,9 +23,7 @@ from onnxfuzz.triage.catalogue import record_of, records
 from onnxfuzz.triage.cause import Cause
 from onnxfuzz.triage.finding import SEVERITIES, Finding
 from onnxfuzz.triage.known import ID, Entry, read_decisions
-from onnxfuzz.triage.stored import CLOSED
-from onnxfuzz.triage.stored import FAILING as FAILING
-from onnxfuzz.triage.stored import Stored as Stored
+from onnxfuzz.triage.stored import CLOSED, Stored
 
 _SIGHTINGS_FORMAT = 1
 _SUBFOLDERS = ("findings", "nights", "pending", "runs", "unconfirmed")
