@@ -52,6 +52,20 @@ def test_no_modules_import_each_other_even_inside_a_function_or_for_annotations(
     assert set(TopologicalSorter(imports).static_order()) >= modules.keys()  # A cycle raises CycleError.
 
 
+def test_a_name_is_imported_from_the_module_that_defines_it(modules):
+    def imports(nodes):
+        return [(node.module, a) for node in nodes if isinstance(node, ast.ImportFrom) for a in node.names]
+
+    packages = {name.rpartition(".")[0] for name in modules}
+    passed_on = {
+        (name, alias.asname or alias.name)
+        for name in modules.keys() - packages
+        for _, alias in imports(modules[name].body)
+    }
+    taken = {(source, alias.name) for tree in modules.values() for source, alias in imports(ast.walk(tree))}
+    assert taken & passed_on == set()
+
+
 def test_no_two_classes_have_one_name(modules):
     counts = Counter(
         node.name for tree in modules.values() for node in tree.body if isinstance(node, ast.ClassDef)

@@ -32,8 +32,8 @@ from onnxfuzz.triage.memory import Memory
 from onnxfuzz.triage.probe import Confirmed, Probe
 from onnxfuzz.triage.related import Relations
 from onnxfuzz.triage.shrinking import Shrinking, earlier_failure, gained, tidied
-from onnxfuzz.triage.store import Store, Stored
-from onnxfuzz.triage.stored import CLOSED
+from onnxfuzz.triage.store import Store
+from onnxfuzz.triage.stored import CLOSED, Stored
 
 _MOST_CAUSES = 4
 
