@@ -221,7 +221,10 @@ def test_a_cpu_nodes_unknown_bug_is_not_blamed_on_the_provider(buggy, tmp_path, 
     monkeypatch.setattr(catalogue, "FOLDER", tmp_path / "no catalogue")
     stored = triaged(buggy, tmp_path, smallest_by_minus_one())
     assert stored.record is None and title_text(stored).endswith("(a bug of the CPU provider)")
-    assert "the bug is not in this provider" in (stored.path / "report.md").read_text()
+    report, script = ((stored.path / name).read_text() for name in ("report.md", "repro.py"))
+    assert "### Execution Provider\n\nDefault CPU" in report and "found on another provider" in report
+    assert "webgpu" not in script.lower() and stored.finding.repro_fails
+    assert stored.finding.engine == buggy.name
 
 
 def test_another_wrong_result_than_the_cpu_providers_is_the_providers_own(buggy):

@@ -41,7 +41,7 @@ _VERDICTS = {
     "unsupported": "does not support it",
     "unchecked": "runs it",
 }
-_NOT_THE_PROVIDER = "the CPU provider alone fails in exactly the same way, so the bug is not in this provider"
+_NOT_THE_PROVIDER = "it was found on another provider, but the CPU provider alone fails in the same way"
 
 
 class Account(NamedTuple):

@@ -58,6 +58,8 @@ def _write_shareable(folder: Path, evidence: Evidence) -> None:
 
 
 def _write(folder: Path, evidence: Evidence, engine: Engine) -> None:
+    if evidence.finding.on_the_cpu:
+        engine = engine.cpu_provider or engine
     case, adapter = evidence.case, engine.adapter
     write_folder(case, folder, evidence.given, external=adapter.reads_files)
     if adapter.model_file != "model.onnx":
@@ -72,9 +74,11 @@ def _write(folder: Path, evidence: Evidence, engine: Engine) -> None:
     if evidence.finding.repro_fails is None:
         evidence = tried(evidence, engine, folder)
     record = record_of(evidence.finding)
-    script = repro.script(evidence, adapter, _timeout(engine), record)
+    # The script and the report name the engine at fault. The finding keeps the engine that replays it.
+    blamed = _amended(evidence, engine=engine.name) if evidence.finding.on_the_cpu else evidence
+    script = repro.script(blamed, adapter, _timeout(engine), record)
     (folder / "repro.py").write_text(script, "utf-8")
-    (folder / "report.md").write_text(bug_report(evidence, script, record), "utf-8")
+    (folder / "report.md").write_text(bug_report(blamed, script, record), "utf-8")
     _write_finding(folder, evidence)
 
 
