@@ -142,3 +142,67 @@ def test_a_vendors_refusal_is_a_limit_only_if_it_says_so():
     begins = "INVALID_ARGUMENT : Non-zero status code returned while running Gelu node. "
     assert is_lacked(LACKING, begins + "Rank 3 is not supported", case)
     assert not is_lacked(LACKING, begins + "The shapes do not match", case)
+
+
+@pytest.mark.parametrize(
+    ("engine", "message", "has", "has_not"),
+    [
+        (
+            "onnxruntime",
+            "We do not support type [9] for now",
+            single("Optional", IMAGE),
+            single("Identity", IMAGE),
+        ),
+        (
+            "tract",
+            "STFT expects a constant window",
+            vendors("STFT", IMAGE, np.int64(1), IMAGE[0, 0], domain="", constants="b"),
+            vendors("STFT", IMAGE, np.int64(1), IMAGE[0, 0], domain="", constants="bc"),
+        ),
+        (
+            "onnxruntime-webgpu",
+            "Unsupported GRU activation for WebGPU",
+            single("GRU", IMAGE, IMAGE, IMAGE, activations=("Relu", "Relu")),
+            single("GRU", IMAGE, IMAGE, IMAGE),
+        ),
+        (
+            "onnxruntime-webgpu",
+            "ScatterND: Reduction is not supported for data type",
+            single("ScatterND", IMAGE, np.int64([[0]]), IMAGE, reduction="add"),
+            single("ScatterND", IMAGE, np.int64([[0]]), IMAGE),
+        ),
+        (
+            "onnxruntime-webgpu",
+            "The Indices output is not supported yet",
+            example([("MaxPool", ("x",), ("y", "i"), {"kernel_shape": (2,)})], {"x": IMAGE}).case,
+            single("MaxPool", IMAGE, kernel_shape=(2,)),
+        ),
+        (
+            "onnxruntime-webgpu",
+            "Using column major storage_order is not supported yet",
+            single("MaxPool", IMAGE, kernel_shape=(2,), storage_order=1),
+            single("MaxPool", IMAGE, kernel_shape=(2,)),
+        ),
+        (
+            "onnxruntime-webgpu",
+            "BatchNormalization trainingMode is not supported yet",
+            single("BatchNormalization", IMAGE, training_mode=1),
+            single("BatchNormalization", IMAGE),
+        ),
+        (
+            "onnxruntime-webgpu",
+            "Only Conv1d, Conv2d and Conv3d are supported",
+            single("Conv", *[IMAGE[None, None, None]] * 2),
+            single("Conv", IMAGE, IMAGE),
+        ),
+        (
+            "onnxruntime-webgpu",
+            "Conv3D does not support grouped convolution",
+            single("Conv", *[np.ones((2, n, 1, 1, 1), np.float32) for n in (2, 1)], group=2),
+            single("Conv", *[IMAGE[None, None]] * 2),
+        ),
+    ],
+)
+def test_a_limit_of_any_engine_needs_what_its_message_says(engine, message, has, has_not):
+    assert is_lacked(shipped_profile(engine), message, has)
+    assert not is_lacked(shipped_profile(engine), message, has_not)

@@ -124,7 +124,7 @@ def test_a_reduction_over_no_axes_still_takes_its_other_steps(op, value):
 
 
 def test_a_product_is_open_where_some_order_overflows_and_may_underflow():
-    assert result("ReduceProd", floats(1e30, 1e-30, 1e30)).undefined.all()
+    assert result("ReduceProd", floats(1e30, 1e-30, 1e30, 1e-30)).undefined.all()
     tiny = result("ReduceProd", floats(1e-30, 1e30, 1e-30))
     assert tiny.contains(floats(0, 1e-30, 1e-10)).tolist() == [True, True, False]
     assert ends(result("CumProd", [3**20, 3**19], 0, opset=26)) == ([3**20, 3**39],) * 2

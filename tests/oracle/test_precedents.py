@@ -34,6 +34,7 @@ def test_the_same_outputs_are_not_judged_twice():
         {"outcome": Returned([VALUES], clobbered=(0,))},
         {"other_bounds": True},
         {"first": Verdict("mismatch")},
+        {"first": Verdict("unchecked")},
         {"first": Verdict("ok", readings=frozenset({"lossy-float16-sums"}))},
         {"between": [VALUES] * 300},
         {"between": [np.zeros(1 << 20, np.int8)]},

@@ -16,6 +16,7 @@ from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle import regions
 from onnxfuzz.oracle.judge import assess, examine
 from onnxfuzz.oracle.outcomes import judge
+from onnxfuzz.oracle.precedents import Precedents
 from support.examples import example, lstm, lstm_tensors
 
 RNG = np.random.default_rng(0)
@@ -118,8 +119,12 @@ def test_the_plain_run_must_agree_with_the_exposed_one(engine, monkeypatch):
     assert verdict.kind == "mismatch" and "but not otherwise" in verdict.detail
 
 
-@pytest.mark.parametrize(("factor", "expected"), [(1, "unchecked"), (1.5, "mismatch")])
-def test_the_plain_run_may_keep_float16_intermediates_in_float32(engine, monkeypatch, factor, expected):
+@pytest.mark.parametrize(
+    ("factor", "in_float32", "expected"), [(1, 1, "unchecked"), (1.5, 1, "mismatch"), (1.5, 1.5, "mismatch")]
+)
+def test_the_plain_run_may_keep_float16_intermediates_in_float32(
+    engine, monkeypatch, factor, in_float32, expected
+):
     text = """(float16[1] a, float16[2] b, float16[1] s) => (float16[2] y) {
         t = Add(a, b) n = LayerNormalization(t, s) y = Neg(n) }"""
     case = parsed(text, [np.float16([6348]), np.float16([1, 0.3]), np.float16([1])])
@@ -127,11 +132,27 @@ def test_the_plain_run_may_keep_float16_intermediates_in_float32(engine, monkeyp
 
     def scaled(case):
         outcome = run(case)
+        if case.feeds[0].dtype == np.float32:
+            return Returned([outcome.outputs[0] * np.float32(in_float32), *outcome.outputs[1:]])
         plain = len(case.graph.nodes) == 3 and len(case.graph.outputs) == 1
         return Returned([outcome.outputs[0] * np.float16(factor)]) if plain else outcome
 
     monkeypatch.setattr(engine, "run", scaled)
     assert examine(engine, case).kind == expected
+
+
+def test_a_variant_with_a_wrong_node_does_not_inherit_the_pass_of_its_original(engine, monkeypatch):
+    case, precedents = layers(), Precedents()
+    expected = evaluate(case)
+
+    def verdict(case):
+        outcome = engine.run(case)
+        return precedents.verdict(expected.outputs, outcome, lambda: assess(engine, case, expected, outcome))
+
+    assert verdict(case).kind == "ok"
+    plant(monkeypatch, engine, lambda node, _: node.outputs[0] == "x2", 1.001)
+    variant = case._replace(options=case.options._replace(optimise=False))
+    assert (verdict(variant).kind, verdict(variant).node.index) == ("mismatch", 5)
 
 
 def test_windows_change_nothing_but_the_number_of_runs(engine, monkeypatch):

@@ -106,6 +106,7 @@ _CONDITIONS: dict[str, Callable[..., object]] = {
         site.node.attrs.get("stash_type") == TensorProto.BFLOAT16 and any(site.node.outputs[1:])
     ),
     "a scalar input": lambda site: not site.shape(0),
+    "several outputs": lambda site: len(site.node.outputs) > 1,
     "a NaN": _may_be_nan,
     r"several values in operand (\d+(?: or \d+)*)": _has_several,
     r"a value other than zero in operand (\d+)": _has_nonzero,

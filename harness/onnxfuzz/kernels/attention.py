@@ -6,6 +6,7 @@ from onnxfuzz.kernels import heads
 from onnxfuzz.kernels.arithmetic import add, matmul, mul, sub
 from onnxfuzz.kernels.bounds import Bounds, joined
 from onnxfuzz.kernels.casting import convert, dtype_of
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, FORMATS, Array
 from onnxfuzz.kernels.elementwise import exp
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
@@ -109,7 +110,8 @@ def rotary_embedding(
     rotary_embedding_dim: int = 0,
 ) -> Bounds:
     flags(interleaved=interleaved)
-    require((num_heads or 0) >= 0, "num_heads cannot be negative")
+    if (num_heads or 0) < 0:
+        doubt("a negative num_heads")
     x = X if X.ndim == 4 else heads.split(X, num_heads)
     batch, _, steps, size = x.shape
     require(size % 2 == 0 and rotary_embedding_dim % 2 == 0, "the elements to rotate must form pairs")

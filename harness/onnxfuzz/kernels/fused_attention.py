@@ -7,6 +7,7 @@ import numpy as np
 from onnxfuzz.kernels import heads, reductions
 from onnxfuzz.kernels.arithmetic import add, magnitude
 from onnxfuzz.kernels.bounds import Bounds, joined, select
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import Array
 from onnxfuzz.kernels.errors import CannotJudge, NoKernel, require
 from onnxfuzz.kernels.operands import flags
@@ -256,7 +257,8 @@ def _to_rotate(X: Bounds, cos_cache: Bounds, num_heads: int, turned: int, interl
     """X with its heads apart. Without `num_heads`, the caches give their size."""
     flags(interleaved=interleaved)
     require(X.ndim in (3, 4) and cos_cache.ndim == 2 and cos_cache.shape[1], "an operand has the wrong shape")
-    require(num_heads >= 0, "num_heads cannot be negative")
+    if num_heads < 0:
+        doubt("a negative num_heads")
     require(num_heads > 0 or not turned, "rotary_embedding_dim needs num_heads")
     x = X if X.ndim == 4 else heads.split(X, num_heads or X.shape[2] // (2 * cos_cache.shape[1]))
     require(2 * cos_cache.shape[1] == (turned or x.shape[3]), "there must be one angle per pair")

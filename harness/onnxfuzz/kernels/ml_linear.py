@@ -13,12 +13,20 @@ import numpy as np
 
 from onnxfuzz.kernels.activations import affine, sigmoid, tanh
 from onnxfuzz.kernels.arithmetic import Terms, add, increasing, mul, neg, sub
-from onnxfuzz.kernels.bounds import Bounds, either
+from onnxfuzz.kernels.bounds import Bounds, either, select
 from onnxfuzz.kernels.casting import convert
 from onnxfuzz.kernels.dtypes import FLOAT32, Array
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.ml_features import one_list
-from onnxfuzz.kernels.ml_scores import classified, columns, labelled, may_be_top, table, transformed
+from onnxfuzz.kernels.ml_scores import (
+    classified,
+    columns,
+    labelled,
+    may_be_top,
+    table,
+    transformed,
+    unspecified,
+)
 from onnxfuzz.kernels.operands import flags
 from onnxfuzz.kernels.reductions import summed
 
@@ -62,7 +70,8 @@ def linear_classifier(
     # One score decides between two classes by its sign. The specification gives no score for the first class.
     both = columns(neg(scores[:, 0]), scores[:, 0])
     label, result = classified(both, labels, post_transform)
-    return label, result.undefined_where(np.array([True, post_transform not in ("NONE", "LOGISTIC")]))
+    settled = np.array([False, post_transform in ("NONE", "LOGISTIC")])
+    return label, select(settled, result, unspecified(scores[:, 0], post_transform))
 
 
 def svm_regressor(

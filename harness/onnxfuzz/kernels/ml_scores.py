@@ -1,11 +1,12 @@
 """What the predictors of ai.onnx.ml share: a table of features, a transform of the scores, the top class."""
 
+from functools import reduce
 from statistics import NormalDist
 
 import numpy as np
 
 from onnxfuzz.kernels.activations import sigmoid
-from onnxfuzz.kernels.arithmetic import magnitude
+from onnxfuzz.kernels.arithmetic import magnitude, neg, sub
 from onnxfuzz.kernels.bounds import Bounds, either, joined, select
 from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import Array
@@ -68,6 +69,19 @@ def _probit(p: Bounds) -> Bounds:
     error = np.maximum(-lo, hi) * _PROBIT_RELATIVE + _PROBIT_ABSOLUTE
     wide = p.lo.dtype
     return Bounds((lo - error).astype(wide), (hi + error).astype(wide), p.dtype).undefined_where(~inside)
+
+
+def unspecified(score: Bounds, post_transform: str) -> Bounds:
+    """Bound two classes' scores where nothing says how they follow from one score.
+
+    Each is ±score, 1 - score, a probability or a transform of ±score, so a finite score gives no NaN.
+    """
+    one, logits = Bounds.scalar(1, score.dtype), columns(neg(score), score)
+    shares = transformed(logits, post_transform)
+    most = Bounds.scalar(1 + share_error(2, score.dtype), score.dtype)
+    plain = reduce(either, (score, neg(score), sub(one, score), Bounds.scalar(-_ZERO, score.dtype), most))
+    hull = reduce(either, (plain, shares[:, 0], shares[:, 1]))
+    return columns(hull, hull)
 
 
 def may_be_top(scores: Bounds) -> Array:

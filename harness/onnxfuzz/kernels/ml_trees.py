@@ -20,6 +20,7 @@ from onnxfuzz.kernels.ml_scores import (
     may_be_top,
     table,
     transformed,
+    unspecified,
 )
 
 Ints = Sequence[int]
@@ -158,9 +159,8 @@ def _binary(score: Bounds, labels: Array, post_transform: str, *, signed: bool) 
     if post_transform == "NONE" and not signed:
         return classified(shares, labels, post_transform)
     label = labelled(may_be_top(logits) | may_be_top(shares), labels)
-    return label, transformed(logits, post_transform).undefined_where(
-        np.array([True, post_transform != "NONE"])
-    )
+    settled = np.array([False, post_transform == "NONE"])
+    return label, select(settled, logits, unspecified(score, post_transform))
 
 
 def _numbered(X: Bounds, attrs: Mapping[str, Any], prefix: str) -> tuple[Forest, Votes]:

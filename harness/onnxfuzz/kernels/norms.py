@@ -149,4 +149,12 @@ def _product(x: Bounds, multiply: Callable[[Array], Array], count: int) -> Bound
     underflow = np.where(multiply(np.fmin(each.size, 1)) < fmt.smallest_normal * 2, large, 0)
     spread = underflow * (count * fmt.smallest) + (0 if radius is None else np.abs(radius))
     result = Terms(middle, spread, size, count, x.dtype).stepwise()
-    return any_zero(result).undefined_where(~(large < fmt.largest / 2))
+    overflows = ~(large < fmt.largest / 2)
+    if not np.count_nonzero(overflows):
+        return any_zero(result)
+    # An overflow becomes NaN only by meeting a zero. If nothing can underflow, the product keeps its sign.
+    least = np.maximum(np.maximum(x.lo, -x.hi), 0)
+    nonzero = multiply(np.minimum(least, 1)) * (shrunk := np.exp(-2 * (count + 2) * fmt.unit))
+    floor, positive = multiply(least) * shrunk, multiply(np.sign(x.lo)) > 0
+    unbounded = Bounds(np.where(positive, floor, -np.inf), np.where(positive, np.inf, -floor), x.dtype)
+    return select(overflows, unbounded.undefined_where(~(nonzero > fmt.smallest_normal)), any_zero(result))

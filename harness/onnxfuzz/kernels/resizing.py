@@ -116,6 +116,9 @@ def _resize(
     # A weight of 0 on an infinity, or a sum that overflows, may or may not spoil an element.
     if mode != "nearest" and not magnitude(x).max() < FORMATS[x.dtype].largest / 64:
         return Bounds.anything(tuple(shape), dtype)
+    # The terms of the cubic itself may overflow in float32.
+    if mode == "cubic" and 32 * abs(cubic_coeff_a) > FORMATS[FLOAT32].largest:
+        return Bounds.anything(tuple(shape), dtype)
     beyond = []
     # The axes that shrink go first, so that no step is larger than both the input and the result.
     for index in sorted(range(len(named)), key=lambda index: targets[index][1]):
@@ -236,8 +239,6 @@ def _taps(
     at: Array, error: float, old: int, mode: str, stretch: float, a: float, exclude: bool
 ) -> tuple[Array, Array, Array]:
     """Per tap and position: the element that it reads, its weight, and how far that may be off."""
-    if mode == "cubic" and 32 * abs(a) > FORMATS[FLOAT32].largest:
-        raise CannotJudge("the terms of the cubic overflow in float32")
     reach = (1 if mode == "linear" else 2) / stretch + error
     tractable(len(at), ceil(reach), 1 << 10)
     taps = np.ceil(at - reach) + np.arange(floor(2 * reach) + 1)[:, None]

@@ -3,7 +3,7 @@
 The two reuse buffers differently, and the first may lack a fusion.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,8 +24,16 @@ from onnxfuzz.oracle.verdict import Verdict
 
 class PlainRun:
     def __init__(
-        self, case: Case, plain: Returned, known: Mapping[str, Bounds], exposer: Exposer, cutter: Cutter
+        self,
+        case: Case,
+        plain: Returned,
+        known: Mapping[str, Bounds],
+        exposer: Exposer,
+        cutter: Cutter,
+        judge: Callable[[Case, Returned, Mapping[str, Bounds]], Verdict],
     ) -> None:
+        """`judge` judges the run of another model region by region."""
+        self.judge = judge
         self.case, self.plain, self.known, self.exposer, self.cutter = case, plain, known, exposer, cutter
         self.other_outputs: list[Array] | None = None
         """The model's outputs in an exposed run, if they were not bit for bit those of the plain one."""
@@ -65,7 +73,7 @@ class PlainRun:
         return agreement(self.exposer.engine, self.case, reference, self.plain)
 
     def _agrees_with_float32(self) -> bool:
-        """Whether the plain run of a small float16 model agrees with an exposed run of it in float32.
+        """Whether the plain run of a small float16 model agrees with a correct exposed run in float32.
 
         A runtime may keep its intermediates in float32, but must round those that are outputs. After a
         cancellation, that one rounding can change the whole result.
@@ -78,13 +86,15 @@ class PlainRun:
         inner = [name for node in editor.nodes for name in node.outputs if name]
         editor.outputs, editor.earlier = list(dict.fromkeys([*editor.outputs, *inner])), []
         wide, expected = editor.seal()
-        outcome = self.exposer.engine.run(wide) if expected.outputs is not None else None
-        if not isinstance(outcome, Returned):
+        engine = self.exposer.engine
+        outcome = engine.run(wide) if expected.outputs is not None else None
+        # The plain run may use the float32 kernels, so a wrong one must not vouch for it.
+        if not isinstance(outcome, Returned) or self.judge(wide, outcome, expected.values).is_finding:
             return False
         pairs = zip(outcome.outputs, self.plain.outputs, strict=False)
         with np.errstate(over="ignore"):
             reference = [x.astype(FLOAT16) if plain.dtype == FLOAT16 else x for x, plain in pairs]
-        return agreement(self.exposer.engine, self.case, reference, self.plain).kind == "ok"
+        return agreement(engine, self.case, reference, self.plain).kind == "ok"
 
     def _nodes_behind(self, name: str) -> Sequence[int]:
         return self.cutter.region(self.cutter.makers[name], ()).nodes if name in self.cutter.makers else ()

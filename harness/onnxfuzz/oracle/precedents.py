@@ -48,14 +48,15 @@ class Precedents:
     ) -> Verdict:
         """Call `judge`, unless exactly these outputs have already passed against these bounds.
 
-        A pass that needed another reading or a trade is not reused, because the options may decide those.
+        A pass that needed another reading or a trade is not reused, because the options may decide those. Nor
+        is `unchecked`, since equal outputs that prove nothing may hide a wrong node.
         """
         if not bounds or not isinstance(outcome, Returned) or any(outcome[1:]):
             return judge()
         if (earlier := self._passes.values.get(bounds)) and identical(earlier[0].outputs, outcome.outputs):
             return earlier[1]
         verdict = judge()
-        if verdict.kind in ("ok", "unchecked") and not verdict.readings:
+        if verdict.kind == "ok" and not verdict.readings:
             self._passes.keep(bounds, (outcome, verdict))
         return verdict
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from onnxfuzz.case.model import Array, Case, walk
@@ -117,7 +118,7 @@ class _Walker:
         """The nodes whose results had bounds, whether or not those were tight."""
         self.values: dict[str, Array] = {}
         """The tensors of the latest run."""
-        self.plain_run = PlainRun(case, plain, known, self.exposer, self.cutter)
+        self.plain_run = PlainRun(case, plain, known, self.exposer, self.cutter, partial(by_regions, engine))
         self.thorough = thorough
         """Whether to go on past a wrong node."""
         self.trail: Trail | None = None
