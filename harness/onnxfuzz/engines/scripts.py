@@ -36,7 +36,7 @@ class Ending(NamedTuple):
     """What the script wrote to standard error."""
 
 
-class _Parent:
+class _Interpreter:
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self._errors = open(memory_file(), "r+b", 0)  # noqa: SIM115
@@ -74,7 +74,7 @@ class Scripts:
     """Runs the scripts of one engine. It starts no process until it is given one."""
 
     def __init__(self) -> None:
-        self._parent: _Parent | None = None
+        self._parent: _Interpreter | None = None
 
     def run(self, folder: Path, launch: Launch, seconds: float) -> Ending | None:
         """Run the folder's `repro.py`. Return None if it cannot be started, or does not end in time."""
@@ -82,7 +82,7 @@ class Scripts:
             self.close()
         reused = self._parent is not None
         try:
-            self._parent = self._parent or _Parent(launch)
+            self._parent = self._parent or _Interpreter(launch)
             return self._parent.run(folder, seconds)
         except BaseException as error:
             self.close()
