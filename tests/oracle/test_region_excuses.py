@@ -80,3 +80,20 @@ def test_a_fused_node_may_use_any_value_in_the_loose_bounds_of_its_operand(
 
     monkeypatch.setattr(engine, "surviving", lambda _: {"x", "s", "y"})
     assert verdict_with(monkeypatch, engine, text, [np.float32([-(2**31)])], spoil).is_finding == found
+
+
+@pytest.mark.parametrize(
+    ("x", "also_alone", "found"),
+    [([-18, -16], False, False), ([-18, -16], True, True), ([-8, -1], False, True)],
+)
+def test_fused_nodes_may_read_a_float16_result_before_it_underflows(
+    monkeypatch, engine, x, also_alone, found
+):
+    text = "(float16[2] x) => (float16[2] e, float16[2] y) { e = Exp(x) s = ReduceSum(e) y = Div(e, s) }"
+
+    def spoil(y, graph):
+        fused = "s" not in [port.name for port in graph.outputs]
+        return np.float16([0.1192, 0.881]) if fused and (also_alone or len(graph.nodes) == 3) else y
+
+    monkeypatch.setattr(engine, "surviving", lambda _: {"x", "e", "y"})
+    assert verdict_with(monkeypatch, engine, text, [np.float16(x)], spoil).is_finding == found

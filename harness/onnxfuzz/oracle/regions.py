@@ -11,7 +11,7 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.engines.trades import is_trade
 from onnxfuzz.kernels.bounds import Bounds
-from onnxfuzz.kernels.dtypes import FORMATS
+from onnxfuzz.kernels.dtypes import FLOAT16, FORMATS
 from onnxfuzz.ops.recurrent import STEPWISE
 from onnxfuzz.oracle import tightness
 from onnxfuzz.oracle.agreement import agreement, draws_at_random
@@ -239,9 +239,23 @@ class _Walker:
             loosest_last = sorted(inner.verdicts.items(), key=lambda item: item[1].share, reverse=True)
             for origin, verdict in {inner.exposer.origins[i]: one for i, one in loosest_last}.items():
                 self._note(region.nodes[origin], verdict)
-        elif agreed.is_finding and not loose.readings:
+        elif agreed.is_finding and not loose.readings and not self._underflow_explains(region):
             return [_Wrong(self._operators(region), agreed, inner.original)]
         return []
+
+    def _underflow_explains(self, region: Region) -> bool:
+        """Whether a computed float16 operand may have underflowed, and the region is right on its own.
+
+        The engine may have used the float32 value, of which the operand that it shows keeps few digits.
+        """
+        computed = [self.values[name] for name in region.operands if name in self.cutter.makers]
+        if not any(
+            x.dtype == FLOAT16 and (abs(x) < FORMATS[FLOAT16].smallest_normal).any() for x in computed
+        ):
+            return False
+        part = self._cut_out(region)[0]
+        alone = self.engine.run(part)
+        return isinstance(alone, Returned) and not by_regions(self.engine, part, alone, {}).is_finding
 
     def _fetch(self, names: Sequence[str]) -> None:
         self.values = self.original.tensors() | dict(zip(self.ends, self.plain.outputs, strict=True))
