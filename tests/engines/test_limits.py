@@ -154,6 +154,12 @@ def test_a_vendors_refusal_is_a_limit_only_if_it_says_so():
             single("Identity", IMAGE),
         ),
         (
+            "tvm",
+            "object of type 'Var' has no len()",
+            single("SequenceInsert", IMAGE, IMAGE),
+            single("SequenceConstruct", IMAGE, IMAGE),
+        ),
+        (
             "tract",
             "STFT expects a constant window",
             vendors("STFT", IMAGE, np.int64(1), IMAGE[0, 0], domain="", constants="b"),
