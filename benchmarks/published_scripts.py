@@ -4,16 +4,19 @@ Each runtime is installed into a fresh virtual environment, in the release that 
 """
 
 import argparse
+import os
 import re
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 
 from uv import find_uv_bin
 
 from onnxfuzz.engines import environments, registry
+from onnxfuzz.engines.scripts import Launch, Scripts
 from onnxfuzz.report import catalogue, rerun
 from onnxfuzz.triage.catalogue import Record
 
@@ -38,14 +41,15 @@ def environment(folder: Path, engine: str, release: str) -> str:
 def fails(record: Record, python: str) -> bool | None:
     report = catalogue.report_path(record, REPORTS).read_text("utf-8")
     ((_, script),) = re.findall(r"^(`{3,})python\n(.*?)^\1$", report, re.MULTILINE | re.DOTALL)
-    finding, variables = record.finding, {}
+    finding, variables = record.finding, dict(os.environ)
     if finding.asan:
         adapter = registry.adapter_for(finding.engine)
         adapter.asan = True
         variables = environments.variables(registry.parse(finding.engine), adapter)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, closing(Scripts()) as scripts:
         Path(folder, "repro.py").write_text(script, "utf-8")
-        return rerun.fails(Path(folder), python, finding, 60, {**variables, "PYTHONPATH": ""})
+        launch = Launch(python, {**variables, "PYTHONPATH": "", "ORT_DISABLE_TELEMETRY": "1"})
+        return rerun.shows(finding, scripts.run(Path(folder), launch, 120))
 
 
 def main() -> int:

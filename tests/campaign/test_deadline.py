@@ -85,13 +85,14 @@ def test_a_campaign_keeps_a_case_until_there_is_time_to_show_that_it_hangs(engin
     hurried = FailureQueue(engine, tmp_path, Tally(), tuple)
     with deadline.within(0):
         hurried.resume()
+        hurried.work(None, lambda: False)
     assert hurried.postponed
     assert not hurried.waiting
 
     later = FailureQueue(engine, tmp_path, Tally(), tuple)
     with deadline.within(2 * TIMEOUT):
         later.resume()
-        later.work(None, lambda: True)
+        later.work(None, lambda: False)
     assert [(one.finding.kind, one.finding.repro_fails) for one in later.fresh] == [("hang", None)]
     assert waits == [TIMEOUT] * 2
     assert not list((tmp_path / "pending").rglob("*.onnx"))

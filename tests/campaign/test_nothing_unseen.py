@@ -1,9 +1,11 @@
 """A frequent failure hides no other, and a failure that is not looked into is counted."""
 
+import math
+
 import numpy as np
 import pytest
 
-from onnxfuzz.campaign import campaign, failures
+from onnxfuzz.campaign import backlog, campaign
 from onnxfuzz.campaign.executor import Executor
 from onnxfuzz.campaign.failures import FailureQueue
 from onnxfuzz.campaign.fuzzer import Fuzzer
@@ -13,6 +15,7 @@ from onnxfuzz.cli.run import summary_json, summary_text
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.generate.feeds import Feeds
 from onnxfuzz.report import nightly
+from onnxfuzz.triage.pipeline import Pipeline
 from support.examples import div, example, lstm, lstm_tensors
 from support.paths import SUPPORT
 
@@ -63,7 +66,7 @@ def test_a_frequent_wrong_value_does_not_hide_a_crash_with_its_trigger(engine, t
 
 
 def test_a_flood_is_counted_and_leaves_room_for_another_failure(engine, tmp_path, monkeypatch):
-    monkeypatch.setattr(failures, "_WAITING", 3)
+    monkeypatch.setattr(backlog, "_ROOM", 3)
     queue = FailureQueue(engine, tmp_path, tally := Tally(), tuple)
     for dividend in (-3, -5, -7, -9):
         add(queue, div([dividend], [2], np.int32))
@@ -99,3 +102,68 @@ def test_a_small_failure_is_looked_into_before_a_large_one(engine, tmp_path):
     add(queue, div([-7], [2], np.int32))
     queue.work(None, lambda: False)
     assert [one.finding.symptom for one in queue.fresh] == ["wrong value", "SIGFPE"]
+
+
+def test_the_only_failure_of_its_kind_is_never_dropped(engine, tmp_path, monkeypatch):
+    monkeypatch.setattr(backlog, "_ROOM", 1)
+    queue = FailureQueue(engine, tmp_path, tally := Tally(), tuple)
+    for made in (div([-7], [2], np.int32), div([7], [0], np.int32), lstm(lstm_tensors(), clip=0.25)):
+        add(queue, made)
+    assert (queue.waiting, tally.dropped) == (3, 0)
+    assert [one.failure is not None for one in queue._backlog.entries] == [True, False, False]
+    queue.work(None, lambda: False)
+    assert len(queue.fresh) == 3
+    assert not list((tmp_path / "pending").rglob("*.onnx"))
+
+
+@pytest.fixture
+def examined(monkeypatch):
+    """The operators of each failure that goes through the pipeline, where no look-up recognises any."""
+    order, causes = [], Pipeline.causes
+    monkeypatch.setattr(Pipeline, "_look_up", lambda *args: None)
+
+    def noted(pipeline, probe, start, *args, **kwargs):
+        order.append(" ".join(node.op for node in start.case.graph.nodes))
+        return causes(pipeline, probe, start, *args, **kwargs)
+
+    monkeypatch.setattr(Pipeline, "causes", noted)
+    return order
+
+
+def test_a_repeat_in_another_graph_waits_for_a_larger_failure_of_a_new_kind(engine, tmp_path, examined):
+    queue = FailureQueue(engine, tmp_path, Tally(), tuple)
+    add(queue, div([-7], [2], np.int32))
+    nodes = [("LSTM", ("X", "W", "R"), ("Y",), {"hidden_size": 4}), ("Div", ("a", "b"), ("c",))]
+    add(queue, example(nodes, {**lstm_tensors(), "a": np.int32([-9]), "b": np.int32([2])}, outputs="Yc"))
+    nodes = [("Div", ("a", "b"), ("c",)), ("Div", ("c", "a"), ("d",)), ("Div", ("d", "a"), ("e",))]
+    add(queue, example(nodes, {"a": np.int32([7]), "b": np.int32([0])}))
+    queue.work(None, lambda: False)
+    assert examined == ["Div", "Div Div Div", "LSTM Div"]
+
+
+def test_an_exhausted_kind_gets_a_small_share_and_the_end_of_the_campaign(engine, tmp_path, examined):
+    queue = FailureQueue(engine, tmp_path, Tally(), tuple)
+    queue._spent = -math.inf  # The share of the other kinds never runs out.
+    for dividend in range(-3, -15, -2):
+        add(queue, div([dividend], [2], np.int32))
+    queue.work(0, lambda: False)
+    assert (len(examined), queue.waiting) == (4, 2)  # One finding, two misses and one more.
+    add(queue, div([7], [0], np.int32))
+    queue.work(0, lambda: False)
+    assert (len(queue.fresh), queue.waiting) == (2, 2)
+    queue.work(None, lambda: False)
+    assert not queue.waiting
+
+
+def test_saved_failures_are_run_only_when_their_turn_comes(engine, tmp_path, monkeypatch):
+    for made in (div([-7], [2], np.int32), div([7], [0], np.int32)):
+        FailureQueue(engine, tmp_path, Tally(), tuple).postpone(made.case)
+    first, second = (FailureQueue(engine, tmp_path, Tally(), tuple) for _ in range(2))
+    with monkeypatch.context() as patch:
+        patch.setattr(engine, "run", lambda case: pytest.fail("a case was run"))
+        first.resume()
+        second.resume()
+    first.work(None, lambda: False)
+    monkeypatch.setattr(engine, "run", lambda case: pytest.fail("a case was triaged twice"))
+    second.work(None, lambda: False)
+    assert (len(first.fresh), second.waiting) == (2, 0)

@@ -5,9 +5,9 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from onnxfuzz.campaign import corpus
+from onnxfuzz.campaign.backlog import Backlog, FailedCase, Queued
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case
@@ -22,38 +22,22 @@ from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.ownership import delete_ours
 from onnxfuzz.report.publish import publish
 from onnxfuzz.triage.baseline import Baseline
+from onnxfuzz.triage.likeness import at_a_glance, at_its_core
 from onnxfuzz.triage.pipeline import Pipeline
+from onnxfuzz.triage.probe import Probe
 from onnxfuzz.triage.store import Store
 from onnxfuzz.triage.stored import Stored
 
-_WAITING = 128
 _UNCONFIRMED = 20
 _SHARE = 0.5
 """The largest share of the time that goes to failures which no known cause explains."""
+_EXHAUSTED_SHARE = 0.03
+"""The largest share that goes to those of a kind whose last failures gave no further finding."""
 _RECHECK_SHARE = 0.03
 """The largest share that goes to explained failures, in case a known cause hides a new one."""
 _RECHECKS = 8
 _RECHECK_SECONDS = 0.5
 _ONE_FAILURE = 60.0
-_FIXED_COST = 8
-"""Confirming and storing a failure take about as long as minimising this many nodes."""
-
-
-class _Failure(NamedTuple):
-    example: Example
-    verdict: Verdict
-    file: Path | None
-    urgent: bool = False
-
-    @property
-    def likeness(self) -> tuple[str, str, frozenset[str]]:
-        """A key for grouping. Failures with the same key are likely to have the same cause."""
-        return self.verdict.kind, self.verdict.symptom, frozenset(self.example.case.graph.ops)
-
-    @property
-    def nodes(self) -> int:
-        """The number of nodes in the case. The time that minimising takes grows faster than this."""
-        return sum(1 for _ in self.example.case.graph.all_nodes())
 
 
 class FailureQueue:
@@ -77,67 +61,39 @@ class FailureQueue:
         """Whether a case was saved for the next campaign because the deadline had come."""
         self._tally = tally
         self._folder = reports / "pending" / corpus.slug(engine.name)
-        self._waiting: list[_Failure] = []
-        self._examined: Counter[tuple[str, str, frozenset[str]]] = Counter()
-        """How many failures of each likeness have been triaged."""
-        self._rechecks: deque[_Failure] = deque(maxlen=_RECHECKS)
+        self._backlog = Backlog()
+        self._rechecks: deque[FailedCase] = deque(maxlen=_RECHECKS)
         self._hits: Counter[str] = Counter()
-        self._spent = self._rechecked = 0.0
+        self._spent = self._spent_on_exhausted = self._rechecked = 0.0
 
     def __bool__(self) -> bool:
-        return bool(self._waiting or self._rechecks)
+        return bool(self.waiting or self._rechecks)
 
     @property
     def waiting(self) -> int:
-        return len(self._waiting)
+        return len(self._backlog.entries)
 
     def resume(self) -> None:
         """Queue the failures that an earlier campaign saved because it had no time to triage them."""
-        paths = corpus.own_entries(self._folder)
-        self.postponed |= len(paths) > _WAITING
-        for path in paths[:_WAITING]:
-            try:
-                case = codec.decode(path.read_bytes())
-            except (BadInput, OSError):
-                continue
-            if emulated(case.options.cpu) and case.options.cpu not in self.engine.cpus:
-                continue  # It waits for the next campaign on Arm.
-            example = Example(case, evaluate(case))
-            try:
-                verdict = assess(self.engine, *example, self.engine.run(case))
-            except OutOfTime:
-                self.postponed = True
-                return
-            self._waiting.append(_Failure(example, verdict, path))
+        self._backlog.entries += map(Queued, corpus.own_entries(self._folder))
 
     def add(self, example: Example, verdict: Verdict) -> None:
         try:
-            if (rest := self._unexplained(_Failure(example, verdict, None))) is None:
-                return
-            urgent = (
-                rest.urgent
-                or rest.verdict.kind == "hang"
-                or self.pipeline.is_news(rest.example.case, rest.verdict)
-            )
+            rest = self._unexplained(FailedCase(example, verdict))
         except OutOfTime:
             self.postpone(example.case)
             return
-        failure = rest._replace(file=self._save(rest.example.case), urgent=urgent)
-        self._waiting.append(failure)
-        if len(self._waiting) > _WAITING:
-            self._drop_one()
+        if rest is None:
+            return
+        entry = Queued(self._save(rest[0].example.case))
+        entry.hold(*rest)
+        self._queue(entry)
 
-    def _drop_one(self) -> None:
-        """Drop the largest failure of the commonest kind, so that a flood of one kind leaves
-        room for others.
-        """
-        alike = Counter(one.likeness for one in self._waiting)
-        ranks = [(not one.urgent, alike[one.likeness], one.nodes, at) for at, one in enumerate(self._waiting)]
-        file = self._waiting[at := max(ranks)[-1]].file
-        del self._waiting[at]
-        if file is not None and all(one.file != file for one in self._waiting):
-            delete_ours(file)
-        self._tally.dropped += 1
+    def _queue(self, entry: Queued) -> None:
+        if dropped := self._backlog.add(entry):
+            if all(one.file != dropped.file for one in self._backlog.entries):
+                delete_ours(dropped.file)
+            self._tally.dropped += 1
 
     def postpone(self, case: Case) -> None:
         self._save(case)
@@ -152,24 +108,21 @@ class FailureQueue:
 
         If `fuzzed` is None, triage them all.
         """
-        while self._waiting and (
-            any(one.verdict.kind == "hang" for one in self._waiting)
-            or (not stop() and (fuzzed is None or self._spent * (1 - _SHARE) <= (fuzzed + 2) * _SHARE))
-        ):
-            self._waiting.sort(key=self._rank)
-            started, failure = time.monotonic(), self._waiting.pop(0)
-            self._examined[failure.likeness] += 1
+        backlog = self._backlog
+        while backlog.entries:
+            entry, started = backlog.first(), time.monotonic()
+            exhausted = backlog.is_exhausted(entry)
+            if not entry.hangs and (stop() or not (fuzzed is None or self._affords(fuzzed, exhausted))):
+                break
+            backlog.entries.remove(entry)
             try:
-                rest = self._unexplained(failure)
-                done = rest is None or self._investigate(rest, stop)
+                if not self._triage(entry, stop):
+                    self._queue(entry)
             except OutOfTime:
                 self.postponed = True  # Its file stays in the pending folder.
                 return
-            if not done:
-                self._waiting.insert(0, failure)
-            elif failure.file is not None:
-                delete_ours(failure.file)
-            self._spent += time.monotonic() - started
+            self._spent += (seconds := time.monotonic() - started)
+            self._spent_on_exhausted += seconds * exhausted
         spare = 0 if fuzzed is None else fuzzed * _RECHECK_SHARE - self._rechecked
         if self._rechecks and spare > _RECHECK_SECONDS:
             started = time.monotonic()
@@ -177,42 +130,79 @@ class FailureQueue:
                 self._rechecks, key=lambda one: sum(x.size for x in one.example.case.tensors().values())
             )
             self._rechecks = deque((one for one in self._rechecks if one is not failure), _RECHECKS)
-            self._investigate(failure, lambda: stop() or time.monotonic() > started + 2 * spare)
+            probe = self._probe(failure, lambda: stop() or time.monotonic() > started + 2 * spare)
+            self._investigate(probe, failure, None, stop)
             self._rechecked += time.monotonic() - started
 
-    def _rank(self, failure: _Failure) -> tuple[bool, bool, int]:
-        """Order the queue: urgent failures first, then those that are cheap to minimise and unlike any
-        triaged so far.
-        """
-        cost = (failure.nodes + _FIXED_COST) * (1 + self._examined[failure.likeness])
-        return failure.verdict.kind != "hang", not failure.urgent, cost
+    def _affords(self, fuzzed: float, exhausted: bool) -> bool:
+        if exhausted and self._spent_on_exhausted > fuzzed * _EXHAUSTED_SHARE:
+            return False
+        return self._spent * (1 - _SHARE) <= (fuzzed + 2) * _SHARE
 
-    def _unexplained(self, failure: _Failure) -> _Failure | None:
-        """Take the known causes out of a failure, and return what still fails, or None."""
+    def _triage(self, entry: Queued, stop: Callable[[], bool]) -> bool:
+        """Triage a queued failure. Return False if it must wait again.
+
+        It must if its triage was stopped, or if a closer look shows that it is of a kind examined before.
+        """
+        if (failure := entry.failure or self._run_again(entry.file)) is None:
+            return True
+        if (rest := self._unexplained(failure)) is None:
+            delete_ours(entry.file)
+            return True
+        ranked_as = entry.likeness
+        entry.hold(*rest)
+        probe = self._probe(failure := rest[0], stop)
+        if not entry.located:
+            entry.likeness, entry.located = at_its_core(probe, *failure), True
+            if entry.likeness != ranked_as and self._backlog.is_repeat(entry) and not entry.hangs:
+                return False
+        met = len(self.pipeline.met)
+        if not self._investigate(probe, failure, entry.file, stop):
+            return False
+        self._backlog.record({entry.likeness, at_a_glance(*failure)}, len(self.pipeline.met) > met)
+        delete_ours(entry.file)
+        return True
+
+    def _run_again(self, file: Path) -> FailedCase | None:
+        """Return None if another process has triaged the saved case, or it cannot be run here."""
+        try:
+            case = codec.decode(file.read_bytes())
+        except (BadInput, OSError):
+            return None
+        if emulated(case.options.cpu) and case.options.cpu not in self.engine.cpus:
+            return None  # It waits for the next campaign on Arm.
+        example = Example(case, evaluate(case))
+        return FailedCase(example, assess(self.engine, *example, self.engine.run(case)))
+
+    def _unexplained(self, failure: FailedCase) -> tuple[FailedCase, bool] | None:
+        """Take the known causes out. Return what still fails and whether that is urgent, or else None."""
         if not failure.verdict.is_finding:
-            return failure
-        found = self.pipeline.settle(failure.example, failure.verdict)
+            return failure, False
+        found = self.pipeline.settle(*failure)
         self._note()
-        if found.rest is not None:
+        if (rest := found.rest) is not None:
             # Failures that x86 shares can be found without the emulator, so those that need Arm go first.
-            return _Failure(found.rest.example, found.rest.verdict, failure.file, found.rest.needs_arm)
+            urgent = rest.needs_arm or rest.verdict.kind == "hang"
+            urgent = urgent or self.pipeline.is_news(rest.example.case, rest.verdict)
+            return FailedCase(rest.example, rest.verdict), urgent
         self._hits[name := found.causes[0].finding.id] += 1
         if self._hits[name].bit_count() == 1 and failure.verdict.kind != "hang" and not failure.verdict.trade:
-            self._rechecks.append(failure._replace(file=None))
+            self._rechecks.append(failure)
         return None
 
-    def _investigate(self, failure: _Failure, stop: Callable[[], bool]) -> bool:
-        """Triage one failure.
+    def _probe(self, failure: FailedCase, stop: Callable[[], bool]) -> Probe:
+        end = time.monotonic() + _ONE_FAILURE
+        return self.pipeline.probe(failure.example.case, None, lambda: stop() or time.monotonic() > end)
+
+    def _investigate(
+        self, probe: Probe, failure: FailedCase, file: Path | None, stop: Callable[[], bool]
+    ) -> bool:
+        """Take one failure through the pipeline. One that has no `file` is a recheck of an explained failure.
 
         Return False if that was stopped, and the failure should be tried again later.
         """
-        hang, recheck = failure.verdict.kind == "hang", failure.file is None
-        began, met = time.monotonic(), self.pipeline.meetings.total()
-
-        def give_up() -> bool:
-            return stop() or time.monotonic() - began > _ONE_FAILURE
-
-        probe = self.pipeline.probe(failure.example.case, None, give_up)
+        hang, recheck = failure.verdict.kind == "hang", file is None
+        met = self.pipeline.meetings.total()
         try:
             for evidence in self.pipeline.causes(
                 probe, failure.example, failure.verdict if hang else None, thorough=recheck
@@ -224,8 +214,8 @@ class FailureQueue:
                 self.pipeline.keep(evidence)
         finally:
             self._note()
-        if self.pipeline.meetings.total() == met and failure.file is not None and failure.verdict.is_finding:
-            self._keep_unconfirmed(failure.file)
+        if self.pipeline.meetings.total() == met and file is not None and failure.verdict.is_finding:
+            self._keep_unconfirmed(file)
         return True
 
     def _note(self) -> None:

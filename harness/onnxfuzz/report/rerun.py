@@ -7,7 +7,7 @@ from pathlib import Path
 from onnxfuzz.engines import deadline, environments, registry
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.exec import FOLDER_VARIABLE
-from onnxfuzz.engines.scripts import Launch
+from onnxfuzz.engines.scripts import Ending, Launch
 from onnxfuzz.files import cache_dir
 from onnxfuzz.triage.finding import Finding
 
@@ -20,7 +20,11 @@ def fails(folder: Path, engine: Engine, finding: Finding, cpu: str, timeout: flo
     Return None if that cannot be told: the script lacks a package, failed in another way, or ran out of time.
     """
     launch = Launch(engine.supervisor.python_at(cpu), _variables(engine, finding.asan), cpu)
-    ending = engine.scripts.run(folder, launch, min(timeout + _START_SECONDS, deadline.left()))
+    return shows(finding, engine.scripts.run(folder, launch, min(timeout + _START_SECONDS, deadline.left())))
+
+
+def shows(finding: Finding, ending: Ending | None) -> bool | None:
+    """Whether a script that ended in this way failed as the finding describes, or None if that is unknown."""
     if ending is None:
         return None
     return False if ending.status == 0 else _as_the_bug_does(finding, *ending) or None

@@ -29,6 +29,7 @@ UNSTEADY_TRIES = 8
 """A case passes only after this many runs, if the failure in question does not show on every run."""
 _QUICK_HANG = 1.0
 """While a hang is minimised, this many seconds without an answer count as one."""
+_REMEMBERED, _REMEMBERED_ELEMENTS = 512, 2048
 
 
 class Confirmed(NamedTuple):
@@ -65,10 +66,19 @@ class _Judged(NamedTuple):
         return (
             case.options._replace(disabled=old.options.disabled) == old.options
             and set(case.options.disabled) >= set(old.options.disabled)
-            and isinstance(outcome, Returned)
-            and not outcome.clobbered
-            and identical(self.outcome.outputs, outcome.outputs)
+            and _same_outputs(self.outcome, outcome)
         )
+
+
+def _same_outputs(one: Outcome | None, other: Outcome) -> bool:
+    if not (isinstance(one, Returned) and isinstance(other, Returned)):
+        return False
+    return not (one.clobbered or other.clobbered) and identical(one.outputs, other.outputs)
+
+
+def _ends_otherwise(outcome: Outcome | None, like: Verdict | None) -> bool:
+    """Whether a run ended in another way than `like` did, such as with outputs in place of an error."""
+    return bool(like and like.outcome and not isinstance(outcome, (type(like.outcome), TimedOut)))
 
 
 def after(seconds: float) -> Callable[[], bool]:
@@ -102,6 +112,8 @@ class Probe:
         self._quick_hang = _QUICK_HANG
         self._news = False
         self._judged: _Judged | None = None
+        self._verdicts: dict[bytes, Verdict] = {}
+        """The verdicts on small cases, by their encoding. The steps of triage ask about many cases twice."""
 
     def start_at(self, example: Example) -> None:
         """Record the intermediate types of `example`, which is the original case or a part of it."""
@@ -136,9 +148,20 @@ class Probe:
         return Confirmed(failures[0], len(failures), attempts)
 
     def _wavers(self, example: Example, verdict: Verdict) -> bool:
+        """Whether one of many quick runs fails in another way, or passes.
+
+        A run with the very same outputs is not judged again, as that may take dozens of further runs.
+        """
         costly = self.engine.support.slow_load or isinstance(verdict.outcome, Died)
-        runs = 0 if costly else _FLAKY_ATTEMPTS - _ATTEMPTS
-        return any(not self.stop() and manner(self.verdict(example)) != manner(verdict) for _ in range(runs))
+        for _ in range(0 if costly else _FLAKY_ATTEMPTS - _ATTEMPTS):
+            if self.stop():
+                break
+            outcome = self.engine.run(example.case)
+            if _same_outputs(verdict.outcome, outcome):
+                continue
+            if manner(self._judge(example, example.case, outcome)) != manner(verdict):
+                return True
+        return False
 
     def hold_to(self, example: Example, verdict: Verdict) -> None:
         """Note the failure that is about to be minimised."""
@@ -158,10 +181,24 @@ class Probe:
         run that ends in another way (with outputs instead of an error, say) is left unchecked.
         """
         case = example.case._replace(options=example.case.options._replace(**options))  # type: ignore[arg-type]
+        key = b"" if fresh or self.hanging or self.tries > 1 else self._key(case, example)
+        earlier = self._verdicts.get(key)
+        if earlier and (earlier.kind != "unchecked" or _ends_otherwise(earlier.outcome, like)):
+            return earlier
         for _ in range(self.tries):
             if (verdict := self._run(example, case, fresh, like)).is_finding:
                 break
+        if key:
+            if len(self._verdicts) == _REMEMBERED:
+                self._verdicts.clear()
+            self._verdicts[key] = verdict
         return verdict
+
+    def _key(self, case: Case, example: Example) -> bytes:
+        """The key under which a verdict is remembered. It is empty for a large case, or a user's own file."""
+        values, leaves = example.expected.values.values(), case.tensors().values()
+        small = sum(x.size for x in values) + sum(x.size for x in leaves) <= _REMEMBERED_ELEMENTS
+        return codec.encode(case) if small and case.graph.origin is None and not self.given else b""
 
     def _run(self, example: Example, case: Case, fresh: bool, like: Verdict | None) -> Verdict:
         if fresh:
@@ -172,10 +209,14 @@ class Probe:
             if verdict.kind != "hang":
                 self._quick_hang = max(self._quick_hang, 10 * (time.monotonic() - started))
             return verdict
-        same = case.graph is self.original.graph and case.feeds is self.original.feeds
-        outcome, given = self.engine.run(case), self.given if same else None
-        if like and like.outcome and not isinstance(outcome, (type(like.outcome), TimedOut)):
+        outcome = self.engine.run(case)
+        if _ends_otherwise(outcome, like):
             return Verdict("unchecked", outcome=outcome)
+        return self._judge(example, case, outcome)
+
+    def _judge(self, example: Example, case: Case, outcome: Outcome) -> Verdict:
+        same = case.graph is self.original.graph and case.feeds is self.original.feeds
+        given = self.given if same else None
         if self._judged is not None and self._judged.recurs(case, outcome):
             return replace(self._judged.verdict, outcome=outcome)
         verdict = assess(self.engine, case, example.expected, outcome, given)
