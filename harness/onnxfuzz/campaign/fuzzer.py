@@ -29,6 +29,7 @@ from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import TimedOut
 from onnxfuzz.errors import BadInput, OutOfTime
 from onnxfuzz.generate import favour, mutate
+from onnxfuzz.generate.departures import Listener
 from onnxfuzz.generate.feeds import Feeds, alone
 from onnxfuzz.generate.source import Source
 from onnxfuzz.triage.baseline import Baseline
@@ -57,6 +58,7 @@ class _Queued:
     probe: WatchedCase | None = None
     new_branch: bool = False
     seconds: float = 0
+    listen: Listener | None = None
 
 
 def _for_the_corpus(case: Case) -> Case:
@@ -187,14 +189,14 @@ class Fuzzer:
         return None
 
     def _proposed(self, room: int) -> _Queued | None:
-        (credit, make), branches, queued = next(self._choices), len(self._branches), None
+        (credit, make, listen), branches, queued = next(self._choices), len(self._branches), None
         try:
             proposal, probe = make()
             if proposal and not probe:
                 proposal = favour.steered(self.source, proposal)
             if proposal and self._is_new(proposal.case):
                 feeds = feeds_for(self.source, *proposal, 1 if probe else room)
-                queued = _Queued(feeds, credit, None, probe, len(self._branches) > branches)
+                queued = _Queued(feeds, credit, None, probe, len(self._branches) > branches, listen=listen)
         finally:  # Give a proposal that is empty, or that raised, a reward of zero.
             seconds = self._watch.lap(ran=False)
             if queued:
@@ -231,6 +233,8 @@ class Fuzzer:
         # its next.
         gain = math.sqrt(len(result.new_blocks)) + 0.3 * bool(rows)
         self._reward(queued.credit, gain, queued.seconds)
+        if queued.listen:
+            queued.listen(feeds.case, result.passed, bool(result.failures))
         if queued.stored is not None:
             # An emulated run has no coverage, so trust that the entry was useful when it was kept on x86.
             if rows or not self._corpus.is_work(queued.stored) or emulated(feeds.case.options.cpu):

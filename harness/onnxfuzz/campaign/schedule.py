@@ -19,7 +19,7 @@ from onnxfuzz.campaign.solver import Solver, WatchedCase
 from onnxfuzz.case.model import DType
 from onnxfuzz.generate import aims, mutate, sweep_order
 from onnxfuzz.generate.aims import Aim, Style
-from onnxfuzz.generate.departures import Departures
+from onnxfuzz.generate.departures import Departures, Listener
 from onnxfuzz.generate.mutate import Proposal
 from onnxfuzz.generate.source import Source
 from onnxfuzz.generate.sweep_order import SweepOrder
@@ -41,6 +41,7 @@ class Choice(NamedTuple):
     credit: Credit
     make: Callable[[], tuple[Proposal | None, WatchedCase | None]]
     """Returns the proposed case, or None; and a watched case, if the solver needs to see its operands."""
+    listen: Listener | None = None
 
 
 class Schedule:
@@ -75,12 +76,15 @@ class Schedule:
     def __iter__(self) -> Iterator[Choice]:
         unranked = (Bandit[None](self._source.rng).add(None),)
         while True:
-            for listed, count in ((self._opening, _OPENING), (self._departures, _DEPARTURES)):
-                yield from (_choice(unranked, listed.next) for _ in range(count) if listed.has_work)
+            opening = self._opening
+            yield from (_choice(unranked, opening.next) for _ in range(_OPENING) if opening.has_work)
+            for _ in range(_DEPARTURES if self._departures.has_work else 0):
+                step = self._departures.next()
+                yield _choice(unranked, step.make)._replace(listen=step.listen)
             yield from islice(self._aimed(self._templates), _TEMPLATES)
             strategy = self._strategies.choose()
-            for credit, make in islice(strategy.option(), _BURST):
-                yield Choice((strategy, *credit), make)
+            for choice in islice(strategy.option(), _BURST):
+                yield choice._replace(credit=(strategy, *choice.credit))
 
     def add_parent(self, path: Path, size: int, gain: float) -> None:
         self._parents.add(path, 0.3 * gain * min(corpus.BULKY / size, 1))

@@ -54,9 +54,7 @@ def copies(aim: Aim, style: Style) -> int:
 def aimed_graph(source: Source, aim: Aim, dtypes: Sequence[DType], style: Style) -> Example | None:
     """Build a graph with one use of the aim for each dtype, since a load costs as much as several nodes."""
     rng = source.rng
-    drawn = (rng.choice(source.opsets) for _ in range(2 * len(source.opsets)))
-    opset = next((opset for opset in drawn if dtypes[0] in _dtypes(source, aim, opset)), None)
-    if opset is None:
+    if (opset := _opset(source, aim, dtypes[0])) is None:
         return None
     g = GrowingBuilder(source, Editor(opset, source.options()))
     g.empty = 0.25 if style is Style.EMPTY else 0
@@ -81,11 +79,36 @@ def aimed_graph(source: Source, aim: Aim, dtypes: Sequence[DType], style: Style)
     return break_one(source, g.seal()) if style is Style.ILLEGAL else finish(g)
 
 
-def _add(g: GraphBuilder, aim: Aim) -> list[Value]:
+def usual_graph(source: Source, aim: Aim, dtype: DType) -> Example | None:
+    """Build one small use of the aim with ordinary values. An optimiser is likely to match a template's."""
+    rng, options, lone = source.rng, source.options(), isinstance(aim, str)
+    if (opset := _opset(source, aim, dtype)) is None:
+        return None
+    optimise = not source.support.optimiser or not lone or rng.random() < 0.3
+    threads = 4 if source.support.threads and rng.random() < 0.12 else 1
+    options = options._replace(optimise=optimise, threads=threads, disabled=(), settings=())
+    g = GrowingBuilder(source, Editor(opset, options))
+    g.dtype, g.empty, g.harsh, g.elements = dtype, 0, 0, 48
+    g.near_miss = 0 if lone else rng.choice((0, 0, 0, 0.04))
+    _add(g, aim, tail=0.6)
+    return g.seal()
+
+
+def _opset(source: Source, aim: Aim, dtype: DType) -> int | None:
+    """Draw an opset that has the aim in this dtype. Half the time, all versions of it are equally likely."""
+    rng = source.rng
+    eras = source.eras(frozenset([aim] if isinstance(aim, str) else (*aim.ops, *aim.also)))
+    evenly = eras and rng.random() < 0.5
+    drawn = (rng.choice(rng.choice(eras) if evenly else source.opsets) for _ in range(2 * len(source.opsets)))
+    return next((opset for opset in drawn if dtype in _dtypes(source, aim, opset)), None)
+
+
+def _add(g: GraphBuilder, aim: Aim, tail: float = 0.3) -> list[Value]:
+    """`tail` is the chance of a further node after a template. Many rewrites leave an output alone."""
     if isinstance(aim, str):
         return g.last_node(aim)
     g.variety = min(3 / aim.nodes, 1)
-    result = maybe(g, 0.3, ("Neg", "Abs"), aim.build(g))
+    result = maybe(g, tail, ("Neg", "Abs"), aim.build(g))
     g.frozen, g.variety = False, 1
     return [result]
 

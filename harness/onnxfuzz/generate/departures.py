@@ -2,91 +2,119 @@
 
 Kernels and optimisers are written for the usual form, and many of their bugs lie one step from it, such as an
 empty operand or a result that is also an output. Random edits rarely take a given step, so the steps are
-listed, in `single_edits`.
+listed, in `edits`, and counted: the less often a campaign has taken a step, the more likely it is.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
-from itertools import chain, cycle, zip_longest
+from itertools import cycle
+from typing import NamedTuple
 
 from onnxfuzz.case.model import Case
 from onnxfuzz.generate import aims, mutate
-from onnxfuzz.generate.aims import Aim, Style
-from onnxfuzz.generate.editor import Editor, Example
+from onnxfuzz.generate.aims import Aim
+from onnxfuzz.generate.edits.original import Original
+from onnxfuzz.generate.edits.rules import MAY_BREAK, OF_OPERATOR, OF_TEMPLATE, departed
 from onnxfuzz.generate.mutate import Proposal
-from onnxfuzz.generate.single_edits import OF_OPERATOR, OF_TEMPLATE, Edit, Rule
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.dtypes import FLOAT32
 from onnxfuzz.ops.memo import Memo
 
 _DRAWS = 3
-"""An operator is drawn this many times, and the use with the most operands is kept."""
-_MOST_OF_OPERATOR, _MOST_OF_TEMPLATE = 24, 4
-"""How many departures an operator gets, and how many each node of a template does."""
+"""An operator is drawn up to this many times, and the use with the most operands is kept."""
+_MOST = 20
+"""How many departures one use gets."""
+_WORN = 30
+"""A step's chance is its rule's eagerness over 1 + n, where n counts its earlier tries, up to this number."""
+_FAILED = 200
+"""The n of a step that has led to a failure. Taking it again would mostly show the same bug."""
+_AGAIN = 0.7
+"""The chance that an aim is drawn again at once, if its last use got under half of the steps due."""
+_LABELS = 500_000
+"""The counts are forgotten when there are this many."""
 _SMALL = 8000
 """The most elements in the operands of a use. A larger one can take seconds, and so would each departure."""
+
+Listener = Callable[[Case, bool, bool], None]
+"""Takes a case as it was run, whether it passed, and whether it failed. A refused case does neither."""
+
+
+class Departure(NamedTuple):
+    make: Callable[[], Proposal | None]
+    listen: Listener
 
 
 class Departures:
     """Alternates between operators and templates.
 
-    For each it proposes a valid use, and then its departures.
+    For each it proposes a valid use. Its departures follow once the engine has passed it, because those of a
+    use that fails or is refused would mostly end in the same way.
     """
 
     def __init__(self, source: Source, targets: Sequence[Aim]) -> None:
         self._source = source
         operators = [aim for aim in targets if isinstance(aim, str)]
         templates = [aim for aim in targets if not isinstance(aim, str) for _ in range(aim.weight)]
-        self._groups = cycle([self._in_rounds(group) for group in (operators, templates) if group])
-        self._pending: list[Callable[[], Example | None]] = []
+        self._groups = cycle([self._in_rounds(group) for group in (operators, operators, templates) if group])
+        self._passed: deque[tuple[Aim, Case]] = deque()
+        self._again: deque[Aim] = deque()
+        self._steps: Iterator[Departure] = iter(())
+        self._taken: Counter[int] = Counter()
+        """How often each step has been taken, by the hash of its label."""
         self.has_work = bool(targets)
 
-    def next(self) -> Proposal | None:
-        if self._pending:
-            return mutate.as_made(self._source, self._pending.pop())
-        return self._use(next(next(self._groups)))
+    def next(self) -> Departure:
+        while (step := next(self._steps, None)) is None and self._passed:
+            self._steps = self._departures(*self._passed.popleft())
+        if step:
+            return step
+        aim = self._again.popleft() if self._again else next(next(self._groups))
+        return Departure(partial(self._use, aim), partial(self._after_use, aim))
 
     def _in_rounds(self, targets: Sequence[Aim]) -> Iterator[Aim]:
         while True:
             yield from self._source.rng.sample(targets, len(targets))
 
     def _use(self, aim: Aim) -> Proposal | None:
-        source, lone = self._source, isinstance(aim, str)
+        source, rng = self._source, self._source.rng
         if not (dtypes := aims.dtypes(source, aim)):
             return None
-        rng = source.rng
-        dtype = FLOAT32 if FLOAT32 in dtypes and rng.random() < 0.6 else rng.choice(dtypes)
-        drawn = (mutate.aimed(source, aim, [dtype], Style.PLAIN) for _ in range(_DRAWS if lone else 1))
+        lone = isinstance(aim, str)
+        usual = FLOAT32 in dtypes and rng.random() < (0.5 if lone else 0.8)
+        make = partial(aims.usual_graph, source, aim, FLOAT32 if usual else rng.choice(dtypes))
+        drawn = (mutate.as_made(source, make) for _ in range(rng.randint(1, _DRAWS) if lone else 1))
         valid = [one for one in drawn if one and one.expected and one.expected.outputs is not None]
         small = [one for one in valid if sum(x.size for x in one.case.tensors().values()) <= _SMALL]
-        if not small:
-            return None
-        use = max(small, key=lambda one: len(one.case.tensors()))
-        case = use.case._replace(earlier=())
-        if not lone and source.support.optimiser:
-            case = case._replace(options=case.options._replace(optimise=True))
-        most = _MOST_OF_OPERATOR if isinstance(aim, str) else _MOST_OF_TEMPLATE * min(aim.nodes, 10)
-        edits, memo = _of_each_kind(source, case, OF_OPERATOR if lone else OF_TEMPLATE)[:most], Memo()
-        self._pending = [partial(departed, case, edit, memo, may_be_invalid=lone) for edit in edits]
-        return use
+        return max(small, key=lambda one: len(one.case.tensors()), default=None)
+
+    def _after_use(self, aim: Aim, case: Case, passed: bool, failed: bool) -> None:
+        if passed:
+            self._passed.append((aim, case))
+
+    def _departures(self, aim: Aim, case: Case) -> Iterator[Departure]:
+        source, rng, taken, lone = self._source, self._source.rng, self._taken, isinstance(aim, str)
+        if len(taken) > _LABELS:
+            taken.clear()
+        use, memo = Original(source, source.on_current_cpu(case)), Memo()
+        due = [
+            (rank, key, edit, lone and rule in MAY_BREAK)
+            for rule, eagerness in (OF_OPERATOR if lone else OF_TEMPLATE).items()
+            for label, edit in rule(use)
+            if (rank := rng.random() * (1 + taken[key := _key(rule.__name__, label)]) / eagerness) < 1
+        ]
+        due.sort(key=lambda one: one[0])
+        if len(due) > 2 * _MOST and rng.random() < _AGAIN:
+            self._again.append(aim)
+        for _, key, edit, may_be_invalid in due[:_MOST]:
+            taken[key] += taken[key] < _WORN
+            make = partial(departed, use.case, edit, memo, may_be_invalid=may_be_invalid)
+            yield Departure(partial(mutate.as_made, source, make), partial(self._after_step, key))
+
+    def _after_step(self, key: int, case: Case, passed: bool, failed: bool) -> None:
+        if failed:
+            self._taken[key] = _FAILED
 
 
-def _of_each_kind(source: Source, case: Case, rules: Sequence[Rule]) -> list[Edit]:
-    """The edits in a random order in which the rules take turns, so that one with many crowds out none."""
-    kinds = [list(rule(source, case)) for rule in source.rng.sample(rules, len(rules))]
-    for edits in kinds:
-        source.rng.shuffle(edits)
-    return [edit for edit in chain.from_iterable(zip_longest(*kinds)) if edit]
-
-
-def departed(case: Case, edit: Edit, memo: Memo | None = None, *, may_be_invalid: bool) -> Example | None:
-    editor = Editor.of(case, memo)
-    edit(editor)
-    example = editor.seal()
-    if example.expected.invalid and may_be_invalid:
-        # The loader could refuse declared sizes, so make them symbolic to reach the kernel.
-        editor.fed.update(editor.tensors)
-        editor.symbolic = {name: tuple(range(x.ndim)) for name, x in editor.tensors.items()}
-        example = editor.seal(example.expected)
-    unwanted = example.expected.too_large or (example.expected.outputs is None and not may_be_invalid)
-    return None if unwanted else example
+def _key(rule: str, label: Hashable) -> int:
+    return hash((rule, label))

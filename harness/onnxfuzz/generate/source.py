@@ -44,6 +44,7 @@ class Source:
         self.opsets = [opset for opset in usable for _ in range(1 if opset < _COMMON_OPSET else 3)]
         """The opsets to draw from, with the common ones repeated. The newest comes last."""
         self._dtypes: dict[tuple[str, int], list[DType]] = {}
+        self._eras: dict[frozenset[str], list[list[int]]] = {}
         self._avoided: set[tuple[str, str]] = set()
         self.ops = [name for name in ops if any(self.dtypes(name, opset) for opset in reversed(usable))]
         """The operators that the engine has, in a wanted dtype."""
@@ -83,6 +84,16 @@ class Source:
         """Return the dtypes of the newest opset that has the operator, once each."""
         found = (self.dtypes(op, opset) for opset in reversed(self.opsets))
         return list(dict.fromkeys(next(filter(None, found), ())))
+
+    def eras(self, ops: frozenset[str]) -> list[list[int]]:
+        """The opsets that have all these operators, in groups within which none of them changes."""
+        if ops not in self._eras:
+            groups: dict[tuple[int, ...], list[int]] = {}
+            for opset in dict.fromkeys(self.opsets):
+                if all(op in self and self.dtypes(op, opset) for op in ops):
+                    groups.setdefault(tuple([id(signature(OPS[op], opset)) for op in ops]), []).append(opset)
+            self._eras[ops] = list(groups.values())
+        return self._eras[ops]
 
     def avoid(self, op: str, dtype: str) -> None:
         """Stop drawing a dtype that the engine turned out to lack, as long as anything else is left."""

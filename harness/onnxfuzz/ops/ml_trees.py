@@ -121,7 +121,7 @@ def _draw_ensemble(site: Site) -> Call:
         "n_targets": targets,
     }
     attrs |= {"membership_values": np.array(members, x.dtype)} if members else {}
-    attrs |= maybe(site, 0.05, nodes_hitrates=[np.ones(len(inner), FLOAT32)]) | _missing(site, len(inner))
+    attrs |= maybe(site, 0.2, nodes_hitrates=[np.ones(len(inner), FLOAT32)]) | _missing(site, len(inner))
     attrs |= maybe(
         site, 0.6, post_transform=range(len(TRANSFORMS)), aggregate_function=range(len(AGGREGATES))
     )

@@ -38,7 +38,7 @@ def _draw_layer(site: Site) -> Call:
 
 def _draw_rms(site: Site) -> Call:
     (x, scale, _), attrs, _ = _draw_layer(site)
-    return Call([x, scale], {**attrs, **maybe(site, 0.05, stash_type=(10, 11))})
+    return Call([x, scale], {**attrs, **maybe(site, 0.3, stash_type=(10, 11))})
 
 
 def _draw_group(site: Site) -> Call:

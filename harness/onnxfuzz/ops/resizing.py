@@ -26,7 +26,7 @@ def _subject(site: Site) -> tuple[Value, list[int], str]:
         x = site.operand((*leading, site.size(6, 1), rng.randint(1, rng.choice((9, 9, 40)))))
     rank = len(x.shape)
     mode = rng.choice(("nearest", "nearest", "linear", "linear", "cubic")) if blends(x) else "nearest"
-    if mode == "cubic" and (rank not in (2, 4) or x.dtype not in FORMATS or site.opset < 11):
+    if mode == "cubic" and (rank not in (2, 4) or site.opset < 11):
         mode = "linear"
     if mode == "nearest" and rng.random() < 0.25:
         return x, sorted(rng.sample(range(rank), rng.randint(1, min(rank, 3)))), mode

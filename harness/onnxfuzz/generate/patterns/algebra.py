@@ -1,6 +1,10 @@
 """Arithmetic that an optimiser simplifies."""
 
-from onnxfuzz.generate.graph_builder import GraphBuilder
+from typing import Any
+
+import numpy as np
+
+from onnxfuzz.generate.graph_builder import DeadEnd, GraphBuilder
 from onnxfuzz.generate.patterns.template import (
     ARITHMETIC,
     call,
@@ -12,9 +16,11 @@ from onnxfuzz.generate.patterns.template import (
     one_of,
     pattern,
 )
-from onnxfuzz.kernels.dtypes import BOOL, FORMATS
+from onnxfuzz.kernels.dtypes import BOOL, FLOAT32, FORMATS, INT64, STRING
 from onnxfuzz.ops.description import Value
+from onnxfuzz.ops.ml_features import SUFFIXES, distinct
 
+_LOOKUP = "ai.onnx.ml.LabelEncoder"
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1}
 _INVERSES = (("Neg", "Neg"), ("Exp", "Log"), ("Reciprocal", "Reciprocal"), ("Abs", "Abs"), ("Relu", "Relu"))
 
@@ -109,6 +115,25 @@ def cast_chain(g: GraphBuilder) -> Value:
     for _ in range(g.rng.randint(1, 2)):
         x = maybe(g, 0.2, ("Add", "Abs", "Transpose", "Relu"), cast(g, x, g.rng.choice(dtypes)))
     return cast(g, x, start if g.rng.random() < 0.6 else g.rng.choice(dtypes))
+
+
+@pattern(_LOOKUP, weight=1, since=11)
+def lookup_chain(g: GraphBuilder) -> Value:
+    """Tables that are applied one after another, which may be composed into one."""
+    rng = g.rng
+    kinds = [dtype for dtype in (INT64, STRING) * 3 + (FLOAT32,) if g.allows(_LOOKUP, dtype)]
+    if not kinds:
+        raise DeadEnd("no dtype of a table is wanted")
+    g.dtype = rng.choice(kinds)
+    x = g.upstream() or g.leaf(np.array(distinct(g, g.dtype, g.size(12, 1)), g.dtype), True)
+    for _ in range(rng.choice((2, 2, 3))):
+        dtype, count = rng.choice(kinds), rng.randint(4, 10)
+        attrs: dict[str, Any] = {f"keys_{SUFFIXES[x.dtype]}s": distinct(g, x.dtype, count)}
+        attrs[f"values_{SUFFIXES[dtype]}s"] = rng.choices(distinct(g, dtype, 8), k=count)
+        if rng.random() < 0.8:
+            attrs[f"default_{SUFFIXES[dtype]}"] = distinct(g, dtype, 1)[0]
+        x = call(g, _LOOKUP, x, **attrs)
+    return x
 
 
 @pattern("Add", nodes=3)

@@ -22,6 +22,7 @@ from onnxfuzz.generate.patterns.template import (
     weight,
 )
 from onnxfuzz.generate.patterns.windows import filters, image, pool, window
+from onnxfuzz.kernels.casting import CODES
 from onnxfuzz.kernels.dtypes import INT4, INT8, INT16, INT32, LIMITS, UINT4, UINT8, UINT16
 from onnxfuzz.ops.blocked import packed
 from onnxfuzz.ops.description import Value
@@ -44,7 +45,9 @@ _MOVERS = (
     "ReduceMax",
 )
 _UNARY = ("Sigmoid", "LeakyRelu", "Softmax", "Relu", "Clip", "GlobalAveragePool", "AveragePool", "ArgMax")
-_SCALES = (1 / 64, 1 / 32, 0.02, 0.05, 0.1, 0.25, 1.0)
+_STORED_ONLY = (INT32, INT32, INT4, UINT4)
+"""The dtypes that a model dequantises without having quantised to them."""
+_SCALES = (1 / 64, 1 / 32, 0.02, 0.05, 0.1, 0.25, 0.3, 1.0)
 
 
 class Grid(NamedTuple):
@@ -90,7 +93,10 @@ def _grid(
         if symmetric
         else (middle, middle, min(max(middle + rng.randint(-20, 20), low), high), low, low, high)
     )
-    omitted = dtype == UINT8 and rng.random() < 0.08
+    # Without a zero point, only an attribute of opset 21 can make QuantizeLinear give another dtype.
+    omitted = (dtype == UINT8 or g.opset >= 21) and rng.random() < 0.12
+    if dtype == INT32:
+        omitted, zeros = rng.random() < 0.6, (0,)
     zero = None if omitted else g.literal(np.reshape(rng.choices(zeros, k=size), count), dtype)
     return Grid(scale, zero, dtype, attrs)
 
@@ -104,7 +110,9 @@ def _for(g: GraphBuilder, x: Value, grid: Grid) -> Grid:
 
 
 def _quantise(g: GraphBuilder, x: Value, grid: Grid) -> Value:
-    return call(g, "QuantizeLinear", x, grid.scale, grid.zero, **grid.attrs)
+    named = g.opset >= 21 and ((grid.zero is None and grid.dtype != UINT8) or g.rng.random() < 0.05)
+    attrs = {**grid.attrs, "output_dtype": CODES[grid.dtype]} if named else grid.attrs
+    return call(g, "QuantizeLinear", x, grid.scale, grid.zero, **attrs)
 
 
 def _dequantise(g: GraphBuilder, q: Value, grid: Grid) -> Value:
@@ -125,6 +133,15 @@ def _stored(g: GraphBuilder, shape: Shape, grid: Grid, fed: bool = True) -> Valu
     return _dequantise(g, g.leaf(values, fed), grid)
 
 
+def _loosened(g: GraphBuilder, grid: Grid) -> Grid:
+    """Return the grid, or at times one for a stored tensor only: of another dtype, or with no zero point."""
+    roll, dtype = g.rng.random(), g.rng.choice(_STORED_ONLY)
+    if roll < 0.12 and not grid.attrs and g.allows("DequantizeLinear", dtype):
+        g.dtype = grid.scale.dtype
+        return _grid(g, dtype)
+    return grid._replace(zero=None) if roll > 0.92 else grid
+
+
 def _entry(g: GraphBuilder, x: Value, grid: Grid) -> Value:
     """Quantise and dequantise `x`.
 
@@ -132,7 +149,7 @@ def _entry(g: GraphBuilder, x: Value, grid: Grid) -> Value:
     """
     grid = _for(g, x, grid)
     if x.name in g.editor.tensors and g.rng.random() < 0.6:
-        return _stored(g, x.shape, grid)
+        return _stored(g, x.shape, _loosened(g, grid))
     return _dequantise(g, _quantise(g, x, grid), grid)
 
 
@@ -149,7 +166,7 @@ def _other(g: GraphBuilder, grid: Grid) -> Grid:
     return _grid(g, _storage(g) if g.misses() else grid.dtype)
 
 
-@pattern("QuantizeLinear", also="DequantizeLinear", nodes=4, weight=6, floats=True)
+@pattern("QuantizeLinear", also="DequantizeLinear", nodes=4, weight=10, floats=True)
 def quantised_operator(g: GraphBuilder) -> Value:
     rng, grid = g.rng, _grid(g, _storage(g))
     roll = rng.random()
@@ -159,16 +176,16 @@ def quantised_operator(g: GraphBuilder) -> Value:
     return _exit(g, y, grid if rng.random() < (0.8 if op in _MOVERS else 0.2) else _other(g, grid))
 
 
-@pattern("QuantizeLinear Add", also="DequantizeLinear", nodes=5, weight=4, floats=True)
+@pattern("QuantizeLinear Add", also="DequantizeLinear", nodes=5, weight=5, floats=True)
 def quantised_pair(g: GraphBuilder) -> Value:
     rng, grid = g.rng, _grid(g, _storage(g))
     a = _entry(g, g.data(1), grid)
-    op = one_of(g, ("Add", "Add", "Mul", "Mul", "Concat", "Where", "Div", "Sub", "Less"), a.dtype)
+    op = one_of(g, ("Add", "Add", "Mul", "Mul", "Concat", "Where", "Where", "Div", "Sub", "Less"), a.dtype)
     shape = a.shape if op == "Concat" else g.partner(a).shape
     b = _stored(g, shape, grid if rng.random() < 0.3 else _other(g, grid), rng.random() < 0.6)
     if op == "Where":
-        other = b if rng.random() < 0.7 else g.literal(1, a.dtype)
-        y = call(g, op, g.partner(a, np.dtype(bool), widen=False), a, other)
+        other = b if rng.random() < 0.6 else g.literal(rng.choice((1, 0, -3, -1e4)), a.dtype)
+        y = call(g, op, g.partner(a, np.dtype(bool), widen=False), *rng.sample([a, other], 2))
     else:
         y = call(g, op, a, b, axis=axis_of(g, a)) if op == "Concat" else call(g, op, a, b)
     return _exit(g, y, grid if rng.random() < 0.3 else _other(g, grid))
@@ -182,7 +199,7 @@ def _weights(g: GraphBuilder, shape: Shape, axis: int) -> tuple[Value, Grid | No
     if g.rng.random() < 0.12:
         return weight(g, shape), None
     per_channel = axis if g.rng.random() < 0.3 else None
-    grid = _grid(g, _storage(g), shape, per_channel, symmetric=g.rng.random() < 0.7)
+    grid = _loosened(g, _grid(g, _storage(g), shape, per_channel, symmetric=g.rng.random() < 0.7))
     return _stored(g, shape, grid, g.rng.random() < 0.15), grid
 
 
@@ -244,7 +261,7 @@ def requantised(g: GraphBuilder) -> Value:
     return _dequantise(g, _quantise(g, y, grid), grid)
 
 
-@pattern("QuantizeLinear", also="DequantizeLinear", nodes=4, floats=True)
+@pattern("QuantizeLinear", also="DequantizeLinear", nodes=4, weight=5, floats=True)
 def one_sided(g: GraphBuilder) -> Value:
     """Data that is moved after it is dequantised or before it is quantised.
 
@@ -252,9 +269,9 @@ def one_sided(g: GraphBuilder) -> Value:
     """
     x, before = g.data(1), g.rng.random() < 0.5
     grid = _grid(g, _storage(g), x.shape, axis_of(g, x) if before and g.rng.random() < 0.3 else None)
-    y = _entry(g, x, grid) if before else x
-    for _ in range(g.rng.randint(1, 2)):
-        y = maybe(g, 1, ("Transpose", *_MOVERS), y)
+    y = _entry(g, x, grid) if before else maybe(g, 0.4, "Neg", x)
+    for _ in range(g.rng.choice((1, 1, 2))):
+        y = maybe(g, 1, ("Transpose", "Transpose", *_MOVERS), y)
     return y if before else _exit(g, y, grid)
 
 
