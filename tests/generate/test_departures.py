@@ -38,7 +38,7 @@ def test_a_template_stays_valid_under_each_departure():
     assert all(one.expected.outputs is not None for one in made)
     assert any([port.name for port in one.case.graph.outputs] == ["y", "p"] for one in made)
     through = [one.case.graph for one in made if len(one.case.graph.outputs) == 1]
-    assert sum(len(graph.nodes) == 3 and "Identity" in graph.ops for graph in through) == 4
+    assert sum(len(graph.nodes) == 3 and "Identity" in graph.ops for graph in through) == 2
     assert any(one.case.tensors()["b"].shape == (1, 1, 4) for one in made)
 
 

@@ -33,7 +33,7 @@ It is high, so that every choice is tried before any is repeated often.
 """
 _BURST = 4
 """A strategy makes this many cases in a row, so that a parent is not read and decoded for only one."""
-_OPENING, _DEPARTURES, _TEMPLATES = 12, 8, 2
+_OPENING, _DEPARTURES, _TEMPLATES = 12, 12, 2
 """How many cases of each fixed share come before each burst."""
 
 

@@ -20,6 +20,8 @@ from onnxfuzz.generate.mutate import Proposal
 from onnxfuzz.generate.source import Source
 from onnxfuzz.kernels.dtypes import FLOAT32
 from onnxfuzz.ops.memo import Memo
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.schema import signature
 
 _DRAWS = 3
 """An operator is drawn up to this many times, and the use with the most operands is kept."""
@@ -31,6 +33,7 @@ _FAILED = 200
 """The n of a step that has led to a failure. Taking it again would mostly show the same bug."""
 _AGAIN = 0.7
 """The chance that an aim is drawn again at once, if its last use got under half of the steps due."""
+_HEAVIEST = 3
 _LABELS = 500_000
 """The counts are forgotten when there are this many."""
 _SMALL = 8000
@@ -54,9 +57,9 @@ class Departures:
 
     def __init__(self, source: Source, targets: Sequence[Aim]) -> None:
         self._source = source
-        operators = [aim for aim in targets if isinstance(aim, str)]
+        operators = [aim for aim in targets if isinstance(aim, str) for _ in range(_weight(source, aim))]
         templates = [aim for aim in targets if not isinstance(aim, str) for _ in range(aim.weight)]
-        self._groups = cycle([self._in_rounds(group) for group in (operators, operators, templates) if group])
+        self._groups = cycle([self._in_rounds(group) for group in (operators, templates) if group])
         self._passed: deque[tuple[Aim, Case]] = deque()
         self._again: deque[Aim] = deque()
         self._steps: Iterator[Departure] = iter(())
@@ -114,6 +117,13 @@ class Departures:
     def _after_step(self, key: int, case: Case, passed: bool, failed: bool) -> None:
         if failed:
             self._taken[key] = _FAILED
+
+
+def _weight(source: Source, op: str) -> int:
+    """How often an operator is drawn in a round. One with more attributes and options has more forms."""
+    sig = signature(OPS[op], source.opsets[-1])
+    options = len(sig.kinds) + sum(operand.optional for operand in sig.inputs) if sig else 0
+    return min(1 + options // 3, _HEAVIEST)
 
 
 def _key(rule: str, label: Hashable) -> int:

@@ -150,10 +150,11 @@ def exposed_result(use: Original) -> Edits:
 
 
 def identity_on_edge(use: Original) -> Edits:
+    """An operand passes through an Identity. On a constant, that would only be folded."""
     identity = Node("Identity", (), (), {})
     for index, node in enumerate(use.nodes if use.has_room("Identity") else ()):
         for at, name in enumerate(node.inputs):
-            if name:
+            if name and name not in use.case.graph.constants:
                 yield (use.places[index], at), partial(_pass, identity, index, at)
 
 

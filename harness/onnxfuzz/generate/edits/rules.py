@@ -62,7 +62,7 @@ OF_TEMPLATE: Mapping[Rule, float] = {
     nodes.result_in_another_position: OFTEN,
     nodes.moved_producer: OFTEN,
     nodes.exposed_result: OFTEN,
-    nodes.identity_on_edge: SELDOM,
+    nodes.identity_on_edge: USUALLY,
     nodes.computed_operand: USUALLY,
     nodes.copied_result: SELDOM,
     surroundings.in_nested_graph: SELDOM,

@@ -128,7 +128,7 @@ def computed_reshape(g: GraphBuilder) -> Value:
 def shape_arithmetic(g: GraphBuilder) -> Value:
     """Sizes that are computed, which shape inference follows, used to make a new tensor."""
     rng, x = g.rng, g.data(1, 4)
-    shape = call(g, "Shape", maybe(g, 0.3, ("Cast", "Transpose", "Neg"), x))
+    shape = call(g, "Shape", maybe(g, 0.5, ("Cast", "Cast", "Transpose", "Neg"), x))
     if rng.random() < 0.3:
         if g.allows("ConstantOfShape", x.dtype) and rng.random() < 0.5:
             return call(g, "ConstantOfShape", shape, value=np.full(1, 2, x.dtype))
