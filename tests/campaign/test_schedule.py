@@ -27,7 +27,7 @@ def test_a_campaign_opens_with_the_sweep_only_while_its_corpus_is_empty(tmp_path
     def first_cases(seed, **more):
         source = source_for("graph", engine.support, seed, ("ReduceLogSumExp",), ("float32",))
         fuzzer = Fuzzer("graph", source, engine, settings, **more)
-        made = (make()[0] for _, make in islice(fuzzer._choices, 3))
+        made = (choice.make()[0] for choice in islice(fuzzer._choices, 3))
         return fuzzer, {repr(one.case.feeds) for one in made if one}
 
     with Engine("onnxruntime") as engine, np.errstate(all="ignore"):

@@ -89,25 +89,31 @@ def usual_graph(source: Source, aim: Aim, dtype: DType) -> Example | None:
     options = options._replace(optimise=optimise, threads=threads, disabled=(), settings=())
     g = GrowingBuilder(source, Editor(opset, options))
     g.dtype, g.empty, g.harsh, g.elements = dtype, 0, 0, 48
-    g.near_miss = 0 if lone else rng.choice((0, 0, 0, 0.04))
-    _add(g, aim, tail=0.6)
+    g.near_miss = 0 if lone else 0.04
+    _add(g, aim, tail=0.6, variety=rng.choice((0, 0, 1)))
     return g.seal()
 
 
 def _opset(source: Source, aim: Aim, dtype: DType) -> int | None:
-    """Draw an opset that has the aim in this dtype. Half the time, all versions of it are equally likely."""
-    rng = source.rng
+    """Draw an opset that has the aim in this dtype.
+
+    It is one in which a template is usual, or one of a version that is drawn evenly, or any.
+    """
+    rng, roll = source.rng, source.rng.random()
+    usual = [] if isinstance(aim, str) else [opset for opset in aim.usual if opset in source.opsets]
     eras = source.eras(frozenset([aim] if isinstance(aim, str) else (*aim.ops, *aim.also)))
-    evenly = eras and rng.random() < 0.5
-    drawn = (rng.choice(rng.choice(eras) if evenly else source.opsets) for _ in range(2 * len(source.opsets)))
+    groups = [usual] if usual and roll > 0.6 else eras if eras and roll < 0.4 else [source.opsets]
+    drawn = (
+        rng.choice(rng.choice(each)) for each in [groups] * 4 + [[source.opsets]] * 2 * len(source.opsets)
+    )
     return next((opset for opset in drawn if dtype in _dtypes(source, aim, opset)), None)
 
 
-def _add(g: GraphBuilder, aim: Aim, tail: float = 0.3) -> list[Value]:
+def _add(g: GraphBuilder, aim: Aim, tail: float = 0.3, variety: float = 1) -> list[Value]:
     """`tail` is the chance of a further node after a template. Many rewrites leave an output alone."""
     if isinstance(aim, str):
         return g.last_node(aim)
-    g.variety = min(3 / aim.nodes, 1)
+    g.variety = variety * min(3 / aim.nodes, 1)
     result = maybe(g, tail, ("Neg", "Abs"), aim.build(g))
     g.frozen, g.variety = False, 1
     return [result]

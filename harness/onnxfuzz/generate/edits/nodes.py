@@ -9,7 +9,7 @@ import numpy as np
 from onnxfuzz.case.model import Graph, Node
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.edits.operands import reshape
-from onnxfuzz.generate.edits.original import Edits, Original, put, together
+from onnxfuzz.generate.edits.original import Edit, Edits, Original, put, together
 from onnxfuzz.ops.nesting import edited, with_graphs
 
 
@@ -150,12 +150,16 @@ def exposed_result(use: Original) -> Edits:
 
 
 def identity_on_edge(use: Original) -> Edits:
-    """An operand passes through an Identity. On a constant, that would only be folded."""
+    """An operand passes through an Identity. On a constant, that would only be folded.
+
+    Rewrites visit the nodes in order, so the Identity comes as early or as late as it can.
+    """
     identity = Node("Identity", (), (), {})
     for index, node in enumerate(use.nodes if use.has_room("Identity") else ()):
         for at, name in enumerate(node.inputs):
             if name and name not in use.case.graph.constants:
-                yield (use.places[index], at), partial(_pass, identity, index, at)
+                edits = [partial(_pass, identity, index, at), *_at_times_early(use, index)]
+                yield (use.places[index], at), partial(together, edits)
 
 
 def computed_operand(use: Original) -> Edits:
@@ -164,7 +168,8 @@ def computed_operand(use: Original) -> Edits:
         if x.dtype.kind in "if" and use.allows("Neg", x):
             yield (use.slots.get(name), False), partial(_compute, name, False)
             if x.size > 1 and name in use.data:
-                yield (use.slots.get(name), True), partial(_compute, name, True)
+                edits = [partial(_compute, name, True), *_at_times_early(use, -1)]
+                yield (use.slots.get(name), True), partial(together, edits)
 
 
 def copied_result(use: Original) -> Edits:
@@ -172,7 +177,19 @@ def copied_result(use: Original) -> Edits:
     for index, node in enumerate(use.nodes[:-1] if use.has_room("Identity") else ()):
         for at, name in enumerate(node.outputs):
             if name:
-                yield (use.places[index], at), partial(_copy_out, name)
+                edits = [partial(_copy_out, name), *_at_times_early(use, -1)]
+                yield (use.places[index], at), partial(together, edits)
+
+
+def _at_times_early(use: Original, index: int) -> list[Edit]:
+    return [partial(_move_up, index)] if use.source.rng.random() < 0.65 else []
+
+
+def _move_up(index: int, editor: Editor) -> None:
+    """Move a node to just behind the last node whose result it reads."""
+    node = editor.nodes.pop(index)
+    makers = [at for at, other in enumerate(editor.nodes) if not set(node.inputs).isdisjoint(other.outputs)]
+    editor.nodes.insert(max(makers, default=-1) + 1, node)
 
 
 def _set(index: int, name: str, value: object, editor: Editor) -> None:

@@ -17,14 +17,7 @@ _LONG = (17, 32, 67, 259)
 _MOST_ELEMENTS = 20_000
 _BEYOND_NARROWER = {FLOAT32: 2.0**-13, FLOAT64: 2.0**-30}
 """A relative step that the dtype holds, and the next narrower one does not."""
-_CONSTANTS: dict[str, Callable[[Array], Array]] = {
-    "raised": lambda x: x + 1,
-    "zero": np.zeros_like,
-    "far smaller": lambda x: x / 512,
-    "far larger": lambda x: x * 512,
-    "infinite": lambda x: np.full_like(x, np.inf),
-}
-"""What a single float may become. A single integer gets the first two."""
+_FAR = 512
 
 
 def empty_size(use: Original) -> Edits:
@@ -116,8 +109,13 @@ def other_constant(use: Original) -> Edits:
     for name, x in constants.items():
         others = {"negated": -x}
         if x.size == 1:
-            ways = list(_CONSTANTS.items())[: None if x.dtype in FORMATS else 2]
-            others |= {how: way(x) for how, way in ways}
+            others["raised"] = x + 1
+        if x.size == 1 and x.dtype in FORMATS:
+            others |= {"far smaller": x / _FAR, "far larger": x * _FAR}
+        # No quantised tensor stands for anything under such a scale.
+        if x.size == 1 and not _is_scale(use, name):
+            others["zero"] = np.zeros_like(x)
+            others |= {"infinite": np.full_like(x, np.inf)} if x.dtype in FORMATS else {}
         # An optimiser may rightly accept 1.4142 for the root of 2, but not another number for 0.5.
         if x.size == 1 and x.dtype in _BEYOND_NARROWER and x.astype(np.float16) == x:
             others["nudged"] = x + _BEYOND_NARROWER[x.dtype]
@@ -125,6 +123,12 @@ def other_constant(use: Original) -> Edits:
             yield (use.slots.get(name), how), partial(_assign, {name: np.asarray(other, x.dtype)})
     if len(floats := {name: np.asarray(-x) for name, x in constants.items() if x.dtype in FORMATS}) > 1:
         yield use.operators, partial(_assign, floats)
+
+
+def _is_scale(use: Original, name: str) -> bool:
+    return any(
+        node.op in ("QuantizeLinear", "DequantizeLinear") and node.inputs[1] == name for node in use.nodes
+    )
 
 
 def boundary_values(use: Original) -> Edits:

@@ -67,7 +67,8 @@ OF_TEMPLATE: Mapping[Rule, float] = {
     nodes.copied_result: SELDOM,
     surroundings.in_nested_graph: SELDOM,
     surroundings.other_opset: RARELY,
-    surroundings.other_settings: RARELY,
+    surroundings.other_settings: SELDOM,
+    surroundings.lossy_rewrites: USUALLY,
 }
 """What a rewrite must check: who else reads a result, and what each operand and attribute is."""
 

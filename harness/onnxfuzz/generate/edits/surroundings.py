@@ -13,6 +13,7 @@ from onnxfuzz.generate.enclosing import enclose, outline
 from onnxfuzz.kernels.dtypes import FLOAT32, INT8, UINT8
 
 _SCALE = 1 / 32
+_SETTINGS = 3
 
 
 def in_function(use: Original) -> Edits:
@@ -67,14 +68,19 @@ def other_threads(use: Original) -> Edits:
 
 
 def other_settings(use: Original) -> Edits:
-    """The session gets one setting, or keeps the rewrites that lose accuracy, or not."""
-    support, options = use.source.support, use.case.options
-    for setting in support.settings:
-        yield (use.operators, setting), partial(_configure, options._replace(settings=(setting,)))
-    for setting in support.lossy_settings:
-        yield (use.operators, setting), partial(_configure, options._replace(settings=(setting,), lossy=True))
-    if support.lossy:
-        yield use.operators, partial(_configure, options._replace(lossy=not options.lossy, settings=()))
+    """The session gets a few settings. Each matters to few cases, so they seldom get in each other's way."""
+    settings = use.source.rng.sample(use.source.support.settings, len(use.source.support.settings))
+    for start in range(0, len(settings), _SETTINGS):
+        by_name = {one.partition("=")[0]: one for one in settings[start : start + _SETTINGS]}
+        options = use.case.options._replace(settings=tuple(by_name.values()))
+        yield (use.operators, start), partial(_configure, options)
+
+
+def lossy_rewrites(use: Original) -> Edits:
+    """The rewrites that give up accuracy are all turned on, even those that are off by default."""
+    if (support := use.source.support).lossy:
+        options = use.case.options._replace(lossy=True, settings=support.lossy_settings)
+        yield use.operators, partial(_configure, options)
 
 
 def _enclose(rng: Random, op: str, editor: Editor) -> None:

@@ -105,7 +105,7 @@ def _biased(g: GraphBuilder) -> Value:
 def _gated_half(g: GraphBuilder, x: Value, gate: Value) -> Value:
     """0.5 * x * (1 + gate), with the products in any order."""
     factors = [x, number(g, 0.5, x), call(g, "Add", gate, number(g, 1, x))]
-    last = factors.pop(g.rng.choice((0, 1, 1, 2, 2)))
+    last = factors.pop(g.rng.choice((0, 1, 1, 2, 2, 2, 2)))
     return call(g, "Mul", call(g, "Mul", *factors), last)
 
 

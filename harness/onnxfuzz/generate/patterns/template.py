@@ -46,12 +46,23 @@ class Pattern(NamedTuple):
     """Whether it makes sense only in a float type."""
     since: int
     """The oldest opset that can express it."""
+    usual: range
+    """The opsets in which exporters mostly wrote it, and so the ones that rewrites know best."""
 
 
 def pattern(
-    ops: str, *, also: str = "", nodes: int = 2, weight: int = 2, floats: bool = False, since: int = 0
+    ops: str,
+    *,
+    also: str = "",
+    nodes: int = 2,
+    weight: int = 2,
+    floats: bool = False,
+    since: int = 0,
+    usual: range = range(13, 22),
 ) -> Callable[[Build], Pattern]:
-    return lambda build: Pattern(build, tuple(ops.split()), tuple(also.split()), nodes, weight, floats, since)
+    return lambda build: Pattern(
+        build, tuple(ops.split()), tuple(also.split()), nodes, weight, floats, since, usual
+    )
 
 
 def call(g: GraphBuilder, op: str, *inputs: Value | None, **attrs: Any) -> Value:

@@ -59,6 +59,7 @@ def _tokens(g: GraphBuilder, values: Array) -> Value:
     "ReduceMean Pow Sqrt MatMul Add Reshape Transpose Div Softmax Sub Mul",
     also="Unsqueeze Cast",
     nodes=36,
+    usual=range(11, 13),
     floats=True,
 )
 def self_attention(g: GraphBuilder) -> Value:
@@ -112,4 +113,10 @@ def embeddings(g: GraphBuilder) -> Value:
 
 @pattern(f"{_SKIP_NORMS[0]} MatMul Add", nodes=3, weight=1, floats=True)
 def projection_into_residual(g: GraphBuilder) -> Value:
-    return drawn(g, _SKIP_NORMS[: g.rng.choice((1, 1, 2))], _linear(g, g.data(2, 3), g.size(16, 1)))
+    x = g.upstream(2, 3) or _tokens(
+        g, g.source.values.draw((g.size(3), g.size(5), g.size(9, 1)), g.dtype, "unit")
+    )
+    y = _linear(g, x, g.size(16, 1))
+    if g.rng.random() < 0.4:
+        return drawn(g, _SKIP_NORMS, y)
+    return call(g, _SKIP_NORMS[0], y, g.operand(y.shape), weight(g, y.shape[-1:]), weight(g, y.shape[-1:]))
