@@ -26,6 +26,8 @@ class Model:
                 elif (node.op_type, attribute.name) == ("Gemm", "alpha") and attribute.f != 1:
                     self.scaled = True
                     attribute.f = 1 if "alpha" in FLAWS else attribute.f
+                elif (node.op_type, attribute.name) == ("Gemm", "beta") and "beta" in FLAWS:
+                    attribute.f = 1
                 elif (node.op_type, attribute.name) == ("ReduceSum", "keepdims") and "keepdims" in FLAWS:
                     attribute.i = 1
 

@@ -51,6 +51,21 @@ def gemm(size):
     return example([("Gemm", ("a", "b"), ("y",), {"alpha": 2.0})], {"a": a, "b": a + 1}).case
 
 
+def biased_gemm(size, **attributes):
+    a = np.arange(1, size * size + 1, dtype=np.float32).reshape(size, size)
+    return example([("Gemm", ("a", "b", "c"), ("y",), attributes)], {"a": a, "b": a + 1, "c": a + 2}).case
+
+
+def queued(monkeypatch, flaws, *cases):
+    """Gives a campaign's queue after it has been given the failure of each case."""
+    monkeypatch.setenv("FLAWS", flaws)
+    with Engine("backend:overlapping_flaws") as engine:
+        executor, queue = Executor(engine, Tally()), FailureQueue(engine, Path("reports"), Tally(), tuple)
+        for case in cases:
+            queue.add(*executor.execute(case).failures[0])
+    return queue
+
+
 def parsed(body, shape):
     model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["" : 17]>
         g (float[2,3] a, bool k) => (float[{shape}] y) <int64[1] axes = {{0}}> {{ {body} }}""")
@@ -169,3 +184,25 @@ def test_a_known_flaw_of_later_runs_explains_only_a_case_that_first_passes(triag
             queue = FailureQueue(engine, Path("reports"), Tally(), tuple)
             queue.add(*executor.execute(case).failures[0])
     assert queue.waiting == waiting
+
+
+@pytest.mark.parametrize(("flaws", "waiting"), [("alpha beta", 0), ("alpha beta large", 1)])
+def test_two_known_flaws_in_one_node_are_looked_up_but_do_not_hide_a_third(
+    triage, monkeypatch, flaws, waiting
+):
+    known = [triage(name, biased_gemm(2, **{name: 2.0}))[1]["new"]["id"] for name in ("alpha", "beta")]
+    queue = queued(monkeypatch, flaws, biased_gemm(5, alpha=2.0, beta=3.0))
+    assert queue.waiting == waiting
+    assert queue.pipeline.meetings == ({} if waiting else dict.fromkeys(known, 1))
+
+
+def test_a_flaw_met_many_times_skips_controls_but_never_its_cure(triage, monkeypatch):
+    triage("alpha", gemm(2))
+    small, large = (biased_gemm(size, alpha=2.0, transA=1) for size in (2, 5))
+    runs, run = [], Engine.run
+    monkeypatch.setattr(
+        Engine, "run", lambda self, case, **more: runs.append(case) or run(self, case, **more)
+    )
+    queue = queued(monkeypatch, "alpha large", *[small] * 20, large)
+    controls = [case for case in runs if case.graph.nodes[0].attrs == {"alpha": 2.0} and len(case.feeds) == 3]
+    assert (len(controls), queue.pipeline.meetings.total(), queue.waiting) == (6, 20, 1)

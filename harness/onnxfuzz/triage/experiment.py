@@ -12,7 +12,6 @@ import numpy as np
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case, Node, Port
 from onnxfuzz.case.processors import emulated
-from onnxfuzz.engines.ort_providers import ALL_ON_THE_CPU
 from onnxfuzz.engines.outcome import Died
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.enclosing import nested_graphs, opened, put_back
@@ -92,10 +91,12 @@ class Experiment:
         return self._first(("alone", index), self._valid(lambda: alone(self.facts, index)))
 
     def in_company(self, index: int) -> Experiment | None:
-        """Run this node beside a Neg. Given the lone node, a provider might leave all the work to the CPU."""
+        """Run this node beside a Neg, for when the lone node counts as unsupported.
+
+        A provider may leave all the work to the CPU, and a lone node's missing kernel is no failure.
+        """
         for example in self._valid(lambda: alone(self.facts, index)):
-            if self.bench.verdict(example).detail.endswith(ALL_ON_THE_CPU):
-                return self._first(("in company", index), self._valid(partial(_with_a_neg, example.case)))
+            return self._first(("in company", index), self._valid(partial(_with_a_neg, example.case)))
         return None
 
     def excised(self, indices: list[int]) -> Experiment | None:

@@ -1,9 +1,11 @@
 """The one rule that decides whether a failure is a known bug, and the index of the causes to try it on."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import combinations
 from typing import NamedTuple
 
 from onnxfuzz.case.processors import emulated, on_arm
@@ -18,6 +20,7 @@ from onnxfuzz.triage.derive import SUPERSEDED
 from onnxfuzz.triage.experiment import Experiment, exactly
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.matching import Match
+from onnxfuzz.triage.variants import common_causes
 from onnxfuzz.triage.wording import family, says_the_same
 
 _SHAPES = {Kind.HIGHER_RANK, Kind.SEVERAL, Kind.BROADCAST, Kind.RANK, Kind.SIZE}
@@ -26,6 +29,7 @@ _STRAY = ("memory error", "unwritten output")
 _MOST_CURES = 3
 _MOST_NODES = 4
 _FAR_WORSE = 100
+_FIRST_CONTROLS = 4
 
 Wanted = Callable[[Finding], bool]
 _Involved = Callable[[str], bool]
@@ -39,11 +43,25 @@ class Known(NamedTuple):
     cause: Cause
 
 
-def belongs(failure: Experiment, known: Known) -> bool:
+class Controls:
+    """Says which controls to run in a campaign, which meets some bugs hundreds of times.
+
+    Each control is run on the first few failures of a bug that call for it, and then on ever fewer.
+    """
+
+    def __init__(self) -> None:
+        self._asked: Counter[tuple[str, Condition]] = Counter()
+
+    def is_due(self, finding: Finding, control: Condition) -> bool:
+        self._asked[finding.id, control] = count = self._asked[finding.id, control] + 1
+        return count <= _FIRST_CONTROLS or count.bit_count() == 1
+
+
+def belongs(failure: Experiment, known: Known, controls: Controls | None = None) -> bool:
     """Whether a failure is an instance of a known cause. No other rule makes two failures one finding.
 
     The failure must be of the same kind, lie at the cause's site and have its trigger. The cause's cure must
-    end the failure, and the control edits must not.
+    end the failure, and the control edits must not. Without `controls`, every control is run.
     """
     cause = known.cause
     if not _same_processor(failure, cause):
@@ -62,7 +80,7 @@ def belongs(failure: Experiment, known: Known) -> bool:
         return False
     if not cause.needs_arm and subject.needs_arm:
         return False
-    return _cure_ends(subject, match) and _controls_fail(subject, known, match)
+    return _cure_ends(subject, match) and _controls_fail(subject, known, match, controls or Controls())
 
 
 def _is_error_of_use(failure: Experiment, known: Known) -> bool:
@@ -140,7 +158,20 @@ def _at_site(failure: Experiment, known: Known, match: Match) -> Experiment | No
         lone = failure.alone(index) or failure.in_company(index)
         if lone and _fails_alike(lone, known) and match.holds(lone.facts) and _same_arithmetic(lone, known):
             return lone
-    return None
+    return failure if _may_need_company(failure, known) and match.holds(failure.facts) else None
+
+
+def _may_need_company(failure: Experiment, known: Known) -> bool:
+    """Whether a kernel's flaw may show only beside other nodes.
+
+    Its cause may need another node that reads or computes an operand. A memory error depends on what else has
+    been allocated, so it is enough that it names the finding's place in the source.
+    """
+    finding, cause = known
+    here, there = location_of(failure.verdict), finding.location
+    if finding.memory_error and here and there and not here.differs_from(there, same_build=False):
+        return True
+    return any(c.kind in (Kind.SHARED, Kind.COMPUTED) for c in (*cause.trigger, *cause.circumstances))
 
 
 def _same_arithmetic(lone: Experiment, known: Known) -> bool:
@@ -178,7 +209,7 @@ def _cure_ends(failure: Experiment, match: Match) -> bool:
     return cured or match.cause.cure is None
 
 
-def _controls_fail(failure: Experiment, known: Known, match: Match) -> bool:
+def _controls_fail(failure: Experiment, known: Known, match: Match, controls: Controls) -> bool:
     """Whether the failure survives every control edit, and so needs nothing that the cause does not need.
 
     Each control keeps the trigger and removes one other condition that could be a trigger itself. If the case
@@ -201,10 +232,13 @@ def _controls_fail(failure: Experiment, known: Known, match: Match) -> bool:
     names = {(condition.kind, condition.name) for condition in own if not condition.usual}
     places = [WHOLE, *match.site_nodes(failure.facts)]
     others = (fact.condition for kind in kinds for at in places for fact in failure.facts.at(kind, at))
-    others = (c for c in others if (c.kind, c.name) not in names and not c.usual)
+    # Optimisers fuse only 8-bit types, but a kernel has arithmetic of its own for them.
+    any_dtype = cause.site.is_one_kernel and not cause.site.message and all(c.kind != Kind.DTYPE for c in own)
+    telling = (c for c in others if not c.usual or (c.kind == Kind.DTYPE and any_dtype))
+    others = (c for c in telling if (c.kind, c.name) not in names)
     for condition in _one_of_each(c for c in others if not failure.facts.is_required(c)):
-        control = failure.without(exactly(condition))
-        if control is None or not match.holds(control.facts):
+        control = failure.without(exactly(condition)) if controls.is_due(finding, condition) else None
+        if control is None or not match.holds(control.facts, (Kind.VALUE,)):
             continue
         if not control.fails or (died and control.manner[0] != failure.manner[0]):
             return False
@@ -222,6 +256,22 @@ def _one_of_each(conditions: Iterable[Condition]) -> list[Condition]:
     for condition in conditions:
         first.setdefault((condition.kind, condition.name, condition.values), condition)
     return list(first.values())
+
+
+def _pairs(failure: Experiment, causes: Iterable[Known]) -> Iterator[tuple[Known, Known]]:
+    """Yield each two causes that the failure has at once, so that neither one's cure ends it.
+
+    With the cure of either applied, the failure must belong to the other.
+    """
+    left: list[tuple[Known, Experiment]] = []
+    for known in causes:
+        match, cure = _match(failure, known.cause), known.cause.cure
+        if cure and not known.cause.trade and _fails_alike(failure, known) and match.holds(failure.facts):
+            after = failure.without(match.finder(cure))
+            left += [(known, after)] if after and after.manner == failure.manner else []
+    for (one, without_one), (other, without_other) in combinations(left, 2):
+        if belongs(without_other, one) and belongs(without_one, other):
+            yield one, other
 
 
 def remainder(failure: Experiment, cause: Cause) -> Experiment | None:
@@ -264,8 +314,13 @@ class Index:
             self.findings[finding.id] = merged
             self._by_kind.clear()
 
-    def find(self, failure: Experiment, wanted: Wanted = lambda finding: True) -> Known | None:
-        """The first cause of a `wanted` finding that the failure belongs to, trying specific ones first."""
+    def find(
+        self, failure: Experiment, wanted: Wanted = lambda finding: True, controls: Controls | None = None
+    ) -> Known | None:
+        """The first cause of a `wanted` finding that the failure belongs to, trying specific ones first.
+
+        If the failure has two causes at once, this is one of them, and its `remainder` belongs to the other.
+        """
         failure = failure.natively()
         ops = failure.with_initialiser().facts.ops
         of_kind = self._of_kind(_kind(failure.manner[0]))
@@ -276,7 +331,11 @@ class Index:
             return not _same_manner(failure, cause), not ops >= {*cause.site.ops}, -len(cause.trigger)
 
         ranked = sorted(alike, key=rank)
-        return next((one for one in ranked if belongs(failure, one) and wanted(one.finding)), None)
+        single = (one for one in ranked if belongs(failure, one, controls) and wanted(one.finding))
+        both = (
+            one for one, other in _pairs(failure, ranked) if wanted(one.finding) and wanted(other.finding)
+        )
+        return next(single, None) or next(both, None)
 
     def named(self, new: Finding, wanted: Wanted = lambda finding: True) -> Finding:
         """Give a finding that belongs to no known cause an id that no other bug has.
@@ -309,7 +368,7 @@ class Index:
             self._by_kind[kind] = [
                 (Known(one, cause), _involved(cause))
                 for one in self.findings.values()
-                for cause in one.causes
+                for cause in (*one.causes, *common_causes(one.causes))
                 if cause.trade or _kind(cause.symptom) == kind
             ]
         return self._by_kind[kind]

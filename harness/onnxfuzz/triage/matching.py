@@ -11,6 +11,9 @@ from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind
 from onnxfuzz.triage.conditions import WHOLE, Fact, Facts, elementwise
 from onnxfuzz.triage.reducers.stand_ins import PLAIN, TYPICAL
 
+_ENCLOSING = ("If", "Loop", "Scan", "SequenceMap")
+_ORDERED = ("Sub", "Div", "Pow")
+"""The operators of optimisers' patterns whose operands cannot change places."""
 _SHAPING = (Kind.COMPUTED, Kind.NEGATIVE, Kind.INPUT, Kind.OUTPUT)
 
 
@@ -34,7 +37,7 @@ class Match(NamedTuple):
             return False
         if not all(any(self._stands_for(op, own) for own in facts.ops) for op in operators):
             return False
-        if site.inner and not inner_ops(facts).issuperset(site.inner):
+        if site.inner and not self._is_about_the_outer_node() and not inner_ops(facts).issuperset(site.inner):
             return False
         if not site.passes and len(facts.nodes) < len(operators):
             return False
@@ -42,6 +45,14 @@ class Match(NamedTuple):
             return False
         wanted = (*self.cause.trigger, *self._circumstances())
         return all(self.finder(condition)(facts) for condition in wanted if condition.kind not in untested)
+
+    def _is_about_the_outer_node(self) -> bool:
+        """Whether the error is the cause's, and its cure changes only the form of a node that holds a graph.
+
+        The operators inside are then only those that the minimiser happened to keep.
+        """
+        cure = self.cause.cure
+        return self.said and cure is not None and cure.kind == Kind.ATTRIBUTE and cure.op in _ENCLOSING
 
     def _circumstances(self) -> list[Condition]:
         """Return the conditions that a case needs besides the trigger. A rarer trigger needs fewer."""
@@ -86,14 +97,17 @@ class Match(NamedTuple):
     def _operators(self) -> tuple[str, ...]:
         """Return the operators that a case must have.
 
-        An optimiser's rule accepts many operators, so a rare trigger narrows them to those that it names.
+        An optimiser's rule accepts many operators, so a rare trigger narrows them to those that it names. So
+        does an error about a computed operand, which any operator may have computed.
         """
         site = self.cause.site
         telling = self.cause.rare or (
             site.message and self.cause.trigger and self.cause.trigger[0].kind == Kind.DTYPE
         )
+        cure = self.cause.cure
+        any_producer = self.said and not site.passes and cure is not None and cure.kind == Kind.COMPUTED
         own = tuple(dict.fromkeys(condition.op for condition in self.cause.trigger if condition.op))
-        return own if own and telling and (site.passes or self.said) else site.ops
+        return own if own and ((telling and (site.passes or self.said)) or any_producer) else site.ops
 
     def _stands_for(self, op: str, own: str) -> bool:
         """Whether a case's `own` operator can have the flaw that was seen in `op`."""
@@ -126,6 +140,8 @@ class Match(NamedTuple):
             return True
         if wanted.position < 0:
             return not wanted.name and wanted.kind in (Kind.EMPTY, Kind.SIZE)
+        if self.cause.site.passes and fact.op == wanted.op and fact.op in _ORDERED:
+            return False
         any_operand = ANY in self.cause.site.sharers or (elementwise(fact.op) and elementwise(wanted.op))
         if any_operand and wanted.kind not in (Kind.INPUT, Kind.NO_INPUT):
             return True

@@ -17,18 +17,31 @@ from onnxfuzz.triage.derive import cause_of
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.finding import Finding
-from onnxfuzz.triage.index import Index, Known, Wanted
+from onnxfuzz.triage.index import Controls, Index, Known, Wanted
+from onnxfuzz.triage.matching import Match
 from onnxfuzz.triage.naming import named_ops
 from onnxfuzz.triage.probe import UNSTEADY_TRIES, Probe
 from onnxfuzz.triage.store import Store
 from onnxfuzz.triage.stored import Stored
-from onnxfuzz.triage.wording import family
+from onnxfuzz.triage.wording import family, says_the_same
 
 
 def _is_shared(finding: Finding) -> bool:
     """Whether a provider's finding is a bug of the CPU provider."""
     record = record_of(finding)
     return bool(record.published_for) if record else finding.on_the_cpu
+
+
+def _is_its_first_error(finding: Finding, failure: Experiment) -> bool:
+    """Whether an error has the words of the finding's own case, and is not a variant in those words."""
+    first, *variants = finding.causes
+    said = failure.manner[1]
+    alike = (Match(cause, said=True) for cause in variants if cause.site.message == said)
+    return (
+        failure.verdict.kind == "error"
+        and says_the_same(said, first.site.message)
+        and not any(match.holds(failure.facts) for match in alike)
+    )
 
 
 class Memory:
@@ -61,7 +74,7 @@ class Memory:
         self._fails[stored.finding.id] = True
         self._take([stored])
 
-    def find(self, failure: Experiment, wanted: Wanted) -> Known | None:
+    def find(self, failure: Experiment, wanted: Wanted, controls: Controls | None = None) -> Known | None:
         """Look a failure up in the index.
 
         Format 1 stored no causes, so an old finding's cause is derived when a failure first shares an
@@ -77,7 +90,7 @@ class Memory:
             for one in [one for one in self._untried if ops.issuperset(named_ops(one.finding.ops))]:
                 self._untried.remove(one)
                 self._learn_manner(one)
-        return self.index.find(failure, wanted) or self._find_on_the_cpu(failure, wanted)
+        return self.index.find(failure, wanted, controls) or self._find_on_the_cpu(failure, wanted)
 
     def _find_on_the_cpu(self, failure: Experiment, wanted: Wanted) -> Known | None:
         """Look a provider's failure up on the CPU provider, if that has the failure too.
@@ -135,13 +148,14 @@ class Memory:
         cpu = self.engine.cpu_provider if _is_shared(finding) else None
         return cpu is not None and self._replayed(finding, cpu) is not None
 
-    def may_hide(self, finding: Finding, verdict: Verdict) -> bool:
+    def may_hide(self, finding: Finding, failure: Experiment) -> bool:
         """Whether counting a failure as `finding` could hide another bug, as its location or symptom differs.
 
         Line numbers move between builds, so they are taken from a run of the finding's case on this build.
         """
-        if len(finding.causes) > 1:
+        if len(finding.causes) > 1 and not _is_its_first_error(finding, failure):
             return False  # The variants of a published bug may each fail in a way of their own.
+        verdict = failure.verdict
         here, other_symptom = location_of(verdict), family(verdict.symptom) != family(finding.symptom)
         if here and finding.location and here.differs_from(finding.location, same_build=False):
             return True

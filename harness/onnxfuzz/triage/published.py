@@ -176,7 +176,7 @@ class _Search:
         memory = self.memory
         if finding.trade or memory.case_of(finding) is None:
             return True
-        return memory.fails_here(finding) and not memory.may_hide(finding, failure.verdict)
+        return memory.fails_here(finding) and not memory.may_hide(finding, failure)
 
 
 def _suspects(known: Known, failure: Experiment) -> list[Node]:

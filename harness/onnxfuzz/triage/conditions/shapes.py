@@ -97,6 +97,14 @@ class HigherRank(SeveralValues):
             ):
                 yield about(Kind.HIGHER_RANK, node, x)
 
+    def remove(self, facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
+        """If a later node needs the result's rank, give the other operands that rank instead."""
+        yield from super().remove(facts, condition, index)
+        node, tensors = facts.nodes[index], facts.editor.tensors
+        rank = tensors[node.inputs[condition.position]].ndim
+        others = [x.name for x in facts.data(node) if x.name in tensors]
+        yield with_leaves(facts, others, lambda x: x.reshape((1,) * (rank - x.ndim) + x.shape))
+
 
 class BroadcastOperand(ConditionKind):
     kind = Kind.BROADCAST
