@@ -15,6 +15,8 @@ from onnxfuzz.generate.variants import variants
 from onnxfuzz.kernels.bounds import tensors_in
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.ops.memo import Memo
+from onnxfuzz.ops.registry import OPS
+from onnxfuzz.ops.schema import signature
 from support.graph_sources import checker_error
 
 pytestmark = pytest.mark.usefixtures("quiet_numpy")
@@ -107,3 +109,9 @@ def test_variants_and_further_feeds_of_drawn_graphs():
                 assert_rows_hold(variant)
     assert min(batches, kept, moved, exposed) >= 10
     assert not refused
+
+
+def test_opsets_share_a_signature_exactly_if_they_share_a_version_of_the_operator():
+    div = {opset: signature(OPS["Div"], opset) for opset in (7, 12, 13, 14, 20)}
+    assert div[7] is div[12] and div[14] is div[20]
+    assert div[12] is not div[13] and div[13] is not div[14]

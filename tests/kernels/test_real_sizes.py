@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from onnxfuzz.kernels import windows
-from onnxfuzz.kernels.errors import TooLarge
+from onnxfuzz.kernels.attention import linear_attention
+from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.kernels.errors import TooLarge, results_within
 from support.drawn_nodes import result
 
 f32 = np.float32
@@ -60,3 +62,15 @@ def test_windows_in_several_parts_give_the_same_bounds(op, monkeypatch):
     monkeypatch.setattr(windows, "_ELEMENTS_AT_ONCE", 500)
     parts = result(op, *operands, **attrs)
     np.testing.assert_allclose([parts.lo, parts.hi], [whole.lo, whole.hi], rtol=1e-12)
+
+
+def test_a_recurrence_is_charged_for_each_step():
+    def attend(steps):
+        x = normal(1, steps, 1)
+        attrs = {"q_num_heads": 1, "kv_num_heads": 1, "update_rule": "linear"}
+        return linear_attention(*[Bounds.exactly(x)] * 3, **attrs)[0]
+
+    with results_within(1 << 14):
+        assert attend(64).shape == (1, 64, 1)
+        with pytest.raises(TooLarge):
+            attend(4096)

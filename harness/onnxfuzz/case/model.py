@@ -74,7 +74,7 @@ class Node(NamedTuple):
     @property
     def key(self) -> str:
         """What the operator is registered under."""
-        return operator_key(self.domain, self.op)
+        return operator_key(self.domain, self.op) if self.domain else self.op
 
     @property
     def graphs(self) -> dict[str, Graph]:

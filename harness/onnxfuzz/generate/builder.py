@@ -136,27 +136,23 @@ class Builder:
         self.focus = None
 
     def wire(self, op: str, inputs: Sequence[Value | None], attrs: Attrs, outputs: tuple[bool, ...]) -> Node:
-        """The node for a call, not yet added."""
+        """Return the node for a call, without adding it.
+
+        The call is converted from its newest form to this opset's, and loses the options that came later.
+        """
         names = [self.editor.name("t") if wanted else "" for wanted in outputs]
         given = [value.name if value else "" for value in inputs]
-        stored = {key: as_attribute(value) for key, value in attrs.items()}
-        return self._fitted(Node(OPS[op].name, trimmed(given), trimmed(names), stored, OPS[op].domain))
-
-    def _fitted(self, node: Node) -> Node:
-        """Convert a call from its newest form to this opset's, dropping the options that came later."""
-        key, opset = node.key, self.opset
-        inputs, attrs = list(node.inputs), dict(node.attrs)
-        for name, move in moved(key, opset).items():
-            if move.position < len(inputs) and inputs[move.position]:
-                value = attribute_for(move, self.expected.values[inputs[move.position]].pick())
-                attrs |= {} if value is None else {name: value}
-                inputs[move.position] = ""
-        later_attrs, count = added_later(key, opset)
-        attrs = {name: value for name, value in attrs.items() if name not in later_attrs}
-        if opset < NEGATIVE_AXES_SINCE and has_negative_axis(attrs):
-            rank = self.expected.values[inputs[0]].ndim
-            attrs = from_the_front(attrs, rank + len(attrs["axes"]) if key == "Unsqueeze" else rank)
-        return with_inputs(node, inputs[:count])._replace(attrs=attrs)
+        later, count = added_later(op, self.opset)
+        stored = {key: as_attribute(value) for key, value in attrs.items() if key not in later}
+        for name, move in moved(op, self.opset).items():
+            if move.position < len(given) and given[move.position]:
+                value = attribute_for(move, self.expected.values[given[move.position]].pick())
+                stored |= {} if value is None else {name: value}
+                given[move.position] = ""
+        if self.opset < NEGATIVE_AXES_SINCE and has_negative_axis(stored):
+            rank = self.expected.values[given[0]].ndim
+            stored = from_the_front(stored, rank + len(stored["axes"]) if op == "Unsqueeze" else rank)
+        return Node(OPS[op].name, _listed(op, given[:count]), trimmed(names), stored, OPS[op].domain)
 
     def value(self, name: str) -> Value:
         bounds = self.expected.values[name]
@@ -238,6 +234,8 @@ class Builder:
 
 def as_attribute(value: Any) -> Any:
     """The value as a model stores it: floats are float32, and lists are tuples."""
+    if type(value) in (int, str):
+        return value
     if isinstance(value, float):
         return float(np.float32(value))
     if isinstance(value, list) or type(value) is tuple:
@@ -254,9 +252,14 @@ def trimmed(names: Sequence[str]) -> tuple[str, ...]:
 
 
 def with_inputs(node: Node, names: Sequence[str]) -> Node:
-    """Return the node with these inputs, trimmed. A Loop must list M and cond even if it omits them."""
+    """Return the node with these inputs, without the omitted ones at the end."""
+    return node._replace(inputs=_listed(node.key, names))
+
+
+def _listed(op: str, names: Sequence[str]) -> tuple[str, ...]:
+    """The inputs that a node lists. A Loop must list M and cond even if it omits them."""
     inputs = trimmed(names)
-    return node._replace(inputs=(*inputs, *[""] * (2 - len(inputs) if node.key == "Loop" else 0)))
+    return inputs + ("",) * (2 - len(inputs)) if op == "Loop" else inputs
 
 
 class Scope:

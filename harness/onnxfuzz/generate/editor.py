@@ -81,8 +81,12 @@ class Editor:
         while True:
             self._count += 1
             name = f"{prefix}{self._count}"
-            used = name in self.tensors or name in self.taken
-            if not used and not any(name in node.outputs for node in self.nodes):
+            if name in self.tensors or name in self.taken:
+                continue
+            for node in self.nodes:
+                if name in node.outputs:
+                    break
+            else:
                 return name
 
     def rewire(self, old: str, new: str) -> None:

@@ -12,9 +12,8 @@ from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
-import onnx.defs
 
-from onnxfuzz.case.model import ML, DType, Node, usual_version
+from onnxfuzz.case.model import DType, Node
 from onnxfuzz.engines.adapter import Support
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.generate.source import Source
@@ -88,8 +87,8 @@ def strands(op: str, opsets: range) -> list[Strand]:
     """
     versions: dict[int, int] = {}
     for opset in sorted(EVERYTHING.opsets, key=lambda opset: (opset not in opsets, opset)):
-        if opset >= OPS[op].since and signature(OPS[op], opset):
-            versions.setdefault(_version(op, opset), opset)
+        if opset >= OPS[op].since and (sig := signature(OPS[op], opset)):
+            versions.setdefault(id(sig), opset)
     found: list[Strand] = []
     for opset in sorted(versions.values(), key=lambda opset: (opset not in opsets, abs(opset - opsets.stop))):
         dtypes = {strand.dtype for strand in found} if opset not in opsets else set()
@@ -102,14 +101,6 @@ def strands(op: str, opsets: range) -> list[Strand]:
 def _types(op: str, opset: int) -> tuple[DType, ...]:
     sig = signature(OPS[op], opset)
     return sig.dtypes + sig.main.rare if sig else ()
-
-
-def _version(key: str, opset: int) -> int:
-    op = OPS[key]
-    if op.schema is not None or op.domain not in ("", ML):
-        return 0
-    version = usual_version(ML, opset) if op.domain else opset
-    return int(onnx.defs.get_schema(op.name, version, op.domain).since_version)
 
 
 def data_dtype(node: Node, expected: Expected) -> str | None:

@@ -13,6 +13,8 @@ from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.operands import broadcast, flags
 from onnxfuzz.kernels.shapes import reshaped
 
+_STEP = 256
+"""What one step of the recurrence costs at least, in elements."""
 UPDATE_RULES = ("linear", "gated", "delta", "gated_delta")
 
 
@@ -154,6 +156,7 @@ def linear_attention(
     )
     shape = (batch, count, key_size, v.shape[3])
     affordable((steps, v_num_heads or q_num_heads, *shape))
+    affordable((steps, _STEP))
     require(past_state is None or past_state.shape == shape, "past_state has the wrong shape")
     require(
         decay is None or decay.shape in ((batch, steps, count), (batch, steps, count * key_size)), "bad decay"

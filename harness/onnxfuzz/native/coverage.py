@@ -1,5 +1,6 @@
 """The code inside an engine that has been reached, as the fuzzer sees it."""
 
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -107,7 +108,7 @@ class Coverage:
     def block_at(self, module: str, offset: int) -> int | None:
         """The block that holds the place of a crash."""
         for part, _ in self._libraries():
-            if part.name == module and (after := int(part.blocks.offsets.searchsorted(offset, "right"))):
+            if part.name == module and (after := bisect(part.blocks.offsets, offset)):
                 return part.first + after - 1
         return None
 

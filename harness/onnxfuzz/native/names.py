@@ -3,6 +3,7 @@
 A class owns its virtual functions, the functions that construct it, and any function that only those call.
 """
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -46,7 +47,7 @@ class Names(NamedTuple):
 
     def function_at(self, offset: int) -> int:
         """Where the function that holds an offset starts, or 0."""
-        return int(self.starts[self.starts.searchsorted(offset, "right") - 1])
+        return int(self.starts[bisect(self.starts, offset) - 1])
 
     def owners_at(self, offsets: Array) -> list[str]:
         labels = self.labels.tolist()

@@ -13,6 +13,7 @@ from onnxfuzz.case.model import ML, DType, Graph, Opaque, usual_version
 from onnxfuzz.kernels.dtypes import BY_NAME, NAMES
 from onnxfuzz.kernels.errors import InvalidOperands
 from onnxfuzz.ops.description import Op
+from onnxfuzz.ops.versions import schema_at
 
 NEWEST_OPSET = onnx.defs.onnx_opset_version()
 _KINDS = {int: "INT", float: "FLOAT", str: "STRING", Graph: "GRAPH", Opaque: "OPAQUE"}
@@ -77,7 +78,8 @@ class Signature(NamedTuple):
 def signature(op: Op, opset: int, version: int | None = None) -> Signature | None:
     """Return an operator's signature, or None if the opset lacks it.
 
-    `version` is that of the operator's own domain, if the model states one.
+    `version` is that of the operator's own domain, if the model states one. Opsets that have the same version
+    of the operator give the same object.
     """
     if op.schema is not None:
         return _signature(op.schema)
@@ -113,10 +115,8 @@ def _foreign(operands: tuple[str, ...], dtypes: tuple[DType, ...]) -> Signature:
 
 @cache
 def _registered(name: str, version: int, domain: str) -> Signature | None:
-    if not onnx.defs.has(name, version, domain):
-        return None
-    schema = onnx.defs.get_schema(name, version, domain)
-    return None if schema.deprecated else _signature(schema)
+    schema = schema_at(name, version, domain)
+    return None if schema is None or schema.deprecated else _signature(schema)
 
 
 @cache

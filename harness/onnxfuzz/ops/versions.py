@@ -33,14 +33,28 @@ class Moved(NamedTuple):
 
 
 @cache
+def schema_at(name: str, opset: int, domain: str) -> onnx.defs.OpSchema | None:
+    """Return ONNX's schema for an operator, or None if the opset lacks it.
+
+    ONNX returns a new copy at each call. Here, all the opsets that have one version share one object.
+    """
+    if not onnx.defs.has(name, opset, domain):
+        return None
+    schema = onnx.defs.get_schema(name, opset, domain)
+    return schema if schema.since_version == opset else schema_at(name, schema.since_version, domain)
+
+
+@cache
 def moved(key: str, opset: int) -> Mapping[str, Moved]:
     """The attributes of an operator at `opset` that are inputs in its newest version."""
-    if not onnx.defs.has(key, opset):
+    if (schema := schema_at(key, opset, "")) is None:
         return {}
+    if schema.since_version != opset:
+        return moved(key, schema.since_version)
     inputs = onnx.defs.get_schema(key).inputs
     positions = {formal.name: position for position, formal in enumerate(inputs)}
     found = {}
-    for name, attribute in onnx.defs.get_schema(key, opset).attributes.items():
+    for name, attribute in schema.attributes.items():
         position = positions.get(_RENAMED.get((key, name), name))
         if position is not None:
             is_list, whole = (attribute.type in pair for pair in _KINDS)
@@ -86,8 +100,10 @@ def from_the_front(attrs: Attrs, rank: int) -> dict[str, Any]:
 @cache
 def added_later(key: str, opset: int) -> tuple[frozenset[str], int | None]:
     """The attributes that the operator got after `opset`, and how many inputs it had then if it got more."""
-    if not onnx.defs.has(key, opset):
+    if (old := schema_at(key, opset, "")) is None:
         return frozenset(), None
-    old, new = onnx.defs.get_schema(key, opset), onnx.defs.get_schema(key)
+    if old.since_version != opset:
+        return added_later(key, old.since_version)
+    new = onnx.defs.get_schema(key)
     count = old.max_input if old.max_input < new.max_input else None
     return frozenset(new.attributes) - frozenset(old.attributes), count

@@ -1,11 +1,9 @@
 """Feature coverage: which combinations of operator, dtype, attribute, shape, value and source were judged."""
 
-from collections import Counter
+from collections import defaultdict
 from itertools import combinations
 from math import inf, isnan, prod
 from typing import NamedTuple
-
-import numpy as np
 
 from onnxfuzz.case.model import Array, Case, Node, Shape
 from onnxfuzz.kernels.bounds import Bounds
@@ -70,7 +68,8 @@ def value_class(x: Array | Bounds) -> str:
     lo, hi = (x.lo, x.hi) if isinstance(x, Bounds) else (x, x)
     if (extreme := _EXTREME.get(x.dtype)) is None or not x.size:
         return "ordinary"
-    top, bottom = float(np.maximum.reduce(lo, None)), float(np.minimum.reduce(hi, None))
+    # On small arrays this takes half the time of `max` and `min`. It too finds any NaN.
+    top, bottom = float(lo.item(lo.argmax())), float(hi.item(hi.argmin()))
     if isnan(top):
         return "NaN"
     if top == inf or bottom == -inf:
@@ -112,7 +111,8 @@ class FeatureTable:
 
     def __init__(self) -> None:
         self._uses: dict[Use, int] = {}
-        self._counts: Counter[str] = Counter()
+        """The recent uses, each with the cases that are not in `_counts` yet."""
+        self._counts: dict[str, int] = defaultdict(int)
         self._pairs: set[tuple[str, ...]] = set()
 
     def __len__(self) -> int:
@@ -126,16 +126,23 @@ class FeatureTable:
                 self._uses[use] += cases
             else:
                 self._uses[use] = 0
-                self._counts.update(dict.fromkeys(use.features(), cases))
+                self._count(use, cases)
                 self._pairs |= use.pairs()
         if len(self._uses) > self._MOST_USES:
-            self.counts()
+            self._catch_up()
             self._uses.clear()
         return len(self._counts) + len(self._pairs) > known
 
     def counts(self) -> dict[str, int]:
+        self._catch_up()
+        return dict(self._counts)
+
+    def _catch_up(self) -> None:
         for use, cases in self._uses.items():
             if cases:
-                self._counts.update(dict.fromkeys(use.features(), cases))
+                self._count(use, cases)
                 self._uses[use] = 0
-        return dict(self._counts)
+
+    def _count(self, use: Use, cases: int) -> None:
+        for feature in use.features():
+            self._counts[feature] += cases
