@@ -86,6 +86,14 @@ def without_simplified_layer_norm(data):
     return model.SerializeToString()
 
 
+@pytest.mark.parametrize(("name", "must_run"), [("resize-empty-input", False), ("hardmax-empty", True)])
+def test_a_crash_on_a_model_of_doubtful_legality_may_be_fixed_with_an_error(name, must_run):
+    (record,) = [one for one in records("tract") if one.name == name]
+    text = pages.report_text(record, REPORTS)
+    assert ("The model is valid, so it should run." in text) == must_run
+    assert ("an error would be fine" in text) != must_run
+
+
 def test_every_bug_has_a_rank_and_every_wrong_result_says_how_wrong():
     for record in pages.bugs():
         assert record.rank, record.name

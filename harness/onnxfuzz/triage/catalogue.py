@@ -93,12 +93,11 @@ class Record:
 
     def evidence_of(self, case: Case) -> Evidence:
         from onnxfuzz.ops.evaluate import evaluate
-        from onnxfuzz.triage.evidence import Evidence
+        from onnxfuzz.triage.evidence import Evidence, is_defined
 
         expected = evaluate(case)
         actual = tuple(map(_decoded, self.actual))
-        defined = not expected.invalid and not expected.undefined
-        return Evidence(self.finding, case, case, expected.outputs, actual or None, defined)
+        return Evidence(self.finding, case, case, expected.outputs, actual or None, is_defined(expected))
 
 
 def encoded(outputs: Sequence[Array]) -> tuple[str, ...]:

@@ -23,7 +23,7 @@ from onnxfuzz.triage import naming
 from onnxfuzz.triage.claims import claims_of
 from onnxfuzz.triage.cpu_provider import on_the_cpu_provider
 from onnxfuzz.triage.derive import needs_optimiser, optimisers_at_fault, with_other_dtypes
-from onnxfuzz.triage.evidence import Evidence
+from onnxfuzz.triage.evidence import Evidence, is_defined
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.needs import other_arithmetic
@@ -69,7 +69,7 @@ def named(probe: Probe, example: Example, confirmed: Confirmed, minimal: bool) -
         cpu=case.options.cpu,
     )
     actual = tuple(outcome.outputs) if isinstance(outcome, Returned) else None
-    defined = not example.expected.invalid and not example.expected.undefined
+    defined = is_defined(example.expected)
     small = sum(x.nbytes for x in probe.original.tensors().values()) <= _MOST_KEPT_BYTES
     return Evidence(finding, case, probe.original if small else case, verdict.expected, actual, defined)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.kernels.bounds import Bounds
+from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.triage.finding import Finding
 from onnxfuzz.triage.related import Related
 
@@ -27,3 +28,8 @@ class Evidence:
     """The outputs that the user expects. They are kept only while `case` is the user's unchanged case."""
     related: Sequence[Related] = ()
     """The stored and published findings that share its site or trigger, and that a report may name."""
+
+
+def is_defined(expected: Expected) -> bool:
+    """Whether a runtime must run the case. It may refuse one whose legality the specification leaves open."""
+    return not (expected.invalid or expected.undefined or expected.declined)

@@ -28,7 +28,7 @@ from onnxfuzz.report.paths import without_paths
 from onnxfuzz.report.terminal import is_withheld
 from onnxfuzz.triage.catalogue import records
 from onnxfuzz.triage.cause import listed
-from onnxfuzz.triage.evidence import Evidence
+from onnxfuzz.triage.evidence import Evidence, is_defined
 from onnxfuzz.triage.replay import failing_case, own_engine, private_folder
 from onnxfuzz.triage.store import Store
 from onnxfuzz.triage.stored import Stored
@@ -193,7 +193,7 @@ def _evidence(stored: Stored) -> Evidence:
     folder = private_folder(stored.path.parents[1], finding.id) if finding.private else stored.path
     judged = evaluate(case)
     kept, actual = _kept_values(folder / values.NAME, [port.dtype for port in case.graph.outputs])
-    defined = stored.defined if judged.outputs is None else not judged.invalid and not judged.undefined
+    defined = stored.defined if judged.outputs is None else is_defined(judged)
     return Evidence(finding, case, case, judged.outputs or kept, actual, defined)
 
 
