@@ -28,6 +28,12 @@ def vendors(op, *operands, constants="", domain="com.microsoft", **attrs):
     return example([Node(op, tuple(tensors), ("y",), attrs, domain)], tensors, constants).case
 
 
+def windowed(sliding, last):
+    attrs = {"num_heads": 1, "kv_num_heads": 1, "sliding_window_cache": sliding}
+    node = Node("GroupQueryAttention", ("x",), ("y", "k", last), attrs, "com.microsoft")
+    return example([node], {"x": IMAGE}).case
+
+
 def grouped(width, operands):
     heads = np.ones((1, 1, width), np.float32)
     return vendors("GroupQueryAttention", *[heads] * operands, num_heads=2, kv_num_heads=2)
@@ -90,6 +96,19 @@ def test_a_pad_within_the_dilated_window_is_no_limit():
             single("MatMulInteger", BYTES[:1], BYTES, BYTES[:1, :1]),
             single("MatMulInteger", BYTES[:1], BYTES, BYTES[0, :1]),
         ),
+        (
+            "Could not find an implementation for Erf(13) node with name ''",
+            vendors("Gelu", IMAGE.astype(np.float64)),
+            vendors("Gelu", IMAGE),
+        ),
+        *[
+            (
+                "sliding_window_cache=1 requires the present_key and present_value outputs",
+                windowed(1, ""),
+                other,
+            )
+            for other in (windowed(1, "v"), windowed(0, ""))
+        ],
         ("head_size shall be a multiple of 16", grouped(16, 3), grouped(32, 3)),
         ("cos_cache dimension 1 must be <= head_size / 2 and a multiple of 8", grouped(4, 8), grouped(8, 8)),
         ("head_size must be a multiple of 8", grouped(8, 3), grouped(16, 3)),

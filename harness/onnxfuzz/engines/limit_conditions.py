@@ -107,6 +107,9 @@ _CONDITIONS: dict[str, Callable[..., object]] = {
     ),
     "a scalar input": lambda site: not site.shape(0),
     "several outputs": lambda site: len(site.node.outputs) > 1,
+    r"fewer than (\d+) named outputs": lambda site, count: (
+        sum(map(bool, site.node.outputs[: int(count)])) < int(count)
+    ),
     "a NaN": _may_be_nan,
     r"several values in operand (\d+(?: or \d+)*)": _has_several,
     r"a value other than zero in operand (\d+)": _has_nonzero,
