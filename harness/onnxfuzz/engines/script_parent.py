@@ -15,6 +15,7 @@ import runpy
 import select
 import signal
 import sys
+import traceback
 from contextlib import suppress
 from itertools import takewhile
 
@@ -71,7 +72,13 @@ def main() -> None:
     prctl(_PR_SET_PDEATHSIG, signal.SIGKILL.value, 0, 0, 0)
     prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
     gc.enable()
-    runpy.run_path("repro.py", run_name="__main__")
+    try:
+        runpy.run_path("repro.py", run_name="__main__")
+    except Exception:
+        # The script has failed, so skip the interpreter's clean-up, which takes longer than the script did.
+        traceback.print_exc()
+        sys.stderr.flush()
+        os._exit(1)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from onnxfuzz.generate.values import Values
 from onnxfuzz.kernels.dtypes import FORMATS, NAMES
 from onnxfuzz.triage.needs import LARGE_VALUES, choices_of, facts_of, other_arithmetic, risks_of
 from onnxfuzz.triage.reducers import attributes, nested, nodes, options, redraw, sizes, stand_ins, values
-from onnxfuzz.triage.reducers.step import Reducer
+from onnxfuzz.triage.reducers.step import Reducer, Step
 
 _ROOMY = 3
 
@@ -63,14 +63,8 @@ class Minimiser:
         self._runs: Counter[tuple[_Pass, int]] = Counter()
         fewer_nodes = partial(nodes.fewer_nodes, ports=ports or {}, observe=observe)
         choices = (attributes.fewer_attributes, attributes.fewer_operands)
-        first = (
-            options.no_lossy_rewrites,
-            sizes.less_bulk,
-            nested.fewer_runs,
-            nested.less_nesting,
-            fewer_nodes,
-        )
-        self._node_passes = [_Pass(one) for one in first]
+        first = (options.no_lossy_rewrites, sizes.less_bulk, nested.fewer_runs, nested.less_nesting)
+        self._node_passes = [*map(_Pass, first), _Pass(_unrefuted(fewer_nodes))]
         # The order decides which minimal case a failure comes to, and so which id it gets.
         self._passes = [
             *self._node_passes,
@@ -94,6 +88,7 @@ class Minimiser:
             _Pass(options.simpler_dtypes, by_value, by_value),
             _Pass(values.plainer_values),
             _Pass(options.simpler_dtypes),
+            _Pass(fewer_nodes),
         ]
 
     def drop_nodes(self) -> None:
@@ -181,6 +176,25 @@ class Minimiser:
             if other := admitted(editor, self.best, self._dangers):
                 self._tried.add(_fingerprint(editor))
                 yield other
+
+
+def _unrefuted(reducer: Reducer) -> Reducer:
+    """Leave out the steps that have lost the failure before.
+
+    A node that is needed nearly always stays so, and trying it again after every change would take most
+    of the time for a large graph. The last pass tries them all, so the result is still minimal.
+    """
+    refuted: set[tuple[str, int]] = set()
+
+    def steps(example: Example) -> Iterator[Step]:
+        places: Counter[str] = Counter()
+        for words, editor in reducer(example):
+            places[words] += 1
+            if (key := (words, places[words])) not in refuted:
+                yield words, editor
+                refuted.add(key)  # No further step is asked for once one has been accepted.
+
+    return steps
 
 
 def neighbours(

@@ -1,13 +1,13 @@
 """Reducers that remove or shrink nested graphs, functions and earlier runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import product
 from typing import TypeVar
 
 import numpy as np
 
 from onnxfuzz.case.dependencies import needed_for
-from onnxfuzz.case.model import Attrs, Case, Function, Graph, Node, Reference, walk
+from onnxfuzz.case.model import Array, Attrs, Case, Function, Graph, Node, Reference, walk
 from onnxfuzz.generate.builder import trimmed
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.enclosing import nested_graphs, opened, passes_through, put_back
@@ -49,17 +49,22 @@ def less_nesting(example: Example) -> Iterator[Step]:
 def plainer_functions(example: Example) -> Iterator[Step]:
     """Simplify a function that the failure needs.
 
-    It gets fewer results, no attribute references, and a clear name.
+    It gets fewer results and nodes, no attribute references, and a clear name.
     """
     graph = example.case.graph
     calls = [(index, node, old) for index, node in enumerate(graph.nodes) if (old := graph.function(node))]
     if calls and calls[0][1].op != _ANY:
         yield from _any_function(example.case)
     for index, call, old in calls if len(calls) == 1 and calls[0][1].op != _ANY else ():
-        for words, function in _plainer_bodies(old, call):
+        inner = _results_in(old, call, example)
+        for words, function in _plainer_bodies(old, call, inner):
             editor = Editor.of(example.case)
             names = dict(zip(old.outputs, call.outputs, strict=False))
             operands = dict(zip(old.inputs, call.inputs, strict=False))
+            for name in [name for name in function.inputs if name in inner]:
+                operands[name] = editor.name("x")
+                editor.tensors[operands[name]] = inner[name]
+                editor.fed.add(operands[name])
             inputs = trimmed([operands.get(name, "") for name in function.inputs])
             outputs = tuple(names.get(name) or editor.name("y") for name in function.outputs)
             attrs = {name: value for name, value in call.attrs.items() if name in function.attrs}
@@ -68,6 +73,16 @@ def plainer_functions(example: Example) -> Iterator[Step]:
             editor.functions = tuple(function if one is old else one for one in graph.functions)
             editor.outputs = [*others, *outputs]
             yield words, editor
+
+
+def _results_in(function: Function, call: Node, example: Example) -> dict[str, Array]:
+    """Return the values that the nodes of a function compute in this call, as far as our kernels get."""
+    editor, known = Editor.of(example.case), example.expected.values
+    operands = zip(function.inputs, call.inputs, strict=False)
+    editor.tensors = {name: np.asarray(known[given].pick()) for name, given in operands if given in known}
+    editor.nodes = called(function, call)
+    values = editor.evaluate().values
+    return {name: np.asarray(x.pick()) for name, x in values.items() if name not in function.inputs}
 
 
 def _any_function(case: Case) -> Iterator[Step]:
@@ -91,13 +106,15 @@ def _any_function(case: Case) -> Iterator[Step]:
         yield "any function", editor
 
 
-def _plainer_bodies(function: Function, call: Node) -> Iterator[tuple[str, Function]]:
-    def tidied(nodes: Sequence[Node], outputs: tuple[str, ...]) -> Function:
+def _plainer_bodies(function: Function, call: Node, known: Container[str]) -> Iterator[tuple[str, Function]]:
+    """`known` holds the results in the body that the caller could pass in."""
+
+    def tidied(nodes: Sequence[Node], outputs: tuple[str, ...], more: Sequence[str] = ()) -> Function:
         kept, needed = needed_for(nodes, outputs)
         used = {x.name for node in walk(kept) for x in node.attrs.values() if isinstance(x, Reference)}
         return function._replace(
             name=f"{kept[-1].op if kept and kept[-1].key in OPS else 'Call'}InFunction",
-            inputs=tuple(name for name in function.inputs if name in needed),
+            inputs=tuple(name for name in (*function.inputs, *more) if name in needed),
             outputs=outputs,
             nodes=tuple(kept),
             attrs={name: value for name, value in function.attrs.items() if name in used},
@@ -107,6 +124,12 @@ def _plainer_bodies(function: Function, call: Node) -> Iterator[tuple[str, Funct
         shorter = tidied(function.nodes, tuple(filter(None, node.outputs)))
         if len(shorter.nodes) < len(function.nodes):
             yield f"the function ends at {node.op}", shorter
+    for node in function.nodes:
+        results, others = [*filter(None, node.outputs)], [one for one in function.nodes if one is not node]
+        outputs = tuple(name for name in function.outputs if name not in results)
+        # A Constant node is how a function holds a leaf, so it is as plain as an input.
+        if outputs and node.op != "Constant" and all(name in known for name in results):
+            yield f"the result of {node.op} is passed to the function", tidied(others, outputs, results)
     for at, (node, bound) in enumerate(zip(function.nodes, called(function, call), strict=True)):
         if any(isinstance(value, Reference) for value in node.attrs.values()):
             nodes = (*function.nodes[:at], node._replace(attrs=bound.attrs), *function.nodes[at + 1 :])
