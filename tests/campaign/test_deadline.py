@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 
+from onnxfuzz.campaign.executor import Executor
 from onnxfuzz.campaign.failures import FailureQueue
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.engines import deadline
 from onnxfuzz.engines.engine import Engine
+from onnxfuzz.engines.needs import Resources
 from onnxfuzz.engines.process import Process
 from onnxfuzz.errors import OutOfTime
+from onnxfuzz.generate.feeds import alone
 from onnxfuzz.oracle.judge import examine
 from onnxfuzz.report import rerun
 from onnxfuzz.triage.finding import Finding
@@ -96,6 +99,27 @@ def test_a_campaign_keeps_a_case_until_there_is_time_to_show_that_it_hangs(engin
     assert [(one.finding.kind, one.finding.repro_fails) for one in later.fresh] == [("hang", None)]
     assert waits == [TIMEOUT] * 2
     assert not list((tmp_path / "pending").rglob("*.onnx"))
+
+
+def test_only_an_unknown_hang_is_waited_for_a_second_time(engine, waits, tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "timeout", 0.25)
+    monkeypatch.setattr("onnxfuzz.triage.probe._QUICK_HANG", 0.1)
+    monkeypatch.setattr("onnxfuzz.engines.engine.needs_of", lambda case: Resources(0, 0))
+    monkeypatch.setattr(rerun, "fails", lambda *_, **__: None)
+    failures, executor = FailureQueue(engine, tmp_path, Tally(), tuple), Executor(engine, Tally())
+
+    def meet(example):
+        feeds = alone(*example)
+        batch, before = executor.run(feeds), len(waits)
+        (failure,) = executor.judge(feeds, batch, failures.is_known).failures
+        assert failure[1].kind == "hang"
+        return failure, max(waits[before:], default=0) > engine.timeout
+
+    failure, waited_again = meet(div(6, 3, np.uint8))
+    assert waited_again
+    failures.add(*failure)
+    failures.work(None, lambda: False)
+    assert not meet(HANGS)[1]
 
 
 def test_a_script_that_is_cut_short_neither_fails_nor_passes(engine, waits, tmp_path):

@@ -1,22 +1,25 @@
 """Runs one model on its feeds, judges the results, and says which of them reached something new."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 from onnxfuzz.campaign.settings import Tally
 from onnxfuzz.case.model import Array, Case
 from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.engine import Engine
-from onnxfuzz.engines.outcome import Died
+from onnxfuzz.engines.outcome import Died, TimedOut
 from onnxfuzz.generate.editor import Example
 from onnxfuzz.generate.feeds import Feeds, alone
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.features import FeatureTable, Use, uses
-from onnxfuzz.oracle.judge import judge_batch
+from onnxfuzz.oracle.judge import judge, judge_batch
 from onnxfuzz.oracle.precedents import Precedents
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.report.history import OperatorCounts
+
+IsKnown = Callable[[Example, Verdict], bool]
 
 
 class Executed(NamedTuple):
@@ -26,6 +29,14 @@ class Executed(NamedTuple):
     new_blocks: Array
     new_rows: list[int]
     """The feeds that were the first to reach a block or a feature."""
+
+
+def _known_hang(feeds: Feeds, batch: Batch, is_known: IsKnown) -> list[tuple[int, Verdict]]:
+    for row in range(feeds.count):
+        if isinstance(outcome := batch.outcome(row), TimedOut):
+            verdict = judge(*feeds.example(row), outcome)
+            return [(row, verdict)] if is_known(feeds.example(row), verdict) else []
+    return []
 
 
 class Executor:
@@ -50,9 +61,11 @@ class Executor:
         case = feeds.case
         return self.engine.run_batch(case.graph, case.options, feeds.count, feeds.stacks, case.earlier)
 
-    def judge(self, feeds: Feeds, batch: Batch) -> Executed:
+    def judge(self, feeds: Feeds, batch: Batch, is_known: IsKnown | None = None) -> Executed:
+        """A timeout that `is_known` recognises counts as a hang without the second, longer run."""
         tally = self.tally
-        judged = judge_batch(self.engine, feeds, batch, self._precedents)
+        judged = _known_hang(feeds, batch, is_known) if is_known and batch.cut_short else []
+        judged = judged or judge_batch(self.engine, feeds, batch, self._precedents)
         verdicts = [verdict.kind for _, verdict in judged]
         failures = [(feeds.example(row), verdict) for row, verdict in judged if verdict.is_finding]
         for suspect in self.engine.suspects:

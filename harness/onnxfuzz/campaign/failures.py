@@ -22,6 +22,7 @@ from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.ownership import delete_ours
 from onnxfuzz.report.publish import publish
 from onnxfuzz.triage.baseline import Baseline
+from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.likeness import at_a_glance, at_its_core
 from onnxfuzz.triage.pipeline import Pipeline
 from onnxfuzz.triage.probe import Probe
@@ -76,6 +77,12 @@ class FailureQueue:
     def resume(self) -> None:
         """Queue the failures that an earlier campaign saved because it had no time to triage them."""
         self._backlog.entries += map(Queued, corpus.own_entries(self._folder))
+
+    def is_known(self, example: Example, verdict: Verdict) -> bool:
+        """Whether known causes explain all of a failure. This counts and stores nothing."""
+        probe = Probe(self.engine, example.case)
+        probe.hanging = verdict.kind == "hang"
+        return self.pipeline.explain(Experiment(probe, example, verdict)).rest is None
 
     def add(self, example: Example, verdict: Verdict) -> None:
         try:

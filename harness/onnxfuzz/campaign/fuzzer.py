@@ -120,10 +120,11 @@ class Fuzzer:
         self._fill(room, until)
         # Group the cases by CPU level, because each change of level needs a new worker.
         self._queue = deque(sorted(self._queue, key=lambda queued: queued.feeds.case.options.cpu))
+        is_known = self.failures.is_known if self.settings.triage else None
         for queued, batch in self._run(until):
             with self.faults:
                 try:
-                    result = self.executor.judge(queued.feeds, batch)
+                    result = self.executor.judge(queued.feeds, batch, is_known)
                 except OutOfTime:
                     self._postpone(queued.feeds, batch)
                     continue
