@@ -47,12 +47,12 @@ class Match(NamedTuple):
         return all(self.finder(condition)(facts) for condition in wanted if condition.kind not in untested)
 
     def _is_about_the_outer_node(self) -> bool:
-        """Whether the error is the cause's, and its cure changes only the form of a node that holds a graph.
+        """Whether the cure changes only the form of a node that holds a graph, as by naming its outputs apart.
 
         The operators inside are then only those that the minimiser happened to keep.
         """
         cure = self.cause.cure
-        return self.said and cure is not None and cure.kind == Kind.ATTRIBUTE and cure.op in _ENCLOSING
+        return cure is not None and cure.kind == Kind.ATTRIBUTE and cure.op in _ENCLOSING
 
     def _circumstances(self) -> list[Condition]:
         """Return the conditions that a case needs besides the trigger. A rarer trigger needs fewer."""
