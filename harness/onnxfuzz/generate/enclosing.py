@@ -166,7 +166,8 @@ def _fed(editor: Editor, graph: Graph, scope: Expected) -> Editor:
     inner = Editor(editor.opset, editor.options)
     inner.functions, inner.opsets = editor.functions, editor.opsets
     inner.taken = editor.taken | names_in(editor.nodes) | editor.tensors.keys()
-    inner.nodes, inner.fed = list(graph.nodes), set(given)
+    # A constant of the outer graph stays one, since optimisers treat it as one.
+    inner.nodes, inner.fed = list(graph.nodes), set(given) - (editor.tensors.keys() - editor.fed)
     inner.tensors = {**graph.constants, **{name: np.asarray(scope.values[name].pick()) for name in given}}
     for port in graph.outputs:
         name = port.name

@@ -15,6 +15,7 @@ from onnxfuzz.case.processors import emulated
 from onnxfuzz.engines.outcome import Died
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.enclosing import nested_graphs, opened, put_back
+from onnxfuzz.ops.nesting import without_calls
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.cause import Condition
 from onnxfuzz.triage.conditions import Fact, Facts
@@ -116,6 +117,22 @@ class Experiment:
         editor.tensors[name], editor.nodes = value, [Node(PLAIN[1], (name,), node.outputs, {})]
         other = self._first("initialiser", self._valid(lambda: editor))
         return other if other and other.manner == self.manner else self
+
+    def inlined(self) -> Experiment:
+        """Replace each call of a function by its body, if that fails in the same way."""
+        case = self.example.case
+        if not any(map(case.graph.function, self.facts.nodes)) or self.example.expected.invalid:
+            return self
+        flat = self._valid(lambda: Editor.of(case._replace(graph=without_calls(case.graph))))
+        other = self._first("inlined", flat)
+        return other if other and other.manner == self.manner else self
+
+    def insides(self) -> Iterator[Experiment]:
+        """Run each nested graph on its own, with the operands of its first pass, and yield those that fail."""
+        for index, name in nested_graphs(self.facts.nodes):
+            inner = self._valid(partial(opened, self.facts.editor, index, name))
+            if (other := self._first(("inside", index, name), inner)) and other.fails:
+                yield other
 
     def changed(
         self, editor: Editor, wanted: Callable[[Facts], object] = lambda facts: True

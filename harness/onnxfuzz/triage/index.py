@@ -282,15 +282,19 @@ def remainder(failure: Experiment, cause: Cause) -> Experiment | None:
     """
     if cause.trade:
         return None
-    match = _match(failure, cause)
+    if not (match := _match(failure, cause)).holds(failure.facts):
+        failure = failure.inlined()
     rest = failure.without(match.finder(cause.cure)) if cause.cure else None
-    if cause.cure and not rest:
-        rest = failure.without_inside(match.finder(cause.cure))
-    if cause.site.passes:
-        rest = rest or failure.without_passes(cause.site.passes)
-    elif not (rest and rest.fails) and (nodes := match.nodes(failure.facts)):
+    rest = rest or _cured_inside(failure, cause)
+    if not cause.site.passes and not (rest and rest.fails) and (nodes := match.nodes(failure.facts)):
         rest = failure.excised(nodes)
     return rest if rest and rest.fails else None
+
+
+def _cured_inside(failure: Experiment, cause: Cause) -> Experiment | None:
+    """The case with the cure applied in its nested graphs, or else with the cause's optimisers off."""
+    rest = failure.without_inside(_match(failure, cause).finder(cause.cure)) if cause.cure else None
+    return rest or (failure.without_passes(cause.site.passes) if cause.site.passes else None)
 
 
 def next_id(taken: str, finding: Finding) -> str:
@@ -335,7 +339,19 @@ class Index:
         both = (
             one for one, other in _pairs(failure, ranked) if wanted(one.finding) and wanted(other.finding)
         )
-        return next(single, None) or next(both, None)
+        return next(single, None) or next(both, None) or self._find_nested(failure, wanted, controls)
+
+    def _find_nested(self, failure: Experiment, wanted: Wanted, controls: Controls | None) -> Known | None:
+        """Look for a cause in the bodies of the case's functions, and in its nested graphs."""
+        if (flat := failure.inlined()) is not failure:
+            return self.find(flat, wanted, controls)
+        for inner in failure.insides():
+            alike = _kind(inner.manner[0]) == _kind(failure.manner[0]) and not inner.verdict.trade
+            if alike and (known := self.find(inner, wanted, controls)):
+                after = _cured_inside(failure, known.cause)
+                if after and after.manner != failure.manner:
+                    return known
+        return None
 
     def named(self, new: Finding, wanted: Wanted = lambda finding: True) -> Finding:
         """Give a finding that belongs to no known cause an id that no other bug has.
