@@ -206,3 +206,15 @@ def test_a_flaw_met_many_times_skips_controls_but_never_its_cure(triage, monkeyp
     queue = queued(monkeypatch, "alpha large", *[small] * 20, large)
     controls = [case for case in runs if case.graph.nodes[0].attrs == {"alpha": 2.0} and len(case.feeds) == 3]
     assert (len(controls), queue.pipeline.meetings.total(), queue.waiting) == (6, 20, 1)
+
+
+@pytest.mark.parametrize(("flaws", "waiting"), [("alpha", 0), ("alpha large", 1)])
+def test_a_known_flaw_is_looked_up_in_a_branch_but_hides_nothing_there(triage, monkeypatch, flaws, waiting):
+    triage("alpha", gemm(2))
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17]>
+        g (float[2,2] a, float[5,5] b, bool k) => (float[2,2] y) {
+            y = If(k) <then_branch = t () => (float[2,2] p) { p = Gemm<alpha = 3.0>(a, a) },
+                else_branch = e () => (float[2,2] q) { s = ReduceSum(b) q = Add(a, s) }> }""")
+    feeds = np.float32([[1, 2], [3, 4]]), np.ones((5, 5), np.float32), np.array(True)
+    queue = queued(monkeypatch, flaws, Case(to_graph(model, {"a", "b", "k"}), feeds))
+    assert (queue.waiting, queue.pipeline.meetings.total()) == (waiting, 1 - waiting)

@@ -98,6 +98,8 @@ def test_a_reversed_div_is_not_taken_for_a_reversed_sub(engine):
         ("attention-mask-broadcast-queries", "attention-short-mask"),
         ("linear-attention-empty-batch", "attention-no-keys"),
         ("resize-antialias-int8", "resize-antialias-same-length"),
+        ("if-repeated-optional-output", "if-repeated-output-unwritten"),
+        ("qdq-reduce-old-opset", "qdq-matmul-int32-weight"),
         ("tree-nan-not-equal", "tree-member-truncates"),
     ],
 )

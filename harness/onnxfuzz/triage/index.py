@@ -132,6 +132,8 @@ def _fails_alike(failure: Experiment, known: Known) -> bool:
     if here and there and here.differs_from(there, same_build=False):
         return False
     telling = cause.cure is not None and (Kind(cause.cure.kind).rare or cause.cure.kind == Kind.DTYPE)
+    # A cause that is applied more widely than it was seen has no further allowance.
+    telling &= cause in finding.causes and not cause.site.inner
     return _same_manner(failure, cause) or (telling and (here is None or there is not None))
 
 
@@ -146,7 +148,8 @@ def _kind(symptom: str) -> str:
 def _at_site(failure: Experiment, known: Known, match: Match) -> Experiment | None:
     """The part of the failure that lies in the cause's optimisers or kernel, or None if it lies elsewhere.
 
-    An optimiser's flaw goes away with that optimiser. A kernel's flaw shows in its node alone.
+    An optimiser's flaw goes away with that optimiser. A kernel's flaw shows in its node alone, and not in a
+    graph that the node holds.
     """
     site = known.cause.site
     for name in site.passes:
@@ -157,7 +160,7 @@ def _at_site(failure: Experiment, known: Known, match: Match) -> Experiment | No
     for index in match.nodes(failure.facts)[:_MOST_NODES]:
         lone = failure.alone(index) or failure.in_company(index)
         if lone and _fails_alike(lone, known) and match.holds(lone.facts) and _same_arithmetic(lone, known):
-            return lone
+            return None if any(inner.manner == lone.manner for inner in lone.insides()) else lone
     return failure if _may_need_company(failure, known) and match.holds(failure.facts) else None
 
 

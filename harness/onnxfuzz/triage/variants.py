@@ -19,25 +19,29 @@ def common_causes(causes: tuple[Cause, ...]) -> tuple[Cause, ...]:
 def _common(one: Cause, other: Cause) -> Iterator[Cause]:
     """Yield the common part of two causes, if it still tells their bug from others.
 
-    Both must need the same optimisers. They must give the same error message and share an operator. Without a
-    message they must have the same operators and rare conditions, and share a cure and a telling condition.
+    Both must have the same operators, optimisers and error message. Without a message, they must have the
+    same rare conditions too, and either share a cure and a telling condition, or both be about strings.
     """
-    ops = tuple(op for op in one.site.ops if op in other.site.ops)
-    if _manner(one) != _manner(other) or not ops:
+    if _manner(one) != _manner(other):
         return
     both = _among((*one.trigger, *one.circumstances), (*other.trigger, *other.circumstances))
     trigger = _among(both, (*one.trigger, *other.trigger))
     cure = next((condition for condition in (one.cure, other.cure) if condition in trigger), None)
     said = one.symptom == "error" and one.site.message
     kept = all(c in trigger for c in (*one.trigger, *other.trigger) if Kind(c.kind).rare)
-    if said or (cure and kept and {*one.site.ops} == {*other.site.ops} and any(map(_is_telling, trigger))):
+    identified = (cure and any(map(_is_telling, trigger))) or all(map(is_of_strings, (one, other)))
+    if said or (identified and kept):
         site = replace(
             one.site,
-            ops=ops,
             sharers=tuple(op for op in one.site.sharers if op in other.site.sharers),
             inner=tuple(op for op in one.site.inner if op in other.site.inner),
         )
         yield Cause(site, one.symptom, trigger, cure, tuple(c for c in both if c not in trigger))
+
+
+def is_of_strings(cause: Cause) -> bool:
+    """Whether the trigger is a tensor of strings. No edit cures that, but few flaws share it."""
+    return any(c.kind == Kind.DTYPE and c.values == ("string",) for c in cause.trigger)
 
 
 def _is_telling(condition: Condition) -> bool:
@@ -48,7 +52,8 @@ def _is_telling(condition: Condition) -> bool:
 
 
 def _manner(cause: Cause) -> tuple[object, ...]:
-    return family(cause.symptom), cause.site.message, cause.site.passes, cause.needs_arm, cause.trade
+    site = cause.site
+    return family(cause.symptom), site.message, site.passes, {*site.ops}, cause.needs_arm, cause.trade
 
 
 def _among(conditions: Sequence[Condition], others: Sequence[Condition]) -> tuple[Condition, ...]:
