@@ -128,7 +128,7 @@ class Experiment:
         return other if other and other.manner == self.manner else self
 
     def insides(self) -> Iterator[Experiment]:
-        """Run each nested graph on its own, with the operands of its first pass, and yield those that fail."""
+        """Run each nested graph on its own, as in its first pass, and yield those that fail."""
         for index, name in nested_graphs(self.facts.nodes):
             inner = self._valid(partial(opened, self.facts.editor, index, name))
             if (other := self._first(("inside", index, name), inner)) and other.fails:

@@ -47,7 +47,7 @@ class Match(NamedTuple):
         return all(self.finder(condition)(facts) for condition in wanted if condition.kind not in untested)
 
     def _is_about_the_outer_node(self) -> bool:
-        """Whether the cure changes only the form of a node that holds a graph, as by naming its outputs apart.
+        """Whether the cure changes only the form of a node that holds a graph, such as its outputs.
 
         The operators inside are then only those that the minimiser happened to keep.
         """
