@@ -63,6 +63,13 @@ def test_a_result_is_read_as_a_later_operand_in_that_operands_shape():
     assert (made.case.graph.nodes[1].inputs, made.case.tensors()["x"].shape) == (("low", "a"), ())
 
 
+def test_a_steering_operand_is_computed_by_its_readers_own_operator():
+    tensors = {"x": np.ones((2, 3), np.float32), "s": np.array([3, 2])}
+    case = example([("Reshape", ("x", "s"), ("y",))], tensors, ("s",)).case
+    first, second = departures_of(case, [nodes.computed_steering])[0].case.graph.nodes
+    assert (first.op, second.inputs[1]) == ("Reshape", first.outputs[0])
+
+
 def test_operands_with_a_type_of_their_own_get_other_dtypes():
     tensors = {"x": np.ones(3, np.float32), "e": np.float32(2)}
     made = departures_of(example([("Pow", ("x", "e"), ("y",))], tensors).case, [operands.mixed_dtypes])

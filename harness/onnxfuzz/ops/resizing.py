@@ -23,7 +23,7 @@ def _subject(site: Site) -> tuple[Value, list[int], str]:
     rng, x = site.rng, site.upstream(2, 5)
     if x is None or not all(x.shape) or prod(x.shape) > 1000:
         leading = [site.size(3, 1) for _ in range(rng.choice((0, 0, 1, 2, 2, 2, 2, 3)))]
-        x = site.operand((*leading, site.size(6, 1), rng.randint(1, rng.choice((9, 9, 40)))))
+        x = site.operand((*leading, site.size(6, 1), rng.randint(1, rng.choice((9, 40)))))
     rank = len(x.shape)
     mode = rng.choice(("nearest", "nearest", "linear", "linear", "cubic")) if blends(x) else "nearest"
     if mode == "cubic" and (rank not in (2, 4) or site.opset < 11):

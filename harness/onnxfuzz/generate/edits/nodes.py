@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from onnxfuzz.case.model import Graph, Node
+from onnxfuzz.generate.computed import WAYS
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.edits.operands import reshape
 from onnxfuzz.generate.edits.original import Edit, Edits, Original, put, together
@@ -172,6 +173,20 @@ def computed_operand(use: Original) -> Edits:
                 yield (use.slots.get(name), True), partial(together, edits)
 
 
+def computed_steering(use: Original) -> Edits:
+    """A steering operand is computed from an input: by its reader's own operator, or by some other.
+
+    Rewrites look for an operator twice in a row, and shape inference follows only some operators.
+    """
+    for index, node, _ in use.described:
+        for at, name in enumerate(node.inputs):
+            x = use.tensors.get(name)
+            if x is not None and name in use.steering and x.size and x.dtype.kind == "i":
+                for op in dict.fromkeys((node.key, use.source.rng.choice(list(WAYS)))):
+                    if op in WAYS and use.has_room(op) and use.allows(op, x):
+                        yield (use.places[index], at, op == node.key), partial(_compute_by, op, name)
+
+
 def copied_result(use: Original) -> Edits:
     """An Identity returns a node's result too."""
     for index, node in enumerate(use.nodes[:-1] if use.has_room("Identity") else ()):
@@ -232,6 +247,16 @@ def _pass(through: Node, index: int, position: int, editor: Editor) -> None:
 def _copy_out(name: str, editor: Editor) -> None:
     editor.outputs.append(copy := editor.name("t"))
     editor.nodes.append(Node("Identity", (name,), (copy,), {}))
+
+
+def _compute_by(op: str, name: str, editor: Editor) -> None:
+    operands, attrs = WAYS[op](editor.tensors[name])
+    leaves = {editor.name("x"): x for x in operands}
+    editor.rewire(name, result := editor.name("t"))
+    editor.tensors.update(leaves)
+    editor.fed.add(next(iter(leaves)))
+    editor.nodes.insert(0, Node(op, tuple(leaves), (result,), attrs))
+    editor.options = editor.options._replace(optimise=True)
 
 
 def _compute(name: str, copied: bool, editor: Editor) -> None:

@@ -35,10 +35,11 @@ OF_OPERATOR: Mapping[Rule, float] = {
     operands.other_source: RARELY,
     operands.undeclared_sizes: SELDOM,
     nodes.unread_outputs: USUALLY,
+    nodes.computed_steering: USUALLY,
     surroundings.in_function: USUALLY,
     surroundings.between_transposes: USUALLY,
     surroundings.between_quantisers: SELDOM,
-    surroundings.other_threads: RARELY,
+    surroundings.split_among_threads: SELDOM,
 }
 OF_TEMPLATE: Mapping[Rule, float] = {
     operands.empty_size: OFTEN,
@@ -64,6 +65,7 @@ OF_TEMPLATE: Mapping[Rule, float] = {
     nodes.exposed_result: OFTEN,
     nodes.identity_on_edge: USUALLY,
     nodes.computed_operand: USUALLY,
+    nodes.computed_steering: SELDOM,
     nodes.copied_result: SELDOM,
     surroundings.in_nested_graph: SELDOM,
     surroundings.other_opset: RARELY,

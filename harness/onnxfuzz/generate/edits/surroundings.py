@@ -10,7 +10,9 @@ from onnxfuzz.case.model import Array, DType, Node, Options
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.edits.original import Edits, Original, together
 from onnxfuzz.generate.enclosing import enclose, outline
+from onnxfuzz.generate.sessions import enlarge
 from onnxfuzz.kernels.dtypes import FLOAT32, INT8, UINT8
+from onnxfuzz.ops.registry import OPS
 
 _SCALE = 1 / 32
 _SETTINGS = 3
@@ -61,10 +63,15 @@ def other_opset(use: Original) -> Edits:
             yield (use.operators, era[0]), partial(_move, use.source.rng.choice(era))
 
 
-def other_threads(use: Original) -> Edits:
-    options = use.case.options
-    if use.source.support.threads and options.threads == 1:
-        yield use.form, partial(_configure, options._replace(threads=4))
+def split_among_threads(use: Original) -> Edits:
+    """Several threads share tensors that are large enough to be split.
+
+    Our kernels take too long on those if a node runs a graph, or selects elements one by one.
+    """
+    slow = any(node.graphs or OPS[node.key].dynamic for _, node, _ in use.described)
+    if use.source.support.threads and not slow:
+        modes = frozenset(value for node in use.nodes for value in node.attrs.values() if type(value) is str)
+        yield (use.operators, modes), partial(enlarge, use.source)
 
 
 def other_settings(use: Original) -> Edits:

@@ -102,8 +102,8 @@ def _grid(
 
 
 def _for(g: GraphBuilder, x: Value, grid: Grid) -> Grid:
-    """Return the grid for `x`. In a near miss, a per-tensor grid is replaced by a per-axis one."""
-    if grid.attrs or len(x.shape) < 2 or not g.misses():
+    """Return the grid for `x`. At times a per-tensor grid is replaced by a per-axis one."""
+    if grid.attrs or len(x.shape) < 2 or not (g.misses() or g.rng.random() < 0.03):
         return grid
     g.dtype = grid.scale.dtype
     return _grid(g, grid.dtype, x.shape, axis_of(g, x))
@@ -196,7 +196,7 @@ def _weights(g: GraphBuilder, shape: Shape, axis: int) -> tuple[Value, Grid | No
 
     Sometimes they stay floats, as a quantiser may leave them.
     """
-    if g.rng.random() < 0.12:
+    if g.rng.random() < 0.2:
         return weight(g, shape), None
     per_channel = axis if g.rng.random() < 0.3 else None
     grid = _loosened(g, _grid(g, _storage(g), shape, per_channel, symmetric=g.rng.random() < 0.7))
