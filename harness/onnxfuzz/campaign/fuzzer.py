@@ -253,7 +253,8 @@ class Fuzzer:
             corpus.put(Path(settings.sample), codec.encode(feeds.case))
         if queued.credit and result.passed:  # The variants of a failure would only show it again.
             self._branches.count(feeds.case)
-            variants = variants_for(self.source, feeds, gain)
+            # A departure is a variant already, so it gets another only if it reached something new.
+            variants = variants_for(self.source, feeds, gain) if gain or not queued.listen else []
             self._queue.extend([_Queued(variant) for variant in variants if self._is_new(variant.case)])
 
     def _first_to_reach(self, entry: Path, blocks: Array) -> None:

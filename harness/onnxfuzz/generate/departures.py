@@ -6,7 +6,7 @@ listed, in `edits`, and counted: the less often a campaign has taken a step, the
 """
 
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import cycle
 from typing import NamedTuple
@@ -57,8 +57,8 @@ class Departures:
 
     def __init__(self, source: Source, targets: Sequence[Aim]) -> None:
         self._source = source
-        operators = [aim for aim in targets if isinstance(aim, str) for _ in range(_weight(source, aim))]
-        templates = [aim for aim in targets if not isinstance(aim, str) for _ in range(aim.weight)]
+        operators: dict[Aim, int] = {aim: _weight(source, aim) for aim in targets if isinstance(aim, str)}
+        templates: dict[Aim, int] = {aim: aim.weight for aim in targets if not isinstance(aim, str)}
         self._groups = cycle([self._in_rounds(group) for group in (operators, templates) if group])
         self._passed: deque[tuple[Aim, Case]] = deque()
         self._again: deque[Aim] = deque()
@@ -75,9 +75,12 @@ class Departures:
         aim = self._again.popleft() if self._again else next(next(self._groups))
         return Departure(partial(self._use, aim), partial(self._after_use, aim))
 
-    def _in_rounds(self, targets: Sequence[Aim]) -> Iterator[Aim]:
+    def _in_rounds(self, weights: Mapping[Aim, int]) -> Iterator[Aim]:
+        """Each round has every aim once, and then the further turns of those with more weight."""
+        further = [aim for aim, weight in weights.items() for _ in range(weight - 1)]
         while True:
-            yield from self._source.rng.sample(targets, len(targets))
+            for turns in (list(weights), further):
+                yield from self._source.rng.sample(turns, len(turns))
 
     def _use(self, aim: Aim) -> Proposal | None:
         source, rng = self._source, self._source.rng

@@ -164,13 +164,22 @@ def identity_on_edge(use: Original) -> Edits:
 
 
 def computed_operand(use: Original) -> Edits:
-    """A leaf becomes the result of a node. That result may also be returned through an Identity."""
-    for name, x in use.tensors.items() if use.has_room("Identity", "Neg") else ():
-        if x.dtype.kind in "if" and use.allows("Neg", x):
-            yield (use.slots.get(name), False), partial(_compute, name, False)
-            if x.size > 1 and name in use.data:
-                edits = [partial(_compute, name, True), *_at_times_early(use, -1)]
-                yield (use.slots.get(name), True), partial(together, edits)
+    """A leaf becomes the result of a node."""
+    for name in _negatable(use):
+        yield use.slots.get(name), partial(_compute, name, False)
+
+
+def copied_operand(use: Original) -> Edits:
+    """An input becomes the result of a node, and an Identity returns that result too."""
+    for name in _negatable(use):
+        if name in use.data and name not in use.case.graph.constants:
+            edits = [partial(_compute, name, True), *_at_times_early(use, -1)]
+            yield use.slots.get(name), partial(together, edits)
+
+
+def _negatable(use: Original) -> list[str]:
+    tensors = use.tensors if use.has_room("Identity", "Neg") else {}
+    return [name for name, x in tensors.items() if x.dtype.kind in "if" and use.allows("Neg", x)]
 
 
 def computed_steering(use: Original) -> Edits:

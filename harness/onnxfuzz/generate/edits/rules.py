@@ -13,10 +13,10 @@ OFTEN, USUALLY, SELDOM, RARELY = 3.0, 1.0, 0.3, 0.1
 
 MAY_BREAK: Mapping[Rule, float] = {
     operands.empty_size: OFTEN,
-    operands.unit_size: SELDOM,
+    operands.unit_size: RARELY,
     operands.empty_operand: USUALLY,
-    operands.smaller_operand: SELDOM,
-    operands.lower_rank: USUALLY,
+    operands.smaller_operand: RARELY,
+    operands.lower_rank: SELDOM,
     operands.doubtful_steering: USUALLY,
     nodes.omitted_operand: OFTEN,
     nodes.omitted_output: OFTEN,
@@ -28,8 +28,8 @@ MAY_BREAK: Mapping[Rule, float] = {
 OF_OPERATOR: Mapping[Rule, float] = {
     **MAY_BREAK,
     operands.long_size: SELDOM,
-    operands.boundary_values: SELDOM,
-    operands.harsh_values: SELDOM,
+    operands.boundary_values: RARELY,
+    operands.harsh_values: RARELY,
     operands.far_steering: OFTEN,
     operands.mixed_dtypes: USUALLY,
     operands.other_source: RARELY,
@@ -38,7 +38,7 @@ OF_OPERATOR: Mapping[Rule, float] = {
     nodes.computed_steering: USUALLY,
     surroundings.in_function: USUALLY,
     surroundings.between_transposes: USUALLY,
-    surroundings.between_quantisers: SELDOM,
+    surroundings.between_quantisers: RARELY,
     surroundings.split_among_threads: SELDOM,
 }
 OF_TEMPLATE: Mapping[Rule, float] = {
@@ -64,7 +64,8 @@ OF_TEMPLATE: Mapping[Rule, float] = {
     nodes.moved_producer: OFTEN,
     nodes.exposed_result: OFTEN,
     nodes.identity_on_edge: USUALLY,
-    nodes.computed_operand: USUALLY,
+    nodes.computed_operand: SELDOM,
+    nodes.copied_operand: USUALLY,
     nodes.computed_steering: SELDOM,
     nodes.copied_result: SELDOM,
     surroundings.in_nested_graph: SELDOM,
