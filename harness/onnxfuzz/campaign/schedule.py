@@ -17,6 +17,7 @@ from onnxfuzz.campaign import corpus
 from onnxfuzz.campaign.bandit import Arm, Bandit
 from onnxfuzz.campaign.solver import Solver, WatchedCase
 from onnxfuzz.case.model import DType
+from onnxfuzz.case.uses import without_uses
 from onnxfuzz.generate import aims, mutate, sweep_order
 from onnxfuzz.generate.aims import Aim, Style
 from onnxfuzz.generate.departures import Departures, Listener
@@ -35,6 +36,8 @@ _BURST = 4
 """A strategy makes this many cases in a row, so that a parent is not read and decoded for only one."""
 _OPENING, _DEPARTURES, _TEMPLATES = 12, 12, 2
 """How many cases of each fixed share come before each burst."""
+_INHERITED_USE = 0.25
+"""The chance that mutants keep their parent's use of a session, which costs as much as several plain runs."""
 
 
 class Choice(NamedTuple):
@@ -120,6 +123,8 @@ class Schedule:
         source, arm = self._source, self._parents.choose()
         parent = corpus.load(arm.option)
         parent = parent and source.on_current_cpu(parent)
+        if parent and source.rng.random() > _INHERITED_USE:
+            parent = parent._replace(options=without_uses(parent.options))
         donor = corpus.load(self._parents.choose().option) if source.rng.random() < 0.2 else None
         while True:
             if parent is None:

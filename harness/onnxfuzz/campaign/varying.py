@@ -28,7 +28,7 @@ def feeds_for(source: Source, case: Case, expected: Expected | None, room: int) 
         room = 1
     # Feeds that must be judged one by one cost nearly as much as new models, unless loading is slow.
     apart = 3 if lone or source.rng.random() < _APART else 1
-    most, most_apart = (48, 12) if source.support.slow_load else (8, apart)
+    most, most_apart = (48, 12) if source.support.slow_load else (12, apart)
     feeds = more_feeds(source, case, min(most, room), most_apart, expected)
     # The kernels run now, so that their branches are credited to this case.
     for row in () if feeds.together else range(feeds.count):

@@ -5,6 +5,8 @@ Their text is stored in cases and goes into the ids of findings, so it must not 
 
 from collections.abc import Iterable
 
+from onnxfuzz.case.model import Options
+
 WEIGHTS_AS_INPUTS = "weights=also inputs"
 WEIGHTS_OVERRIDDEN = "weights=overridden"
 WEIGHTS_EXTERNAL = "weights=external"
@@ -31,3 +33,7 @@ USES = {
 
 def uses_among(settings: Iterable[str]) -> list[str]:
     return sorted(USES.keys() & settings)
+
+
+def without_uses(options: Options) -> Options:
+    return options._replace(settings=tuple([text for text in options.settings if text not in USES]))

@@ -70,7 +70,7 @@ def _at_another_opset(source: Source, editor: Editor, original: Example) -> Exam
     """Move the case to an opset with another version of some operator, if it is just as valid there."""
     old, rng = editor.opset, source.rng
     nodes = [node for node in editor.nodes if node.key in OPS]
-    for opset in rng.choices(source.opsets, k=3):
+    for opset in rng.choices(source.opsets, k=8):
         if any(_differs(node, old, opset) for node in nodes) and all(
             source.dtypes(n.key, opset) for n in nodes
         ):
