@@ -28,9 +28,8 @@ def vendors(op, *operands, constants="", domain="com.microsoft", **attrs):
     return example([Node(op, tuple(tensors), ("y",), attrs, domain)], tensors, constants).case
 
 
-def windowed(sliding, last):
-    attrs = {"num_heads": 1, "kv_num_heads": 1, "sliding_window_cache": sliding}
-    node = Node("GroupQueryAttention", ("x",), ("y", "k", last), attrs, "com.microsoft")
+def cached(outputs, inputs=("x",), **attrs):
+    node = Node("GroupQueryAttention", inputs, tuple(outputs), attrs, "com.microsoft")
     return example([node], {"x": IMAGE}).case
 
 
@@ -104,10 +103,26 @@ def test_a_pad_within_the_dilated_window_is_no_limit():
         *[
             (
                 "sliding_window_cache=1 requires the present_key and present_value outputs",
-                windowed(1, ""),
+                cached(("y", "k", ""), sliding_window_cache=1),
                 other,
             )
-            for other in (windowed(1, "v"), windowed(0, ""))
+            for other in (cached("ykv", sliding_window_cache=1), cached("yk"))
+        ],
+        *[
+            (
+                "qk_output attribute was configured but output buffer was not",
+                cached("ykv", qk_output=1),
+                other,
+            )
+            for other in (cached("ykvq", qk_output=1), cached("ykv"))
+        ],
+        *[
+            (
+                "query_seqlens requires the present_key and present_value outputs",
+                cached("yk", ("x",) * 17),
+                other,
+            )
+            for other in (cached("ykv", ("x",) * 17), cached("yk"))
         ],
         ("head_size shall be a multiple of 16", grouped(16, 3), grouped(32, 3)),
         ("cos_cache dimension 1 must be <= head_size / 2 and a multiple of 8", grouped(4, 8), grouped(8, 8)),

@@ -146,6 +146,13 @@ def test_a_doubtful_dead_graph_excuses_only_its_own_error(engine, refusing, node
     assert kind(engine, case_of(text, ONE, np.array(False))) == expected
 
 
+@pytest.mark.parametrize(("given", "made"), [("float", "float"), ("int32", "float")])
+def test_a_body_that_never_runs_may_be_refused_for_the_types_that_it_declares(engine, given, made):
+    body = f"b (int64 i, bool g, {given}[1] s) => (bool h, {made}[1] t) {{ h = Identity(g) t = Neg(s) }}"
+    text = f'(int32[1] x, bool c) => (int32[1] y) {{ y = Loop("", c, x) <body = {body}> }}'
+    assert kind(engine, case_of(text, ONE, np.array(False))) == "rejected"
+
+
 @pytest.mark.parametrize(("most", "expected"), [(0, "error"), (1, "rejected")])
 def test_a_branch_is_dead_in_one_call_of_a_function_and_live_in_another(engine, refusing, most, expected):
     nodes = f"n = Not(c) a = f.F(x, c, axis) y = f.F(a, n, first) {_FUNCTION} {_DOUBTFUL}".replace(

@@ -95,9 +95,15 @@ def test_a_product_that_overflows_in_some_order_is_nan_only_if_it_can_underflow_
         assert kinds(node("ReduceProd", f32([1e30, 1e30, 1e-30, small]), keepdims=0), NAN) == ["unchecked"]
 
 
-def linear(transform):
-    attrs = {"coefficients": (1.0,), "intercepts": (1.0,), "classlabels_ints": (0, 1)}
+def linear(transform, labels=(0, 1)):
+    attrs = {"coefficients": (1.0,), "intercepts": (1.0,), "classlabels_ints": labels}
     return node("ai.onnx.ml.LinearClassifier", ONE, outputs=("y", "z"), post_transform=transform, **attrs)
+
+
+def test_a_classifier_with_one_class_may_be_refused_but_not_answered_wrongly():
+    lone = linear("NONE", labels=(7,))
+    assert [judge(*case, REFUSED).kind for case in (lone, linear("NONE"))] == ["rejected", "error"]
+    assert [judge(*lone, Returned([i64([7]), f32([[z]])])).kind for z in (2, 2.01)] == ["ok", "mismatch"]
 
 
 def tree(transform):

@@ -15,6 +15,7 @@ from onnxfuzz.kernels.activations import affine, sigmoid, tanh
 from onnxfuzz.kernels.arithmetic import Terms, add, increasing, mul, neg, sub
 from onnxfuzz.kernels.bounds import Bounds, either, select
 from onnxfuzz.kernels.casting import convert
+from onnxfuzz.kernels.doubts import doubt
 from onnxfuzz.kernels.dtypes import FLOAT32, Array
 from onnxfuzz.kernels.errors import CannotJudge, affordable, require
 from onnxfuzz.kernels.ml_features import one_list
@@ -65,6 +66,8 @@ def linear_classifier(
     if not intercepts:
         raise CannotJudge("ONNX's shape inference counts the classes by the intercepts, and there are none")
     scores = _weighted(x, _rows(coefficients, x), intercepts)
+    if labels.size == 1:
+        doubt("a classifier with one class")
     if (scores.shape[1], labels.size) != (1, 2):
         return classified(scores, labels, post_transform)
     # One score decides between two classes by its sign. The specification gives no score for the first class.

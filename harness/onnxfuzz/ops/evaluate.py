@@ -303,6 +303,9 @@ class _Body:
 
     def skip(self, *inputs: Bounds) -> list[Bounds] | None:
         require(len(inputs) == len(self.graph.inputs), f"its graph must have {len(inputs)} inputs")
+        # Types do not depend on whether the graph runs.
+        for port, x in zip(self.graph.inputs, inputs, strict=True):
+            self._as_declared(port._replace(shape=None), x)
         before, results, live, self.outer.live = len(self.hazards), None, self.outer.live, False
         try:
             results = self(*inputs)

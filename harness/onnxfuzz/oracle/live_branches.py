@@ -86,7 +86,9 @@ def _idle(node: Node, body: Graph) -> Graph:
     """A body that passes its state on, and gives zeros for its scan outputs."""
     scanned = node.attrs.get("num_scan_inputs")
     state = body.inputs[:-scanned] if isinstance(scanned, int) else body.inputs[1:]
-    outputs = [port._replace(name=f"{port.name}/idle{i}") for i, port in enumerate(body.outputs)]
+    # The state keeps the declarations of the inputs, because those of the outputs may be what is doubtful.
+    declared = [*state, *body.outputs[len(state) :]]
+    outputs = [port._replace(name=f"{port.name}/idle{i}") for i, port in enumerate(declared)]
     nodes = [Node("Identity", (a.name,), (b.name,), {}) for a, b in zip(state, outputs, strict=False)]
     for port in outputs[len(state) :]:
         shape = [size if isinstance(size, int) else 1 for size in port.shape or ()]
