@@ -48,6 +48,7 @@ def test_a_template_departs_in_its_wiring_constants_attributes_and_dtype():
     made = [one.case for one in departures_of(case, OF_TEMPLATE)]
     every = [node for one in made for node in one.graph.nodes]
     assert {("Sub", ("c", "r")), ("Relu", ("c",)), ("Identity", ("r",))} <= {(n.op, n.inputs) for n in every}
+    assert any(node.op == "Abs" and node.inputs == ("s",) for node in every)
     assert {node.attrs.get("axis") for node in every if node.op == "Softmax"} == {None, 0, 1}
     assert {"If", "Loop"} <= {node.op for node in every}
     tensors = [one.tensors() for one in made]

@@ -126,7 +126,7 @@ def result_in_another_position(use: Original) -> Edits:
             for at, name in enumerate(node.inputs):
                 if name in use.tensors and (shape := use.tensors[name].shape) != largest.shape:
                     shapes = {other: shape for other, x in use.data.items() if x.shape == largest.shape}
-                    edits = [partial(reshape, shapes), partial(_swap, index, 0, at)]
+                    edits: list[Edit] = [partial(reshape, shapes), partial(_swap, index, 0, at)]
                     yield (use.places[index], at), partial(together, edits)
 
 
@@ -138,7 +138,7 @@ def moved_producer(use: Original) -> Edits:
             bypass = partial(put, index, node._replace(inputs=(maker.inputs[0], *node.inputs[1:])))
             for at, name in enumerate(node.inputs):
                 if at and name and name not in use.steering:
-                    edits = [bypass, partial(_pass, maker, index, at)]
+                    edits: list[Edit] = [bypass, partial(_pass, maker, index, at)]
                     yield (use.places[index], at), partial(together, edits)
 
 
@@ -150,6 +150,14 @@ def exposed_result(use: Original) -> Edits:
                 yield (use.places[index], at), partial(_expose, name)
 
 
+def second_reader(use: Original) -> Edits:
+    """Another node reads an inner result. Unlike an Identity, it is not removed before other rewrites."""
+    outputs = {port.name for port in use.case.graph.outputs}
+    for index, node in enumerate(use.nodes if use.has_room("Abs") else ()):
+        if node.outputs[0] and node.outputs[0] not in outputs:
+            yield use.places[index], partial(_return_through, "Abs", node.outputs[0])
+
+
 def identity_on_edge(use: Original) -> Edits:
     """An operand passes through an Identity. On a constant, that would only be folded.
 
@@ -159,7 +167,7 @@ def identity_on_edge(use: Original) -> Edits:
     for index, node in enumerate(use.nodes if use.has_room("Identity") else ()):
         for at, name in enumerate(node.inputs):
             if name and name not in use.case.graph.constants:
-                edits = [partial(_pass, identity, index, at), *_at_times_early(use, index)]
+                edits: list[Edit] = [partial(_pass, identity, index, at), *_at_times_early(use, index)]
                 yield (use.places[index], at), partial(together, edits)
 
 
@@ -201,7 +209,7 @@ def copied_result(use: Original) -> Edits:
     for index, node in enumerate(use.nodes[:-1] if use.has_room("Identity") else ()):
         for at, name in enumerate(node.outputs):
             if name:
-                edits = [partial(_copy_out, name), *_at_times_early(use, -1)]
+                edits = [partial(_return_through, "Identity", name), *_at_times_early(use, -1)]
                 yield (use.places[index], at), partial(together, edits)
 
 
@@ -253,9 +261,9 @@ def _pass(through: Node, index: int, position: int, editor: Editor) -> None:
     editor.nodes[index : index + 1] = [before, node._replace(inputs=inputs)]
 
 
-def _copy_out(name: str, editor: Editor) -> None:
-    editor.outputs.append(copy := editor.name("t"))
-    editor.nodes.append(Node("Identity", (name,), (copy,), {}))
+def _return_through(op: str, name: str, editor: Editor) -> None:
+    editor.outputs.append(result := editor.name("t"))
+    editor.nodes.append(Node(op, (name,), (result,), {}))
 
 
 def _compute_by(op: str, name: str, editor: Editor) -> None:
@@ -274,4 +282,4 @@ def _compute(name: str, copied: bool, editor: Editor) -> None:
     editor.tensors[name] = np.asarray(-editor.tensors[name])
     editor.nodes.insert(0, Node("Neg", (name,), (result,), {}))
     if copied:
-        _copy_out(result, editor)
+        _return_through("Identity", result, editor)

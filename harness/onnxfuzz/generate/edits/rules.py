@@ -63,6 +63,7 @@ OF_TEMPLATE: Mapping[Rule, float] = {
     nodes.result_in_another_position: OFTEN,
     nodes.moved_producer: OFTEN,
     nodes.exposed_result: OFTEN,
+    nodes.second_reader: USUALLY,
     nodes.identity_on_edge: USUALLY,
     nodes.computed_operand: SELDOM,
     nodes.copied_operand: USUALLY,

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from onnxfuzz.generate.graph_builder import DeadEnd, GraphBuilder
+from onnxfuzz.generate.builder import DeadEnd
+from onnxfuzz.generate.graph_builder import GraphBuilder
 from onnxfuzz.generate.patterns.template import (
     ARITHMETIC,
     call,
