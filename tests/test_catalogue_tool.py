@@ -12,6 +12,8 @@ from onnxfuzz.case.model import Port
 from onnxfuzz.report.catalogue_index import file_first, ranked
 from onnxfuzz.triage import catalogue
 from onnxfuzz.triage.rank import BugRank
+from onnxfuzz.triage.store import Store
+from support.findings import add, finding
 from support.paths import ROOT
 
 BUGS = {one.name: one for one in catalogue.records("onnxruntime")}
@@ -46,6 +48,14 @@ def test_a_bug_that_lacks_what_it_must_state_is_refused_and_left_as_it_was(tool,
     before = catalogue.records()
     result = tool("edit", *words)
     assert result.exit_code == 2 and message in result.output
+    assert catalogue.records() == before
+
+
+def test_a_providers_finding_cannot_overwrite_a_record_of_the_cpu_provider(tool, tmp_path):
+    before = catalogue.records()
+    stored = add(Store(tmp_path / "hunt"), finding(engine="onnxruntime:WebGPU"))
+    result = tool("same", str(stored.path), WRONG)
+    assert result.exit_code == 2 and "triage the finding there first" in result.output
     assert catalogue.records() == before
 
 

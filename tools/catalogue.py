@@ -217,6 +217,8 @@ def same(folder: Path, name: str) -> None:
     """Say that a finding is a published bug. Its case becomes a variant, and its cause one of the bug's."""
     stored = _opened(folder)
     record = _named(name, stored.finding.engine)
+    if record.published_for:
+        raise click.UsageError(f"{name} is a bug of {record.published_for}: triage the finding there first")
     taken = {one for other in catalogue.records(record.finding.engine) for one in other.finding.ids}
     with Engine(record.finding.engine, asan=stored.finding.asan) as engine:
         finding = _Published(engine).with_variant(record.finding, _failing(engine, stored))

@@ -75,6 +75,14 @@ def test_an_attribute_that_fails_with_any_value_is_named_without_one():
     }
 
 
+def test_an_empty_name_at_the_end_of_the_inputs_is_a_trigger():
+    made = example([("Clip", ("x", ""), ("y",))], {"x": F([1])})
+    failure = Experiment(Planted(lambda case: "" in case.graph.nodes[0].inputs), made)
+    cause = cause_of(failure, ())
+    assert cause.trigger == (cause.cure,) == (Condition(Kind.EMPTY_NAME, "Clip"),)
+    assert claims_of(failure, cause)[0].clause == 'the last input of the Clip is named ""'
+
+
 def test_an_omitted_attribute_is_to_be_set():
     tensors = {"X": np.ones((1, 1, 1), F), "W": np.ones((1, 4, 1), F), "R": np.ones((1, 4, 1), F)}
     found = claims(

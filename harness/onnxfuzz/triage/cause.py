@@ -19,6 +19,7 @@ class Kind(StrEnum):
 
     INVALID = "invalid"
     HAZARD = "hazard"
+    EMPTY_NAME = "empty name"
     EMPTY_CONSTANT = "empty constant"
     EMPTY = "empty"
     SPECIAL = "special"

@@ -142,7 +142,7 @@ def title(
         joint = (
             "on" if words[0].startswith(("MIN", "a ", "an ", "invalid")) or words[0] in SPECIALS else "with"
         )
-        text += f" {joint} {', '.join(words)}"
+        text += f" {joint} {', '.join(dict.fromkeys(words))}"
     return f"{text} after {optimiser}" if optimiser else text
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from onnxfuzz.case.containers import is_container
 from onnxfuzz.case.model import Node, reads
-from onnxfuzz.generate.builder import trimmed
+from onnxfuzz.generate.builder import trimmed, with_inputs
 from onnxfuzz.generate.editor import Editor
 from onnxfuzz.generate.resize import refit, shape_for
 from onnxfuzz.ops.drawing import typed
@@ -159,6 +159,23 @@ class OmittedInput(GivenInput):
                 name = editor.name("x")
                 editor.tensors[name] = typed(np.zeros(shape, int), dtype)
                 yield with_input(editor, index, condition.position, name)
+
+
+class EmptyLastInput(ConditionKind):
+    """An omitted input that is listed although it could be left off. A kernel may count it as given."""
+
+    kind = Kind.EMPTY_NAME
+    clause = 'the last input of {node} is named ""'
+    remedy = "remove the empty names from the end of the inputs of {node}"
+
+    def detect(self, facts: Facts, node: Node) -> Iterator[Condition]:
+        if len(with_inputs(node, node.inputs).inputs) < len(node.inputs):
+            yield Condition(self.kind, node.key)
+
+    def remove(self, facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
+        editor, node = facts.copy(), facts.nodes[index]
+        editor.nodes[index] = with_inputs(node, node.inputs)
+        yield editor
 
 
 class ResultIsOutput(ConditionKind):
