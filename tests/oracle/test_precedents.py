@@ -25,6 +25,11 @@ def test_the_same_outputs_are_not_judged_twice():
     assert second(between=[VALUES] * 200) is PASSED
 
 
+def test_a_pass_under_another_reading_is_reused():
+    first = Verdict("ok", readings=frozenset({"clip-cell"}))
+    assert second(first) is first
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -8,15 +8,19 @@ import pytest
 from onnx.numpy_helper import from_array
 
 from onnxfuzz.case import codec
-from onnxfuzz.case.model import Case, Node
+from onnxfuzz.case.model import Case, Node, Options
 from onnxfuzz.case.protos import to_graph
+from onnxfuzz.engines.batch import Batch
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Refused, Returned
+from onnxfuzz.generate.editor import Editor
+from onnxfuzz.generate.feeds import alone
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle import regions
-from onnxfuzz.oracle.judge import assess, examine
+from onnxfuzz.oracle.judge import assess, examine, judge_batch
 from onnxfuzz.oracle.outcomes import judge
 from onnxfuzz.oracle.precedents import Precedents
+from onnxfuzz.oracle.verdict import Verdict
 from support.examples import example, lstm, lstm_tensors
 
 RNG = np.random.default_rng(0)
@@ -153,6 +157,26 @@ def test_a_variant_with_a_wrong_node_does_not_inherit_the_pass_of_its_original(e
     plant(monkeypatch, engine, lambda node, _: node.outputs[0] == "x2", 1.001)
     variant = case._replace(options=case.options._replace(optimise=False))
     assert (verdict(variant).kind, verdict(variant).node.index) == ("mismatch", 5)
+
+
+@pytest.mark.parametrize(("outputs", "judgings"), [(("Y", "Y_h"), 1), (("", "Y_h"), 2)])
+def test_an_unchecked_layer_is_judged_again_only_if_it_hides_its_steps(
+    engine, monkeypatch, outputs, judgings
+):
+    tensors = {name: np.ones((1, 4 if name != "X" else 1, 1), np.float32) for name in "XWR"}
+    editor = Editor(14, Options())
+    editor.nodes, editor.tensors = [Node("LSTM", tuple(tensors), outputs, {"hidden_size": 1})], tensors
+    editor.outputs = list(filter(None, outputs))
+    feeds, precedents, calls = alone(*editor.seal()), Precedents(), []
+    batch = engine.run_batch(feeds.case.graph, Options(), 1, feeds.stacks)
+    monkeypatch.setattr("onnxfuzz.oracle.judge.assess", lambda *_: calls.append(0) or Verdict("unchecked"))
+    for _ in range(2):
+        judge_batch(engine, feeds, batch, precedents)
+    assert len(calls) == judgings
+
+    wrong = Batch([y * np.float32(1.01) for y in batch.stacked], [], (0,))
+    monkeypatch.undo()
+    assert [verdict.kind for _, verdict in judge_batch(engine, feeds, wrong, precedents)] == ["mismatch"]
 
 
 def test_windows_change_nothing_but_the_number_of_runs(engine, monkeypatch):

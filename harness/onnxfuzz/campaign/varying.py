@@ -28,7 +28,9 @@ def feeds_for(source: Source, case: Case, expected: Expected | None, room: int) 
         room = 1
     # Feeds that must be judged one by one cost nearly as much as new models, unless loading is slow.
     apart = 3 if lone or source.rng.random() < _APART else 1
-    most, most_apart = (48, 12) if source.support.slow_load else (12, apart)
+    # A recurrent node's feeds often need another reading or fail together, and then go one by one too.
+    usual = 8 if case.graph.nodes[0].key in STEPWISE else 12
+    most, most_apart = (48, 12) if source.support.slow_load else (usual, apart)
     feeds = more_feeds(source, case, min(most, room), most_apart, expected)
     # The kernels run now, so that their branches are credited to this case.
     for row in () if feeds.together else range(feeds.count):

@@ -143,7 +143,9 @@ def judge_batch(
             continue
         case, expected = rows.example(row)
         closely = partial(assess, engine, case, expected, outcome)
-        judged.append((row, precedents.verdict(expected.outputs, outcome, closely)))
+        judged.append(
+            (row, precedents.verdict(expected.outputs, outcome, closely, hidden=_hides_tensors(case)))
+        )
     return judged
 
 
@@ -214,6 +216,15 @@ def _is_deep(case: Case) -> bool:
     """Whether bounds flow from one node or step to another, so that regions may be tighter."""
     nodes = case.graph.nodes
     return len(nodes) > 1 or any(n.key in STEPWISE or n.graphs or case.graph.function(n) for n in nodes)
+
+
+def _hides_tensors(case: Case) -> bool:
+    """Whether judging by regions may read tensors of the engine's that are not the model's outputs."""
+    graph = case.graph
+    if len(graph.nodes) != 1 or (node := graph.nodes[0]).graphs or graph.function(node):
+        return True
+    shown = {port.name for port in graph.outputs}
+    return not shown.issuperset([*node.outputs[:1], *filter(None, node.outputs)])
 
 
 def _combined(case: Case, direct: Verdict, regional: Verdict) -> Verdict:

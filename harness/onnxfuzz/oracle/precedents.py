@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from onnxfuzz.engines.outcome import Outcome, Returned
+from onnxfuzz.engines.trades import is_trade
 from onnxfuzz.kernels.bounds import Bounds, tensors_in
 from onnxfuzz.oracle import tightness
 from onnxfuzz.oracle.compare import identical
@@ -44,19 +45,26 @@ class Precedents:
         self._shares = _Recent[list[Share]]()
 
     def verdict(
-        self, bounds: tuple[Bounds, ...] | None, outcome: Outcome, judge: Callable[[], Verdict]
+        self,
+        bounds: tuple[Bounds, ...] | None,
+        outcome: Outcome,
+        judge: Callable[[], Verdict],
+        *,
+        hidden: bool = True,
     ) -> Verdict:
         """Call `judge`, unless exactly these outputs have already passed against these bounds.
 
-        A pass that needed another reading or a trade is not reused, because the options may decide those. Nor
-        is `unchecked`, since equal outputs that prove nothing may hide a wrong node.
+        A pass that needed a trade is not reused, because the options decide which are allowed. Nor is
+        `unchecked` if the model has `hidden` tensors, since equal outputs that prove nothing may hide a wrong
+        node.
         """
         if not bounds or not isinstance(outcome, Returned) or any(outcome[1:]):
             return judge()
         if (earlier := self._passes.values.get(bounds)) and identical(earlier[0].outputs, outcome.outputs):
             return earlier[1]
         verdict = judge()
-        if verdict.kind == "ok" and not verdict.readings:
+        settled = verdict.kind == "ok" or (verdict.kind == "unchecked" and not hidden)
+        if settled and not any(map(is_trade, verdict.readings)):
             self._passes.keep(bounds, (outcome, verdict))
         return verdict
 
