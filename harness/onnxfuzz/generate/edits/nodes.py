@@ -73,7 +73,7 @@ def repeated_output(use: Original) -> Edits:
     """A node's nested graphs return their last result twice."""
     for index, node, _ in use.described:
         if node.graphs:
-            edits = [partial(put, index, with_graphs(node, _twice)), partial(_add_output, index)]
+            edits: list[Edit] = [partial(put, index, with_graphs(node, _twice)), partial(_add_output, index)]
             yield use.form, partial(together, edits)
 
 
@@ -181,7 +181,7 @@ def copied_operand(use: Original) -> Edits:
     """An input becomes the result of a node, and an Identity returns that result too."""
     for name in _negatable(use):
         if name in use.data and name not in use.case.graph.constants:
-            edits = [partial(_compute, name, True), *_at_times_early(use, -1)]
+            edits: list[Edit] = [partial(_compute, name, True), *_at_times_early(use, -1)]
             yield use.slots.get(name), partial(together, edits)
 
 
@@ -209,7 +209,7 @@ def copied_result(use: Original) -> Edits:
     for index, node in enumerate(use.nodes[:-1] if use.has_room("Identity") else ()):
         for at, name in enumerate(node.outputs):
             if name:
-                edits = [partial(_return_through, "Identity", name), *_at_times_early(use, -1)]
+                edits: list[Edit] = [partial(_return_through, "Identity", name), *_at_times_early(use, -1)]
                 yield (use.places[index], at), partial(together, edits)
 
 
