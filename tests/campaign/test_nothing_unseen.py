@@ -167,3 +167,24 @@ def test_saved_failures_are_run_only_when_their_turn_comes(engine, tmp_path, mon
     monkeypatch.setattr(engine, "run", lambda case: pytest.fail("a case was triaged twice"))
     second.work(None, lambda: False)
     assert (len(first.fresh), second.waiting) == (2, 0)
+
+
+def test_a_further_feed_of_a_waiting_model_is_looked_up_at_its_turn(engine, tmp_path, monkeypatch):
+    stacks = [np.int32([[-7], [-9], [-11]]), np.int32([[2], [2], [2]])]
+    feeds = Feeds(div([-7], [2], np.int32).case, 3, stacks, None, frozenset(), {})
+    executor, queue = Executor(engine, Tally()), FailureQueue(engine, tmp_path, Tally(), tuple)
+    settled, settle = [], queue.pipeline.settle
+    monkeypatch.setattr(queue.pipeline, "settle", lambda *args: settled.append(args) or settle(*args))
+    for failure in executor.judge(feeds, executor.run(feeds)).failures:
+        queue.add(*failure)
+    assert (queue.waiting, len(settled)) == (3, 1)
+    queue.work(None, lambda: False)
+    assert list(queue.pipeline.meetings.values()) == [3]
+
+
+def test_a_wrong_result_with_a_special_value_goes_after_one_without(engine, tmp_path, examined):
+    queue = FailureQueue(engine, tmp_path, Tally(), tuple)
+    add(queue, div([np.inf, *range(1, 17)], [1] * 17, np.float32))
+    add(queue, lstm(lstm_tensors(), clip=0.25))
+    queue.work(None, lambda: False)
+    assert examined == ["LSTM", "Div"]

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onnxfuzz.generate.editor import Example
+from onnxfuzz.oracle.specials import specials_among
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.triage.likeness import Likeness, at_a_glance
 
 _ROOM = 128
 """With more failures than this, repeats are dropped and the others are kept only in their files."""
 _MISSES = 2
-"""A kind is exhausted once this many of its failures in a row have given no further finding."""
+"""A kind is exhausted once this many of its failures in a row have come down to no new cause."""
 
 
 class FailedCase(NamedTuple):
@@ -30,12 +31,16 @@ class Queued:
     nodes: int = 1
     urgent: bool = False
     """Whether it is a hang, needs Arm, or is not shared by the baseline."""
+    special: bool = False
+    """Whether it is a wrong result in a case with NaN, infinity or a subnormal, which is the least severe."""
     located: bool = False
     """Whether `likeness` is that of the nodes which the failure needs, and not of its whole graph."""
 
     def hold(self, failure: FailedCase, urgent: bool) -> None:
         self.failure, self.urgent = failure, urgent
         self.nodes = sum(1 for _ in failure.example.case.graph.all_nodes())
+        values = failure.example.expected.values.values()
+        self.special = failure.verdict.kind == "mismatch" and bool(specials_among(values))
         if not self.located:
             self.likeness = at_a_glance(*failure)
 
@@ -78,11 +83,12 @@ class Backlog:
         """The next to triage: an urgent failure, else the smallest of the least examined kind."""
         return min(self.entries, key=self._rank)
 
-    def _rank(self, entry: Queued) -> tuple[bool, bool, bool, int, int, int]:
+    def _rank(self, entry: Queued) -> tuple[int, ...]:
         kind = entry.likeness
         echoes = self._manners[kind.manner] if kind else 0
         tried = self._examined[kind] + self._misses[kind]
-        return not entry.hangs, not entry.urgent, self.is_exhausted(entry), tried, echoes, entry.nodes
+        group = not entry.hangs, not entry.urgent, self.is_exhausted(entry)
+        return *group, tried, echoes, entry.special, entry.nodes
 
     def is_repeat(self, entry: Queued) -> bool:
         return self._examined[entry.likeness] > 0
@@ -91,7 +97,7 @@ class Backlog:
         return self._misses[entry.likeness] >= _MISSES and not entry.urgent
 
     def record(self, kinds: set[Likeness | None], found: bool) -> None:
-        """Note that a failure of these kinds has been triaged, and whether that gave a further finding."""
+        """Note that a failure of these kinds has been triaged, and whether that gave a new cause."""
         for kind in kinds:
             self._examined[kind] += 1
             self._misses[kind] = 0 if found else self._misses[kind] + 1

@@ -33,7 +33,7 @@ _UNCONFIRMED = 20
 _SHARE = 0.5
 """The largest share of the time that goes to failures which no known cause explains."""
 _EXHAUSTED_SHARE = 0.03
-"""The largest share that goes to those of a kind whose last failures gave no further finding."""
+"""The largest share that goes to those of a kind whose last failures gave no new cause."""
 _RECHECK_SHARE = 0.03
 """The largest share that goes to explained failures, in case a known cause hides a new one."""
 _RECHECKS = 8
@@ -85,8 +85,9 @@ class FailureQueue:
         return self.pipeline.explain(Experiment(probe, example, verdict)).rest is None
 
     def add(self, example: Example, verdict: Verdict) -> None:
+        failure = FailedCase(example, verdict)
         try:
-            rest = self._unexplained(FailedCase(example, verdict))
+            rest = self._like_the_last(failure) or self._unexplained(failure)
         except OutOfTime:
             self.postpone(example.case)
             return
@@ -95,6 +96,18 @@ class FailureQueue:
         entry = Queued(self._save(rest[0].example.case))
         entry.hold(*rest)
         self._queue(entry)
+
+    def _like_the_last(self, failure: FailedCase) -> tuple[FailedCase, bool] | None:
+        """Take a further feed of the model that was queued last as unexplained too, if it fails alike.
+
+        A look-up that finds nothing is the most costly, and this one gets its own when its turn comes.
+        """
+        last, (example, verdict) = next(reversed(self._backlog.entries), None), failure
+        if last is None or last.failure is None or last.failure.example.case.graph is not example.case.graph:
+            return None
+        if last.likeness != at_a_glance(example, verdict):
+            return None
+        return failure, last.urgent or self.pipeline.is_news(example.case, verdict)
 
     def _queue(self, entry: Queued) -> None:
         if dropped := self._backlog.add(entry):
@@ -163,10 +176,10 @@ class FailureQueue:
             entry.likeness, entry.located = at_its_core(probe, *failure), True
             if entry.likeness != ranked_as and self._backlog.is_repeat(entry) and not entry.hangs:
                 return False
-        met = len(self.pipeline.met)
+        known = len(findings := self.pipeline.memory.index.findings)
         if not self._investigate(probe, failure, entry.file, stop):
             return False
-        self._backlog.record({entry.likeness, at_a_glance(*failure)}, len(self.pipeline.met) > met)
+        self._backlog.record({entry.likeness, at_a_glance(*failure)}, len(findings) > known)
         delete_ours(entry.file)
         return True
 
