@@ -207,6 +207,18 @@ def test_a_vendors_refusal_is_a_limit_only_if_it_says_so():
         ),
         (
             "onnxruntime-webgpu",
+            "GRU: hidden_size must be in the range [1, 4294967295]; actual: 0",
+            single("GRU", IMAGE, IMAGE, IMAGE, hidden_size=0),
+            single("GRU", IMAGE, IMAGE, IMAGE, hidden_size=1),
+        ),
+        (
+            "onnxruntime-webgpu",
+            "LinearAttention WebGPU kernel requires head_dim_k <= 256, got 1031",
+            vendors("LinearAttention", IMAGE, IMAGE, IMAGE),
+            single("Relu", IMAGE),
+        ),
+        (
+            "onnxruntime-webgpu",
             "ScatterND: Reduction is not supported for data type",
             single("ScatterND", IMAGE, np.int64([[0]]), IMAGE, reduction="add"),
             single("ScatterND", IMAGE, np.int64([[0]]), IMAGE),
