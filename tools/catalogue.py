@@ -48,6 +48,7 @@ from onnxfuzz.triage.probe import Probe, failure_of
 from onnxfuzz.triage.rank import EXPORTERS, NO_EXPORTER, BugRank, Review
 from onnxfuzz.triage.store import Store
 from onnxfuzz.triage.stored import Stored
+from onnxfuzz.triage.variants import is_of_strings
 from onnxfuzz.triage.wording import family
 
 ROOT = Path(__file__).parents[1]
@@ -345,7 +346,7 @@ class _Published:
         """Add a variant's cause, unless it is too wide to tell bugs apart and so would hide new ones.
 
         It is too wide if another bug's case belongs to it, or if nothing identifies it: a cure, an error
-        message or, for a crash, the rule of the specification that its operator breaks.
+        message, a tensor of strings or, for a crash, the rule of the specification that its operator breaks.
         """
         cause = derived(variant)
         near = (
@@ -357,7 +358,7 @@ class _Published:
         alike = (r for r in near if r.finding.cause and any(map(match.involves, r.finding.cause.site.ops)))
         others = filter(None, (self.failure(r.case_path(REPORTS)) for r in alike))
         illegal = variant.verdict.kind == "crash" and any(c.kind in _ILLEGAL for c in cause.trigger)
-        if not (cause.cure or cause.site.message or illegal) or any(
+        if not (cause.cure or cause.site.message or is_of_strings(cause) or illegal) or any(
             belongs(one, Known(finding, cause)) for one in others
         ):
             click.echo(f"{finding.id}: a variant's cause is too wide to store", err=True)

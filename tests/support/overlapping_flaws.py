@@ -28,6 +28,8 @@ class Model:
                     attribute.f = 1 if "alpha" in FLAWS else attribute.f
                 elif (node.op_type, attribute.name) == ("Gemm", "beta") and "beta" in FLAWS:
                     attribute.f = 1
+                elif (node.op_type, attribute.name) == ("Gemm", "transA") and "transA" in FLAWS:
+                    attribute.i = 0
                 elif (node.op_type, attribute.name) == ("ReduceSum", "keepdims") and "keepdims" in FLAWS:
                     attribute.i = 1
 

@@ -186,14 +186,12 @@ def test_a_known_flaw_of_later_runs_explains_only_a_case_that_first_passes(triag
     assert queue.waiting == waiting
 
 
-@pytest.mark.parametrize(("flaws", "waiting"), [("alpha beta", 0), ("alpha beta large", 1)])
-def test_two_known_flaws_in_one_node_are_looked_up_but_do_not_hide_a_third(
-    triage, monkeypatch, flaws, waiting
-):
-    known = [triage(name, biased_gemm(2, **{name: 2.0}))[1]["new"]["id"] for name in ("alpha", "beta")]
-    queue = queued(monkeypatch, flaws, biased_gemm(5, alpha=2.0, beta=3.0))
-    assert queue.waiting == waiting
-    assert queue.pipeline.meetings == ({} if waiting else dict.fromkeys(known, 1))
+def test_several_known_flaws_in_one_node_are_looked_up_but_do_not_hide_another(triage, monkeypatch):
+    attributes = {"alpha": 2.0, "beta": 3.0, "transA": 1}
+    known = [triage(name, biased_gemm(2, **{name: x}))[1]["new"]["id"] for name, x in attributes.items()]
+    for flaws, met in (("alpha beta", known[:2]), ("alpha beta transA", known), ("alpha beta large", [])):
+        queue = queued(monkeypatch, flaws, biased_gemm(5, **attributes))
+        assert (queue.waiting, queue.pipeline.meetings) == (not met, dict.fromkeys(met, 1))
 
 
 def test_a_flaw_met_many_times_skips_controls_but_never_its_cure(triage, monkeypatch):

@@ -32,6 +32,7 @@ class Kind(StrEnum):
     SYMBOLIC = "symbolic"
     EXTREME = "extreme"
     DTYPE = "dtype"
+    EXPONENT = "exponent"
     COMPUTED = "computed"
     SHARED = "shared"
     NEGATIVE = "negative"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from onnxfuzz.case import codec
 from onnxfuzz.case.model import Case, Node, Port
 from onnxfuzz.case.processors import emulated
+from onnxfuzz.case.uses import WEIGHTS_AS_INPUTS, WEIGHTS_EXTERNAL, WEIGHTS_OVERRIDDEN
 from onnxfuzz.engines.outcome import Died
 from onnxfuzz.generate.editor import Editor, Example
 from onnxfuzz.generate.enclosing import nested_graphs, opened, put_back
@@ -24,6 +26,7 @@ from onnxfuzz.triage.reducers.stand_ins import PLAIN
 from onnxfuzz.triage.wording import manner
 
 _MOST_PLACES = 6
+_MOST_EDITS = 3
 
 
 class Bench(Protocol):
@@ -79,6 +82,25 @@ class Experiment:
     def natively(self) -> Experiment:
         """The x86 experiment if x86 has the failure too, so that it is one finding and needs no emulator."""
         return self.on_x86 if self.on_x86 and not self.needs_arm else self
+
+    def restated(self) -> Experiment:
+        """The case with a use of the session in place of the way in which a user's file stores its weights.
+
+        Every edit writes the model anew. That would end a failure which needs external data, or weights that
+        are also inputs, and so nothing could be learnt from it.
+        """
+        case, expected = self.example
+        if case.graph.origin is None or self.verdict.kind == "hang" or self.verdict.trade:
+            return self
+        plain = case._replace(graph=replace(case.graph, serialised=None))
+        for uses in ((), (WEIGHTS_EXTERNAL,), (WEIGHTS_AS_INPUTS,), (WEIGHTS_OVERRIDDEN,)):
+            options = case.options._replace(settings=(*case.options.settings, *uses))
+            other = self._first(
+                ("restated", *uses), iter([Example(plain._replace(options=options), expected)])
+            )
+            if other and other.manner == self.manner:
+                return other if uses else self
+        return self
 
     def without_passes(self, passes: Sequence[str]) -> Experiment | None:
         case, expected = self.example
@@ -145,6 +167,13 @@ class Experiment:
         """Run the case without the facts that `find` returns, at every node where an edit removes them."""
         found = find(self.facts)
         return self._first(("without", *found), self._cured(find)) if found else None
+
+    def also_without(self, find: Callable[[Facts], list[Fact]]) -> Iterator[Experiment]:
+        """Like `without`, but run the case after each of the next few edits that remove the same facts."""
+        found = find(self.facts)
+        for number, example in enumerate(islice(self._cured(find), 1, _MOST_EDITS)):
+            if other := self._first(("also without", number, *found), iter([example])):
+                yield other
 
     def without_inside(self, find: Callable[[Facts], list[Fact]]) -> Experiment | None:
         """Like `without`, but remove the facts inside each nested graph that runs."""

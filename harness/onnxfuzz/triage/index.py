@@ -2,19 +2,19 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from itertools import combinations
+from functools import cache, reduce
+from itertools import chain
 from typing import NamedTuple
 
 from onnxfuzz.case.processors import emulated, on_arm
-from onnxfuzz.case.uses import USES
+from onnxfuzz.case.uses import USES, WEIGHTS_AS_INPUTS, WEIGHTS_OVERRIDDEN
 from onnxfuzz.generate.retype import data_dtypes
 from onnxfuzz.kernels.dtypes import NAMES
 from onnxfuzz.oracle.located import location_of
 from onnxfuzz.triage.cause import ANY, Cause, Condition, Kind
-from onnxfuzz.triage.conditions import WHOLE
+from onnxfuzz.triage.conditions import WHOLE, Fact, Facts
 from onnxfuzz.triage.dead_branches import is_error_of_dead_branch
 from onnxfuzz.triage.derive import SUPERSEDED
 from onnxfuzz.triage.experiment import Experiment, exactly
@@ -26,7 +26,10 @@ from onnxfuzz.triage.wording import family, says_the_same
 _SHAPES = {Kind.HIGHER_RANK, Kind.SEVERAL, Kind.BROADCAST, Kind.RANK, Kind.SIZE}
 _WRONG_RESULTS = ("wrong value", "wrong shape", "input overwritten")
 _STRAY = ("memory error", "unwritten output")
+_AS_INPUTS = (WEIGHTS_AS_INPUTS, WEIGHTS_OVERRIDDEN)
+"""An optimiser sees the same model under either of these uses."""
 _MOST_CURES = 3
+_MOST_AT_ONCE = 4
 _MOST_NODES = 4
 _FAR_WORSE = 100
 _FIRST_CONTROLS = 4
@@ -68,7 +71,7 @@ def belongs(failure: Experiment, known: Known, controls: Controls | None = None)
         return False
     if failure.verdict.trade or cause.trade:  # The judge has named the cause of such a failure already.
         return failure.verdict.trade == cause.trade
-    if _is_error_of_use(failure, known) or is_error_of_dead_branch(failure, cause):
+    if _is_failure_of_use(failure, known) or is_error_of_dead_branch(failure, cause):
         return True
     match, whole = _match(failure, cause), failure.with_initialiser()
     # Values are tested later, when the kernel's node is alone and its computed operands have become leaves.
@@ -83,20 +86,42 @@ def belongs(failure: Experiment, known: Known, controls: Controls | None = None)
     return _cure_ends(subject, match) and _controls_fail(subject, known, match, controls or Controls())
 
 
-def _is_error_of_use(failure: Experiment, known: Known) -> bool:
-    """Whether the failure is the cause's error, in the same words, and needs the same use of a session.
+def _is_failure_of_use(failure: Experiment, known: Known) -> bool:
+    """Whether the failure needs the same use of a session as the cause, and lies in the same code.
 
-    The code that reads external data, saves a model or binds an input serves all operators alike.
+    The code that reads external data, saves a model or binds an input serves all operators alike. An error
+    must have the cause's words. A crash must name the finding's place in the source, and need its optimisers.
     """
-    cause = known.cause
-    uses = [exactly(condition) for condition in cause.trigger if condition.name in USES]
-    if not (uses and cause.symptom == "error" and cause.site.message and not cause.site.passes):
+    finding, cause = known
+    if not ((uses := _uses_of(cause)) and _same_manner(failure, cause) and _fails_alike(failure, known)):
         return False
-    if not (_same_manner(failure, cause) and _fails_alike(failure, known)):
-        return False
+    if cause.site.passes:
+        off = failure.without_passes(cause.site.passes) if _names_its_place(failure, finding) else None
+        if off is None or off.manner == failure.manner:
+            return False
     if not all(find(failure.facts) for find in uses):
         return False
     return all(after is None or after.manner != failure.manner for after in map(failure.without, uses))
+
+
+def _uses_of(cause: Cause) -> list[Callable[[Facts], list[Fact]]]:
+    """Return a finder for each use that the cause needs, if its operators do not matter."""
+    site, error = cause.site, cause.symptom == "error"
+    if not (
+        (error and site.message and not site.passes) or (cause.symptom.startswith("SIG") and site.passes)
+    ):
+        return []
+
+    def finder(use: str) -> Callable[[Facts], list[Fact]]:
+        names = _AS_INPUTS if use in _AS_INPUTS and site.passes else (use,)
+        return lambda facts: [fact for fact in facts.of(Kind.OPTION) if fact.condition.name in names]
+
+    return [finder(condition.name) for condition in cause.trigger if condition.name in USES]
+
+
+def _names_its_place(failure: Experiment, finding: Finding) -> bool:
+    here, there = location_of(failure.verdict), finding.location
+    return bool(here and there and not here.differs_from(there, same_build=False))
 
 
 def _same_processor(failure: Experiment, cause: Cause) -> bool:
@@ -171,8 +196,7 @@ def _may_need_company(failure: Experiment, known: Known) -> bool:
     been allocated, so it is enough that it names the finding's place in the source.
     """
     finding, cause = known
-    here, there = location_of(failure.verdict), finding.location
-    if finding.memory_error and here and there and not here.differs_from(there, same_build=False):
+    if finding.memory_error and _names_its_place(failure, finding):
         return True
     return any(c.kind in (Kind.SHARED, Kind.COMPUTED) for c in (*cause.trigger, *cause.circumstances))
 
@@ -243,6 +267,12 @@ def _controls_fail(failure: Experiment, known: Known, match: Match, controls: Co
         control = failure.without(exactly(condition)) if controls.is_due(finding, condition) else None
         if control is None or not match.holds(control.facts, (Kind.VALUE,)):
             continue
+        if not control.fails and condition.kind != Kind.DTYPE:
+            # One edit may hide the flaw by chance. Another type, though, may bring a flaw of its own.
+            again = failure.also_without(exactly(condition))
+            control = next(
+                (one for one in again if one.manner == failure.manner and match.holds(one.facts)), control
+            )
         if not control.fails or (died and control.manner[0] != failure.manner[0]):
             return False
         if _same_manner(control, cause) and not _same_manner(failure, cause):
@@ -261,20 +291,27 @@ def _one_of_each(conditions: Iterable[Condition]) -> list[Condition]:
     return list(first.values())
 
 
-def _pairs(failure: Experiment, causes: Iterable[Known]) -> Iterator[tuple[Known, Known]]:
-    """Yield each two causes that the failure has at once, so that neither one's cure ends it.
+def _together(failure: Experiment, causes: Sequence[Known], most: int) -> Iterator[list[Known]]:
+    """Yield lists of up to `most` causes that the failure has at once, so that no one cure ends it.
 
-    With the cure of either applied, the failure must belong to the other.
+    The failure must belong to each of them once the cures of the others have been applied.
     """
-    left: list[tuple[Known, Experiment]] = []
-    for known in causes:
-        match, cure = _match(failure, known.cause), known.cause.cure
-        if cure and not known.cause.trade and _fails_alike(failure, known) and match.holds(failure.facts):
-            after = failure.without(match.finder(cure))
-            left += [(known, after)] if after and after.manner == failure.manner else []
-    for (one, without_one), (other, without_other) in combinations(left, 2):
-        if belongs(without_other, one) and belongs(without_one, other):
-            yield one, other
+
+    def cured(case: Experiment | None, known: Known) -> Experiment | None:
+        after = (
+            case and known.cause.cure and case.without(_match(failure, known.cause).finder(known.cause.cure))
+        )
+        return after if after and after.manner == failure.manner else None
+
+    alike = (one for one in causes if not one.cause.trade and _fails_alike(failure, one))
+    held = [one for one in alike if _match(failure, one.cause).holds(failure.facts)]
+    left = [(one, after) for one in held if len(held) > 1 and (after := cured(failure, one))]
+    pairs = ((one, [other]) for one, after in left for other in held if belongs(after, other))
+    # Any cause of a longer list can be its first, so two tries are enough.
+    longer = ((one, more) for one, after in left[:2] if most > 2 for more in _together(after, held, most - 1))
+    for one, others in chain(pairs, longer):
+        if (alone := reduce(cured, others, failure)) and belongs(alone, one):
+            yield [one, *others]
 
 
 def remainder(failure: Experiment, cause: Cause) -> Experiment | None:
@@ -326,7 +363,7 @@ class Index:
     ) -> Known | None:
         """The first cause of a `wanted` finding that the failure belongs to, trying specific ones first.
 
-        If the failure has two causes at once, this is one of them, and its `remainder` belongs to the other.
+        If the failure has several causes at once, this is one of them, and its `remainder` has the others.
         """
         failure = failure.natively()
         ops = failure.with_initialiser().facts.ops
@@ -339,10 +376,9 @@ class Index:
 
         ranked = sorted(alike, key=rank)
         single = (one for one in ranked if belongs(failure, one, controls) and wanted(one.finding))
-        both = (
-            one for one, other in _pairs(failure, ranked) if wanted(one.finding) and wanted(other.finding)
-        )
-        return next(single, None) or next(both, None) or self._find_nested(failure, wanted, controls)
+        lists = _together(failure, ranked, _MOST_AT_ONCE)
+        several = (found[0] for found in lists if all(wanted(one.finding) for one in found))
+        return next(single, None) or next(several, None) or self._find_nested(failure, wanted, controls)
 
     def _find_nested(self, failure: Experiment, wanted: Wanted, controls: Controls | None) -> Known | None:
         """Look for a cause in the bodies of the case's functions, and in its nested graphs."""
@@ -399,4 +435,4 @@ def _involved(cause: Cause) -> _Involved:
 
     A campaign asks this for each cause and operator, so the answers are cached across changes to the index.
     """
-    return cache(Match(cause, said=True).involves)
+    return (lambda op: True) if _uses_of(cause) else cache(Match(cause, said=True).involves)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Container, Sequence
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
 from onnxfuzz.case.model import walk
 from onnxfuzz.ops.registry import OPS
 from onnxfuzz.ops.schema import NEWEST_OPSET, signature
@@ -44,7 +46,8 @@ class Match(NamedTuple):
         if self.cause.needs_arm and not facts.at(Kind.PROCESSOR, WHOLE):
             return False
         wanted = (*self.cause.trigger, *self._circumstances())
-        return all(self.finder(condition)(facts) for condition in wanted if condition.kind not in untested)
+        tested = (condition for condition in wanted if condition.kind not in untested)
+        return all(self.finder(one)(facts) or _is_given_otherwise(one, facts) for one in tested)
 
     def _is_about_the_outer_node(self) -> bool:
         """Whether the cure changes only the form of a node that holds a graph, such as its outputs.
@@ -115,6 +118,9 @@ class Match(NamedTuple):
         # A vendor may have an operator of its own under a standard one's name.
         if own.rpartition(".")[2] == op.rpartition(".")[2] or own in site.sharers or ANY in site.sharers:
             return True
+        # A function may have any name. The operators of its body, or its error, identify it.
+        if op.endswith("InFunction") and own not in OPS and (site.inner or self.said):
+            return True
         if self.said and self.cause.cure is not None and self.cause.cure.kind == Kind.SYMBOLIC:
             # The same error about a symbolic dimension comes from code that belongs to no operator.
             return True
@@ -147,7 +153,23 @@ class Match(NamedTuple):
             return True
         if wanted.kind == Kind.NEGATIVE and fact.op == wanted.op and fact.op in OPS:
             return {fact.position, wanted.position} <= set(OPS[fact.op].structural)
-        return fact.op != wanted.op and fact.position == wanted.position
+        return fact.position == wanted.position
+
+
+def _is_given_otherwise(condition: Condition, facts: Facts) -> bool:
+    """Whether the condition is about an attribute that the case's opset has as an input, or the reverse.
+
+    The `axes` of a reduction are an example.
+    """
+    for node in (node for node in facts.nodes if node.key == condition.op):
+        if condition.kind == Kind.WRITTEN and any(x.formal == condition.name for x in facts.operands(node)):
+            return True
+        if condition.position >= 0 and condition.name in node.attrs:
+            if condition.kind in (Kind.INPUT, Kind.CONSTANT, Kind.VALUE):
+                return True
+            if condition.kind == Kind.NEGATIVE and np.min(node.attrs[condition.name], initial=0) < 0:
+                return True
+    return False
 
 
 def inner_ops(facts: Facts) -> set[str]:

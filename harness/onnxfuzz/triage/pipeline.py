@@ -132,8 +132,8 @@ class Pipeline:
         if region and len(region.graph.nodes) < len(example.case.graph.nodes):
             part = Example(region, evaluate(region))
             example, confirmed = (part, again) if (again := probe.confirm(part)) else (example, confirmed)
-        # If x86 has the failure too, examine it there, without the emulator.
-        native = Experiment(probe, example, confirmed.verdict).natively()
+        # Examine it in a form that survives edits, and without the emulator if x86 has the failure too.
+        native = Experiment(probe, example, confirmed.verdict).restated().natively()
         if native.example is not example and (again := probe.confirm(native.example)):
             example, confirmed = native.example, again
         probe.hold_to(example, confirmed.verdict)

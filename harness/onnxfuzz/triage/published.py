@@ -83,7 +83,7 @@ class _Search:
         if (region := self.verdict.region) and (first := self.verdict.node) and not self.verdict.trade:
             self._look_up(self._experiment(Example(region, evaluate(region))), lambda nodes: first)
         if self.verdict.is_finding and is_minimised_whole(self.case):
-            whole = self._experiment(Example(self.case, evaluate(self.case)))
+            whole = self._experiment(Example(self.case, evaluate(self.case))).restated()
             self._look_up(
                 whole, partial(_first_among, self.case.graph.nodes, range(len(self.case.graph.nodes)))
             )

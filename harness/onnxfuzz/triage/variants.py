@@ -48,7 +48,12 @@ def _is_telling(condition: Condition) -> bool:
     """Whether a condition says why a case fails. Others may only complete an optimiser's pattern."""
     if condition.kind == Kind.ATTRIBUTE:
         return bool(condition.values)
-    return Kind(condition.kind).rare or condition.kind in (Kind.EXTREME, Kind.DTYPE, Kind.NEGATIVE)
+    return Kind(condition.kind).rare or condition.kind in (
+        Kind.EXTREME,
+        Kind.DTYPE,
+        Kind.EXPONENT,
+        Kind.NEGATIVE,
+    )
 
 
 def _manner(cause: Cause) -> tuple[object, ...]:

@@ -125,6 +125,21 @@ class NegativeValue(ConditionKind):
             yield with_leaves(facts, names, lambda x: np.maximum(x, x.dtype.type(0)))
 
 
+class OtherExponent(ConditionKind):
+    """Optimisers look for squares. In their patterns, another exponent is what sets a case apart."""
+
+    kind = Kind.EXPONENT
+    clause = "the exponent of {node} is not 2"
+
+    def detect(self, facts: Facts, node: Node) -> Iterator[Condition]:
+        for x in facts.operands(node)[1:] if node.key == "Pow" and len(facts.nodes) > 1 else ():
+            if x.name in facts.editor.tensors and (x.value.lo != 2).any():
+                yield about(Kind.EXPONENT, node, x)
+
+    def remove(self, facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
+        yield with_leaves(facts, leaf_of(facts, condition, index), lambda x: np.full_like(x, 2))
+
+
 class NotOne(ConditionKind):
     kind = Kind.VALUE
     clause = "{operand} is not all ones"

@@ -123,6 +123,13 @@ class OmittedOutput(GivenOutput):
     kind = Kind.NO_OUTPUT
     clause, remedy = "{node} omits its output {name}", "give the output {name} of {node} a name"
 
+    def remove(self, facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
+        """Name the output. If its empty name comes last, it can also be left out."""
+        yield from super().remove(facts, condition, index)
+        editor, node = facts.copy(), facts.nodes[index]
+        editor.nodes[index] = node._replace(outputs=trimmed(node.outputs))
+        yield editor
+
 
 class GivenInput(ConditionKind):
     kind = Kind.INPUT
