@@ -66,7 +66,7 @@ class Backlog:
         self.entries.append(entry)
         if len(self.entries) <= _ROOM:
             return None
-        alike = Counter(one.likeness for one in self.entries if one.likeness)
+        alike: Counter[Likeness | None] = Counter(one.likeness for one in self.entries if one.likeness)
         repeats = [one for one in self.entries[::-1] if alike[one.likeness] > 1 or self.is_exhausted(one)]
         dropped = max(
             repeats,
