@@ -6,7 +6,7 @@ import pkgutil
 import onnxfuzz.ops
 from onnxfuzz.ops.description import Op
 
-_FRAMEWORK = {"evaluate", "registry", "traits"}
+_FRAMEWORK = {"checks", "evaluate", "registry", "traits"}
 """These modules import this one, and define no operators."""
 
 
