@@ -4,7 +4,6 @@ Dropping a convolution's groups, or shortening an axis, may take several operand
 operator's own description knows how to make such a call, so this draws new ones.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 
 from onnxfuzz.case.model import Node
@@ -19,8 +18,6 @@ from onnxfuzz.triage.needs import choices_of
 from onnxfuzz.triage.reducers.step import Step
 
 _DRAWS = 600
-_ALIKE = 4
-"""How many calls are tried that use the same features."""
 
 
 def leaner_calls(example: Example) -> Iterator[Step]:
@@ -33,7 +30,6 @@ def leaner_calls(example: Example) -> Iterator[Step]:
     source = Source(0, [node.key], Support(ops={node.key: frozenset(dtype.name for dtype in dtypes)}))
     if not source.dtypes(node.key, start.opset):
         return
-    tried: Counter[frozenset[str]] = Counter()
     for _ in range(_DRAWS):
         builder = Builder(source, Editor(start.opset, start.options))
         builder.dtype, builder.elements, builder.harsh = source.dtypes(node.key, start.opset)[0], 64, 0
@@ -52,8 +48,7 @@ def leaner_calls(example: Example) -> Iterator[Step]:
             for ours, theirs in zip(drawn.inputs, node.inputs, strict=False)
             if ours in editor.tensors and theirs and (ours in editor.fed) != (theirs in start.fed)
         }
-        if editor.outputs and (used := choices_of(editor)) < choices and tried[used] < _ALIKE:
-            tried[used] += 1
+        if editor.outputs and choices_of(editor) < choices:
             yield f"another {node.key} that uses less", editor
 
 
