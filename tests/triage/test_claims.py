@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
+from onnxfuzz.case.model import Graph, Node, Port
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.engines.outcome import Refused
 from onnxfuzz.oracle.verdict import Verdict
@@ -81,6 +82,14 @@ def test_an_empty_name_at_the_end_of_the_inputs_is_a_trigger():
     cause = cause_of(failure, ())
     assert cause.trigger == (cause.cure,) == (Condition(Kind.EMPTY_NAME, "Clip"),)
     assert claims_of(failure, cause)[0].clause == 'the last input of the Clip is named ""'
+
+
+def test_a_graph_output_that_only_a_branch_reads_is_a_trigger():
+    branch = Graph((Node("Neg", ("t",), ("r",), {}),), (), {}, (Port("r", np.dtype(F), (1,)),), 17)
+    nodes = [("Abs", ("x",), ("t",)), ("If", ("c",), ("y",), {"then_branch": branch, "else_branch": branch})]
+    made = example(nodes, {"x": F([1]), "c": True}, outputs=["t", "y"])
+    failure = Experiment(Planted(lambda case: len(case.graph.outputs) == 2), made)
+    assert cause_of(failure, ()).cure == Condition(Kind.OUTPUT_TOO, "Abs")
 
 
 def test_an_omitted_attribute_is_to_be_set():

@@ -197,7 +197,7 @@ class ResultIsOutput(ConditionKind):
 
     def remove(self, facts: Facts, condition: Condition, index: int) -> Iterator[Editor]:
         editor = facts.copy()
-        read = {name for node in editor.nodes for name in node.inputs} & set(facts.nodes[index].outputs)
+        read = {name for node in editor.nodes for name in reads(node)} & set(facts.nodes[index].outputs)
         editor.outputs = [name for name in editor.outputs if name not in read]
         yield editor
 
