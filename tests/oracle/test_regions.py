@@ -160,9 +160,7 @@ def test_a_variant_with_a_wrong_node_does_not_inherit_the_pass_of_its_original(e
 
 
 @pytest.mark.parametrize(("outputs", "judgings"), [(("Y", "Y_h"), 1), (("", "Y_h"), 2)])
-def test_an_unchecked_layer_is_judged_again_only_if_y_is_hidden(
-    engine, monkeypatch, outputs, judgings
-):
+def test_an_unchecked_layer_is_judged_again_only_if_y_is_hidden(engine, monkeypatch, outputs, judgings):
     tensors = {name: np.ones((1, 4 if name != "X" else 1, 1), np.float32) for name in "XWR"}
     editor = Editor(14, Options())
     editor.nodes, editor.tensors = [Node("LSTM", tuple(tensors), outputs, {"hidden_size": 1})], tensors

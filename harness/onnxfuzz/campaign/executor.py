@@ -14,7 +14,8 @@ from onnxfuzz.generate.feeds import Feeds, alone
 from onnxfuzz.native.crash import Crash
 from onnxfuzz.ops.evaluate import evaluate
 from onnxfuzz.oracle.features import FeatureTable, Use, uses
-from onnxfuzz.oracle.judge import judge, judge_batch
+from onnxfuzz.oracle.judge import judge_batch
+from onnxfuzz.oracle.outcomes import judge
 from onnxfuzz.oracle.precedents import Precedents
 from onnxfuzz.oracle.verdict import Verdict
 from onnxfuzz.report.history import OperatorCounts
