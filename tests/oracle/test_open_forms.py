@@ -50,11 +50,12 @@ def split(outputs):
     [
         (rotary(-1), rotary(1), [[[[-2, 1]]]], [[[[2, 1]]]]),
         (vendors_rotary(-1), vendors_rotary(0), [[[[-2, 1]]]], [[[[2, 1]]]]),
+        (vendors_rotary(5), vendors_rotary(1), [[[[-2, 1]]]], [[[[2, 1]]]]),
         (skip_norm(-3.0), skip_norm(0.0), [[[-2, 2]]], [[[-1, 1]]]),
         (integer_product((1, 1, 2)), integer_product((1, 2)), [[[8, 6]]], [[[8, 8]]]),
         (split(("", "y")), split(("z", "y")), [2], [1]),
     ],
-    ids=["rotary", "vendor-rotary", "epsilon", "zero-points", "unnamed-output"],
+    ids=["rotary", "vendor-rotary", "other heads", "epsilon", "zero-points", "unnamed-output"],
 )
 def test_a_doubtful_form_may_be_refused_but_not_answered_wrongly(doubtful, plain, right, wrong):
     assert [judge(*case, REFUSED).kind for case in (doubtful, plain)] == ["rejected", "error"]

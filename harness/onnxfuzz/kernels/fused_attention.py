@@ -259,6 +259,8 @@ def _to_rotate(X: Bounds, cos_cache: Bounds, num_heads: int, turned: int, interl
     require(X.ndim in (3, 4) and cos_cache.ndim == 2 and cos_cache.shape[1], "an operand has the wrong shape")
     if num_heads < 0:
         doubt("a negative num_heads")
+    elif X.ndim == 4 and num_heads not in (0, X.shape[1]):
+        doubt("a num_heads that differs from the input's")
     require(num_heads > 0 or not turned, "rotary_embedding_dim needs num_heads")
     x = X if X.ndim == 4 else heads.split(X, num_heads or X.shape[2] // (2 * cos_cache.shape[1]))
     require(2 * cos_cache.shape[1] == (turned or x.shape[3]), "there must be one angle per pair")
