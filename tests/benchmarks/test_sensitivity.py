@@ -18,12 +18,12 @@ from onnxfuzz.ops.registry import OPS
 FALL_SHORT = {
     "float32 small": "BlackmanWindow DFT STFT com.microsoft.Attention com.microsoft.DynamicQuantizeLSTM "
     "com.microsoft.GroupQueryAttention tflite.TfliteLSTM",
-    "float32 real": "BlackmanWindow Conv ReduceL1 ReduceProd ReduceSum Resize STFT Upsample "
+    "float32 real": "BlackmanWindow Conv ReduceL1 ReduceProd ReduceSum STFT Upsample "
     "com.microsoft.DynamicQuantizeLSTM com.microsoft.QAttention",
     "float16 small": "DeformConv GroupedMatMul LSTM Pow RNN ReduceProd Squeeze "
     "com.microsoft.ConvTransposeWithDynamicPads com.microsoft.FastGelu "
     "com.microsoft.Inverse com.microsoft.MoE com.microsoft.MultiHeadAttention",
-    "float16 real": "AveragePool DeformConv Det Einsum GlobalAveragePool LSTM Loop ReduceProd Upsample "
+    "float16 real": "AveragePool DeformConv Det Einsum GlobalAveragePool LSTM Loop ReduceProd "
     "com.microsoft.ConvTransposeWithDynamicPads com.microsoft.EmbedLayerNormalization "
     "com.microsoft.Inverse com.microsoft.SkipLayerNormalization",
 }
