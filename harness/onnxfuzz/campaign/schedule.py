@@ -32,9 +32,9 @@ _PROMISE = 8
 
 It is high, so that every choice is tried before any is repeated often.
 """
-_BURST = 4
+_BURST = 6
 """A strategy makes this many cases in a row, so that a parent is not read and decoded for only one."""
-_OPENING, _DEPARTURES, _TEMPLATES = 12, 12, 2
+_OPENING, _DEPARTURES, _TEMPLATES = 12, 10, 2
 """How many cases of each fixed share come before each burst."""
 _INHERITED_USE = 0.25
 """The chance that mutants keep their parent's use of a session, which costs as much as several plain runs."""

@@ -27,6 +27,8 @@ _DRAWS = 3
 """An operator is drawn up to this many times, and the use with the most operands is kept."""
 _MOST = 20
 """How many departures one use gets."""
+_LONG = 20
+"""A use with more nodes gets a quarter as many, because its failures take far longer to minimise."""
 _WORN = 30
 """A step's chance is its rule's eagerness over 1 + n, where n counts its earlier tries, up to this number."""
 _FAILED = 200
@@ -110,9 +112,10 @@ class Departures:
             if (rank := rng.random() * (1 + taken[key := _key(rule.__name__, label)]) / eagerness) < 1
         ]
         due.sort(key=lambda one: one[0])
-        if len(due) > 2 * _MOST and rng.random() < _AGAIN:
+        long = len(use.nodes) > _LONG
+        if len(due) > 2 * _MOST and not long and rng.random() < _AGAIN:
             self._again.append(aim)
-        for _, key, edit, may_be_invalid in due[:_MOST]:
+        for _, key, edit, may_be_invalid in due[: _MOST // 4 if long else _MOST]:
             taken[key] += taken[key] < _WORN
             make = partial(departed, use.case, edit, memo, may_be_invalid=may_be_invalid)
             yield Departure(partial(mutate.as_made, source, make), partial(self._after_step, key))
