@@ -219,6 +219,12 @@ def test_a_vendors_refusal_is_a_limit_only_if_it_says_so():
         ),
         (
             "onnxruntime-webgpu",
+            "batch_size must be 1 when sequence_length > 1 and past context is given.",
+            cached("y", ("x", *[""] * 15, "x")),
+            cached("y"),
+        ),
+        (
+            "onnxruntime-webgpu",
             "ScatterND: Reduction is not supported for data type",
             single("ScatterND", IMAGE, np.int64([[0]]), IMAGE, reduction="add"),
             single("ScatterND", IMAGE, np.int64([[0]]), IMAGE),
