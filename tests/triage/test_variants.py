@@ -39,8 +39,8 @@ def wrong(*trigger):
     return Cause(FlawSite(ops=("Max",)), "wrong value", trigger, trigger[0])
 
 
-def error(message, inner):
-    return Cause(FlawSite(ops=("If",), message=message, inner=(inner,)), "error")
+def error(message, inner, *trigger):
+    return Cause(FlawSite(ops=("If",), message=message, inner=(inner,)), "error", trigger)
 
 
 @pytest.mark.parametrize(
@@ -56,6 +56,7 @@ def error(message, inner):
             [Cause(FlawSite((), ("If",), (), "unsorted"), "error")],
         ),
         (error("unsorted", "Abs"), error("undefined", "Cos"), []),
+        (error("unsorted", "Abs", LINEAR), error("unsorted", "Abs", CUBIC), []),
     ],
 )
 def test_two_variants_give_a_common_cause_only_if_it_still_identifies_the_bug(one, other, common):

@@ -27,7 +27,9 @@ def _common(one: Cause, other: Cause) -> Iterator[Cause]:
     both = _among((*one.trigger, *one.circumstances), (*other.trigger, *other.circumstances))
     trigger = _among(both, (*one.trigger, *other.trigger))
     cure = next((condition for condition in (one.cure, other.cure) if condition in trigger), None)
-    said = one.symptom == "error" and one.site.message
+    # If each variant needs something rare, nothing shows that a case without either fails.
+    plainer = one.rare and other.rare and not any(Kind(c.kind).rare for c in trigger)
+    said = one.symptom == "error" and one.site.message and not plainer
     kept = all(c in trigger for c in (*one.trigger, *other.trigger) if Kind(c.kind).rare)
     identified = (cure and any(map(_is_telling, trigger))) or all(map(is_of_strings, (one, other)))
     if said or (identified and kept):
