@@ -21,7 +21,8 @@ from onnxfuzz.triage.cause import Cause, Condition, FlawSite, Kind
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.index import Index
 from onnxfuzz.triage.memory import Memory
-from onnxfuzz.triage.probe import failure_of
+from onnxfuzz.triage.probe import Confirmed, failure_of
+from onnxfuzz.triage.shrinking import Shrinking
 from onnxfuzz.triage.store import Store
 from onnxfuzz.triage.variants import common_causes
 from support.examples import example
@@ -181,3 +182,11 @@ def test_an_optimisers_crash_under_a_use_is_one_bug_whatever_the_operator(place,
     tile = [("Tile", ("x", "repeats"), ("y",))], {"x": np.float32([1]), "repeats": np.int64([2])}
     failing = Experiment(Bench(), example(*tile, settings=(WEIGHTS_AS_INPUTS,)))
     assert (Index([finding]).find(failing) is not None) == known
+
+
+def test_another_flaw_of_a_fusion_is_not_minimised_into_that_of_the_exponent(engine):
+    failing = failure(engine, layer_norm(div=("deviation", "centred")))
+    confirmed = Confirmed(failing.verdict, 1, 1)
+    smallest, _ = Shrinking(failing.bench, failing.example, confirmed, fresh=False).finish()
+    (power,) = (node for node in smallest.case.graph.nodes if node.op == "Pow")
+    assert smallest.case.tensors()[power.inputs[1]] == 2

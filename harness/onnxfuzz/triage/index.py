@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, reduce
+from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -79,7 +79,7 @@ def belongs(failure: Experiment, known: Known, controls: Controls | None = None)
     if not (_fails_alike(failure, known) and match.holds(whole.facts, later)):
         return False
     subject = _at_site(whole, known, match)
-    if subject is None or _far_worse(subject, known.finding):
+    if subject is None or _far_worse(subject, known):
         return False
     if not cause.needs_arm and subject.needs_arm:
         return False
@@ -214,10 +214,21 @@ def _same_arithmetic(lone: Experiment, known: Known) -> bool:
     return not own or not own.isdisjoint("int" in name for name in finding.dtypes)
 
 
-def _far_worse(failure: Experiment, finding: Finding) -> bool:
-    """Whether the error is orders of magnitude larger than that of a finding that only loses digits."""
-    here, there = failure.verdict.worst, finding.worst
+def _far_worse(failure: Experiment, known: Known) -> bool:
+    """Whether the error is orders of magnitude larger than that of a finding that only loses digits.
+
+    The finding's own error says nothing about a variant that is about other types of the same operator.
+    """
+    finding, cause = known
+    here, there, first = failure.verdict.worst, finding.worst, finding.cause
+    others = _dtypes(cause) - _dtypes(first) if first and failure.facts.ops == {*cause.site.ops} else set()
+    if any(others.intersection(fact.condition.values) for fact in failure.facts.of(Kind.DTYPE)):
+        return False
     return bool(here and there and there.slight and here.widths > _FAR_WORSE * max(there.widths, 1))
+
+
+def _dtypes(cause: Cause) -> set[str]:
+    return {name for condition in cause.trigger if condition.kind == Kind.DTYPE for name in condition.values}
 
 
 def _cure_ends(failure: Experiment, match: Match) -> bool:
@@ -310,7 +321,10 @@ def _together(failure: Experiment, causes: Sequence[Known], most: int) -> Iterat
     # Any cause of a longer list can be its first, so two tries are enough.
     longer = ((one, more) for one, after in left[:2] if most > 2 for more in _together(after, held, most - 1))
     for one, others in chain(pairs, longer):
-        if (alone := reduce(cured, others, failure)) and belongs(alone, one):
+        alone: Experiment | None = failure
+        for other in others:
+            alone = cured(alone, other)
+        if alone and belongs(alone, one):
             yield [one, *others]
 
 

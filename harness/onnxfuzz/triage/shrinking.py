@@ -27,7 +27,10 @@ class Shrinking:
         self, probe: Probe, example: Example, confirmed: Confirmed, fresh: bool, barred: Sequence[Finder] = ()
     ) -> None:
         """Each function in `barred` finds facts that a reduced case must not have."""
-        self._barred = barred
+        facts = Facts(example)
+        # Simpler values would turn a square into another power, and so any flaw of a fusion into that one.
+        squares = "Pow" in facts.ops and not _other_exponents(facts)
+        self._barred = (*barred, *[_other_exponents] * squares)
         self.probe, self.example, self.fresh, self.like = probe, example, fresh, confirmed.verdict
         optimised = confirmed.steady and needs_optimiser(probe, example, self.like)
         self.at_fault = optimisers_at_fault(probe, example, self.like) if optimised else []
@@ -65,6 +68,10 @@ class Shrinking:
             return True
         # An optimiser that merely led to a faulty kernel, as constant folding does, is not the cause.
         return like.kind != "mismatch" and not needs_optimiser(probe, candidate, like)
+
+
+def _other_exponents(facts: Facts) -> list[Fact]:
+    return facts.of(Kind.EXPONENT)
 
 
 def gained(cause: Cause, found_in: Case, before: Example) -> list[Finder]:
