@@ -13,6 +13,7 @@ class Model:
     def __init__(self, given):
         model = onnx.load_from_string(given.SerializeToString())
         self.scaled, self.nested, self.runs = False, set(), 0
+        self.transposed = any(one.name == "transA" and one.i for n in model.graph.node for one in n.attribute)
         self.spoil(model.graph, nested=False)
         self.names = [port.name for port in model.graph.input]
         self.evaluator = ReferenceEvaluator(model)
@@ -44,7 +45,9 @@ class Model:
         self.runs += 1
         stale = "alpha-stale" in FLAWS and self.scaled and self.runs > 1
         large = "large" in FLAWS and any(x.size > 16 for x in inputs)
-        return [2 * y for y in outputs] if stale or large else outputs
+        small = "alpha-small" in FLAWS and self.scaled and all(x.size <= 16 for x in inputs)
+        transposed = "alpha-transposed" in FLAWS and self.scaled and self.transposed
+        return [2 * y for y in outputs] if stale or large or small or transposed else outputs
 
 
 def prepare(model, device="CPU", **_):

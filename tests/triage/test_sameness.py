@@ -194,16 +194,11 @@ def test_several_known_flaws_in_one_node_are_looked_up_but_do_not_hide_another(t
         assert (queue.waiting, queue.pipeline.meetings) == (not met, dict.fromkeys(met, 1))
 
 
-def test_a_flaw_met_many_times_skips_controls_but_never_its_cure(triage, monkeypatch):
-    triage("alpha", gemm(2))
+def test_a_flaw_met_many_times_does_not_hide_one_that_needs_a_further_condition(triage, monkeypatch):
+    triage("alpha-small", gemm(2))
     small, large = (biased_gemm(size, alpha=2.0, transA=1) for size in (2, 5))
-    runs, run = [], Engine.run
-    monkeypatch.setattr(
-        Engine, "run", lambda self, case, **more: runs.append(case) or run(self, case, **more)
-    )
-    queue = queued(monkeypatch, "alpha large", *[small] * 20, large)
-    controls = [case for case in runs if case.graph.nodes[0].attrs == {"alpha": 2.0} and len(case.feeds) == 3]
-    assert (len(controls), queue.pipeline.meetings.total(), queue.waiting) == (6, 20, 1)
+    queue = queued(monkeypatch, "alpha-small alpha-transposed", *[small] * 10, large)
+    assert (queue.pipeline.meetings.total(), queue.waiting) == (10, 1)
 
 
 @pytest.mark.parametrize(("flaws", "waiting"), [("alpha", 0), ("alpha large", 1)])

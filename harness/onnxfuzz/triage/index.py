@@ -1,7 +1,6 @@
 """The one rule that decides whether a failure is a known bug, and the index of the causes to try it on."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -32,7 +31,6 @@ _MOST_CURES = 3
 _MOST_AT_ONCE = 4
 _MOST_NODES = 4
 _FAR_WORSE = 100
-_FIRST_CONTROLS = 4
 
 Wanted = Callable[[Finding], bool]
 _Involved = Callable[[str], bool]
@@ -46,25 +44,11 @@ class Known(NamedTuple):
     cause: Cause
 
 
-class Controls:
-    """Says which controls to run in a campaign, which meets some bugs hundreds of times.
-
-    Each control is run on the first few failures of a bug that call for it, and then on ever fewer.
-    """
-
-    def __init__(self) -> None:
-        self._asked: Counter[tuple[str, Condition]] = Counter()
-
-    def is_due(self, finding: Finding, control: Condition) -> bool:
-        self._asked[finding.id, control] = count = self._asked[finding.id, control] + 1
-        return count <= _FIRST_CONTROLS or count.bit_count() == 1
-
-
-def belongs(failure: Experiment, known: Known, controls: Controls | None = None) -> bool:
+def belongs(failure: Experiment, known: Known) -> bool:
     """Whether a failure is an instance of a known cause. No other rule makes two failures one finding.
 
     The failure must be of the same kind, lie at the cause's site and have its trigger. The cause's cure must
-    end the failure, and the control edits must not. Without `controls`, every control is run.
+    end the failure, and the control edits must not.
     """
     cause = known.cause
     if not _same_processor(failure, cause):
@@ -83,7 +67,7 @@ def belongs(failure: Experiment, known: Known, controls: Controls | None = None)
         return False
     if not cause.needs_arm and subject.needs_arm:
         return False
-    return _cure_ends(subject, match) and _controls_fail(subject, known, match, controls or Controls())
+    return _cure_ends(subject, match) and _controls_fail(subject, known, match)
 
 
 def _is_failure_of_use(failure: Experiment, known: Known) -> bool:
@@ -247,7 +231,7 @@ def _cure_ends(failure: Experiment, match: Match) -> bool:
     return cured or match.cause.cure is None
 
 
-def _controls_fail(failure: Experiment, known: Known, match: Match, controls: Controls) -> bool:
+def _controls_fail(failure: Experiment, known: Known, match: Match) -> bool:
     """Whether the failure survives every control edit, and so needs nothing that the cause does not need.
 
     Each control keeps the trigger and removes one other condition that could be a trigger itself. If the case
@@ -275,7 +259,7 @@ def _controls_fail(failure: Experiment, known: Known, match: Match, controls: Co
     telling = (c for c in others if not c.usual or (c.kind == Kind.DTYPE and any_dtype))
     others = (c for c in telling if (c.kind, c.name) not in names)
     for condition in _one_of_each(c for c in others if not failure.facts.is_required(c)):
-        control = failure.without(exactly(condition)) if controls.is_due(finding, condition) else None
+        control = failure.without(exactly(condition))
         if control is None or not match.holds(control.facts, (Kind.VALUE,)):
             continue
         if not control.fails and condition.kind != Kind.DTYPE:
@@ -372,9 +356,7 @@ class Index:
             self.findings[finding.id] = merged
             self._by_kind.clear()
 
-    def find(
-        self, failure: Experiment, wanted: Wanted = lambda finding: True, controls: Controls | None = None
-    ) -> Known | None:
+    def find(self, failure: Experiment, wanted: Wanted = lambda finding: True) -> Known | None:
         """The first cause of a `wanted` finding that the failure belongs to, trying specific ones first.
 
         If the failure has several causes at once, this is one of them, and its `remainder` has the others.
@@ -389,18 +371,18 @@ class Index:
             return not _same_manner(failure, cause), not ops >= {*cause.site.ops}, -len(cause.trigger)
 
         ranked = sorted(alike, key=rank)
-        single = (one for one in ranked if belongs(failure, one, controls) and wanted(one.finding))
+        single = (one for one in ranked if belongs(failure, one) and wanted(one.finding))
         lists = _together(failure, ranked, _MOST_AT_ONCE)
         several = (found[0] for found in lists if all(wanted(one.finding) for one in found))
-        return next(single, None) or next(several, None) or self._find_nested(failure, wanted, controls)
+        return next(single, None) or next(several, None) or self._find_nested(failure, wanted)
 
-    def _find_nested(self, failure: Experiment, wanted: Wanted, controls: Controls | None) -> Known | None:
+    def _find_nested(self, failure: Experiment, wanted: Wanted) -> Known | None:
         """Look for a cause in the bodies of the case's functions, and in its nested graphs."""
         if (flat := failure.inlined()) is not failure:
-            return self.find(flat, wanted, controls)
+            return self.find(flat, wanted)
         for inner in failure.insides():
             alike = _kind(inner.manner[0]) == _kind(failure.manner[0]) and not inner.verdict.trade
-            if alike and (known := self.find(inner, wanted, controls)):
+            if alike and (known := self.find(inner, wanted)):
                 after = _cured_inside(failure, known.cause)
                 if after and after.manner != failure.manner:
                     return known

@@ -17,7 +17,7 @@ from onnxfuzz.triage.derive import cause_of
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.finding import Finding
-from onnxfuzz.triage.index import Controls, Index, Known, Wanted
+from onnxfuzz.triage.index import Index, Known, Wanted
 from onnxfuzz.triage.matching import Match
 from onnxfuzz.triage.naming import named_ops
 from onnxfuzz.triage.probe import UNSTEADY_TRIES, Probe
@@ -74,7 +74,7 @@ class Memory:
         self._fails[stored.finding.id] = True
         self._take([stored])
 
-    def find(self, failure: Experiment, wanted: Wanted, controls: Controls | None = None) -> Known | None:
+    def find(self, failure: Experiment, wanted: Wanted) -> Known | None:
         """Look a failure up in the index.
 
         Format 1 stored no causes, so an old finding's cause is derived when a failure first shares an
@@ -90,7 +90,7 @@ class Memory:
             for one in [one for one in self._untried if ops.issuperset(named_ops(one.finding.ops))]:
                 self._untried.remove(one)
                 self._learn_manner(one)
-        return self.index.find(failure, wanted, controls) or self._find_on_the_cpu(failure, wanted)
+        return self.index.find(failure, wanted) or self._find_on_the_cpu(failure, wanted)
 
     def _find_on_the_cpu(self, failure: Experiment, wanted: Wanted) -> Known | None:
         """Look a provider's failure up on the CPU provider, if that has the failure too.

@@ -27,7 +27,7 @@ from onnxfuzz.triage.derive import cause_of
 from onnxfuzz.triage.evidence import Evidence
 from onnxfuzz.triage.experiment import Experiment
 from onnxfuzz.triage.finding import Finding
-from onnxfuzz.triage.index import Controls, Known, Wanted, remainder
+from onnxfuzz.triage.index import Known, Wanted, remainder
 from onnxfuzz.triage.memory import Memory
 from onnxfuzz.triage.probe import Confirmed, Probe
 from onnxfuzz.triage.related import Relations
@@ -83,7 +83,6 @@ class Pipeline:
         self.meetings: Counter[str] = Counter()
         """How many failures each of those findings has explained."""
         self._publish = publish
-        self._controls = Controls()
         self._inherited: dict[str, bool] = {}
 
     def probe(self, case: Case, given: Sequence[Array] | None, stop: Callable[[], bool]) -> Probe:
@@ -269,7 +268,7 @@ class Pipeline:
         causes: list[Known] = []
         rest: Experiment | None = failure
         with np.errstate(all="ignore"):
-            while rest and len(causes) < _MOST_CAUSES and (known := self._look_up(rest, self._controls)):
+            while rest and len(causes) < _MOST_CAUSES and (known := self._look_up(rest)):
                 causes.append(known)
                 rest = remainder(rest, known.cause)
         return Explained(causes, rest)
@@ -288,10 +287,10 @@ class Pipeline:
                 self.keep(self.memory.evidence_of(finding))
         return found
 
-    def _look_up(self, failure: Experiment, controls: Controls | None = None) -> Known | None:
+    def _look_up(self, failure: Experiment) -> Known | None:
         """Return a known cause whose stored case can represent the failure, which then needs no reducing."""
         wanted = self._wanted(failure)
-        return self.memory.find(failure, lambda one: self._can_stand(one) and wanted(one), controls)
+        return self.memory.find(failure, lambda one: self._can_stand(one) and wanted(one))
 
     def _can_stand(self, finding: Finding) -> bool:
         """Whether the finding's stored case can represent a new failure, without that being reduced.
