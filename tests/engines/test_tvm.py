@@ -37,6 +37,10 @@ BUGS = {
 }
 
 
+def test_a_sequence_that_it_returns_is_judged(engine):
+    assert examine(engine, node("SequenceConstruct", a=ones(1), b=ones(2))).kind == "ok"
+
+
 @pytest.mark.parametrize("name", LIMITS)
 def test_a_limit_that_it_declares_is_no_finding(engine, name):
     kind = examine(engine, LIMITS[name]).kind

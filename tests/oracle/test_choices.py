@@ -57,6 +57,7 @@ CASES = {
     "deviation-without-epsilon": node("MeanVarianceNormalization", f32([-1e-9, 1e-9]), axes=(0,)),
     "zero-range-scale": example([("DynamicQuantizeLinear", ("x",), ("y", "s", "z"))], {"x": f32([0, 0])}),
     "same-pads-negative": node("MaxPool", ROW, kernel_shape=(1,), strides=(5,), auto_pad="SAME_UPPER"),
+    "same-pads-floored": node("MaxPool", ROW, kernel_shape=(1,), strides=(3,), auto_pad="SAME_UPPER"),
     "valid-rounds-down": node("MaxPool", ROW, kernel_shape=(2,), strides=(2,), ceil_mode=1, auto_pad="VALID"),
     "corners-fractional": node(
         "Resize",

@@ -62,6 +62,13 @@ def test_a_doubtful_form_may_be_refused_but_not_answered_wrongly(doubtful, plain
     assert kinds(doubtful, right, wrong) == ["ok", "mismatch"]
 
 
+def test_only_a_limit_with_more_axes_than_the_input_leaves_the_shape_of_a_clip_open():
+    wider = node("Clip", f32(1), f32([2]))
+    assert [judge(*wider, Returned([y])).kind for y in (np.array(2, f32), f32([2]))] == ["unchecked"] * 2
+    assert kinds(node("Clip", f32([1]), f32([2])), [2], [1], [[2]]) == ["ok", "mismatch", "mismatch"]
+    assert kinds(node("Clip", f32(1), f32(2)), 2, 1, [2]) == ["ok", "mismatch", "mismatch"]
+
+
 @pytest.mark.parametrize(("inputs", "expected"), [(("n",), "rejected"), (("n", ""), "error")])
 def test_a_loop_needs_a_place_for_its_condition_and_no_more(inputs, expected):
     step, going = Port("i", np.dtype(i64), ()), Port("g", np.dtype(bool), ())

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxfuzz.case.containers import is_container
 from onnxfuzz.case.model import Array, Case, Options
 from onnxfuzz.engines.adapter import DTYPES, Adapter, Runner, Support, repeated
 
@@ -28,12 +29,15 @@ class Tvm(Adapter):
         return {"TVM_NUM_THREADS": "1", "TVM_BACKTRACE": "0", "TVM_TRACEBACK_LIMIT": "0"}
 
     def reproducer(self, case: Case) -> tuple[str, str]:
+        other = "np.array(r, np.int64)"
+        if any(is_container(port.dtype) for port in case.graph.outputs):
+            other = f"[x.numpy() for x in r] if isinstance(r, tvm.ir.Array) else {other}"
         lines = [
             "module = from_onnx(onnx.load_from_string(model))",
             'machine = tvm.relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())',
             repeated('result = machine["main"](*map(tvm.runtime.tensor, feeds.values()))', case),
             f"results = {'[result]' if len(case.graph.outputs) == 1 else 'result'}",
-            'outputs = [r.numpy() if hasattr(r, "numpy") else np.array(r, np.int64) for r in results]',
+            f'outputs = [r.numpy() if hasattr(r, "numpy") else {other} for r in results]',
         ]
         return "import onnx\nimport tvm\nfrom tvm.relax.frontend.onnx import from_onnx", "\n".join(lines)
 
@@ -84,4 +88,4 @@ class Tvm(Adapter):
         # The importer returns shapes and their elements as special types. Anything else is a sequence.
         if isinstance(output, int) or type(output).__name__.startswith("Shape"):
             return np.array(output, np.int64)
-        return list(output)
+        return [self._array(item) for item in output]

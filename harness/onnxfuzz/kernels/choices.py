@@ -54,6 +54,11 @@ CHOICES = {
         "Negative SAME padding in a pool, which removes elements.",
         "The text's formula for pad_shape can be negative, and ONNX's shape inference raises it to 0.",
     ),
+    "same-pads-floored": OpenChoice(
+        "Negative SAME padding in a pool, whose half is rounded down and not toward zero.",
+        "The text does not say which end gets the extra of an odd negative amount. ONNX's reference rounds"
+        " its half down.",
+    ),
     "valid-rounds-down": OpenChoice(
         "A pool with auto_pad=VALID whose size ceil_mode does not round up.",
         "The text's formula for VALID and ONNX's shape inference give different sizes.",

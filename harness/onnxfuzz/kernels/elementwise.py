@@ -139,7 +139,10 @@ def relu(x: Bounds) -> Bounds:
 
 def clip(x: Bounds, low: Bounds | None = None, high: Bounds | None = None, *, opset: int = 13) -> Bounds:
     """Min(high, Max(x, low)). An omitted limit is the largest finite number, or none: both are accepted."""
+    adds_axes = any(limit.ndim > x.ndim for limit in (low, high) if limit)
     low, high = low and scalar(low, "min"), high and scalar(high, "max")
+    if adds_axes:  # ONNX's shape inference keeps the input's shape, but its function body broadcasts.
+        raise CannotJudge("a limit has more axes than the input")
     if opset < 13 and low and high and low.hi > high.lo:
         doubt("min above max before opset 13")
     if x.is_float and not x.finite:

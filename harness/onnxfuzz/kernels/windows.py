@@ -61,9 +61,13 @@ def layout(
         if auto_pad.startswith("SAME"):
             windows = -(-size // stride)
             needed = (windows - 1) * stride + span - size
-            if needed < 0 and not (pool and chosen("same-pads-negative")):
-                needed = 0
-            before = _half(needed + (auto_pad == "SAME_LOWER"))
+            lower = auto_pad == "SAME_LOWER"
+            if pool and needed < 0 and (needed + lower) % 2 and chosen("same-pads-floored"):
+                before = (needed + lower) // 2
+            else:
+                if needed < 0 and not (pool and chosen("same-pads-negative")):
+                    needed = 0
+                before = _half(needed + lower)
             after = needed - before
         else:
             windows = _count(size + before, after, span, stride, ceil_mode)
