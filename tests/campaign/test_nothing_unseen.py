@@ -50,7 +50,7 @@ def test_cases_like_a_frequent_crash_are_still_run(engine, tmp_path):
         add(fuzzer.failures, div([dividend + 1], [0], np.int32))
         fuzzer.failures.work(None, lambda: False)
     assert len(fuzzer.failures.fresh) == 1
-    while fuzzer.tally.cases < 400:
+    while fuzzer.tally.models < 200:
         fuzzer.step(64)
     assert fuzzer.tally.verdicts["div-signal"] + fuzzer.tally.verdicts["crash"] >= 5
 

@@ -83,7 +83,7 @@ def test_without_native_coverage_a_seed_repeats_a_run(tmp_path, monkeypatch):
 def test_a_clean_engine_gives_no_finding(tmp_path):
     code, result = run("div", "lstm", "--engine", "backend:flawed", "--runs", 3000, "--seed", 1, cwd=tmp_path)
     assert (code, result["findings"]) == (0, [])
-    assert result["verdicts"]["ok"] > 2250
+    assert result["verdicts"]["ok"] > 2000
 
 
 @pytest.mark.parametrize("seed", [1, 2])

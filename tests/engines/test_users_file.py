@@ -7,6 +7,7 @@ import pytest
 import onnxfuzz
 from onnxfuzz.case.folder import read_folder, write_folder
 from onnxfuzz.case.reading import read_cases
+from onnxfuzz.case.uses import WEIGHTS_EXTERNAL
 from onnxfuzz.engines.engine import Engine
 from onnxfuzz.oracle.judge import examine
 from support.investigation import investigate
@@ -46,7 +47,9 @@ def test_an_external_shape_is_an_error_that_triage_keeps(engine, tmp_path):
     case = saved(tmp_path, model)
     assert examine(engine, case).kind == "error"
     (evidence,) = investigate(engine, case, seconds=600)
-    write_folder(evidence.case, tmp_path / "kept", external=True)
+    assert WEIGHTS_EXTERNAL in evidence.case.options.settings
+    assert examine(engine, evidence.case).kind == "error"
+    write_folder(case, tmp_path / "kept", external=True)
     assert examine(engine, read_folder(tmp_path / "kept")[0].case).kind == "error"
     assert not (tmp_path / "kept" / "numpy.py").exists()
 
