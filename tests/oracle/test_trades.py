@@ -89,3 +89,10 @@ def test_onnxruntime_loses_too_much_by_default_and_nothing_when_told_not_to(engi
 def test_a_region_without_its_quantiser_is_judged_by_the_whole_model(engine):
     """ConvTranspose has no fused kernel, so its result is shown and ends a region."""
     assert examine(engine, float_weights("ConvTranspose").case).trade == "lossy-quantised-weights"
+
+
+@pytest.mark.parametrize(("output", "trade"), [(np.inf, "lossy-float16-sums"), (5, "")])
+def test_a_trade_whose_bounds_allow_anything_is_blamed_only_for_an_overflow(engine, output, trade):
+    case = example([("ReduceSum", ("x",), ("y",), {})], {"x": np.float16([60000, 60000, -60000])}).case
+    verdict = judged(engine, case, np.float16([output]))
+    assert (verdict.kind, verdict.trade) == ("mismatch", trade)

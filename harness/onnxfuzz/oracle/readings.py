@@ -15,7 +15,7 @@ from onnxfuzz.ops.evaluate import Expected
 from onnxfuzz.ops.nesting import without_calls
 from onnxfuzz.oracle.compare import compare, identical, outside
 from onnxfuzz.oracle.passes import inside, under
-from onnxfuzz.oracle.trades import FLOAT16_SUMS, too_lossy, trades_of
+from onnxfuzz.oracle.trades import FLOAT16_SUMS, predicts, too_lossy, trades_of
 from onnxfuzz.oracle.verdict import Verdict
 
 Evaluator = Callable[[Case], Expected]
@@ -42,7 +42,9 @@ def explained(
         return mismatch
     # A trade passes only close to the exact bounds, so those decide how much the pass proves.
     passed = replace(inside(exact, outcome), expected=expected.outputs)
-    return too_lossy(made, exact.outputs, outcome, mismatch) or under(passed, readings)
+    if (lossy := too_lossy(made, exact.outputs, outcome, mismatch)) is None:
+        return under(passed, readings)
+    return lossy if predicts(expected.outputs or (), exact.outputs, outcome) else mismatch
 
 
 def invalid_under(case: Case, evaluator: Evaluator) -> frozenset[str]:

@@ -13,6 +13,7 @@ from onnxfuzz.engines.adapter import Adapter
 from onnxfuzz.engines.outcome import Returned
 from onnxfuzz.engines.trades import Consent, Trade, Trades
 from onnxfuzz.kernels.bounds import Bounds, tensor_pairs
+from onnxfuzz.kernels.dtypes import FORMATS
 from onnxfuzz.oracle.verdict import Verdict
 
 LIMIT = 0.01
@@ -61,6 +62,20 @@ def too_lossy(
     causes = " and by ".join(f"the trade {one.name} ({one.what}; {one.remedy})" for one in made)
     detail = f"{mismatch.detail}; explained by {causes}, but the error is {size}, and {limit}"
     return replace(mismatch, detail=detail, trade=made[0].name)
+
+
+def predicts(traded: Sequence[Bounds], exact: Sequence[Bounds], outcome: Returned) -> bool:
+    """Whether the `traded` bounds say something about every wrong element that is finite.
+
+    Where they allow any value, they would fit every bug. Only an overflow then points to the trade.
+    """
+    for wide, narrow, output in zip(traded, exact, outcome.outputs, strict=True):
+        pairs = zip(tensor_pairs(wide, output), tensor_pairs(narrow, output), strict=False)
+        for (_, loose, actual), (_, tight, _) in pairs:
+            comparable = actual.dtype in FORMATS and loose.shape == tight.shape == actual.shape
+            if comparable and (loose.undefined & ~tight.contains(actual) & np.isfinite(actual)).any():
+                return False
+    return True
 
 
 def _loss(exact: Bounds, actual: Array) -> float:
