@@ -110,6 +110,8 @@ class Probe:
         """The verdict on the original case, once that has been judged."""
         self.ports: dict[str, Port] = {}
         self._quick_hang = _QUICK_HANG
+        self._patience: float | None = None
+        """Ten times the slowest answer so far, and at least a second. None until there has been an answer."""
         self._news = False
         self._judged: _Judged | None = None
         self._verdicts: dict[bytes, Verdict] = {}
@@ -209,8 +211,13 @@ class Probe:
             if verdict.kind != "hang":
                 self._quick_hang = max(self._quick_hang, 10 * (time.monotonic() - started))
             return verdict
-        outcome = self.engine.run(case)
-        if _ends_otherwise(outcome, like):
+        # An edit that hangs does not fail like a case that answers, so the whole timeout is not needed.
+        brief = self._patience if like and like.kind != "hang" else None
+        started = time.monotonic()
+        outcome = self.engine.run(case, timeout=brief and min(brief, self.engine.timeout))
+        if not isinstance(outcome, TimedOut):
+            self._patience = max(self._patience or _QUICK_HANG, 10 * (time.monotonic() - started))
+        if _ends_otherwise(outcome, like) or (brief and isinstance(outcome, TimedOut)):
             return Verdict("unchecked", outcome=outcome)
         return self._judge(example, case, outcome)
 
