@@ -134,7 +134,11 @@ def _first_wrong_node(probe: Probe, example: Example, like: Verdict) -> int:
         editor.outputs = [
             name for name in node.outputs if name in example.expected.values or name in probe.ports
         ]
-        if editor.outputs and not probe.stop() and manner(probe.verdict(editor.seal())) == manner(like):
+        if (
+            editor.outputs
+            and not probe.stop()
+            and manner(probe.verdict(editor.seal(), like=like)) == manner(like)
+        ):
             return index
     return len(nodes) - 1
 

@@ -87,7 +87,7 @@ def passes_at_fault(probe: Probe, example: Example, verdict: Verdict) -> list[st
 def needs_optimiser(probe: Probe, example: Example, like: Verdict) -> bool:
     if not (example.case.options.optimise and probe.engine.support.optimiser):
         return False
-    return manner(probe.verdict(example, optimise=False)) != manner(like)
+    return manner(probe.verdict(example, like=like, optimise=False)) != manner(like)
 
 
 def optimisers_at_fault(probe: Probe, example: Example, like: Verdict) -> list[str]:
@@ -95,7 +95,9 @@ def optimisers_at_fault(probe: Probe, example: Example, like: Verdict) -> list[s
     already = example.case.options.disabled
 
     def search(names: list[str]) -> list[str]:
-        if not names or manner(probe.verdict(example, disabled=(*already, *names))) == manner(like):
+        if not names or manner(probe.verdict(example, like=like, disabled=(*already, *names))) == manner(
+            like
+        ):
             return []
         return (
             names if len(names) == 1 else search(names[: len(names) // 2]) + search(names[len(names) // 2 :])
