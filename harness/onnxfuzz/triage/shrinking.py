@@ -106,7 +106,7 @@ def tidied(probe: Probe, example: Example, like: Verdict) -> Example:
     for edit in (_with_every_optimiser, _with_formal_names):
         if (case := edit(example.case)) is not example.case:
             tidy = Example(case, evaluate(case))
-            if like.kind == "hang" or manner(probe.verdict(tidy, like=like)) == manner(like):
+            if like.kind == "hang" or manner(probe.verdict(tidy)) == manner(like):
                 example = tidy
     return example
 
