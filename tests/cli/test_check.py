@@ -91,8 +91,8 @@ def test_the_function_judges_a_model_and_its_feeds(monkeypatch):
         onnxfuzz.check(model, {"x": x, "wrong_name": x})
     run = Engine.run
 
-    def last_result_doubled(engine, case):
-        outputs = run(engine, case).outputs
+    def last_result_doubled(engine, case, **more):
+        outputs = run(engine, case, **more).outputs
         return Returned([outputs[0] * 2, *outputs[1:]])
 
     monkeypatch.setattr(Engine, "run", last_result_doubled)
